@@ -1,0 +1,79 @@
+"""The base class of plugins, and the markers for their hooks and seams."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Literal, TypeVar, get_args, overload
+
+import pluggy
+from pydantic import BaseModel, ConfigDict
+
+from seamline._errors import ConfigError, suggest
+
+F = TypeVar("F", bound=Callable[..., Any])
+Mode = Literal["collect", "exclusive", "around", "gate", "pipeline", "notify"]
+
+
+class Plugin(BaseModel):
+    """A capability. Its fields are its options; type the secret ones as `SecretStr`.
+
+    One instance serves concurrent runs, so keep a run's data in `run.state` and connections in the `lifespan` seam.
+    """
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", arbitrary_types_allowed=True, defer_build=True, hide_input_in_errors=True
+    )
+
+    require: ClassVar[tuple[str, ...]] = ()
+    """Plugins that are enabled with this one. "PREFIX:" stands for the plugin that serves those models."""
+    before: ClassVar[tuple[str, ...]] = ()
+    """Plugins whose hooks run after (inside) this one's, if they are enabled."""
+    after: ClassVar[tuple[str, ...]] = ()
+    """Plugins whose hooks run before (outside) this one's, if they are enabled."""
+    seams: ClassVar[type | None] = None
+    """A class whose `@hookspec` methods are seams that this plugin declares."""
+
+    def required(self) -> Iterable[str]:
+        """`require`. Override this where it depends on the options."""
+        return self.require
+
+
+@overload
+def hookimpl(function: F, /) -> F: ...
+@overload
+def hookimpl(
+    *,
+    tryfirst: bool = False,
+    trylast: bool = False,
+    inherit: bool = False,
+    optional: bool = False,
+    specname: str | None = None,
+    when: Callable[[Any], object] | None = None,
+) -> Callable[[F], F]: ...
+def hookimpl(function: F | None = None, /, **options: Any) -> Any:
+    """Mark a method, sync or async, as a hook on the seam of its name (or of `specname`).
+
+    `tryfirst` and `trylast` move it. With `inherit` it also applies to descendant runs, outermost, as gates always do.
+    `optional` allows for a seam whose plugin is not enabled. The hook is off unless `when(plugin)` is true.
+    """
+    for name in options.keys() - (known := {"tryfirst", "trylast", "inherit", "optional", "specname", "when"}):
+        remedy = "To wrap, use a seam that takes call_next." if "wrapper" in name else suggest(name, known)
+        raise ConfigError(f"@hookimpl has no option '{name}'. {remedy}")
+
+    def mark(method: F) -> F:
+        method.seamline_hook = options  # type: ignore[attr-defined]
+        return method
+
+    return mark if function is None else mark(function)
+
+
+def hookspec(mode: Mode) -> Callable[[F], F]:
+    """Declare a seam. A pipeline passes on its last argument; an around seam's last argument is `call_next`."""
+    if mode not in get_args(Mode):
+        raise ConfigError(f"@hookspec needs a mode, as in @hookspec('collect'). {suggest(str(mode), get_args(Mode))}")
+
+    def mark(method: F) -> F:
+        method.seamline_mode = mode  # type: ignore[attr-defined]
+        return pluggy.HookspecMarker("seamline")(method)
+
+    return mark
