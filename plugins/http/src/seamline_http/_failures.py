@@ -1,0 +1,149 @@
+"""Turns what a model server said about a failure into a typed error that is safe to show."""
+
+import json
+import math
+import re
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from seamline import ModelError
+
+MAX_QUOTE = 600
+_SEARCHED = 65_536
+_QUOTA = (
+    r"insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted|_spend_limit_(exceeded|reached)"
+    r"|organization_usage_limit_exceeded|usage_limit_reached|credit balance is too low|reached your specified"
+)
+_OVERFLOW = (
+    r"context_length_exceeded|exceed_context_size|prompt_too_long|prompt is too long|maximum context length"
+    r"|reduce the length of the messages|exceeds? the (available )?context|exceeds the maximum number of tokens"
+)
+# An error inside a stream has no status. Its type or code tells which one it would have had.
+_IMPLIED_STATUS = {
+    401: "authentication|invalid_api_key|permission",
+    429: "rate_limit|resource_exhausted",
+    400: "invalid_|not_found|too_large|content_filter|bad_?request",
+}
+_Kind = Literal["authentication", "quota", "rate_limit", "overflow", "rejected", "transport"]
+_REMEDIES: dict[_Kind, str] = {
+    "quota": "Add credit or raise the account's limit.",
+    "rate_limit": "Wait, or send fewer requests at once.",
+    "overflow": "Shorten the conversation, or use a model with a larger context.",
+    "rejected": "Check the model's name and settings.",
+    "transport": "Try again later.",
+}
+
+
+class ErrorReply(Exception):
+    """Raised by a decoder when the server reports an error in a reply that began well. `body` is that report."""
+
+    def __init__(self, body: Any) -> None:
+        super().__init__("the server reported an error")
+        self.body = body
+
+
+class BadReply(Exception):
+    """Raised by a decoder when a reply breaks the format. `problem` completes "The server sent ...".
+
+    With `cut`, the reply was sound but stopped early, so another attempt may succeed.
+    """
+
+    def __init__(self, problem: str, sample: Any = b"", *, cut: bool = False) -> None:
+        super().__init__(problem)
+        self.problem, self.sample, self.cut = problem, sample, cut
+
+
+def quote(said: Any, secrets: Iterable[str]) -> str:
+    """A server's words as one bounded line, with no secret and no control character."""
+    text = _as_text(said)
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        for form in (secret, secret.replace("/", "\\/")):
+            # A placeholder key such as "x" must not blank out letters of other words.
+            text = re.sub(re.escape(form) if len(form) >= 8 else rf"(?<!\w){re.escape(form)}(?!\w)", "***", text)
+    text = text[:_SEARCHED]
+    if re.match(r"(?i)\s*<(!doctype|html|head|body)", text):
+        title = re.search(r"(?i)<(?:title|h1)>([^<]*)", text)
+        text = f"an HTML page ({title[1].strip()})" if title else "an HTML page"
+    text = " ".join("".join([char if char.isprintable() else " " for char in text]).split())
+    return text if len(text) <= MAX_QUOTE else f"{text[:MAX_QUOTE]}..."
+
+
+def refusal(
+    where: str, status: int | None, headers: Mapping[str, str], body: Any, secrets: Iterable[str], key_remedy: str
+) -> ModelError:
+    """The error for a response with a failing `status`, or (with None) for an error inside a stream."""
+    error = _unwrap(body)
+    fields = error if isinstance(error, dict) else {}
+    kind = _classify(status or _implied_status(fields), _as_text(error)[:_SEARCHED])
+    words = quote(fields.get("message") or fields.get("detail") or error, secrets).removesuffix(".")
+    remedy = key_remedy if kind == "authentication" else _REMEDIES[kind]
+    if status is not None and 300 <= status < 400:
+        words = f"moved to {quote(headers.get('location', 'another place').partition('?')[0], secrets)}"
+        remedy = "Redirects are not followed, since the key would go with them. Change the base URL."
+    elif status in (404, 405):
+        remedy = "Check the model's name and the base URL."
+    elif status == 413 and kind == "rejected":
+        remedy = "Send less: fewer or smaller images, or a shorter conversation."
+    what = "failed in mid-reply" if status is None else f"answered {status}"
+    advice = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
+    return ModelError(
+        f"{where} {what}: {words or 'no reason given'}. {remedy}",
+        kind,
+        retryable=False if kind in ("quota", "overflow") else advice,
+        retry_after=_retry_after(headers),
+        status=status,
+    )
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "replace")
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _unwrap(body: Any) -> Any:
+    if isinstance(body, bytes):
+        try:
+            body = json.loads(_as_text(body), strict=False)
+        except (ValueError, RecursionError):
+            return body
+    if isinstance(body, list) and body:
+        body = body[0]
+    if isinstance(body, dict) and (isinstance(body.get("error"), dict) or not body.get("message")):
+        return body.get("error") or body
+    return body
+
+
+def _implied_status(error: dict[str, Any]) -> int:
+    for name in ("code", "status", "status_code"):
+        if re.fullmatch("[45][0-9][0-9]", code := str(error.get(name))):
+            return int(code)
+    label = f"{error.get('type')} {error.get('code')} {error.get('status')}".lower()
+    return next((status for status, pattern in _IMPLIED_STATUS.items() if re.search(pattern, label)), 500)
+
+
+def _classify(status: int, text: str) -> _Kind:
+    if status == 402 or re.search(_QUOTA, text, re.IGNORECASE):
+        return "quota"
+    if status in (401, 403):
+        return "authentication"
+    if status == 429:
+        return "rate_limit"
+    if re.search(_OVERFLOW, text, re.IGNORECASE):
+        return "overflow"
+    return "transport" if status in (408, 409) or status >= 500 else "rejected"
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    from email.utils import mktime_tz, parsedate_tz
+
+    for name, unit in (("retry-after-ms", 1000), ("retry-after", 1)):
+        value = headers.get(name, "")
+        try:
+            seconds = mktime_tz(date) - time.time() if (date := parsedate_tz(value)) else float(value) / unit
+        except (ValueError, OverflowError):
+            continue
+        if math.isfinite(seconds):
+            return max(seconds, 0.0)
+    return None
