@@ -1,0 +1,101 @@
+"""From llama.cpp's chunks to a response."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, Literal
+
+from pydantic_core import from_json
+
+from seamline import Call, Deltas, Message, ModelError, Reasoning, Response, Text, Usage
+
+Json = dict[str, Any]
+Form = Literal["text", "held", "envelope"]
+"""How a reply's content is read: streamed as it is, not streamed, or as an envelope with a call or an answer."""
+
+
+class Reply:
+    """One generation. `spent` is what earlier generations for the same request have used."""
+
+    def __init__(self, deltas: Deltas, form: Form, prompt_limit: int, spent: Usage) -> None:
+        self._deltas, self._form, self._prompt_limit, self._spent = deltas, form, prompt_limit, spent
+        self._content = self._reasoning = self._streamed = ""
+        self._calls: dict[int, dict[str, str]] = {}
+        self._finish: str | None = None
+        self._prompt_tokens = 0
+        self._usage = spent
+
+    def receive(self, chunk: Json) -> None:
+        if error := chunk.get("error", chunk if "message" in chunk else None):
+            if error.get("type") == "exceed_context_size_error":
+                raise self._overflow(error["n_prompt_tokens"])
+            raise ModelError(f"llama.cpp refused the request: {str(error.get('message')).strip()[:500]}")
+        if progress := chunk.get("prompt_progress"):
+            self._prompt_tokens = progress["total"]
+            if self._prompt_tokens > self._prompt_limit:
+                raise self._overflow(self._prompt_tokens)
+        if (timings := chunk.get("timings")) and timings["predicted_n"] > 0:
+            cached, output = timings["cache_n"], timings["predicted_n"]
+            used = Usage(input_tokens=cached + timings["prompt_n"], output_tokens=output, cache_read_tokens=cached)
+            self._usage = self._spent + used
+            self._deltas.usage(self._usage)
+        for choice in chunk.get("choices", ()):
+            self._finish = choice.get("finish_reason") or self._finish
+            self._add(choice["delta"])
+
+    def response(self) -> Response:
+        if self._finish is None:
+            raise ModelError("llama.cpp ended the reply early. Try again.", "protocol", retryable=True)
+        text = self._content
+        calls = [Call.parse(call["name"], call["arguments"]) for call in self._calls.values()]
+        if self._form == "envelope":
+            found, text = self._envelope(), ""
+            if "answer" in found:
+                answer = found["answer"]
+                text = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
+                self._stream(text)
+            elif found.get("name"):
+                whole = self._envelope(partial=False)
+                calls = [Call.parse(found["name"], whole["arguments"] if whole else self._content)]
+        parts = [*([Reasoning(self._reasoning)] if self._reasoning else ()), *([Text(text)] if text else ()), *calls]
+        return Response(
+            Message("assistant", tuple(parts)), self._usage, "length" if self._finish == "length" else "stop"
+        )
+
+    def _add(self, delta: Json) -> None:
+        if piece := delta.get("reasoning_content"):
+            self._reasoning += piece
+            self._deltas.reasoning(piece)
+        if piece := delta.get("content"):
+            self._content += piece
+            if self._form == "text":
+                self._deltas.text(piece)
+            elif self._form == "envelope" and isinstance(answer := self._envelope().get("answer"), str):
+                self._stream(answer)
+            else:
+                self._deltas.arguments(piece)
+        for entry in delta.get("tool_calls") or ():
+            call = self._calls.setdefault(entry["index"], {"name": "", "arguments": ""})
+            call["name"] = entry["function"].get("name") or call["name"]
+            if piece := entry["function"].get("arguments"):
+                call["arguments"] += piece
+                self._deltas.arguments(piece)
+
+    def _stream(self, answer: str) -> None:
+        if piece := answer[len(self._streamed) :]:
+            self._streamed = answer
+            self._deltas.text(piece)
+
+    def _envelope(self, *, partial: bool = True) -> Json:
+        try:
+            found = from_json(self._content, allow_partial="trailing-strings" if partial else False)
+        except ValueError:
+            found = {"answer": self._streamed} if self._streamed and partial else {}
+        return found if isinstance(found, dict) else {}
+
+    def _overflow(self, tokens: int) -> ModelError:
+        return ModelError(
+            f"The conversation takes {tokens:,} tokens, and the model has room for {self._prompt_limit:,} and a reply. "
+            "Shorten it, start a new session, or raise the option local.context_window.",
+            "overflow",
+        )

@@ -1,0 +1,154 @@
+"""The provider behind `local:`."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+from seamline import Deltas, Message, ModelError, ModelInfo, Provider, Request, Response, Text, ToolSpec, Usage
+from seamline_local._decode import Form, Reply
+from seamline_local._encode import Json, constrained, encode, envelope
+from seamline_local._engine import Engine, Engines
+from seamline_local._header import Header, read_header
+from seamline_local._store import Store
+from seamline_local._worker import in_thread
+
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
+NOTICE = (
+    "The default local model is only a demonstration: for real work pass -m openai:MODEL, "
+    "-m local:OWNER/REPOSITORY or -m local:FILE.gguf."
+)
+# A small model is at its most reliable without sampling, but may then repeat itself for ever.
+_DEFAULT_SETTINGS = {"temperature": 0, "max_tokens": 1024}
+# Shown tools, the default model calls one whatever the question. This one gives it a way to use none.
+_NO_TOOL = ToolSpec(
+    "answer_directly",
+    "Answer a general knowledge question, do arithmetic, translate, explain, chat or write something creative.",
+    {"type": "object", "properties": {}, "required": []},
+)
+_SHORTEST_CUT = 500
+logger = logging.getLogger("seamline.local")
+
+Encode = Callable[[Request], Json]
+Generate = Callable[[Json, Form, Usage], Awaitable[Response]]
+
+
+class LocalProvider(Provider):
+    def __init__(
+        self, store: Store, engines: Callable[[], Engines], context_window: int | None, threads: int | None
+    ) -> None:
+        self._store, self._engines, self._context_window, self._threads = store, engines, context_window, threads
+        self._told: set[str] = set()
+
+    def check(self, name: str) -> None:
+        if path := self._store.find(name or DEFAULT_MODEL):
+            read_header(path)
+
+    async def info(self, name: str) -> ModelInfo:
+        path = self._store.find(name or DEFAULT_MODEL)
+        header = await in_thread(lambda _: read_header(path)) if path else None
+        window = self._window(name, header) if header or not name else None
+        return ModelInfo(tools=True, images=False, output_schema=True, forced_tool_choice=True, context_window=window)
+
+    async def list_models(self) -> Sequence[str]:
+        return sorted({DEFAULT_MODEL, *self._store.names()})
+
+    async def warm(self, name: str) -> None:
+        engine, _ = await self._open(name)
+        await engine.load()
+
+    async def complete(self, request: Request, deltas: Deltas) -> Response:
+        name = request.model_name
+        small = name in ("", DEFAULT_MODEL)
+        engine, header = await self._open(name)
+        window = self._window(name, header)
+        prompt_limit = window - min(request.settings.max_tokens or window, window // 8)
+
+        async def generate(body: Json, form: Form, spent: Usage) -> Response:
+            reply = Reply(deltas, form, prompt_limit, spent)
+            progress = {"stream": True, "return_progress": True, "timings_per_token": True}
+            defaults = _DEFAULT_SETTINGS if small else {}
+            await engine.stream({**defaults, **body, **request.settings.extra, **progress}, reply.receive)
+            return reply.response()
+
+        # The limit does not depend on the conversation until that overflows, so the prompt's prefix is stable.
+        limit = window * 3 // 2
+        longest = max((len(message.text) for message in request.messages if message.result), default=0)
+        while True:
+            if longest > limit:
+                self._tell_once("A long tool result was cut to fit the model's context (option local.context_window).")
+            try:
+                answer = _answer_small if small else _answer
+                return await answer(request, partial(encode, header=header, result_limit=limit), header, generate)
+            except ModelError as error:
+                if error.kind != "overflow" or min(limit, longest) <= _SHORTEST_CUT:
+                    raise
+            limit = max(min(limit, longest) * 2 // 3, _SHORTEST_CUT)
+
+    async def _open(self, name: str) -> tuple[Engine, Header]:
+        engines = self._engines()
+        if not name:
+            self._tell_once(NOTICE)
+        path = await in_thread(partial(self._store.fetch, name or DEFAULT_MODEL))
+        header = await in_thread(lambda _: read_header(path))
+        return engines.get(path, self._window(name, header), self._threads), header
+
+    def _window(self, name: str, header: Header | None) -> int:
+        wanted = self._context_window or (16_384 if name else 8_192)
+        return min(wanted, (header and header.context_window) or wanted)
+
+    def _tell_once(self, line: str) -> None:
+        if line not in self._told:
+            self._told.add(line)
+            logger.warning(line)
+
+
+async def _answer_small(request: Request, encoded: Encode, header: Header, generate: Generate) -> Response:
+    """The default model first picks a tool or `_NO_TOOL`, and in that case answers with no tools in sight."""
+    if (
+        not request.tools
+        or request.settings.tool_choice != "auto"
+        or any(t.name == _NO_TOOL.name for t in request.tools)
+    ):
+        return await _answer(request, encoded, header, generate)
+    tools = (*request.tools, _NO_TOOL)
+    body = encoded(request.replace(tools=tools, output_schema=None))
+    held = request.output_schema is not None
+    if request.messages[-1].role == "user":  # left free, it may make up what a tool would have said
+        first = await generate(constrained(body, envelope(tools, None)), "envelope", Usage())
+    else:
+        first = await generate(body, "held" if held else "text", Usage())
+    calls = [call for call in first.message.calls if call.name != _NO_TOOL.name]
+    said = [] if held or not first.text.strip() else [Text(first.text)]
+    if calls or said:
+        return first.replace(message=Message("assistant", (*said, *calls)))
+    body = encoded(request.replace(tools=()))
+    schema = request.output_schema
+    return await generate(body if schema is None else constrained(body, schema), "text", first.usage)
+
+
+async def _answer(request: Request, encoded: Encode, header: Header, generate: Generate) -> Response:
+    """Generate under the constraint that the tool choice and the output schema call for."""
+    body = encoded(request)
+    choice, schema, spent = request.settings.tool_choice, request.output_schema, Usage()
+    tools = [tool for tool in request.tools if choice != "none" and choice in ("auto", "required", tool.name)]
+    if choice not in ("auto", "none"):
+        if not tools:
+            names = ", ".join(tool.name for tool in request.tools) or "none"
+            raise ModelError(f"tool_choice is '{choice}', which no tool can meet. The tools are: {names}.")
+        return await generate(constrained(body, envelope(tools, None)), "envelope", spent)
+    if request.tools and not header.knows_tools:
+        answer = {"type": "string"} if schema is None else schema
+        return await generate(constrained(body, envelope(tools, answer)), "envelope", spent)
+    if schema is None:
+        if request.tools and not tools:
+            del body["tools"]  # a small model calls the tools that it sees, whatever it is told
+        return await generate(body | {"parallel_tool_calls": True}, "text", spent)
+    if tools:
+        # A grammar for the output would rule out calls, so the model first gets the chance to make some.
+        first = await generate(body | {"parallel_tool_calls": True}, "held", spent)
+        if first.message.calls:
+            return first
+        spent = first.usage
+    return await generate(constrained(body, schema), "text", spent)
