@@ -1,0 +1,115 @@
+"""The boundary. A path is resolved, judged by its target, and then opened without following any link.
+
+A link that appears between the judging and the opening therefore fails the call, and cannot redirect it.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from seamline import ToolError
+from seamline_workspace._names import parse, show
+
+MAX_PATH = 4096
+# Without O_NONBLOCK, opening a named pipe waits for a writer. The plugin refuses to start where these are missing.
+READ = os.O_RDONLY | sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_NOCTTY"))
+
+
+@dataclass(frozen=True)
+class Place:
+    """A path as the model gave it, and the absolute path that it leads to."""
+
+    given: str
+    target: Path
+
+    def __str__(self) -> str:
+        return f"'{show(self.given)}'"
+
+
+@dataclass(frozen=True)
+class Root:
+    """A folder, by its resolved path."""
+
+    path: Path
+
+    def locate(self, path: str) -> Place:
+        """Where a path leads. It need not exist, and may be outside."""
+        if len(path) > MAX_PATH:
+            raise ToolError(f"The path is longer than {MAX_PATH} characters. Give a shorter one.")
+        try:
+            given = parse(path) or "."
+            return Place(given, Path(os.path.realpath(self.path / given)))
+        except ValueError as error:
+            raise ToolError(f"{path!r:.200} is not a valid path. Use one that list_files shows.") from error
+        except (OSError, RecursionError) as error:
+            raise ToolError(f"The links in {path!r:.200} cannot be followed. Name the file itself.") from error
+
+    def holds(self, target: Path) -> bool:
+        return target.is_relative_to(self.path)
+
+    def parts(self, target: Path) -> tuple[str, ...]:
+        return target.relative_to(self.path).parts
+
+    @contextmanager
+    def folder(self, parts: tuple[str, ...]) -> Iterator[int]:
+        """A descriptor for the folder that these names lead to."""
+        descriptor = os.open(self.path, READ | os.O_DIRECTORY)
+        try:
+            for part in parts:
+                parent, descriptor = descriptor, os.open(part, READ | os.O_DIRECTORY, dir_fd=descriptor)
+                os.close(parent)
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    @contextmanager
+    def file(self, parts: tuple[str, ...]) -> Iterator[int]:
+        """A descriptor for the regular file that these names lead to."""
+        name = parts[-1] if parts else "."
+        with self.folder(parts[:-1]) as folder:
+            _require_regular(os.lstat(name, dir_fd=folder))  # merely opening a pipe or a device has effects
+            descriptor = os.open(name, READ, dir_fd=folder)
+        try:
+            _require_regular(os.fstat(descriptor))
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    @contextmanager
+    def explaining(self, place: Place) -> Iterator[None]:
+        """Turn the system's errors into ones that tell the model what to do."""
+        try:
+            yield
+        except FileNotFoundError as error:
+            raise ToolError(f"{place} does not exist. {self._suggest(place.target)}") from error
+        except IsADirectoryError as error:
+            raise ToolError(f"{place} is a folder. Use list_files to see what is in it.") from error
+        except OSError as error:
+            reason = {
+                errno.ELOOP: "it is a link that loops, or that has just changed",
+                errno.ENOTDIR: "a part of the path is not a folder",
+            }.get(error.errno or 0, str(error.strerror).lower())
+            raise ToolError(f"{place} cannot be read: {reason}. Choose another path.") from error
+
+    def _suggest(self, target: Path) -> str:
+        import difflib
+
+        *parents, name = self.parts(target) or (".",)
+        try:
+            with self.folder(tuple(parents)) as folder:
+                names = {other.lower(): other for other in os.listdir(folder)[:2000]}
+        except OSError:
+            names = {}
+        if nearest := difflib.get_close_matches(name.lower(), names, 1, 0.75):
+            return f"Did you mean '{show('/'.join([*parents, names[nearest[0]]]))}'?"
+        return "Use list_files to see what does."
+
+
+def _require_regular(status: os.stat_result) -> None:
+    if not stat.S_ISREG(status.st_mode):
+        code = {stat.S_IFDIR: errno.EISDIR, stat.S_IFLNK: errno.ELOOP}.get(stat.S_IFMT(status.st_mode), errno.EINVAL)
+        raise OSError(code, "it is a pipe, socket or device, not a regular file")

@@ -1,0 +1,133 @@
+"""The lines that match a pattern. RE2 does the matching, so the time taken grows only with the text."""
+
+import os
+from collections.abc import Callable, Iterator
+
+from seamline import ToolError
+from seamline_workspace._policy import is_secret, secrets_among
+from seamline_workspace._report import Report
+from seamline_workspace._root import READ, Place, Root
+from seamline_workspace._text import CHUNK, chunks, encoding_of
+from seamline_workspace._walk import is_one_file, walk
+
+MAX_MATCHES = 200
+MAX_PATTERN = 2000
+MAX_PROGRAM = 10_000
+MAX_FILE_BYTES = 50_000_000
+_EXCERPT = 300
+_OVERLAP = 4096
+_TOO_COMPLEX = "The pattern is too complex. Use smaller repeat counts, or fewer alternatives."
+
+_Find = Callable[[bytes, int], int]
+"""The offset of the first match in a text at or after an offset, or -1."""
+
+
+def search(root: Root, place: Place, pattern: str) -> str:
+    report = Report(MAX_MATCHES, "matches")
+    find = _compile(pattern, report)
+    if is_one_file(place):
+        if is_secret(place):
+            raise ToolError(f"{place} may hold secrets, so it is never searched. read_file asks for permission.")
+        with root.file(parts := root.parts(place.target)) as descriptor:
+            if not _search_file(descriptor, "/".join(parts), find, report, None):
+                raise ToolError(f"{place} is a binary file. Only text can be searched.")
+        return report.render("No matches.")
+    for folder in walk(root, place, report):
+        secrets = secrets_among(root.path / folder.prefix, folder.files)
+        for name in folder.files:
+            if report.over():
+                break
+            if name in secrets:
+                report.skip("Not searched, as they may hold secrets", folder.prefix + name)
+                continue
+            try:
+                descriptor = os.open(name, READ, dir_fd=folder.descriptor)
+                try:
+                    _search_file(descriptor, folder.prefix + name, find, report, MAX_FILE_BYTES)
+                finally:
+                    os.close(descriptor)
+            except OSError:
+                report.skip("Could not be read", folder.prefix + name)
+    return report.render("No matches.")
+
+
+def _compile(pattern: str, report: Report) -> _Find:
+    if not 0 < len(pattern) <= MAX_PATTERN:
+        raise ToolError(f"The pattern has {len(pattern)} characters. Give between 1 and {MAX_PATTERN}.")
+    if "\n" in pattern:
+        raise ToolError("The pattern has a line break, but lines are searched one at a time. Give one line.")
+    import re2  # type: ignore[import-untyped]
+
+    options = re2.Options()
+    options.never_nl, options.never_capture, options.log_errors = True, True, False
+    source = pattern.encode(errors="replace")
+    try:
+        regex = re2.compile(b"(?m)" + source, options)
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace").partition(":")[0]
+        if "too large" in reason:
+            raise ToolError(_TOO_COMPLEX) from error
+        report.notes.append(f"Searched as plain text, since it is not an RE2 regular expression: {reason}.")
+        regex = re2.compile(re2.escape(source), options)
+    if regex.programsize > MAX_PROGRAM:
+        raise ToolError(_TOO_COMPLEX)
+
+    def find(text: bytes, offset: int) -> int:
+        match = regex.search(text, offset)
+        return -1 if match is None else int(match.start())
+
+    return find
+
+
+def _search_file(descriptor: int, path: str, find: _Find, report: Report, limit: int | None) -> bool:
+    """Report the file's matching lines. False if it is binary."""
+    head = os.read(descriptor, CHUNK)
+    if (encoding := encoding_of(head)) is None:
+        return False
+    if len(head) < CHUNK and encoding == "utf-8":
+        if b"\r" not in head and find(head, 0) < 0:
+            return True  # most files end here
+    elif limit is not None and os.fstat(descriptor).st_size > limit:
+        report.skip(f"Over {limit // 10**6} MB, so searched only when given as the path", path)
+        return True
+    line, reported = 1, 0
+    for block in _blocks(chunks(descriptor, head, encoding)):
+        offset = 0
+        while offset < len(block):
+            if report.over():
+                return True
+            found = find(block, offset)
+            if found < 0 or (found == len(block) and block.endswith(b"\n")):
+                break
+            begin = block.rfind(b"\n", 0, found) + 1
+            end = len(block) if (end := block.find(b"\n", found)) < 0 else end
+            line += block.count(b"\n", offset, begin)
+            if line > reported:
+                report.add(path, f":{line}:{_excerpt(block[begin:end], found - begin)}")
+            reported, line, offset = line, line + (end < len(block)), end + 1
+        line += block.count(b"\n", offset)
+    return True
+
+
+def _blocks(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """Runs of whole lines, with LF endings. A line that outgrows a chunk comes in parts that overlap."""
+    rest = b""
+    for piece in pieces:
+        data = rest + piece
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n")
+        whole = data.rfind(b"\n") + 1
+        rest = data[whole:]
+        yield data[:whole]
+        if len(rest) > CHUNK:
+            yield rest
+            rest = rest[-_OVERLAP:]
+    yield rest
+
+
+def _excerpt(line: bytes, at: int) -> str:
+    text = line.decode(errors="replace")
+    if len(text) <= _EXCERPT:
+        return text
+    begin = max(0, len(line[:at].decode(errors="replace")) - _EXCERPT // 3)
+    return "…" * (begin > 0) + text[begin : begin + _EXCERPT] + "…" * (begin + _EXCERPT < len(text))

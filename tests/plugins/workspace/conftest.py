@@ -1,0 +1,34 @@
+import pytest
+
+from seamline import Agent
+from seamline.testing import ScriptedModel, call, say
+from seamline_workspace import Workspace
+
+
+@pytest.fixture
+def root(tmp_path):
+    (tmp_path / "outside.txt").write_text("far away\n")
+    (folder := tmp_path / "root").mkdir()
+    return folder
+
+
+@pytest.fixture
+def write(root):
+    def write(files):
+        for name, content in files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    return write
+
+
+@pytest.fixture
+def use(root):
+    """Makes one call through an agent, and gives the result that the model receives."""
+
+    def use(name, *plugins, **arguments):
+        model = ScriptedModel([call(name, **arguments), say("ok")])
+        assert Agent(model, plugins=[Workspace(root=root), *plugins]).run_sync("Go.").status == "completed"
+        return model.requests[1].messages[-1].result
+
+    return use
