@@ -22,6 +22,14 @@ class ConfigError(SeamlineError):
     """Wrong usage or configuration: mend it and try again."""
 
 
+class BrokenPlugin(ConfigError):
+    """A plugin cannot be imported, or its hooks do not fit the seams."""
+
+    def __init__(self, plugin: str, problem: str) -> None:
+        super().__init__(f"Plugin '{plugin}' {problem}")
+        self.plugin = plugin
+
+
 class PolicyChanged(ConfigError):
     """The agent differs from the one that began the run."""
 
@@ -112,4 +120,5 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 def explain(error: BaseException) -> str:
     """One line for people and models: our errors speak for themselves, others get their type."""
-    return str(error) if isinstance(error, SeamlineError) else f"{type(error).__name__}: {error}".removesuffix(": ")
+    text = str(error) if isinstance(error, SeamlineError) else f"{type(error).__name__}: {error}".removesuffix(": ")
+    return " ".join([text, *(f"({note})" for note in getattr(error, "__notes__", ()))])

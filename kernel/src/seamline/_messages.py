@@ -133,9 +133,8 @@ class Message(Stored):
     @classmethod
     def user(cls, content: Prompt, author: str = "user") -> Message:
         """A user's message from text, or from a list of texts and images."""
-        if isinstance(content, Message):
-            content = content.parts  # type: ignore[assignment]
-        items = content if isinstance(content, list | tuple) else [content]
+        given: Any = content.parts if isinstance(content, Message) else content
+        items = given if isinstance(given, list | tuple) else [given]
         parts = tuple(Text(item) if isinstance(item, str) else item for item in items)
         if not all(isinstance(part, Text | Image) for part in parts):
             raise ConfigError(f"A message is text, or a list of texts and images, not {content!r:.80}.")
@@ -242,6 +241,8 @@ def malformation(messages: Iterable[Message]) -> str | None:
 def without_reasoning(messages: Iterable[Message]) -> Transcript:
     """Reasoning is signed against all that came before it, so it is stale once the prefix has changed."""
     return Transcript(
-        m.replace(parts=kept) if len(kept := tuple(p for p in m.parts if type(p) is not Reasoning)) < len(m.parts) else m
+        m.replace(parts=kept)
+        if len(kept := tuple(p for p in m.parts if type(p) is not Reasoning)) < len(m.parts)
+        else m
         for m in messages
     )

@@ -1,0 +1,120 @@
+"""Finding what is installed, and importing only what is named."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import re
+import sys
+from collections.abc import Mapping
+from functools import cache, reduce
+from pathlib import Path
+from typing import Any
+
+from importlib_metadata import EntryPoint, EntryPoints, entry_points
+
+from seamline._errors import BrokenPlugin, ConfigError, explain, suggest
+
+
+@cache
+def _scan(path: tuple[str, ...]) -> EntryPoints:
+    return entry_points()  # which lists a distribution once, however many folders of the path show it
+
+
+def installed(group: str) -> Mapping[str, list[EntryPoint]]:
+    """The entry points of `seamline.GROUP`, by name. A name with several is a clash."""
+    found: dict[str, list[EntryPoint]] = {}
+    for point in _scan(tuple(sys.path)).select(group=f"seamline.{group}"):
+        found.setdefault(point.name, []).append(point)
+    return dict(sorted(found.items()))
+
+
+def find(group: str, name: str) -> EntryPoint:
+    kind, known = group.removesuffix("s"), installed(group)
+    if name not in known:
+        raise ConfigError(
+            f"No {kind} named '{name}' is installed. {suggest(name, known)} "
+            f"If it is missing, install its distribution again: {sys.executable} -m pip install PATH"
+        )
+    if len(known[name]) > 1:
+        rivals = " and ".join(sorted(point.dist.name if point.dist else point.value for point in known[name]))
+        raise BrokenPlugin(name, f"is claimed as a {kind} by both {rivals}. Uninstall one of them.")
+    return known[name][0]
+
+
+def load(group: str, name: str) -> Any:
+    point = find(group, name)
+    try:
+        return point.load()
+    except (Exception, SystemExit) as error:
+        remedy = f"Mend or reinstall {point.dist.name if point.dist else point.module}, or do without it."
+        raise BrokenPlugin(name, f"cannot be loaded: {explain(error)}. {remedy}") from error
+
+
+def published_as(cls: type) -> EntryPoint | None:
+    """A class's entry point. Only modules that are already imported are looked at."""
+    for points in installed("plugins").values():
+        for point in points:
+            if vars(sys.modules.get(point.module, object)).get(point.attr) is cls:
+                return point
+    return None
+
+
+def version(point: EntryPoint) -> str:
+    """From the name of the metadata's folder where that has it, since parsing the metadata slows every start."""
+    named = re.fullmatch(r"[^-]+-([^-]+)\.dist-info", getattr(point.dist, "_path", Path()).name)
+    return named[1] if named else point.dist.version if point.dist else ""
+
+
+def plugin_for(prefix: str) -> str | None:
+    """The plugin that serves a model prefix: the one of that name, else one that lists it in `seamline.models`."""
+    plugins = installed("plugins")
+    if prefix in plugins or prefix not in installed("models"):
+        return prefix if prefix in plugins else None
+    target = find("models", prefix).value
+    return next((name for name, points in plugins.items() if points[0].value == target), None)
+
+
+def unknown_prefix(model: str, offered: list[str]) -> ConfigError:
+    prefix, plugins = model.partition(":")[0], installed("plugins")
+    hint = suggest(prefix, [*offered, *installed("models")] or plugins)
+    return ConfigError(f"No plugin serves the prefix '{prefix}' of model '{model}' (write PREFIX:NAME). {hint}")
+
+
+def import_object(path: str, folder: Path) -> Any:
+    """The object at "module:name". Modules in `folder` come first."""
+    module_name, _, attribute = path.partition(":")
+    if not all(part.isidentifier() for part in [*module_name.split("."), *attribute.split(".")]):
+        raise ConfigError(f"'{path}' is not an import path. Write it as module:name, as in shop:refund.")
+    top = module_name.partition(".")[0]
+    local = next((file for file in (folder / f"{top}.py", folder / top / "__init__.py") if file.is_file()), None)
+    if (local or (folder / top).is_dir()) and str(folder) not in sys.path:
+        sys.path.append(str(folder))  # last, so that the folder's other files shadow nothing
+    try:
+        module = importlib.import_module((_import_file(top, local) if local else top) + module_name[len(top) :])
+    except (Exception, SystemExit) as error:
+        raise ConfigError(f"Cannot import '{path}' from {folder}: {explain(error)}") from error
+    try:
+        return reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        hint = suggest(attribute, (name for name in vars(module) if not name.startswith("_")))
+        raise ConfigError(f"Module '{module_name}' has no '{attribute}'. {hint}") from None
+
+
+def _import_file(name: str, file: Path) -> str:
+    """The name to import the file by: its own, unless that means another module, such as another agent's."""
+    importlib.invalidate_caches()
+    known = getattr(sys.modules[name], "__spec__", None) if name in sys.modules else importlib.util.find_spec(name)
+    if known and known.origin and Path(known.origin).resolve() == file.resolve():
+        return name
+    alias = f"{name}@{abs(hash(file.resolve()))}"
+    if alias not in sys.modules:
+        spec = importlib.util.spec_from_file_location(alias, file)
+        assert spec and spec.loader
+        sys.modules[alias] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[alias])
+        except BaseException:
+            del sys.modules[alias]
+            raise
+    return alias

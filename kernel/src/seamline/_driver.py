@@ -1,0 +1,223 @@
+"""A root run: holding its session, reading its inbox, and deciding whether it starts, resumes or is over."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import anyio
+
+from seamline._attempt import attempt, begin, take_up
+from seamline._errors import ConfigError, PolicyChanged, SessionBusy, SessionPaused
+from seamline._execution import Execution, Tree
+from seamline._lifespans import opened
+from seamline._messages import Message, Prompt
+from seamline._policy import differences
+from seamline._records import digest
+from seamline._result import RunResult
+from seamline._state import FINAL, SessionState, closing_entries, fold
+from seamline._store import Letter
+from seamline._stored_runs import abandon, answer_run, family, inspect_run, locate, summarise
+from seamline._verdicts import AnswerLike
+
+if TYPE_CHECKING:
+    from seamline._agent import Agent
+
+OnPaused = Literal["raise", "queue", "deny"]
+
+
+@dataclass
+class Order:
+    """What the caller asked for. Without a prompt it is a resume."""
+
+    prompt: Prompt | None = None
+    answers: Mapping[str, AnswerLike] = field(default_factory=dict)
+    deps: Any = None
+    output_type: Any = None
+    max_turns: int | None = None
+    on_paused: OnPaused = "raise"
+    metadata: Mapping[str, Any] | None = None
+
+
+async def drive(agent: Agent[Any], tree: Tree, order: Order) -> RunResult[Any]:
+    """Raises for what refuses the run before it has begun. Afterwards, a failure is a result."""
+    for name, value in (
+        ("run_id", tree.run_id),
+        ("session_id", tree.session_id or "-"),
+        ("tenant", tree.tenant or "-"),
+    ):
+        if not (isinstance(value, str) and 0 < len(value) <= 200 and value.isprintable()):
+            raise ConfigError(f"{name} must be 1 to 200 printable characters, not {value!r:.80}.")
+    if order.max_turns is not None and order.max_turns < 1:
+        raise ConfigError(f"max_turns must be at least 1, not {order.max_turns}.")
+    message = None if order.prompt is None else Message.user(order.prompt)
+    tree.thread, tree.one_prompt = threading.get_ident(), anyio.Lock()
+    with agent._in_progress(tree):
+        if order.output_type is not None:
+            agent = agent._with_output(order.output_type)
+        async with opened(agent):
+            tree.journal = journal = await agent.journal()
+            result, retried = await _hold(agent, tree, order, message), set[str]()
+            # Whoever answered or cancelled just before the lease was released found the session busy, and left.
+            while result.status == "paused" and result.run_id == tree.run_id and tree.shutdown_at == math.inf:
+                waiting = {question.id for question in result.questions}
+                letters = await journal.inbox(tree.tenant, tree.session_id)
+                late = {m.key for m in letters if m.key in waiting or (m.kind, m.run_id) == ("cancel", tree.run_id)}
+                if late <= retried:
+                    break
+                retried |= late
+                try:
+                    result = await _hold(agent, tree, Order(deps=order.deps, output_type=order.output_type), None)
+                except SessionBusy:
+                    break
+            return result
+
+
+async def _hold(agent: Agent[Any], tree: Tree, order: Order, message: Message | None) -> RunResult[Any]:
+    journal, tenant = tree.journal, tree.tenant
+    info = await (journal.find_run(tenant, tree.run_id) if message else locate(journal, tenant, tree.run_id))
+    if info and (info.parent_run_id or tree.session_id not in ("", info.session_id)):
+        raise ConfigError(f"Run '{tree.run_id}' exists in session '{info.session_id}'. Choose another run id.")
+    # Derived, so that two processes that start one run id meet at one lease.
+    tree.session_id = info.session_id if info else tree.session_id or digest("session", tree.run_id)
+    try:
+        tree.lease = await journal.acquire(tenant, tree.session_id)
+    except SessionBusy:
+        if info is None:
+            raise
+        state = fold(await journal.read(tenant, tree.session_id))
+        if finished := await _check_known(agent, tree, order, message, state):
+            return finished
+        if not order.answers:
+            raise
+        await answer_run(journal, tree.run_id, order.answers, tenant=tenant, by=tree.by)  # for the holder to use
+        tree.lease = await journal.acquire(tenant, tree.session_id)  # unless it has just left
+    try:
+        state = fold(await journal.read(tenant, tree.session_id))
+        if resumed := tree.run_id in state.runs:
+            if finished := await _check_known(agent, tree, order, message, state):
+                return finished
+            ex = Execution(agent, tree, tree.run_id, tree.session_id, state, order.deps)
+            await take_up(ex, order.max_turns)
+        elif message is None:
+            raise ConfigError(f"Run '{tree.run_id}' was deleted.")
+        elif isinstance(made := await _start(agent, tree, order, message, state), Execution):
+            ex = made
+        else:
+            return made
+        if agent.model:
+            await ex.provider(agent.model)
+        if order.answers:
+            await answer_run(journal, tree.run_id, order.answers, tenant=tenant, by=tree.by)
+        await ex.commit()
+        return await _attend(ex, order, resumed)
+    finally:
+        tree.root = None
+        with anyio.CancelScope(shield=True):
+            await tree.lease.release()
+
+
+async def _check_known(
+    agent: Agent[Any], tree: Tree, order: Order, message: Message | None, state: SessionState
+) -> RunResult[Any] | None:
+    """The result of a run that is over, None for one that may be resumed, or the reason why it may not."""
+    run = state.runs[tree.run_id]
+    if message and digest(message) != run.started.input:
+        raise ConfigError(f"Run '{tree.run_id}' exists with other input. Choose another run id.")
+    if run.status in FINAL:
+        if order.answers:
+            await answer_run(tree.journal, tree.run_id, order.answers, tenant=tree.tenant, by=tree.by)
+        result = summarise(tree.session_id, state, await family(tree.journal, tree.tenant, run))
+        return result.replace(_output=agent._parse(result.output)) if run.status == "completed" else result
+    if run is not state.run:
+        raise ConfigError(f"Run {tree.run_id} cannot be resumed, since run {state.run.started.run_id} has followed it.")
+    for name in run.started.needs:
+        if getattr(order, name) is None:
+            raise ConfigError(f"Run {tree.run_id} was started with {name}=, which is never stored. Pass it again.")
+    changes = list(differences(state.configured and state.configured.policy, agent._policy))
+    if changes and not tree.allow_changed:
+        raise PolicyChanged(changes)
+    return None
+
+
+async def _start(
+    agent: Agent[Any], tree: Tree, order: Order, message: Message, state: SessionState
+) -> Execution | RunResult[Any]:
+    """Close what the session's last run left open, and begin a new one."""
+    journal, tenant, session_id, last = tree.journal, tree.tenant, tree.session_id, state.run
+    why = "a new message came first."
+    if last.started.parent_run_id:
+        raise ConfigError(f"Session '{session_id}' belongs to a child of run {last.started.parent_run_id}. Fork it.")
+    if state.runs and last.status not in FINAL:
+        standing = await inspect_run(journal, last.started.run_id, tenant=tenant)
+        if last.status == "paused" or (last.status == "running" and standing.questions):
+            if order.on_paused == "queue":
+                await journal.post(tenant, session_id, Letter("follow_up", standing.run_id, message))
+                return standing
+            if order.on_paused != "deny":
+                raise SessionPaused(standing.run_id, standing.questions)
+            why = "it was denied, since a new message came first."
+            refusals = {question.id: False for question in standing.questions}
+            await answer_run(journal, standing.run_id, refusals, tenant=tenant, by=tree.by)
+        for ended in [session_id] if last.status in ("paused", "running") else last.children.values():
+            await abandon(journal, tenant, tree.lease, ended, why)
+        for entry in await journal.read(tenant, session_id, state.length):
+            state.apply(entry)
+    ex = Execution(agent, tree, tree.run_id, session_id, state, order.deps)
+    for entry in closing_entries(state, why):
+        ex.note(entry)
+    begin(ex, message, order.max_turns, [name for name in ("deps", "output_type") if getattr(order, name) is not None])
+    return ex
+
+
+async def _attend(ex: Execution, order: Order, resumed: bool) -> RunResult[Any]:
+    """Make the attempt while watching the inbox, which also keeps the lease."""
+    tree, lost = ex.tree, None
+    journal, place = tree.journal, (tree.tenant, tree.session_id)
+
+    async def watch(seen: int) -> None:
+        nonlocal lost
+        try:
+            while True:
+                await tree.lease.wait(seen)
+                seen += _receive(ex, await journal.inbox(*place, seen))
+        except Exception as error:
+            lost = error
+            tree.shut_down(0)
+
+    if order.metadata:
+        await journal.annotate(*place, order.metadata)
+    seen = _receive(ex, await journal.inbox(*place))
+    tree.root, tree.over = ex, False
+    if tree.cancelled:
+        ex.cancel()
+    if tree.shutdown_at < math.inf:
+        tree.shut_down(0)
+    async with anyio.create_task_group() as background:
+        background.start_soon(watch, seen)
+        result = await attempt(ex, resumed)
+        background.cancel_scope.cancel()
+    if lost and result.status not in FINAL:
+        return result.replace(status="failed", stop_reason=None, error=str(lost), exception=lost)
+    while tree.letters and result.status != "cancelled":  # too late for this attempt: keep them for the next
+        await journal.post(*place, tree.letters.pop(0))
+    tree.over = True
+    return result
+
+
+def _receive(ex: Execution, letters: Sequence[Letter]) -> int:
+    tree = ex.tree
+    for letter in letters:
+        if letter.answer is not None:
+            tree.answers[letter.key] = letter.answer
+            if letter.key in tree.prompts:
+                tree.prompts[letter.key].cancel()
+        elif letter.kind == "cancel":
+            if letter.run_id == ex.id:
+                tree.cancel()
+        elif (addressee := ex.state.runs.get(letter.run_id)) is None or addressee.status != "cancelled":
+            tree.letters.append(letter)
+    return len(letters)

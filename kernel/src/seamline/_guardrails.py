@@ -1,0 +1,52 @@
+"""Letting messages in and text out."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+from seamline import entries as e
+from seamline._execution import Execution
+from seamline._model_calls import show
+from seamline._questions import judge
+from seamline._records import digest
+from seamline.events import MessageRefused, Reply
+
+
+async def admit(ex: Execution, kinds: Container[str], *, only_one: bool = False) -> bool:
+    """Move queued messages of these kinds into the conversation. True if any got in."""
+    state, admitted = ex.state, False
+    while ex.parent is None and ex.tree.letters:
+        letter = ex.tree.letters.pop(0)
+        if letter.message and letter.key not in state.delivered:
+            ex.note(e.MessageQueued(letter.key, letter.message, "steer" if letter.kind == "steer" else "follow_up"))
+    while queued := next((queued for queued in state.queue.values() if queued.kind in kinds), None):
+        hooks = () if queued.kind == "note" else ex.hooks("input_guardrail")
+        refusal = await judge(ex, hooks, {"message": queued.message}, queued.id, None)
+        if refusal and queued.kind == "input":
+            ex.stop(refusal)  # it stays queued, so that resuming meets the guardrails again
+        ex.note(e.MessageDecided(queued.id, admitted=not refusal))
+        if refusal:
+            ex.emit(MessageRefused(refusal))
+        elif (admitted := True) and only_one:
+            break
+    return admitted
+
+
+async def refusal_of(ex: Execution, text: str) -> str | None:
+    if not text or text == ex.passed_text:
+        return None
+    subject = f"output {ex.state.run.turns}"
+    if not (refusal := await judge(ex, ex.hooks("output_guardrail"), {"text": text}, subject, digest(text))):
+        ex.passed_text = text
+    return refusal
+
+
+async def release_reply(ex: Execution, reply: e.Replied) -> None:
+    """Show a reply that was held back, or drop it and stop."""
+    refusal = await refusal_of(ex, reply.message.text)
+    ex.note(e.MessageDecided("reply", admitted=not refusal))
+    if refusal:
+        ex.stop(refusal)
+    await ex.commit()
+    show(ex, reply.message)
+    ex.emit(Reply(reply.message))

@@ -1,0 +1,40 @@
+"""How a run ended."""
+
+from __future__ import annotations
+
+from dataclasses import field
+from typing import Generic, TypeVar
+
+from seamline._errors import NoOutput
+from seamline._messages import Transcript
+from seamline._models import Usage
+from seamline._records import Record
+from seamline._verdicts import Question
+from seamline.entries import Status
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+class RunResult(Record, Generic[T_co]):
+    """`usage` and `questions` include those of descendants, and `messages` is the session up to the run's end.
+
+    `exception` is the cause of a failure, in the process where it happened.
+    """
+
+    status: Status
+    run_id: str
+    session_id: str
+    usage: Usage = Usage()
+    stop_reason: str | None = None
+    error: str | None = None
+    questions: tuple[Question, ...] = ()
+    messages: Transcript = field(default_factory=Transcript, repr=False)
+    exception: BaseException | None = field(default=None, repr=False, compare=False)
+    _output: T_co | None = None
+
+    @property
+    def output(self) -> T_co:
+        if self.status != "completed":
+            why = self.stop_reason or self.error or "; ".join(question.reason for question in self.questions)
+            raise NoOutput(f"Run {self.run_id} has no output: it is {self.status}{f' ({why})' if why else ''}.")
+        return self._output  # type: ignore[return-value]

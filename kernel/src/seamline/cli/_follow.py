@@ -1,0 +1,121 @@
+"""Showing a run while it goes on, asking its questions, and obeying signals."""
+
+from __future__ import annotations
+
+import getpass
+import json
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from seamline import Agent, Answer, Question, RunResult, Stream, events
+from seamline.cli._output import question_text, report, say, write
+from seamline.cli._trust import on_terminal
+
+if TYPE_CHECKING:
+    from seamline.cli._options import AgentOptions
+
+
+def follow(options: AgentOptions, agent: Agent[Any], start: Callable[[Callable[..., Any] | None], Stream[Any]]) -> int:
+    screen = _Screen(live=sys.stdout.isatty() and not options.as_json)
+
+    async def watch() -> RunResult[Any]:
+        stream = start(_ask if on_terminal() else None)
+        async with anyio.create_task_group() as tasks:
+            if sys.platform != "win32":
+                await tasks.start(_obey_signals, stream, agent.shutdown_grace)
+            async with stream:
+                async for event in stream:
+                    screen.show(event)
+            tasks.cancel_scope.cancel()
+        return await stream.wait()
+
+    result = anyio.run(watch)
+    if options.debug and result.exception:
+        say("".join(traceback.format_exception(result.exception)))
+    flags = options.flags if agent._seams["journal"].hooks else None
+    return report(result, as_json=options.as_json, flags=flags, streamed=screen.last_reply)
+
+
+async def _obey_signals(stream: Stream[Any], grace: float, *, task_status: anyio.abc.TaskStatus[None]) -> None:
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        task_status.started()
+        interrupted = False
+        async for number in signals:
+            if number == signal.SIGTERM:
+                stream.shut_down(grace)
+            elif interrupted:
+                os._exit(130)  # the second Ctrl-C does not wait for plugins to close
+            else:
+                interrupted = True
+                stream.cancel()
+
+
+class _Screen:
+    """Text streams only to a terminal. A pipe gets the final answer alone, so a discarded fragment never reaches it."""
+
+    def __init__(self, live: bool) -> None:
+        self.live, self.in_line, self.last_reply = live, False, ""
+
+    def show(self, event: events.Event) -> None:
+        if isinstance(event, events.TextDelta):
+            if self.live and not event.path:
+                write(event.text, end="")
+                self.in_line = True
+            return
+        if self.in_line and not isinstance(event, events.ReasoningDelta | events.UsageCounted):
+            write("")
+            self.in_line = False
+        who = "".join(f"{name} > " for name in event.path)
+        match event:
+            case events.Reply() if self.live and not event.path:
+                self.last_reply = event.message.text
+            case events.Discard() if self.live and not event.path:
+                say("[what was streamed of that reply is discarded]")
+            case events.ToolStarted():
+                say(_line(f"> {who}{event.name} {json.dumps(event.arguments, ensure_ascii=False)}"))
+            case events.ToolProgress():
+                say(_line(f"  {who}{event.text}"))
+            case events.ToolFinished(result=result) if result.is_error:
+                say(_line(f"! {who}{result.name}: {result.text}"))
+            case events.MessageRefused():
+                say(_line(f"! {who}{event.reason}"))
+            case events.Notice(data={"text": str(text)}):
+                say(_line(f"[{who}{event.plugin}] {text}"))
+
+
+def _line(text: str) -> str:
+    text = " ".join(text[:1000].splitlines())
+    return text if len(text) <= 200 else text[:197] + "..."
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        return "user"
+
+
+async def _ask(question: Question) -> Answer | None:
+    """End of input leaves the question open, so the run pauses."""
+    await anyio.sleep(0.02)  # lets earlier events reach the screen
+    say(question_text(question))
+    say("Approve? [y/N, or the reason to deny] " if question.kind == "approval" else "Answer: ", end="")
+    if sys.platform == "win32":
+        line = await anyio.to_thread.run_sync(sys.stdin.readline, abandon_on_cancel=True)
+    else:
+        await anyio.wait_readable(sys.stdin)
+        line = os.read(sys.stdin.fileno(), 65536).decode(sys.stdin.encoding, "replace")
+    if not line:
+        say("")
+        return None
+    text = line.strip()
+    if question.kind == "input":
+        return Answer(text, by=user_name())
+    approved = text.lower() in ("y", "yes")
+    return Answer(approved, "" if approved or text.lower() in ("n", "no") else text, user_name())

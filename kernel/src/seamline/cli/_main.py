@@ -1,0 +1,94 @@
+"""The command group: finding commands, and turning errors into messages and exit statuses."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from seamline import __version__
+from seamline import _discovery as discovery
+from seamline._errors import ConfigError, SeamlineError, explain, suggest
+from seamline.cli import _commands
+from seamline.cli._output import failure_json, print_json, say
+
+
+class _Group(click.Group):
+    """A plugin's command is imported only when it is the one being run."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({*self.commands, *discovery.installed("commands")})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in self.commands:
+            return self.commands[cmd_name]
+        if cmd_name not in discovery.installed("commands"):
+            if ctx.resilient_parsing:
+                return None
+            raise click.UsageError(
+                f"There is no command '{cmd_name}'. {suggest(cmd_name, self.list_commands(ctx))}", ctx
+            )
+        command = discovery.load("commands", cmd_name)
+        if not isinstance(command, click.Command):
+            raise ConfigError(f"The entry point of command '{cmd_name}' is not a click command.")
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, command.get_short_help_str(64)) for name, command in self.commands.items()])
+        packages: dict[str, list[str]] = {}
+        for name, points in discovery.installed("commands").items():
+            packages.setdefault(points[0].module.partition(".")[0].removeprefix("seamline_"), []).append(name)
+        if packages:
+            with formatter.section("Commands of plugins (each has --help)"):
+                formatter.write_dl([(package, ", ".join(names)) for package, names in sorted(packages.items())])
+
+
+@click.group(
+    cls=_Group,
+    commands=[_commands.run, _commands.describe, _commands.trust],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, message="seamline %(version)s")
+@click.option("--debug", is_flag=True, expose_value=False, help="Add the traceback to an error.")
+def kernel() -> None:
+    """Run and inspect agents made of plugins."""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    try:
+        status = kernel.main(arguments, standalone_mode=False)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains on its way out
+        status = 1
+    except (Exception, KeyboardInterrupt, BaseExceptionGroup) as raised:
+        error: BaseException = raised
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        status = _fail(error, "--json" in flags, "--debug" in flags)
+    sys.exit(status if isinstance(status, int) else 0)
+
+
+def _fail(error: BaseException, as_json: bool, debug: bool) -> int:
+    if isinstance(error, click.Abort | KeyboardInterrupt):
+        status, message = 130, "Cancelled."
+        say(message)
+    elif isinstance(error, click.ClickException):
+        status, message = error.exit_code, error.format_message()
+        error.show()
+    else:
+        status, message = 2 if isinstance(error, ConfigError) else 1, explain(error)
+        if debug:
+            import traceback
+
+            say("".join(traceback.format_exception(error)))
+        say(f"Error: {message}" + ("" if debug or isinstance(error, SeamlineError) else "\n--debug shows where."))
+    if as_json:
+        print_json(failure_json("cancelled" if status == 130 else "failed", message))
+    return status

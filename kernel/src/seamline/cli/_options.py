@@ -1,0 +1,162 @@
+"""The flags that choose an agent."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from seamline._errors import ConfigError
+from seamline.cli._output import say
+
+if TYPE_CHECKING:
+    from seamline import Agent, Stream
+    from seamline._agent_file import Recipe
+
+_FLAGS = [
+    click.option(
+        "-f", "--file", metavar="FILE", help="The agent file. Default: ./agent.toml, else the default preset."
+    ),
+    click.option("-m", "--model", metavar="MODEL", help="The model, as PREFIX:NAME."),
+    click.option("-p", "--plugin", "plugins", metavar="PLUGIN", multiple=True, help="Enable a plugin. Repeatable."),
+    click.option("--set", "sets", metavar="PLUGIN.OPTION=VALUE", multiple=True, help="Set an option. Repeatable."),
+    click.option("--env-file", metavar="FILE", help="Read variables that are not set already from this file."),
+    click.option("--json", "as_json", is_flag=True, help="Print exactly one JSON object, on failure too."),
+    click.option("--debug", is_flag=True, help="Add the traceback to an error."),
+]
+
+
+def agent_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a click command the standard flags. It gets them as its first argument, an `AgentOptions`."""
+
+    @functools.wraps(command)
+    def with_options(**given: Any) -> Any:
+        names = ("file", "model", "plugins", "sets", "env_file", "as_json", "debug")
+        return command(AgentOptions(*(given.pop(name) for name in names)), **given)
+
+    return functools.reduce(lambda inner, flag: flag(inner), reversed(_FLAGS), with_options)  # type: ignore[arg-type]
+
+
+class AgentOptions:
+    def __init__(
+        self,
+        file: str | None,
+        model: str | None,
+        plugins: Sequence[str],
+        sets: Sequence[str],
+        env_file: str | None,
+        as_json: bool,
+        debug: bool,
+    ) -> None:
+        self.file, self.model, self.plugins, self.sets, self.env_file = file, model, plugins, sets, env_file
+        self.as_json, self.debug = as_json, debug
+        _log_to_stderr(debug)
+
+    def agent(self) -> Agent[Any]:
+        return self._recipe.build()
+
+    def journal_agent(self) -> Agent[Any]:
+        """An agent with nothing but the chosen agent's journal or, where that has none, the default one."""
+        from seamline._agent_file import Recipe
+
+        agent = self._recipe.build_journal()
+        return agent if agent._seams["journal"].hooks else Recipe().build_journal()
+
+    def rebuild(self, origin: Mapping[str, Any] | None) -> Agent[Any] | None:
+        """The agent that a run recorded as its `origin`, with these flags on top. None if no trusted file gives it."""
+        from seamline._agent_file import Recipe, merge
+        from seamline.cli._environment import load_variables
+        from seamline.cli._trust import is_trusted
+
+        mine = self._recipe
+        if self.file and mine.file != (origin or {}).get("file"):
+            return mine.build()
+        if origin is None:
+            return None
+        old = Recipe(**origin)
+        folder = Path(old.folder or ".")
+        if old.file and not self.file and (not Path(old.file).is_file() or (old.discovered and not is_trusted(folder))):
+            return None
+        for file in (old.env_file, folder / ".env" if is_trusted(folder) else None):
+            if file and Path(file).is_file():
+                load_variables(Path(file))
+        old.model, old.plugins = mine.model or old.model, [*old.plugins, *mine.plugins]
+        old.options = merge(old.options, mine.options)
+        return old.build()
+
+    def follow(self, agent: Agent[Any], start: Callable[[Callable[..., Any] | None], Stream[Any]]) -> int:
+        """Show a run as `kernel run` does, and give the exit status. `start` takes the terminal's approver, if any."""
+        from seamline.cli._follow import follow
+
+        return follow(self, agent, start)
+
+    @property
+    def flags(self) -> str:
+        """What another command needs to find the same journal."""
+        import shlex
+
+        return f" -f {shlex.quote(self.file)}" if self.file else ""
+
+    @functools.cached_property
+    def _recipe(self) -> Recipe:
+        from seamline._agent_file import Recipe, merge
+        from seamline.cli._environment import load_variables
+        from seamline.cli._trust import is_trusted, require_trust
+
+        here, env_file = Path.cwd(), self.env_file and Path(self.env_file).expanduser().resolve()
+        discovered = self.file is None and os.path.lexists("agent.toml")
+        if discovered:
+            require_trust(here)
+        local = here / ".env"
+        use_local = local.is_file() and local != env_file and is_trusted(here)
+        if env_file:
+            load_variables(env_file)
+        if use_local:
+            load_variables(local)
+        elif local.is_file() and local != env_file:
+            say("Not reading ./.env, since this folder is not trusted. To use it: kernel trust")
+        file = (
+            here / "agent.toml" if discovered else None if self.file is None else Path(self.file).expanduser().resolve()
+        )
+        options: dict[str, Any] = functools.reduce(merge, map(_parse_set, self.sets), {})
+        return Recipe(
+            str(file) if file else None,
+            model=self.model,
+            plugins=list(self.plugins),
+            options=options,
+            env_file=str(env_file) if env_file else None,
+            discovered=discovered,
+        )
+
+
+def _parse_set(text: str) -> dict[str, Any]:
+    """The value is TOML if it reads as such, and text otherwise."""
+    import re
+    import tomllib
+
+    if not (match := re.fullmatch(r"((?:[\w.]+:)?[\w-]+)\.([^=]+)=(.*)", text, re.S)):
+        raise ConfigError(f"--set takes PLUGIN.OPTION=VALUE, as in workspace.root=src, not '{text.partition('=')[0]}'.")
+    try:
+        (value,) = tomllib.loads(f"value = {match[3]}").values()
+    except ValueError:
+        value = match[3]
+    if not isinstance(value, str | bool | list | dict):
+        value = match[3]  # a number's option reads it from text, and a text option keeps it as typed
+    nested: dict[str, Any] = functools.reduce(lambda inner, key: {key: inner}, reversed(match[2].split(".")), value)  # type: ignore[arg-type,return-value,assignment]
+    return {match[1]: nested}
+
+
+def _log_to_stderr(debug: bool) -> None:
+    import logging
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            say(self.format(record) if debug else record.getMessage())
+
+    logger = logging.getLogger("seamline")
+    logger.handlers, logger.propagate = [Handler()], False
+    logger.setLevel(logging.DEBUG if debug else logging.WARNING)

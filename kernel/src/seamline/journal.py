@@ -1,0 +1,20 @@
+"""For those who write a store, or work on stored runs without their agent."""
+
+from seamline._memory import MemoryJournal
+from seamline._state import SessionState, fold
+from seamline._store import Journal, Lease, Letter, RunInfo, SessionInfo
+from seamline._stored_runs import answer_run, cancel_run, inspect_run
+
+__all__ = [
+    "Journal",
+    "Lease",
+    "Letter",
+    "MemoryJournal",
+    "RunInfo",
+    "SessionInfo",
+    "SessionState",
+    "answer_run",
+    "cancel_run",
+    "fold",
+    "inspect_run",
+]

@@ -1,0 +1,6 @@
+"""Ready agent files. A preset's entry point gives the path of its file."""
+
+from pathlib import Path
+
+DEFAULT = Path(__file__).with_name("default.toml")
+MINIMAL = Path(__file__).with_name("minimal.toml")
