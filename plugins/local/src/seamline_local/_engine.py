@@ -11,6 +11,8 @@ from typing import Any
 
 import anyio
 import anyio.from_thread
+import anyio.lowlevel
+import anyio.to_thread
 
 from seamline import ConfigError, ModelError
 from seamline_local._worker import Checkpoint, holding, in_thread
@@ -36,6 +38,7 @@ class Engine:
 
     async def stream(self, body: Json, receive: Callable[[Json], None]) -> None:
         """Pass each Chat Completions chunk to `receive` in the event loop. If that raises, generation stops."""
+        token = anyio.lowlevel.current_token()
 
         def work(checkpoint: Checkpoint) -> None:
             failures: list[BaseException] = []
@@ -47,7 +50,7 @@ class Engine:
             def on_chunk(chunk: Json) -> bool:
                 try:
                     checkpoint()
-                    anyio.from_thread.run_sync(deliver, chunk)
+                    anyio.from_thread.run_sync(deliver, chunk, token=token)
                 except BaseException as error:  # it cannot pass through C++
                     failures.append(error)
                 return bool(failures)
@@ -95,7 +98,7 @@ class Engine:
 
 def _binding() -> Any:
     try:
-        import xllamacpp
+        import xllamacpp  # type: ignore[import-untyped]
     except ImportError as error:
         remedy = "Install OpenMP (apt install libgomp1)." if "gomp" in str(error) else "Reinstall xllamacpp."
         raise ConfigError(f"llama.cpp cannot start: {error}. {remedy}") from error

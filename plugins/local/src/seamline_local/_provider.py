@@ -6,7 +6,19 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
-from seamline import Deltas, Message, ModelError, ModelInfo, Provider, Request, Response, Text, ToolSpec, Usage
+from seamline import (
+    ConfigError,
+    Deltas,
+    Message,
+    ModelError,
+    ModelInfo,
+    Provider,
+    Request,
+    Response,
+    Text,
+    ToolSpec,
+    Usage,
+)
 from seamline_local._decode import Form, Reply
 from seamline_local._encode import Json, constrained, encode, envelope
 from seamline_local._engine import Engine, Engines
@@ -36,7 +48,7 @@ Generate = Callable[[Json, Form, Usage], Awaitable[Response]]
 
 class LocalProvider(Provider):
     def __init__(
-        self, store: Store, engines: Callable[[], Engines], context_window: int | None, threads: int | None
+        self, store: Store, engines: Callable[[], Engines | None], context_window: int | None, threads: int | None
     ) -> None:
         self._store, self._engines, self._context_window, self._threads = store, engines, context_window, threads
         self._told: set[str] = set()
@@ -87,7 +99,8 @@ class LocalProvider(Provider):
             limit = max(min(limit, longest) * 2 // 3, _SHORTEST_CUT)
 
     async def _open(self, name: str) -> tuple[Engine, Header]:
-        engines = self._engines()
+        if (engines := self._engines()) is None:
+            raise ConfigError("A local model needs an open agent. Call it inside `async with agent:`.")
         if not name:
             self._tell_once(NOTICE)
         path = await in_thread(partial(self._store.fetch, name or DEFAULT_MODEL))

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 import anyio
-import anyio.to_thread
+import anyio.from_thread
+import anyio.lowlevel
 
 T = TypeVar("T")
 Checkpoint = Callable[[], None]
@@ -26,11 +28,23 @@ async def in_thread(work: Callable[[Checkpoint], T]) -> T:
         if gone.is_set():
             raise _Abandoned
 
+    outcome: Future[T] = Future()
+    done, token = anyio.Event(), anyio.lowlevel.current_token()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work(checkpoint))
+        except BaseException as error:
+            outcome.set_exception(error)
+        if not gone.is_set():
+            with suppress(RuntimeError):  # the event loop has just ended
+                anyio.from_thread.run_sync(done.set, token=token)
+
+    # Not one of anyio's threads: the interpreter waits for those, so a stalled download would hold up Ctrl-C.
     try:
-        # A limiter of its own: calls that queue for a model must not use up the threads of sync tools.
-        return await anyio.to_thread.run_sync(
-            work, checkpoint, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
-        )
+        threading.Thread(target=run, name="seamline-local", daemon=True).start()
+        await done.wait()
+        return outcome.result()
     finally:
         gone.set()
 
