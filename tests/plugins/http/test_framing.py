@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from seamline_http import BadReply, EventReader, LineReader, dump_json, load_json
 
 STREAM = (
-    "\ufeffdata: é\u2028\u2029\u0085\x0b\x0c\r\n\r\n: a comment\n\nevent: two\rdata:a\rdata\rdata:  b\r\rid: 7\nretry: 1\n"
-    "data: {}\n\nevent: no data\n\ndata: \ufeff\n\ndata: unfinished\n"
+    "\ufeffdata: é\u2028\u2029\u0085\x0b\x0c\r\n\r\n: a comment\n\nevent: two\rdata:a\rdata\rdata:  b\r\r"
+    "id: 7\nretry: 1\ndata: {}\n\nevent: no data\n\ndata: \ufeff\n\ndata: unfinished\n"
 ).encode()
 EVENTS = [("", "é\u2028\u2029\u0085\x0b\x0c".encode()), ("two", b"a\n\n b"), ("", b"{}"), ("", "\ufeff".encode())]
 
