@@ -265,8 +265,3 @@ async def test_the_last_usage_counts_with_its_cache_and_reasoning():
         used = (await on(server).run("Go.")).usage
     assert (used.input_tokens, used.cache_read_tokens) == (1000, 800)
     assert (used.output_tokens, used.reasoning_tokens) == (130, 30)
-        1000,
-        800,
-        130,
-        30,
-    )

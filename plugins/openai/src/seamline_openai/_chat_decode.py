@@ -10,7 +10,8 @@ from seamline_openai._think import Pieces, ThinkSplitter
 MAX_UNSTREAMED_BYTES = 16_000_000
 _NO_USAGE = Usage()
 _FAILURES = ("error", "abort", "network_error", "insufficient_system_resource")
-_FINISHES: dict[str, Literal["length", "refusal"]] = {
+_Finish = Literal["length", "refusal"]
+_FINISHES: dict[str, _Finish] = {
     **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), "length"),
     **dict.fromkeys(("content_filter", "refusal", "safety", "sensitive"), "refusal"),
 }
@@ -67,8 +68,8 @@ class ChatDecoder:
         parts += self._calls.finish()
         if not (parts or self._reason):
             raise BadReply("a reply with no content and no finish reason", cut=True)
-        finish = _FINISHES.get(self._reason, "refusal" if self._refused else "stop")
-        return Response(Message("assistant", tuple(parts)), self._usage, finish)
+        finish: _Finish | None = _FINISHES.get(self._reason) or ("refusal" if self._refused else None)
+        return Response(Message("assistant", tuple(parts)), self._usage, finish or "stop")
 
     def _whole(self, body: bytes) -> None:
         """Some servers ignore `stream`, or report an error as plain JSON under status 200."""
