@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from seamline import (
+    Call,
     ConfigError,
     Deltas,
     Message,
@@ -39,6 +40,8 @@ _NO_TOOL = ToolSpec(
     "Answer a general knowledge question, do arithmetic, translate, explain, chat or write something creative.",
     {"type": "object", "properties": {}, "required": []},
 )
+_REMINDER = "Using the result above, briefly answer my request: "
+_LONGEST_REMINDER = 1000
 _SHORTEST_CUT = 500
 logger = logging.getLogger("seamline.local")
 
@@ -125,20 +128,34 @@ async def _answer_small(request: Request, encoded: Encode, header: Header, gener
         or any(t.name == _NO_TOOL.name for t in request.tools)
     ):
         return await _answer(request, encoded, header, generate)
-    tools = (*request.tools, _NO_TOOL)
+    tools, asked = (*request.tools, _NO_TOOL), request.messages[-1].role == "user"
+    question = next((message.text for message in reversed(request.messages) if message.role == "user"), "")
+    if not asked and 0 < len(question) <= _LONGEST_REMINDER:  # or it loses the question and recites the result
+        request = request.replace(messages=[*request.messages, Message.user(_REMINDER + question)])
     body = encoded(request.replace(tools=tools, output_schema=None))
     held = request.output_schema is not None
-    if request.messages[-1].role == "user":  # left free, it may make up what a tool would have said
+    if asked:  # left free, it may make up what a tool would have said
         first = await generate(constrained(body, envelope(tools, None)), "envelope", Usage())
     else:
         first = await generate(body, "held" if held else "text", Usage())
-    calls = [call for call in first.message.calls if call.name != _NO_TOOL.name]
+    previous = () if asked else next(m.calls for m in reversed(request.messages) if m.calls)
+    repeats = [_gist(call, tools) for call in previous]
+    calls = [call for call in first.message.calls if call.name != _NO_TOOL.name and _gist(call, tools) not in repeats]
     said = [] if held or not first.text.strip() else [Text(first.text)]
     if calls or said:
         return first.replace(message=Message("assistant", (*said, *calls)))
+    if not asked and not held:  # the same prompt, so that a long result is not read again
+        return await generate(body | {"logit_bias": [["<tool_call>", False]]}, "text", first.usage)
     body = encoded(request.replace(tools=()))
     schema = request.output_schema
     return await generate(body if schema is None else constrained(body, schema), "text", first.usage)
+
+
+def _gist(call: Call, tools: Sequence[ToolSpec]) -> tuple[str, Json]:
+    """A call without the arguments that only restate a default."""
+    parameters = next((tool.schema.get("properties", {}) for tool in tools if tool.name == call.name), {})
+    defaults = {name: schema.get("default") for name, schema in parameters.items() if isinstance(schema, dict)}
+    return call.name, {name: value for name, value in call.arguments.items() if value != defaults.get(name)}
 
 
 async def _answer(request: Request, encoded: Encode, header: Header, generate: Generate) -> Response:
