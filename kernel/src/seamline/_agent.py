@@ -24,7 +24,7 @@ from seamline._execution import Tree
 from seamline._memory import MemoryJournal
 from seamline._messages import Prompt
 from seamline._models import Provider, Settings
-from seamline._plugin import Plugin
+from seamline._plugin import Plugin, option_problems
 from seamline._policy import recordable
 from seamline._result import RunResult
 from seamline._run import Run, Seams
@@ -34,7 +34,7 @@ from seamline._stream import Stream
 from seamline._tasks import block_on
 from seamline._tools import tool
 from seamline._verdicts import AnswerLike, Question
-from seamline._wiring import PluginLike, Seam, option_problems, resolve, wire
+from seamline._wiring import PluginLike, Seam, resolve, wire
 
 if TYPE_CHECKING:
     import typing_extensions

@@ -17,11 +17,11 @@ from seamline import _discovery as discovery
 from seamline._agent import Agent
 from seamline._errors import ConfigError
 from seamline._files import read_text
-from seamline._plugin import Plugin
+from seamline._plugin import Plugin, option_problems
 from seamline._policy import MASK, recordable
 from seamline._records import map_text
 from seamline._seams import KernelSeams
-from seamline._wiring import active_hooks, configure, option_problems, plugin_class
+from seamline._wiring import active_hooks, configure, plugin_class
 
 
 class _Document(BaseModel):

@@ -167,12 +167,11 @@ class Execution:
             if self.observe:
                 self.observe(event)
 
-    def on_loop(self, function: Callable[..., None], *args: Any) -> None:
+    def on_loop(self, function: Callable[..., Any], *args: Any) -> Any:
         """For what a sync tool may call from its thread."""
         if threading.get_ident() == self.tree.thread:
-            function(*args)
-        elif not self.closed:
-            anyio.from_thread.run_sync(function, *args)
+            return function(*args)
+        return None if self.closed else anyio.from_thread.run_sync(function, *args)
 
     def spend(self, usage: Usage, model: str, purpose: str, seconds: float = 0) -> None:
         self.note(e.Spent(usage, model, purpose, seconds))

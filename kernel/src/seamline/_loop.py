@@ -63,7 +63,7 @@ async def _get_reply(ex: Execution) -> None:
 
 def _request(ex: Execution) -> Request:
     if not (agent := ex.agent).model:
-        raise ConfigError("The agent has no model. Give it one, as in Agent('openai:MODEL'), or with -m.")
+        raise ConfigError("The agent has no model. Give it one, as in Agent('PREFIX:NAME'), or with -m.")
     return Request(
         agent.model, ex.system_prompt or "", ex.state.view, ex.state.tools, agent.settings, None, ex.session_id
     )

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, Literal, TypeVar, get_args, overload
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, get_args, overload
 
 import pluggy
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from seamline._errors import ConfigError, suggest
 
@@ -32,6 +32,14 @@ class Plugin(BaseModel):
     """Plugins whose hooks run before (outside) this one's, if they are enabled."""
     seams: ClassVar[type | None] = None
     """A class whose `@hookspec` methods are seams that this plugin declares."""
+
+    if not TYPE_CHECKING:  # type checkers make the signature from the fields
+
+        def __init__(self, /, **options: Any) -> None:
+            try:
+                super().__init__(**options)
+            except ValidationError as error:
+                raise ConfigError(f"Plugin {type(self).__name__}: {option_problems(error, type(self))}") from None
 
     def required(self) -> Iterable[str]:
         """`require`. Override this where it depends on the options."""
@@ -77,3 +85,22 @@ def hookspec(mode: Mode) -> Callable[[F], F]:
         return pluggy.HookspecMarker("seamline")(method)
 
     return mark
+
+
+def option_problems(error: ValidationError, model: Any) -> str:
+    problems = []
+    for item in error.errors():
+        place, last = ".".join(map(str, item["loc"])), str(item["loc"][-1:] and item["loc"][-1])
+        if item["type"] == "extra_forbidden":
+            known = model.model_fields if len(item["loc"]) == 1 else _nested_fields(model.__pydantic_core_schema__)
+            problems.append(f"there is no option '{place}'. {suggest(last, known)}")
+        else:
+            problems.append(f"option '{place}': {item['msg']}." if place else f"{item['msg']}.")
+    return " ".join(problems)
+
+
+def _nested_fields(schema: Any) -> Iterator[str]:
+    if isinstance(schema, dict) and isinstance(schema.get("fields"), dict):
+        yield from schema["fields"]
+    for child in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
+        yield from _nested_fields(child)

@@ -11,6 +11,8 @@ from typing import Any
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
+from seamline._records import scrub
+
 MASK = "**********"
 _SECRET_NAME = re.compile(r"(api[-_]?key|[-_]key|token|secret|password|authorization|cookie)$", re.I)
 _PASSWORD_IN_URL = re.compile(r"(://[^/:@\s]*:)[^/\s]*@")
@@ -41,6 +43,7 @@ def recordable(value: Any, written: Any = None, name: str = "") -> Any:
         return [recordable(item, raw) for item, raw in zip(value, raws, strict=True)]
     if isinstance(value, Iterator) or (callable(value) and not isinstance(value, enum.Enum)):
         return _name(value)
+    value = scrub(value) if type(value) is str else value
     value = to_jsonable_python(value, fallback=_name, inf_nan_mode="strings", bytes_mode="base64")
     return _PASSWORD_IN_URL.sub(rf"\1{MASK}@", value) if isinstance(value, str) else value
 

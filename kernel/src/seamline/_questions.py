@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
 import time
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import anyio
@@ -16,6 +16,7 @@ from seamline._execution import Execution
 from seamline._messages import Call
 from seamline._records import digest, scrub
 from seamline._stored_runs import EXPIRED, post_answer
+from seamline._tasks import call_anything
 from seamline._verdicts import Answer, Ask, Deny, Question, to_answer
 from seamline.events import QuestionAnswered, QuestionAsked
 
@@ -30,7 +31,7 @@ async def judge(
 ) -> str | None:
     """Why the subject is refused, or None if it may go on. Pauses if that takes an answer that nobody gives.
 
-    An approval holds for this `content` and for the gates that asked. A refusal holds whatever the gates say later.
+    An approval holds for this `content`, the gates that asked and the details they showed. A refusal always holds.
     """
     run = ex.state.run
     objections = await gate(hooks, values)
@@ -42,13 +43,15 @@ async def judge(
         return "\n".join(denials)
     if not objections and not run.questions:
         return None
-    binding, approved = digest(content), set[str]()
+    binding, approved = digest(content), set[tuple[str, str]]()
     for question in [question for question in run.questions.values() if question.subject == subject]:
         if (answer := await _recorded(ex, question)) is not None and not answer:
             return refusal(answer)
         if answer and question.binding == binding:
-            approved.update(question.asked_by)
-    asks = [(hook, v) for hook, v in objections if isinstance(v, Ask) and _asker(ex, hook) not in approved]
+            shown = f"\n{question.detail}\n"
+            details = [v.detail for _, v in objections if isinstance(v, Ask) and f"\n{v.detail}\n" in shown]
+            approved.update(product(question.asked_by, ["", *details]))
+    asks = [(hook, v) for hook, v in objections if isinstance(v, Ask) and (_asker(ex, hook), v.detail) not in approved]
     if not asks:
         return None
     call, expiries = values.get("call"), [v.expires_in for _, v in asks if v.expires_in is not None]
@@ -79,7 +82,7 @@ def refusal(answer: Answer) -> str:
 
 async def ask(ex: Execution, question: Question, depth: int) -> Answer:
     """The recorded answer, a hook's or the approver's; else a pause. Plugins below `depth` have no say."""
-    tree, key = ex.tree, digest(ex.id, question.subject, question.binding, question.asked_by)[:12]
+    tree, key = ex.tree, digest(ex.id, question.subject, question.binding, question.asked_by, question.detail)[:12]
     if key not in ex.state.run.questions:
         texts = {"reason": scrub(question.reason), "detail": scrub(question.detail)}
         ex.note(e.Asked(question.replace(id=key, run_id=ex.id, path=ex.path, **texts)))
@@ -120,10 +123,6 @@ async def _prompt(ex: Execution, question: Question) -> Answer | None:
         async with tree.one_prompt:
             if question.id in tree.answers:
                 return None
-            if inspect.iscoroutinefunction(approver):
-                given = await approver(question)
-            else:
-                given = await anyio.to_thread.run_sync(approver, question, abandon_on_cancel=True)
-            given = await given if inspect.isawaitable(given) else given
+            given = await call_anything(approver, question)
             return None if given is None else to_answer(question, given, "approver")
     return None

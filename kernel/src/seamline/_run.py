@@ -91,7 +91,7 @@ class Run:
     @property
     def resource(self) -> Any:
         """What this plugin's `lifespan` holds open, or None."""
-        return self._owner.agent.resource(self._plugin)
+        return self._ex.on_loop(self._owner.agent.resource, self._plugin)
 
     async def model_info(self, model: str | None = None) -> ModelInfo:
         model = model or self.agent.model or ""

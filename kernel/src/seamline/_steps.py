@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +13,7 @@ from seamline._execution import Execution
 from seamline._models import Replay
 from seamline._questions import ask
 from seamline._records import plain
-from seamline._tasks import gravest
+from seamline._tasks import call_anything, gravest
 from seamline._verdicts import Question
 
 
@@ -59,14 +58,6 @@ def suspends(error: BaseException) -> bool:
     return isinstance(gravest(error), Paused | PolicyChanged)
 
 
-async def call(function: Callable[..., Any], /, **arguments: Any) -> Any:
-    """Call an async function here, and a sync one in a thread, which a cancel abandons."""
-    if inspect.iscoroutinefunction(function):
-        return await function(**arguments)
-    result = await anyio.to_thread.run_sync(lambda: function(**arguments), abandon_on_cancel=True)
-    return await result if inspect.isawaitable(result) else result
-
-
 async def step(ex: Execution, key: str, function: Callable[[], Any], replay: Replay) -> Any:
     async with lock(ex, key):
         if (known := ex.state.run.steps.get(key)) is None or known.phase != "finished":
@@ -74,7 +65,7 @@ async def step(ex: Execution, key: str, function: Callable[[], Any], replay: Rep
                 raise UnknownOutcome(f"Step '{key}' started and never finished, so it may have had effects.")
             await start(ex, key, replay)
             try:
-                value = await call(function)
+                value = await call_anything(function)
             except BaseException as error:
                 if suspends(error):
                     ex.note(e.StepSuspended(key))

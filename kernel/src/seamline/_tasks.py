@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
@@ -38,6 +39,14 @@ def block_on(function: Callable[[], Awaitable[T]]) -> T:
         with anyio.from_thread.start_blocking_portal() as portal:
             return portal.call(function)
     return anyio.run(function)
+
+
+async def call_anything(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call an async function here, and any other in a thread, which a cancel abandons."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*args, **kwargs)
+    (result,) = await anyio.to_thread.run_sync(lambda: [function(*args, **kwargs)], abandon_on_cancel=True)
+    return await result if inspect.isawaitable(result) else result
 
 
 async def gather(jobs: Sequence[Callable[[], Awaitable[T]]], limit: int | None = None) -> list[T]:

@@ -25,7 +25,7 @@ from seamline._records import map_text, plain
 from seamline._run import Run
 from seamline._schemas import problems
 from seamline._state import INTERRUPTED, result_entry
-from seamline._tasks import gather, gravest
+from seamline._tasks import call_anything, gather, gravest
 from seamline._tools import Tool, ToolCall
 from seamline._verdicts import Ask, Finish
 from seamline.events import ToolFinished, ToolStarted
@@ -193,7 +193,9 @@ async def _invoke(ex: Execution, cleared: _Cleared, fill: Mapping[str, str]) -> 
             if fill or attempt:
                 values = tool._validate(map_text(cleared.written.arguments, _replacer(fill)))[0]
             with anyio.move_on_after(tool.timeout) as timer:
-                value = await steps.call(tool.function, **values, **dict.fromkeys(tool._signature.run_parameters, run))
+                value = await call_anything(
+                    tool.function, **values, **dict.fromkeys(tool._signature.run_parameters, run)
+                )
         except (Exception, SystemExit, BaseExceptionGroup) as raised:
             error = gravest(raised)
             if isinstance(error, _NOT_FOR_THE_MODEL) or not isinstance(error, Exception | SystemExit):

@@ -76,9 +76,16 @@ class Tool(Generic[P, R]):
             raise ConfigError(f"'{self.name}' is no tool name. Pass name=, with up to 64 letters, digits, _ and -.")
         if (self.timeout is not None and self.timeout <= 0) or self.retries < 0 or self.max_chars < 1:
             raise ConfigError(f"Tool '{self.name}': timeout and max_chars must be positive, and retries at least 0.")
-        for given, known in ((options.get("effects") or (), Effect), ([options.get("replay", "never")], Replay)):
-            for value in {given} if isinstance(given, str) else set(given) - set(get_args(known)):
-                raise ConfigError(f"Tool '{self.name}': '{value}' will not do. Effects are a list. {known}.")
+        if (effects := options.get("effects")) is not None:
+            options["effects"] = effects = tuple(effects)
+        for key, given, known in (
+            ("effect", effects or (), Effect),
+            ("replay", [options.get("replay", "never")], Replay),
+        ):
+            for value in set(given) - set(get_args(known)):
+                raise ConfigError(
+                    f"Tool '{self.name}' has an unknown {key} '{value}'. {suggest(value, get_args(known))}"
+                )
         self._spec: ToolSpec | None = None
         self._model: type[BaseModel] | None = None
 

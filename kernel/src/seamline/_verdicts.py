@@ -16,7 +16,10 @@ class Deny(Record):
 
 
 class Ask(Record):
-    """Go on only with a recorded approval. `detail` is shown with it, as a diff may be. Expiry, in seconds, denies."""
+    """Go on only with a recorded approval. Expiry, in seconds, denies.
+
+    `detail`, such as a diff, is shown with the question and is part of what is approved: if it changes, it asks again.
+    """
 
     reason: str = ""
     detail: str = ""

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import pluggy
-from pydantic import ValidationError
 
 from seamline import _discovery as discovery
 from seamline._dispatch import Hook
@@ -39,32 +38,11 @@ def plugin_class(name: str, folder: Path) -> type[Plugin]:
 
 def configure(cls: type[Plugin], options: Mapping[str, Any]) -> Plugin:
     try:
-        return cls.model_validate(options)
-    except ValidationError as error:
-        raise ConfigError(f"Plugin '{name_of(cls)}': {option_problems(error, cls)}") from None
+        return cls(**options)
     except ConfigError:
         raise
     except Exception as error:
         raise BrokenPlugin(name_of(cls), f"cannot be set up: {explain(error)}") from error
-
-
-def option_problems(error: ValidationError, model: Any) -> str:
-    problems = []
-    for item in error.errors():
-        place, last = ".".join(map(str, item["loc"])), str(item["loc"][-1:] and item["loc"][-1])
-        if item["type"] == "extra_forbidden":
-            known = model.model_fields if len(item["loc"]) == 1 else _nested_fields(model.__pydantic_core_schema__)
-            problems.append(f"there is no option '{place}'. {suggest(last, known)}")
-        else:
-            problems.append(f"option '{place}': {item['msg']}." if place else f"{item['msg']}.")
-    return " ".join(problems)
-
-
-def _nested_fields(schema: Any) -> Iterator[str]:
-    if isinstance(schema, dict) and isinstance(schema.get("fields"), dict):
-        yield from schema["fields"]
-    for child in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
-        yield from _nested_fields(child)
 
 
 def name_of(cls: type) -> str:

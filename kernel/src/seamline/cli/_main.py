@@ -72,7 +72,18 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         status = _fail(error, "--json" in flags, "--debug" in flags)
-    sys.exit(status if isinstance(status, int) else 0)
+    _exit(status if isinstance(status, int) else 0)
+
+
+def _exit(status: int) -> NoReturn:
+    """A sync tool that was cancelled or timed out leaves a thread, which cannot be killed. Do not wait long for it."""
+    import threading
+
+    if threading.active_count() > 1:
+        timer = threading.Timer(2, os._exit, [status])
+        timer.daemon = True
+        timer.start()
+    sys.exit(status)
 
 
 def _fail(error: BaseException, as_json: bool, debug: bool) -> int:

@@ -38,7 +38,7 @@ def agent_options(command: Callable[..., Any]) -> Callable[..., Any]:
         names = ("file", "model", "plugins", "sets", "env_file", "as_json", "debug")
         return command(AgentOptions(*(given.pop(name) for name in names)), **given)
 
-    return functools.reduce(lambda inner, flag: flag(inner), reversed(_FLAGS), with_options)  # type: ignore[arg-type]
+    return functools.reduce(lambda inner, flag: flag(inner), reversed(_FLAGS), with_options)
 
 
 class AgentOptions:
@@ -146,7 +146,7 @@ def _parse_set(text: str) -> dict[str, Any]:
         value = match[3]
     if not isinstance(value, str | bool | list | dict):
         value = match[3]  # a number's option reads it from text, and a text option keeps it as typed
-    nested: dict[str, Any] = functools.reduce(lambda inner, key: {key: inner}, reversed(match[2].split(".")), value)  # type: ignore[arg-type,return-value,assignment]
+    nested: dict[str, Any] = functools.reduce(lambda inner, key: {key: inner}, reversed(match[2].split(".")), value)
     return {match[1]: nested}
 
 

@@ -1,0 +1,9 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def private_home(tmp_path_factory, monkeypatch):
+    """No test sees the developer's own state, model or keys."""
+    monkeypatch.setenv("SEAMLINE_HOME", str(tmp_path_factory.mktemp("home") / "seamline"))
+    for name in ("SEAMLINE_MODEL", "OPENAI_API_KEY", "OPENAI_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)

@@ -1,0 +1,86 @@
+import pytest
+
+from seamline import Agent, ConfigError
+from support.commands import install
+
+PLUGINS = """
+    from pathlib import Path
+    from seamline import Plugin, hookimpl
+    class One(Plugin):
+        a: str = ""
+        b: int = 0
+        @hookimpl
+        def compact(self): ...
+    class Two(One): ...
+    class Other(Plugin):
+        items: list[str] = []
+    BASE, LOOP = Path(__file__).with_name("base.toml"), Path(__file__).with_name("loop.toml")
+"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    names = {"one": "One", "two": "Two", "other": "Other"}
+    install(folder, "acme-things", PLUGINS, plugins=names, presets={"base": "BASE", "loop": "LOOP"})
+    (folder / "base.toml").write_text('max_turns = 7\n[plugins.one]\na = "preset"\nb = 1\n[plugins.other]')
+    (folder / "loop.toml").write_text('preset = "loop"')
+    return folder
+
+
+@pytest.fixture
+def load(site, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(site)
+
+    def load(text, encoding="utf-8"):
+        (tmp_path / "a.toml").write_bytes(f'model = "openai:m"\n{text}'.encode(encoding))
+        return Agent.from_file(tmp_path / "a.toml")
+
+    return load
+
+
+def own(agent):
+    return [name for name in agent.plugins if name not in ("agent", "http", "openai")]
+
+
+def test_a_file_enables_exactly_what_it_lists(load, tmp_path):
+    agent = load("[plugins.other]\n[plugins.one]")
+    assert (own(agent), agent.folder, agent.name) == (["other", "one"], tmp_path, "a")
+
+
+def test_a_file_overrides_drops_and_displaces_a_presets_plugins(load):
+    agent = load('preset = "base"\n[plugins.one]\nb = 2')
+    assert (agent.max_turns, agent.plugins["one"].a, agent.plugins["one"].b) == (7, "preset", 2)
+    assert own(load('preset = "base"\n[plugins.other]\nenabled = false')) == ["one"]
+    assert own(load('preset = "base"\n[plugins.two]')) == ["other", "two"]
+    with pytest.raises(ConfigError, match="'one' and 'two'"):
+        load("[plugins.one]\n[plugins.two]")
+    with pytest.raises(ConfigError, match="loop -> loop"):
+        load('preset = "loop"')
+
+
+def test_variables_are_read_and_recorded_unexpanded(load, monkeypatch):
+    monkeypatch.setenv("WORD", "hunter2")
+    written = ["${WORD}!", "${ABSENT:-usual}", "$${WORD}"]
+    agent = load(f"[plugins.other]\nitems = {written}")
+    assert agent.plugins["other"].items == ["hunter2!", "usual", "${WORD}"]
+    assert next(p["options"] for p in agent.describe()["plugins"] if p["name"] == "other") == {"items": written}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_files_saved_on_windows_load(load, encoding):
+    agent = load('instructions = """\r\nSoyez bref.\r\nÇa va."""\r\n', encoding)
+    assert agent.describe()["instructions"][0]["text"] == "Soyez bref.\nÇa va."
+
+
+def test_another_encoding_is_refused_with_its_line(load):
+    with pytest.raises(ConfigError, match="line 2, is not UTF-8"):
+        load('instructions = "Ça va"', "cp1252")
+
+
+def test_two_folders_may_each_have_a_module_of_one_name(tmp_path):
+    for name in ("east", "west"):
+        (folder := tmp_path / name).mkdir()
+        (folder / "stock.py").write_text(f"def count():\n    '{name}'")
+        (folder / "a.toml").write_text('model = "openai:m"\ntools = ["stock:count"]')
+        assert Agent.from_file(folder / "a.toml").describe()["tools"][0]["description"] == name

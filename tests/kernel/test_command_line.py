@@ -1,0 +1,277 @@
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from support.commands import KERNEL, Terminal, install, kernel, wait_for
+
+SHOP = """
+import json, os, time
+from pathlib import Path
+from seamline import Deny, ModelError, Plugin, hookimpl, tool
+from seamline.testing import ScriptedModel, call
+
+@tool(needs_approval=True)
+def refund(order: str) -> str:
+    return "refunded"
+
+def nap() -> None:
+    Path("napping").touch()
+    time.sleep(60)
+
+def variables(names: list[str]) -> list:
+    return [os.environ.get(name) for name in names]
+
+def reply(request):
+    last = request.messages[-1]
+    if last.role == "user" and last.text.startswith("{"):
+        return call((arguments := json.loads(last.text)).pop("tool"), **arguments)
+    return ModelError("The model is down.") if last.text == "fail" else last.text
+
+class Echo(Plugin):
+    word: str = ""
+
+    @hookimpl
+    def models(self):
+        return {"echo": ScriptedModel(reply)}
+"""
+AGENT = 'model = "echo:x"\ntools = ["shop:refund", "shop:nap", "shop:variables"]\n[plugins."shop:Echo"]\n'
+REFUND = '{"tool": "refund", "order": "A1\\u001b[2J\\u202e"}'
+GUARD = """
+    from seamline import Plugin, hookimpl
+    class Guard(Plugin):
+        @hookimpl
+        def before_tool_call(self): ...
+"""
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    (tmp_path / "shop.py").write_text(SHOP)
+    (tmp_path / "a.toml").write_text(AGENT)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    return tmp_path
+
+
+def run(*arguments, **options):
+    return kernel("run", "-f", "a.toml", *arguments, **options)
+
+
+def variables(*names):
+    return json.dumps({"tool": "variables", "names": names})
+
+
+def test_the_answer_alone_goes_to_standard_output():
+    done = run("-", stdin=variables("UNSET"))
+    assert (done.returncode, done.stdout) == (0, "[null]\n")
+    assert "> variables" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "status"),
+    [
+        (["hello"], 0, "completed"),
+        (["fail"], 1, "failed"),
+        (["hello", "-p", "nonsense"], 2, "failed"),
+        (["--nonsense"], 2, "failed"),
+        ([REFUND], 3, "paused"),
+        ([variables(), "--max-turns", "1"], 4, "stopped"),
+    ],
+)
+def test_exit_statuses_and_one_json_object(arguments, code, status):
+    done = run(*arguments, "--json")
+    assert (done.returncode, done.json["status"]) == (code, status)
+    assert done.json.keys() == {
+        "status",
+        "stop_reason",
+        "output",
+        "run_id",
+        "session_id",
+        "error",
+        "usage",
+        "questions",
+    }
+    assert (done.json["error"] is not None) == (status == "failed")
+    assert "Traceback" not in done.stderr
+
+
+def test_debug_adds_the_traceback():
+    assert "Traceback" in run("fail", "--debug").stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "expected"),
+    [
+        ("[plugins.workspce]", [], ["a.toml", "Did you mean 'workspace'", "pip install"]),
+        ('[plugins.workspace]\nrot = "."', [], ["[plugins.workspace]", "Did you mean 'root'"]),
+        ('modle = "x"', [], ["a.toml", "Did you mean 'model'"]),
+        ('model = "opnai:x"', [], ["a.toml", "Did you mean 'openai'"]),
+        ('model = "openai:x"', [], ["OPENAI_API_KEY"]),
+        ('preset = "defualt"', [], ["Did you mean 'default'"]),
+        ("model = 'x'\nmax_turns = ", [], ["a.toml is not valid TOML"]),
+        ('tools = ["shop:refnd"]', [], ["Did you mean 'refund'"]),
+        ("[settings]\ntemprature = 1", [], ["Did you mean 'temperature'"]),
+        (AGENT + 'word = "${NOT_SET}"', [], ["NOT_SET is not set"]),
+        (AGENT, ["--set", "Echo.wrd=1"], ["Did you mean 'word'"]),
+        (AGENT, ["--set", "word"], ["PLUGIN.OPTION=VALUE"]),
+        (AGENT, ["-m", "eco:x"], ["Did you mean 'echo'"]),
+        (AGENT, ["--env-file", "absent"], ["Cannot read"]),
+    ],
+)
+def test_mistakes_exit_2_with_the_place_and_the_nearest_name(project, text, flags, expected):
+    (project / "a.toml").write_text(text)
+    done = run("hello", *flags)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert all(part in done.stderr for part in expected), done.stderr
+
+
+def test_escape_codes_never_reach_the_terminal():
+    terminal = Terminal("run", "-f", "a.toml", "a\x1b]0;title\x07\x9b2J\rb")
+    assert terminal.finish() == 0
+    assert terminal.screen.strip() == r"a\x1b]0;title\x07\x9b2J\rb"
+    assert run("a\x1b[2J", "--json").json["output"] == "a\x1b[2J"
+
+
+@pytest.mark.parametrize(
+    ("typed", "status", "shown"), [("y\n", 0, "refunded"), ("too late\n", 0, ": too late"), ("\x04", 3, "Paused")]
+)
+def test_a_terminal_asks_with_the_exact_arguments(typed, status, shown):
+    terminal = Terminal("run", "-f", "a.toml", REFUND)
+    terminal.expect("Approve?")
+    assert r'order = "A1\u001b[2J\u202e"' in terminal.screen
+    terminal.type(typed)
+    assert terminal.finish() == status
+    assert shown in terminal.screen and "\x1b" not in terminal.screen
+
+
+def test_ctrl_c_exits_130_without_a_traceback(project):
+    command = [KERNEL, "run", "-f", "a.toml", "--json", '{"tool": "nap"}']
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        wait_for((project / "napping").exists)
+        process.send_signal(signal.SIGINT)
+        out, err = process.communicate(timeout=30)
+    assert (process.returncode, json.loads(out)["status"]) == (130, "cancelled")
+    assert "Traceback" not in err
+
+
+def test_env_files_are_read_as_people_write_them_and_the_environment_wins(project):
+    lines = [
+        "export A=x",
+        'B="y z" # note',
+        "C=p#q",
+        "D=k=v",
+        "",
+        "# comment",
+        "E = 'a\\n$B' ",
+        'F="1\\n2"',
+        "G= # none",
+        "H=file",
+    ]
+    (project / "vars").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
+    done = run("--env-file", "vars", variables(*"ABCDEFGH"), H="environment")
+    assert json.loads(done.stdout) == ["x", "y z", "p#q", "k=v", "a\\n$B", "1\n2", "", "environment"]
+
+
+def test_a_bad_env_line_is_named_and_not_shown(project):
+    (project / "vars").write_text('A=1\nB="hunter2\n')
+    done = run("--env-file", "vars", "hello")
+    assert done.returncode == 2 and "line 2" in done.stderr and "hunter2" not in done.stderr
+
+
+def test_a_folders_own_files_need_trust(project):
+    (project / "agent.toml").write_text(AGENT)
+    (project / ".env").write_text("A=dotenv")
+    refused = kernel("run", variables("A"))
+    assert refused.returncode == 2 and "kernel trust" in refused.stderr
+    assert not (project / "__pycache__").exists()
+    assert run(variables("A")).stdout == "[null]\n"
+    assert kernel("trust", "--json").json == {"trusted": [str(project)]}
+    assert kernel("run", variables("A")).stdout == '["dotenv"]\n'
+    kernel("trust", "--remove")
+    assert kernel("describe").returncode == 2
+
+
+def test_a_terminal_asks_for_trust_once(project):
+    (project / "agent.toml").write_text(AGENT)
+    terminal = Terminal("run", "hello")
+    terminal.expect("Trust this folder?")
+    terminal.type("y\n")
+    assert terminal.finish() == 0
+    assert kernel("run", "hello").stdout == "hello\n"
+
+
+def test_the_trust_format_opens_and_a_newer_one_is_refused_untouched(project, request):
+    kernel("trust")
+    (record,) = (project / os.environ["SEAMLINE_HOME"] / "trusted").iterdir()
+    record.write_text((request.path.parent / "fixtures/trust-1.json").read_text().replace("FOLDER", str(project)))
+    assert kernel("trust", "--list").stdout == f"{project}\n"
+    record.write_text(newer := '{"format": 2}')
+    assert "newer Seamline" in kernel("trust").stderr
+    assert record.read_text() == newer
+
+
+def statuses(description):
+    return {plugin["name"]: plugin["status"] for plugin in description["plugins"]}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "raise ImportError('no luck')",
+        "raise SystemExit('no luck')",
+        GUARD + "        @hookimpl\n        def no_luck(self): ...",
+    ],
+)
+def test_a_broken_plugin_breaks_only_the_agents_that_name_it(project, source):
+    install(project / "site", "acme-guard", source, plugins={"guard": "Guard"})
+    assert run("hello").returncode == 0
+    listing = kernel("describe", "-f", "a.toml", "--json")
+    assert (listing.returncode, statuses(listing.json)["guard"]) == (0, "broken")
+    assert "'guard'" in listing.stderr and "luck" in listing.stderr
+    assert run("hello", "-p", "guard").returncode == 2
+    named = kernel("describe", "-f", "a.toml", "-p", "guard", "--json")
+    assert (named.returncode, statuses(named.json)["guard"]) == (2, "broken")
+    assert not any("guard" in seam["plugins"] for seam in named.json["seams"])
+    assert run("hello", "-p", "guard", "--set", "guard.enabled=false").returncode == 0
+
+
+def test_a_distribution_seen_twice_loads_once_and_a_clash_names_both(project):
+    install(project / "site", "acme-guard", GUARD, plugins={"guard": "Guard"})
+    (project / "lib64").symlink_to("site")
+    done = kernel("describe", "-f", "a.toml", "-p", "guard", "--json", PYTHONPATH=f"{project}/site:{project}/lib64")
+    guard = next(plugin for plugin in done.json["plugins"] if plugin["name"] == "guard")
+    assert (guard["distribution"], guard["version"], guard["status"]) == ("acme-guard", "1.2.3", "active")
+    install(project / "site", "rival-guard", GUARD, plugins={"guard": "Guard"})
+    assert "acme-guard and rival-guard" in run("hello", "-p", "guard").stderr
+
+
+def test_an_unused_plugin_is_not_imported_and_its_command_needs_no_enabling(project):
+    source = """
+        import click, pathlib
+        pathlib.Path("imported").touch()
+        hello = click.Command("hello", callback=lambda: print("hi"))
+    """
+    install(project / "site", "slow", source, plugins={"slow": "Slow"}, commands={"hello": "hello"})
+    assert "hello" in kernel("--help").stdout
+    assert kernel("--version").stdout.startswith("seamline ")
+    assert run("hello").returncode == 0
+    assert not (project / "imported").exists()
+    assert kernel("hello").stdout == "hi\n"
+
+
+def test_the_users_order_is_the_order(project):
+    for name in "ab":
+        install(project / "site", f"acme-{name}", GUARD, plugins={name: "Guard"})
+    for first, second in ("ab", "ba"):
+        seams = kernel("describe", "-f", "a.toml", "-p", first, "-p", second, "--json").json["seams"]
+        assert next(seam["plugins"] for seam in seams if seam["name"] == "before_tool_call") == [first, second]
+
+
+def test_without_a_file_the_model_is_the_flag_else_the_variable_else_local():
+    assert kernel("describe", "--json").json["model"] == "local"
+    assert kernel("describe", "--json", SEAMLINE_MODEL="openai:a").json["model"] == "openai:a"
+    assert kernel("describe", "--json", "-m", "openai:b", SEAMLINE_MODEL="openai:a").json["model"] == "openai:b"
+    assert max(map(len, kernel("describe").stdout.splitlines())) <= 80

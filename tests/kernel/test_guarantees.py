@@ -1,0 +1,156 @@
+"""Any mix of replies, gates, failing tools, children and cancellation keeps the guarantees."""
+
+import itertools
+
+import anyio
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from seamline import Agent, Ask, Deny, ModelError, Run, Usage, events, tool
+from seamline import entries as e
+from seamline.testing import ScriptedModel, call
+from support.kit import plugin
+
+verdicts = st.sampled_from(["pass", "pass", "pass", "deny", "ask", "raise"])
+calls = st.fixed_dictionaries(
+    {
+        "name": st.sampled_from(["act", "act", "alone", "again", "nested", "child", "unknown"]),
+        "gates": st.tuples(verdicts, verdicts),
+        "does": st.sampled_from(["work", "work", "fail", "dawdle"]),
+        "approved": st.booleans(),
+    }
+)
+turns = st.lists(st.one_of(st.lists(calls, min_size=1, max_size=4), st.just("error")), max_size=4)
+
+
+class World:
+    """An agent that follows a plan, and an independent record of what really happened."""
+
+    def __init__(self, plan):
+        number = itertools.count()
+        self.turns = [turn if turn == "error" else {next(number): c for c in turn} for turn in plan]
+        self.calls = {n: c for turn in self.turns if turn != "error" for n, c in turn.items()}
+        self.effects, self.granted, self.failed_once = [], set(), set()
+        self.models = [ScriptedModel(self.reply), ScriptedModel(self.child_reply)]
+        child = Agent(self.models[1], name="child", tools=[self.act])
+
+        @tool(name="child", replay="idempotent")
+        async def delegate(run: Run, n: int):
+            return (await (await run.spawn("job", child, str(n))).wait()).status
+
+        @tool(replay="idempotent")
+        async def nested(run: Run, n: int):
+            return await run.call_tool("inner", "act", {"n": n})
+
+        tools = [
+            self.act,
+            tool(self.act, name="alone", parallel=False),
+            tool(self.act, name="again", replay="idempotent"),
+        ]
+        gates = [plugin(f"Gate{index}", before_tool_call=self.gate(index)) for index in range(2)]
+        self.agent = Agent(self.models[0], tools=[*tools, delegate, nested], plugins=gates)
+
+    def reply(self, request):
+        replies = sum(bool(message.calls) for message in request.messages)
+        for index, turn in enumerate(self.turns if request.messages[-1].text != "after" else ()):
+            if turn == "error" and replies == 0 and index not in self.failed_once:
+                self.failed_once.add(index)
+                return ModelError("down", "transport")
+            if turn != "error" and (replies := replies - 1) < 0:
+                return ["Working on it.", *(call(c["name"], n=n) for n, c in turn.items())]
+        return "All done."
+
+    def child_reply(self, request):
+        return "ok" if len(request.messages) > 1 else call("act", n=int(request.messages[0].text))
+
+    async def act(self, n: int):
+        self.effects.append(n)
+        for _ in range(5 if self.calls[n]["does"] == "dawdle" else 0):
+            await anyio.lowlevel.checkpoint()
+        if self.calls[n]["does"] == "fail":
+            raise OSError("failed")
+
+    def gate(self, index):
+        async def before_tool_call(call):
+            verdict = "pass" if call.name in ("child", "nested") else self.calls[call.arguments["n"]]["gates"][index]
+            if verdict == "raise":
+                raise RuntimeError("broken gate")
+            return {"pass": None, "deny": Deny("no"), "ask": Ask("sure?")}[verdict]
+
+        return before_tool_call
+
+    def decide(self, question):
+        if approved := self.calls[question.arguments["n"]]["approved"]:
+            self.granted.add(question.arguments["n"])
+        return approved
+
+    def allowed(self, n):
+        gates = set(self.calls[n]["gates"])
+        return (
+            self.calls[n]["name"] != "unknown"
+            and not gates & {"deny", "raise"}
+            and ("ask" not in gates or n in self.granted)
+        )
+
+    async def follow(self, stream, cancel_at):
+        """Guarantee 10: one terminal event, and no task left."""
+        tasks, seen = len(anyio.get_running_tasks()), []
+        async with stream:
+            async for event in stream:
+                seen.append(event)
+                if next(cancel_at):
+                    stream.cancel()
+        await anyio.wait_all_tasks_blocked()
+        assert [event for event in seen if isinstance(event, events.Finished)] == seen[-1:]
+        assert len(anyio.get_running_tasks()) == tasks
+        return seen[-1].result
+
+    async def play(self, cancel_after, inline):
+        cancel_at = (index == cancel_after for index in itertools.count())
+
+        async def approver(question):
+            return self.decide(question)
+
+        options = {"approver": approver if inline else None}
+        result = await self.follow(self.agent.stream("go", session_id="s", run_id="r", **options), cancel_at)
+        for _ in range(50):
+            if result.status in ("completed", "cancelled"):
+                return result
+            assert result.status == "paused" or result.error == "down", result
+            answers = {question.id: self.decide(question) for question in result.questions[:1]}
+            result = await self.follow(self.agent.resume_stream("r", answers, **options), cancel_at)
+        raise AssertionError("the run never ended")
+
+    async def check(self, result):
+        # 1 and 2: only what the gates and the approver allowed has run, and only once.
+        assert all(map(self.allowed, self.effects))
+        assert len(self.effects) == len(set(self.effects))
+        if result.status == "completed":
+            assert set(self.effects) == set(filter(self.allowed, self.calls))
+        # 6: each request that a provider saw is counted once.
+        journal = await self.agent.journal()
+        stored = [entry for s in await journal.sessions("") for entry in await journal.read("", s.session_id)]
+        assert result.usage.requests == sum(len(model.requests) for model in self.models)
+        assert result.usage == sum((entry.usage for entry in stored if isinstance(entry, e.Spent)), Usage())
+        # 4: the scripted model refuses a malformed request, and the session can go on.
+        assert (await self.agent.run("after", session_id="s")).output == "All done."
+        assert {run.status for run in await journal.runs("")} <= {"completed", "cancelled"}
+        # 5: each request extends the one before it.
+        for earlier, later in itertools.pairwise(self.models[0].requests):
+            assert later.messages[: len(earlier.messages)] == list(earlier.messages)
+        # 7: everything has an author, and each call that started was judged by both gates.
+        assert all(entry.message.author for entry in stored if hasattr(entry, "message"))
+        assert all(spec.plugin for entry in stored if isinstance(entry, e.Prepared) for spec in entry.tools or ())
+        assert all(entry.answer.by for entry in stored if isinstance(entry, e.Answered))
+        judged = {j.subject: {*j.passed, *(o.plugin for o in j.objections)} for j in stored if isinstance(j, e.Judged)}
+        assert all(judged[entry.key] == {"Gate0", "Gate1"} for entry in stored if isinstance(entry, e.StepStarted))
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(turns, st.none() | st.integers(0, 40), st.booleans(), st.sampled_from(["asyncio", "trio"]))
+def test_the_guarantees_hold_for_any_mix(plan, cancel_after, inline, backend):
+    async def main():
+        world = World(plan)
+        await world.check(await world.play(cancel_after, inline))
+
+    anyio.run(main, backend=backend)

@@ -1,0 +1,18 @@
+from seamline import Agent
+
+
+def describe(tmp_path, preset):
+    (tmp_path / "a.toml").write_text(f'preset = "{preset}"\nmodel = "openai:m"')
+    return Agent.from_file(tmp_path / "a.toml").describe()
+
+
+def test_minimal_is_only_a_model(tmp_path):
+    description = describe(tmp_path, "minimal")
+    assert description["tools"] == description["instructions"] == []
+
+
+def test_default_has_a_handful_of_harmless_tools(tmp_path):
+    tools = describe(tmp_path, "default")["tools"]
+    assert "read_file" in [tool["name"] for tool in tools]
+    assert len(tools) <= 6
+    assert all(tool["effects"] in ([], ["read"]) for tool in tools)
