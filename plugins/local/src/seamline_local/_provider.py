@@ -153,7 +153,7 @@ async def _answer_small(request: Request, encoded: Encode, header: Header, gener
 
 def _gist(call: Call, tools: Sequence[ToolSpec]) -> tuple[str, Json]:
     """A call without the arguments that only restate a default."""
-    parameters = next((tool.schema.get("properties", {}) for tool in tools if tool.name == call.name), {})
+    parameters: Json = next((tool.schema.get("properties", {}) for tool in tools if tool.name == call.name), {})
     defaults = {name: schema.get("default") for name, schema in parameters.items() if isinstance(schema, dict)}
     return call.name, {name: value for name, value in call.arguments.items() if value != defaults.get(name)}
 
