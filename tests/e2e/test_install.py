@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -28,7 +29,7 @@ def test_the_first_run_of_the_readme(fresh, clone):
     fresh.run("pip", "install", ".", cwd=clone)
     check_installed(fresh, clone)
     done = fresh.run("kernel", "run", FIRST_RUN, cwd=clone)
-    assert '> read_file {"path": "README.md"' in done.stderr
+    assert re.search(r'^> read_file .*"path": "README.md"', done.stderr, re.M) and "! read_file" not in done.stderr
     assert "only a demonstration" in done.stderr
     assert any(word in done.stdout.lower() for word in ("kernel", "agent")), done.stdout
 

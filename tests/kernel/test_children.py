@@ -64,9 +64,7 @@ async def test_a_failing_child_is_a_result():
 
 
 async def test_cancelling_a_parent_cancels_running_and_paused_children():
-    waiting = Agent(
-        ScriptedModel([call("hang")]), name="waiting", tools=[tool(lambda: anyio.sleep_forever(), name="hang")]
-    )
+    waiting = Agent(ScriptedModel([call("hang")]), name="waiting", tools=[tool(anyio.sleep_forever, name="hang")])
     agent = boss(cashier([], needs_approval=True), waiting)
     async with agent.stream("go") as stream:
         wanted = {("child_finished", ("cashier",)), ("tool_started", ("waiting",))}

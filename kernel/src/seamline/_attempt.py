@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Awaitable, Iterable
-from typing import Any
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
@@ -20,11 +22,14 @@ from seamline._policy import differences
 from seamline._preparation import collect_tools
 from seamline._records import digest, plain, scrub
 from seamline._result import RunResult
-from seamline._state import FINAL, closing_entries
+from seamline._state import FINAL, SessionState, closing_entries
 from seamline._stored_runs import abandon, family, summarise
-from seamline._tasks import gravest
+from seamline._tasks import gravest, uninterrupted
 from seamline._verdicts import Finish
 from seamline.events import ChildFinished, Event, Finished, Started
+
+if TYPE_CHECKING:
+    from seamline._agent import Agent
 
 OBSERVERS_GRACE = 10
 
@@ -41,13 +46,17 @@ async def take_up(ex: Execution, max_turns: int | None) -> None:
     state, tree = ex.state, ex.tree
     ex.usage = summarise(ex.session_id, state, await family(tree.journal, tree.tenant, state.run)).usage
     ex.note(e.RunResumed(tree.by, max_turns))
-    changes = list(differences(state.configured and state.configured.policy, ex.agent._policy))
-    if state.run.prepared and (tree.allow_changed or not changes):
-        old, new = ({"tools": {t.name: vars(t) for t in tools}} for tools in (state.tools, await collect_tools(ex)))
-        changes += differences(old, new)
-    if changes and not tree.allow_changed:
-        raise PolicyChanged(changes)
+    check_policy(state, ex.agent, tree.allow_changed)
+    if state.run.prepared:
+        with suppress(Paused, Stopped):  # a hook that must ask will do so in the attempt, which then checks the tools
+            await collect_tools(ex)
     _note_configuration(ex)
+
+
+def check_policy(state: SessionState, agent: Agent[Any], allow_changed: bool) -> None:
+    changes = list(differences(state.configured and state.configured.policy, agent._policy))
+    if changes and not allow_changed:
+        raise PolicyChanged(changes)
 
 
 def _note_configuration(ex: Execution) -> None:
@@ -72,8 +81,7 @@ async def attempt(ex: Execution, resumed: bool) -> RunResult[Any]:
                 if observers:
                     observers.close()
     finally:
-        with anyio.CancelScope(shield=True):
-            ended = await _end(ex, result)
+        ended = await uninterrupted(partial(_end, ex, result))
     return ended
 
 
@@ -134,7 +142,7 @@ def _settle_children(ex: Execution, result: RunResult[Any]) -> None:
         for child in ex.children.values():
             child.cancel()
     elif result.status != "paused":
-        ex.stop_reason = ex.stop_reason or "the parent failed"
+        ex.halt("the parent failed")
 
 
 async def _end(ex: Execution, result: RunResult[Any] | None) -> RunResult[Any]:
@@ -144,6 +152,8 @@ async def _end(ex: Execution, result: RunResult[Any] | None) -> RunResult[Any]:
         suspended = tree.shutdown_at < math.inf and not cancelled
         result = _outcome(ex, "stopped", stop_reason="shutdown") if suspended else _outcome(ex, "cancelled")
     try:
+        if state.run.reply:
+            ex.draft.clear()  # that text is in the reply
         if result.status == "cancelled" and any(ex.draft):
             ex.note(e.MessageAdded(Message("assistant", (Text("".join(ex.draft)),), ex.agent.model or "", draft=True)))
         else:
@@ -152,8 +162,9 @@ async def _end(ex: Execution, result: RunResult[Any] | None) -> RunResult[Any]:
             why = "the run was cancelled." if result.status == "cancelled" else "the run had ended."
             for entry in closing_entries(state, why):
                 ex.note(entry)
-            for child in state.run.children.values():
-                await abandon(tree.journal, tree.tenant, tree.lease, child, "its parent had ended.")
+        for key, child in state.run.children.items():
+            if result.status in FINAL or (key in ex.children and ex.children[key]._cancelled):
+                await abandon(tree.journal, tree.tenant, tree.lease, child, "the run was cancelled.")
         await ex.commit()
         stopper = ex.stopped_by if result.status == "stopped" else ""
         ex.note(e.RunEnded(result.status, result.stop_reason, result.error, result._output, stopper))

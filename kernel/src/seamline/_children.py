@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any
 
 import anyio
 
 from seamline import entries as e
 from seamline._attempt import attempt, begin, take_up
-from seamline._errors import ConfigError, JournalError, Paused, PluginError, PolicyChanged, explain
+from seamline._errors import ConfigError, JournalError, Paused, PluginError, PolicyChanged, Stopped, explain
 from seamline._execution import Execution
 from seamline._lifespans import opened
 from seamline._messages import Message, malformation, without_reasoning
@@ -32,6 +33,7 @@ class Child:
         self._execution: Execution | None = None
         self._result: RunResult[Any] | None = None
         self._cancelled, self._done = False, anyio.Event()
+        self._opening = anyio.CancelScope()
 
     @property
     def done(self) -> bool:
@@ -42,13 +44,19 @@ class Child:
         self._cancelled = True
         if self._execution:
             self._execution.cancel()
+        else:
+            self._opening.cancel()
 
     async def wait(self) -> RunResult[Any]:
         """The child's result, also if it failed or stopped. A paused child pauses the caller."""
         await self._done.wait()
         parent, result = self._parent, self._result
         if result is None or result.status not in FINAL:
-            await parent.checkpoint()  # what stopped this run stopped the child, and resuming rejoins it
+            try:
+                await parent.checkpoint()
+            except Stopped as stop:  # what stopped this run stopped the child, and resuming rejoins it
+                stop._at_child = True
+                raise
         assert result
         if self._cancelled and result.status not in FINAL:
             tree = parent.tree
@@ -74,7 +82,12 @@ class Child:
                     result.replace(_output=agent._parse(result.output)) if result.status == "completed" else result
                 )
                 return
-            async with opened(agent):
+            async with AsyncExitStack() as stack:
+                with self._opening:
+                    await stack.enter_async_context(opened(agent))
+                if self._opening.cancelled_caught:
+                    self._result = RunResult("stopped", self.run_id, self.run_id)  # which `wait` makes "cancelled"
+                    return
                 ex = self._execution = Execution(agent, tree, self.run_id, self.run_id, state, deps, parent)
                 if resumed := bool(state.runs):
                     await take_up(ex, max_turns)

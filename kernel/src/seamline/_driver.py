@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import anyio
 
-from seamline._attempt import attempt, begin, take_up
-from seamline._errors import ConfigError, PolicyChanged, SessionBusy, SessionPaused
+from seamline._attempt import attempt, begin, check_policy, take_up
+from seamline._errors import ConfigError, SessionBusy, SessionPaused
 from seamline._execution import Execution, Tree
 from seamline._lifespans import opened
 from seamline._messages import Message, Prompt
-from seamline._policy import differences
 from seamline._records import digest
 from seamline._result import RunResult
 from seamline._state import FINAL, SessionState, closing_entries, fold
 from seamline._store import Letter
 from seamline._stored_runs import abandon, answer_run, family, inspect_run, locate, summarise
+from seamline._tasks import uninterrupted
 from seamline._verdicts import AnswerLike
 
 if TYPE_CHECKING:
@@ -59,21 +59,25 @@ async def drive(agent: Agent[Any], tree: Tree, order: Order) -> RunResult[Any]:
         if order.output_type is not None:
             agent = agent._with_output(order.output_type)
         async with opened(agent):
-            tree.journal = journal = await agent.journal()
-            result, retried = await _hold(agent, tree, order, message), set[str]()
-            # Whoever answered or cancelled just before the lease was released found the session busy, and left.
-            while result.status == "paused" and result.run_id == tree.run_id and tree.shutdown_at == math.inf:
-                waiting = {question.id for question in result.questions}
-                letters = await journal.inbox(tree.tenant, tree.session_id)
-                late = {m.key for m in letters if m.key in waiting or (m.kind, m.run_id) == ("cancel", tree.run_id)}
-                if late <= retried:
-                    break
-                retried |= late
-                try:
-                    result = await _hold(agent, tree, Order(deps=order.deps, output_type=order.output_type), None)
-                except SessionBusy:
-                    break
-            return result
+            tree.journal = await agent.journal()
+            return await _catch_up(agent, tree, order, await _hold(agent, tree, order, message))
+
+
+async def _catch_up(agent: Agent[Any], tree: Tree, order: Order, result: RunResult[Any]) -> RunResult[Any]:
+    """Whoever answered or cancelled just before the lease was released found the session busy, and left it to us."""
+    tried: set[str] = set()
+    while result.questions and result.run_id == tree.run_id:
+        letters, waiting = await tree.journal.inbox(tree.tenant, tree.session_id), {q.id for q in result.questions}
+        late = {m.key for m in letters if m.key in waiting or (m.kind, m.run_id) == ("cancel", tree.run_id)}
+        result = result.replace(questions=tuple(question for question in result.questions if question.id not in late))
+        if late <= tried or result.status != "paused" or tree.shutdown_at < math.inf:
+            break
+        tried |= late
+        try:
+            result = await _hold(agent, tree, Order(deps=order.deps, output_type=order.output_type), None)
+        except SessionBusy:
+            break
+    return result
 
 
 async def _hold(agent: Agent[Any], tree: Tree, order: Order, message: Message | None) -> RunResult[Any]:
@@ -112,12 +116,10 @@ async def _hold(agent: Agent[Any], tree: Tree, order: Order, message: Message | 
             await ex.provider(agent.model)
         if order.answers:
             await answer_run(journal, tree.run_id, order.answers, tenant=tenant, by=tree.by)
-        await ex.commit()
         return await _attend(ex, order, resumed)
     finally:
         tree.root = None
-        with anyio.CancelScope(shield=True):
-            await tree.lease.release()
+        await uninterrupted(tree.lease.release)
 
 
 async def _check_known(
@@ -137,9 +139,7 @@ async def _check_known(
     for name in run.started.needs:
         if getattr(order, name) is None:
             raise ConfigError(f"Run {tree.run_id} was started with {name}=, which is never stored. Pass it again.")
-    changes = list(differences(state.configured and state.configured.policy, agent._policy))
-    if changes and not tree.allow_changed:
-        raise PolicyChanged(changes)
+    check_policy(state, agent, tree.allow_changed)
     return None
 
 
@@ -188,9 +188,11 @@ async def _attend(ex: Execution, order: Order, resumed: bool) -> RunResult[Any]:
             lost = error
             tree.shut_down(0)
 
-    if order.metadata:
-        await journal.annotate(*place, order.metadata)
-    seen = _receive(ex, await journal.inbox(*place))
+    with anyio.CancelScope(shield=True):  # once the run is stored as running, the attempt must record its end
+        await ex.commit()
+        if order.metadata:
+            await journal.annotate(*place, order.metadata)
+        seen = _receive(ex, await journal.inbox(*place))
     tree.root, tree.over = ex, False
     if tree.cancelled:
         ex.cancel()
@@ -214,7 +216,7 @@ def _receive(ex: Execution, letters: Sequence[Letter]) -> int:
         if letter.answer is not None:
             tree.answers[letter.key] = letter.answer
             if letter.key in tree.prompts:
-                tree.prompts[letter.key].cancel()
+                tree.prompts[letter.key][1].cancel()
         elif letter.kind == "cancel":
             if letter.run_id == ex.id:
                 tree.cancel()

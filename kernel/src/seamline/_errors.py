@@ -107,6 +107,8 @@ class Paused(BaseException):
 class Stopped(BaseException):
     """Unwinds a run after `run.stop`. Let it pass."""
 
+    _at_child = False  # raised while waiting for a child, so the waiter may be entered again
+
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest of the known names, or else lists them."""

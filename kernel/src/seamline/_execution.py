@@ -48,7 +48,7 @@ class Tree:
     root: Execution | None = None
     letters: list[Letter] = field(default_factory=list)  # steering and follow-ups, not queued yet
     answers: dict[str, Answer] = field(default_factory=dict)
-    prompts: dict[str, anyio.CancelScope] = field(default_factory=dict)  # questions that are before the approver
+    prompts: dict[str, tuple[Execution, anyio.CancelScope]] = field(default_factory=dict)  # before the approver
     journal: Journal = field(init=False)
     lease: Lease = field(init=False)
     one_prompt: anyio.Lock = field(init=False)
@@ -62,7 +62,7 @@ class Tree:
         """Start nothing more, give what is running `grace` seconds, and leave the run resumable."""
         self.shutdown_at = min(self.shutdown_at, anyio.current_time() + grace)
         if self.root:
-            self.root.stop_reason = self.root.stop_reason or "shutdown"
+            self.root.halt("shutdown")
             self.root.scope.deadline = self.shutdown_at
 
 
@@ -107,12 +107,11 @@ class Execution:
         if seam not in self._hooks:
             from seamline._run import Run
 
-            found: dict[tuple[int, str], Hook] = {}
+            found: dict[object, Hook] = {}
             for depth, owner in enumerate(self.lineage):
                 for hook in owner.agent._seams[seam].hooks if seam in owner.agent._seams else ():
                     if owner is self or hook.inherit:
-                        key = id(owner.agent.plugins[hook.plugin]), hook.function.__name__
-                        found.setdefault(key, replace(hook, run=Run(self, hook.plugin, owner), depth=depth))
+                        found.setdefault(hook.identity, replace(hook, run=Run(self, hook.plugin, owner), depth=depth))
             self._hooks[seam] = list(found.values())
         return self._hooks[seam]
 
@@ -184,9 +183,16 @@ class Execution:
         self.cancelled = True
         self.scope.cancel()
 
-    def stop(self, reason: str, by: str = "kernel") -> NoReturn:
+    def halt(self, reason: str, by: str = "kernel") -> None:
+        """Start nothing more here or below, and wait for no person."""
         if not self.stop_reason:
             self.stop_reason, self.stopped_by = scrub(str(reason)) or "stopped", by
+        for asker, scope in list(self.tree.prompts.values()):
+            if self in asker.lineage:
+                scope.cancel()
+
+    def stop(self, reason: str, by: str = "kernel") -> NoReturn:
+        self.on_loop(self.halt, reason, by)
         raise Stopped(self.stop_reason)
 
     async def provider(self, model: str) -> Provider:

@@ -14,12 +14,8 @@ from seamline.events import MessageRefused, Reply
 
 async def admit(ex: Execution, kinds: Container[str], *, only_one: bool = False) -> bool:
     """Move queued messages of these kinds into the conversation. True if any got in."""
-    state, admitted = ex.state, False
-    while ex.parent is None and ex.tree.letters:
-        letter = ex.tree.letters.pop(0)
-        if letter.message and letter.key not in state.delivered:
-            ex.note(e.MessageQueued(letter.key, letter.message, "steer" if letter.kind == "steer" else "follow_up"))
-    while queued := next((queued for queued in state.queue.values() if queued.kind in kinds), None):
+    admitted = False
+    while queued := _next(ex, kinds):
         hooks = () if queued.kind == "note" else ex.hooks("input_guardrail")
         refusal = await judge(ex, hooks, {"message": queued.message}, queued.id, None)
         if refusal and queued.kind == "input":
@@ -30,6 +26,14 @@ async def admit(ex: Execution, kinds: Container[str], *, only_one: bool = False)
         elif (admitted := True) and only_one:
             break
     return admitted
+
+
+def _next(ex: Execution, kinds: Container[str]) -> e.MessageQueued | None:
+    while ex.parent is None and ex.tree.letters:
+        letter = ex.tree.letters.pop(0)
+        if letter.message and letter.key not in ex.state.delivered:
+            ex.note(e.MessageQueued(letter.key, letter.message, "steer" if letter.kind == "steer" else "follow_up"))
+    return next((queued for queued in ex.state.queue.values() if queued.kind in kinds), None)
 
 
 async def refusal_of(ex: Execution, text: str) -> str | None:

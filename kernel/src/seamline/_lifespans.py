@@ -5,18 +5,19 @@ from __future__ import annotations
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
 
 from seamline._dispatch import Hook, log
 from seamline._errors import PluginError, explain
-from seamline._tasks import detach, gravest
+from seamline._tasks import detach, gravest, uninterrupted
 
 if TYPE_CHECKING:
     from seamline._agent import Agent
 
-_open: dict[tuple[int, int, str], _Lifespan] = {}
+_open: dict[object, _Lifespan] = {}
 
 
 class _Lifespan:
@@ -52,23 +53,23 @@ class _Lifespan:
             self.closed.set()
 
 
-def _key(agent: Agent[Any], hook: Hook) -> tuple[int, int, str]:
-    return threading.get_ident(), id(agent.plugins[hook.plugin]), hook.function.__name__
+def _key(hook: Hook) -> object:
+    return threading.get_ident(), hook.identity
 
 
 def resource(agent: Agent[Any], plugin: str) -> Any:
     for hook in agent._seams["lifespan"].hooks:
-        if hook.plugin == plugin and (lifespan := _open.get(_key(agent, hook))):
+        if hook.plugin == plugin and (lifespan := _open.get(_key(hook))):
             return lifespan.resource
     return None
 
 
 @asynccontextmanager
 async def opened(agent: Agent[Any]) -> AsyncIterator[None]:
-    keys = []
+    keys: list[object] = []
     try:
         for hook in agent._seams["lifespan"].hooks:
-            key = _key(agent, hook)
+            key = _key(hook)
             lifespan = _open[key] = _open.get(key) or _Lifespan(hook, agent)
             lifespan.users += 1
             keys.append(key)
@@ -78,13 +79,17 @@ async def opened(agent: Agent[Any]) -> AsyncIterator[None]:
                 raise lifespan.error
         yield
     finally:
-        for key in reversed(keys):
-            lifespan = _open[key]
-            lifespan.users -= 1
-            if not lifespan.users:
-                del _open[key]
-                lifespan.unused.set()
-                if not lifespan.ready.is_set():
-                    lifespan.scope.cancel()
-                with anyio.CancelScope(shield=True):
-                    await lifespan.closed.wait()
+        if keys:
+            await uninterrupted(partial(_let_go, keys))
+
+
+async def _let_go(keys: list[object]) -> None:
+    for key in reversed(keys):
+        lifespan = _open[key]
+        lifespan.users -= 1
+        if not lifespan.users:
+            del _open[key]
+            lifespan.unused.set()
+            if not lifespan.ready.is_set():
+                lifespan.scope.cancel()
+            await lifespan.closed.wait()

@@ -109,6 +109,7 @@ async def _end_turn(ex: Execution, reply: e.Replied) -> Finish | None:
         for nudge in nudges:
             ex.note(e.MessageAdded(nudge))
         return None
-    if await admit(ex, ("steer",)) or await admit(ex, ("follow_up",), only_one=True):
+    if await admit(ex, ("steer",)) or await admit(ex, ("steer", "follow_up"), only_one=True):
         return None
+    ex.tree.over = ex.parent is None
     return finishes[0] if finishes else Finish(message.text)

@@ -14,7 +14,9 @@ from pydantic_core import to_jsonable_python
 from seamline._records import scrub
 
 MASK = "**********"
-_SECRET_NAME = re.compile(r"(api[-_]?key|[-_]key|token|secret|password|authorization|cookie)$", re.I)
+_SECRET_NAME = re.compile(
+    r"(?i:(api|access|secret|private|subscription)[-_]?keys?|token|secrets?|passwords?|authorization|cookies?)$|_KEY$"
+)
 _PASSWORD_IN_URL = re.compile(r"(://[^/:@\s]*:)[^/\s]*@")
 
 
@@ -37,10 +39,12 @@ def recordable(value: Any, written: Any = None, name: str = "") -> Any:
         raw = written if isinstance(written, dict) else {}
         return {str(key): recordable(item, raw.get(key), str(key)) for key, item in value.items()}
     if isinstance(value, set | frozenset):
-        return sorted((recordable(item) for item in (written if isinstance(written, list) else value)), key=str)
+        return sorted(
+            (recordable(item, None, name) for item in (written if isinstance(written, list) else value)), key=str
+        )
     if isinstance(value, list | tuple):
         raws = written if isinstance(written, list) and len(written) == len(value) else [None] * len(value)
-        return [recordable(item, raw) for item, raw in zip(value, raws, strict=True)]
+        return [recordable(item, raw, name) for item, raw in zip(value, raws, strict=True)]
     if isinstance(value, Iterator) or (callable(value) and not isinstance(value, enum.Enum)):
         return _name(value)
     value = scrub(value) if type(value) is str else value

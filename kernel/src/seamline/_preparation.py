@@ -8,9 +8,10 @@ from typing import Any
 
 from seamline import entries as e
 from seamline._dispatch import collect
-from seamline._errors import ConfigError
+from seamline._errors import ConfigError, PolicyChanged
 from seamline._execution import Execution
 from seamline._models import ToolSpec
+from seamline._policy import differences
 from seamline._records import scrub
 from seamline._tools import Tool
 
@@ -29,6 +30,10 @@ async def collect_tools(ex: Execution) -> tuple[ToolSpec, ...]:
                     rivals = f"Plugins '{tools[spec.name][1].plugin}' and '{hook.plugin}'"
                     raise ConfigError(f"{rivals} both provide the tool '{spec.name}'. Disable or rename one of them.")
                 tools[spec.name] = made, spec
+        if ex.state.run.prepared and not ex.tree.allow_changed:
+            old = {"tools": {spec.name: vars(spec) for spec in ex.state.tools}}
+            if changes := list(differences(old, {"tools": {name: vars(spec) for name, (_, spec) in tools.items()}})):
+                raise PolicyChanged(changes)
         ex.tools = tools
     return tuple(spec for _, spec in ex.tools.values())
 

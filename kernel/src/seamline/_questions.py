@@ -119,9 +119,10 @@ async def _prompt(ex: Execution, question: Question) -> Answer | None:
     """Ask the approver, one question at a time, until it expires or somebody answers through the journal."""
     tree, approver = ex.tree, ex.tree.approver
     assert approver
-    with anyio.move_on_after(question.expires_at and question.expires_at - time.time()) as tree.prompts[question.id]:
+    with anyio.move_on_after(question.expires_at and max(0, question.expires_at - time.time() + 0.01)) as scope:
+        tree.prompts[question.id] = ex, scope
         async with tree.one_prompt:
-            if question.id in tree.answers:
+            if question.id in tree.answers or any(member.stop_reason for member in ex.lineage):
                 return None
             given = await call_anything(approver, question)
             return None if given is None else to_answer(question, given, "approver")

@@ -13,7 +13,7 @@ from seamline import _guardrails, _model_calls, _questions, _steps
 from seamline import entries as e
 from seamline._errors import ConfigError, PluginError, suggest
 from seamline._execution import Execution
-from seamline._messages import Call, Message, Prompt, ToolResult, Transcript, malformation
+from seamline._messages import Call, Message, Prompt, Text, ToolResult, Transcript, malformation
 from seamline._models import ModelInfo, Replay, Request, Response, Settings, ToolSpec, Usage
 from seamline._records import digest, map_text, plain, scrub
 from seamline._verdicts import Answer, Deny, Question
@@ -174,7 +174,7 @@ class Run:
             detail=detail,
             asked_by=(self._name,),
             expires_at=None if expires_in is None else time() + expires_in,
-            subject=self._key(key),
+            subject=self._key(key, "ask"),
             binding=digest(text, detail),
         )
         return await _questions.ask(self._ex, question, len(self._owner.path))
@@ -191,11 +191,13 @@ class Run:
     ) -> Response:
         """A side call, as a step: wrapped and counted, but neither streamed nor added to the conversation."""
         whole = isinstance(prompt, Sequence) and all(isinstance(item, Message) for item in prompt)
-        messages = Transcript(prompt if whole and prompt else [self._message(prompt)])  # type: ignore[arg-type]
+        messages = Transcript(map(self._masked, prompt) if whole and prompt else [self._message(prompt)])  # type: ignore[arg-type]
         if problem := malformation(messages):
             raise PluginError(f"Plugin '{self._plugin}' made a malformed request, so nothing was sent: {problem}.")
         model, settings = model or self.agent.model or "", settings or Settings.model_construct()
-        request = Request(model, instructions, messages, (), settings, output_schema, self.session_id, self._plugin)
+        request = Request(
+            model, self._mask(instructions), messages, (), settings, output_schema, self.session_id, self._plugin
+        )
 
         async def work() -> str:
             return (await _model_calls.call_model(self._ex, request)).to_json()
@@ -209,7 +211,7 @@ class Run:
 
         await collect_tools(self._ex)
         offered = (self._ex.tools or {}).get(tool) if isinstance(tool, str) else offer(tool, self._plugin)
-        call = Call(tool if isinstance(tool, str) else tool.name, self._json(dict(arguments)), self._key(key))
+        call = Call(tool if isinstance(tool, str) else tool.name, self._json(dict(arguments)), self._key(key, "call"))
         return await nested_call(self._ex, call, offered)
 
     async def spawn(
@@ -227,19 +229,21 @@ class Run:
 
         deps = self.deps if deps is None else deps
         return await spawn(
-            self._ex, self._key(key), self._plugin, agent, self._message(prompt), history, deps, max_turns
+            self._ex, self._key(key, "child"), self._plugin, agent, self._message(prompt), history, deps, max_turns
         )
 
-    def _key(self, key: str) -> str:
-        return f"{self.call_id or self._name}/{scrub(key)}"
+    def _key(self, key: str, kind: str = "step") -> str:
+        return f"{self.call_id or self._name}/{kind}/{scrub(key)}"
 
     def _json(self, data: Any) -> Any:
         return map_text(plain(data), self._mask)
 
     def _message(self, content: Any) -> Message:
-        parts = Message.user(content).parts
-        masked = [part.replace(text=self._mask(part.text)) if part.type == "text" else part for part in parts]  # type: ignore[union-attr]
-        return Message("user", tuple(masked), self._plugin)
+        return self._masked(Message.user(content, self._plugin))
+
+    def _masked(self, message: Message) -> Message:
+        parts = [part.replace(text=self._mask(part.text)) if isinstance(part, Text) else part for part in message.parts]
+        return message.replace(parts=tuple(parts))
 
 
 class Seams:

@@ -130,7 +130,8 @@ class KernelSeams(Protocol):
 
         `await call_next()` gives a result, also when the tool fails, and may be repeated only for an idempotent tool.
         With `call_next(fill={placeholder: value})` the tool gets the values, and they are masked in all that comes
-        back. If the hook raises, the model gets an error in place of the result.
+        back; only what the tool itself puts in `run.state` or a step is stored as given. If the hook raises, the model
+        gets an error in place of the result.
         """
 
     @hookspec("gate")
@@ -138,7 +139,7 @@ class KernelSeams(Protocol):
         """Decide whether a reply's text, or the run's output as JSON, may be shown.
 
         While one is active, text is held back until it passes. Deny drops the reply, whose calls never run, and stops
-        the run. The rules of `before_tool_call` apply.
+        the run. Reasoning, calls and tool results are not judged here. The rules of `before_tool_call` apply.
         """
 
     @hookspec("collect")

@@ -55,7 +55,7 @@ async def start(ex: Execution, key: str, replay: Replay) -> None:
 
 def suspends(error: BaseException) -> bool:
     """Whether this left the work at an `ask` or a child, where entering from the top again is part of the contract."""
-    return isinstance(gravest(error), Paused | PolicyChanged)
+    return isinstance(error := gravest(error), Paused | PolicyChanged) or getattr(error, "_at_child", False)
 
 
 async def step(ex: Execution, key: str, function: Callable[[], Any], replay: Replay) -> Any:

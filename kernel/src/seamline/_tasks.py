@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import anyio
 
@@ -23,10 +24,31 @@ def detach(function: Callable[[], Coroutine[Any, Any, None]]) -> None:
 
         trio.lowlevel.spawn_system_task(function, context=contextvars.copy_context())
     else:
-        import asyncio
-
         _detached.add(task := asyncio.ensure_future(function()))
         task.add_done_callback(_detached.discard)
+
+
+async def uninterrupted(function: Callable[[], Awaitable[T]]) -> T:
+    """Clean up to the end, whatever cancels the caller: asyncio's own `Task.cancel` goes through anyio's shields."""
+    done, outcome, interruption = anyio.Event(), list[Any](), None
+
+    async def host() -> None:
+        try:
+            outcome.append(await function())
+        except BaseException as error:
+            outcome.append(error)
+        done.set()
+
+    detach(host)
+    with anyio.CancelScope(shield=True):
+        while not done.is_set():
+            try:
+                await done.wait()
+            except asyncio.CancelledError as error:
+                interruption = error
+    if interruption or isinstance(outcome[0], BaseException):
+        raise interruption or outcome[0]
+    return cast(T, outcome[0])
 
 
 def block_on(function: Callable[[], Awaitable[T]]) -> T:
@@ -43,10 +65,15 @@ def block_on(function: Callable[[], Awaitable[T]]) -> T:
 
 async def call_anything(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call an async function here, and any other in a thread, which a cancel abandons."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*args, **kwargs)
-    (result,) = await anyio.to_thread.run_sync(lambda: [function(*args, **kwargs)], abandon_on_cancel=True)
-    return await result if inspect.isawaitable(result) else result
+    try:
+        if inspect.iscoroutinefunction(function):
+            return await function(*args, **kwargs)
+        (result,) = await anyio.to_thread.run_sync(lambda: [function(*args, **kwargs)], abandon_on_cancel=True)
+        return await result if inspect.isawaitable(result) else result
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and not task.cancelling():
+            raise RuntimeError("something that it awaited was cancelled") from error
+        raise
 
 
 async def gather(jobs: Sequence[Callable[[], Awaitable[T]]], limit: int | None = None) -> list[T]:

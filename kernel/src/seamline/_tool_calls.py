@@ -104,7 +104,8 @@ async def _clear(ex: Execution, written: Call, offer: Offer | None, nested: bool
         return _error(f"There is no tool '{written.name[:200]}'. {suggest(written.name, ex.tools or ())}")
     tool, spec = offer
     try:
-        values, shown = tool._validate(written.arguments)
+        asked = [q.arguments for q in ex.state.run.questions.values() if q.subject == written.id]
+        values, shown = tool._validate(written.arguments, asked[-1] if asked else None)
     except Exception as error:
         problem = problems(error) if isinstance(error, ValidationError) else explain(error)
         takes = ", ".join(spec.schema["properties"]) or "no arguments"
@@ -116,7 +117,7 @@ async def _clear(ex: Execution, written: Call, offer: Offer | None, nested: bool
         hooks = [*hooks, Hook("needs_approval", "before_tool_call", own, ("run", "call"), False, run, len(ex.path))]
     content = (written.name, written.arguments)
     if refusal := await judge(ex, hooks, {"call": call}, call.id, content, written if nested else None):
-        return _error(f"{refusal}\nAn earlier attempt may have had effects." if unfinished else refusal)
+        return _error(f"{refusal}\nAn earlier attempt may have had effects." if earlier else refusal)
     if unfinished and not await steps.may_start(ex, call.id, spec.replay, call.name, shown):
         return _error(INTERRUPTED)
     return _Cleared(written, call, tool, values)
@@ -191,7 +192,7 @@ async def _invoke(ex: Execution, cleared: _Cleared, fill: Mapping[str, str]) -> 
     for attempt in range(tool.retries + 1):
         try:
             if fill or attempt:
-                values = tool._validate(map_text(cleared.written.arguments, _replacer(fill)))[0]
+                values = tool._validate(map_text(cleared.written.arguments, _replacer(fill)), call.arguments)[0]
             with anyio.move_on_after(tool.timeout) as timer:
                 value = await call_anything(
                     tool.function, **values, **dict.fromkeys(tool._signature.run_parameters, run)

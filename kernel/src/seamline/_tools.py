@@ -119,16 +119,36 @@ class Tool(Generic[P, R]):
             )
         return self._spec
 
-    def _validate(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The arguments as the function takes them, and as JSON for the gates."""
+    def _validate(self, arguments: Mapping[str, Any], earlier: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The arguments as the function takes them, and as JSON for the gates.
+
+        A default that differs each time, such as a fresh id, keeps the value that it was shown with `earlier`.
+        """
         signature = self._signature
         if self._model is None:
             self._model = signature.model or type_of({**self.spec.schema, "$ref": None}, self.spec.schema)
         values = validate_arguments(self._model, arguments)
-        shown = values.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        shown = values.model_dump(
+            mode="json",
+            by_alias=True,
+            exclude_unset=signature.model is None,
+            warnings=False,
+            fallback=lambda value: f"<{type(value).__name__}>",
+        )
+        if earlier and (pinned := _pin(arguments, earlier, shown)) != arguments:
+            return self._validate(pinned)
         if signature.model is None:
             return shown, freeze(shown)
-        return dict(zip(signature.names, values.__dict__.values(), strict=True)), freeze(signature.defaults | shown)
+        return dict(zip(signature.names, values.__dict__.values(), strict=True)), freeze(shown)
+
+
+def _pin(given: Any, earlier: Any, now: Any) -> Any:
+    if all(isinstance(value, dict) for value in (given, earlier, now)):
+        drifted = {key: earlier[key] for key in earlier.keys() - given.keys() if earlier[key] != now.get(key)}
+        return {key: _pin(value, earlier.get(key), now.get(key)) for key, value in given.items()} | drifted
+    if all(isinstance(value, list) for value in (given, earlier, now)) and len(given) == len(earlier) == len(now):
+        return list(map(_pin, given, earlier, now))
+    return given
 
 
 @overload
@@ -162,7 +182,6 @@ class _Signature:
     description: str
     run_parameters: list[str]
     names: list[str]
-    defaults: dict[str, Any]
     model: type[BaseModel] | None
     schema: dict[str, Any]
 
@@ -173,7 +192,7 @@ def _read(function: Any, bound: bool, typed: bool) -> _Signature:
     fixed = function.keywords if isinstance(function, partial) else ()
     names = getattr(source, "__globals__", None) or vars(sys.modules[source.__module__])
     description, notes = _docstring(inspect.getdoc(source) or "")
-    fields, defaults, hidden = dict[str, tuple[Any, Any]](), {}, []
+    fields, hidden = dict[str, tuple[Any, Any]](), []
     for name, parameter in list(inspect.signature(function).parameters.items())[bound:]:
         place = f"Parameter '{name}' of tool '{getattr(source, '__name__', source)}'"
         holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
@@ -194,7 +213,7 @@ def _read(function: Any, bound: bool, typed: bool) -> _Signature:
                 hint = Annotated[hint, Field(description=note)]
             fields[name] = (hint, ... if default is parameter.empty else default)
     if not typed:
-        return _Signature(description, hidden, [], {}, None, {})
+        return _Signature(description, hidden, [], None, {})
     try:
         model = object_model(fields, "forbid")
         schema = model.model_json_schema(schema_generator=Untitled)
@@ -205,8 +224,7 @@ def _read(function: Any, bound: bool, typed: bool) -> _Signature:
             "Use plain types, dataclasses or pydantic models, defined at the top level of the module."
         ) from error
     del schema["title"]
-    defaults = {name: item["default"] for name, item in schema["properties"].items() if "default" in item}
-    return _Signature(description, hidden, list(fields), defaults, model, schema)
+    return _Signature(description, hidden, list(fields), model, schema)
 
 
 def _has_schema(hint: Any) -> bool:

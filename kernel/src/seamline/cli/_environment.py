@@ -37,4 +37,4 @@ def load_variables(path: Path) -> None:
         elif match["name"]:
             found[match["name"]] = re.split(r"\s#", match["bare"], maxsplit=1)[0].strip()
     for name, value in found.items():
-        os.environ.setdefault(name, value)
+        os.environ.setdefault(name, os.fsdecode(value.encode()))  # which works in any locale
