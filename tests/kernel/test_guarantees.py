@@ -1,4 +1,4 @@
-"""Any mix of replies, gates, failing tools, children and cancellation keeps the guarantees."""
+"""Any mix of replies, gates, failing tools, children, cancellation and crashes keeps the guarantees."""
 
 import itertools
 
@@ -6,8 +6,9 @@ import anyio
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from seamline import Agent, Ask, Deny, ModelError, Run, Usage, events, tool
+from seamline import Agent, Ask, Deny, JournalError, ModelError, Run, Usage, events, tool
 from seamline import entries as e
+from seamline.journal import MemoryJournal
 from seamline.testing import ScriptedModel, call
 from support.kit import plugin
 
@@ -21,12 +22,40 @@ calls = st.fixed_dictionaries(
     }
 )
 turns = st.lists(st.one_of(st.lists(calls, min_size=1, max_size=4), st.just("error")), max_size=4)
+backends = st.sampled_from(["asyncio", "trio"])
+
+
+class Mortal(MemoryJournal):
+    """At each fatal moment, before or after a commit, the writer dies: nothing more of that attempt is stored."""
+
+    def __init__(self, fatal):
+        super().__init__()
+        self.fatal, self.moments, self.dead, self.deaths = fatal, itertools.count(), False, 0
+
+    def moment(self):
+        if not self.dead and next(self.moments) in self.fatal:
+            self.dead, self.deaths = True, self.deaths + 1
+        if self.dead:
+            raise JournalError("crashed")
+
+    async def acquire(self, *place):
+        lease, self.dead = await super().acquire(*place), False
+        append = lease.append
+
+        async def mortal(*args, **kwargs):
+            self.moment()
+            await append(*args, **kwargs)
+            self.moment()
+
+        lease.append = mortal
+        return lease
 
 
 class World:
     """An agent that follows a plan, and an independent record of what really happened."""
 
-    def __init__(self, plan):
+    def __init__(self, plan, fatal):
+        self.journal = Mortal(fatal)
         number = itertools.count()
         self.turns = [turn if turn == "error" else {next(number): c for c in turn} for turn in plan]
         self.calls = {n: c for turn in self.turns if turn != "error" for n, c in turn.items()}
@@ -48,7 +77,9 @@ class World:
             tool(self.act, name="again", replay="idempotent"),
         ]
         gates = [plugin(f"Gate{index}", before_tool_call=self.gate(index)) for index in range(2)]
-        self.agent = Agent(self.models[0], tools=[*tools, delegate, nested], plugins=gates)
+        self.agent = Agent(
+            self.models[0], tools=[*tools, delegate, nested], plugins=[*gates, plugin(journal=lambda: self.journal)]
+        )
 
     def reply(self, request):
         replies = sum(bool(message.calls) for message in request.messages)
@@ -112,25 +143,32 @@ class World:
             return self.decide(question)
 
         options = {"approver": approver if inline else None}
-        result = await self.follow(self.agent.stream("go", session_id="s", run_id="r", **options), cancel_at)
+        questions = ()
         for _ in range(50):
+            if questions:
+                stream = self.agent.resume_stream("r", {questions[0].id: self.decide(questions[0])}, **options)
+            else:
+                stream = self.agent.stream("go", session_id="s", run_id="r", **options)
+            result = await self.follow(stream, cancel_at)
             if result.status in ("completed", "cancelled"):
+                self.journal.fatal = ()
                 return result
-            assert result.status == "paused" or result.error == "down", result
-            answers = {question.id: self.decide(question) for question in result.questions[:1]}
-            result = await self.follow(self.agent.resume_stream("r", answers, **options), cancel_at)
+            assert result.status == "paused" or result.error in ("down", "crashed"), result
+            questions = result.questions if result.status == "paused" else ()
         raise AssertionError("the run never ended")
 
     async def check(self, result):
-        # 1 and 2: only what the gates and the approver allowed has run, and only once.
+        # 1, 2 and 3: only what the gates and the approver allowed has run, and only once.
         assert all(map(self.allowed, self.effects))
-        assert len(self.effects) == len(set(self.effects))
-        if result.status == "completed":
+        once = [n for n in self.effects if self.calls[n]["name"] != "again" or not self.journal.deaths]
+        assert len(once) == len(set(once))
+        if result.status == "completed" and not self.journal.deaths:
             assert set(self.effects) == set(filter(self.allowed, self.calls))
-        # 6: each request that a provider saw is counted once.
+        # 6: each request that a provider saw is counted once, but for those that a crash caught before their commit.
         journal = await self.agent.journal()
         stored = [entry for s in await journal.sessions("") for entry in await journal.read("", s.session_id)]
-        assert result.usage.requests == sum(len(model.requests) for model in self.models)
+        uncounted = sum(len(model.requests) for model in self.models) - result.usage.requests
+        assert 0 <= uncounted <= 4 * self.journal.deaths
         assert result.usage == sum((entry.usage for entry in stored if isinstance(entry, e.Spent)), Usage())
         # 4: the scripted model refuses a malformed request, and the session can go on.
         assert (await self.agent.run("after", session_id="s")).output == "All done."
@@ -146,11 +184,11 @@ class World:
         assert all(judged[entry.key] == {"Gate0", "Gate1"} for entry in stored if isinstance(entry, e.StepStarted))
 
 
-@settings(max_examples=200, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-@given(turns, st.none() | st.integers(0, 40), st.booleans(), st.sampled_from(["asyncio", "trio"]))
-def test_the_guarantees_hold_for_any_mix(plan, cancel_after, inline, backend):
+@settings(max_examples=300, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(turns, st.none() | st.integers(0, 40), st.sets(st.integers(0, 50), max_size=3), st.booleans(), backends)
+def test_the_guarantees_hold_for_any_mix(plan, cancel_after, fatal, inline, backend):
     async def main():
-        world = World(plan)
+        world = World(plan, fatal)
         await world.check(await world.play(cancel_after, inline))
 
     anyio.run(main, backend=backend)

@@ -19,7 +19,7 @@ from seamline import _lifespans as lifespans
 from seamline._builtins import AgentParts, TypedOutput
 from seamline._dispatch import collect
 from seamline._driver import OnPaused, Order, drive
-from seamline._errors import ConfigError, PluginError, RunFailed, suggest
+from seamline._errors import ConfigError, PluginError, PolicyChanged, RunFailed, suggest
 from seamline._execution import Tree
 from seamline._memory import MemoryJournal
 from seamline._messages import Prompt
@@ -317,8 +317,9 @@ def _order(order: Order, options: Mapping[str, Any], run_id: str | None = None) 
 
 
 def _unless_failed(result: RunResult[U]) -> RunResult[U]:
-    if isinstance(result.exception, ConfigError) and not result.usage.requests:
-        raise result.exception
+    error = result.exception
+    if isinstance(error, PolicyChanged) or (isinstance(error, ConfigError) and not result.usage.requests):
+        raise error
     if result.status == "failed":
         raise RunFailed(result) from result.exception
     return result
