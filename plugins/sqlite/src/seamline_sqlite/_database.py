@@ -1,0 +1,183 @@
+"""Using SQLite from an event loop.
+
+A small commit only copies pages to the operating system, which is cheaper than a hop to a thread, so it runs on the
+loop. Whatever waits for the disk runs in a thread, and a lock is never waited for, only tried again after a sleep.
+"""
+
+from __future__ import annotations
+
+import random
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import anyio
+
+from seamline import JournalError
+from seamline_sqlite import _file
+from seamline_sqlite._failures import FAILURES, explained, is_busy, is_damage
+
+T = TypeVar("T")
+Work = Callable[[sqlite3.Connection], T]
+CHECKPOINT_BYTES = 4_000_000
+COMMIT_BYTES = 2 * _file.PAGE  # what the smallest commit adds to the log
+
+
+class _Line:
+    """A connection, and the queue for it."""
+
+    def __init__(self) -> None:
+        self.db: sqlite3.Connection | None = None
+        self.turn = anyio.Lock(fast_acquire=True)
+        self.in_use = threading.Lock()  # asyncio's own cancellation ends a turn while its thread still works
+
+
+def _busy() -> sqlite3.Error:
+    error = sqlite3.OperationalError("database is locked")
+    error.sqlite_errorcode = sqlite3.SQLITE_BUSY
+    return error
+
+
+class Database:
+    def __init__(self, path: Path, busy_seconds: float) -> None:
+        self.path, self._busy_seconds = path, busy_seconds
+        self._writer, self._reader = _Line(), _Line()  # two, so that reading goes on while a write waits
+        self._threads = anyio.CapacityLimiter(4)  # our own, so that tools that fill the shared pool stall no commit
+        self._flushing = anyio.Lock(fast_acquire=True)
+        self._commits, self._flushed = 0, -1
+        self._backlog = CHECKPOINT_BYTES  # the first write to a log waits for the disk too
+        self._broken: BaseException | None = None
+        self._closed = False
+
+    async def open(self) -> None:
+        def connect() -> None:
+            self._writer.db = self._writer.db or _file.open_for_writing(self.path)
+            self._reader.db = self._reader.db or _file.connect(self.path, "ro")
+            self._reader.db.execute("SELECT 1 FROM leases LIMIT 1").fetchall()
+
+        await self._run(self._writer, connect, thread=True)
+
+    async def close(self) -> None:
+        def disconnect() -> None:
+            # The last to close folds the log into the file, unless it is read-only: so a damaged file stays as it is.
+            for line in (self._writer, self._reader) if self._broken else (self._reader, self._writer):
+                with line.in_use:
+                    if line.db:
+                        line.db.close()
+
+        self._closed = True
+        await self.in_thread(disconnect)
+
+    async def in_thread(self, function: Callable[[], T]) -> T:
+        return await anyio.to_thread.run_sync(function, limiter=self._threads)
+
+    async def read(self, work: Work[T], *, thread: bool = False) -> T:
+        """Call `work` on one snapshot."""
+        return await self._run(self._reader, lambda: _transact(self._reader, "BEGIN", work), thread=thread)
+
+    async def rows(self, query: str, *values: object, thread: bool = False) -> list[Any]:
+        return await self.read(lambda db: db.execute(query, values).fetchall(), thread=thread)
+
+    async def write(self, work: Work[T], size: int = 0) -> T:
+        """Commit what `work` does, which is about `size` bytes, or nothing."""
+
+        def commit() -> T:
+            if self._broken:
+                raise self._broken
+            due = self._backlog + size >= CHECKPOINT_BYTES
+            if due:
+                _checkpoint(self._writer, "RESTART")
+            result = _transact(self._writer, "BEGIN IMMEDIATE", work)
+            self._backlog = (0 if due else self._backlog) + size + COMMIT_BYTES
+            self._commits += 1
+            return result
+
+        return await self._run(self._writer, commit, thread=lambda: self._backlog + size >= CHECKPOINT_BYTES)
+
+    async def flush(self) -> None:
+        """Make every commit so far survive a power cut. Those who ask at the same time share one flush."""
+
+        def flush() -> None:
+            commits = self._commits
+            try:
+                _file.flush_log(self.path)
+            except OSError as error:
+                if error.filename is None:  # the system may have dropped the pages, and would call a second try good
+                    self._broken = error
+                raise explained(self.path, error) from error
+            if self._flushed < 0:
+                _file.flush_folder(self.path.parent)
+            self._flushed = commits
+
+        wanted = self._commits
+        async with self._flushing:
+            if self._broken:
+                raise explained(self.path, self._broken)
+            if self._flushed < wanted:
+                await self.in_thread(flush)
+
+    async def purge(self) -> None:
+        """Leave no copy of deleted rows: not in the log, nor in the gaps of pages that they once moved out of."""
+
+        def vacuum() -> None:
+            assert self._writer.db
+            self._writer.db.execute("VACUUM")
+
+        def empty_log() -> None:
+            self._backlog = CHECKPOINT_BYTES
+            if not _checkpoint(self._writer, "TRUNCATE"):
+                raise _busy()
+
+        await self._run(self._writer, vacuum, thread=True)
+        await self._run(self._writer, empty_log, thread=True)
+
+    async def _run(self, line: _Line, job: Callable[[], T], *, thread: bool | Callable[[], bool]) -> T:
+        def attempt() -> T:
+            if not line.in_use.acquire(blocking=False):
+                raise _busy()
+            try:
+                if self._closed:
+                    raise JournalError(f"The journal {self.path} is closed. Use it inside its `async with`.")
+                return job()
+            finally:
+                line.in_use.release()
+
+        deadline, pause = time.monotonic() + self._busy_seconds, 0.001
+        async with line.turn:
+            while True:
+                try:
+                    if thread is True or (thread and thread()):
+                        return await self.in_thread(attempt)
+                    return attempt()
+                except FAILURES as error:
+                    if not is_busy(error) or time.monotonic() >= deadline:
+                        raise self.failure(error) from error
+                await anyio.sleep(pause * random.uniform(0.5, 1.5))
+                pause = min(pause * 1.5, 0.02)
+
+    def failure(self, error: BaseException) -> JournalError:
+        """The error for the caller. After damage, nothing more is written."""
+        if is_damage(error):
+            self._broken = error
+        return explained(self.path, error)
+
+
+def _transact(line: _Line, begin: str, work: Work[T]) -> T:
+    db = line.db
+    assert db
+    try:
+        db.execute(begin)
+        result = work(db)
+        db.execute("COMMIT")
+        return result
+    finally:
+        if db.in_transaction:
+            db.execute("ROLLBACK")
+
+
+def _checkpoint(line: _Line, mode: str) -> bool:
+    assert line.db
+    return not line.db.execute(f"PRAGMA wal_checkpoint({mode})").fetchone()[0]

@@ -1,0 +1,58 @@
+"""What is stored, and how. Any change here, or to a stored record, needs a new VERSION and a new fixture."""
+
+from __future__ import annotations
+
+import zlib
+
+APPLICATION_ID = int.from_bytes(b"Seam")
+VERSION = 1
+SPAN = 1 << 32  # an entry's id is its session's id times this, plus its position, so that entries need no index
+
+TABLES = (
+    """CREATE TABLE sessions (
+        id INTEGER PRIMARY KEY, tenant TEXT NOT NULL, name TEXT NOT NULL, root TEXT,
+        created REAL NOT NULL, updated REAL NOT NULL, length INTEGER NOT NULL, metadata TEXT NOT NULL DEFAULT '{}',
+        UNIQUE (tenant, name))""",
+    "CREATE TABLE entries (id INTEGER PRIMARY KEY, crc INTEGER NOT NULL, body TEXT NOT NULL)",
+    """CREATE TABLE runs (
+        id INTEGER PRIMARY KEY, tenant TEXT NOT NULL, name TEXT NOT NULL, session INTEGER NOT NULL,
+        status TEXT NOT NULL, crc INTEGER NOT NULL, body TEXT NOT NULL,
+        UNIQUE (tenant, name))""",
+    "CREATE INDEX runs_of_session ON runs (session)",
+    """CREATE TABLE letters (
+        id INTEGER PRIMARY KEY, session INTEGER NOT NULL, key TEXT NOT NULL, crc INTEGER NOT NULL, body TEXT NOT NULL,
+        UNIQUE (session, key))""",
+    """CREATE TABLE leases (
+        fence INTEGER PRIMARY KEY AUTOINCREMENT, tenant TEXT NOT NULL, name TEXT NOT NULL,
+        owner TEXT NOT NULL, pid INTEGER NOT NULL, expires REAL NOT NULL,
+        UNIQUE (tenant, name))""",
+)
+
+
+class Damaged(Exception):
+    """SQLite gave back something that we did not store."""
+
+
+def escape(name: str) -> str:
+    """Any string as printable ASCII, keeping its prefixes: SQLite refuses lone surrogates and may stop at NUL."""
+    return name.encode("unicode_escape").decode()
+
+
+def unescape(name: str) -> str:
+    return name.encode().decode("unicode_escape")
+
+
+def starting_with(prefix: str) -> tuple[str, str]:
+    """The bounds of the escaped names that start with `prefix`."""
+    return escape(prefix), escape(prefix) + "\x7f"
+
+
+def seal(body: str) -> tuple[int, str]:
+    """A record's JSON after its checksum. SQLite alone would not notice a changed digit."""
+    return zlib.crc32(body.encode()), body
+
+
+def unseal(crc: object, body: object) -> str:
+    if not isinstance(body, str) or zlib.crc32(body.encode()) != crc:
+        raise Damaged("a record does not match its checksum")
+    return body
