@@ -126,13 +126,16 @@ class Database:
             assert self._writer.db
             self._writer.db.execute("VACUUM")
 
-        def empty_log() -> None:
+        def empty_log() -> bool:
             self._backlog = CHECKPOINT_BYTES
-            if not _checkpoint(self._writer, "TRUNCATE"):
-                raise _busy()
+            return _checkpoint(self._writer, "TRUNCATE")
 
         await self._run(self._writer, vacuum, thread=True)
-        await self._run(self._writer, empty_log, thread=True)
+        deadline = time.monotonic() + self._busy_seconds
+        while not await self._run(self._writer, empty_log, thread=True):  # a reader is in the way; commits may go on
+            if time.monotonic() >= deadline:
+                raise self.failure(_busy())
+            await anyio.sleep(0.02)
 
     async def _run(self, line: _Line, job: Callable[[], T], *, thread: bool | Callable[[], bool]) -> T:
         def attempt() -> T:

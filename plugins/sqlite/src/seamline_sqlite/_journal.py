@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import sqlite3
 import time
@@ -13,7 +14,7 @@ from typing import Any, Self, TypeVar
 import anyio
 from pydantic_core import to_jsonable_python
 
-from seamline import JournalError, home
+from seamline import ConfigError, JournalError, home
 from seamline.entries import Entry, Status
 from seamline.journal import Journal, Lease, Letter, RunInfo, SessionInfo
 from seamline_sqlite._database import CHECKPOINT_BYTES, Database
@@ -31,6 +32,8 @@ class SqliteJournal(Journal):
     def __init__(
         self, path: str | os.PathLike[str] | None = None, *, lease_seconds: float = 30, busy_seconds: float = 30
     ) -> None:
+        if not (0 < lease_seconds < math.inf and busy_seconds >= 0):
+            raise ConfigError("lease_seconds must be finite and above 0, and busy_seconds at least 0.")
         self.path = Path(os.path.realpath(os.path.expanduser(home() / "journal.db" if path is None else path)))
         self._lease_seconds, self._busy_seconds = lease_seconds, busy_seconds
         self._opened: Database | None = None
@@ -154,6 +157,7 @@ class SqliteJournal(Journal):
         database = self._database
         (standing,) = self._revive(Letter, await database.write(add, len(sealed[1])))
         self._leases.announce(tenant, session_id)
+        await database.flush()  # whoever is told that a denial or a cancel is stored may rely on it
         return standing
 
     async def inbox(self, tenant: str, session_id: str, start: int = 0) -> Sequence[Letter]:

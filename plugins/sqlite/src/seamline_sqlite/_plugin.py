@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +17,16 @@ class Sqlite(Plugin):
     """Keep the journal in a SQLite file, so that any process can answer or resume a run."""
 
     path: Path | None = None
-    """The file. By default, journal.db in SEAMLINE_HOME."""
+    """The file, relative to the agent file's folder, else to the current one. By default, journal.db in SEAMLINE_HOME."""
     lease_seconds: float = Field(default=30, gt=0, allow_inf_nan=False)
     """How long a writer that is alive but stalled keeps its session."""
     busy_seconds: float = Field(default=30, ge=0, allow_inf_nan=False)
     """How long to wait while another process has the file locked."""
 
     @hookimpl
-    async def lifespan(self, call_next: CallNext) -> None:
-        async with SqliteJournal(self.path, lease_seconds=self.lease_seconds, busy_seconds=self.busy_seconds) as opened:
+    async def lifespan(self, agent: Agent[Any], call_next: CallNext) -> None:
+        path = self.path and agent.folder / os.path.expanduser(self.path)
+        async with SqliteJournal(path, lease_seconds=self.lease_seconds, busy_seconds=self.busy_seconds) as opened:
             await call_next(opened)
 
     @hookimpl
