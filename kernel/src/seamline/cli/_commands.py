@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from seamline._errors import BrokenPlugin, ConfigError, explain
-from seamline.cli._options import AgentOptions, agent_options
+from seamline.cli._options import AgentOptions, agent_options, user_name
 from seamline.cli._output import print_json, say, write
 
 MAX_PROMPT_BYTES = 20_000_000
@@ -35,8 +35,6 @@ def run(options: AgentOptions, prompt: str, images: tuple[str, ...], schema: str
 
     Exit status: 0 completed, 1 failed, 2 wrong usage or configuration, 3 paused, 4 stopped, 130 cancelled.
     """
-    from seamline.cli._follow import user_name
-
     options._recipe.output_type = _read_schema(Path(schema)) if schema else None
     agent = options.agent()
     if prompt == "-":
@@ -44,7 +42,9 @@ def run(options: AgentOptions, prompt: str, images: tuple[str, ...], schema: str
             raise ConfigError(f"The prompt is larger than {MAX_PROMPT_BYTES:,} bytes. Have a tool read it in parts.")
         prompt = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
     parts = [prompt, *map(_read_image, images)]
-    return options.follow(agent, lambda approver: agent.stream(parts, approver=approver, by=user_name(), **given))
+    return options.follow(
+        agent, lambda approver: agent.stream(parts, approver=approver, by=user_name(), **given), tenant=given["tenant"]
+    )
 
 
 def _read_schema(path: Path) -> dict[str, Any]:

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import getpass
 import json
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 
-from seamline import Agent, Answer, Question, RunResult, Stream, events
+from seamline import Agent, Answer, Question, RunResult, SessionBusy, Stream, events
+from seamline.cli._options import AgentOptions, Start, user_name
 from seamline.cli._output import question_text, report, say, write
 from seamline.cli._trust import on_terminal
 
-if TYPE_CHECKING:
-    from seamline.cli._options import AgentOptions
 
-
-def follow(options: AgentOptions, agent: Agent[Any], start: Callable[[Callable[..., Any] | None], Stream[Any]]) -> int:
+def follow(
+    options: AgentOptions, agent: Agent[Any], start: Start, tenant: str, on_busy: Callable[[], int] | None
+) -> int:
     screen = _Screen(live=sys.stdout.isatty() and not options.as_json)
 
     async def watch() -> RunResult[Any]:
@@ -36,10 +35,15 @@ def follow(options: AgentOptions, agent: Agent[Any], start: Callable[[Callable[.
         return await stream.wait()
 
     result = anyio.run(watch)
+    if on_busy and isinstance(result.exception, SessionBusy) and not screen.started:
+        return on_busy()
     if options.debug and result.exception:
         say("".join(traceback.format_exception(result.exception)))
-    flags = options.flags if agent._seams["journal"].hooks else None
-    return report(result, as_json=options.as_json, flags=flags, streamed=screen.last_reply)
+    flags = options.flags(tenant) if agent._seams["journal"].hooks else None
+    status = report(result, as_json=options.as_json, flags=flags, streamed=screen.last_reply)
+    if flags is not None and result.status in ("paused", "stopped") and (secrets := options._unrecorded(agent)):
+        say(f"Secrets are not stored, so give --set again for: {', '.join(secrets)}")
+    return status
 
 
 async def _obey_signals(stream: Stream[Any], grace: float, *, task_status: anyio.abc.TaskStatus[None]) -> None:
@@ -60,7 +64,7 @@ class _Screen:
     """Text streams only to a terminal. A pipe gets the final answer alone, so a discarded fragment never reaches it."""
 
     def __init__(self, live: bool) -> None:
-        self.live, self.in_line, self.last_reply = live, False, ""
+        self.live, self.in_line, self.last_reply, self.started = live, False, "", False
 
     def show(self, event: events.Event) -> None:
         if isinstance(event, events.TextDelta):
@@ -73,6 +77,8 @@ class _Screen:
             self.in_line = False
         who = "".join(f"{name} > " for name in event.path)
         match event:
+            case events.Started():
+                self.started = True
             case events.Reply() if self.live and not event.path:
                 self.last_reply = event.message.text
             case events.Discard() if self.live and not event.path:
@@ -92,13 +98,6 @@ class _Screen:
 def _line(text: str) -> str:
     text = " ".join(text[:1000].splitlines())
     return text if len(text) <= 200 else text[:197] + "..."
-
-
-def user_name() -> str:
-    try:
-        return getpass.getuser()
-    except (OSError, KeyError):
-        return "user"
 
 
 async def _ask(question: Question) -> Answer | None:

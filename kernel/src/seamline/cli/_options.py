@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from seamline import Agent, Stream
     from seamline._agent_file import Recipe
 
+Start = Callable[[Callable[..., Any] | None], "Stream[Any]"]
+
 _FLAGS = [
     click.option(
         "-f", "--file", metavar="FILE", help="The agent file. Default: ./agent.toml, else the default preset."
@@ -25,6 +27,16 @@ _FLAGS = [
     click.option("-p", "--plugin", "plugins", metavar="PLUGIN", multiple=True, help="Enable a plugin. Repeatable."),
     click.option("--set", "sets", metavar="PLUGIN.OPTION=VALUE", multiple=True, help="Set an option. Repeatable."),
     click.option("--env-file", metavar="FILE", help="Read variables that are not set already from this file."),
+    click.option(
+        "-C",
+        "start_folder",
+        metavar="FOLDER",
+        type=click.Path(exists=True, file_okay=False),
+        is_eager=True,
+        expose_value=False,
+        callback=lambda context, parameter, folder: os.chdir(folder) if folder else None,
+        help="Act as if started in this folder.",
+    ),
     click.option("--json", "as_json", is_flag=True, help="Print exactly one JSON object, on failure too."),
     click.option("--debug", is_flag=True, help="Add the traceback to an error."),
 ]
@@ -39,6 +51,16 @@ def agent_options(command: Callable[..., Any]) -> Callable[..., Any]:
         return command(AgentOptions(*(given.pop(name) for name in names)), **given)
 
     return functools.reduce(lambda inner, flag: flag(inner), reversed(_FLAGS), with_options)
+
+
+def user_name() -> str:
+    """Who is recorded as answering and resuming."""
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):
+        return "user"
 
 
 class AgentOptions:
@@ -59,11 +81,20 @@ class AgentOptions:
     def agent(self) -> Agent[Any]:
         return self._recipe.build()
 
-    def journal_agent(self) -> Agent[Any]:
-        """An agent with nothing but the chosen agent's journal or, where that has none, the default one."""
+    def journal_agent(self, *, missing_ok: bool = False) -> Agent[Any]:
+        """An agent with nothing but the chosen agent's journal or, where that has none, the default one.
+
+        With `missing_ok`, a named file that is gone counts as one with no journal.
+        """
+        from dataclasses import replace
+
         from seamline._agent_file import Recipe
 
-        agent = self._recipe.build_journal()
+        recipe = self._recipe
+        if missing_ok and recipe.file and not os.path.lexists(recipe.file):
+            say(f"There is no file {recipe.file}, so the default journal is used.")
+            recipe = replace(recipe, file=None, folder=os.path.dirname(recipe.file))
+        agent = recipe.build_journal()
         return agent if agent._seams["journal"].hooks else Recipe().build_journal()
 
     def rebuild(self, origin: Mapping[str, Any] | None) -> Agent[Any] | None:
@@ -79,7 +110,9 @@ class AgentOptions:
             return None
         old = Recipe(**origin)
         folder = Path(old.folder or ".")
-        if old.file and not self.file and (not Path(old.file).is_file() or (old.discovered and not is_trusted(folder))):
+        if not (Path(old.file).is_file() if old.file else folder.is_dir()):
+            return None
+        if old.discovered and not self.file and not is_trusted(folder):
             return None
         for file in (old.env_file, folder / ".env" if is_trusted(folder) else None):
             if file and Path(file).is_file():
@@ -88,18 +121,43 @@ class AgentOptions:
         old.options = merge(old.options, mine.options)
         return old.build()
 
-    def follow(self, agent: Agent[Any], start: Callable[[Callable[..., Any] | None], Stream[Any]]) -> int:
-        """Show a run as `kernel run` does, and give the exit status. `start` takes the terminal's approver, if any."""
+    def follow(
+        self, agent: Agent[Any], start: Start, *, tenant: str | None = None, on_busy: Callable[[], int] | None = None
+    ) -> int:
+        """Show a run as `kernel run` does, and give the exit status. `start` takes the terminal's approver, if any.
+
+        If another writer holds the session, so that nothing starts, `on_busy` reports that in place of an error.
+        """
         from seamline.cli._follow import follow
 
-        return follow(self, agent, start)
+        return follow(self, agent, start, tenant or "", on_busy)
 
-    @property
-    def flags(self) -> str:
-        """What another command needs to find the same journal."""
+    def flags(self, tenant: str = "") -> str:
+        """What another command needs to find the same journal from any folder. A run records the rest of its agent."""
         import shlex
 
-        return f" -f {shlex.quote(self.file)}" if self.file else ""
+        from seamline._agent_file import Recipe, _without_secrets
+        from seamline._policy import recordable
+        from seamline.cli._trust import is_trusted
+
+        recipe, here = self._recipe, Path.cwd()
+        gone = recipe.file and not os.path.lexists(recipe.file)
+        stores = (Recipe() if gone else recipe).build_journal().plugins
+        words = [word for name in self.plugins if _short(name) in stores for word in ("-p", name)]
+        for text in self.sets:
+            ((name, given),) = _parse_set(text).items()
+            if _short(name) in stores and _without_secrets(given, recordable(stores[_short(name)])) == given:
+                words += ["--set", text]
+        if recipe.discovered or words or ((here / ".env").is_file() and is_trusted(here)):
+            words = ["-C", str(here), *words]
+        named = {"-f": self.file and recipe.file, "--env-file": recipe.env_file, "--tenant": tenant}
+        words += [word for flag, value in named.items() if value for word in (flag, value)]
+        return "".join(f" {shlex.quote(word)}" for word in words)
+
+    def _unrecorded(self, agent: Agent[Any]) -> list[str]:
+        """The options given with --set that the agent's runs leave out of their origin."""
+        recorded = set(_paths((agent.origin or {}).get("options", {})))
+        return [path for path in _paths(self._recipe.options) if path not in recorded]
 
     @functools.cached_property
     def _recipe(self) -> Recipe:
@@ -131,6 +189,15 @@ class AgentOptions:
             env_file=str(env_file) if env_file else None,
             discovered=discovered,
         )
+
+
+def _short(plugin: str) -> str:
+    return plugin.rpartition(":")[2]
+
+
+def _paths(table: Mapping[str, Any], above: str = "") -> Iterator[str]:
+    for key, value in table.items():
+        yield from _paths(value, f"{above}{key}.") if isinstance(value, dict) else [above + key]
 
 
 def _parse_set(text: str) -> dict[str, Any]:

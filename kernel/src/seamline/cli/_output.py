@@ -91,22 +91,27 @@ def report(result: RunResult[Any], *, as_json: bool, flags: str | None = "", str
     from seamline._errors import ConfigError
     from seamline._messages import as_text
 
-    run = f"{shlex.quote(result.run_id)}{flags}"
+    def command(verb: str, more: str = "", text: str = "") -> str:
+        run = shlex.quote(result.run_id) + text
+        return (
+            f"kernel {verb}{more}{flags} -- {run}" if result.run_id[:1] == "-" else f"kernel {verb} {run}{more}{flags}"
+        )
+
     if as_json:
         print_json(result_json(result))
     elif result.status == "completed" and (answer := as_text(result.output)) != streamed:
         write(answer.removesuffix("\n"))
     if result.status == "paused":
         for question in result.questions:
-            which = f" --question {question.id}" if len(result.questions) > 1 else ""
+            which = f" --question {question.id}"  # always, so that repeating the command never answers a later one
             verb, text = ("approve", "") if question.kind == "approval" else ("answer", " TEXT")
             say(question_text(question))
             if flags is not None:
-                say(f"To go on: kernel {verb} {run}{which}{text}\nTo refuse: kernel deny {run}{which}")
+                say(f"To go on: {command(verb, which, text)}\nTo refuse: {command('deny', which)}")
         if flags is None:
             say("Paused, in a journal that is only in memory. Run on a terminal, or add -p sqlite to answer later.")
         elif not result.questions:
-            say(f"Paused, with every question answered. To go on: kernel resume {run}")
+            say(f"Paused, with every question answered. To go on: {command('resume')}")
     elif result.status != "completed":
         say(
             {"failed": f"Error: {result.error}", "stopped": f"Stopped: {result.stop_reason}"}.get(
@@ -114,5 +119,6 @@ def report(result: RunResult[Any], *, as_json: bool, flags: str | None = "", str
             )
         )
         if result.status != "cancelled" and flags is not None and result.usage.requests:
-            say(f"To go on: kernel resume {run}")
+            limit = re.match(r"max_turns \((\d+)\)", result.stop_reason or "")
+            say("To go on: " + command("resume", f" --max-turns {2 * int(limit[1])}" if limit else ""))
     return 2 if isinstance(result.exception, ConfigError) else EXIT_STATUS[result.status]

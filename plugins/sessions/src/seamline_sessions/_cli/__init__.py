@@ -1,0 +1,1 @@
+"""The commands. Nothing heavy loads before one runs."""

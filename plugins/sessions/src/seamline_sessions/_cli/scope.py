@@ -1,0 +1,64 @@
+"""The flags that choose a journal and a tenant."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from seamline.cli import AgentOptions, agent_options
+
+if TYPE_CHECKING:
+    from seamline import Agent
+    from seamline_sessions import Sessions
+
+T = TypeVar("T")
+
+
+@dataclass
+class Scope:
+    options: AgentOptions
+    tenant: str
+    missing_ok: bool = False
+
+    @functools.cached_property
+    def _store(self) -> Agent[Any]:
+        from seamline import ConfigError
+
+        agent = self.options.journal_agent(missing_ok=self.missing_ok)
+        if not agent.plugins.keys() - {"agent"}:
+            raise ConfigError("No journal is enabled, so nothing is stored. Name one with -f or -p, as in -p sqlite.")
+        return agent
+
+    def do(self, work: Callable[[Sessions], Awaitable[T]]) -> T:
+        import anyio
+
+        from seamline_sessions import Sessions
+
+        async def opened() -> T:
+            async with Sessions.of(store, self.tenant) as sessions:
+                return await work(sessions)
+
+        store = self._store
+        return anyio.run(opened)
+
+    def command(self, verb: str, name: str) -> str:
+        """A command line that finds the same journal."""
+        import shlex
+
+        name, flags = shlex.quote(name), self.options.flags(self.tenant)
+        return f"kernel {verb}{flags} -- {name}" if name.startswith("-") else f"kernel {verb} {name}{flags}"
+
+
+def scoped(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a command the standard flags and `--tenant`. It gets them as its first argument, a `Scope`."""
+
+    @functools.wraps(command)
+    def with_scope(options: AgentOptions, tenant: str, **given: Any) -> Any:
+        return command(Scope(options, tenant), **given)
+
+    tenant = click.option("--tenant", metavar="KEY", default="", help="The tenant whose sessions these are.")
+    return agent_options(tenant(with_scope))

@@ -1,0 +1,190 @@
+"""`kernel sessions`."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from seamline.cli import on_terminal, print_json, say, write
+from seamline_sessions._cli.scope import Scope, scoped
+from seamline_sessions._cli.tables import limit_option, table, when
+
+if TYPE_CHECKING:
+    from seamline import Agent
+    from seamline.journal import SessionInfo
+    from seamline_sessions import Sessions
+
+_new_id = click.option("--id", "new_id", metavar="ID", help="The new session's id. Default: a random one.")
+_title = click.option("--title", metavar="TEXT", help="The new session's title. Default: the old one's.")
+
+
+def _data(info: SessionInfo) -> dict[str, Any]:
+    return {**vars(info), "title": info.metadata["title"]}
+
+
+@click.group()
+def sessions() -> None:
+    """List, read, branch and delete stored conversations."""
+
+
+@sessions.command("list")
+@scoped
+@click.option("--children", is_flag=True, help="Include the sessions of child runs.")
+@limit_option
+def list_sessions(scope: Scope, children: bool, limit: int) -> None:
+    """List sessions, the last written first."""
+    found = scope.do(lambda store: store.list(children=children, limit=limit + 1))
+    if scope.options.as_json:
+        print_json({"sessions": [_data(info) for info in found[:limit]], "more": len(found) > limit})
+        return
+    rows = [(info.session_id, when(info.updated), info.metadata["title"]) for info in found[:limit]]
+    table(("SESSION", "UPDATED", "TITLE"), rows, "There are no sessions.", len(found) > limit)
+
+
+@sessions.command()
+@click.argument("session")
+@scoped
+def show(scope: Scope, session: str) -> None:
+    """Print SESSION's messages, numbered."""
+    if scope.options.as_json:
+        print_json(json.loads(scope.do(lambda store: store.export(session, "json"))))
+    else:
+        write(scope.do(lambda store: store.export(session, "text")), end="")
+
+
+@sessions.command()
+@click.argument("words", metavar="PHRASE", nargs=-1, required=True)
+@scoped
+@limit_option
+def search(scope: Scope, words: tuple[str, ...], limit: int) -> None:
+    """Find PHRASE, in any case, in messages and titles."""
+    found = scope.do(lambda store: store.search(" ".join(words), limit=limit + 1))
+    if scope.options.as_json:
+        print_json({"hits": [vars(hit) for hit in found[:limit]], "more": len(found) > limit})
+        return
+    rows = [(hit.session_id, str(hit.message or ""), hit.role, hit.excerpt) for hit in found[:limit]]
+    table(("SESSION", "MESSAGE", "ROLE", "TEXT"), rows, "Nothing was found.", len(found) > limit)
+
+
+@sessions.command()
+@click.argument("session")
+@click.argument("title")
+@scoped
+def rename(scope: Scope, session: str, title: str) -> None:
+    """Give SESSION a TITLE. Its id stays."""
+    info = scope.do(lambda store: store.rename(session, title))
+    say(f"Session {info.session_id} is now titled: {info.metadata['title']}")
+    if scope.options.as_json:
+        print_json(_data(info))
+
+
+@sessions.command()
+@click.argument("session")
+@scoped
+@click.option("--keep", type=click.IntRange(0), metavar="N", help="Keep only messages 1 to N, as `show` numbers them.")
+@_new_id
+@_title
+def fork(scope: Scope, session: str, **how: Any) -> None:
+    """Copy SESSION to a new one, and print its id."""
+    _announce(scope, scope.do(lambda store: store.fork(session, **how)))
+
+
+@sessions.command()
+@click.argument("session")
+@scoped
+@click.option("--runs", type=click.IntRange(1), metavar="N", help="How many runs to leave behind. Default: 1.")
+@click.option("--before", metavar="RUN", help="Leave this run behind, and all after it.")
+@click.option("--summary", metavar="TEXT", help="Tell the new session this of what was left behind.")
+@click.option("--summarize", "--summarise", is_flag=True, help="Have the agent's model write that summary.")
+@_new_id
+@_title
+def rewind(scope: Scope, session: str, runs: int | None, summary: str | None, summarize: bool, **how: Any) -> None:
+    """Fork SESSION as it was before its last run, and print the new id. Nothing that tools did is undone."""
+    if runs and how["before"] is not None:
+        raise click.UsageError("Give --runs or --before, not both.")
+    if summarize and summary is not None:
+        raise click.UsageError("Give --summary or --summarize, not both.")
+    told = _last_agent(scope, session) if summarize else summary
+    _announce(scope, scope.do(lambda store: store.rewind(session, runs or 1, summary=told, **how)))
+
+
+def _last_agent(scope: Scope, session: str) -> Agent[Any]:
+    from seamline import ConfigError
+    from seamline.entries import RunStarted
+
+    async def last_origin(store: Sessions) -> dict[str, Any] | None:
+        entries = await store.journal.read(store.tenant, (await store.session(session)).session_id)
+        return next((x.origin for x in reversed(entries) if isinstance(x, RunStarted) and x.origin), None)
+
+    agent = scope.options.rebuild(scope.do(last_origin))
+    if agent is None and not scope.options.model:
+        raise ConfigError("No trusted file gives this session's agent. Name one with -f or -m, or give --summary TEXT.")
+    return agent or scope.options.agent()
+
+
+def _announce(scope: Scope, info: SessionInfo) -> None:
+    if scope.options.as_json:
+        print_json(_data(info))
+    else:
+        write(info.session_id)
+    say(f"To go on: kernel run --session={shlex.quote(info.session_id)}{scope.options.flags(scope.tenant)} PROMPT")
+
+
+@sessions.command()
+@click.argument("session")
+@scoped
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["markdown", "json", "text"]),
+    help="Default: what the file's name or --json suggests, else markdown.",
+)
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write a file, which must be new."
+)
+def export(scope: Scope, session: str, form: Any, output: Path | None) -> None:
+    """Print SESSION as a document."""
+    from seamline import ConfigError
+
+    as_json = scope.options.as_json
+    suggested = {".json": "json", ".txt": "text"}.get(output.suffix.lower()) if output else as_json and "json"
+    form = form or suggested or "markdown"
+    document = scope.do(lambda store: store.export(session, form))
+    if output:
+        try:
+            with open(output, "x", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+                file.write(document)
+        except OSError as error:
+            raise ConfigError(f"Cannot write {output}: {error.strerror}. Name another file.") from error
+        say(f"Wrote {output}.")
+        if as_json:
+            print_json({"format": form, "file": str(output)})
+    elif as_json:
+        print_json(json.loads(document) if form == "json" else {"format": form, "content": document})
+    else:
+        write(document, end="")
+
+
+@sessions.command()
+@click.argument("session")
+@scoped
+@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+def delete(scope: Scope, session: str, yes: bool) -> None:
+    """Erase SESSION for good, with its runs and children. Its forks stay."""
+    info = scope.do(lambda store: store.session(session))
+    if not yes:
+        if not on_terminal():
+            raise click.UsageError(f"Deleting session {info.session_id} cannot be undone. Add --yes to confirm.")
+        say(f"Delete session {info.session_id} ({info.metadata['title']!r}) for good? [y/N] ", end="")
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise click.Abort
+    scope.do(lambda store: store.delete(info.session_id))
+    say(f"Session {info.session_id} is deleted.")
+    if scope.options.as_json:
+        print_json({**_data(info), "deleted": True})

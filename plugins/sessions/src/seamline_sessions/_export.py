@@ -1,0 +1,77 @@
+"""A conversation as a document. What users, models and tools wrote never becomes part of its structure."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from seamline import Call, Image, Message, Reasoning, Text
+from seamline.cli import printable
+from seamline.journal import RunInfo, SessionInfo
+
+FORMAT = 1
+
+
+def one_line(text: str, width: int | None = None) -> str:
+    line = " ".join(text.split())
+    return line if width is None or len(line) <= width else line[: width - 3] + "..."
+
+
+def call_text(call: Call) -> str:
+    return f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}"
+
+
+def blocks(message: Message) -> Iterator[tuple[str, str]]:
+    """Each part as a label, which is empty for plain text, and its content."""
+    for part in message.result.content if message.result else message.parts:
+        match part:
+            case Text() if part.text:
+                yield "", part.text
+            case Reasoning() if part.text:
+                yield "reasoning", part.text
+            case Call():
+                yield "call", call_text(part)
+            case Image():
+                yield "image", f"{part.media_type}, {len(part.data.rstrip('=')) * 3 // 4:,} bytes"
+
+
+def heading(number: int, message: Message) -> str:
+    if result := message.result:
+        return one_line(f"{number}. {'error' if result.is_error else 'result'} of {result.name}")
+    notes = [message.author] * (message.author not in ("", message.role)) + ["draft"] * message.draft
+    return one_line(f"{number}. {message.role}" + (f" ({', '.join(notes)})" if notes else ""))
+
+
+def message_text(number: int, message: Message) -> str:
+    body = "\n".join(f"[{label}] {text}" if label else text for label, text in blocks(message))
+    return "\n".join([heading(number, message), *(f"    {line}" for line in printable(body).splitlines())])
+
+
+def as_text(info: SessionInfo, messages: Sequence[Message]) -> str:
+    head = one_line(f"Session {info.session_id}: {info.metadata['title']}").removesuffix(":")
+    return printable("\n\n".join([head, *(message_text(*numbered) for numbered in enumerate(messages, 1))])) + "\n"
+
+
+def as_markdown(info: SessionInfo, messages: Sequence[Message]) -> str:
+    parts = [f"# {_inline(info.metadata['title'] or 'Session')}", f"Session {_inline(info.session_id)}"]
+    for number, message in enumerate(messages, 1):
+        parts.append(f"## {number}. {_inline(heading(number, message).partition(' ')[2])}")
+        for label, text in blocks(message):
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+            parts += [f"*{label}*"] * bool(label) + [f"{fence}text\n{text}\n{fence}"]
+    return printable("\n\n".join(parts)) + "\n"
+
+
+def _inline(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>#&|~!$@:]|(?<=www)\.", r"\\\g<0>", printable(one_line(text)))
+
+
+def as_data(info: SessionInfo, runs: Sequence[RunInfo], messages: Sequence[Message]) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "session": vars(info),
+        "runs": [vars(run) for run in runs],
+        "messages": [{**json.loads(message.to_json()), "text": message.text} for message in messages],
+    }
