@@ -103,7 +103,8 @@ def test_eight_processes_start_together_on_a_fresh_store(python, tmp_path):
         Agent(ScriptedModel(["Warm."])).run_sync("Hi.")
         print("ready", flush=True)
         for line in sys.stdin:
-            print(Agent(ScriptedModel(["Done."]), plugins=[Sqlite(path=line.strip())]).run_sync("Hi.").output, flush=True)
+            agent = Agent(ScriptedModel(["Done."]), plugins=[Sqlite(path=line.strip())])
+            print(agent.run_sync("Hi.").output, flush=True)
     """
     processes = [python(code) for _ in range(8)]
     assert [process.stdout.readline() for process in processes] == ["ready\n"] * 8

@@ -148,6 +148,12 @@ class Database:
             finally:
                 line.in_use.release()
 
+        if not (line.turn.locked() or thread is True or (thread and thread())):  # the usual case: nothing to wait for
+            try:
+                return attempt()
+            except FAILURES as error:
+                if not is_busy(error):
+                    raise self.failure(error) from error
         deadline, pause = time.monotonic() + self._busy_seconds, 0.001
         async with line.turn:
             while True:

@@ -116,7 +116,7 @@ def flush_log(path: Path) -> None:
 
     A commit is either in the log or was checkpointed, which flushes. SQLite locks nothing in the log's file.
     """
-    descriptor = os.open(beside(path, "wal"), os.O_RDWR)
+    descriptor = os.open(f"{path}-wal", os.O_RDWR)
     try:
         if sys.platform == "darwin":
             import fcntl

@@ -17,7 +17,7 @@ class Sqlite(Plugin):
     """Keep the journal in a SQLite file, so that any process can answer or resume a run."""
 
     path: Path | None = None
-    """The file, relative to the agent file's folder, else to the current one. By default, journal.db in SEAMLINE_HOME."""
+    """The file, relative to the agent's folder. By default, journal.db in SEAMLINE_HOME."""
     lease_seconds: float = Field(default=30, gt=0, allow_inf_nan=False)
     """How long a writer that is alive but stalled keeps its session."""
     busy_seconds: float = Field(default=30, ge=0, allow_inf_nan=False)
