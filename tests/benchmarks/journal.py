@@ -62,10 +62,10 @@ async def main(url, folder):
     await compare("CPU ms a step", {"memory": partial(steps, url, [], 200), **systems})
 
     print("kB stored a step")
-    for count in (200, 1600):
+    for count in (200, 2000):
         await steps(url, [Sqlite(path=folder / f"{count}.db")], count, "long")
         print(f"  {count:<22} {(folder / f'{count}.db').stat().st_size / count / 1e3:9.3f}")
-    async with SqliteJournal(folder / "1600.db") as journal:
+    async with SqliteJournal(folder / "2000.db") as journal:
         entries = await journal.read("", "long")
 
     async def fill(journal, name, length):
