@@ -102,6 +102,26 @@ def describe(options: AgentOptions, connect: bool) -> int:
 
 
 @click.command()
+@click.argument("prefix", required=False)
+@agent_options
+@click.option("--warm", is_flag=True, help="Load the agent's model, if it is a local one, and list nothing.")
+def models(options: AgentOptions, prefix: str | None, warm: bool) -> None:
+    """List the models of PREFIX, or of the agent's provider."""
+    import anyio
+
+    from seamline.cli._models import render, survey
+
+    options._recipe.model = prefix or options.model
+    found = anyio.run(survey, options.agent(), warm)
+    if options.as_json:
+        print_json(found)
+    elif warm:
+        say(f"{found['models'][0]['name']} is ready.")
+    else:
+        write(render(found["models"]))
+
+
+@click.command()
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--remove", is_flag=True, help="Stop trusting the folder.")
 @click.option("--list", "listing", is_flag=True, help="List the trusted folders, and change nothing.")

@@ -49,7 +49,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[_commands.run, _commands.describe, _commands.trust],
+    commands=[_commands.run, _commands.describe, _commands.models, _commands.trust],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="seamline %(version)s")

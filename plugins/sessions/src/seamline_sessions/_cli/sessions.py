@@ -134,6 +134,8 @@ def _announce(scope: Scope, info: SessionInfo) -> None:
     else:
         write(info.session_id)
     say(f"To go on: kernel run --session={shlex.quote(info.session_id)}{scope.options.flags(scope.tenant)} PROMPT")
+    if not scope.options.file:
+        say("A session is tied to no agent, so choose one as for any run, with -f or -m.")
 
 
 @sessions.command()
