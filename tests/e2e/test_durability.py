@@ -10,9 +10,9 @@ from collections import Counter
 
 import anyio
 import pytest
-from seamline_sqlite import Sqlite
 
 from seamline import Agent, SessionBusy
+from seamline_sqlite import Sqlite
 from support.commands import KERNEL, kernel, wait_for
 from support.durable import command, die_at, lines, processes, see_through, shop, sleepy_shop, stall
 from support.kit import results
@@ -91,7 +91,7 @@ def test_a_kill_before_or_after_any_commit_repeats_no_effect_and_loses_nothing(t
         for told in results(result)[:4]:
             assert effects[told.name] >= 1 if not told.is_error else "outcome is unknown" in told.text
             outcomes[told.name, "unknown" if told.is_error else effects[told.name]] += 1
-    assert moment > 40
+    assert moment > 30
     assert all(outcomes[case] for case in [("mail", "unknown"), ("refund", "unknown"), ("upsert", 2), ("ship", 2)])
 
 

@@ -69,7 +69,7 @@ def test_a_cancel_at_any_commit_leaves_a_sound_session(native):
         assert len(paid) == len(set(paid))
         return acted
 
-    assert next(n for n in itertools.count() if not asyncio.run(trial(n))) > 12
+    assert next(n for n in itertools.count() if not asyncio.run(trial(n))) > 8
 
 
 async def test_a_commit_that_fails_or_loses_its_reply_repeats_nothing_and_loses_nothing():
@@ -85,7 +85,7 @@ async def test_a_commit_that_fails_or_loses_its_reply_repeats_nothing_and_loses_
             break
         assert (await agent.run("go", run_id="r")).output == "done"
         assert sorted(paid) == [1, 2]
-    assert n > 12
+    assert n > 8
 
 
 class Order(BaseModel):

@@ -44,7 +44,8 @@ async def loop(ex: Execution) -> Finish:
 async def _get_reply(ex: Execution) -> None:
     if ex.state.run.turns >= (limit := ex.state.run.max_turns or ex.agent.max_turns):
         ex.stop(f"max_turns ({limit}) was reached")
-    await ex.commit()
+    if ex.state.messages[-1].role != "tool":  # results are stored already
+        await ex.commit()
     held = bool(ex.hooks("output_guardrail"))
     await _compact(ex, overflow=False)
     for overflows in count():
@@ -55,7 +56,8 @@ async def _get_reply(ex: Execution) -> None:
             if error.kind != "overflow" or overflows == MAX_OVERFLOWS or not await _compact(ex, overflow=True):
                 raise
     ex.note(e.Replied(response.message, response.finish, held))
-    await ex.commit()
+    if held or not response.message.calls:  # else it goes with the first call's commit, which precedes any effect
+        await ex.commit()
     if not held:
         show(ex, response.message)
         ex.emit(Reply(response.message))

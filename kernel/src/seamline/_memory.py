@@ -107,6 +107,8 @@ class _MemoryLease(Lease):
         session = journal._sessions.get((tenant, session_id)) or _Session(None if session_id == root else root)
         if (session.root or session_id) != root or start > len(session.entries):
             raise JournalError(f"This lease cannot write position {start} of session '{session_id}'.")
+        if not (entries or session.entries):
+            return
         if run:
             if journal._runs.setdefault((tenant, run.run_id), run).session_id != session_id:
                 raise JournalError(f"Another session has a run '{run.run_id}'. Choose another run id.")

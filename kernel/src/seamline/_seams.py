@@ -146,8 +146,8 @@ class KernelSeams(Protocol):
     def turn_end(self, run: Run, turn: Turn) -> Stop | Continue | Finish | None:
         """Decide what follows a turn, once all its calls have results.
 
-        Stop beats Continue, which beats Finish. With none, a reply without calls completes the run. It sees the same
-        turn again when a run that ended on that turn is resumed.
+        Stop beats Continue, which beats Finish. With none, a reply without calls completes the run. It may see the
+        same turn again on resume.
         """
 
     @hookspec("notify")

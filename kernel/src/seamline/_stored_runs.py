@@ -64,10 +64,12 @@ async def locate(journal: Journal, tenant: str, run_id: str, *, root: bool = Tru
 
 async def inspect_run(journal: Journal, run_id: str, *, tenant: str = "") -> RunResult[object]:
     """A run as it stands. Its `questions` are those that still need an answer, and its `output` is plain JSON."""
-    session_id = (await locate(journal, tenant, run_id, root=False)).session_id
-    state = fold(await journal.read(tenant, session_id))
-    result = summarise(session_id, state, await family(journal, tenant, state.runs[run_id]))
-    answered = {letter.key for letter in await journal.inbox(tenant, session_id)}
+    info = await locate(journal, tenant, run_id, root=False)
+    state = fold(await journal.read(tenant, info.session_id))
+    result = summarise(info.session_id, state, await family(journal, tenant, state.runs[run_id]))
+    while info.parent_run_id:  # answers go to the root's inbox
+        info = await locate(journal, tenant, info.parent_run_id, root=False)
+    answered = {letter.key for letter in await journal.inbox(tenant, info.session_id)}
     return result.replace(questions=tuple(question for question in result.questions if question.id not in answered))
 
 
