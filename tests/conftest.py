@@ -1,4 +1,8 @@
+import os
+
 import pytest
+
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command that a test runs compiles all its imports again
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ from support.commands import KERNEL, Terminal, install, kernel, wait_for
 SHOP = """
 import json, os, time
 from pathlib import Path
-from seamline import Deny, ModelError, Plugin, hookimpl, tool
+from seamline import Deny, ModelError, ModelInfo, Plugin, hookimpl, tool
 from seamline.testing import ScriptedModel, call
 
 @tool(needs_approval=True)
@@ -28,14 +28,23 @@ def reply(request):
     last = request.messages[-1]
     if last.role == "user" and last.text.startswith("{"):
         return call((arguments := json.loads(last.text)).pop("tool"), **arguments)
+    if len(last.parts) > 1:
+        return last.parts[1].media_type
     return ModelError("The model is down.") if last.text == "fail" else last.text
+
+class Model(ScriptedModel):
+    async def list_models(self):
+        return ["x"]
+
+    async def warm(self, name):
+        Path(f"warm-{name}").touch()
 
 class Echo(Plugin):
     word: str = ""
 
     @hookimpl
     def models(self):
-        return {"echo": ScriptedModel(reply)}
+        return {"echo": Model(reply, info=ModelInfo(tools=True, images=False, context_window=8192))}
 """
 AGENT = 'model = "echo:x"\ntools = ["shop:refund", "shop:nap", "shop:variables"]\n[plugins."shop:Echo"]\n'
 REFUND = '{"tool": "refund", "order": "A1\\u001b[2J\\u202e"}'
@@ -275,3 +284,25 @@ def test_without_a_file_the_model_is_the_flag_else_the_variable_else_local():
     assert kernel("describe", "--json", SEAMLINE_MODEL="openai:a").json["model"] == "openai:a"
     assert kernel("describe", "--json", "-m", "openai:b", SEAMLINE_MODEL="openai:a").json["model"] == "openai:b"
     assert max(map(len, kernel("describe").stdout.splitlines())) <= 80
+
+
+def test_models_lists_and_warms(project):
+    assert kernel("models", "-f", "a.toml").stdout.splitlines()[1].split() == ["echo:x", "yes", "no", "?", "8,192"]
+    assert kernel("models", "-f", "a.toml", "--warm", "--json").json["models"][0]["name"] == "echo:x"
+    assert (project / "warm-x").exists()
+
+
+def test_a_schema_shapes_the_answer(project):
+    (project / "s.json").write_text('{"type": "array", "items": {"type": "integer"}}', encoding="utf-8-sig")
+    assert run("--schema", "s.json", "--json", "[1, 2]").json["output"] == [1, 2]
+    assert run("--schema", "s.json", "words").returncode == 1
+    (project / "s.json").write_text('{"name": "an example, not a schema"}')
+    assert "not a JSON Schema" in run("--schema", "s.json", "x").stderr
+
+
+def test_an_image_goes_with_the_prompt(project):
+    (project / "a.png").write_bytes(b"\xff\xd8\xff a JPEG, whatever its name")
+    assert run("--image", "a.png", "look").stdout == "image/jpeg\n"
+    os.truncate(project / "a.png", 10**9)
+    assert "larger than 20 MB" in run("--image", "a.png", "look").stderr
+    assert "not a PNG" in run("--image", "a.toml", "look").stderr

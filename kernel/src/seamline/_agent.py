@@ -38,12 +38,29 @@ from seamline._wiring import PluginLike, Seam, resolve, wire
 
 if TYPE_CHECKING:
     import typing_extensions
+    from typing_extensions import TypeForm
 
     T = typing_extensions.TypeVar("T", default=str)
 else:
     T = TypeVar("T")
 U = TypeVar("U")
+Model = str | Provider | None
+Schema = dict[str, Any] | None
+Answers = Mapping[str, AnswerLike] | None
 Instructions = str | Callable[[Run], Any] | Callable[[], Any]
+
+
+class _Arguments(TypedDict, total=False):
+    instructions: Instructions | Iterable[Instructions]
+    tools: Iterable[Callable[..., Any]]
+    plugins: Iterable[PluginLike]
+    settings: Settings | Mapping[str, Any] | None
+    name: str
+    max_turns: int
+    max_parallel_calls: int
+    output_repairs: int
+    shutdown_grace: float
+    folder: str | os.PathLike[str] | None
 
 
 class CommonOptions(TypedDict, total=False):
@@ -80,14 +97,18 @@ class Agent(Generic[T]):
         folder: Where relative paths and import paths start. The default is the current folder.
     """
 
+    @overload
+    def __init__(self, model: Model = None, *, output_type: Schema = None, **given: Unpack[_Arguments]) -> None: ...
+    @overload
+    def __init__(self, model: Model = None, *, output_type: TypeForm[T], **given: Unpack[_Arguments]) -> None: ...
     def __init__(
         self,
-        model: str | Provider | None = None,
+        model: Model = None,
         *,
         instructions: Instructions | Iterable[Instructions] = (),
         tools: Iterable[Callable[..., Any]] = (),
         plugins: Iterable[PluginLike] = (),
-        output_type: type[T] | Mapping[str, Any] | None = None,
+        output_type: Any = None,
         settings: Settings | Mapping[str, Any] | None = None,
         name: str = "agent",
         max_turns: int = 50,
@@ -149,7 +170,7 @@ class Agent(Generic[T]):
         """Another agent, which shares this one's in-memory journal and its unchanged plugins' open resources."""
         for key in changes.keys() - _ARGUMENTS:
             raise ConfigError(f"Agent has no argument '{key}'. {suggest(key, _ARGUMENTS)}")
-        return Agent(**{**self._given, **changes}, _source=self)
+        return Agent(**{**self._given, **changes, "_source": self})
 
     @staticmethod
     def from_file(path: str | os.PathLike[str], **changes: Any) -> Agent[Any]:
@@ -168,59 +189,72 @@ class Agent(Generic[T]):
     # Running
 
     @overload
-    async def run(self, prompt: Prompt, *, output_type: type[U], **options: Unpack[RunOptions]) -> RunResult[U]: ...
+    async def run(
+        self, prompt: Prompt, *, output_type: Schema = None, **options: Unpack[RunOptions]
+    ) -> RunResult[T]: ...
     @overload
-    async def run(self, prompt: Prompt, *, output_type: None = None, **options: Unpack[RunOptions]) -> RunResult[T]: ...
-    @overload
-    async def run(self, prompt: Prompt, *, output_type: object, **options: Unpack[RunOptions]) -> RunResult[Any]: ...
+    async def run(self, prompt: Prompt, *, output_type: TypeForm[U], **options: Unpack[RunOptions]) -> RunResult[U]: ...
     async def run(self, prompt: Prompt, *, output_type: Any = None, **options: Any) -> RunResult[Any]:
         """Run until it completes, pauses, stops or is cancelled. A failure raises RunFailed."""
         return _unless_failed(await drive(self, *_order(Order(prompt or "", output_type=output_type), options)))
 
     @overload
-    def run_sync(self, prompt: Prompt, *, output_type: type[U], **options: Unpack[RunOptions]) -> RunResult[U]: ...
+    def run_sync(
+        self, prompt: Prompt, *, output_type: Schema = None, **options: Unpack[RunOptions]
+    ) -> RunResult[T]: ...
     @overload
-    def run_sync(self, prompt: Prompt, *, output_type: None = None, **options: Unpack[RunOptions]) -> RunResult[T]: ...
-    @overload
-    def run_sync(self, prompt: Prompt, *, output_type: object, **options: Unpack[RunOptions]) -> RunResult[Any]: ...
+    def run_sync(self, prompt: Prompt, *, output_type: TypeForm[U], **options: Unpack[RunOptions]) -> RunResult[U]: ...
     def run_sync(self, prompt: Prompt, *, output_type: Any = None, **options: Any) -> RunResult[Any]:
         """`run` for sync code. It also works inside a running event loop, which it blocks."""
         return block_on(partial(self.run, prompt, output_type=output_type, **options))
 
-    def stream(self, prompt: Prompt, *, output_type: Any = None, **options: Unpack[RunOptions]) -> Stream[T]:
+    @overload
+    def stream(self, prompt: Prompt, *, output_type: Schema = None, **options: Unpack[RunOptions]) -> Stream[T]: ...
+    @overload
+    def stream(self, prompt: Prompt, *, output_type: TypeForm[U], **options: Unpack[RunOptions]) -> Stream[U]: ...
+    def stream(self, prompt: Prompt, *, output_type: Any = None, **options: Any) -> Stream[Any]:
         tree, order = _order(Order(prompt or "", output_type=output_type), options)
         return Stream(tree, partial(drive, self, tree, order))
 
+    @overload
     async def resume(
-        self,
-        run_id: str,
-        answers: Mapping[str, AnswerLike] | None = None,
-        *,
-        output_type: Any = None,
-        **options: Unpack[CommonOptions],
-    ) -> RunResult[T]:
+        self, run_id: str, answers: Answers = None, *, output_type: Schema = None, **options: Unpack[CommonOptions]
+    ) -> RunResult[T]: ...
+    @overload
+    async def resume(
+        self, run_id: str, answers: Answers = None, *, output_type: TypeForm[U], **options: Unpack[CommonOptions]
+    ) -> RunResult[U]: ...
+    async def resume(
+        self, run_id: str, answers: Answers = None, *, output_type: Any = None, **options: Any
+    ) -> RunResult[Any]:
         """Go on with a run that paused, stopped, failed or crashed. `answers` are by question id."""
         order = Order(None, answers or {}, output_type=output_type)
         return _unless_failed(await drive(self, *_order(order, options, run_id)))
 
+    @overload
     def resume_sync(
-        self,
-        run_id: str,
-        answers: Mapping[str, AnswerLike] | None = None,
-        *,
-        output_type: Any = None,
-        **options: Unpack[CommonOptions],
-    ) -> RunResult[T]:
+        self, run_id: str, answers: Answers = None, *, output_type: Schema = None, **options: Unpack[CommonOptions]
+    ) -> RunResult[T]: ...
+    @overload
+    def resume_sync(
+        self, run_id: str, answers: Answers = None, *, output_type: TypeForm[U], **options: Unpack[CommonOptions]
+    ) -> RunResult[U]: ...
+    def resume_sync(
+        self, run_id: str, answers: Answers = None, *, output_type: Any = None, **options: Any
+    ) -> RunResult[Any]:
         return block_on(partial(self.resume, run_id, answers, output_type=output_type, **options))
 
+    @overload
     def resume_stream(
-        self,
-        run_id: str,
-        answers: Mapping[str, AnswerLike] | None = None,
-        *,
-        output_type: Any = None,
-        **options: Unpack[CommonOptions],
-    ) -> Stream[T]:
+        self, run_id: str, answers: Answers = None, *, output_type: Schema = None, **options: Unpack[CommonOptions]
+    ) -> Stream[T]: ...
+    @overload
+    def resume_stream(
+        self, run_id: str, answers: Answers = None, *, output_type: TypeForm[U], **options: Unpack[CommonOptions]
+    ) -> Stream[U]: ...
+    def resume_stream(
+        self, run_id: str, answers: Answers = None, *, output_type: Any = None, **options: Any
+    ) -> Stream[Any]:
         tree, order = _order(Order(None, answers or {}, output_type=output_type), options, run_id)
         return Stream(tree, partial(drive, self, tree, order))
 
@@ -302,7 +336,7 @@ class Agent(Generic[T]):
             self._running.pop(tree).set()
 
 
-_ARGUMENTS = set(Agent.__init__.__annotations__) - {"_source", "return"}
+_ARGUMENTS = {"model", "output_type", *_Arguments.__optional_keys__}
 
 
 def _order(order: Order, options: Mapping[str, Any], run_id: str | None = None) -> tuple[Tree, Order]:

@@ -59,6 +59,8 @@ class TypedOutput(Plugin):
             shape = plain(output_type) if untyped else adapter.json_schema(schema_generator=Untitled)
         except (PydanticUserError, TypeError, AttributeError) as error:
             raise ConfigError(f"output_type {output_type!r:.80} has no JSON form: {error}") from error
+        if (top := shape.get("$ref", "").removeprefix("#/$defs/")) in shape.get("$defs", ()):  # a recursive type
+            shape = {**shape["$defs"][top], "$defs": shape["$defs"]}
         if wrapped := shape.get("type") != "object" or "properties" not in shape:
             shared = {key: shape.pop(key) for key in ("$defs", "definitions") if key in shape}
             shape = {"type": "object", "properties": {"value": shape}, "required": ["value"], **shared}

@@ -57,14 +57,6 @@ ONE = '[["A1"]]'
 
 
 @pytest.fixture(autouse=True)
-def cached_bytecode(tmp_path_factory, monkeypatch):
-    """Where bytecode is turned off, compiling takes most of each command's time."""
-    if sys.dont_write_bytecode:
-        monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
-        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path_factory.getbasetemp() / "bytecode"))
-
-
-@pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     (folder := tmp_path / "my shop").mkdir()
     (folder / "shop.py").write_text(SHOP)
