@@ -45,7 +45,7 @@ def mocked(*chunks, seen=None, **options):
             seen.append(request)
         return httpx.Response(200, content=body())
 
-    plugins = [Http(transport=httpx.MockTransport(respond)), OpenAI(api_key="sk-0123456789")]
+    plugins = [Http(transport=httpx.MockTransport(respond)), OpenAI(api_key="sk-0123456789", api="chat")]
     return Agent("openai:fake", plugins=plugins, **options)
 
 

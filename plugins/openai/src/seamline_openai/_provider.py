@@ -13,6 +13,8 @@ from seamline import ConfigError, Deltas, ModelError, Plugin, Provider, Request,
 from seamline_http import Key, Service
 from seamline_openai._chat_decode import ChatDecoder
 from seamline_openai._chat_encode import ChatEncoder
+from seamline_openai._responses_decode import ResponsesDecoder
+from seamline_openai._responses_encode import ResponsesEncoder
 
 if TYPE_CHECKING:
     from seamline import Agent
@@ -26,6 +28,8 @@ class OpenAI(Plugin):
 
     require: ClassVar[tuple[str, ...]] = ("http",)
 
+    api: Literal["responses", "chat"] | None = None
+    """The format. By default Responses for OpenAI itself, and Chat Completions elsewhere."""
     base_url: str | None = None
     """By default OPENAI_BASE_URL, else OpenAI's own."""
     api_key: Key | None = None
@@ -43,6 +47,7 @@ class OpenAI(Plugin):
 class _ChatProvider(Provider):
     def __init__(self, options: OpenAI, agent: Agent[Any]) -> None:
         self._options, self._agent = options, agent
+        self._responses = ResponsesEncoder()
 
     def check(self, name: str) -> None:
         if not name.strip():
@@ -50,6 +55,9 @@ class _ChatProvider(Provider):
         self._service  # noqa: B018
 
     async def complete(self, request: Request, deltas: Deltas) -> Response:
+        if (self._options.api or ("responses" if _is_openai(self._service) else "chat")) == "responses":
+            decoder = ResponsesDecoder(deltas, None if _is_openai(self._service) else request.settings.max_tokens)
+            return await self._service.post("responses", self._responses.encode(request), decoder)
         return await self._service.post("chat/completions", self._encoder.encode(request), ChatDecoder(deltas))
 
     async def list_models(self) -> Sequence[str]:

@@ -1,0 +1,69 @@
+"""What the two formats' replies share: JSON events, or one JSON document from a server that does not stream."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from seamline import Deltas, Response, Usage
+from seamline_http import BadReply, ErrorReply, EventReader, load_json
+from seamline_openai._shapes import as_object
+from seamline_openai._usage import read_usage
+
+MAX_UNSTREAMED_BYTES = 16_000_000
+_NO_USAGE = Usage()
+_OTHER_FIELDS = (b":", b"id:", b"retry:")
+
+
+class StreamDecoder(ABC):
+    """Decodes one reply, reporting it to `deltas` as it arrives."""
+
+    def __init__(self, deltas: Deltas) -> None:
+        self._deltas = deltas
+        self._events = EventReader()
+        self._unstreamed: bytearray | None = bytearray()  # all bytes so far, until an event shows that this is a stream
+        self._usage = _NO_USAGE
+        self._done = False
+
+    def feed(self, chunk: bytes) -> bool:
+        events = self._events.feed(chunk)
+        if events:
+            self._unstreamed = None
+        elif self._unstreamed is not None:
+            self._unstreamed += chunk
+            if len(self._unstreamed) > MAX_UNSTREAMED_BYTES:
+                raise BadReply(f"{MAX_UNSTREAMED_BYTES // 10**6} MB without an event")
+        for name, data in events:
+            if name == "error":
+                raise ErrorReply(data)
+            if data.startswith(b"[DONE]"):
+                self._done = True
+            elif data and name != "ping":
+                self._event(name, event if type(event := load_json(data)) is dict else _unwrapped(event))
+            if self._done:
+                break
+        return self._done
+
+    def finish(self) -> Response:
+        body = bytes(self._unstreamed or b"").removeprefix(b"\xef\xbb\xbf").strip()
+        if not (b"data:".startswith(body[:5]) or b"event:".startswith(body[:6]) or body.startswith(_OTHER_FIELDS)):
+            self._whole(reply if isinstance(reply := load_json(body), dict) else _unwrapped(reply))
+        return self._response()
+
+    def _count(self, usage: Any) -> None:
+        self._usage = read_usage(as_object(usage))
+        self._deltas.usage(self._usage)
+
+    @abstractmethod
+    def _event(self, name: str, event: dict[str, Any], /) -> None: ...
+
+    @abstractmethod
+    def _whole(self, reply: dict[str, Any]) -> None:
+        """Some servers ignore `stream`, or report an error as plain JSON under status 200."""
+
+    @abstractmethod
+    def _response(self) -> Response: ...
+
+
+def _unwrapped(value: Any) -> dict[str, Any]:
+    if isinstance(value, list) and value and as_object(value[0]).get("error"):
+        raise ErrorReply(value)
+    raise BadReply("JSON that is not an object", value)
