@@ -1,0 +1,110 @@
+"""The plugin: its options, and the loop of attempts."""
+
+from __future__ import annotations
+
+import random
+from collections import defaultdict
+from typing import Annotated
+
+import anyio
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from seamline import CallNext, ModelError, Plugin, Request, Response, Run, hookimpl
+from seamline_retry._breaker import Breaker
+from seamline_retry._silence import call_watched
+from seamline_retry._throttle import Throttle
+
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_RATE_LIMIT_FACTOR = 8  # such limits are counted by the minute
+
+
+class Retry(Plugin):
+    """Retry failed model calls, time out silent streams, and limit the rate of requests."""
+
+    before = ("budget",)
+    after = ("routing",)
+
+    attempts: Annotated[int, Field(ge=1, le=100)] = 4
+    """Attempts for each call, the first included."""
+    delay: Seconds = 0.5
+    """The first wait, which then doubles."""
+    max_delay: Seconds = 30
+    """Where the doubling ends."""
+    max_retry_after: Seconds = 120
+    """The longest `Retry-After` to wait for. With a longer one the call fails at once."""
+    silence_timeout: Seconds = 300
+    """How long a reply that has begun may be silent. 0 is no limit."""
+    start_timeout: Seconds = 0
+    """How long a reply may take to begin. 0 is no limit."""
+    breaker_failures: NonNegativeInt = 3
+    """After this many calls to a model in a row have been given up, calls to it fail at once. 0 is never."""
+    breaker_cooldown: Seconds = 30
+    """How often one call is then let through."""
+    requests_per_minute: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """For each model, over all of the agent's runs."""
+    max_concurrency: PositiveInt | None = None
+    """For each model, over all of the agent's runs."""
+
+    @hookimpl
+    async def lifespan(self, call_next: CallNext) -> None:
+        def guards() -> tuple[Breaker, Throttle]:
+            breaker = Breaker(self.breaker_failures, self.breaker_cooldown)
+            return breaker, Throttle(self.requests_per_minute, self.max_concurrency)
+
+        await call_next(defaultdict(guards))
+
+    @hookimpl
+    async def wrap_model_call(self, run: Run, request: Request, call_next: CallNext) -> Response:
+        if run.replaying:
+            return await call_watched(call_next, request, 0, 0)
+        breaker, throttle = run.resource[request.model]
+        breaker.admit(request.model)
+        attempt = 1
+        while True:
+            try:
+                response = await self._attempt(request, call_next, throttle)
+            except ModelError as error:
+                if not error.retryable or error.kind == "overflow":
+                    breaker.answered()
+                    raise
+                if why := self._reason_to_give_up(error, attempt):
+                    breaker.failed(error)
+                    error.add_note(why)
+                    raise
+                wait = self._wait(error, attempt)
+                attempt += 1
+                self._announce(run, request.model, error, attempt, wait)
+            else:
+                breaker.answered()
+                return response
+            await anyio.sleep(wait)
+
+    async def _attempt(self, request: Request, call_next: CallNext, throttle: Throttle) -> Response:
+        try:
+            if not throttle.active:
+                return await call_watched(call_next, request, self.start_timeout, self.silence_timeout)
+            async with throttle.turn():
+                return await call_watched(call_next, request, self.start_timeout, self.silence_timeout)
+        except ModelError as error:
+            if error.kind == "rate_limit" and error.retry_after and error.retry_after <= self.max_retry_after:
+                throttle.hold(error.retry_after)
+            raise
+
+    def _reason_to_give_up(self, error: ModelError, attempt: int) -> str | None:
+        if error.retry_after and error.retry_after > self.max_retry_after:
+            return f"the server asks for a wait of {error.retry_after:g} s, which is over retry.max_retry_after"
+        if attempt == self.attempts:
+            return f"gave up after {attempt} attempt{'s' * (attempt > 1)}"
+        return None
+
+    def _wait(self, error: ModelError, attempt: int) -> float:
+        backoff = self.delay * 2.0 ** (attempt - 1)
+        if error.retry_after and error.retry_after > 0:  # never sooner, and not all runs at the same moment
+            return error.retry_after + random.uniform(0, min(backoff, self.max_delay) / 2)
+        backoff *= _RATE_LIMIT_FACTOR if error.kind == "rate_limit" else 1
+        return min(backoff, self.max_delay) * random.uniform(0.5, 1)
+
+    def _announce(self, run: Run, model: str, error: ModelError, attempt: int, wait: float) -> None:
+        facts = {"model": model, "attempt": attempt, "wait": round(wait, 3), "kind": error.kind, "error": str(error)}
+        run.record("retry", facts)
+        run.emit("retry", {**facts, "text": f"attempt {attempt} of {self.attempts} in {wait:.1f} s: {error}"})

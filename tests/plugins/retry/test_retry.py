@@ -1,0 +1,198 @@
+import anyio
+import pytest
+
+from seamline import Agent, ConfigError, Message, ModelError, Provider, Response, RunFailed, Text, events, gather
+from seamline.entries import Recorded
+from seamline.testing import ScriptedModel
+from seamline_retry import Retry
+from support.kit import drain, entries, plugin
+
+
+def down(**options):
+    return ModelError("The server is down.", "transport", **options)
+
+
+class Paced(Provider):
+    """Each attempt is a list of texts to stream, seconds to wait, and errors to raise."""
+
+    def __init__(self, *attempts):
+        self.attempts = list(attempts)
+
+    async def complete(self, request, deltas):
+        text = ""
+        for item in self.attempts.pop(0):
+            if isinstance(item, Exception):
+                raise item
+            if isinstance(item, str):
+                deltas.text(item)
+                text += item
+            else:
+                await anyio.sleep(item)
+        return Response(Message("assistant", (Text(text),)))
+
+
+async def failure(agent):
+    with pytest.raises(RunFailed) as raised:
+        await agent.run("Go.")
+    return raised.value.result
+
+
+async def waits(agent, result):
+    return [entry.data["wait"] for entry in await entries(agent, result, Recorded)]
+
+
+def test_it_is_found_by_name_and_wraps_the_budget_inside_routing():
+    def wrapper(name):
+        return plugin(name, wrap_model_call=lambda call_next: call_next())
+
+    agent = Agent(ScriptedModel([]), plugins=[wrapper("budget"), "retry", wrapper("routing")])
+    (seam,) = [seam for seam in agent.describe()["seams"] if seam["name"] == "wrap_model_call"]
+    assert seam["plugins"] == ["routing", "retry", "budget"]
+
+
+async def test_readers_discard_the_text_of_a_failed_attempt():
+    agent = Agent(Paced(["The total is", down()], ["Seven."]), plugins=[Retry(delay=0)])
+    async with agent.stream("Go.") as stream:
+        seen = await drain(stream)
+    shown = [getattr(e, "text", "discard") for e in seen if isinstance(e, events.TextDelta | events.Discard)]
+    assert shown == ["The total is", "discard", "Seven."]
+    assert (seen[-1].result.output, seen[-1].result.usage.requests) == ("Seven.", 2)
+
+
+async def test_waits_double_with_jitter_up_to_the_ceiling_and_then_it_gives_up():
+    agent = Agent(ScriptedModel(lambda _: down()), plugins=[Retry(attempts=6, delay=0.01, max_delay=0.04)])
+    result = await failure(agent)
+    assert "The server is down. (gave up after 6 attempts)" in result.error
+    ceilings, waited = [0.01, 0.02, 0.04, 0.04, 0.04], await waits(agent, result)
+    assert all(top / 2 <= wait <= top for wait, top in zip(waited, ceilings, strict=True))
+    assert waited != ceilings
+
+
+@pytest.mark.parametrize("kind", ["authentication", "quota", "rejected", "unsupported", "protocol"])
+async def test_what_a_retry_cannot_mend_fails_at_once(kind):
+    result = await failure(Agent(ScriptedModel([ModelError("No.", kind), "Never."]), plugins=["retry"]))
+    assert (result.error, result.usage.requests) == ("No.", 1)
+
+
+async def test_an_overflow_reaches_compaction():
+    model = ScriptedModel([ModelError("Too long.", "overflow", retryable=True), "Done."])
+    shorten = plugin(compact=lambda overflow: [Message.user("Short.")] if overflow else None)
+    await Agent(model, plugins=["retry", shorten]).run("Long.")
+    assert [request.messages[0].text for request in model.requests] == ["Long.", "Short."]
+
+
+async def test_retry_after_holds_back_every_run():
+    times, limited = [], anyio.Event()
+
+    def reply(_):
+        times.append(anyio.current_time())
+        limited.set()
+        return "Done." if times[1:] else ModelError("Slow down.", "rate_limit", retry_after=0.15)
+
+    async def latecomer():
+        await limited.wait()
+        await agent.run("Second.")
+
+    agent = Agent(ScriptedModel(reply), plugins=[Retry(delay=0)])
+    await gather([lambda: agent.run("First."), latecomer])
+    assert len(times) == 3 and times[1] - times[0] >= 0.149
+
+
+async def test_an_excessive_retry_after_fails_at_once_and_holds_nobody_back():
+    model = ScriptedModel([ModelError("Slow down.", "rate_limit", retry_after=86400), "Done."])
+    async with Agent(model, plugins=["retry"]) as agent:
+        assert "86400 s, which is over retry.max_retry_after" in (await failure(agent)).error
+        assert (await agent.run("Go.")).output == "Done."
+
+
+async def test_a_stream_that_goes_silent_is_retried_and_then_reported():
+    retry = Retry(attempts=2, delay=0, silence_timeout=0.03)
+    assert (await Agent(Paced(["The", 60], ["Seven."]), plugins=[retry]).run("Go.")).output == "Seven."
+    result = await failure(Agent(Paced(["The", 60], ["The", 60]), plugins=[retry]))
+    assert "silent for 0.03 s in mid-reply" in result.error
+
+
+async def test_a_slow_start_and_a_long_live_stream_are_not_silence():
+    model = Paced([0.4, *["a", 0.02] * 20])
+    assert (await Agent(model, plugins=[Retry(attempts=1, silence_timeout=0.3)]).run("Go.")).output == "a" * 20
+
+
+async def test_the_start_can_be_limited_alone():
+    retry = Retry(attempts=1, start_timeout=0.1, silence_timeout=0)
+    assert "did not begin its reply in 0.1 s" in (await failure(Agent(Paced([60]), plugins=[retry]))).error
+    assert (await Agent(Paced(["a", 0.15, "b"]), plugins=[retry]).run("Go.")).output == "ab"
+
+
+async def test_the_breaker_opens_lets_one_call_probe_and_closes():
+    model = Paced([down()], [down()], [0.1, "Back."], ["Still here."])
+    async with Agent(model, plugins=[Retry(attempts=1, breaker_failures=2, breaker_cooldown=0.3)]) as agent:
+        await failure(agent)
+        await failure(agent)
+        refused = await failure(agent)
+        assert refused.usage.requests == 0
+        assert "The last 2 calls" in refused.error and "The server is down." in refused.error
+        await anyio.sleep(0.3)
+
+        async def outcome():
+            async with agent.stream("Go.") as stream:
+                return (await drain(stream))[-1].result.status
+
+        assert sorted(await gather([outcome, outcome])) == ["completed", "failed"]
+        assert (await agent.run("Go.")).output == "Still here."
+
+
+async def test_a_brief_fault_under_many_runs_does_not_open_the_breaker():
+    model = ScriptedModel([*(down() for _ in range(10)), *["Done."] * 10])
+    agent = Agent(model, plugins=[Retry(attempts=11, delay=0.001)])
+    assert {result.output for result in await gather([lambda: agent.run("Go.")] * 10)} == {"Done."}
+
+
+async def test_runs_share_the_limit_on_concurrency():
+    active, peaks = [], []
+
+    async def reply(_):
+        active.append(1)
+        peaks.append(len(active))
+        await anyio.sleep(0.05)
+        active.pop()
+        return "Done."
+
+    agent = Agent(ScriptedModel(reply), plugins=[Retry(max_concurrency=2)])
+    await gather([lambda: agent.run("Go.")] * 6)
+    assert (max(peaks), len(peaks)) == (2, 6)
+
+
+async def test_runs_share_the_limit_on_rate():
+    agent = Agent(ScriptedModel(lambda _: "Done."), plugins=[Retry(requests_per_minute=1200)])
+    began = anyio.current_time()
+    await gather([lambda: agent.run("Go.")] * 5)
+    assert anyio.current_time() - began >= 0.199
+
+
+async def test_a_side_call_within_an_attempt_does_not_wait_for_its_own_slot():
+    async def consult(run, request, call_next):
+        if request.purpose == "turn":
+            await run.call_model("advice", "Advise.")
+        return await call_next()
+
+    plugins = [Retry(max_concurrency=1), plugin(wrap_model_call=consult)]
+    with anyio.fail_after(20):
+        assert (await Agent(ScriptedModel(["Advice.", "Done."]), plugins=plugins).run("Go.")).output == "Done."
+
+
+async def test_a_cancel_ends_a_wait_and_frees_the_slot():
+    model = Paced([down()], ["The", 60], ["Done."])
+    async with Agent(model, plugins=[Retry(delay=30, max_concurrency=1)]) as agent:
+        for moment in (events.Notice, events.TextDelta):
+            async with agent.stream("Go.") as stream:
+                async for event in stream:
+                    if isinstance(event, moment):
+                        stream.cancel()
+            assert event.result.status == "cancelled"
+        assert (await agent.run("Go.")).output == "Done."
+
+
+@pytest.mark.parametrize("option", [{"attempts": 0}, {"delay": float("nan")}, {"requests_per_minute": 0}])
+def test_a_senseless_option_is_named(option):
+    with pytest.raises(ConfigError, match=next(iter(option))):
+        Retry(**option)
