@@ -1,0 +1,52 @@
+"""What a request asks of a model."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Literal
+
+from seamline import Call, Image, Message, ModelError, Request, Run, ToolResult
+
+Capability = Literal["tools", "images", "reasoning", "output_schema", "forced_tool_choice"]
+_CHARS_PER_TOKEN = 4
+
+
+@dataclass(frozen=True)
+class Needs:
+    tokens: int
+    capabilities: frozenset[Capability]
+
+    @classmethod
+    def of(cls, request: Request) -> Needs:
+        measures = request.messages.map("seamline_routing.measure", _measure)
+        chars = len(request.instructions) + sum(size for size, _ in measures)
+        chars += sum(len(tool.name) + len(tool.description) + len(json.dumps(tool.schema)) for tool in request.tools)
+        wanted: dict[Capability, bool] = {
+            "tools": bool(request.tools),
+            "images": any(has_image for _, has_image in measures),
+            "reasoning": request.settings.reasoning not in (None, "none"),
+            "output_schema": request.output_schema is not None,
+            "forced_tool_choice": request.settings.tool_choice not in ("auto", "none"),
+        }
+        return cls(chars // _CHARS_PER_TOKEN, frozenset(name for name, needed in wanted.items() if needed))
+
+    async def unmet_by(self, run: Run, model: str) -> str | None:
+        """Why the model is known to be unable to answer. Reasoning and a native schema are never essential."""
+        try:
+            info = await run.model_info(model)
+        except ModelError:
+            return None  # unknown: calling it will tell
+        for name in ("tools", "images", "forced_tool_choice"):
+            if name in self.capabilities and getattr(info, name) is False:
+                return f"it does not support {name}"
+        if info.context_window and self.tokens > info.context_window:
+            return f"about {self.tokens:,} tokens do not fit its window of {info.context_window:,}"
+        return None
+
+
+def _measure(message: Message, _: int) -> tuple[int, bool]:
+    """Its characters, and whether it has an image."""
+    parts = [inner for part in message.parts for inner in (part.content if isinstance(part, ToolResult) else [part])]
+    arguments = sum(len(json.dumps(part.arguments, ensure_ascii=False)) for part in parts if isinstance(part, Call))
+    return len(message.text) + arguments, any(isinstance(part, Image) for part in parts)
