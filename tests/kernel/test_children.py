@@ -221,3 +221,13 @@ async def test_an_approval_does_not_cover_a_nested_call_whose_arguments_have_cha
     paused = await agent.run("go")
     again = await agent.resume(paused.run_id, approve(paused))
     assert ([q.arguments for q in again.questions], paid) == ([{"cents": 999}], [])
+
+
+async def test_a_gate_that_parent_and_child_share_sees_the_childs_own_state():
+    paid = []
+    shared = plugin(
+        transform_context=lambda run: run.state.update(closed=run.parent is not None),
+        before_tool_call=lambda run: Deny("closed") if run.state.get("closed") else None,
+    )
+    assert "closed" in results(await boss(cashier(paid, plugins=[shared]), plugins=[shared]).run("go"))[0].text
+    assert paid == []

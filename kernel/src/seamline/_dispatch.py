@@ -26,11 +26,6 @@ class Hook:
     run: Any = None
     depth: int = 0
 
-    @property
-    def identity(self) -> tuple[int, object]:
-        """The same in every agent that has this plugin instance."""
-        return id(getattr(self.function, "__self__", None)), getattr(self.function, "__func__", self.function)
-
     def __call__(self, values: Values) -> Any:
         arguments = {}
         for name in self.parameters:

@@ -103,16 +103,17 @@ class Execution:
         self._working: dict[tuple[str, Literal["run", "session"]], dict[str, Any]] = {}
 
     def hooks(self, seam: str) -> list[Hook]:
-        """Ancestors' inherited hooks, outermost first, then its own. A plugin instance that they share runs once."""
+        """Ancestors' inherited hooks, outermost first, then its own. A plugin that both have runs for each."""
         if seam not in self._hooks:
             from seamline._run import Run
 
-            found: dict[object, Hook] = {}
-            for depth, owner in enumerate(self.lineage):
-                for hook in owner.agent._seams[seam].hooks if seam in owner.agent._seams else ():
-                    if owner is self or hook.inherit:
-                        found.setdefault(hook.identity, replace(hook, run=Run(self, hook.plugin, owner), depth=depth))
-            self._hooks[seam] = list(found.values())
+            self._hooks[seam] = [
+                replace(hook, run=Run(self, hook.plugin, owner), depth=depth)
+                for depth, owner in enumerate(self.lineage)
+                if seam in owner.agent._seams
+                for hook in owner.agent._seams[seam].hooks
+                if owner is self or hook.inherit
+            ]
         return self._hooks[seam]
 
     def note(self, entry: e.Entry) -> None:

@@ -54,7 +54,8 @@ class _Lifespan:
 
 
 def _key(hook: Hook) -> object:
-    return threading.get_ident(), hook.identity
+    plugin, function = getattr(hook.function, "__self__", None), getattr(hook.function, "__func__", hook.function)
+    return threading.get_ident(), id(plugin), function
 
 
 def resource(agent: Agent[Any], plugin: str) -> Any:

@@ -98,7 +98,7 @@ class Run:
         return await (await self._ex.provider(model)).info(model.partition(":")[2])
 
     async def entries(self, session_id: str | None = None) -> Sequence[e.Entry]:
-        """The committed entries of this session, or of another of the tenant's."""
+        """The committed entries of this session, or of another of the tenant's. The open turn's may be missing."""
         return await self._ex.tree.journal.read(self.tenant, session_id or self.session_id)
 
     # Remember
