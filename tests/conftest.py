@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -9,5 +10,5 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command that a test r
 def private_home(tmp_path_factory, monkeypatch):
     """No test sees the developer's own state, model or keys."""
     monkeypatch.setenv("SEAMLINE_HOME", str(tmp_path_factory.mktemp("home") / "seamline"))
-    for name in ("SEAMLINE_MODEL", "OPENAI_API_KEY", "OPENAI_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"):
-        monkeypatch.delenv(name, raising=False)
+    for name in [name for name in os.environ if re.match(r"SEAMLINE_MODEL$|(OPENAI|ANTHROPIC|OLLAMA)_", name)]:
+        monkeypatch.delenv(name)

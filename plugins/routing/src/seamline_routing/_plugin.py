@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self, cast, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -18,7 +18,6 @@ from seamline import (
     Run,
     Tool,
     ToolCall,
-    ToolResult,
     hookimpl,
 )
 from seamline_routing import _ladder, _rules
@@ -178,13 +177,6 @@ class Routing(Plugin):
         """A step's list binds its own run. Gates see descendants too, whose tools are not the step's to name."""
         refusal = self._refusal(run, call) if run.owner is run else None
         return Deny(refusal) if refusal else None
-
-    @hookimpl(tryfirst=True, when=lambda self: self.policy)
-    async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> ToolResult:
-        """In a child that shares this instance, the gate runs as the ancestor's, and cannot see the child's list."""
-        if refusal := self._refusal(run, call):
-            return ToolResult.of(refusal, is_error=True)
-        return cast(ToolResult, await call_next())
 
     def _refusal(self, run: Run, call: ToolCall) -> str | None:
         allowed = run.state.get("allowed")
