@@ -52,7 +52,43 @@ async def floor(url):
 
 
 @asynccontextmanager
-async def seamline(url):
+async def floor_responses(url):
+    """The same loop for Responses."""
+    import httpx
+
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    tools = [{"type": "function", "name": "step", "description": step.__doc__, "parameters": schema}]
+    template = json.dumps({"model": "wire", "stream": True, "tools": tools})[:-1].encode() + b',"input":[%b]}'
+
+    async def ask(history):
+        words, items, pending = [], [], b""
+        async with client.stream("POST", f"{url}/responses", content=template % b",".join(history)) as response:
+            async for data in response.aiter_bytes():
+                events = (pending + data).split(b"\n\n")
+                pending = events.pop()
+                for text in events:
+                    event = json.loads(text.partition(b"\ndata: ")[2].decode())
+                    if event["type"] == "response.output_text.delta":
+                        words.append(event["delta"])
+                        counts["deltas"] += 1
+                    elif event["type"] == "response.output_item.done":
+                        items.append(event["item"])
+        return [item for item in items if item["type"] == "function_call"]
+
+    async def run(plan):
+        history = [json.dumps({"role": "user", "content": plan}).encode()]
+        while calls := await ask(history):
+            for call in calls:
+                output = await step(**json.loads(call["arguments"]))
+                result = {"type": "function_call_output", "call_id": call["call_id"], "output": output}
+                history += [json.dumps(call).encode(), json.dumps(result).encode()]
+
+    async with httpx.AsyncClient(headers={"content-type": "application/json"}, trust_env=False) as client:
+        yield run
+
+
+@asynccontextmanager
+async def seamline(url, api="chat"):
     """An agent with ten plugins that do nothing, on three seams each."""
     from seamline import Agent, Plugin, hookimpl
     from seamline.events import TextDelta
@@ -77,12 +113,21 @@ async def seamline(url):
                     counts["deltas"] += 1
 
     idle = [type(f"Idle{number}", (Idle,), {"__module__": __name__})() for number in range(10)]
-    async with Agent("openai:wire", tools=[step], plugins=[*idle, OpenAI(base_url=url)], max_turns=10**6) as agent:
+    plugins = [*idle, OpenAI(base_url=url, api=api)]
+    async with Agent("openai:wire", tools=[step], plugins=plugins, max_turns=10**6) as agent:
         yield run
 
 
+SYSTEMS = {
+    "floor": floor,
+    "seamline": seamline,
+    "floor/responses": floor_responses,
+    "seamline/responses": lambda url: seamline(url, "responses"),
+}
+
+
 async def main(system, url, plan, warm=""):
-    async with {"floor": floor, "seamline": seamline}[system](url) as run:
+    async with SYSTEMS[system](url) as run:
         if warm:
             await run("steps=1")
             await run("deltas=1")

@@ -1,4 +1,4 @@
-"""A deterministic Chat Completions server on loopback. It prints its port, and ends when its input closes.
+"""A deterministic loopback server for both OpenAI formats. It prints its port, and ends when its input closes.
 
 The prompt is the plan: "steps=N" calls the tool `step` N times and "deltas=N" answers in N pieces. Progress is the
 number of results in a request, so a client that drops history never finishes.
@@ -13,8 +13,8 @@ import threading
 HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 
 
-def frame(data):
-    event = b"data: %b\n\n" % data
+def frame(data, name=b""):
+    event = b"%bdata: %b\n\n" % (name and b"event: %b\n" % name, data)
     return b"%x\r\n%b\r\n" % (len(event), event)
 
 
@@ -37,16 +37,41 @@ def answer(body):
     return HEAD + chunk({"role": "assistant"}) + middle + ending + b"0\r\n\r\n"
 
 
+def response_event(kind, **fields):
+    event = {"type": f"response.{kind}", "sequence_number": 1, **fields}
+    return frame(json.dumps(event).encode(), event["type"].encode())
+
+
+def answer_responses(body):
+    kind, count = re.search(rb"(steps|deltas)=(\d+)", body).groups()
+    done, place = body.count(b'"function_call_output"'), {"item_id": "item_1", "output_index": 0}
+    if kind == b"steps" and done < int(count):
+        item = {"type": "function_call", "id": "item_1", "call_id": f"call_{done}", "name": "step", "arguments": ""}
+        whole = {**item, "arguments": json.dumps({"n": done})}
+        middle = response_event("function_call_arguments.delta", **place, delta=whole["arguments"])
+    else:
+        words = int(count) if kind == b"deltas" else 1
+        item = {"type": "message", "id": "item_1", "role": "assistant", "content": []}
+        whole = {**item, "content": [{"type": "output_text", "text": "word " * words, "annotations": []}]}
+        middle = response_event("output_text.delta", **place, content_index=0, delta="word ", logprobs=[]) * words
+    response = {"status": "completed", "output": [whole], "usage": {"input_tokens": 10, "output_tokens": 5}}
+    opening = response_event("created", response={}) + response_event("output_item.added", output_index=0, item=item)
+    ending = response_event("output_item.done", output_index=0, item=whole)
+    return HEAD + opening + middle + ending + response_event("completed", response=response) + b"0\r\n\r\n"
+
+
 class Handler(socketserver.StreamRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
         length = 0
         for line in self.rfile:
-            if line.lower().startswith(b"content-length:"):
+            if line.startswith(b"POST "):
+                respond = answer_responses if b"/responses " in line else answer
+            elif line.lower().startswith(b"content-length:"):
                 length = int(line.partition(b":")[2])
             elif line == b"\r\n":
-                self.wfile.write(answer(self.rfile.read(length)))
+                self.wfile.write(respond(self.rfile.read(length)))
 
 
 class Server(socketserver.ThreadingTCPServer):

@@ -11,12 +11,7 @@ from support.chat_server import DONE, ChatServer, call_delta, calls, delta, even
 from support.loopback import Reply, json_reply
 
 PNG = Image.from_bytes(b"\x89PNG\r\n\x1a\n")
-
-
-@pytest.fixture(autouse=True)
-def no_account(monkeypatch):
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
-        monkeypatch.delenv(name, raising=False)
+pytestmark = pytest.mark.usefixtures("no_keys")
 
 
 def echo(text: str = "nothing") -> str:

@@ -18,7 +18,9 @@ _QUOTA = (
 _OVERFLOW = (
     r"context_length_exceeded|exceed_context_size|prompt_too_long|prompt is too long|maximum context length"
     r"|reduce the length of the messages|exceeds? the (available )?context|exceeds the maximum number of tokens"
+    r"|maximum prompt length|context window exceeds limit"
 )
+_BAD_KEY = r"API key not valid|pass a valid API key|Incorrect API key"
 # An error inside a stream has no status. Its type or code tells which one it would have had.
 _IMPLIED_STATUS = {
     401: "authentication|invalid_api_key|permission",
@@ -85,8 +87,10 @@ def refusal(
         remedy = "Check the model's name and the base URL."
     elif status == 413 and kind == "rejected":
         remedy = "Send less: fewer or smaller images, or a shorter conversation."
+    if garbled := fields.get("code") == "tool_use_failed":
+        remedy = "The model wrote a malformed tool call. Try again."
     what = "failed in mid-reply" if status is None else f"answered {status}"
-    advice = {"true": True, "false": False}.get(headers.get("x-should-retry", ""))
+    advice = {"true": True, "false": False}.get(headers.get("x-should-retry", "true" if garbled else ""))
     return ModelError(
         f"{where} {what}: {words or 'no reason given'}. {remedy}",
         kind,
@@ -126,7 +130,7 @@ def _implied_status(error: dict[str, Any]) -> int:
 def _classify(status: int, text: str) -> _Kind:
     if status == 402 or re.search(_QUOTA, text, re.IGNORECASE):
         return "quota"
-    if status in (401, 403):
+    if status in (401, 403) or (status == 400 and re.search(_BAD_KEY, text, re.IGNORECASE)):
         return "authentication"
     if status == 429:
         return "rate_limit"

@@ -58,6 +58,8 @@ class ChatDecoder(StreamDecoder):
         if chunk.get("error"):
             raise ErrorReply(chunk)
         if not (choices := chunk.get("choices")):
+            if (outcome := as_object(chunk.get("base_resp"))).get("status_code"):  # MiniMax, under status 200
+                raise ErrorReply({"type": "invalid_request", "message": outcome.get("status_msg") or outcome})
             if chunk.get("object") == "error":
                 raise ErrorReply(chunk)
             return
@@ -102,6 +104,7 @@ class ChatDecoder(StreamDecoder):
         if isinstance(part, dict) and "thinking" in part:
             for item in as_list(part["thinking"]):
                 if (thought := item.get("text") if isinstance(item, dict) else item) and isinstance(thought, str):
+                    self._reasoning_field = "thinking"
                     self._reasoning.add(thought)
         elif text := part.get("text") if isinstance(part, dict) else part:
             if not isinstance(text, str):

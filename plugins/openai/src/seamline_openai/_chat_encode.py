@@ -1,74 +1,80 @@
 """A request, as the body of a Chat Completions call."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
-from seamline import Call, Image, Message, Reasoning, Request, Text, ToolResult, ToolSpec
-from seamline_http import dump_json
+from seamline import Call, Image, Message, Reasoning, Text
+from seamline_openai._content import NO_REPLY, data_url, invocation, output_format, result_text
+from seamline_openai._encoder import Encoder
+from seamline_openai._fit import Fitted
+from seamline_openai._shapes import as_object
 
-_NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 
+class ChatEncoder(Encoder):
+    path, history_field = "chat/completions", b"messages"
 
-class ChatEncoder:
-    """Its arguments are the ways in which servers differ."""
-
-    def __init__(self, *, max_tokens_field: str, samples_while_reasoning: bool) -> None:
-        self._max_tokens_field, self._samples_while_reasoning = max_tokens_field, samples_while_reasoning
-        self._tools: tuple[ToolSpec, ...] = ()
-        self._encoded_tools = b""
-
-    def encode(self, request: Request) -> bytes:
-        model, messages = request.model, request.messages
-        encoded = messages.map(("chat", model), lambda message, index: _message(message, index, messages, model))
-        if request.tools is not self._tools:
-            tools = [_tool(tool) for tool in request.tools]
-            self._tools, self._encoded_tools = request.tools, b',"tools":%b' % dump_json(tools) if tools else b""
-        system = dump_json({"role": "system", "content": request.instructions}) + b"," if request.instructions else b""
-        head = dump_json(self._fields(request))[:-1]
-        return b"".join((head, self._encoded_tools, b',"messages":[', system, b",".join(encoded), b"]}"))
-
-    def _fields(self, request: Request) -> dict[str, Any]:
-        settings = request.settings
-        fields: dict[str, Any] = {
-            "model": request.model_name,
-            "stream": True,
-            "stream_options": {"include_usage": True},
-            self._max_tokens_field: settings.max_tokens,
-            "seed": settings.seed,
-            "stop": settings.stop or None,
-            "reasoning_effort": settings.reasoning,
-        }
-        if self._samples_while_reasoning or settings.reasoning in (None, "none"):
-            fields.update(temperature=settings.temperature, top_p=settings.top_p)
-        if request.tools and (choice := settings.tool_choice) != "auto":
+    def _fields(self, fitted: Fitted) -> dict[str, Any]:
+        traits = self.traits
+        fields = {traits.max_tokens_field: fitted.max_tokens, **fitted.sampling}
+        fields[traits.seed_field] = fields.pop("seed", None)
+        if traits.stream_options:
+            fields["stream_options"] = {"include_usage": True}
+        if effort := fitted.effort:
+            forms = {"reasoning": {"effort": effort}, "thinking": {"type": "enabled" if fitted.reasons else "disabled"}}
+            fields[traits.reasoning_field] = forms.get(traits.reasoning_field, effort)
+        if choice := fitted.tool_choice:
             named = choice not in ("none", "required")
             fields["tool_choice"] = {"type": "function", "function": {"name": choice}} if named else choice
-        if (schema := request.output_schema) is not None:
-            fields["response_format"] = {"type": "json_schema", "json_schema": {"name": "output", "schema": schema}}
-        fields.update(settings.extra)
-        return {name: value for name, value in fields.items() if value is not None}
+        if fitted.output_schema is not None:
+            schema = output_format(fitted.output_schema, can_be_strict=traits.strict)
+            fields["response_format"] = {"type": "json_schema", "json_schema": schema}
+        return fields
 
+    def _tool(self, declared: dict[str, Any]) -> dict[str, Any]:
+        return {"type": "function", "function": declared}
 
-def _tool(tool: ToolSpec) -> dict[str, Any]:
-    schema = {"type": "object", "properties": {}, **tool.schema}  # OpenAI refuses an object without properties
-    function: dict[str, Any] = {"name": tool.name, "description": tool.description, "parameters": schema}
-    if tool.strict:
-        function["strict"] = True
-    return {"type": "function", "function": function}
+    def _items(self, message: Message, index: int, messages: Sequence[Message]) -> list[dict[str, Any]]:
+        """An item depends only on its message and those before it, or on a turn's results, which come together."""
+        if message.role == "assistant":
+            return [self._reply(message)]
+        bridge = [] if self.traits.user_after_result else [{"role": "assistant", "content": NO_REPLY}]
+        if (result := message.result) is None:
+            user = _user([part for part in message.parts if isinstance(part, Text | Image)])
+            follows = bridge and index and messages[index - 1].role == "tool"
+            return [*bridge, user] if follows and not _images_of_turn(messages, index - 1) else [user]
+        text = "\n".join([part.text if isinstance(part, Text) else "[image: see below]" for part in result.content])
+        item = {"role": "tool", "tool_call_id": result.call_id, "content": result_text(result, text)}
+        # A result can hold only text, and nothing may come between a turn's results. So images follow the last one.
+        last = index + 1 == len(messages) or messages[index + 1].role != "tool"
+        return [item, *bridge, _user(images)] if last and (images := _images_of_turn(messages, index)) else [item]
 
-
-def _message(message: Message, index: int, messages: Sequence[Message], model: str) -> bytes:
-    if message.role == "assistant":
-        return dump_json(_reply(message, own=message.author == model))
-    if (result := message.result) is None:
-        return dump_json(_user([part for part in message.parts if isinstance(part, Text | Image)]))
-    encoded = dump_json({"role": "tool", "tool_call_id": result.call_id, "content": _result_text(result)})
-    # A result can hold only text, and nothing may come between a turn's results. So images follow the last one.
-    last = index + 1 == len(messages) or messages[index + 1].role != "tool"
-    if last and (images := _images_of_turn(messages, index)):
-        return b"%b,%b" % (encoded, dump_json(_user(images)))
-    return encoded
+    def _reply(self, message: Message) -> dict[str, Any]:
+        """Reasoning and opaque data go back only to the model that made them, in the place where they arrived."""
+        reply: dict[str, Any] = {"role": "assistant", **self.traits.reply_defaults}
+        text, calls, thoughts = "", list[dict[str, Any]](), []
+        own = message.author == self._model
+        for part in message.parts:
+            opaque = as_object(part.opaque) if own else {}
+            if isinstance(part, Text):
+                text += part.text
+            elif isinstance(part, Call):
+                extra = {"extra_content": opaque["extra_content"]} if "extra_content" in opaque else {}
+                call = {"id": part.id, "type": "function", "function": invocation(part), **extra}
+                calls.append(call if calls else self.traits.call_defaults | call)
+            elif isinstance(part, Reasoning):
+                if (field := opaque.get("field")) == "content":
+                    text += f"<think>{part.text}</think>"
+                elif field == "thinking":
+                    thoughts.append({"type": "thinking", "thinking": [{"type": "text", "text": part.text}]})
+                elif field in ("reasoning", "reasoning_content"):
+                    reply[field] = part.text
+                if details := opaque.get("reasoning_details"):
+                    reply["reasoning_details"] = details
+        if thoughts:
+            reply["content"] = [*thoughts, {"type": "text", "text": text}] if text else thoughts
+        else:
+            reply["content"] = text or (None if calls else NO_REPLY)
+        return reply | {"tool_calls": calls} if calls else reply
 
 
 def _user(parts: Sequence[Text | Image]) -> dict[str, Any]:
@@ -77,16 +83,11 @@ def _user(parts: Sequence[Text | Image]) -> dict[str, Any]:
     content = [
         {"type": "text", "text": part.text}
         if isinstance(part, Text)
-        else {"type": "image_url", "image_url": {"url": f"data:{part.media_type};base64,{part.data}"}}
+        else {"type": "image_url", "image_url": {"url": data_url(part)}}
         for part in parts
         if isinstance(part, Image) or part.text
     ]
     return {"role": "user", "content": content}
-
-
-def _result_text(result: ToolResult) -> str:
-    text = "\n".join([part.text if isinstance(part, Text) else "[image: see below]" for part in result.content])
-    return f"Error: {text}" if result.is_error and not text.startswith("Error") else text or "(no output)"
 
 
 def _images_of_turn(messages: Sequence[Message], index: int) -> list[Text | Image]:
@@ -96,34 +97,3 @@ def _images_of_turn(messages: Sequence[Message], index: int) -> list[Text | Imag
             parts[:0] = [Text(f"From the result of {result.name} (call {result.call_id}):"), *images]
         index -= 1
     return parts
-
-
-def _reply(message: Message, *, own: bool) -> dict[str, Any]:
-    """Reasoning and opaque data go back only to the model that made them, in the place where they arrived."""
-    reply: dict[str, Any] = {"role": "assistant"}
-    text, calls = "", []
-    for part in message.parts:
-        if isinstance(part, Text):
-            text += part.text
-        elif isinstance(part, Call):
-            calls.append(_call(part, own=own))
-        elif own and isinstance(part, Reasoning) and isinstance(part.opaque, dict):
-            if (field := part.opaque.get("field")) == "content":
-                text += f"<think>{part.text}</think>"
-            elif field in ("reasoning", "reasoning_content"):
-                reply[field] = part.text
-            if details := part.opaque.get("reasoning_details"):
-                reply["reasoning_details"] = details
-    reply["content"] = text
-    if calls:
-        reply.update(content=text or None, tool_calls=calls)
-    return reply
-
-
-def _call(call: Call, *, own: bool) -> dict[str, Any]:
-    name = _NOT_IN_NAMES.sub("_", call.name[:64]) or "unnamed"  # a model can invent a name that its server refuses
-    function = {"name": name, "arguments": dump_json(call.arguments).decode()}
-    encoded = {"id": call.id, "type": "function", "function": function}
-    if own and isinstance(call.opaque, dict) and "extra_content" in call.opaque:
-        encoded["extra_content"] = call.opaque["extra_content"]
-    return encoded

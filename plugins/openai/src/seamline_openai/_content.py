@@ -7,6 +7,7 @@ from seamline import Call, Image, ToolResult, ToolSpec
 from seamline_http import dump_json
 from seamline_openai._strict import strict_schema
 
+NO_REPLY = "(no reply)"  # some services refuse an empty message
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 
 

@@ -1,100 +1,134 @@
-"""The plugin: finds the server and its key, and joins encoding, sending and decoding."""
+"""One service's provider, which joins fitting, encoding, sending and decoding."""
 
 from __future__ import annotations
 
-import os
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any
 
-from pydantic import SecretStr
+import anyio
 
-from seamline import ConfigError, Deltas, ModelError, Plugin, Provider, Request, Response, hookimpl
-from seamline_http import Key, Service
+from seamline import ConfigError, Deltas, ModelError, ModelInfo, Provider, Request, Response, Usage
+from seamline_http import Service, dump_json
+from seamline_openai._address import Address
 from seamline_openai._chat_decode import ChatDecoder
 from seamline_openai._chat_encode import ChatEncoder
+from seamline_openai._embeddings import Embeddings, embed
+from seamline_openai._encoder import Encoder
+from seamline_openai._fit import fit
 from seamline_openai._responses_decode import ResponsesDecoder
 from seamline_openai._responses_encode import ResponsesEncoder
+from seamline_openai._rows import traits_of
+from seamline_openai._services import SERVICES
+from seamline_openai._shapes import as_object, count
 
 if TYPE_CHECKING:
     from seamline import Agent
 
-OPENAI_URL = "https://api.openai.com/v1"
-_ACCOUNT_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
+LISTING_SECONDS, LISTING_LIFE_SECONDS = 5, 300
+_WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length", "n_ctx")
+_FACTS = ("tools", "images", "reasoning", "output_schema", "forced_tool_choice", "context_window", "max_output_tokens")
 
 
-class OpenAI(Plugin):
-    """Serve `openai:MODEL` from OpenAI, or from any server that speaks Chat Completions."""
+class OpenAIProvider(Provider):
+    """Get one from `await agent.providers()`. It looks for its key on first use, so an unused service needs none."""
 
-    require: ClassVar[tuple[str, ...]] = ("http",)
-
-    api: Literal["responses", "chat"] | None = None
-    """The format. By default Responses for OpenAI itself, and Chat Completions elsewhere."""
-    base_url: str | None = None
-    """By default OPENAI_BASE_URL, else OpenAI's own."""
-    api_key: Key | None = None
-    """By default OPENAI_API_KEY. A function, sync or async, is asked before each request."""
-    headers: dict[str, SecretStr] = {}
-    """Sent with each request."""
-    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
-    """The server's name for the output limit. By default the latter for OpenAI itself, and the former elsewhere."""
-
-    @hookimpl
-    def models(self, agent: Agent[Any]) -> dict[str, Provider]:
-        return {"openai": _ChatProvider(self, agent)}
-
-
-class _ChatProvider(Provider):
-    def __init__(self, options: OpenAI, agent: Agent[Any]) -> None:
-        self._options, self._agent = options, agent
-        self._responses = ResponsesEncoder()
+    def __init__(self, agent: Agent[Any], prefix: str, row: dict[str, Any]) -> None:
+        self._agent, self._prefix, self._row = agent, prefix, row
+        self._encoders: dict[str, Encoder] = {}
+        self._windows: dict[str, int] = {}
+        self._windows_expire = 0.0
 
     def check(self, name: str) -> None:
         if not name.strip():
-            raise ConfigError("The model 'openai' has no name. Write it as openai:MODEL.")
+            raise ConfigError(f"The model '{self._prefix}' has no name. Write it as {self._prefix}:MODEL.")
         self._service  # noqa: B018
 
     async def complete(self, request: Request, deltas: Deltas) -> Response:
-        if (self._options.api or ("responses" if _is_openai(self._service) else "chat")) == "responses":
-            decoder = ResponsesDecoder(deltas, None if _is_openai(self._service) else request.settings.max_tokens)
-            return await self._service.post("responses", self._responses.encode(request), decoder)
-        return await self._service.post("chat/completions", self._encoder.encode(request), ChatDecoder(deltas))
+        encoder = self._encoder(request.model_name)
+        traits = encoder.traits
+        fitted = fit(request, traits)
+        limit = None if traits.marks_cut_replies else fitted.max_tokens
+        decoder = ChatDecoder(deltas) if traits.api == "chat" else ResponsesDecoder(deltas, limit)
+        return await self._service.post(encoder.path, encoder.encode(request, fitted), decoder)
+
+    async def embed(self, name: str, texts: Sequence[str], *, dimensions: int | None = None) -> Embeddings:
+        """Embed any number of texts, in batches, with one attempt at each. Call it while the agent is open."""
+        self.check(name)
+        return await embed(self._service, name, texts, dimensions)
+
+    async def info(self, name: str) -> ModelInfo:
+        traits = self._encoder(name).traits
+        facts = {fact: getattr(traits, fact) for fact in _FACTS}
+        if traits.context_window is None and self._has("lists_windows"):
+            facts["context_window"] = await self._listed_window(name)
+        return ModelInfo(**facts)
 
     async def list_models(self) -> Sequence[str]:
+        return sorted(await self._listing())
+
+    async def warm(self, name: str) -> None:
+        if self._has("loads_on_demand"):
+            self.check(name)
+            body = {"model": name, "messages": [{"role": "user", "content": "Hi."}], "max_tokens": 1, "stream": True}
+            await self._service.post(ChatEncoder.path, dump_json(body), ChatDecoder(_Unheard()))
+
+    async def _listing(self) -> dict[str, dict[str, Any]]:
         listing = await self._service.get("models")
         models = listing.get("data") if isinstance(listing, dict) else listing
         if not isinstance(models, list):
             raise ModelError("The server's list of models is not in OpenAI's format. Check the base URL.", "protocol")
-        return sorted(model["id"] for model in models if isinstance(model, dict) and isinstance(model.get("id"), str))
+        named = (model for model in map(as_object, models) if isinstance(model.get("id"), str))
+        return {model["id"].removeprefix("models/" if self._prefix == "gemini" else ""): model for model in named}
+
+    async def _listed_window(self, name: str) -> int | None:
+        if time.monotonic() >= self._windows_expire:
+            # A server that cannot be asked leaves the window unknown. A call to the model will report the cause.
+            try:
+                with anyio.move_on_after(LISTING_SECONDS), suppress(ModelError):
+                    self._windows = {listed: _window(model) for listed, model in (await self._listing()).items()}
+            except ConfigError:  # no key, or the agent is not open
+                return None
+            self._windows_expire = time.monotonic() + (LISTING_LIFE_SECONDS if self._windows else LISTING_SECONDS * 6)
+        if len(self._windows) == 1:  # a server of one model may answer to any name
+            [name] = self._windows
+        return self._windows.get(name) or None
+
+    def _encoder(self, name: str) -> Encoder:
+        if (encoder := self._encoders.get(name)) is None:
+            traits = traits_of(name, self._built_in, self._row)
+            kind = ChatEncoder if traits.api == "chat" else ResponsesEncoder
+            encoder = self._encoders[name] = kind(f"{self._prefix}:{name}", traits)
+        return encoder
+
+    def _has(self, flag: str) -> bool:
+        return bool(self._row.get(flag, self._built_in.get(flag)))
+
+    @cached_property
+    def _built_in(self) -> dict[str, Any]:
+        """`openai:` is also the prefix for any compatible server, of which nothing is known."""
+        own = self._prefix if self._prefix != "openai" or self._address.official else ""
+        known = SERVICES.get(self._row.get("like") or own)
+        return known.traits if known else {}
+
+    @cached_property
+    def _address(self) -> Address:
+        return Address(self._prefix, self._row)
 
     @cached_property
     def _service(self) -> Service:
-        """Made on first use, so that an agent which never calls these models needs no key."""
-        options, environment = self._options, os.environ
-        key = SecretStr(environment.get("OPENAI_API_KEY", "")) if options.api_key is None else options.api_key
-        account = {header: value for header, name in _ACCOUNT_HEADERS.items() if (value := environment.get(name))}
-        service = Service(
-            self._agent,
-            options.base_url or environment.get("OPENAI_BASE_URL") or OPENAI_URL,
-            key=key,
-            headers={**account, **options.headers},
-            url_source="the option openai.base_url" if options.base_url else "OPENAI_BASE_URL",
-            key_source="OPENAI_API_KEY" if options.api_key is None else "the option openai.api_key",
-        )
-        missing = isinstance(key, SecretStr) and not key.get_secret_value().strip()
-        if missing and _is_openai(service) and "authorization" not in map(str.lower, options.headers):
-            raise ConfigError(
-                "OpenAI needs a key. Set OPENAI_API_KEY or the option openai.api_key, "
-                "or set OPENAI_BASE_URL to use another server."
-            )
-        return service
-
-    @cached_property
-    def _encoder(self) -> ChatEncoder:
-        official = _is_openai(self._service)
-        field = self._options.max_tokens_field or ("max_completion_tokens" if official else "max_tokens")
-        return ChatEncoder(max_tokens_field=field, samples_while_reasoning=not official)
+        return self._address.connect(self._agent)
 
 
-def _is_openai(service: Service) -> bool:
-    return f".{service.url.host}".endswith(".api.openai.com")
+def _window(model: dict[str, Any]) -> int:
+    fields = as_object(model.get("meta")) | model
+    return max(count(fields, name) for name in _WINDOW_FIELDS)
+
+
+class _Unheard:
+    def text(self, piece: str) -> None: ...
+    def reasoning(self, piece: str) -> None: ...
+    def arguments(self, piece: str) -> None: ...
+    def usage(self, usage: Usage) -> None: ...

@@ -3,55 +3,43 @@
 from collections.abc import Sequence
 from typing import Any
 
-from seamline import Call, Image, Message, Reasoning, Request, Text, ToolResult, ToolSpec
-from seamline_http import dump_json
-from seamline_openai._content import data_url, declaration, invocation, output_format, result_text
+from seamline import Call, Image, Message, Reasoning, Text, ToolResult
+from seamline_openai._content import NO_REPLY, data_url, invocation, output_format, result_text
+from seamline_openai._encoder import Encoder
+from seamline_openai._fit import Fitted
 from seamline_openai._shapes import as_object
 
+_REASONING_FIELDS = ("type", "id", "summary", "content", "encrypted_content")
 
-class ResponsesEncoder:
-    def __init__(self) -> None:
-        self._tools: tuple[ToolSpec, ...] = ()
-        self._encoded_tools = b""
 
-    def encode(self, request: Request) -> bytes:
-        model = request.model
-        encoded = request.messages.map(("responses", model), lambda message, _: _message(message, model))
-        if request.tools is not self._tools:
-            tools = [{"type": "function", "strict": False, **declaration(t, can_be_strict=True)} for t in request.tools]
-            self._tools, self._encoded_tools = request.tools, b',"tools":%b' % dump_json(tools) if tools else b""
-        system = dump_json({"role": "system", "content": request.instructions}) + b"," if request.instructions else b""
-        head = dump_json(self._fields(request))[:-1]
-        return b"".join((head, self._encoded_tools, b',"input":[', system, b",".join(encoded), b"]}"))
+class ResponsesEncoder(Encoder):
+    """The instructions go as the first message, since some models never cache the field `instructions`."""
 
-    def _fields(self, request: Request) -> dict[str, Any]:
-        settings = request.settings
-        fields: dict[str, Any] = {
-            "model": request.model_name,
-            "stream": True,
-            "store": False,
-            "max_output_tokens": settings.max_tokens,
-        }
-        if settings.reasoning in (None, "none"):
-            fields.update(temperature=settings.temperature, top_p=settings.top_p)
-        if effort := settings.reasoning:
-            fields["reasoning"] = {"effort": effort} if effort == "none" else {"effort": effort, "summary": "auto"}
-        if request.tools and (choice := settings.tool_choice) != "auto":
+    path, history_field = "responses", b"input"
+
+    def _fields(self, fitted: Fitted) -> dict[str, Any]:
+        fields: dict[str, Any] = {"store": False, "max_output_tokens": fitted.max_tokens}
+        fields["temperature"], fields["top_p"] = fitted.sampling.get("temperature"), fitted.sampling.get("top_p")
+        effort = {"effort": fitted.effort} if fitted.effort else {}
+        fields["reasoning"] = effort | {"summary": "auto"} if fitted.reasons else effort or None
+        if choice := fitted.tool_choice:
             fields["tool_choice"] = choice if choice in ("none", "required") else {"type": "function", "name": choice}
-        if (schema := request.output_schema) is not None:
-            fields["text"] = {"format": {"type": "json_schema", **output_format(schema, can_be_strict=True)}}
-        fields.update(settings.extra)
-        return {name: value for name, value in fields.items() if value is not None}
+        if fitted.output_schema is not None:
+            schema = output_format(fitted.output_schema, can_be_strict=self.traits.strict)
+            fields["text"] = {"format": {"type": "json_schema", **schema}}
+        return fields
 
+    def _tool(self, declared: dict[str, Any]) -> dict[str, Any]:
+        return {"type": "function", "strict": False, **declared}
 
-def _message(message: Message, model: str) -> bytes:
-    if message.role == "assistant":
-        return dump_json(_reply(message, own=message.author == model))[1:-1]
-    if (result := message.result) is not None:
-        return dump_json({"type": "function_call_output", "call_id": result.call_id, "output": _output(result)})
-    parts = [part for part in message.parts if isinstance(part, Text | Image)]
-    texts = [part.text for part in parts if isinstance(part, Text)]
-    return dump_json({"role": "user", "content": "\n\n".join(texts) if len(texts) == len(parts) else _content(parts)})
+    def _items(self, message: Message, index: int, messages: Sequence[Message]) -> list[dict[str, Any]]:
+        if message.role == "assistant":
+            return _reply(message, own=message.author == self._model)
+        if (result := message.result) is not None:
+            return [{"type": "function_call_output", "call_id": result.call_id, "output": _output(result)}]
+        parts = [part for part in message.parts if isinstance(part, Text | Image)]
+        texts = [part.text for part in parts if isinstance(part, Text)]
+        return [{"role": "user", "content": "\n\n".join(texts) if len(texts) == len(parts) else _content(parts)}]
 
 
 def _output(result: ToolResult) -> str | list[dict[str, str]]:
@@ -101,7 +89,4 @@ def _reply(message: Message, *, own: bool) -> list[dict[str, Any]]:
             thought = ""
     while items and items[-1].get("type") == "reasoning":
         items.pop()
-    return items or [{"type": "message", "role": "assistant", "content": ""}]
-
-
-_REASONING_FIELDS = ("type", "id", "summary", "content", "encrypted_content")
+    return items or [{"type": "message", "role": "assistant", "content": NO_REPLY}]

@@ -19,10 +19,10 @@ class _Draft:
         self.item: dict[str, Any] = {}
 
     def add(self, piece: str) -> None:
-        raise NotImplementedError
+        """Take a delta."""
 
     def update(self, item: dict[str, Any]) -> None:
-        self.item.update({name: value for name, value in item.items() if value not in (None, "")})
+        self.item.update(_said(item))
 
     def parts(self) -> list[_Part]:
         return [Reasoning("", {"item": self.item})] if self.closed else []
@@ -63,9 +63,9 @@ class _Reasoning(_Draft):
         self._thought.add(piece)
 
     def parts(self) -> list[_Part]:
-        if not self._thought.finish():
-            if whole := "\n\n".join(_texts(self.item.get("content")) or _texts(self.item.get("summary"))):
-                self.add(whole)
+        whole = "\n\n".join(_texts(self.item.get("content")) or _texts(self.item.get("summary")))
+        if whole and not self._thought.finish():
+            self.add(whole)
         # Until the item is closed, its encrypted content may be partial.
         return [Reasoning(self._thought.finish(), {"item": self.item} if self.closed else None)]
 
@@ -130,9 +130,10 @@ class Output:
 
         drafts = self._by_kind.get(item["type"], [])
         draft = max((draft for draft in drafts if not draft.closed), key=likeness, default=None)
-        if ids and any(old.closed and old.index == index and old.item.items() >= _said(item) for old in drafts):
-            if draft is None or likeness(draft)[0] < len(ids):
-                return  # the same item, sent again
+        if ids and (draft is None or likeness(draft)[0] < len(ids)):
+            said = _said(item).items()
+            if any(old.closed and old.item.items() >= said for old in drafts):  # the same item, sent again
+                return
         draft = draft or self.begin(item, index)
         draft.update(item)
         draft.closed = True
@@ -161,8 +162,8 @@ class Output:
         return tuple([part for draft in self._drafts for part in draft.parts()])
 
 
-def _said(item: dict[str, Any]) -> Any:
-    return {name: value for name, value in item.items() if value not in (None, "")}.items()
+def _said(item: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in item.items() if value not in (None, "")}
 
 
 def _texts(content: Any) -> list[str]:
