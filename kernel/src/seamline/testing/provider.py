@@ -25,7 +25,7 @@ from typing import Any, ClassVar, Literal
 
 import anyio
 
-from seamline import Agent, Image, ModelError, Reasoning, RunFailed, RunResult, Usage
+from seamline import Agent, Image, Message, ModelError, Reasoning, Request, RunFailed, RunResult, Transcript, Usage
 from seamline.events import ReasoningDelta, TextDelta
 
 __all__ = ["ProviderContract", "Raw", "Reply", "Rig", "Sent"]
@@ -93,6 +93,21 @@ class Rig:
 
     agent: Agent[Any]
     bodies: Sequence[Any]
+
+
+@dataclass
+class _Heard:
+    answer: str = ""
+    thought: str = ""
+
+    def text(self, piece: str) -> None:
+        self.answer += piece
+
+    def reasoning(self, piece: str) -> None:
+        self.thought += piece
+
+    def arguments(self, piece: str) -> None: ...
+    def usage(self, usage: Usage) -> None: ...
 
 
 def echo(text: str = "nothing") -> str:
@@ -252,15 +267,16 @@ class ProviderContract(ABC):
     async def test_a_stream_split_at_any_byte_gives_the_same_reply(self) -> None:
         body = self.encode(Reply([_AWKWARD, "."], ["Hm\xe9"], [_echo("\xe9"), ("echo", "")]))
         splits = [[body], [bytes([byte]) for byte in body], *([body[:at], body[at:]] for at in range(1, len(body)))]
-        seen = []
-        async with self.replay(iter(splits)).clone(tools=[echo], max_turns=1) as agent:
-            for chunks in splits:
-                result = await agent.run("Go.")
-                reply = result.messages[1]
-                parts = [(part.type, part.opaque, getattr(part, "text", None)) for part in reply.parts]
-                seen.append((parts, [call.arguments for call in reply.calls], result.usage))
-                assert (reply.text, seen[-1]) == (f"{_AWKWARD}.", seen[0]), f"split after byte {len(chunks[0])}"
-        assert seen[0][1] == [{"text": "\xe9"}, {}]
+        async with self.replay(iter(splits)) as agent:
+            model = agent.model or ""
+            provider = (await agent.providers())[model.partition(":")[0]]
+            request = Request(model, "", Transcript([Message.user("Go.")]), (), agent.settings)
+            first = await provider.complete(request, whole := _Heard())
+            for chunks in splits[1:]:
+                response = await provider.complete(request, heard := _Heard())
+                assert (response, heard) == (first, whole), f"split after byte {len(chunks[0])}"
+        assert first.text == whole.answer == f"{_AWKWARD}."
+        assert [call.arguments for call in first.message.calls] == [{"text": "\xe9"}, {}]
 
     async def test_tool_choice_is_sent_or_refused(self) -> None:
         for choice in ("none", "required", "echo"):
