@@ -81,11 +81,10 @@ class ThinkingBlock:
     def parts(self) -> Parts:
         if self._redacted:
             return [Reasoning("", {"origin": self._origin, "data": self._redacted})]
-        part = Reasoning(text := self._words.whole())
-        if not (signature := "".join(self.signature)):
-            return [part] if text else []
-        original = {} if part.text == text else {"thinking": text}  # the kernel cleans what people will read
-        return [part.replace(opaque={"origin": self._origin, "signature": signature, **original})]
+        text = self._words.whole()
+        if signature := "".join(self.signature):
+            return [Reasoning(text, {"origin": self._origin, "signature": signature})]
+        return [Reasoning(text)] if text else []
 
 
 class CallBlock:

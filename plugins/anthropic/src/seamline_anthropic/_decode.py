@@ -1,5 +1,6 @@
 """The bytes of a Messages stream, as a response."""
 
+from contextlib import suppress
 from typing import Any, Literal
 
 from seamline import Deltas, Message, ModelError, Response, Usage
@@ -44,7 +45,7 @@ class MessagesDecoder:
                 raise BadReply(f"{MAX_UNSTREAMED_BYTES // 10**6} MB without an event")
         for name, data in events:
             if name == "error":
-                raise ErrorReply(data)
+                raise _failure(data)
             if not data or name == "ping" or data == b"[DONE]":
                 continue
             if type(event := load_json(data)) is not dict:
@@ -78,7 +79,7 @@ class MessagesDecoder:
         if body.startswith(b":") or any(field.startswith(body[: len(field)]) for field in (b"data:", b"event:")):
             return
         if (message := _object(load_json(body))).get("error"):
-            raise ErrorReply(message)
+            raise _failure(message)
         if not isinstance(message.get("content"), list):
             raise BadReply("JSON that is not a message", body)
         self._event("message_start", {"message": message})
@@ -100,7 +101,7 @@ class MessagesDecoder:
         elif kind == "message_stop":
             self._done = True
         elif kind == "error" or event.get("error"):
-            raise ErrorReply(event)
+            raise _failure(event)
         elif "choices" in event or str(kind).startswith("response."):
             raise BadReply("an event of another format than Messages", event)
 
@@ -157,6 +158,15 @@ class MessagesDecoder:
         made, thought = self._counts.get("output_tokens", 0), self._counts.get("thinking_tokens", 0)
         self._usage = Usage(fresh + read + written, made, thought, read, written)
         self._deltas.usage(self._usage)
+
+
+def _failure(report: Any) -> ErrorReply:
+    """An error inside a reply has no status, so one about billing is given the status that it would have had."""
+    with suppress(BadReply):
+        error = _object(_object(load_json(report) if isinstance(report, bytes) else report).get("error"))
+        if error.get("type") == "billing_error":
+            return ErrorReply({"error": {**error, "status": 402}})
+    return ErrorReply(report)
 
 
 def _index(event: dict[str, Any]) -> int | None:

@@ -20,6 +20,7 @@ from seamline_http import dump_json
 
 MAX_PREAMBLES = 32
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
+_REFUSED_AT_THE_TOP: tuple[str, ...] = ("anyOf", "oneOf", "allOf")
 _MARKERS = {
     "5m": b',"cache_control":{"type":"ephemeral"}}',
     "1h": b',"cache_control":{"type":"ephemeral","ttl":"1h"}}',
@@ -43,8 +44,8 @@ class _Preamble:
 class MessagesEncoder:
     """For one model on one server."""
 
-    def __init__(self, profile: Profile, cache: Cache, host: str) -> None:
-        self.profile, self._marker, self._host = profile, _MARKERS[cache], host
+    def __init__(self, profile: Profile, cache: Cache, server: bytes) -> None:
+        self.profile, self._marker, self._server = profile, _MARKERS[cache], server
         self._preambles: dict[str, _Preamble] = {}
         self._output: tuple[Any, Allowance, Block | None] = (None, Allowance(), None)
 
@@ -113,7 +114,7 @@ class MessagesEncoder:
                 strict, allowance = enforceable({"type": "object", **spec.schema}, allowance)
             tools.append(dump_json(_tool(spec, strict)))
         system = [dump_json(_text(request.instructions))] if request.instructions.strip() else []
-        origin = hashlib.sha256(b"\n".join([self._host.encode(), *tools, *system])).hexdigest()[:16]
+        origin = hashlib.sha256(b"\n".join([self._server, *tools, *system])).hexdigest()[:16]
         if last := system or tools:
             last[-1] = self._marked(last[-1])
         sections = ((b"tools", tools), (b"system", system))
@@ -178,7 +179,7 @@ def _tool(spec: ToolSpec, strict: Block | None) -> Block:
     if strict is not None:
         return {**tool, "input_schema": strict, "strict": True}
     schema = {"properties": {}, **spec.schema, "type": "object"}
-    rules = {key: schema.pop(key) for key in ("anyOf", "oneOf", "allOf") if key in schema}  # refused at the top
+    rules = {key: schema.pop(key) for key in _REFUSED_AT_THE_TOP if key in schema}
     return {**tool, "input_schema": described(schema, rules)}
 
 
@@ -203,8 +204,7 @@ def _reply(message: Message, origin: str | None) -> list[Block]:
             if "data" in kept:
                 blocks.append({"type": "redacted_thinking", "data": kept["data"]})
             else:
-                thinking = kept.get("thinking", part.text)
-                blocks.append({"type": "thinking", "thinking": thinking, "signature": kept["signature"]})
+                blocks.append({"type": "thinking", "thinking": part.text, "signature": kept["signature"]})
     while blocks[-1]["type"] not in ("text", "tool_use"):  # a message may not end in thinking
         blocks.pop()
     return blocks

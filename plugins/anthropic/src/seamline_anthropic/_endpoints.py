@@ -14,6 +14,8 @@ class Endpoint(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, hide_input_in_errors=True)
 
+    enabled: bool = True
+    """False frees a built-in prefix for another plugin."""
     base_url: str | None = None
     """With or without the final /v1."""
     key_variable: str | None = None

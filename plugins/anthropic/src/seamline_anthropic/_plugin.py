@@ -46,7 +46,8 @@ class Anthropic(Plugin):
     @hookimpl
     def models(self, agent: Agent[Any]) -> dict[str, Provider]:
         prefixes = dict.fromkeys(("anthropic", *BUILT_IN, *self.services))
-        return {prefix: self._provider(agent, prefix) for prefix in prefixes}
+        disabled = {prefix for prefix, endpoint in self.services.items() if not endpoint.enabled}
+        return {prefix: self._provider(agent, prefix) for prefix in prefixes if prefix not in disabled}
 
     def _provider(self, agent: Agent[Any], prefix: str) -> Provider:
         row, options = dict(BUILT_IN.get(prefix, {})), f"anthropic.services.{prefix}"

@@ -45,7 +45,7 @@ class MessagesProvider(Provider):
     async def complete(self, request: Request, deltas: Deltas) -> Response:
         if (encoder := self._encoders.get(request.model)) is None:
             profile = profile_of(request.model_name, self._endpoint)
-            encoder = MessagesEncoder(profile, self._endpoint.cache or "off", self._service.url.host)
+            encoder = MessagesEncoder(profile, self._endpoint.cache or "off", self._service.url.netloc)
             self._encoders[request.model] = encoder
         body, origin = encoder.encode(request)
         decoder = MessagesDecoder(deltas, origin, think_tags=not encoder.profile.claude)
