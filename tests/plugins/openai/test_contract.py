@@ -7,17 +7,15 @@ from functools import cache
 from types import UnionType
 from typing import Any, Literal, Required, Union, get_args, get_origin
 
-import httpx
 import pytest
 from typing_extensions import get_type_hints, is_typeddict
 
 from seamline import Agent, tool
-from seamline.testing.provider import ProviderContract, Reply, Rig, Sent
-from seamline_http import Http
+from seamline.testing.provider import Reply, Sent
 from seamline_openai import OpenAI
 from support import chat_server as chat
-from support import loopback
 from support import responses_server as responses
+from support.contract import LoopbackContract
 
 
 @pytest.fixture
@@ -67,28 +65,21 @@ def test_the_check_against_the_sdk_can_fail():
         assert not fits(good | bad, sdk_type("responses"))
 
 
-class Format(ProviderContract):
+class Format(LoopbackContract):
     def encode_error(self, status, message):
         return json.dumps({"error": {"message": message, "type": "error", "code": None}}).encode()
 
+    def agent(self, base_url, key, *plugins):
+        return Agent("openai:fake", plugins=[*plugins, OpenAI(base_url=base_url, api_key=key, api=self.api)])
+
     @contextmanager
     def serve(self, responses, key):
-        replies = [loopback.Reply(raw.chunks, raw.status, dict(raw.headers), raw.end) for raw in responses]
-        with self.server(*replies, key=key) as server:
-            plugin = OpenAI(base_url=server.base_url, api_key=key, api=self.api)
-            yield Rig(Agent("openai:fake", plugins=[plugin]), server.bodies)
-        for body in server.bodies:
+        with super().serve(responses, key) as rig:
+            yield rig
+        for body in rig.bodies:
             for message in body.get("messages", ()):
                 message.pop("reasoning_content", None)  # which only compatible servers send, and get back
             assert fits(body, sdk_type(self.api)), body
-
-    def replay(self, bodies):
-        async def chunks():
-            for chunk in next(bodies):
-                yield chunk
-
-        transport = httpx.MockTransport(lambda _: httpx.Response(200, content=chunks()))
-        return Agent("openai:fake", plugins=[Http(transport=transport), OpenAI(api_key="k", api=self.api)])
 
     async def test_all_settings_and_strict_schemas_fit_the_sdk(self):
         def echo(text: str = "nothing") -> str:
@@ -164,7 +155,7 @@ class TestResponses(Format):
         used, reason = reply.usage, {"length": "max_output_tokens", "refusal": "content_filter"}.get(reply.finish)
         usage = {"input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
         usage["input_tokens_details"] = {"cached_tokens": used.cache_read_tokens}
-        return body + responses.ending(*items, reason=reason, usage=usage)
+        return body + responses.ending(reason=reason, usage=usage)
 
     def decode(self, body):
         choice = body.get("tool_choice", "auto")

@@ -1,6 +1,6 @@
 """Narrows a JSON schema to the subset that services can enforce while decoding.
 
-All that the narrowed schema allows, the original allows too, so answers need no converting back.
+No property gains a value that it could not have had, such as null, so answers need no converting back.
 """
 
 import json
