@@ -1,5 +1,6 @@
-"""Tools that read, list and search the files of one folder."""
+"""Tools that read, search and change the files of one folder, and run commands in it."""
 
+from seamline_workspace._executor import Command, Executor, Launch
 from seamline_workspace._plugin import Workspace
 
-__all__ = ["Workspace"]
+__all__ = ["Command", "Executor", "Launch", "Workspace"]

@@ -2,10 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from seamline import Ask, ConfigError, Deny, Plugin, Run, Tool, ToolCall, ToolError, hookimpl, tool
 from seamline_workspace._approvals import note_question
+from seamline_workspace._executor import WorkspaceSeams
 from seamline_workspace._names import parse, show
 from seamline_workspace._policy import Mode, decide
 from seamline_workspace._root import Root
@@ -17,6 +18,8 @@ _VERSION = "workspace at "
 
 class Workspace(Plugin):
     """Read, list and search the files of one folder."""
+
+    seams: ClassVar[type | None] = WorkspaceSeams
 
     root: Path = Path()
     """The folder, relative to the agent file's folder, else to the current one."""
