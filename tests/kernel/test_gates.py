@@ -1,7 +1,7 @@
 import anyio
 import pytest
 
-from seamline import Agent, Ask, ConfigError, Deny, NoOutput, Run, ToolResult, tool
+from seamline import Agent, Answer, Ask, ConfigError, Deny, NoOutput, Run, RunFailed, ToolResult, tool
 from seamline import entries as e
 from seamline.testing import ScriptedModel, call, say
 from support.kit import approve, drain, entries, plugin, results, texts
@@ -225,3 +225,23 @@ async def test_typed_output_is_guarded_as_it_is_decoded():
         "go", output_type=list[str]
     )
     assert result.status == "stopped"
+
+
+async def test_always_is_taken_only_where_a_gate_offers_it(shop):
+    def remember(run, call, call_next):
+        run.state["always"] = any(answer.always for _, answer in run.answers(call.id))
+        return call_next()
+
+    def gate(run):
+        return None if run.state.get("always") else Ask("sure?", offer="refunds")
+
+    asked, script = [], [call("refund", cents=1), call("refund", cents=2), "done"]
+
+    def always(question):
+        asked.append(question.offer)
+        return Answer(True, always=True)
+
+    await shop(plugin(before_tool_call=gate, wrap_tool_call=remember), script=script).run("go", approver=always)
+    assert asked == ["refunds"]
+    with pytest.raises(RunFailed, match="just this once"):
+        await shop(needs_approval=True).run("go", approver=always)

@@ -67,6 +67,7 @@ async def judge(
         time.time() + min(expiries) if expiries else None,
         subject=subject,
         binding=binding,
+        offer=scrub("; ".join(dict.fromkeys(v.offer for _, v in asks if v.offer))),
     )
     answer = await ask(ex, question, min(hook.depth for hook, _ in asks))
     return None if answer else refusal(answer)

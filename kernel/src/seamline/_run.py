@@ -93,6 +93,11 @@ class Run:
         """What this plugin's `lifespan` holds open, or None."""
         return self._ex.on_loop(self._owner.agent.resource, self._plugin)
 
+    def answers(self, call_id: str) -> list[tuple[Question, Answer]]:
+        """The questions about a call that have been answered, with their answers."""
+        run = self._ex.state.run
+        return [(run.questions[k], answer) for k, answer in run.answers.items() if run.questions[k].subject == call_id]
+
     async def model_info(self, model: str | None = None) -> ModelInfo:
         model = model or self.agent.model or ""
         return await (await self._ex.provider(model)).info(model.partition(":")[2])

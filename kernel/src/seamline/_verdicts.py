@@ -19,11 +19,13 @@ class Ask(Record):
     """Go on only with a recorded approval. Expiry, in seconds, denies.
 
     `detail`, such as a diff, is shown with the question and is part of what is approved: if it changes, it asks again.
+    `offer` says what an answer of "always" would allow from then on; the gate finds that answer with `run.answers`.
     """
 
     reason: str = ""
     detail: str = ""
     expires_in: float | None = None
+    offer: str = ""
 
 
 class Stop(Record):
@@ -53,11 +55,15 @@ class Turn(Record):
 
 
 class Answer(Stored):
-    """True approves, False refuses, and text answers a request for input. It is truthy unless it refuses."""
+    """True approves, False refuses, and text answers a request for input. It is truthy unless it refuses.
+
+    An approval with `always` also accepts the question's `offer`.
+    """
 
     value: bool | str
     reason: str = ""
     by: str = ""
+    always: bool = False
 
     def __bool__(self) -> bool:
         return self.value is not False
@@ -81,6 +87,7 @@ class Question(Stored):
     path: tuple[str, ...] = ()
     subject: str = ""
     binding: str = ""
+    offer: str = ""
 
 
 def to_answer(question: Question, given: object, by: str) -> Answer:
@@ -94,4 +101,7 @@ def to_answer(question: Question, given: object, by: str) -> Answer:
         raise ConfigError(
             f"Question {question.id} takes {wanted}, False or Deny(reason) (kernel deny), not {value!r:.80}."
         )
-    return Answer(scrub(value) if isinstance(value, str) else value, scrub(answer.reason), answer.by or by)
+    if answer.always and not (value is True and question.offer):
+        raise ConfigError(f"Question {question.id} cannot be answered with 'always'. Answer it just this once.")
+    value = scrub(value) if isinstance(value, str) else value
+    return Answer(value, scrub(answer.reason), answer.by or by, answer.always)

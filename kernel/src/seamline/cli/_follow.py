@@ -104,7 +104,8 @@ async def _ask(question: Question) -> Answer | None:
     """End of input leaves the question open, so the run pauses."""
     await anyio.sleep(0.02)  # lets earlier events reach the screen
     say(question_text(question))
-    say("Approve? [y/N, or the reason to deny] " if question.kind == "approval" else "Answer: ", end="")
+    always = f", a to always allow {question.offer}" if question.offer else ""
+    say(f"Approve? [y/N{always}, or the reason to deny] " if question.kind == "approval" else "Answer: ", end="")
     if sys.platform == "win32":
         line = await anyio.to_thread.run_sync(sys.stdin.readline, abandon_on_cancel=True)
     else:
@@ -116,5 +117,7 @@ async def _ask(question: Question) -> Answer | None:
     text = line.strip()
     if question.kind == "input":
         return Answer(text, by=user_name())
+    if question.offer and text.lower() in ("a", "always"):
+        return Answer(True, by=user_name(), always=True)
     approved = text.lower() in ("y", "yes")
     return Answer(approved, "" if approved or text.lower() in ("n", "no") else text, user_name())

@@ -68,7 +68,7 @@ def result_json(result: RunResult[Any]) -> dict[str, Any]:
     """What `kernel run --json` prints."""
     from seamline._records import plain
 
-    shown = ("id", "tool", "arguments", "reason", "kind", "detail", "asked_by", "expires_at", "path")
+    shown = ("id", "tool", "arguments", "reason", "kind", "detail", "offer", "asked_by", "expires_at", "path")
     return {
         "status": result.status,
         "stop_reason": result.stop_reason,

@@ -124,9 +124,11 @@ class Sessions:
             raise NotFound(f"Run {info.run_id} is {standing.status}, and has no question to answer.")
         return ([q for q in answered if q.kind == kind] or answered)[-1]
 
-    async def approve(self, run: str, *, question: str | None = None, by: str = "caller") -> Answer:
+    async def approve(
+        self, run: str, *, question: str | None = None, by: str = "caller", always: bool = False
+    ) -> Answer:
         """Store an approval, and return the answer that stands: an earlier equal one, or the denial of an expiry."""
-        return await self._give(await self.question(run, question, kind="approval"), Answer(True, by=by))
+        return await self._give(await self.question(run, question, kind="approval"), Answer(True, "", by, always))
 
     async def deny(self, run: str, reason: str = "", *, question: str | None = None, by: str = "caller") -> Answer:
         """Store a refusal. The model is told the reason."""

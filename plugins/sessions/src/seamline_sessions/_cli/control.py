@@ -27,12 +27,13 @@ def _going_on(command: Any) -> Any:
 @click.argument("run")
 @scoped
 @_question
+@click.option("--always", is_flag=True, help="Also accept the question's offer not to ask again.")
 @_going_on
-def approve(scope: Scope, run: str, question: str | None, **how: Any) -> int:
+def approve(scope: Scope, run: str, question: str | None, always: bool, **how: Any) -> int:
     """Approve what RUN is waiting for, and go on with it."""
     from seamline_sessions._cli.going_on import answer_and_resume
 
-    return answer_and_resume(scope, run, question, True, "", how)
+    return answer_and_resume(scope, run, question, True, "", how, always)
 
 
 @click.command()

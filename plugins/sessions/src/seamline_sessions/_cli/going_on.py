@@ -16,7 +16,7 @@ from seamline_sessions._sessions import FINAL, Sessions
 
 
 def answer_and_resume(
-    scope: Scope, run: str, which: str | None, value: bool | str, reason: str, how: dict[str, Any]
+    scope: Scope, run: str, which: str | None, value: bool | str, reason: str, how: dict[str, Any], always: bool = False
 ) -> int:
     scope.missing_ok, by = True, checked("--by", how["by"])
 
@@ -29,7 +29,7 @@ def answer_and_resume(
         if isinstance(value, str):
             standing = await sessions.answer(root.run_id, value, question=question.id, by=by)
         elif value:
-            standing = await sessions.approve(root.run_id, question=question.id, by=by)
+            standing = await sessions.approve(root.run_id, question=question.id, by=by, always=always)
         else:
             standing = await sessions.deny(root.run_id, reason, question=question.id, by=by)
         return standing, await sessions.inspect(root.run_id)
@@ -54,7 +54,7 @@ def answer_and_resume(
     if isinstance(agent := _rebuild(scope, started), str):
         return leave(f"This command cannot go on with the run: {agent}", 3)
     # The kernel stores the answer only once it has found the agent unchanged.
-    answers = {question.id: Answer(value, reason, by)}
+    answers = {question.id: Answer(value, reason, by, always)}
     return _follow(scope, agent, root, answers, how, lambda: leave("Another process is going on with the run.", 0))
 
 
