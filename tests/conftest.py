@@ -4,6 +4,7 @@ import re
 import pytest
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command that a test runs compiles all its imports again
+pytest.register_assert_rewrite("seamline.testing.journal", "seamline.testing.provider")
 
 
 @pytest.fixture(autouse=True)

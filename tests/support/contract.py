@@ -3,13 +3,10 @@
 from contextlib import contextmanager
 
 import httpx
-import pytest
 
-pytest.register_assert_rewrite("seamline.testing.provider")
-
-from seamline.testing.provider import ProviderContract, Rig  # noqa: E402
-from seamline_http import Http  # noqa: E402
-from support.loopback import Reply  # noqa: E402
+from seamline.testing.provider import ProviderContract, Rig
+from seamline_http import Http
+from support.loopback import Reply
 
 
 class LoopbackContract(ProviderContract):

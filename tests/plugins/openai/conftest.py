@@ -2,8 +2,6 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("seamline.testing.provider")
-
 
 @pytest.fixture
 def no_keys(monkeypatch):

@@ -4,7 +4,8 @@ from importlib.metadata import entry_points
 import httpx
 import pytest
 
-from seamline import Agent, ConfigError, Image, Reasoning, RunFailed, tool
+from seamline import Agent, Call, ConfigError, Image, Reasoning, RunFailed, tool
+from seamline.testing import ScriptedModel
 from seamline_http import Http
 from seamline_openai import OpenAI
 from support.chat_server import DONE, ChatServer, call_delta, calls, delta, event, raw, says, stream
@@ -260,3 +261,20 @@ async def test_the_last_usage_counts_with_its_cache_and_reasoning():
         used = (await on(server).run("Go.")).usage
     assert (used.input_tokens, used.cache_read_tokens) == (1000, 800)
     assert (used.output_tokens, used.reasoning_tokens) == (130, 30)
+
+
+async def test_an_image_that_the_model_cannot_see_does_not_end_the_session():
+    def look() -> Image:
+        return PNG
+
+    def reply(request):
+        bodies.append(request.content.decode())
+        return httpx.Response(200, json={"choices": [{"message": {"content": "ok"}, "finish_reason": "stop"}]})
+
+    bodies = []
+    seeing = Agent(ScriptedModel([Call("look", {}), "seen"]), tools=[look])
+    await seeing.run(["Look.", PNG], session_id="s")
+    row = {"base_url": "http://127.0.0.1/v1", "images": False}
+    plugins = [Http(transport=httpx.MockTransport(reply)), OpenAI(services={"blind": row})]
+    assert (await seeing.clone(model="blind:m", plugins=plugins).run("Again.", session_id="s")).output == "ok"
+    assert bodies[0].count("An image is left out") == 2 and PNG.data not in bodies[0]

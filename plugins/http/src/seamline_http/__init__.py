@@ -5,6 +5,7 @@ from seamline_http._failures import BadReply, ErrorReply
 from seamline_http._framing import EventReader, LineReader
 from seamline_http._json import dump_json, load_json
 from seamline_http._service import Decoder, Key, Service
+from seamline_http._think import Pieces, ThinkSplitter
 
 __all__ = [
     "BadReply",
@@ -15,7 +16,9 @@ __all__ = [
     "Http",
     "Key",
     "LineReader",
+    "Pieces",
     "Service",
+    "ThinkSplitter",
     "dump_json",
     "load_json",
 ]

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from seamline import Call, Deltas, Message, ModelError, Reasoning, Response, Text, ToolSpec, Usage
-from seamline_http import BadReply, ErrorReply, LineReader, load_json
-from seamline_ollama._content import Content
+from seamline_http import BadReply, ErrorReply, LineReader, Pieces, ThinkSplitter, load_json
 
 MAX_CALLS = 1000
 _TOKENS_OF_SILENCE = 8  # an empty reply takes an end token, and perhaps an empty block of reasoning
@@ -31,11 +30,9 @@ class ChatDecoder:
 
     def __init__(self, deltas: Deltas, *, has_tools: bool, forced: Sequence[ToolSpec]) -> None:
         self._deltas, self._has_tools, self._forced = deltas, has_tools, forced
-        self._report = deltas.arguments if forced else deltas.text
         self._lines = LineReader()
-        self._content = Content(self._think, self._say)
-        self._thoughts: list[str] = []
-        self._words: list[str] = []
+        self._thoughts, self._words = Pieces(deltas.reasoning), Pieces(deltas.arguments if forced else deltas.text)
+        self._content = ThinkSplitter(self._thoughts, self._words)
         self._calls: list[Call] = []
         self._usage = Usage()
         self._reason: str | None = None
@@ -58,14 +55,14 @@ class ChatDecoder:
         # Without a reason, `done` can also mean that the model's process went away.
         if self._reason not in ("stop", "length"):
             raise BadReply("a reply that ended before it was complete", self._reason or "", cut=True)
-        self._content.flush()
-        cut, text, calls = self._reason == "length", "".join(self._words), self._calls
+        self._content.finish()
+        cut, text, calls = self._reason == "length", self._words.finish(), self._calls
         if self._forced:
             text, calls = "", self._forced_calls(text, cut)
         parts: list[Reasoning | Text | Call] = []
-        if self._thoughts:
-            field = "content" if self._content.had_block else "thinking"
-            parts.append(Reasoning("".join(self._thoughts), {"field": field}))
+        if thoughts := self._thoughts.finish():
+            field = "content" if self._content.found else "thinking"
+            parts.append(Reasoning(thoughts, {"field": field}))
         if text:
             parts.append(Text(text))
         parts += calls
@@ -83,9 +80,9 @@ class ChatDecoder:
             _checked(line)
         if type(message := line.get("message")) is dict:
             if thought := message.get("thinking"):
-                self._think(_text(thought))
+                self._thoughts.add(_text(thought))
             if content := message.get("content"):
-                self._content.add(content if type(content) is str else _text(content))
+                self._content.feed(content if type(content) is str else _text(content))
             if calls := message.get("tool_calls"):
                 for call in calls if isinstance(calls, list) else [calls]:
                     self._call(call)
@@ -97,14 +94,6 @@ class ChatDecoder:
         self._deltas.usage(self._usage)
         self._reason = str(line.get("done_reason") or ("stop" if self._usage.output_tokens else ""))
         return True
-
-    def _think(self, piece: str) -> None:
-        self._thoughts.append(piece)
-        self._deltas.reasoning(piece)
-
-    def _say(self, piece: str) -> None:
-        self._words.append(piece)
-        self._report(piece)
 
     def _call(self, call: Any) -> None:
         """Calls arrive whole, so their ids and indexes, which may be absent or repeated, do not matter."""

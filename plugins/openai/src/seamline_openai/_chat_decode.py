@@ -3,11 +3,10 @@
 from typing import Any, Literal
 
 from seamline import Call, Deltas, Message, Reasoning, Response, Text
-from seamline_http import BadReply, ErrorReply
+from seamline_http import BadReply, ErrorReply, Pieces, ThinkSplitter
 from seamline_openai._chat_calls import CallAssembler
 from seamline_openai._shapes import as_list, as_object
 from seamline_openai._stream import StreamDecoder
-from seamline_openai._think import Pieces, ThinkSplitter
 
 _FAILURES = ("error", "abort", "network_error", "insufficient_system_resource")
 _Finish = Literal["length", "refusal"]

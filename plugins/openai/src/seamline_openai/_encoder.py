@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from seamline import Message, Request, ToolSpec
 from seamline_http import dump_json
 from seamline_openai._content import declaration
-from seamline_openai._fit import Fitted, check_images
+from seamline_openai._fit import Fitted, check_prompt, with_image_notes
 from seamline_openai._rows import Traits
 
 
@@ -24,13 +24,13 @@ class Encoder(ABC):
         self._encoded_tools = b""
 
     def encode(self, request: Request, fitted: Fitted) -> bytes:
-        messages = request.messages
+        check_prompt(request.messages, self._model, self.traits)
+        messages = request.messages.map((self._key, "images"), lambda m, _: with_image_notes(m, self.traits))
 
-        def convert(message: Message, index: int) -> bytes:
-            check_images(message, self._model, self.traits)
-            return dump_json(self._items(message, index, messages))[1:-1]
+        def convert(_: Message, index: int) -> bytes:
+            return dump_json(self._items(messages[index], index, messages))[1:-1]
 
-        encoded = messages.map(self._key, convert)
+        encoded = request.messages.map(self._key, convert)
         if fitted.tools is not self._tools:
             tools = [self._tool(declaration(tool, can_be_strict=self.traits.strict)) for tool in fitted.tools]
             self._tools, self._encoded_tools = fitted.tools, b',"tools":%b' % dump_json(tools) if tools else b""

@@ -1,10 +1,12 @@
 """Fits a request to a model: what it would reject is left out, and what it cannot do is refused."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile
 from typing import Any
 
-from seamline import Image, Message, ModelError, Request, ToolSpec
+from seamline import Image, Message, ModelError, Request, Text, ToolResult, ToolSpec
 from seamline_openai._rows import Traits
 
 
@@ -62,14 +64,33 @@ def _tools(request: Request, traits: Traits, rejected: Iterable[str]) -> tuple[t
     return tools, choice
 
 
-def check_images(message: Message, model: str, traits: Traits) -> None:
-    for part in message.parts if (result := message.result) is None else result.content:
-        if isinstance(part, Image):
-            if traits.images is False:
-                raise _unsupported(model, "see images, and the conversation has one", "Leave it out")
-            if (size := len(part.data.rstrip("=")) * 3 // 4) > traits.max_image_bytes:
-                sizes = f"{size / 10**6:.3g} MB, since its limit is {traits.max_image_bytes / 10**6:.3g} MB"
-                raise _unsupported(model, f"take an image of {sizes}", "Scale it down")
+def check_prompt(messages: Sequence[Message], model: str, traits: Traits) -> None:
+    """Only the user's newest message fails for an image. Elsewhere a note stands in, so that the session can go on."""
+    unanswered = takewhile(lambda message: message.role == "user", reversed(messages))
+    for part in next((message.parts for message in unanswered if message.author == "user"), ()):
+        if problem := _image_problem(part, traits):
+            raise _unsupported(model, problem, "Leave the image out" if traits.images is False else "Scale it down")
+
+
+def with_image_notes(message: Message, traits: Traits) -> Message:
+    def fit(part: Any) -> Any:
+        if isinstance(part, ToolResult):
+            return part.replace(content=tuple(map(fit, part.content))) if any(map(unfit, part.content)) else part
+        return Text(f"[An image is left out: this model cannot {problem}.]") if (problem := unfit(part)) else part
+
+    unfit = partial(_image_problem, traits=traits)
+    parts = tuple(map(fit, message.parts))
+    return message if parts == message.parts else message.replace(parts=parts)
+
+
+def _image_problem(part: object, traits: Traits) -> str | None:
+    if not isinstance(part, Image):
+        return None
+    if traits.images is False:
+        return "see images"
+    if (size := len(part.data.rstrip("=")) * 3 // 4) > traits.max_image_bytes:
+        return f"take an image of {size / 10**6:.3g} MB, since its limit is {traits.max_image_bytes / 10**6:.3g} MB"
+    return None
 
 
 def _unsupported(model: str, action: str, remedy: str) -> ModelError:

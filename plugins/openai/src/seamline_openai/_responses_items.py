@@ -3,9 +3,8 @@
 from typing import Any
 
 from seamline import Call, Deltas, Reasoning, Text
-from seamline_http import BadReply
+from seamline_http import BadReply, Pieces, ThinkSplitter
 from seamline_openai._shapes import as_list, as_object, as_text
-from seamline_openai._think import Pieces, ThinkSplitter
 
 MAX_ITEMS = 2000
 _Part = Reasoning | Text | Call

@@ -16,7 +16,7 @@ class Pieces:
     def add(self, piece: str) -> None:
         if self._half or not piece.isascii():
             piece, self._half = self._half + piece, ""
-            if "\ud800" <= piece[-1] <= "\udbff":  # the other half of the pair may be in the next piece
+            if "\ud800" <= piece[-1:] <= "\udbff":  # the other half of the pair may be in the next piece
                 piece, self._half = piece[:-1], piece[-1]
             piece = piece.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         if piece:
