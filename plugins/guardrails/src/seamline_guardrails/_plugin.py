@@ -1,0 +1,84 @@
+"""The plugin: its options and hooks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import anyio.to_thread
+from pydantic import BeforeValidator
+
+from seamline import (
+    Agent,
+    Ask,
+    CallNext,
+    Deny,
+    JournalError,
+    Message,
+    Plugin,
+    PolicyChanged,
+    Run,
+    Text,
+    ToolCall,
+    ToolResult,
+    hookimpl,
+)
+from seamline_guardrails._checks import Check, load, verdict
+from seamline_guardrails._finding import listed
+from seamline_guardrails._redaction import Redact, redacted
+
+
+def _tables(given: Any) -> Any:
+    return [{"function": item} if isinstance(item, str) or callable(item) else item for item in listed(given)]
+
+
+if TYPE_CHECKING:
+    Checks = Sequence[Check | Callable[..., Any] | str]
+else:  # each becomes a Check, and an error speaks of that alone
+    Checks = Annotated[tuple[Check, ...], BeforeValidator(_tables)]
+
+
+class Guardrails(Plugin):
+    """Check input and output, and redact tool results."""
+
+    input: Checks = ()
+    output: Checks = ()
+    redact: Redact | None = None
+
+    @property
+    def _checks(self) -> Sequence[Check]:
+        return cast("Sequence[Check]", [*self.input, *self.output])
+
+    def required(self) -> Iterable[str]:
+        return [f"{check.model.partition(':')[0]}:" for check in self._checks if check.model]
+
+    @hookimpl(when=lambda self: any(isinstance(check.function, str) for check in self._checks))
+    async def lifespan(self, agent: Agent[Any], call_next: CallNext) -> None:
+        """A wrong import path is an error before the first model call."""
+        for check in self._checks:
+            if check.function:
+                load(check.function, agent.folder)
+        await call_next(None)
+
+    @hookimpl(when=lambda self: self.input)
+    async def input_guardrail(self, run: Run, message: Message) -> Deny | Ask | None:
+        return await verdict(run, cast("Sequence[Check]", self.input), "input", message.parts)
+
+    @hookimpl(when=lambda self: self.output)
+    async def output_guardrail(self, run: Run, text: str) -> Deny | Ask | None:
+        return await verdict(run, cast("Sequence[Check]", self.output), "output", [Text(text)])
+
+    @hookimpl(when=lambda self: self.redact, inherit=True, tryfirst=True)
+    async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> ToolResult:
+        assert self.redact
+        try:
+            result: ToolResult = await call_next()
+        except (JournalError, PolicyChanged):
+            raise
+        except Exception as error:  # an inner wrapper's, whose message would reach the model as it is
+            problem = f"The tool may have run, and a plugin failed: {type(error).__name__}: {error}"
+            result = ToolResult.of(problem, is_error=True)
+        result, counts = await anyio.to_thread.run_sync(redacted, self.redact, result, abandon_on_cancel=True)
+        if counts:
+            run.record("redacted", {"call": call.id, "counts": dict(counts)})
+        return result
