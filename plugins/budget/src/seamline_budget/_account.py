@@ -1,0 +1,178 @@
+"""One budget's view of a run and its descendants, while they execute."""
+
+from __future__ import annotations
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NoReturn
+from weakref import WeakValueDictionary
+
+import anyio
+
+from seamline import Run, Usage
+from seamline_budget._ledger import Charge, Ledger
+from seamline_budget._sqlite import SqliteLedger
+
+if TYPE_CHECKING:
+    from seamline_budget._plugin import Budget
+
+log = logging.getLogger("seamline.budget")
+_OPEN: WeakValueDictionary[int, Account] = WeakValueDictionary()
+
+
+def stop(run: Run, option: str, limit: float, detail: str) -> NoReturn:
+    """Stop a run at a limit, and say how to go on."""
+    import shlex
+
+    shown = f"{limit:.9f}".rstrip("0").rstrip(".")
+    remedy = (
+        f"The limit is an option of the agent '{run.owner.agent.name}'"
+        if run.parent
+        else f"For a higher limit: kernel resume {shlex.quote(run.id)} --set budget.{option}=N --allow-changed"
+    )
+    run.stop(f"{option} ({shown}) was reached: {detail}. {remedy}")
+
+
+class Account:
+    """What must outlast the process is in `state`. The rest lives as long as a hook of the tree holds the account."""
+
+    def __init__(self, budget: Budget, owner: Run) -> None:
+        self.budget, self.owner, self.state = budget, owner, owner.state
+        self.holds: dict[str, tuple[int, float]] = {}  # tokens and dollars, for each request under way
+        self.released: anyio.Event | None = None
+        self.priced: int = self.state.get("priced", 0)  # requests whose cost is known
+        self.replied: dict[str, float] = {}  # when each run last heard from its model
+        self.charges: list[Charge] = []  # not in the ledger yet
+        self.releases: list[str] = []
+        self._ledger: Ledger | None = None
+        self._warned = False
+        self._seconds: float = self.state.get("seconds", 0)
+        self._since = time.monotonic()
+        self._questions: dict[str, str] = {}  # that a person is looking at, with their runs
+        self._members: set[str] = set()
+        root = owner
+        while parent := root.parent:
+            root = parent
+        self.session_id = root.session_id
+
+    @staticmethod
+    def of(budget: Budget, run: Run) -> Account:
+        owner = run.owner
+        key = id(owner.state)  # one object for each plugin and attempt, which the account keeps alive
+        if (account := _OPEN.get(key)) is None:
+            account = _OPEN[key] = Account(budget, owner)
+        return account
+
+    @contextmanager
+    def member(self, run: Run) -> Iterator[None]:
+        """Surround a run of the tree. A child commits more often than its owner, so after a crash it knows more."""
+        if run.id != self.owner.id:
+            self._seconds = max(self._seconds, run.state.get("seconds", 0))
+            self._add_calls(run, run.state.get("own_calls", 0) - self.state.get(f"calls of {run.id}", 0))
+        self._members.add(run.id)
+        try:
+            yield
+        finally:
+            self._members.discard(run.id)
+            self.seconds_left(run)
+            self._questions = {key: asker for key, asker in self._questions.items() if asker != run.id}
+            self.replied.pop(run.id, None)
+            if not self._members:
+                _OPEN.pop(id(self.state), None)
+                self._report_cost()
+
+    # Time
+
+    def seconds_left(self, run: Run) -> float:
+        if (limit := self.budget.max_seconds) is None:
+            return math.inf
+        now = time.monotonic()
+        self._seconds += 0 if self._questions else now - self._since
+        self._since = now
+        self.state["seconds"] = run.state["seconds"] = round(self._seconds, 3)
+        return limit - self._seconds
+
+    def waiting(self, run: Run, question_id: str, waits: bool) -> None:
+        self.seconds_left(run)
+        if waits and run.id in self._members:  # the event may come after its run has paused
+            self._questions[question_id] = run.id
+        else:
+            self._questions.pop(question_id, None)
+
+    def out_of_time(self) -> NoReturn:
+        stop(self.owner, "max_seconds", self.budget.max_seconds or 0, f"the run has taken {self._seconds:.1f} s")
+
+    # Tool calls
+
+    def count_call(self, run: Run, name: str) -> None:
+        if (limit := self.budget.max_tool_calls) is not None and self.state.get("calls", 0) >= limit:
+            stop(self.owner, "max_tool_calls", limit, f"'{name}' has not run")
+        if run.id != self.owner.id:
+            run.state["own_calls"] = run.state.get("own_calls", 0) + 1
+        self._add_calls(run, 1)
+
+    def _add_calls(self, run: Run, number: int) -> None:
+        if number:
+            self.state["calls"] = self.state.get("calls", 0) + number
+            if run.id != self.owner.id:
+                self.state[f"calls of {run.id}"] = run.state["own_calls"]
+
+    # Tokens and dollars
+
+    @property
+    def usd(self) -> float:
+        return float(max(self.state.get("usd", 0), self.owner.usage.cost_usd or 0))
+
+    def check(self, run: Run) -> None:
+        """Stop if time or tokens have run out."""
+        if self.seconds_left(run) <= 0:
+            self.out_of_time()
+        if (limit := self.budget.max_tokens) is not None and (used := self.owner.usage.total_tokens) >= limit:
+            stop(self.owner, "max_tokens", limit, f"{used:,} tokens are used")
+
+    def out_of_dollars(self) -> NoReturn:
+        detail = f"${self.usd:.4f} is spent, and the rest does not cover the next reply"
+        stop(self.owner, "max_usd", self.budget.max_usd or 0, detail)
+
+    def release(self, hold: str) -> None:
+        if self.holds.pop(hold, None) and self.released:
+            self.released.set()
+            self.released = None
+
+    def _report_cost(self) -> None:
+        """Add the cost that was held back, if it is the whole: a sum in `Usage` cannot show that a part is missing."""
+        if not self.priced:
+            return
+        self.state["priced"] = self.priced
+        if self.priced >= self.owner.usage.requests:
+            if (owed := self.state.pop("owed", 0)) or self.owner.usage.cost_usd is None:
+                self.owner.count(Usage(cost_usd=owed))
+        elif self.owner.usage.cost_usd is not None and not self.budget.limits_dollars:
+            log.warning("The cost of run %s leaves out requests whose price is unknown.", self.owner.id)
+
+    # The ledger
+
+    async def ledger(self) -> Ledger:
+        if self._ledger is None:
+            self._ledger = await self.owner.seams.spending_ledger(agent=self.owner.agent) or SqliteLedger()
+        return self._ledger
+
+    async def write(self, *, must: bool = False) -> None:
+        """Send what is pending to the ledger. After a failure it is kept for the next time."""
+        if not (self.charges or self.releases):
+            return
+        charges, releases, self.charges, self.releases = self.charges, self.releases, [], []
+        try:
+            with anyio.CancelScope(shield=True):
+                await (await self.ledger()).settle(charges, releases)
+        except Exception as error:
+            self.charges += charges
+            self.releases += releases
+            if must:
+                raise
+            if not self._warned:
+                self._warned = True
+                log.warning("Spending is not being recorded. %s", error)

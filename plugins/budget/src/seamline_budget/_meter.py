@@ -1,0 +1,247 @@
+"""A model call under every budget that applies to it: reserve, send, price and charge."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import Any, NoReturn
+
+import anyio
+
+from seamline import CallNext, ConfigError, ModelError, Request, Response, Run, Stopped, Usage
+from seamline.events import UsageCounted
+from seamline_budget import _prices as prices
+from seamline_budget._account import Account, log, stop
+from seamline_budget._ledger import Charge, Grant, Reservation, Scope
+from seamline_budget._worst_case import WorstCase, message_size, remember, worst_case
+
+_ENCLOSING: ContextVar[Meter | None] = ContextVar("seamline_budget_enclosing", default=None)
+
+
+def _today() -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime())
+
+
+class Meter:
+    """`accounts` has the outermost first. Its prices win, and its ledger is used."""
+
+    def __init__(self, run: Run, accounts: Sequence[Account]) -> None:
+        self.run, self.accounts, self.top = run, accounts, accounts[0]
+        self.overrides = [account.budget.prices for account in accounts]
+        self.strict = [account for account in accounts if account.budget.limits_dollars]
+        self.records = not run.replaying and any(account.budget.ledger for account in accounts)
+        self.id, self.day, self.usd, self.paid = "", _today(), 0.0, False
+        self.case: WorstCase | None = None
+        self.allowed = math.inf
+        self.tightest: Account | None = None
+        self.reservation: Reservation | None = None
+        self.grant: Grant | None = None
+        self.limiters: dict[Scope, tuple[float, Account]] = {}
+
+    async def call(self, request: Request, call_next: CallNext) -> Response:
+        for account in self.accounts:
+            account.check(self.run)
+        await prices.load(request.model, self.overrides)
+        try:
+            if any(account.budget.has_limits for account in self.accounts):
+                return await self._within_time(request, call_next)
+            return await self._send(request, call_next)
+        finally:
+            for account in self.accounts:
+                account.release(self.id)
+            if self.reservation:
+                self.top.releases.append(self.id)
+            if self.paid or self.reservation:  # what is free can wait for the end of the run
+                await self.top.write()
+            self.accounts[-1].replied[self.run.id] = time.monotonic()
+
+    async def _within_time(self, request: Request, call_next: CallNext) -> Response:
+        first = min(self.accounts, key=lambda account: account.seconds_left(self.run))
+        reserves = self.strict or any(account.budget.max_tokens is not None for account in self.accounts)
+        with anyio.move_on_after(first.seconds_left(self.run)) as timer:
+            response = await (self._within_limits if reserves else self._send)(request, call_next)
+        if timer.cancelled_caught:
+            first.seconds_left(self.run)
+            first.out_of_time()
+        return response
+
+    async def _within_limits(self, request: Request, call_next: CallNext) -> Response:
+        tariff = prices.tariff(request.model, self.overrides) if self.strict else None
+        if self.strict and tariff is None:
+            raise ConfigError(prices.unknown(request.model))
+        case = self.case = await worst_case(self.run, request, tariff)
+        self.id = os.urandom(12).hex()
+        # A side call by a wrapper inside an enclosing call must not wait for that call's reservation.
+        outer = _ENCLOSING.get()
+        nested = outer is not None and outer.id in self.top.holds
+        await self._hold_in_runs(case, nested)
+        if case.most and not self.run.replaying:
+            await self._hold_in_ledger(case, nested and outer is not None and outer.reservation is not None)
+        output = case.output_within(self.allowed)
+        if output < case.output_tokens or (case.usd_per_output_token and not case.binding):
+            request = request.replace(settings=request.settings.replace(max_tokens=output))
+        token = _ENCLOSING.set(self)
+        try:
+            response = await (self._send_renewing if self.reservation else self._send)(request, call_next)
+        finally:
+            _ENCLOSING.reset(token)
+        if response.message.author == request.model:
+            remember(self.run, request, response.usage.input_tokens)
+        if response.finish == "length" and output < case.output_tokens:
+            self._out_of_dollars()
+        return response
+
+    async def _hold_in_runs(self, case: WorstCase, nested: bool) -> None:
+        """Wait until the request fits beside those that are under way, whatever they turn out to use."""
+        while True:
+            for account in self.accounts:
+                account.check(self.run)
+            self.allowed, self.tightest = case.most, None
+            for account in self.accounts:
+                if (limit := account.budget.max_usd) is not None and case.most:
+                    if (left := limit - account.usd) < case.least:
+                        account.out_of_dollars()
+                    if left < self.allowed:
+                        self.allowed, self.tightest = left, account
+            if nested or (busy := next(filter(self._crowded, self.accounts), None)) is None:
+                break
+            busy.released = busy.released or anyio.Event()
+            await busy.released.wait()
+        for account in self.accounts:
+            account.holds[self.id] = (case.input_tokens + case.output_tokens, self.allowed)
+
+    def _crowded(self, account: Account) -> bool:
+        if not account.holds:
+            return False
+        budget, (tokens, usd) = account.budget, map(sum, zip(*account.holds.values(), strict=True))
+        if budget.max_tokens is not None and account.owner.usage.total_tokens + tokens >= budget.max_tokens:
+            return True
+        return bool(budget.max_usd is not None and self.allowed and account.usd + usd + self.allowed > budget.max_usd)
+
+    async def _hold_in_ledger(self, case: WorstCase, nested: bool) -> None:
+        for account in self.accounts:
+            for scope, limit in account.budget.ledger_limits.items():
+                if scope not in self.limiters or limit < self.limiters[scope][0]:
+                    self.limiters[scope] = limit, account
+        if not self.limiters:
+            return
+        await self.top.write(must=True)
+        ledger, pause = await self.top.ledger(), 0.02
+        limits = {scope: limit for scope, (limit, _) in self.limiters.items()}
+        place, seconds = (self.run.tenant, self.top.session_id), self.top.budget.reservation_seconds
+        while True:
+            self.day = _today()
+            self.reservation = Reservation(self.id, *place, self.day, case.least, self.allowed, limits, seconds)
+            grant = self.grant = await ledger.reserve(self.reservation)
+            if grant.status == "granted":
+                break
+            self.reservation = None
+            if grant.status == "refused":
+                self.tightest = None
+                self._out_of_dollars()
+            if nested:
+                return
+            if pause == 0.02:
+                self.run.emit("waiting", {"reason": "other requests have reserved what is left"})
+            await anyio.sleep(pause)
+            pause = min(pause * 1.5, 1)
+        if grant.usd < self.allowed:
+            self.allowed, self.tightest = grant.usd, None
+
+    def _out_of_dollars(self) -> NoReturn:
+        if self.tightest:
+            self.tightest.out_of_dollars()
+        assert self.grant
+        limit, account = self.limiters[scope := self.grant.scope]
+        detail = f"${self.grant.spent + self.usd:.4f} is spent, and the rest does not cover the next reply"
+        stop(account.owner, f"max_{scope}_usd", limit, detail)
+
+    async def _send_renewing(self, request: Request, call_next: CallNext) -> Response:
+        async def renew(reservation: Reservation) -> None:
+            while True:
+                await anyio.sleep(reservation.seconds / 3)
+                try:
+                    await (await self.top.ledger()).renew(reservation, self.allowed)
+                except Exception as error:
+                    log.warning("A reservation could not be renewed. %s", error)
+
+        assert self.reservation
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(renew, self.reservation)
+            try:
+                return await self._send(request, call_next)
+            except anyio.get_cancelled_exc_class():
+                raise
+            except BaseException as error:  # raised below, since wrappers do not expect an exception group
+                failure = error
+            finally:
+                tasks.cancel_scope.cancel()
+        raise failure
+
+    async def _send(self, request: Request, call_next: CallNext) -> Response:
+        response: Response = await call_next(request, on_delta=self._watch)
+        usage, model = response.usage, response.message.author
+        if usage.requests and not usage.total_tokens and usage.cost_usd is None:  # the server reported nothing
+            tariff = prices.tariff(model, self.overrides)
+            if tariff and self.strict and self.case:
+                self._charge(model, Usage(), tariff(Usage(self.case.input_tokens, message_size(response.message))))
+            elif tariff is not prices.free:
+                self.top.priced -= 1
+                self._charge(model, Usage(), None)
+        return response
+
+    def _watch(self, event: Any) -> None:
+        """Sees every attempt, also those that a child's own wrappers make inside this call."""
+        if type(event) is not UsageCounted:
+            return
+        usage, cost = event.usage, event.usage.cost_usd
+        if cost is None:
+            tariff = prices.tariff(event.model, self.overrides) if usage.total_tokens else prices.free
+            cost = tariff(usage) if tariff else None
+        self.top.priced += cost is not None
+        self._charge(event.model, usage, cost)
+        if cost is None and self.strict:
+            with suppress(Stopped):  # the stop holds, and the reply that was paid for is kept
+                self.strict[0].owner.stop(prices.unknown(event.model))
+        elif self.case and isinstance(sys.exception(), ModelError):
+            with suppress(Stopped):
+                self._check_next_attempt()
+
+    def _check_next_attempt(self) -> None:
+        """After a failure a child's own wrapper may try again, and no hook of ours would come first."""
+        if self.accounts[-1].owner.id == self.run.id:
+            return
+        for account in self.accounts:
+            account.check(self.run)
+            if self.usd and (limit := account.budget.max_usd) is not None:
+                others = sum(usd for key, (_, usd) in account.holds.items() if key != self.id)
+                if account.usd + others + self.allowed > limit:
+                    account.out_of_dollars()
+        if self.usd and self.grant and self.grant.spent + self.usd + self.allowed > self.limiters[self.grant.scope][0]:
+            self.tightest = None
+            self._out_of_dollars()
+
+    def _charge(self, model: str, usage: Usage, cost: float | None) -> None:
+        top = self.top
+        if cost:
+            self.usd, self.paid = self.usd + cost, True
+            top.state["priced"] = top.priced
+            for account in self.accounts:
+                account.state["usd"] = round(account.state.get("usd", 0) + cost, 12)
+        if cost is not None and usage.cost_usd is None:
+            if top.budget.limits_dollars:  # every price in the tree is known, so the sum is whole at any moment
+                self.run.count(Usage(cost_usd=cost), model)
+            elif cost:
+                top.state["owed"] = round(top.state.get("owed", 0) + cost, 12)
+        if self.records:
+            usage = usage.replace(cost_usd=cost) if cost else usage
+            charge = Charge(self.run.tenant, top.session_id, self.day, model, usage, int(cost is None))
+            if top.charges and (last := top.charges[-1])[:4] == charge[:4]:
+                top.charges[-1] = Charge(*charge[:4], last.usage + usage, last.unpriced + charge.unpriced)
+            else:
+                top.charges.append(charge)

@@ -1,0 +1,166 @@
+"""The plugin: its options and hooks."""
+
+from __future__ import annotations
+
+import time
+from contextvars import ContextVar
+from typing import Annotated, Any, Self
+
+from pydantic import Field, NonNegativeInt, model_validator
+
+from seamline import CallNext, Plugin, Request, Response, Run, RunResult, Stop, ToolCall, ToolResult, Turn, hookimpl
+from seamline.events import Event, QuestionAnswered, QuestionAsked
+from seamline_budget._account import Account, stop
+from seamline_budget._conditions import Condition
+from seamline_budget._ledger import LedgerSeams, Scope
+from seamline_budget._meter import Meter
+from seamline_budget._prices import Price
+from seamline_budget._progress import circling
+
+Amount = Annotated[float, Field(ge=0, le=1e9)]
+WAITING_SECONDS = 1  # tools that took this long and did not fail were waiting for something, as a poll does
+REPEATING = "You have repeated the same tool calls and got the same results"
+STALLED = "Your recent tool calls have brought nothing new"
+ADVICE = "Try something different, or say what blocks you. If this goes on, the run will be stopped."
+
+_OUTER: ContextVar[tuple[str, tuple[Account, ...]]] = ContextVar("seamline_budget_outer", default=("", ()))
+
+
+class Budget(Plugin):
+    """Limit a run's tokens, dollars, time and tool calls, price its requests, and stop it when it goes in circles."""
+
+    seams = LedgerSeams
+    after = ("routing", "retry")
+
+    max_tokens: NonNegativeInt | None = None
+    max_usd: Amount | None = None
+    max_seconds: Amount | None = None
+    max_tool_calls: NonNegativeInt | None = None
+    max_session_usd: Amount | None = None
+    max_day_usd: Amount | None = None
+    max_tenant_usd: Amount | None = None
+    max_repeats: NonNegativeInt = 6
+    max_stalled_turns: NonNegativeInt = 16
+    may_repeat: tuple[str, ...] = ()
+    stop_when: tuple[Condition, ...] = ()
+    prices: dict[str, Price] = Field(default_factory=dict)
+    ledger: bool = True
+    reservation_seconds: Annotated[float, Field(ge=0.1, le=86_400)] = 60
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.ledger_limits and not self.ledger:
+            raise ValueError("a limit per session, day or tenant needs the ledger, so remove ledger = false")
+        if 1 in (self.max_repeats, self.max_stalled_turns):
+            raise ValueError("max_repeats and max_stalled_turns are 0 (off) or at least 2, to leave room for a warning")
+        return self
+
+    @property
+    def ledger_limits(self) -> dict[Scope, float]:
+        limits: dict[Scope, float | None]
+        limits = {"session": self.max_session_usd, "day": self.max_day_usd, "tenant": self.max_tenant_usd}
+        return {scope: limit for scope, limit in limits.items() if limit is not None}
+
+    @property
+    def limits_dollars(self) -> bool:
+        return (self.max_usd, self.max_session_usd, self.max_day_usd, self.max_tenant_usd) != (None,) * 4
+
+    @property
+    def has_limits(self) -> bool:
+        """Whether anything limits model calls."""
+        return self.max_tokens is not None or self.max_seconds is not None or self.limits_dollars
+
+    def _nearest(self, run: Run) -> bool:
+        """Whether this is the innermost of the budgets that apply to the run."""
+        member: Run | None = run
+        while member:
+            for plugin in reversed(list(member.agent.plugins.values())):
+                if Budget in type(plugin).__mro__:  # isinstance is slow on pydantic models
+                    return plugin is self and member.id == run.owner.id
+            member = member.parent
+        return True
+
+    @hookimpl(inherit=True, tryfirst=True)
+    async def wrap_run(self, run: Run, call_next: CallNext) -> RunResult[Any]:
+        account = Account.of(self, run)
+        try:
+            with account.member(run):
+                result: RunResult[Any] = await call_next()
+        finally:
+            await account.write()
+        if result.status == "completed":
+            account.state.pop(f"calls of {run.id}", None)
+        return result.replace(usage=run.usage)
+
+    @hookimpl(inherit=True, trylast=True)
+    async def wrap_model_call(self, run: Run, request: Request, call_next: CallNext) -> Response:
+        """The innermost budget acts for all, so a call is priced once, and as near to the provider as can be."""
+        account, (run_id, outer) = Account.of(self, run), _OUTER.get()
+        accounts = outer if run_id == run.id else ()
+        accounts = accounts if account in accounts else (*accounts, account)
+        if self._nearest(run):
+            return await Meter(run, accounts).call(request, call_next)
+        token = _OUTER.set((run.id, accounts))
+        try:
+            response: Response = await call_next()
+        finally:
+            _OUTER.reset(token)
+        return response
+
+    @hookimpl(inherit=True, when=lambda self: self.max_tool_calls is not None or self.max_seconds is not None)
+    async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> ToolResult:
+        account = Account.of(self, run)
+
+        async def count() -> None:
+            account.count_call(run, call.name)
+
+        if call.tool.plugin != "output":  # that call is the run's typed answer
+            if account.seconds_left(run) <= 0:
+                account.out_of_time()
+            if self.max_tool_calls is not None:  # a step counts it once, and durably before it runs
+                await run.step(f"count {call.id}", count, replay="idempotent")
+        try:
+            result: ToolResult = await call_next()
+        finally:
+            account.seconds_left(run)
+        return result
+
+    @hookimpl(inherit=True, when=lambda self: self.max_seconds is not None)
+    def on_event(self, run: Run, event: Event) -> None:
+        if run.attended and isinstance(event, QuestionAsked | QuestionAnswered):
+            Account.of(self, run).waiting(run, event.question.id, isinstance(event, QuestionAsked))
+
+    @hookimpl(inherit=True, when=lambda self: self.max_repeats or self.max_stalled_turns or self.stop_when)
+    def turn_end(self, run: Run, turn: Turn) -> Stop | None:
+        if not turn.results or any(result.final for result in turn.results):
+            return None
+        if self.stop_when and run.owner.id == run.id and run.state.get("stopped") != turn.number:
+            for condition in self.stop_when:
+                if condition.holds(run, turn):
+                    run.state["stopped"] = turn.number
+                    return Stop(f"stop_when was met: {condition}")
+        if self.max_repeats or self.max_stalled_turns:
+            self._check_progress(run, turn)
+        return None
+
+    def _check_progress(self, run: Run, turn: Turn) -> None:
+        repeats, stalled = circling(run.messages, turn.number, run.state.get("waited", 0), self.may_repeat)
+        if not stalled or not self._nearest(run):
+            return
+        now = time.monotonic()
+        took = now - Account.of(self, run).replied.get(run.id, now)
+        if took >= WAITING_SECONDS and not any(result.is_error for result in turn.results):
+            run.state["waited"] = len(run.messages)
+            return
+        checks = (
+            ("max_repeats", self.max_repeats, repeats, REPEATING, "the model kept repeating the same calls"),
+            ("max_stalled_turns", self.max_stalled_turns, stalled, STALLED, "the calls brought nothing new"),
+        )
+        for option, limit, count, warning, detail in checks:
+            warned = run.state.get(option, 0)  # the turn of the last warning
+            if limit and count >= limit // 2 and warned <= turn.number - count:
+                run.state[option] = turn.number
+                run.add_message(f"{warning}. {ADVICE}")
+                return
+            if limit and count >= limit and warned < turn.number:
+                stop(run, option, limit, detail)

@@ -1,0 +1,138 @@
+"""The ledger as a SQLite file."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import anyio
+
+from seamline import Usage, home
+from seamline_budget._ledger import Charge, Grant, Ledger, LedgerError, Reservation, Scope
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+T = TypeVar("T")
+FORMAT = 1
+APPLICATION_ID = 0x534D4C42
+BUSY_SECONDS = 30
+NANO = 10**9  # money is stored in whole billionths of a dollar, so that sums are exact
+_COUNTS = ("input_tokens", "output_tokens", "reasoning_tokens", "cache_read_tokens", "cache_write_tokens", "requests")
+_SUMS = (*_COUNTS, "nanousd", "unpriced")
+_SCHEMA = (
+    f"""CREATE TABLE charges (tenant TEXT, day TEXT, session TEXT, model TEXT,
+        {", ".join(f"{name} INTEGER NOT NULL" for name in _SUMS)},
+        PRIMARY KEY (tenant, day, session, model)) WITHOUT ROWID""",
+    """CREATE TABLE totals (tenant TEXT, scope TEXT, key TEXT, nanousd INTEGER NOT NULL,
+        PRIMARY KEY (tenant, scope, key)) WITHOUT ROWID""",
+    """CREATE TABLE holds (id TEXT, tenant TEXT, scope TEXT, key TEXT, nanousd INTEGER NOT NULL, expires REAL NOT NULL,
+        PRIMARY KEY (id, scope)) WITHOUT ROWID""",
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA user_version = {FORMAT}",
+)
+_ADD_CHARGE = (
+    f"INSERT INTO charges VALUES (?, ?, ?, ?{', ?' * len(_SUMS)}) ON CONFLICT (tenant, day, session, model) "
+    f"DO UPDATE SET {', '.join(f'{name} = {name} + excluded.{name}' for name in _SUMS)}"
+)
+_ADD_TOTAL = (
+    "INSERT INTO totals VALUES (?, ?, ?, ?) ON CONFLICT (tenant, scope, key) "
+    "DO UPDATE SET nanousd = nanousd + excluded.nanousd"
+)
+_ONE_WRITER = threading.Lock()  # SQLite's own waiting polls, which is slow among many threads
+
+
+def _keys(item: Charge | Reservation) -> dict[Scope, str]:
+    return {"session": item.session_id, "day": item.day, "tenant": ""}
+
+
+def _hold(db: Connection, reservation: Reservation, usd: float) -> None:
+    expires = time.time() + reservation.seconds
+    for scope, key in _keys(reservation).items():
+        row = (reservation.id, reservation.tenant, scope, key, round(usd * NANO), expires)
+        db.execute("INSERT OR REPLACE INTO holds VALUES (?, ?, ?, ?, ?, ?)", row)
+
+
+class SqliteLedger(Ledger):
+    """A ledger for the processes of one machine. The default path is `ledger.db` under SEAMLINE_HOME."""
+
+    def __init__(self, path: str | Path | None = None) -> None:
+        self.path = Path(path) if path else home() / "ledger.db"
+
+    async def reserve(self, reservation: Reservation) -> Grant:
+        def work(db: Connection) -> Grant:
+            def sums(table: str) -> dict[Scope, float]:
+                query = f"SELECT total(nanousd) FROM {table} WHERE tenant = ? AND scope = ? AND key = ?"
+                return {
+                    scope: db.execute(query, (reservation.tenant, scope, key)).fetchone()[0] / NANO
+                    for scope, key in _keys(reservation).items()
+                }
+
+            db.execute("DELETE FROM holds WHERE expires < ?", (time.time(),))
+            grant = reservation.decide(sums("totals"), sums("holds"))
+            if grant.status == "granted":
+                _hold(db, reservation, grant.usd)
+            return grant
+
+        return await anyio.to_thread.run_sync(self._transact, work)
+
+    async def renew(self, reservation: Reservation, usd: float) -> None:
+        await anyio.to_thread.run_sync(self._transact, lambda db: _hold(db, reservation, usd))
+
+    async def settle(self, charges: Sequence[Charge], release: Sequence[str] = ()) -> None:
+        def work(db: Connection) -> None:
+            for charge in charges:
+                cost, counts = round((charge.usage.cost_usd or 0) * NANO), [getattr(charge.usage, n) for n in _COUNTS]
+                place = (charge.tenant, charge.day, charge.session_id, charge.model)
+                db.execute(_ADD_CHARGE, (*place, *counts, cost, charge.unpriced))
+                if cost:
+                    db.executemany(_ADD_TOTAL, [(charge.tenant, *key, cost) for key in _keys(charge).items()])
+            db.executemany("DELETE FROM holds WHERE id = ?", [(key,) for key in release])
+
+        await anyio.to_thread.run_sync(self._transact, work)
+
+    async def charges(self, tenant: str, *, since: str = "") -> Sequence[Charge]:
+        def work(db: Connection) -> list[Charge]:
+            rows = db.execute("SELECT * FROM charges WHERE tenant = ? AND day >= ?", (tenant, since))
+            return [
+                Charge(tenant, session, day, model, Usage(*counts).replace(cost_usd=cost / NANO), unpriced)
+                for _, day, session, model, *counts, cost, unpriced in rows
+            ]
+
+        return await anyio.to_thread.run_sync(self._transact, work) if os.path.lexists(self.path) else []
+
+    def _transact(self, work: Callable[[Connection], T]) -> T:
+        import sqlite3
+
+        try:
+            with _ONE_WRITER:  # also because closing any descriptor of a file drops the process's locks on it
+                if not self.path.exists():
+                    self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+                    os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
+                with closing(sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)) as db:
+                    db.execute("BEGIN IMMEDIATE")
+                    self._check_format(db)
+                    result = work(db)
+                    db.execute("COMMIT")
+                    return result
+        except (sqlite3.Error, OSError, OverflowError) as error:
+            remedy = "Check the disk and the file's permissions, or move the file away to start an empty ledger."
+            raise LedgerError(f"Cannot use the ledger {self.path}: {error}. {remedy}") from error
+
+    def _check_format(self, db: Connection) -> None:
+        application, version = (db.execute(f"PRAGMA {n}").fetchone()[0] for n in ("application_id", "user_version"))
+        if not (application or version or db.execute("SELECT 1 FROM sqlite_master").fetchone()):
+            for statement in _SCHEMA:
+                db.execute(statement)
+        elif application != APPLICATION_ID:
+            raise LedgerError(f"{self.path} is a database, but not a ledger. Move it away.")
+        elif version > FORMAT:
+            raise LedgerError(
+                f"The ledger {self.path} has format {version}, and this version reads up to {FORMAT}. "
+                "Upgrade seamline-budget."
+            )

@@ -1,0 +1,92 @@
+"""The most that a request can use, known before it is sent."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NamedTuple
+
+from seamline import Call, Image, Message, Request, Run, ToolResult, Usage
+from seamline_budget._prices import Tariff
+
+IMAGE_TOKENS = 5_000
+FRAME_TOKENS = 16  # what a server puts around a message or a tool
+TOOL_PROMPT_TOKENS = 600  # what a server adds to explain tools
+ASSUMED_OUTPUT_TOKENS = 8_192
+LEAST_OUTPUT_TOKENS = 16  # some servers refuse a lower limit
+
+
+class WorstCase(NamedTuple):
+    """`binding` says whether the server keeps to `output_tokens` without being told."""
+
+    input_tokens: int
+    output_tokens: int
+    binding: bool
+    input_usd: float = 0
+    usd_per_output_token: float = 0
+
+    @property
+    def most(self) -> float:
+        return self.input_usd + self.output_tokens * self.usd_per_output_token
+
+    @property
+    def least(self) -> float:
+        return self.input_usd + min(self.output_tokens, LEAST_OUTPUT_TOKENS) * self.usd_per_output_token
+
+    def output_within(self, usd: float) -> int:
+        if usd >= self.most or not self.usd_per_output_token:
+            return self.output_tokens
+        return max(int((usd - self.input_usd) / self.usd_per_output_token + 1e-6), 1)
+
+
+def _bytes(value: Any) -> int:
+    if not value:
+        return 0
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return len(text.encode(errors="replace"))
+
+
+def _part_size(part: Any) -> int:
+    if isinstance(part, Image):
+        return IMAGE_TOKENS
+    if isinstance(part, ToolResult):
+        return FRAME_TOKENS + sum(map(_part_size, part.content))
+    if isinstance(part, Call):
+        return FRAME_TOKENS + _bytes(part.name) + _bytes(part.arguments) + _bytes(part.opaque)
+    return _bytes(part.text) + _bytes(part.opaque)
+
+
+def message_size(message: Message, index: int = 0) -> int:
+    """A token holds at least a byte."""
+    return FRAME_TOKENS + sum(map(_part_size, message.parts))
+
+
+def _size(request: Request, messages: int) -> int:
+    tools = sum(FRAME_TOKENS + _bytes([tool.name, tool.description, tool.schema]) for tool in request.tools)
+    fixed = _bytes(request.instructions) + _bytes(request.output_schema) + (tools and tools + TOOL_PROMPT_TOKENS)
+    return fixed + sum(request.messages.map("budget size", message_size)[:messages])
+
+
+def remember(run: Run, request: Request, input_tokens: int) -> None:
+    """Keep the server's count, so that the next turn need only guess at what is new."""
+    if request.purpose == "turn" and input_tokens:
+        length = len(request.messages)
+        run.session_state["counted"] = [request.model, length, _size(request, length), input_tokens]
+
+
+async def worst_case(run: Run, request: Request, tariff: Tariff | None) -> WorstCase:
+    tokens = _size(request, len(request.messages))
+    if request.purpose == "turn" and (known := run.session_state.get("counted")):
+        model, length, size, counted = known
+        if model == request.model and length <= len(request.messages) and _size(request, length) == size:
+            tokens += counted - size
+    info = await run.model_info(request.model)
+    tokens = min(tokens, info.context_window or tokens)
+    limit = min(filter(None, (request.settings.max_tokens, info.max_output_tokens)), default=None)
+    case = WorstCase(tokens, limit or ASSUMED_OUTPUT_TOKENS, limit is not None)
+    if tariff is None:
+        return case
+    plain = tariff(Usage(tokens))
+    return case._replace(
+        input_usd=max(plain, tariff(Usage(tokens, cache_write_tokens=tokens))),
+        usd_per_output_token=(tariff(Usage(tokens, 10**6)) - plain) / 10**6,
+    )
