@@ -32,3 +32,16 @@ def use(root):
         return model.requests[1].messages[-1].result
 
     return use
+
+
+@pytest.fixture
+def act(root):
+    """Makes one call under a mode or options. Gives the question that it raises, else the result."""
+
+    def act(name, options, *plugins, **arguments):
+        model = ScriptedModel([call(name, **arguments), say("ok")])
+        options = {"mode": options} if isinstance(options, str) else options
+        outcome = Agent(model, plugins=[Workspace(root=root, **options), *plugins]).run_sync("Go.")
+        return outcome.questions[0] if outcome.questions else model.requests[1].messages[-1].result
+
+    return act

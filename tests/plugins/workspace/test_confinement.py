@@ -100,8 +100,9 @@ def test_an_approval_holds_for_one_target(root, write):
     paused = agent.run_sync("Go.")
     (root / ".env").unlink()
     (root / ".env").symlink_to("id_rsa")
-    agent.resume_sync(paused.run_id, answers={paused.questions[0].id: True})
-    assert "not approved" in model.requests[1].messages[-1].text
+    again = agent.resume_sync(paused.run_id, answers={paused.questions[0].id: True})
+    assert [question.detail for question in again.questions] == [str(root / "id_rsa")]
+    assert len(model.requests) == 1
 
 
 @pytest.mark.parametrize("path", [".", "*", ".git", ".aws", "innocent", *SECRETS])

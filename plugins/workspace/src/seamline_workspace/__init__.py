@@ -2,5 +2,6 @@
 
 from seamline_workspace._executor import Command, Executor, Launch
 from seamline_workspace._plugin import Workspace
+from seamline_workspace._rules import Rules
 
-__all__ = ["Command", "Executor", "Launch", "Workspace"]
+__all__ = ["Command", "Executor", "Launch", "Rules", "Workspace"]

@@ -1,23 +1,32 @@
-"""Ties an approval to the file that was asked about.
+"""Ties the moment of acting to what was approved.
 
-The kernel ties it to the call's arguments, but a path can come to lead elsewhere while the question waits.
+The kernel ties an approval to what the gate showed, but the disk can still change between the gate and the tool.
 """
 
+import hashlib
+import os
+
 from seamline import Run
-from seamline_workspace._names import show
 from seamline_workspace._root import Place
 
 
-def note_question(run: Run, call_id: str, place: Place) -> None:
-    """For the gate. It sees the call again on resume, and the first target stands."""
-    run.owner.state.setdefault(f"{run.id}/{call_id}", show(str(place.target)))
+def fingerprint(place: Place, content: bytes = b"") -> str:
+    return hashlib.sha256(os.fsencode(place.target) + b"\0" + content).hexdigest()[:16]
 
 
-def was_approved(run: Run, place: Place) -> bool:
+def note_question(run: Run, call_id: str, seen: str | None) -> None:
+    """For the gate, each time that it judges a call: what it is asking about, or None."""
+    if seen:
+        run.owner.state[f"{run.id}/{call_id}"] = seen
+    else:
+        run.owner.state.pop(f"{run.id}/{call_id}", None)
+
+
+def was_approved(run: Run, seen: str) -> bool:
     """For a tool, which runs only once every question was approved. An ancestor's gate may have been the asker."""
-    key, targets = f"{run.id}/{run.call_id}", set()
+    key, noted = f"{run.id}/{run.call_id}", set()
     member: Run | None = run
     while member is not None:
-        targets.add(member.state.get(key))
+        noted.add(member.state.get(key))
         member = member.parent
-    return targets - {None} == {show(str(place.target))}
+    return noted - {None} == {seen}

@@ -20,7 +20,7 @@ class Command:
     environment: Mapping[str, str]
     """The allowed variables of the host, with PATH and HOME as they are there. It holds no API keys."""
     read_only: Sequence[Path] = ()
-    """Files and folders that must not be changed, replaced or made. Some do not exist, and some are outside the root."""
+    """Files and folders that must not be changed, replaced or made. They may be missing, or outside the root."""
     hidden: Sequence[Path] = ()
     """Files and folders that must not be read or changed: SEAMLINE_HOME, and the root's `.env`. They may not exist."""
     timeout: float | None = None

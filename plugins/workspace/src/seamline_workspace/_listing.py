@@ -15,8 +15,8 @@ MAX_ENTRIES = 500
 def list_names(root: Root, place: Place) -> str:
     if is_one_file(place):
         with root.file(parts := root.parts(place.target)):
-            return show("/".join(parts))
-    report = Report(MAX_ENTRIES, "entries, nearest first")
+            return root.label + show("/".join(parts))
+    report = Report(MAX_ENTRIES, "entries, nearest first", root.label)
     for folder in walk(root, place, report):
         for name in [*(f"{name}/" for name in folder.folders), *folder.files]:
             if report.over():

@@ -1,60 +1,143 @@
 """The plugin: its options, and the hooks that give the tools and gate their calls."""
 
 import os
+from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, ClassVar
 
-from seamline import Ask, ConfigError, Deny, Plugin, Run, Tool, ToolCall, ToolError, hookimpl, tool
-from seamline_workspace._approvals import note_question
-from seamline_workspace._executor import WorkspaceSeams
-from seamline_workspace._names import parse, show
-from seamline_workspace._policy import Mode, decide
-from seamline_workspace._root import Root
-from seamline_workspace._tools import ACCESS, FileTools
+import anyio
+from pydantic import Field
 
-# A tool's version is this and its root. So a resume notices another root, and a gate knows where a path starts.
-_VERSION = "workspace at "
+from seamline import CallNext, ConfigError, Plugin, Run, Tool, ToolCall, home, hookimpl, tool
+from seamline_workspace._approvals import note_question
+from seamline_workspace._executor import Command, Executor, WorkspaceSeams
+from seamline_workspace._gate import judge
+from seamline_workspace._instructions import instructions_from, read_notes
+from seamline_workspace._names import parse, show
+from seamline_workspace._policy import Mode, Policy, Verdict
+from seamline_workspace._root import Root
+from seamline_workspace._rules import Rules
+from seamline_workspace._shell import Jobs, ShellTools, environment
+from seamline_workspace._tools import FileTools
+
+# A tool's version is one of these and its root. So a resume notices another root or a lost sandbox, and an ancestor's
+# gate knows where a child's path starts and whether its commands are confined.
+_OPEN, _CONFINED = "workspace at ", "confined workspace at "
 
 
 class Workspace(Plugin):
-    """Read, list and search the files of one folder."""
+    """Read, search and change the files of one folder, and run commands in it."""
 
     seams: ClassVar[type | None] = WorkspaceSeams
 
     root: Path = Path()
     """The folder, relative to the agent file's folder, else to the current one."""
     mode: Mode = "readonly"
-    """What the tools may do. `readonly`: no writes, no shell, nothing outside the root."""
+    """`readonly`: no writes or shell. `ask`: both ask. `coding`: shell asks. `trusted`: neither asks, in the root."""
+    read: Rules = Field(default_factory=Rules)
+    """Globs of files to allow, ask about or deny reading."""
+    write: Rules = Field(default_factory=Rules)
+    """The same, for writing."""
+    commands: Rules = Field(default_factory=Rules)
+    """The first words of commands to allow, ask about or deny."""
+    timeout: float = Field(120, gt=0)
+    """A command's seconds, unless the model gives others."""
+    max_timeout: float = Field(600, gt=0)
+    """The most seconds that the model may give a command in the foreground."""
+    max_output_bytes: int = Field(2_000_000_000, gt=0)
+    """A command that prints more is killed."""
+    pass_env: tuple[str, ...] = ()
+    """Further environment variables that commands get, by name or glob."""
+    agents_md: bool = True
+    """Whether the root's AGENTS.md joins the instructions."""
+
+    @hookimpl(when=lambda self: self.mode != "readonly")
+    async def lifespan(self, call_next: CallNext) -> None:
+        async with anyio.create_task_group() as tasks:
+            jobs = Jobs(tasks)
+            try:
+                await call_next(jobs)
+            finally:
+                await jobs.end()
+
+    @hookimpl(tryfirst=True, when=lambda self: self.mode != "readonly")
+    async def wrap_run(self, run: Run, call_next: CallNext) -> Any:
+        jobs: Jobs | None = run.resource
+        try:
+            return await call_next()
+        finally:
+            if jobs:
+                await jobs.end(run)
+
+    @hookimpl(when=lambda self: self.agents_md)
+    async def instructions(self, run: Run) -> str | None:
+        _require_posix()
+        return instructions_from(run, await anyio.to_thread.run_sync(read_notes, self._policies(run, self._root(run))))
 
     @hookimpl
-    def tools(self, run: Run) -> list[Tool[..., Any]]:
-        if os.open not in os.supports_dir_fd:
-            raise ConfigError("The workspace plugin cannot confine files on this system. On Windows, use WSL.")
+    async def tools(self, run: Run) -> list[Tool[..., Any]]:
+        _require_posix()
         root = self._root(run)
         if not os.path.isdir(root.path):
             raise ConfigError(f"The workspace root '{root.path}' is not a folder. Create it, or set workspace.root.")
-        files, version = FileTools(root, self.mode), _VERSION + show(str(root.path))
+        files, version = FileTools(root, partial(self._policies, run, root)), _OPEN + show(str(root.path))
+        reading = tool(effects=("read",), replay="idempotent", version=version)
+        tools: list[Tool[..., Any]] = [reading(files.read_file), reading(files.list_files), reading(files.search_files)]
+        if self.mode == "readonly":
+            return tools
+        executor = await run.seams.executor() or Executor()
+        shell = ShellTools(
+            executor, partial(self._command, run, root), self.timeout, self.max_timeout, self.max_output_bytes
+        )
+        writing = tool(effects=("write",), parallel=False, version=version)
+        version = (_CONFINED if executor.confines else _OPEN) + show(str(root.path))
+        running = tool(effects=("read", "write", "execute", "network"), parallel=False, version=version)
         return [
-            tool(getattr(files, name), effects=("read",), replay="idempotent", parallel=True, version=version)
-            for name in ACCESS
+            *tools,
+            writing(files.write_file),
+            writing(files.edit_file),
+            running(shell.shell),
+            tool(shell.shell_poll, effects=("read",), parallel=False, version=version),
+            running(shell.shell_send),
+            tool(shell.shell_stop, effects=("execute",), parallel=False, version=version),
         ]
 
     @hookimpl
-    def before_tool_call(self, run: Run, call: ToolCall) -> Deny | Ask | None:
-        if call.name not in ACCESS or not call.tool.version.startswith(_VERSION):
+    async def before_tool_call(self, run: Run, call: ToolCall) -> Verdict:
+        if not (version := call.tool.version).startswith((_OPEN, _CONFINED)):
             return None
-        root = Root(Path(parse(call.tool.version.removeprefix(_VERSION))))
-        try:
-            place = root.locate(call.arguments["path"])
-        except ToolError as error:
-            return Deny(str(error))
+        start = Root(Path(parse(version.partition(_OPEN)[2])))
         # A child's path starts at the child's root, and its target is then held to this workspace's policy too.
-        boundary = root if run.owner is run else self._root(run.owner)
-        decision, reason = decide(self.mode, ACCESS[call.name], boundary, place)
-        if decision == "ask":
-            note_question(run, call.id, place)
-            return Ask(reason, detail=show(str(place.target)))
-        return Deny(reason) if decision == "deny" else None
+        policy = self._policy(run.owner, start if run.owner is run else self._root(run.owner))
+        verdict, seen = await anyio.to_thread.run_sync(judge, policy, call, start, version.startswith(_CONFINED))
+        note_question(run, call.id, seen)
+        return verdict
 
     def _root(self, run: Run) -> Root:
         return Root(Path(os.path.realpath(run.agent.folder / os.path.expanduser(self.root))))
+
+    def _policy(self, run: Run, root: Root) -> Policy:
+        return Policy(root, run.agent, self.mode, self.read, self.write, self.commands)
+
+    def _policies(self, run: Run, root: Root) -> list[Policy]:
+        """This workspace's, and then those of the run's ancestors."""
+        policies, ancestor = [self._policy(run, root)], run.parent
+        while ancestor:
+            above = [plugin for plugin in ancestor.agent.plugins.values() if isinstance(plugin, Workspace)]
+            policies += [plugin._policy(ancestor, plugin._root(ancestor)) for plugin in above]
+            ancestor = ancestor.parent
+        return policies
+
+    def _command(self, run: Run, root: Root, text: str, timeout: float | None) -> Command:
+        policies = self._policies(run, root)
+        read_only = dict.fromkeys(path for policy in policies for path in policy.protected)
+        files = [root.path / ".env", *(policy.agent.folder / ".env" for policy in policies)]
+        files += filter(None, [(policy.agent.origin or {}).get("env_file") for policy in policies])
+        hidden = dict.fromkeys(Path(os.path.realpath(path)) for path in [home(), *filterfalse(os.path.isdir, files)])
+        return Command(text, root.path, environment(self.pass_env), tuple(read_only), tuple(hidden), timeout)
+
+
+def _require_posix() -> None:
+    if os.open not in os.supports_dir_fd:
+        raise ConfigError("The workspace plugin cannot confine files on this system. On Windows, use WSL.")

@@ -1,58 +1,156 @@
-"""What is allowed, asked about or denied. Decisions only: nothing here touches the disk."""
+"""What is allowed, asked about or denied, for files and for commands."""
 
-import re
-from pathlib import PurePath
-from typing import Literal
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import Any, Literal
 
+from seamline import Agent, Ask, Deny, ToolError, home
+from seamline_workspace._protected import is_within, protected_paths
 from seamline_workspace._root import Place, Root
+from seamline_workspace._rules import Rules, begins_with, path_rule, resembles
+from seamline_workspace._secrets import is_secret, secrets_among
+from seamline_workspace._syntax import Script, scan
 
-Mode = Literal["readonly"]
-Access = Literal["read", "browse"]
-"""To `browse` is to list or search, which never shows what a secret file holds."""
-Decision = Literal["allow", "ask", "deny"]
-Zone = Literal["inside", "secret", "outside"]
+Mode = Literal["readonly", "ask", "coding", "trusted"]
+Access = Literal["read", "browse", "write"]
+"""To `browse` is to list or search, which never shows what a withheld file holds."""
+Verdict = Deny | Ask | None
 
-_MODES: dict[Mode, dict[Access, dict[Zone, Decision]]] = {
-    "readonly": {
-        "read": {"inside": "allow", "secret": "ask", "outside": "deny"},
-        "browse": {"inside": "allow", "secret": "allow", "outside": "deny"},
-    },
-}
-
-_SECRET_FOLDERS = frozenset({".aws", ".azure", ".gnupg", ".kube", ".ssh"})
-_SECRET_IN_FOLDER = {".git": "config", ".docker": "config.json", "gh": "hosts.yml"}
-_SECRET_ENDINGS = (".env", ".jks", ".key", ".keystore", ".p12", ".pem", ".pfx", ".ppk", ".tfstate", ".tfvars")
-_SECRET_NAME = re.compile(
-    r"\.env(rc)?([-._~].*)?|id_(rsa|dsa|ecdsa|ed25519).*|\.?credentials(\.(json|toml|ya?ml))?"
-    r"|\.?secrets\.(json|toml|ya?ml)|\.(git-credentials|htpasswd|netrc|npmrc|pgpass|pypirc)|.*\.tfstate\.backup",
-    re.DOTALL,
-)
-_PUBLIC_ENDINGS = (".dist", ".example", ".pub", ".sample", ".template")
+MAX_COMMAND_BYTES = 100_000
+_MAX_PATHS = 2000
+_Objection = type[Deny] | type[Ask] | None
+_READ_OUTSIDE: dict[Mode, _Objection] = {"readonly": Deny, "ask": Ask, "coding": Ask, "trusted": None}
+_WRITE_OUTSIDE: dict[Mode, _Objection] = {"ask": Ask, "coding": Deny, "trusted": Ask}
+_STREAMS = frozenset({"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"})
 
 
-def decide(mode: Mode, access: Access, root: Root, place: Place) -> tuple[Decision, str]:
-    """The decision, and the reason to give if it is not "allow"."""
-    decisions = _MODES[mode][access]
-    if not root.holds(place.target):
-        return decisions["outside"], f"{place} leads outside the workspace. Use a relative path that stays inside it."
-    if is_secret(place):
-        return decisions["secret"], f"{place} may hold secrets, which reading it would send to the model."
-    return decisions["inside"], ""
+def strictest(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(filter(None, verdicts), key=lambda verdict: isinstance(verdict, Ask), default=None)
 
 
-def is_secret(place: Place) -> bool:
-    """Whether the target, or the name by which it was reached, is one that usually holds credentials."""
-    return any(secrets_among(path.parent, [path.name]) for path in (place.target, PurePath(place.given)))
+@dataclass
+class Policy:
+    """One workspace's. Make one for each judgement, since it remembers what it saw on the disk."""
 
+    root: Root
+    agent: Agent[Any]
+    mode: Mode
+    read: Rules
+    write: Rules
+    commands: Rules
 
-def secrets_among(folder: PurePath, names: list[str]) -> set[str]:
-    """Those of a folder's files that usually hold credentials. Case is ignored, as some file systems ignore it."""
-    if not _SECRET_FOLDERS.isdisjoint(map(str.casefold, folder.parts)):
-        return set(names)
-    special = _SECRET_IN_FOLDER.get(folder.name.casefold())
-    return {
-        name
-        for name, folded in zip(names, map(str.casefold, names), strict=True)
-        if (folded.endswith(_SECRET_ENDINGS) or folded == special or _SECRET_NAME.fullmatch(folded))
-        and not folded.endswith(_PUBLIC_ENDINGS)
-    }
+    @cached_property
+    def protected(self) -> list[Path]:
+        return protected_paths(self.agent, self.root.path)
+
+    @cached_property
+    def _home(self) -> Path:
+        return Path(os.path.realpath(home()))
+
+    def on_file(self, access: Access, place: Place) -> Verdict:
+        if access == "write":
+            return strictest(self._on_write(place))
+        outside = self._outside(_READ_OUTSIDE, self.read, place)
+        if access == "browse":
+            return strictest([self._by_rule(Deny, self.read.deny, place), outside])
+        return strictest([self._on_content(place), outside])
+
+    def withheld(self, folder: Path, names: list[str]) -> set[str]:
+        """Those of a folder's files that a search must not open."""
+        if is_within(folder, self._home):
+            return set(names)
+        found = secrets_among(folder, names)
+        if patterns := self.read.deny + self.read.ask:
+            found.update(name for name in names if path_rule(patterns, self.root, folder / name))
+        return found
+
+    def on_command(self, text: str, start: Root, confined: bool, fed: bool = False) -> Verdict:
+        """`fed` is input for a running command. That may be a shell or anything else, so no rule allows it."""
+        if self.mode == "readonly":
+            return Deny("The workspace is read-only, and runs no commands.")
+        if len(text.encode(errors="replace")) > MAX_COMMAND_BYTES:
+            return Deny(f"That is over {MAX_COMMAND_BYTES:,} bytes. Put it in a file, and use the file.")
+        script = scan(text)
+        if denial := self._by_command(Deny, self.commands.deny, script):
+            return denial
+        if self.mode == "trusted" and confined and self.root.holds(start.path):
+            return None
+        allowed = self.mode == "trusted" or (
+            script.plain
+            and not fed
+            and bool(script.commands)
+            and all(any(begins_with(words, rule) for rule in self.commands.allow) for words in script.commands)
+        )
+        general = Ask("Input to a command needs approval." if fed else "Running a command needs approval.")
+        asking = self._by_command(Ask, self.commands.ask, script)
+        return strictest([asking, *self._on_named_files(script, start), None if allowed else general])
+
+    def _on_write(self, place: Place) -> Iterator[Verdict]:
+        if self.mode == "readonly":
+            yield Deny("The workspace is read-only.")
+            return
+        yield self._by_rule(Deny, self.write.deny, place)
+        yield self._outside(_WRITE_OUTSIDE, self.write, place)
+        if self._is_protected(place) or ".git" in map(str.casefold, place.target.parts):
+            yield Ask(f"{place} controls what the agent or git does, so changing it needs approval.")
+        yield self._on_content(place)  # an edit tells what a file holds
+        yield self._by_rule(Ask, self.write.ask, place)
+        if self.mode == "ask" and not path_rule(self.write.allow, self.root, place.target):
+            yield Ask(f"Changing {place} needs approval.")
+
+    def _on_content(self, place: Place) -> Verdict:
+        secret = is_secret(place) or is_within(place.target, self._home)
+        return (
+            self._by_rule(Deny, self.read.deny, place)
+            or (Ask(f"{place} may hold secrets, which the model could learn.") if secret else None)
+            or self._by_rule(Ask, self.read.ask, place)
+        )
+
+    def _on_named_files(self, script: Script, start: Root) -> Iterator[Verdict]:
+        """A command's redirections, and those of its words that name a guarded file."""
+        words = [word.rpartition("=")[2] for command in script.suspected for word in command[1:]]
+        names = [name for name in dict.fromkeys([*script.written, *script.read, *words]) if name not in _STREAMS]
+        if len(names) > _MAX_PATHS:
+            yield Ask("The command has too many words to check.")
+        for name in names[:_MAX_PATHS]:
+            with suppress(ToolError):  # most words are not paths
+                place = start.locate(name)
+                if name in script.written:
+                    verdict = self.on_file("write", place)
+                    hard = self._by_rule(Deny, self.write.deny, place)
+                    yield hard or (verdict and Ask(f"The command writes to {place}, which needs approval."))
+                elif name in script.read:
+                    yield self.on_file("read", place)
+                elif os.path.lexists(place.target):
+                    yield self._on_content(place)
+                if self._is_protected(place):
+                    yield Ask(f"The command names {place}, which controls what the agent or git does.")
+
+    def _is_protected(self, place: Place) -> bool:
+        names = {place.target.name.casefold(), Path(place.given).name.casefold()}
+        return bool(names & {"agent.toml", ".env"}) or any(is_within(place.target, path) for path in self.protected)
+
+    def _outside(self, table: dict[Mode, _Objection], rules: Rules, place: Place) -> Verdict:
+        objection = table[self.mode]
+        if not objection or self.root.holds(place.target) or path_rule(rules.allow, self.root, place.target):
+            return None
+        remedy = " Use a relative path that stays inside it." if objection is Deny else ""
+        return objection(f"{place} leads outside the workspace.{remedy}")
+
+    def _by_rule(self, objection: type[Deny] | type[Ask], patterns: tuple[str, ...], place: Place) -> Verdict:
+        """An objection holds for the name that was used, as well as for its target."""
+        for path in (place.target, Path(os.path.normpath(self.root.path / place.given))) if patterns else ():
+            if rule := path_rule(patterns, self.root, path):
+                return objection(f"{place} falls under the {objection.__name__.lower()} rule '{rule}'.")
+        return None
+
+    def _by_command(self, objection: type[Deny] | type[Ask], patterns: tuple[str, ...], script: Script) -> Verdict:
+        for rule, words in product(patterns, script.suspected):
+            if resembles(words, rule):
+                return objection(f"The command falls under the {objection.__name__.lower()} rule '{rule}'.")
+        return None

@@ -12,9 +12,9 @@ _NAMED = 3
 class Report:
     """The lines of a listing or a search, which end at a limit of number, size or time."""
 
-    def __init__(self, limit: int, unit: str) -> None:
+    def __init__(self, limit: int, unit: str, label: str) -> None:
         self.notes: list[str] = []
-        self._limit, self._unit = limit, unit
+        self._limit, self._unit, self._label = limit, unit, label
         self._lines: list[tuple[str, str]] = []
         self._size = 0
         self._skipped: dict[str, list[str]] = {}
@@ -22,7 +22,7 @@ class Report:
         self._stopped = ""
 
     def add(self, path: str, text: str = "") -> None:
-        line = show(path) + text
+        line = self._label + show(path) + text
         self._size += len(line) + 1
         if len(self._lines) >= self._limit or self._size > MAX_CHARACTERS:
             self._stopped = f"Stopped at {len(self._lines)} {self._unit}"
@@ -30,7 +30,7 @@ class Report:
             self._lines.append((path, line))
 
     def skip(self, why: str, path: str) -> None:
-        self._skipped.setdefault(why, []).append(path)
+        self._skipped.setdefault(why, []).append(self._label + path)
 
     def over(self) -> bool:
         """Whether the work must stop. Ask only when there is more to do."""

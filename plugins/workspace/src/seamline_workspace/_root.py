@@ -7,7 +7,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,7 +42,8 @@ class Root:
             raise ToolError(f"The path is longer than {MAX_PATH} characters. Give a shorter one.")
         try:
             given = parse(path) or "."
-            return Place(given, Path(os.path.realpath(self.path / given)))
+            at_home = given.startswith("~/") and not os.path.lexists(self.path / "~")
+            return Place(given, Path(os.path.realpath(os.path.expanduser(given) if at_home else self.path / given)))
         except ValueError as error:
             raise ToolError(f"{path!r:.200} is not a valid path. Use one that list_files shows.") from error
         except (OSError, RecursionError) as error:
@@ -51,15 +52,27 @@ class Root:
     def holds(self, target: Path) -> bool:
         return target.is_relative_to(self.path)
 
+    def reaching(self, target: Path) -> "Root":
+        """The root from which to open a target that was allowed: this one, or the file system's."""
+        return self if self.holds(target) else Root(Path("/"))
+
+    @property
+    def label(self) -> str:
+        """What goes before a path from this root, for the model to use it."""
+        return "/" if self.path == Path("/") else ""
+
     def parts(self, target: Path) -> tuple[str, ...]:
         return target.relative_to(self.path).parts
 
     @contextmanager
-    def folder(self, parts: tuple[str, ...]) -> Iterator[int]:
+    def folder(self, parts: tuple[str, ...], create: bool = False) -> Iterator[int]:
         """A descriptor for the folder that these names lead to."""
         descriptor = os.open(self.path, READ | os.O_DIRECTORY)
         try:
             for part in parts:
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(part, dir_fd=descriptor)
                 parent, descriptor = descriptor, os.open(part, READ | os.O_DIRECTORY, dir_fd=descriptor)
                 os.close(parent)
             yield descriptor
@@ -80,7 +93,7 @@ class Root:
             os.close(descriptor)
 
     @contextmanager
-    def explaining(self, place: Place) -> Iterator[None]:
+    def explaining(self, place: Place, verb: str = "read") -> Iterator[None]:
         """Turn the system's errors into ones that tell the model what to do."""
         try:
             yield
@@ -93,7 +106,7 @@ class Root:
                 errno.ELOOP: "it is a link that loops, or that has just changed",
                 errno.ENOTDIR: "a part of the path is not a folder",
             }.get(error.errno or 0, str(error.strerror).lower())
-            raise ToolError(f"{place} cannot be read: {reason}. Choose another path.") from error
+            raise ToolError(f"{place} cannot be {verb}: {reason}. Choose another path.") from error
 
     def _suggest(self, target: Path) -> str:
         import difflib
@@ -105,7 +118,7 @@ class Root:
         except OSError:
             names = {}
         if nearest := difflib.get_close_matches(name.lower(), names, 1, 0.75):
-            return f"Did you mean '{show('/'.join([*parents, names[nearest[0]]]))}'?"
+            return f"Did you mean '{self.label}{show('/'.join([*parents, names[nearest[0]]]))}'?"
         return "Use list_files to see what does."
 
 

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from seamline import ToolError
-from seamline_workspace._policy import is_secret, secrets_among
 from seamline_workspace._report import Report
 from seamline_workspace._root import READ, Place, Root
+from seamline_workspace._secrets import is_secret
 from seamline_workspace._text import CHUNK, chunks, encoding_of
 from seamline_workspace._walk import is_one_file, walk
 
@@ -22,18 +23,19 @@ _Find = Callable[[bytes, int], int]
 """The offset of the first match in a text at or after an offset, or -1."""
 
 
-def search(root: Root, place: Place, pattern: str) -> str:
-    report = Report(MAX_MATCHES, "matches")
+def search(root: Root, place: Place, pattern: str, withheld: Callable[[Path, list[str]], set[str]]) -> str:
+    """`withheld` picks those of a folder's files that must not be opened."""
+    report = Report(MAX_MATCHES, "matches", root.label)
     find = _compile(pattern, report)
     if is_one_file(place):
-        if is_secret(place):
+        if is_secret(place) or withheld(place.target.parent, [place.target.name]):
             raise ToolError(f"{place} may hold secrets, so it is never searched. read_file asks for permission.")
         with root.file(parts := root.parts(place.target)) as descriptor:
             if not _search_file(descriptor, "/".join(parts), find, report, None):
                 raise ToolError(f"{place} is a binary file. Only text can be searched.")
         return report.render("No matches.")
     for folder in walk(root, place, report):
-        secrets = secrets_among(root.path / folder.prefix, folder.files)
+        secrets = withheld(root.path / folder.prefix, folder.files)
         for name in folder.files:
             if report.over():
                 break

@@ -1,0 +1,34 @@
+"""Which files usually hold credentials, by their names alone."""
+
+import re
+from pathlib import PurePath
+
+from seamline_workspace._root import Place
+
+_SECRET_FOLDERS = frozenset({".aws", ".azure", ".gnupg", ".kube", ".ssh"})
+_SECRET_IN_FOLDER = {".git": "config", ".docker": "config.json", "gh": "hosts.yml"}
+_SECRET_ENDINGS = (".env", ".jks", ".key", ".keystore", ".p12", ".pem", ".pfx", ".ppk", ".tfstate", ".tfvars")
+_SECRET_NAME = re.compile(
+    r"\.env(rc)?([-._~].*)?|id_(rsa|dsa|ecdsa|ed25519).*|\.?credentials(\.(json|toml|ya?ml))?"
+    r"|\.?secrets\.(json|toml|ya?ml)|\.(git-credentials|htpasswd|netrc|npmrc|pgpass|pypirc)|.*\.tfstate\.backup",
+    re.DOTALL,
+)
+_PUBLIC_ENDINGS = (".dist", ".example", ".pub", ".sample", ".template")
+
+
+def is_secret(place: Place) -> bool:
+    """Whether the target, or the name by which it was reached, is one that usually holds credentials."""
+    return any(secrets_among(path.parent, [path.name]) for path in (place.target, PurePath(place.given)))
+
+
+def secrets_among(folder: PurePath, names: list[str]) -> set[str]:
+    """Those of a folder's files that usually hold credentials. Case is ignored, as some file systems ignore it."""
+    if not _SECRET_FOLDERS.isdisjoint(map(str.casefold, folder.parts)) or folder.parts[:2] == ("/", "proc"):
+        return set(names)
+    special = _SECRET_IN_FOLDER.get(folder.name.casefold())
+    return {
+        name
+        for name, folded in zip(names, map(str.casefold, names), strict=True)
+        if (folded.endswith(_SECRET_ENDINGS) or folded == special or _SECRET_NAME.fullmatch(folded))
+        and not folded.endswith(_PUBLIC_ENDINGS)
+    }

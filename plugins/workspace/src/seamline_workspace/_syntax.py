@@ -1,0 +1,83 @@
+"""What can be told about shell source without running it. Whatever is not plainly understood is marked as such."""
+
+import re
+from dataclasses import dataclass, field
+
+_MAX_NESTING = 4
+_MAX_WRAPPED = 12
+_PART = r"""[^ \t\n;&|<>()`'"\\]++|\\.|'[^']*+'|"(?:[^"\\]++|\\.)*+\""""
+_TOKEN = re.compile(
+    r"(?P<blank>[ \t]+|\\\n|#[^\n]*)|(?P<redirect>\d{0,9}(?:<<[<-]?|<>|>>|>\||[<>]&?)|&>>?)|(?P<end>[;&|\n])"
+    rf"|(?P<word>(?:{_PART})++)|(?P<other>.)",
+    re.DOTALL,
+)
+_ASSIGNMENT = re.compile(r"\w+\+?=")
+_KEYWORDS = frozenset({"!", "{", "}", "if", "then", "elif", "else", "while", "until", "do"})
+_SHELLS = frozenset({"bash", "dash", "eval", "sh", "zsh"})
+_WRAPPERS = frozenset(
+    {"command", "doas", "env", "exec", "find", "nice", "nohup", "setsid", "sudo", "time", "timeout", "xargs"}
+)
+
+
+@dataclass
+class Script:
+    commands: list[list[str]] = field(default_factory=list)
+    """The words of each simple command, without their quotes."""
+    suspected: list[list[str]] = field(default_factory=list)
+    """The same without leading keywords and assignments, and what they seem to run in turn."""
+    written: list[str] = field(default_factory=list)
+    read: list[str] = field(default_factory=list)
+    plain: bool = True
+    """False if there is a substitution, expansion, group or here-document, so that `commands` may not be all."""
+
+
+def scan(source: str, depth: int = 0) -> Script:
+    script, words, redirect, inner = Script(), list[str](), "", list[str]()
+    for token in _TOKEN.finditer(source + "\n"):
+        if token.lastgroup == "word":
+            word, expands = _unquote(token[0])
+            if expands:
+                script.plain = False
+                inner += re.split(r"\$\(|`", word)[1:]
+            if not redirect:
+                words.append(word)
+            elif not (redirect.endswith("&") and re.fullmatch(r"[0-9]+|-", word)) and "<<" not in redirect:
+                (script.written if ">" in redirect else script.read).append(word)
+            redirect = ""
+        elif token.lastgroup == "redirect":
+            redirect = token[0]
+            script.plain &= "<<" not in redirect
+        elif token.lastgroup != "blank":
+            script.plain &= token.lastgroup == "end"
+            script.commands += [words] if words else []
+            words, redirect = [], ""
+    script.commands += [words] if words else []
+    for command in script.commands:
+        first = next((i for i, word in enumerate(command) if word not in _KEYWORDS and not _ASSIGNMENT.match(word)), 0)
+        reach = _MAX_WRAPPED if command[first].rpartition("/")[2] in _WRAPPERS else 1
+        runs = [command[start:] for start in range(first, min(first + reach, len(command)))]
+        script.suspected += runs
+        inner += next((run[1:] for run in runs if run[0].rpartition("/")[2] in _SHELLS), [])
+    if inner and depth < _MAX_NESTING:
+        nested = scan("\n".join(inner), depth + 1)
+        script.suspected += nested.suspected
+        script.written += nested.written
+        script.read += nested.read
+    return script
+
+
+def _unquote(word: str) -> tuple[str, bool]:
+    """The word's text, and whether the shell would put something else in its place."""
+    pieces, expands = [], False
+    for part in re.findall(_PART, word, re.DOTALL):
+        if part[0] == "'":
+            pieces.append(part[1:-1])
+        elif part[0] == "\\":
+            pieces.append(part[1].strip("\n"))
+        elif part[0] == '"':
+            expands |= "$" in part or "`" in part
+            pieces.append(re.sub(r'\\(?:([$`"\\])|\n)', r"\1", part[1:-1]))
+        else:
+            expands |= "$" in part or "{" in part
+            pieces.append(part)
+    return "".join(pieces), expands

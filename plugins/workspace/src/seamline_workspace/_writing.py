@@ -1,0 +1,99 @@
+"""A change to one file: worked out first, and then made all at once or not at all."""
+
+import os
+import stat
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from seamline import ToolError
+from seamline_workspace._approvals import fingerprint
+from seamline_workspace._diffs import diff
+from seamline_workspace._editing import MAX_FILE_BYTES, edited
+from seamline_workspace._names import show
+from seamline_workspace._root import Place, Root
+from seamline_workspace._secrets import is_secret
+
+ONE_AT_A_TIME = threading.Lock()
+"""Held from reading a file to replacing it, so that concurrent runs do not undo each other's edits."""
+
+
+@dataclass(frozen=True)
+class Original:
+    """A file as it is now. `data` and `status` are None if it does not exist."""
+
+    root: Root
+    place: Place
+    data: bytes | None
+    status: os.stat_result | None
+
+    @classmethod
+    def of(cls, root: Root, place: Place) -> "Original":
+        with root.explaining(place, "written"):
+            try:
+                with root.file(root.parts(place.target)) as descriptor, open(descriptor, "rb", closefd=False) as file:
+                    if (status := os.fstat(descriptor)).st_size > MAX_FILE_BYTES:
+                        raise ToolError(f"{place} is over {MAX_FILE_BYTES:,} bytes. Change it with a command.")
+                    return cls(root, place, file.read(MAX_FILE_BYTES + 1), status)
+            except FileNotFoundError:
+                return cls(root, place, None, None)
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.place, b"" if self.data is None else b"=" + self.data)
+
+    def changed(self, arguments: Mapping[str, Any]) -> tuple[bytes, str]:
+        """What a call of write_file or edit_file makes of it, and what to tell the model."""
+        place = self.place
+        if place.given.endswith("/"):
+            raise ToolError(f"{place} names a folder. Name a file: its folders are made with it.")
+        if self.status and not self.status.st_mode & 0o222:
+            raise ToolError(f"{place} is marked read-only. Leave it, or have its permissions changed.")
+        if "content" in arguments:
+            if len(data := arguments["content"].encode(errors="replace")) > MAX_FILE_BYTES:
+                raise ToolError(f"The content is over {MAX_FILE_BYTES:,} bytes. Write smaller files.")
+            return data, f"{'Created' if self.data is None else 'Replaced'} {place}: {len(data):,} bytes."
+        if self.data is None:
+            raise ToolError(f"{place} does not exist. Use write_file to create it.")
+        data, count = edited(self.data, str(place), arguments["old"], arguments["new"], arguments["replace_all"])
+        return data, f"Edited {place}" + (f" in {count} places." if count > 1 else ".")
+
+    def diff(self, data: bytes) -> str:
+        secret = bool(self.data) and is_secret(self.place)
+        return diff(show(str(self.place.target)), self.data, data, secret)
+
+    def replace(self, data: bytes) -> None:
+        *parents, name = self.root.parts(self.place.target)
+        draft, status = f".seamline-{os.urandom(8).hex()}.tmp", self.status
+        with self.root.explaining(self.place, "written"), self.root.folder(tuple(parents), create=True) as folder:
+            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if status else 0o666, dir_fd=folder)
+            try:
+                with open(descriptor, "wb") as file:
+                    file.write(data)
+                    file.flush()
+                    if status:
+                        with suppress(OSError):  # only root may give a file away
+                            os.fchown(descriptor, status.st_uid, status.st_gid)
+                        os.fchmod(descriptor, stat.S_IMODE(status.st_mode) & 0o777)
+                    os.fsync(descriptor)
+                if _version(_status(name, folder)) != _version(status):
+                    raise ToolError(f"{self.place} has just been changed by something else. Read it, and try again.")
+                os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+            except BaseException:
+                os.unlink(draft, dir_fd=folder)
+                raise
+            with suppress(OSError):  # some file systems cannot sync a folder
+                os.fsync(folder)
+
+
+def _status(name: str, folder: int) -> os.stat_result | None:
+    try:
+        return os.lstat(name, dir_fd=folder)
+    except FileNotFoundError:
+        return None
+
+
+def _version(status: os.stat_result | None) -> object:
+    return status and (status.st_ino, status.st_size, status.st_mtime_ns)
