@@ -1,0 +1,91 @@
+"""The plugin: names the placeholders, refuses those that stray, fills the rest, and masks every result."""
+
+from __future__ import annotations
+
+import json
+import re
+from functools import lru_cache
+
+from pydantic import SecretStr, field_validator
+
+from seamline import CallNext, Deny, Plugin, Run, ToolCall, ToolResult, hookimpl
+from seamline_secrets._masking import Masker
+from seamline_secrets._secret import Secret, holds, objection, terms
+
+_NAME = r"[A-Za-z0-9]+(?:[_-][A-Za-z0-9]+)*"
+_INTRODUCTION = (
+    "You cannot see secrets. Write a secret's placeholder, exactly and unencoded, in a tool's arguments, and the tool "
+    "gets the value. A placeholder in a result stands where the value was."
+)
+
+
+class Secrets(Plugin):
+    """Let the model use secrets by placeholder, without seeing them."""
+
+    vault: dict[str, Secret] = {}
+    """The secrets, by name. The placeholder of NAME is `__secret_NAME__`."""
+    pass_through: tuple[str, ...] = ()
+    """Tools that may take a placeholder as plain text, unfilled, such as a sub-agent or a todo list."""
+
+    @field_validator("vault")
+    @classmethod
+    def _names(cls, vault: dict[str, Secret]) -> dict[str, Secret]:
+        if not all(len(name) <= 64 and re.fullmatch(_NAME, name) for name in vault):
+            raise ValueError("a secret's name is up to 64 letters and digits, with single _ or - between them")
+        return vault
+
+    @property
+    def _by_placeholder(self) -> dict[str, Secret]:
+        return {f"__secret_{name}__": self.vault[name] for name in sorted(self.vault)}
+
+    @hookimpl(inherit=True, when=lambda self: self.vault)
+    def instructions(self, run: Run) -> str:
+        lines = [
+            f"- {placeholder}{f' ({secret.description})' if secret.description else ''}: {terms(secret)}"
+            for placeholder, secret in self._by_placeholder.items()
+            if secret.tools and (secret.children or not _in_child(run))
+        ]
+        if not lines:
+            return "In tool results, __secret_NAME__ stands for a value that you may neither see nor use."
+        return "\n".join([_INTRODUCTION, *lines])
+
+    @hookimpl(when=lambda self: self.vault)
+    def before_tool_call(self, run: Run, call: ToolCall) -> Deny | None:
+        secrets, problems = self._by_placeholder, []
+        for placeholder, secret in secrets.items():
+            carried = call.name in self.pass_through and call.name not in secret.tools
+            reason = objection(secret, placeholder, call, _in_child(run))
+            if reason and not carried and holds(call.arguments, placeholder):
+                problems.append(f"This call to {call.name} cannot use {placeholder}: {reason}.")
+        if problems:
+            return Deny(" ".join([*problems, "Keep to that, or leave the placeholder out."]))
+        # A misspelt placeholder would be sent as if it were the key. In a child it may be another generation's.
+        usable = [placeholder for placeholder, secret in secrets.items() if call.name in secret.tools]
+        if usable and run.parent is None:
+            peers = [plugin for plugin in run.agent.plugins.values() if isinstance(plugin, Secrets)]
+            for name in re.findall(r"__secret_([\w-]{1,64}?)__", json.dumps(call.arguments)):
+                if not any(name in peer.vault for peer in peers):
+                    return Deny(f"There is no secret '{name}'. {call.name} may use {', '.join(usable)}.")
+        return None
+
+    @hookimpl(inherit=True, trylast=True, when=lambda self: self.vault)  # last, so that other wrappers see it masked
+    async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> ToolResult:
+        secrets = self._by_placeholder
+        masker = _masker(tuple((placeholder, secret.value) for placeholder, secret in secrets.items()))
+        # A parameter of type SecretStr hides its placeholder from hooks, so a value is offered even if none shows.
+        fill = {
+            placeholder: secret.value.get_secret_value()
+            for placeholder, secret in secrets.items()
+            if not objection(secret, placeholder, call, _in_child(run))
+            and (not secret.arguments or holds(call.arguments, placeholder))
+        }
+        return masker.result(await call_next(fill=fill))
+
+
+def _in_child(run: Run) -> bool:
+    return run.owner is not run
+
+
+@lru_cache(maxsize=32)
+def _masker(values: tuple[tuple[str, SecretStr], ...]) -> Masker:
+    return Masker({placeholder: value.get_secret_value() for placeholder, value in values})
