@@ -193,3 +193,19 @@ def test_describe_opens_nothing_unless_asked_and_survives_instructions_that_need
     assert opened == []
     agent.describe(connect=True)
     assert opened == [1]
+
+
+async def test_a_plugins_method_can_be_a_tool():
+    class Greeter(Plugin):
+        word: str = "hello"
+
+        @tool(effects=[])
+        def greet(self, name: str):
+            return f"{self.word} {name}"
+
+        @hookimpl
+        def tools(self):
+            return [self.greet]
+
+    agent = Agent(ScriptedModel([call("greet", name="you"), "ok"]), plugins=[Greeter(word="hi")])
+    assert results(await agent.run("go"))[0].text == "hi you"

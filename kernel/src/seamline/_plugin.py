@@ -14,6 +14,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 Mode = Literal["collect", "exclusive", "around", "gate", "pipeline", "notify"]
 
 
+class NotAnOption:
+    """What may stand in a plugin's class body without being taken for a field."""
+
+
 class Plugin(BaseModel):
     """A capability. Its fields are its options; type the secret ones as `SecretStr`.
 
@@ -21,7 +25,12 @@ class Plugin(BaseModel):
     """
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", arbitrary_types_allowed=True, defer_build=True, hide_input_in_errors=True
+        frozen=True,
+        extra="forbid",
+        arbitrary_types_allowed=True,
+        defer_build=True,
+        hide_input_in_errors=True,
+        ignored_types=(NotAnOption,),
     )
 
     require: ClassVar[tuple[str, ...]] = ()

@@ -130,8 +130,9 @@ class KernelSeams(Protocol):
 
         `await call_next()` gives a result, also when the tool fails, and may be repeated only for an idempotent tool.
         With `call_next(fill={placeholder: value})` the tool gets the values, and they are masked in all that comes
-        back; only what the tool itself puts in `run.state` or a step is stored as given. If the hook raises, the model
-        gets an error in place of the result.
+        back. `mask=function` is applied there too, before any wrapper sees the text: to the result and to all that the
+        tool says through `run`, but not to what it puts in `run.state` or a step. If the hook raises, the model gets
+        an error in place of the result.
         """
 
     @hookspec("gate")

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import anyio
@@ -31,6 +31,7 @@ from seamline._verdicts import Ask, Finish
 from seamline.events import ToolFinished, ToolStarted
 
 Offer = tuple[Tool[..., Any], ToolSpec]
+Mask = Callable[[str], str]
 _NOT_FOR_THE_MODEL = (JournalError, PolicyChanged)
 
 
@@ -154,14 +155,16 @@ async def _perform(ex: Execution, cleared: _Cleared) -> ToolResult:
         if entered and call.tool.replay != "idempotent":
             raise PluginError(f"A wrapper called '{call.name}' a second time, but the tool is not idempotent.")
         entered = True
-        given = await _invoke(ex, cleared, values["fill"])
+        given = await _invoke(ex, cleared, values["fill"], values["masks"])
         return given
 
     earlier = ex.state.run.steps.get(call.id)
     await steps.start(ex, call.id, call.tool.replay)
     ex.emit(ToolStarted(call.id, call.name, call.arguments))
     try:
-        result = await around(ex.hooks("wrap_tool_call"), {"call": call, "fill": {}}, innermost, _descend, ToolResult)
+        result = await around(
+            ex.hooks("wrap_tool_call"), {"call": call, "fill": {}, "masks": ()}, innermost, _descend, ToolResult
+        )
     except BaseException as raised:
         error = gravest(raised)
         if isinstance(error, Exception) and not isinstance(error, _NOT_FOR_THE_MODEL):
@@ -178,16 +181,19 @@ async def _perform(ex: Execution, cleared: _Cleared) -> ToolResult:
     return _cut(result, cleared.tool.max_chars)
 
 
-def _descend(hook: Hook, values: Values, call: object = None, *, fill: Mapping[str, str] | None = None) -> Values:
+def _descend(
+    hook: Hook, values: Values, call: object = None, *, fill: Mapping[str, str] | None = None, mask: Mask | None = None
+) -> Values:
     if call is not None and call is not values["call"]:
         raise PluginError(f"Plugin '{hook.plugin}' tried to change a call that has passed the gates.")
-    return {**values, "fill": {**fill, **values["fill"]}} if fill else values
+    masks = [*([_masker(fill)] if fill else ()), *([mask] if mask else ()), *values["masks"]]
+    return {**values, "fill": {**(fill or {}), **values["fill"]}, "masks": masks}
 
 
-async def _invoke(ex: Execution, cleared: _Cleared, fill: Mapping[str, str]) -> ToolResult:
+async def _invoke(ex: Execution, cleared: _Cleared, fill: Mapping[str, str], masks: Sequence[Mask]) -> ToolResult:
     """Run the tool, with its timeout and retries. What goes wrong becomes a result, masked like any other."""
     tool, call, values = cleared.tool, cleared.call, cleared.values
-    mask = _masker(fill) if fill else None
+    mask = partial(reduce, lambda text, each: each(text), masks) if masks else None
     run = Run(ex, call.tool.plugin, ex, call.id, mask)
     for attempt in range(tool.retries + 1):
         try:

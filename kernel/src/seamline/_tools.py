@@ -27,6 +27,7 @@ from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter
 
 from seamline._errors import ConfigError, explain, suggest
 from seamline._models import Effect, Replay, ToolSpec
+from seamline._plugin import NotAnOption
 from seamline._records import Record, freeze, plain
 from seamline._run import Run
 from seamline._schemas import Untitled, object_model, type_of, validate_arguments
@@ -59,7 +60,7 @@ class ToolOptions(TypedDict, total=False):
     max_chars: int
 
 
-class Tool(Generic[P, R]):
+class Tool(NotAnOption, Generic[P, R]):
     """What `@tool` makes. Calling it calls the function, with no gate."""
 
     def __init__(self, function: Callable[P, R], **options: Unpack[ToolOptions]) -> None:
