@@ -114,7 +114,9 @@ class Policy:
     def _on_named_files(self, script: Script, start: Root) -> Iterator[Verdict]:
         """A command's redirections, and those of its words that name a guarded file."""
         words = [word.rpartition("=")[2] for command in script.suspected for word in command[1:]]
-        names = [name for name in dict.fromkeys([*script.written, *script.read, *words]) if name not in _STREAMS]
+        names = [
+            name for name in dict.fromkeys([*sorted(script.written | script.read), *words]) if name not in _STREAMS
+        ]
         if len(names) > _MAX_PATHS:
             yield Ask("The command has too many words to check.")
         for name in names[:_MAX_PATHS]:

@@ -23,8 +23,8 @@ def protected_paths(agent: Agent[Any], root: Path) -> list[Path]:
     paths = [path for path in paths if not os.path.isdir(path)]  # a virtual environment may be named .env
     paths += [root / ".git"] if os.path.isfile(root / ".git") else [root / ".git/hooks", root / ".git/config"]
     paths += [home(), *(Path(origin[key]) for key in ("file", "env_file") if key in origin)]
-    for plugin in agent.plugins.values():
-        paths += _loaded(type(plugin).__module__)
+    for module in ["__main__", *(type(plugin).__module__ for plugin in agent.plugins.values())]:
+        paths += _loaded(module)
     files = [Path(origin.get("file") or agent.folder / "agent.toml")]
     paths += _named([origin.get("plugins"), origin.get("options")], agent.folder, files)
     for file in files:  # grows, as an agent file may name those of other agents

@@ -25,8 +25,8 @@ class Script:
     """The words of each simple command, without their quotes."""
     suspected: list[list[str]] = field(default_factory=list)
     """The same without leading keywords and assignments, and what they seem to run in turn."""
-    written: list[str] = field(default_factory=list)
-    read: list[str] = field(default_factory=list)
+    written: set[str] = field(default_factory=set)
+    read: set[str] = field(default_factory=set)
     plain: bool = True
     """False if there is a substitution, expansion, group or here-document, so that `commands` may not be all."""
 
@@ -42,7 +42,8 @@ def scan(source: str, depth: int = 0) -> Script:
             if not redirect:
                 words.append(word)
             elif not (redirect.endswith("&") and re.fullmatch(r"[0-9]+|-", word)) and "<<" not in redirect:
-                (script.written if ">" in redirect else script.read).append(word)
+                (script.written if ">" in redirect else script.read).add(word)
+                script.plain &= not re.search(r"[*?\[]|^~(?!/)", word)
             redirect = ""
         elif token.lastgroup == "redirect":
             redirect = token[0]
@@ -61,8 +62,8 @@ def scan(source: str, depth: int = 0) -> Script:
     if inner and depth < _MAX_NESTING:
         nested = scan("\n".join(inner), depth + 1)
         script.suspected += nested.suspected
-        script.written += nested.written
-        script.read += nested.read
+        script.written |= nested.written
+        script.read |= nested.read
     return script
 
 
