@@ -7,12 +7,12 @@ from pathlib import Path
 
 import anyio
 import pytest
-from seamline_budget import Budget, Charge, Reservation, SqliteLedger
-from support.commands import kernel
-from support.kit import plugin
 
 from seamline import Agent, RunFailed, Usage, home
 from seamline.testing import ScriptedModel
+from seamline_budget import Budget, Charge, Reservation, SqliteLedger
+from support.commands import kernel
+from support.kit import plugin
 
 FIXTURE = Path(__file__).with_name("ledger-format-1.sql")
 PRICES = {"*": {"input": 0, "output": 1000}}

@@ -1,11 +1,11 @@
 import anyio
 import pytest
-from seamline_budget import Budget, Condition, SqliteLedger
-from seamline_retry import Retry
-from support.kit import approve, plugin, texts
 
 from seamline import Agent, ConfigError, ModelError, ModelInfo, Provider, Run, Usage, gather, tool
 from seamline.testing import ScriptedModel, call, say
+from seamline_budget import Budget, Condition, SqliteLedger
+from seamline_retry import Retry
+from support.kit import approve, plugin, texts
 
 PRICES = {"ScriptedModel": {"input": 0, "output": 1000}}  # a tenth of a cent for each output token
 
@@ -219,6 +219,15 @@ async def test_a_childs_side_call_and_reroute_are_priced_by_the_model_used(optio
     budget = Budget(prices={**PRICES, "dear:*": {"input": 0, "output": 10_000}}, **{option: 1})
     agent = Agent(ScriptedModel([call("delegate"), "Done."]), tools=[delegating(child)], plugins=[budget])
     assert (await agent.run("Go.")).usage.cost_usd == pytest.approx(0.065)
+
+
+async def test_a_child_with_its_own_budget_checks_a_reroute_against_its_parents_limit():
+    dear = ScriptedModel(["Hi."])
+    reroute = plugin(wrap_model_call=lambda request, call_next: call_next(request.replace(model="dear:x")))
+    child = Agent(ScriptedModel([]), plugins=["budget", reroute, serving(dear=dear)])
+    budget = Budget(prices={**PRICES, "dear:*": {"input": 1e6, "output": 0}}, max_usd=1)
+    result = await Agent(ScriptedModel([call("delegate")]), tools=[delegating(child)], plugins=[budget]).run("Go.")
+    assert (result.stop_reason.split()[0], dear.requests) == ("max_usd", [])
 
 
 @pytest.mark.parametrize(

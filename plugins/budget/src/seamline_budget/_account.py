@@ -48,7 +48,7 @@ class Account:
         self.charges: list[Charge] = []  # not in the ledger yet
         self.releases: list[str] = []
         self._ledger: Ledger | None = None
-        self._warned = False
+        self.write_failed = False
         self._seconds: float = self.state.get("seconds", 0)
         self._since = time.monotonic()
         self._questions: dict[str, str] = {}  # that a person is looking at, with their runs
@@ -173,6 +173,6 @@ class Account:
             self.releases += releases
             if must:
                 raise
-            if not self._warned:
-                self._warned = True
+            if not self.write_failed:
+                self.write_failed = True
                 log.warning("Spending is not being recorded. %s", error)

@@ -56,7 +56,7 @@ class Meter:
                 account.release(self.id)
             if self.reservation:
                 self.top.releases.append(self.id)
-            if self.paid or self.reservation:  # what is free can wait for the end of the run
+            if self.reservation or (self.paid and not self.top.write_failed):  # the rest waits for the run's end
                 await self.top.write()
             self.accounts[-1].replied[self.run.id] = time.monotonic()
 
