@@ -1,0 +1,197 @@
+"""Runs each command under bubblewrap."""
+
+import functools
+import math
+import os
+import re
+import shlex
+import socket
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import anyio
+
+from seamline import ConfigError, ToolError
+from seamline_sandbox._environment import inside_environment
+from seamline_sandbox._hosts import Host
+from seamline_sandbox._limits import MIB, Limits, Watch
+from seamline_sandbox._proxy import HAND_OVER, Proxy
+from seamline_sandbox._python import find_environment, needed_by
+from seamline_sandbox._view import Layout, Mount, View
+from seamline_workspace import Command, Executor, Launch
+
+_ISOLATION = "--unshare-all --unshare-user --disable-userns --cap-drop ALL --new-session --die-with-parent --clearenv"
+# --die-with-parent follows the thread that spawned bubblewrap, and trio spawns from one that ends when idle.
+_PARENT = ("/bin/sh", "-c", '"$@"; exit $?', "sandbox")
+# Root owns the kernel's settings under /proc even without capabilities, so that is read-only too.
+_SEALED = ("--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/")
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
+_SETTINGS = ("alternatives", "group", "hosts", "ld.so.cache", "localtime", "passwd")
+_NETWORK_SETTINGS = (
+    *("ca-certificates", "crypto-policies", "nsswitch.conf", "pki/ca-trust", "pki/tls/cert.pem", "pki/tls/certs"),
+    *("resolv.conf", "services", "ssl/cert.pem", "ssl/certs", "ssl/openssl.cnf"),
+)
+_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_ALTERNATIVE = "or set sandbox.image to use Docker or Podman. No command runs unconfined."
+
+
+@dataclass
+class Bubblewrap(Executor):
+    program: str | None
+    layout: Layout
+    limits: Limits
+    variables: Mapping[str, str] = field(repr=False)
+    network: bool | Sequence[Host]
+    python: bool | Path
+    confines = True
+
+    def __post_init__(self) -> None:
+        self._view = View(self.layout)
+
+    async def check(self) -> None:
+        """Start an empty sandbox, since only trying shows whether this system allows one."""
+        if isinstance(self.python, Path) and not (self.python / "bin").is_dir():
+            raise ConfigError(f"sandbox.python: '{self.python}' has no bin folder. Name a Python environment's folder.")
+        with ExitStack() as stack:
+            argv = [*_PARENT, *self._start(), "--ro-bind-fd", str(fd := _pin(Path("/dev/null"), stack)), "/tmp/probe"]
+            try:
+                with anyio.fail_after(20):
+                    done = await anyio.run_process(
+                        [*argv, *_SEALED, "/bin/sh", "-c", ":"], check=False, env={}, pass_fds=[fd]
+                    )
+                problem = done.returncode and (done.stderr.decode(errors="replace").strip()[:500] or "it failed")
+            except OSError as error:
+                problem = str(error) or "it did not answer"
+        if problem:
+            raise ConfigError(
+                f"The sandbox cannot start: {problem}\nIt needs bubblewrap 0.10 or later, and permission to make "
+                "user namespaces: see the sysctls user.max_user_namespaces and, on Ubuntu, "
+                f"kernel.apparmor_restrict_unprivileged_userns. Provide those, {_ALTERNATIVE}"
+            )
+
+    @asynccontextmanager
+    async def launch(self, command: Command) -> AsyncIterator[Launch]:
+        with ExitStack() as stack:
+            proxy = Proxy(self.network) if self.network and self.network is not True else None
+            try:
+                report, reporter = os.pipe()
+                stack.callback(os.close, report)
+                stack.callback(os.close, reporter)
+                argv, inherited = await anyio.to_thread.run_sync(self._prepare, command, proxy, stack)
+            except OSError as error:
+                raise ToolError(f"The sandbox could not be prepared, so the command did not run: {error}") from error
+            script = self._system_limits()
+            if proxy:
+                outer, inner = map(stack.enter_context, socket.socketpair())
+                inherited.append(inner.fileno())
+                hand_over = [os.path.realpath(sys.executable), "-I", "-S", "-c", HAND_OVER, str(inner.fileno())]
+                script = f"{shlex.join(hand_over)} || exit 125; exec {inner.fileno()}>&-; {script}"
+            shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
+            argv += ["--info-fd", str(reporter), shell, "-c", f'{script}; eval "shift; $1"', shell]
+            argv, inherited = [*_PARENT, *argv, command.text], [*inherited, reporter]
+            watch = Watch(self.limits, report)
+
+            async def explain(status: int) -> str | None:
+                return (status and watch.reason) or (proxy.explain() if proxy else None)
+
+            failure = None
+            async with anyio.create_task_group() as group:
+                group.start_soon(watch.run)
+                if proxy:
+                    group.start_soon(proxy.serve, outer)
+                try:
+                    yield Launch(argv, {}, Path("/"), inherited, self.limits.seconds, explain)
+                except Exception as error:  # or the task group would wrap it
+                    failure = error
+                group.cancel_scope.cancel()
+            if failure:
+                raise failure
+
+    def _start(self) -> list[str]:
+        if self.program is None:
+            raise ConfigError(
+                "The sandbox needs Linux with bubblewrap, and found no `bwrap` on PATH outside the workspace. "
+                f"Install it (`apt install bubblewrap`, `dnf install bubblewrap`), {_ALTERNATIVE}"
+            )
+        size = ("--size", str(self.limits.memory_mb * MIB))
+        return [
+            *(self.program, *_ISOLATION.split(), *["--share-net"] * (self.network is True)),
+            *_system_mounts(bool(self.network)),
+            *("--proc", "/proc", "--dev", "/dev", *size, "--tmpfs", "/dev/shm", *size, "--tmpfs", "/tmp"),
+        ]
+
+    def _prepare(self, command: Command, proxy: Proxy | None, stack: ExitStack) -> tuple[list[str], list[int]]:
+        changeable = [command.root, *(path.resolve() for path in self.layout.writable)]
+        python = find_environment(command.root) if self.python is True else self.python
+        programs = needed_by(python, changeable) if python else []
+        if proxy:
+            programs += needed_by(Path(sys.base_prefix), changeable)
+        mounts = self._view.mounts(command, stack, programs)
+        # A system folder may hold something hidden, as when SEAMLINE_HOME is under /usr/local.
+        mounts += [
+            Mount(path, "none", path)
+            for path in command.hidden
+            if str(path).startswith(("/usr/", "/lib/")) and path.exists() and all(m.path != path for m in mounts)
+        ]
+        argv, inherited, sealed = self._start(), [], []
+        for mount in mounts:
+            if mount.access != "none":
+                inherited.append(_pin(mount.source, stack))
+                argv += ["--bind-fd" if mount.access == "write" else "--ro-bind-fd", str(inherited[-1])]
+            elif mount.source.is_dir():
+                argv += ["--tmpfs"]
+                sealed += ["--remount-ro", str(mount.path)]
+            else:
+                argv += ["--ro-bind", "/dev/null"]
+            argv.append(str(mount.path))
+
+        listed = [*self.layout.readable, *changeable]
+        folders = [str(python / "bin")] if python else []
+        folders += [
+            f for f in command.environment.get("PATH", "").split(":") if any(map(Path(f).is_relative_to, listed))
+        ]
+        environment = inside_environment(command, [*listed, Path("/usr")])
+        environment |= {"PATH": ":".join(dict.fromkeys([*folders, *_PATH.split(":")]))}
+        if python and (python / "pyvenv.cfg").is_file():
+            environment["VIRTUAL_ENV"] = str(python)
+        environment |= {**(proxy.environment() if proxy else {}), **self.variables}
+        if any("\0" in value for value in environment.values()):
+            raise ToolError("A value in sandbox.env holds a NUL character. The user must remove it.")
+        # Through a file, since other users can read a command line.
+        inherited.append(settings := os.memfd_create("environment"))
+        stack.callback(os.close, settings)
+        os.pwrite(settings, os.fsencode("".join(f"--setenv\0{k}\0{v}\0" for k, v in environment.items())), 0)
+        return [*argv, *sealed, *_SEALED, "--args", str(settings), "--chdir", str(command.root)], inherited
+
+    def _system_limits(self) -> str:
+        """These bound what can happen between two measurements. They are looser, so that a kill has its reason."""
+        settings = ["-c 0", f"-t {math.ceil(self.limits.cpu_seconds) + 2}"]
+        # Older kernels count all the user's processes, not only the sandbox's.
+        if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (5, 14):
+            settings.append(f"-u {self.limits.processes * 2}")
+        return "; ".join(f"ulimit {setting} 2>/dev/null" for setting in settings)  # it fails if already lower
+
+
+@functools.cache
+def _system_mounts(network: bool) -> tuple[str, ...]:
+    argv: list[str] = []
+    for path in _SYSTEM:
+        if os.path.islink(path):
+            argv += ["--symlink", os.readlink(path), path]
+        elif os.path.exists(path):
+            argv += ["--ro-bind", path, path]
+    for name in _SETTINGS + _NETWORK_SETTINGS * network:
+        argv += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
+    return tuple(argv)
+
+
+def _pin(path: Path, stack: ExitStack) -> int:
+    """A descriptor to mount from. By name, a running command could swap in a link and have its target mounted."""
+    descriptor = os.open(path, os.O_PATH)
+    stack.callback(os.close, descriptor)
+    if os.readlink(f"/proc/self/fd/{descriptor}") != str(path):
+        raise OSError(f"'{path}' is a link, or has just been moved. Try again.")
+    return descriptor
