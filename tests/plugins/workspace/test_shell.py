@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import anyio
 import pytest
@@ -31,8 +32,16 @@ def eventually(condition):
 
 def is_gone(root):
     """Whether the process that wrote the file `pid` has ended. One that nobody has collected yet counts."""
-    command = ["ps", "-o", "stat=", "-p", str(int((root / "pid").read_text()))]
-    return eventually(lambda: subprocess.run(command, capture_output=True, check=False).stdout.strip()[:1] in b"Z")
+    pid = int((root / "pid").read_text())
+
+    def ended():
+        try:
+            os.kill(pid, 0)
+            return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+
+    return eventually(ended)
 
 
 async def test_a_command_gives_its_output_and_status(root):
