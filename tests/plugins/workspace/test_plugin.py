@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from seamline import Agent, ConfigError, PolicyChanged, Run, tool
@@ -102,3 +104,12 @@ def test_a_root_may_have_an_odd_name(root, write):
     write({"two\nlines\\x41/a": "hello"})
     Agent(model := reading("a"), plugins=[Workspace(root=root / "two\nlines\\x41")]).run_sync("Go.")
     assert model.requests[1].messages[-1].text == "hello"
+
+
+def test_the_options_are_described_and_a_change_to_them_is_noticed(root):
+    agent = Agent(reading(".env"), plugins=[Workspace(root=root, mode="ask", commands={"allow": ["ls"]})])
+    described = json.loads(json.dumps(agent.describe()))
+    assert [p["options"]["commands"]["allow"] for p in described["plugins"] if p["name"] == "workspace"] == [["ls"]]
+    paused = agent.run_sync("Go.")
+    with pytest.raises(PolicyChanged, match="mode"):
+        agent.clone(plugins=[Workspace(root=root, mode="trusted")]).resume_sync(paused.run_id)

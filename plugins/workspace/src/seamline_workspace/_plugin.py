@@ -109,7 +109,7 @@ class Workspace(Plugin):
             return None
         start = Root(Path(parse(version.partition(_OPEN)[2])))
         # A child's path starts at the child's root, and its target is then held to this workspace's policy too.
-        policy = self._policy(run.owner, start if run.owner is run else self._root(run.owner))
+        policy = self._own_policy(run.owner, start if run.owner is run else self._root(run.owner))
         verdict, seen = await anyio.to_thread.run_sync(judge, policy, call, start, version.startswith(_CONFINED))
         note_question(run, call.id, seen)
         return verdict
@@ -117,15 +117,15 @@ class Workspace(Plugin):
     def _root(self, run: Run) -> Root:
         return Root(Path(os.path.realpath(run.agent.folder / os.path.expanduser(self.root))))
 
-    def _policy(self, run: Run, root: Root) -> Policy:
+    def _own_policy(self, run: Run, root: Root) -> Policy:
         return Policy(root, run.agent, self.mode, self.read, self.write, self.commands)
 
     def _policies(self, run: Run, root: Root) -> list[Policy]:
         """This workspace's, and then those of the run's ancestors."""
-        policies, ancestor = [self._policy(run, root)], run.parent
+        policies, ancestor = [self._own_policy(run, root)], run.parent
         while ancestor:
             above = [plugin for plugin in ancestor.agent.plugins.values() if isinstance(plugin, Workspace)]
-            policies += [plugin._policy(ancestor, plugin._root(ancestor)) for plugin in above]
+            policies += [plugin._own_policy(ancestor, plugin._root(ancestor)) for plugin in above]
             ancestor = ancestor.parent
         return policies
 
