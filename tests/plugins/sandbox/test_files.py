@@ -126,13 +126,13 @@ async def test_a_placeholder_lasts_until_the_last_command_ends(root):
             await stack.enter_async_context(executor.launch(command))
             async with executor.launch(command):
                 pass
-            seen.append(os.listdir(root))
-        seen.append(os.listdir(root))
+            seen.append((root / "absent").exists())
+        seen.append((root / "absent").exists())
 
     seen = []
     plugins = [Workspace(root=root), Sandbox(), plugin(instructions=overlap)]
     await Agent(ScriptedModel([say("Done.")]), plugins=plugins).run("Go.")
-    assert seen == [["absent"], []]
+    assert seen == [True, False]
 
 
 def test_a_failing_test_can_be_fixed_with_the_python_that_runs_the_agent(shell, write, monkeypatch):
@@ -188,3 +188,8 @@ def test_variables_that_the_workspace_passes_arrive_unless_they_name_a_missing_p
     model = ScriptedModel([call("shell", command="echo [$SHOP_MODE$SHOP_DATA]"), say("Done.")])
     result = Agent(model, plugins=[Workspace(root=root, mode="trusted", pass_env=["SHOP_*"]), Sandbox()]).run_sync("Go")
     assert "[quiet]" in results(result)[0].text
+
+
+def test_everyday_programs_find_what_they_need(shell):
+    told = shell("id -un && getent hosts localhost && echo a b | awk '{print $2 $1}' && cat <(echo [$#]) >/dev/stdout")
+    assert "localhost" in told and "ba\n[0]\n" in told

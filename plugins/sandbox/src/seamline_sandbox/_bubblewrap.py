@@ -8,7 +8,7 @@ import shlex
 import socket
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,16 +20,14 @@ from seamline_sandbox._hosts import Host
 from seamline_sandbox._limits import MIB, Limits, Watch
 from seamline_sandbox._proxy import HAND_OVER, Proxy
 from seamline_sandbox._python import find_environment, needed_by
-from seamline_sandbox._view import Layout, Mount, View
+from seamline_sandbox._view import Layout, Mount, View, within
 from seamline_workspace import Command, Executor, Launch
 
 _ISOLATION = "--unshare-all --unshare-user --disable-userns --cap-drop ALL --new-session --die-with-parent --clearenv"
-# --die-with-parent follows the thread that spawned bubblewrap, and trio spawns from one that ends when idle.
-_PARENT = ("/bin/sh", "-c", '"$@"; exit $?', "sandbox")
 # Root owns the kernel's settings under /proc even without capabilities, so that is read-only too.
 _SEALED = ("--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/")
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
-_SETTINGS = ("alternatives", "group", "hosts", "ld.so.cache", "localtime", "passwd")
+_COPIED = ("/etc/group", "/etc/hosts", "/etc/ld.so.cache", "/etc/localtime", "/etc/passwd")  # quicker than mounting
 _NETWORK_SETTINGS = (
     *("ca-certificates", "crypto-policies", "nsswitch.conf", "pki/ca-trust", "pki/tls/cert.pem", "pki/tls/certs"),
     *("resolv.conf", "services", "ssl/cert.pem", "ssl/certs", "ssl/openssl.cnf"),
@@ -56,7 +54,13 @@ class Bubblewrap(Executor):
         if isinstance(self.python, Path) and not (self.python / "bin").is_dir():
             raise ConfigError(f"sandbox.python: '{self.python}' has no bin folder. Name a Python environment's folder.")
         with ExitStack() as stack:
-            argv = [*_PARENT, *self._start(), "--ro-bind-fd", str(fd := _pin(Path("/dev/null"), stack)), "/tmp/probe"]
+            argv = [
+                *_lasting_parent(),
+                *self._start(),
+                "--ro-bind-fd",
+                str(fd := _pin(Path("/dev/null"), stack)),
+                "/tmp/probe",
+            ]
             try:
                 with anyio.fail_after(20):
                     done = await anyio.run_process(
@@ -90,8 +94,8 @@ class Bubblewrap(Executor):
                 hand_over = [os.path.realpath(sys.executable), "-I", "-S", "-c", HAND_OVER, str(inner.fileno())]
                 script = f"{shlex.join(hand_over)} || exit 125; exec {inner.fileno()}>&-; {script}"
             shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
-            argv += ["--info-fd", str(reporter), shell, "-c", f'{script}; eval "shift; $1"', shell]
-            argv, inherited = [*_PARENT, *argv, command.text], [*inherited, reporter]
+            argv += ["--info-fd", str(reporter), shell, "-c", f'{script}; _text=$1; shift; eval "$_text"', shell]
+            argv, inherited = [*_lasting_parent(), *argv, command.text], [*inherited, reporter]
             watch = Watch(self.limits, report)
 
             async def explain(status: int) -> str | None:
@@ -137,6 +141,11 @@ class Bubblewrap(Executor):
             if str(path).startswith(("/usr/", "/lib/")) and path.exists() and all(m.path != path for m in mounts)
         ]
         argv, inherited, sealed = self._start(), [], []
+        for name in _COPIED:
+            with suppress(FileNotFoundError, PermissionError):
+                inherited.append(os.open(name, os.O_RDONLY))
+                stack.callback(os.close, inherited[-1])
+                argv += ["--file", str(inherited[-1]), name]
         for mount in mounts:
             if mount.access != "none":
                 inherited.append(_pin(mount.source, stack))
@@ -150,9 +159,7 @@ class Bubblewrap(Executor):
 
         listed = [*self.layout.readable, *changeable]
         folders = [str(python / "bin")] if python else []
-        folders += [
-            f for f in command.environment.get("PATH", "").split(":") if any(map(Path(f).is_relative_to, listed))
-        ]
+        folders += [f for f in command.environment.get("PATH", "").split(":") if any(within(f, p) for p in listed)]
         environment = inside_environment(command, [*listed, Path("/usr")])
         environment |= {"PATH": ":".join(dict.fromkeys([*folders, *_PATH.split(":")]))}
         if python and (python / "pyvenv.cfg").is_file():
@@ -175,6 +182,13 @@ class Bubblewrap(Executor):
         return "; ".join(f"ulimit {setting} 2>/dev/null" for setting in settings)  # it fails if already lower
 
 
+def _lasting_parent() -> tuple[str, ...]:
+    """`--die-with-parent` follows the thread that spawned bubblewrap, and trio spawns from one that ends when idle."""
+    if anyio.get_cancelled_exc_class().__module__.startswith("asyncio"):
+        return ()
+    return "/bin/sh", "-c", '"$@"; exit $?', "sandbox"
+
+
 @functools.cache
 def _system_mounts(network: bool) -> tuple[str, ...]:
     argv: list[str] = []
@@ -183,7 +197,7 @@ def _system_mounts(network: bool) -> tuple[str, ...]:
             argv += ["--symlink", os.readlink(path), path]
         elif os.path.exists(path):
             argv += ["--ro-bind", path, path]
-    for name in _SETTINGS + _NETWORK_SETTINGS * network:
+    for name in ("alternatives", *_NETWORK_SETTINGS * network):
         argv += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
     return tuple(argv)
 

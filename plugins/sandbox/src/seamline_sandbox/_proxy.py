@@ -24,8 +24,8 @@ PATIENCE = 30
 HAND_OVER = f"""import _socket as s, sys
 listener = s.socket(); listener.bind(("127.0.0.1", {PORT})); listener.listen({MAX_CONNECTIONS})
 rights = s.SOL_SOCKET, s.SCM_RIGHTS, listener.fileno().to_bytes(4, sys.byteorder)
-s.socket(fileno=int(sys.argv[1])).sendmsg([b"."], [rights])"""
-"""Runs inside, before the command."""
+s.socket(fileno=int(sys.argv[1])).sendmsg([b"."], [rights])""".replace("\n", "; ")
+"""Runs inside, before the command. As one line, it leaves the line numbers in the shell's errors right."""
 
 _REQUEST = re.compile(rb"(?:CONNECT ([!-~]+)|([A-Z]+) http://([^/?#\s]+)(/[!-~]*)?) (HTTP/1\.[01])")
 _REPLACED = (b"host:", b"connection:", b"keep-alive:", b"proxy-")

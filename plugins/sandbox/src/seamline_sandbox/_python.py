@@ -5,6 +5,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from seamline_sandbox._view import within
+
 _PARTS = ("bin", "lib", "lib64", "include", "ssl", "pyvenv.cfg")
 
 
@@ -23,7 +25,7 @@ def needed_by(environment: Path, changeable: Sequence[Path]) -> list[Path]:
     """
 
     def outside(path: Path) -> bool:
-        return not any(p.is_relative_to(area) for p in (path, Path(os.path.realpath(path))) for area in changeable)
+        return not any(within(p, area) for p in (path, os.path.realpath(path)) for area in changeable)
 
     prefixes = [environment] if outside(environment) else []
     program = environment / "bin" / "python"

@@ -40,7 +40,7 @@ class View:
 
     def mounts(self, command: Command, stack: ExitStack, programs: Sequence[Path] = ()) -> list[Mount]:
         """The mounts, outermost first. What is made for them lasts as long as `stack`."""
-        areas = [Mount(path, "read", path.resolve()) for path in (*programs, *self.layout.readable)]
+        areas = [Mount(path, "read", Path(os.path.realpath(path))) for path in (*programs, *self.layout.readable)]
         areas += [Mount(path, "write", path.resolve()) for path in (command.root, *self.layout.writable)]
         hidden = {*command.hidden, *self._secrets.under(command.root)}
         if len(hidden) > MAX_GUARDED:
@@ -50,7 +50,7 @@ class View:
             )
         mounts = {area.path: area for area in areas}
         # A listed folder inside the workspace needs its parents held in place as much as a protected one does.
-        nested = [area.source for area in areas if area.access == "read" and area.source.is_relative_to(command.root)]
+        nested = [area.source for area in areas if area.access == "read" and within(area.source, command.root)]
         # The workspace leaves these out when they are folders, as they are while another command runs.
         own = [
             folder / name for folder in (command.root, *self.layout.agent_folders) for name in (".env", "agent.toml")
@@ -58,7 +58,7 @@ class View:
         held = [path for path in own if _is_placeholder(path) or not os.path.lexists(path)]
         for path in sorted({*hidden, *command.read_only, *nested, *held}):
             for area in areas:
-                if path.is_relative_to(area.source):
+                if within(path, area.source):
                     _guard(path, path in hidden, area, mounts, stack)
         config = command.root / ".git" / "config"
         if config in mounts and mounts[config].access == "read" and config.is_file():
@@ -71,11 +71,16 @@ class View:
         return sorted(mounts.values(), key=lambda mount: mount.path.parts)
 
 
+def within(path: Path | str, folder: Path) -> bool:
+    """`is_relative_to`, which is too slow to use on every pair of paths."""
+    return f"{path}/".startswith(f"{folder}/")
+
+
 def _guard(path: Path, hide: bool, area: Mount, mounts: dict[Path, Mount], stack: ExitStack) -> None:
     """Protect a path within one area. Each folder on the way becomes a mount too, as those cannot be renamed."""
     source, inside = area.source, area.path
     access = mounts[inside].access
-    for part in path.relative_to(area.source).parts:
+    for part in path.parts[len(area.source.parts) :]:
         if access == "none" or (access == "read" and not (hide and os.path.lexists(path))):
             return
         source, inside = source / part, inside / part
