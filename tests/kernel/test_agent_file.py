@@ -1,7 +1,10 @@
 import pytest
 
 from seamline import Agent, ConfigError
+from seamline.entries import RunStarted
+from seamline.testing import ScriptedModel
 from support.commands import install
+from support.kit import entries
 
 PLUGINS = """
     from pathlib import Path
@@ -84,3 +87,9 @@ def test_two_folders_may_each_have_a_module_of_one_name(tmp_path):
         (folder / "stock.py").write_text(f"def count():\n    '{name}'")
         (folder / "a.toml").write_text('model = "openai:m"\ntools = ["stock:count"]')
         assert Agent.from_file(folder / "a.toml").describe()["tools"][0]["description"] == name
+
+
+async def test_a_clone_knows_its_file_but_its_runs_do_not_claim_that_the_file_rebuilds_it(load, tmp_path):
+    clone = load("").clone(model=ScriptedModel(["ok"]))
+    assert clone.origin["file"] == str(tmp_path / "a.toml")
+    assert (await entries(clone, await clone.run("go"), RunStarted))[0].origin is None

@@ -25,7 +25,7 @@ from seamline._memory import MemoryJournal
 from seamline._messages import Prompt
 from seamline._models import Provider, Settings
 from seamline._plugin import Plugin, option_problems
-from seamline._policy import recordable
+from seamline._policy import HasPolicy, recordable
 from seamline._result import RunResult
 from seamline._run import Run, Seams
 from seamline._schemas import problems
@@ -85,7 +85,7 @@ class RunOptions(CommonOptions, total=False):
     """Merged into the session's."""
 
 
-class Agent(Generic[T]):
+class Agent(HasPolicy, Generic[T]):
     """Concurrent runs may share one. `async with agent:` keeps its plugins' resources open across runs.
 
     Args:
@@ -134,8 +134,9 @@ class Agent(Generic[T]):
         self.name, self.folder, self.settings = name, folder, settings or Settings.model_construct()
         self.max_turns, self.max_parallel_calls, self.shutdown_grace = max_turns, max_parallel_calls, shutdown_grace
         self.model: str | None = type(model).__name__ if isinstance(model, Provider) else model
-        self.origin: dict[str, Any] | None = None
-        """What built the agent, if a file or the command line did. Its runs record it."""
+        self.origin: dict[str, Any] | None = _source.origin if _source else None
+        """What built the agent, or the one it was cloned from, if a file or the command line did."""
+        self._rebuildable = False  # whether `origin` gives this very agent, so that its runs record it
 
         own = {self.model: model} if isinstance(model, Provider) else {}
         builtin: dict[str, Plugin] = {
@@ -318,7 +319,7 @@ class Agent(Generic[T]):
 
     def _with_output(self, output_type: Any) -> Agent[Any]:
         agent = self.clone(output_type=output_type)
-        agent.__dict__["origin"] = self.origin
+        agent._rebuildable = self._rebuildable
         return agent
 
     def _parse(self, output: Any) -> Any:

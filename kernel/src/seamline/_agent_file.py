@@ -93,6 +93,7 @@ class Recipe:
 
     file: str | None = None
     folder: str | None = None
+    preset: str | None = None  # in place of a file
     model: str | None = None
     plugins: list[str] = field(default_factory=list)
     options: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -116,6 +117,7 @@ class Recipe:
         recorded = {name.rpartition(":")[2]: recordable(plugin) for name, plugin in plugins.items()}
         safe = {k: _without_secrets(v, recorded.get(k.rpartition(":")[2])) for k, v in self.options.items()}
         origin = {**vars(self), "folder": str(self._folder), "options": safe, "model": chosen}
+        agent._rebuildable = True
         agent.__dict__["origin"] = {key: value for key, value in origin.items() if value}
         return agent
 
@@ -140,10 +142,10 @@ class Recipe:
 
     def _document(self) -> tuple[dict[str, Any], set[str]]:
         """Preset, file and flags merged, and the names of the plugins that are not the preset's alone."""
-        default = {"preset": "default"} if "default" in discovery.installed("presets") else {}
+        default = {"preset": self.preset or ("default" if "default" in discovery.installed("presets") else None)}
         own: dict[str, Any] = _read(Path(self.file)) if self.file else default
         own["plugins"] = merge(own.get("plugins", {}), {name: {"enabled": True} for name in self.plugins})
-        with _at(self.file or "the default preset"):
+        with _at(self.file or "the command line"):
             document = merge(_preset(own.pop("preset", None)), own)
         tables = document["plugins"]
         for name, options in self.options.items():

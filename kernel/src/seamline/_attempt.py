@@ -36,7 +36,8 @@ OBSERVERS_GRACE = 10
 
 def begin(ex: Execution, message: Message, max_turns: int | None, needs: Iterable[str] = ()) -> None:
     agent, parent = ex.agent, ex.parent.id if ex.parent else None
-    ex.note(e.RunStarted(ex.id, agent.name, digest(message), parent, tuple(needs), max_turns, agent.origin))
+    origin = agent.origin if agent._rebuildable else None
+    ex.note(e.RunStarted(ex.id, agent.name, digest(message), parent, tuple(needs), max_turns, origin))
     _note_configuration(ex)
     ex.note(e.MessageQueued("input", message, "input"))
 

@@ -76,8 +76,11 @@ def plugin_for(prefix: str) -> str | None:
 
 
 def unknown_prefix(model: str, offered: list[str]) -> ConfigError:
+    from difflib import get_close_matches
+
     prefix, plugins = model.partition(":")[0], installed("plugins")
-    hint = suggest(prefix, [*offered, *installed("models")] or plugins)
+    served = [*offered, *installed("models")]  # a plugin need not list its own name there
+    hint = suggest(prefix, [*served, *get_close_matches(prefix, plugins, 1, 0.75)])
     return ConfigError(f"No plugin serves the prefix '{prefix}' of model '{model}' (write PREFIX:NAME). {hint}")
 
 

@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import re
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
@@ -20,6 +21,14 @@ _SECRET_NAME = re.compile(
 _PASSWORD_IN_URL = re.compile(r"(://[^/:@\s]*:)[^/\s]*@")
 
 
+class HasPolicy:
+    """An agent. One that is among a plugin's options is recorded as its policy."""
+
+    @cached_property
+    def _policy(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+
 def recordable(value: Any, written: Any = None, name: str = "") -> Any:
     """An option as JSON that is the same in every process: secrets masked, and `${NAME}` as it was `written`."""
     if isinstance(value, Secret | SecretStr | SecretBytes):
@@ -28,7 +37,7 @@ def recordable(value: Any, written: Any = None, name: str = "") -> Any:
         return MASK
     if isinstance(written, str) and "${" in written:
         value = written
-    if hasattr(type(value), "_policy"):  # an agent within a plugin's options
+    if isinstance(value, HasPolicy):
         return value._policy
     if isinstance(value, BaseModel):
         written = value.__dict__.get("_written", written)

@@ -16,3 +16,7 @@ def test_default_has_a_handful_of_harmless_tools(tmp_path):
     assert "read_file" in [tool["name"] for tool in tools]
     assert len(tools) <= 6
     assert all(tool["effects"] in ([], ["read"]) for tool in tools)
+
+
+def test_coding_can_edit_and_run_commands(tmp_path):
+    assert {"edit_file", "write_file", "shell"} <= {tool["name"] for tool in describe(tmp_path, "coding")["tools"]}

@@ -23,6 +23,7 @@ _FLAGS = [
     click.option(
         "-f", "--file", metavar="FILE", help="The agent file. Default: ./agent.toml, else the default preset."
     ),
+    click.option("--preset", metavar="NAME", help="Use this preset in place of an agent file."),
     click.option("-m", "--model", metavar="MODEL", help="The model, as PREFIX:NAME."),
     click.option("-p", "--plugin", "plugins", metavar="PLUGIN", multiple=True, help="Enable a plugin. Repeatable."),
     click.option("--set", "sets", metavar="PLUGIN.OPTION=VALUE", multiple=True, help="Set an option. Repeatable."),
@@ -47,7 +48,7 @@ def agent_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def with_options(**given: Any) -> Any:
-        names = ("file", "model", "plugins", "sets", "env_file", "as_json", "debug")
+        names = ("file", "preset", "model", "plugins", "sets", "env_file", "as_json", "debug")
         return command(AgentOptions(*(given.pop(name) for name in names)), **given)
 
     return functools.reduce(lambda inner, flag: flag(inner), reversed(_FLAGS), with_options)
@@ -67,6 +68,7 @@ class AgentOptions:
     def __init__(
         self,
         file: str | None,
+        preset: str | None,
         model: str | None,
         plugins: Sequence[str],
         sets: Sequence[str],
@@ -75,7 +77,9 @@ class AgentOptions:
         debug: bool,
     ) -> None:
         self.file, self.model, self.plugins, self.sets, self.env_file = file, model, plugins, sets, env_file
-        self.as_json, self.debug = as_json, debug
+        self.preset, self.as_json, self.debug = preset, as_json, debug
+        if file and preset:
+            raise ConfigError(f'Give -f or --preset, not both. In a file, write: preset = "{preset}"')
         _log_to_stderr(debug)
 
     def agent(self) -> Agent[Any]:
@@ -150,7 +154,12 @@ class AgentOptions:
                 words += ["--set", text]
         if recipe.discovered or words or ((here / ".env").is_file() and is_trusted(here)):
             words = ["-C", str(here), *words]
-        named = {"-f": self.file and recipe.file, "--env-file": recipe.env_file, "--tenant": tenant}
+        named = {
+            "-f": self.file and recipe.file,
+            "--preset": self.preset,
+            "--env-file": recipe.env_file,
+            "--tenant": tenant,
+        }
         words += [word for flag, value in named.items() if value for word in (flag, value)]
         return "".join(f" {shlex.quote(word)}" for word in words)
 
@@ -166,7 +175,7 @@ class AgentOptions:
         from seamline.cli._trust import is_trusted, require_trust
 
         here, env_file = Path.cwd(), self.env_file and Path(self.env_file).expanduser().resolve()
-        discovered = self.file is None and os.path.lexists("agent.toml")
+        discovered = self.file is None and self.preset is None and os.path.lexists("agent.toml")
         if discovered:
             require_trust(here)
         local = here / ".env"
@@ -183,6 +192,7 @@ class AgentOptions:
         options: dict[str, Any] = functools.reduce(merge, map(_parse_set, self.sets), {})
         return Recipe(
             str(file) if file else None,
+            preset=self.preset,
             model=self.model,
             plugins=list(self.plugins),
             options=options,

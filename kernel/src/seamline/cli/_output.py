@@ -118,7 +118,8 @@ def report(result: RunResult[Any], *, as_json: bool, flags: str | None = "", str
                 result.status, "Cancelled."
             )
         )
-        if result.status != "cancelled" and flags is not None and result.usage.requests:
+        advised = "kernel resume" in (result.stop_reason or "")
+        if result.status != "cancelled" and flags is not None and result.usage.requests and not advised:
             limit = re.match(r"max_turns \((\d+)\)", result.stop_reason or "")
             say("To go on: " + command("resume", f" --max-turns {2 * int(limit[1])}" if limit else ""))
     return 2 if isinstance(result.exception, ConfigError) else EXIT_STATUS[result.status]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -21,10 +20,9 @@ _FIELDS = {"model": "model", "session": "session_id", "day": "day"}
 async def _read(agent: Agent[Any], tenant: str, since: str) -> Sequence[Charge]:
     """Only the plugin that gives the ledger is opened, so no server of the agent's starts."""
     for plugin in agent.plugins.values():
-        if hook := getattr(plugin, "spending_ledger", None):
+        if hasattr(plugin, "spending_ledger"):
             async with Agent(plugins=["budget", plugin], folder=agent.folder) as alone:
-                ledger = hook(**dict.fromkeys(inspect.signature(hook).parameters, alone))
-                if ledger := await ledger if inspect.isawaitable(ledger) else ledger:
+                if ledger := await alone.seams.spending_ledger(agent=alone):
                     found: Sequence[Charge] = await ledger.charges(tenant, since=since)
                     return found
     return await SqliteLedger().charges(tenant, since=since)

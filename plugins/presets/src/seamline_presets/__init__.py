@@ -2,5 +2,6 @@
 
 from pathlib import Path
 
+CODING = Path(__file__).with_name("coding.toml")
 DEFAULT = Path(__file__).with_name("default.toml")
 MINIMAL = Path(__file__).with_name("minimal.toml")
