@@ -175,7 +175,12 @@ class AgentOptions:
         from seamline.cli._trust import is_trusted, require_trust
 
         here, env_file = Path.cwd(), self.env_file and Path(self.env_file).expanduser().resolve()
-        discovered = self.file is None and self.preset is None and os.path.lexists("agent.toml")
+        discovered = (
+            self.file is None
+            and self.preset is None
+            and os.path.lexists("agent.toml")
+            and not os.path.isdir("agent.toml")
+        )
         if discovered:
             require_trust(here)
         local = here / ".env"
