@@ -5,17 +5,10 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePath
 
-_FOLDERS = frozenset({".aws", ".azure", ".gnupg", ".kube", ".ssh"})
-_IN_FOLDER = {".docker": "config.json", "gh": "hosts.yml"}
-_NAME = re.compile(
-    r".*\.(env|jks|key|keystore|p12|pem|pfx|ppk|tfstate|tfstate\.backup|tfvars)|\.env(rc)?([-._~].*)?"
-    r"|id_(rsa|dsa|ecdsa|ed25519).*|\.?credentials(\.(json|toml|ya?ml))?|\.?secrets\.(json|toml|ya?ml)"
-    r"|\.(git-credentials|htpasswd|netrc|npmrc|pgpass|pypirc)",
-    re.DOTALL,
-)
-_PUBLIC = (".dist", ".example", ".pub", ".sample", ".template")
+from seamline_workspace import secrets_among
+
 # Installed packages are large, and need their certificate bundles.
 _NOT_ENTERED = frozenset({".git", "__pycache__", "node_modules", "site-packages"})
 _SETTLED_NS = 2 * 10**9  # file times are coarse, so a folder changed just now may change again unnoticed
@@ -52,17 +45,16 @@ class Secrets:
         if (known := self._listed.get(folder)) and known[0] == stamp:
             return known[1:]
         settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
-        folders, secrets, special = [], [], _IN_FOLDER.get(os.path.basename(folder).casefold())
+        folders, secrets, files = [], [], []
         with os.scandir(folder) as entries:
             for entry in entries:
-                name = entry.name.casefold()
-                if name in _FOLDERS:
+                if entry.is_dir() and secrets_among(PurePath(entry.name), ["any file"]):
                     secrets.append(entry.path)
-                elif entry.is_dir(follow_symlinks=False):
-                    if name not in _NOT_ENTERED:
-                        folders.append(entry.path)
-                elif (name == special or _NAME.fullmatch(name)) and not name.endswith(_PUBLIC):
-                    secrets.append(entry.path)
+                elif not entry.is_dir(follow_symlinks=False):
+                    files.append(entry.name)
+                elif entry.name.casefold() not in _NOT_ENTERED:
+                    folders.append(entry.path)
+        secrets += [os.path.join(folder, name) for name in secrets_among(PurePath(os.path.basename(folder)), files)]
         if settled:
             self._listed[folder] = stamp, folders, secrets
         return folders, secrets

@@ -3,5 +3,6 @@
 from seamline_workspace._executor import Command, Executor, Launch
 from seamline_workspace._plugin import Workspace
 from seamline_workspace._rules import Rules
+from seamline_workspace._secrets import secrets_among
 
-__all__ = ["Command", "Executor", "Launch", "Rules", "Workspace"]
+__all__ = ["Command", "Executor", "Launch", "Rules", "Workspace", "secrets_among"]
