@@ -1,0 +1,44 @@
+"""The cheap steps: shorter stand-ins for messages, each of which says how to get the original."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from seamline import Image, Message, Text
+from seamline_compaction import _size as size
+from seamline_compaction._recall import HISTORY, name_of, pointer
+
+NOTE = 45  # units that a stand-in takes beside its excerpt
+
+
+def excerpt(text: str, units: int, name: str) -> str:
+    """The start and the end, where errors and totals tend to be."""
+    if size.of_text(text) <= units:
+        return text
+    units -= NOTE
+    start = size.head(text, units * 3 // 4)
+    where = pointer(name, 0 if name == HISTORY else len(start))
+    return f"{start}\n[Set aside to save room. Read on with {where}]\n{size.tail(text, units // 4)}".strip()
+
+
+def _with_text(message: Message, text: str) -> Message:
+    if result := message.result:
+        changed = message.replace(parts=(result.replace(content=(Text(text),), output=None, opaque=None),))
+    else:
+        changed = message.replace(parts=(Text(text), *message.calls))
+    return changed if size.of_message(changed) < size.of_message(message) else message
+
+
+def set_aside(message: Message, units: int, session: Sequence[Message]) -> Message:
+    """The message within about `units`. A call's arguments are never cut: a model would imitate the cut."""
+    if size.of_message(message) <= units or (message.calls and size.of_text(message.text) <= units):
+        return message
+    name = name_of(message, session)
+    text = excerpt(message.text, units, name)
+    if any(isinstance(part, Image) for part in (message.result.content if message.result else message.parts)):
+        text += f"\n[Images set aside to save room. See them with {pointer(name)}]"
+    return _with_text(message, text.strip()) if text.strip() else message
+
+
+def cleared(message: Message) -> Message:
+    return _with_text(message, f"[Cleared. See {pointer(message.result.call_id)}]") if message.result else message

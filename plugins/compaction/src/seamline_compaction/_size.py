@@ -1,0 +1,79 @@
+"""Sizes without a tokenizer. A unit is about a token; `Gauge` learns each model's rate of exchange."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from seamline import Call, Image, Message, Request, ToolResult, ToolSpec, Transcript
+
+IMAGE = 1000
+_FRAME = 4  # around each message, call and tool
+_REMEMBERED_TOOL_SETS = 32
+_tool_sets: dict[int, tuple[Sequence[ToolSpec], int]] = {}  # holds each set, so that its id stays its own
+
+
+def of_text(text: str) -> int:
+    """Four ASCII characters make a unit, and so does one Chinese character."""
+    if text.isascii():
+        return (len(text) + 3) // 4
+    return (3 * len(text.encode(errors="replace")) - len(text) + 7) // 8
+
+
+def _of_part(part: Any) -> int:
+    if isinstance(part, Image):
+        return IMAGE
+    if isinstance(part, Call):
+        return _FRAME + of_text(part.name + json.dumps(part.arguments, ensure_ascii=False))
+    if isinstance(part, ToolResult):
+        return _FRAME + sum(map(_of_part, part.content))
+    return of_text(part.text)
+
+
+def of_message(message: Message) -> int:
+    return _FRAME + sum(map(_of_part, message.parts))
+
+
+def of_messages(messages: Iterable[Message]) -> int:
+    return sum(map(of_message, messages))
+
+
+def of_each(view: Transcript) -> Sequence[int]:
+    return view.map("compaction.size", lambda message, _: of_message(message))
+
+
+def of_preamble(request: Request) -> int:
+    """The instructions and tools, which no compaction can shorten."""
+    tools = request.tools
+    if (known := _tool_sets.get(id(tools))) is None:
+        if len(_tool_sets) >= _REMEMBERED_TOOL_SETS:
+            _tool_sets.clear()
+        texts = (tool.name + tool.description + json.dumps(tool.schema, ensure_ascii=False) for tool in tools)
+        known = _tool_sets[id(tools)] = tools, sum(3 * _FRAME + of_text(text) for text in texts)
+    return of_text(request.instructions) + known[1]
+
+
+def of_request(request: Request) -> int:
+    return of_preamble(request) + sum(of_each(request.messages))
+
+
+def head(text: str, units: int) -> str:
+    """A start of the text that takes at most `units`, and nearly that many."""
+    text = text[: max(units, 0) * 4]
+    while text and (size := of_text(text)) > units:
+        text = text[: min(len(text) * units // size, len(text) - 1)]
+    return text
+
+
+def tail(text: str, units: int) -> str:
+    return head(text[: -max(units, 0) * 4 - 1 : -1], units)[::-1]
+
+
+def fair_share(sizes: Sequence[int], total: int) -> int:
+    """The largest cap under which the sizes add up to at most `total`."""
+    for index, size in enumerate(sorted(sizes)):
+        if size > (share := total // (len(sizes) - index)):
+            return max(share, 0)
+        total -= size
+    return max(sizes, default=0)
