@@ -1,0 +1,18 @@
+"""An agent as a server. Each call is a run in the agent's journal."""
+
+from __future__ import annotations
+
+import json
+
+from seamline import Finish, Plugin, Run, hookimpl
+
+
+class ServedCall(Plugin):
+    """Make the one tool call that the run's input names, through the gates and without a model."""
+
+    @hookimpl(trylast=True)
+    async def wrap_run(self, run: Run) -> Finish:
+        call = json.loads((await run.accept_input()).text)
+        result = await run.call_tool("call", call["tool"], call["arguments"])
+        run.record("served", result.call_id)
+        return Finish(result.text)  # so that the output guardrails read what the client will
