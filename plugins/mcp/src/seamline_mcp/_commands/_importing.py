@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from seamline import ConfigError
 from seamline_mcp._commands._tables import VARIABLE, check, map_text, words
@@ -139,8 +139,8 @@ class _Entry:
         folder = path.absolute().parent
         self.project = folder.parent if folder.name.startswith(".") else folder
 
-    def refuse(self, key: str, problem: str) -> NoReturn:
-        raise ConfigError(f"{self.place}.{key} {problem} Nothing was imported.")
+    def refusal(self, key: str, problem: str) -> ConfigError:
+        return ConfigError(f"{self.place}.{key} {problem} Nothing was imported.")
 
     def note(self, text: str) -> None:
         self.notes.append(f"{self.name}: {text}")
@@ -161,11 +161,11 @@ class _Entry:
             elif key in _LABELS:
                 self.note(f"{key} is not carried over.")
             elif key not in _OPTION:
-                self.refuse(key, f"has no counterpart here. Remove it, or add --ignore {key}.")
+                raise self.refusal(key, f"has no counterpart here. Remove it, or add --ignore {key}.")
             else:
                 value = map_text(self._value(key, value), partial(self._variables, key))
                 if table.setdefault(_OPTION[key], value) != value:
-                    self.refuse(key, f"contradicts another key that gives the {_OPTION[key]}. Remove one.")
+                    raise self.refusal(key, f"contradicts another key that gives the {_OPTION[key]}. Remove one.")
         if "command" in table:
             given = table["command"]
             command, *args = given if len(given) > 1 or "args" in table else words(given[0])
@@ -200,7 +200,7 @@ class _Entry:
             case "transport", str() if (kind := re.sub(r"[-_ ]", "", value.lower())) in _TRANSPORTS:
                 return _TRANSPORTS[kind]
             case "transport", _:
-                self.refuse(key, "must be stdio, http or sse.")
+                raise self.refusal(key, "must be stdio, http or sse.")
             case "enabled", bool():
                 return value == (key == "enabled")
             case "timeout", int() | float() if not isinstance(value, bool) and value < 1e12:
@@ -213,7 +213,7 @@ class _Entry:
                 return self._oauth(value)
         wanted = {"env": "an object", "headers": "an object", "enabled": "true or false", "timeout": "a number"}
         wanted |= dict.fromkeys(("args", "include", "exclude"), "a list") | {"oauth": "an object"}
-        self.refuse(key, f"must be {wanted.get(_OPTION[key], 'text')}.")
+        raise self.refusal(key, f"must be {wanted.get(_OPTION[key], 'text')}.")
 
     def _oauth(self, given: dict[str, Any]) -> Any:
         table = {
@@ -229,7 +229,7 @@ class _Entry:
 
     def _text(self, key: str, value: Any) -> str:
         if not isinstance(value, str | int | float):
-            self.refuse(key, "must hold text, not null, a list or an object.")
+            raise self.refusal(key, "must hold text, not null, a list or an object.")
         return value if isinstance(value, str) else json.dumps(value)
 
     def _variables(self, key: str, text: str) -> str:
@@ -249,7 +249,9 @@ class _Entry:
                 self.note(f"the input '{name}' is read from the variable {variable}.")
                 return f"${{{variable}}}"
             if not VARIABLE.fullmatch(match[0]) or "${" in inner or re.fullmatch(_EDITOR_VARIABLE, inner):
-                self.refuse(key, f"uses the placeholder '{kind[:40]}', which is unknown here. Write ${{VARIABLE}}.")
+                raise self.refusal(
+                    key, f"uses the placeholder '{kind[:40]}', which is unknown here. Write ${{VARIABLE}}."
+                )
             return match[0]
 
         if _OPTION[key] in ("env", "headers") and (bare := re.fullmatch(r"(\w+ )?\$([A-Z][A-Z0-9_]*)", text)):

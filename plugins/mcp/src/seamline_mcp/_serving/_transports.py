@@ -11,7 +11,7 @@ import socket
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
 
@@ -45,7 +45,8 @@ def serve(
     streams = _take_standard_streams() if port is None else None
     if patterns:  # as a flag, so that runs record it and `kernel approve` builds the same agent
         options.plugins = [*options.plugins, f"{ServedCall.__module__}:{ServedCall.__name__}"]
-    agent = options.agent()
+    with redirect_stdout(sys.stderr):
+        agent = options.agent()
     if patterns and "output" in agent.plugins:
         agent = agent.clone(output_type=None)
     offer = AgentTools(agent, patterns) if patterns else WholeAgent(agent, description)
