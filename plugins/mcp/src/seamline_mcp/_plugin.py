@@ -2,11 +2,48 @@
 
 from __future__ import annotations
 
-from seamline import Plugin
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from seamline import Agent, Plugin, Run, Tool, hookimpl
 from seamline_mcp._options import Server, ServerName
+
+if TYPE_CHECKING:
+    from seamline_mcp._offering import Offering
 
 
 class Mcp(Plugin):
     """Use the tools of Model Context Protocol servers."""
 
     servers: dict[ServerName, Server] = {}
+    refresh: bool = False
+    """Whether each run takes up the servers' current tools. Otherwise a session keeps those that it began with."""
+
+    @property
+    def _enabled(self) -> dict[str, Server]:
+        return {name: server for name, server in self.servers.items() if server.enabled}
+
+    @hookimpl(when=lambda self: self._enabled)
+    async def lifespan(self, agent: Agent[Any], call_next: Callable[[Offering], Awaitable[None]]) -> None:
+        from seamline_mcp._connection import Connection
+        from seamline_mcp._offering import Offering
+
+        async with anyio.create_task_group() as tasks:
+            connections = [Connection(name, server, agent.folder, tasks) for name, server in self._enabled.items()]
+            try:
+                await call_next(Offering(connections, self.refresh))
+            finally:
+                for connection in connections:
+                    connection.close()
+
+    @hookimpl(when=lambda self: any(server.trusted for server in self._enabled.values()))
+    async def instructions(self, run: Run) -> str | None:
+        offering: Offering | None = None if run.replaying else run.resource
+        return await offering.instructions(run) if offering else None
+
+    @hookimpl(when=lambda self: self._enabled)
+    async def tools(self, run: Run) -> list[Tool[..., Any]] | None:
+        offering: Offering | None = None if run.replaying else run.resource
+        return await offering.tools(run) if offering else None

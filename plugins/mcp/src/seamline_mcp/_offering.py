@@ -1,0 +1,111 @@
+"""Which of the servers' tools a run is given.
+
+A session keeps the declarations that it began with, through outages and changes, so its prompt prefix stays the same.
+The journal already holds them, as `run.tools`. Each call is checked against the server's current definition.
+"""
+
+from __future__ import annotations
+
+import logging
+from functools import partial
+from typing import Any
+
+from seamline import Run, Tool, ToolSpec, gather, tool
+from seamline_mcp._calls import Caller
+from seamline_mcp._catalogue import VERSION_PREFIX, digest
+from seamline_mcp._connection import Connection, Link
+from seamline_mcp._failures import Unreachable
+
+MAX_INSTRUCTION_CHARS = 10_000
+_SELECTING = {"command", "args", "cwd", "url", "include", "exclude", "resources", "prompts", "trusted"}
+log = logging.getLogger("seamline.mcp")
+
+
+class Offering:
+    """The plugin's resource."""
+
+    def __init__(self, connections: list[Connection], refresh: bool) -> None:
+        self._connections, self._refresh = connections, refresh
+        self._choices = {c.name: digest(c.server.model_dump(include=_SELECTING)) for c in connections}
+        self._made: dict[str, tuple[ToolSpec, Tool[..., Any]]] = {}
+
+    async def instructions(self, run: Run) -> str:
+        parts = []
+        for connection, link in await self._reach(recheck=False):
+            if connection.server.trusted:
+                kept, name = run.session_state.setdefault("instructions", {}), connection.name
+                if isinstance(link, Link) and (self._refresh or name not in kept or not self._pinned(run, name)):
+                    kept[name] = (link.session.instructions or "").strip()[:MAX_INSTRUCTION_CHARS]
+                if kept.get(name):
+                    parts.append(f"The MCP server '{name}', whose tools are named {name}__*, says:\n{kept[name]}")
+        return "\n\n".join(parts)
+
+    async def tools(self, run: Run) -> list[Tool[..., Any]]:
+        reached = await self._reach(recheck=True)
+        for connection, link in reached:
+            if isinstance(link, Unreachable):
+                if connection.server.required:
+                    raise link
+                log.warning("%s", link)
+                run.record("unavailable", {"server": connection.name, "error": str(link)})
+                run.emit("unavailable", {"server": connection.name, "error": str(link)})
+        return [
+            self._tool(connection, spec)
+            for connection, link in reached
+            for spec in self._select(run, connection.name, link if isinstance(link, Link) else None)
+        ]
+
+    async def _reach(self, recheck: bool) -> list[tuple[Connection, Link | Unreachable]]:
+        async def reach(connection: Connection) -> tuple[Connection, Link | Unreachable]:
+            try:
+                return connection, await connection.link(recheck=recheck)
+            except Unreachable as error:
+                return connection, error
+
+        return await gather([partial(reach, connection) for connection in self._connections])
+
+    def _pinned(self, run: Run, name: str) -> bool:
+        """Whether the session has seen this server, with the options that it has now."""
+        return bool(run.session_state.get("servers", {}).get(name) == self._choices[name])
+
+    def _select(self, run: Run, name: str, link: Link | None) -> list[ToolSpec]:
+        pinned = self._pinned(run, name)
+        kept = [s for s in run.tools if s.name.startswith(f"{name}__") and s.version.startswith(VERSION_PREFIX)]
+        live = {shown: entry.spec for shown, entry in link.entries.items()} if link else {}
+        changed = [s.name for s in kept if s.name not in live or live[s.name].version != s.version] if link else []
+        began = run.state.setdefault("began", {})
+        if name in began and began[name]["given"] == digest(self._choices[name], [s.name for s in kept]):
+            # A resumed run shows the kernel what has changed since it began, to be refused as a changed policy.
+            fresh = set(changed) - set(began[name]["stale"])
+            return [live[s.name] if s.name in fresh else s for s in kept if s.name in live or s.name not in fresh]
+        if link and (self._refresh or not pinned or not kept):
+            run.session_state.setdefault("servers", {})[name] = self._choices[name]
+            kept, changed = list(live.values()), []
+        elif not pinned:
+            kept = []
+        elif news := sorted({*changed, *(live.keys() - {spec.name for spec in kept})}):
+            log.warning(
+                "MCP server '%s' has changed its tools since this session began: %s. "
+                "To use them as they are now, start a new session or set mcp.refresh = true.",
+                name,
+                ", ".join(news[:10]) + (", ..." if news[10:] else ""),
+            )
+            run.record("tools_changed", {"server": name, "tools": news})
+        began[name] = {"given": digest(self._choices[name], [s.name for s in kept]), "stale": changed}
+        return kept
+
+    def _tool(self, connection: Connection, spec: ToolSpec) -> Tool[..., Any]:
+        spec = spec.replace(plugin="")
+        if spec.name not in self._made or self._made[spec.name][0] != spec:
+            made = tool(
+                Caller(connection, spec).call,
+                name=spec.name,
+                description=spec.description,
+                schema=spec.schema,
+                effects=spec.effects,
+                replay=spec.replay,
+                version=spec.version,
+                max_chars=connection.server.max_chars,
+            )
+            self._made[spec.name] = spec, made
+        return self._made[spec.name][1]

@@ -1,0 +1,69 @@
+"""A server at a URL: streamable HTTP, or the older HTTP with SSE."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import anyio
+import httpx2
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+
+from seamline_mcp._options import Server
+from seamline_mcp._stdio import MAX_MESSAGE_BYTES
+
+
+@asynccontextmanager
+async def remote(
+    server: Server, auth: httpx2.Auth | None, answered: Callable[[int], None], ended: Callable[[str], None]
+) -> AsyncIterator[Any]:
+    """Give the streams. `answered` gets the status of each request that matters, which the SDK does not pass on."""
+    assert server.url
+
+    async def note(response: httpx2.Response) -> None:
+        if response.request.method == "POST" or server.kind == "sse":
+            answered(response.status_code)
+
+    client = httpx2.AsyncClient(
+        headers={name: value.get_secret_value().strip() for name, value in server.headers.items()},
+        auth=auth,
+        timeout=httpx2.Timeout(None, connect=server.connect_timeout),  # each request has its own clock
+        limits=httpx2.Limits(max_connections=None),
+        event_hooks={"response": [note]},
+        trust_env=not _is_loopback(urlsplit(server.url).hostname or ""),
+    )
+    if server.kind == "http":
+        transport = streamable_http_client(
+            server.url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
+        )
+        async with client, transport as streams:
+            yield streams
+        return
+
+    def factory(headers: Any = None, timeout: Any = None, auth: Any = None) -> httpx2.AsyncClient:
+        return client
+
+    async def relay() -> None:
+        with deliver, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+            async for message in read:
+                await deliver.send(message)
+            ended("its event stream ended.")
+
+    deliver, incoming = anyio.create_memory_object_stream[Any]()
+    older = sse_client(server.url, httpx_client_factory=factory, max_sse_event_size=MAX_MESSAGE_BYTES)
+    with deliver, incoming:
+        async with older as (read, write), anyio.create_task_group() as tasks:
+            tasks.start_soon(relay)
+            yield incoming, write
+            tasks.cancel_scope.cancel()
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
