@@ -1,0 +1,232 @@
+"""`Memories`: one tenant's memories as an agent sees them, for tools, commands and applications."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+import anyio
+from anyio.to_thread import run_sync
+
+from seamline import Agent, ConfigError, Run
+from seamline_memory._embedding import Embedder
+from seamline_memory._items import MAX_LABEL, MAX_TEXT, Filter, Item, Place, Scope, checked_tags, identify, one_line
+from seamline_memory._library import Library
+
+if TYPE_CHECKING:
+    from seamline_memory._plugin import Memory
+
+log = logging.getLogger("seamline.memory")
+MAX_QUERY, MAX_RESULTS = 2_000, 1_000
+BATCH, BATCHES_PER_RECALL = 64, 8
+FUSION_DEPTH, FUSION_OFFSET = 50, 60
+Expiry = datetime | timedelta | None
+
+
+class Memories:
+    """Get one from `Memories.open(agent)` or, in a tool or hook, from `Memories.of(run)`."""
+
+    def __init__(self, options: Memory, library: Library, embedder: Embedder | None) -> None:
+        self._options, self._library, self._embedder = options, library, embedder
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, agent: Agent[Any], *, tenant: str = "") -> AsyncIterator[Memories]:
+        """Holds the agent's resources open until the block ends."""
+        async with agent.clone() as held:  # leaving a block on the agent itself would shut its runs down
+            yield await cls._of(held, tenant, None)
+
+    @classmethod
+    async def of(cls, run: Run) -> Memories:
+        """Those of the run's tenant. Embeddings are counted in its usage."""
+        return await cls._of(run.agent, run.tenant, run)
+
+    @classmethod
+    async def _of(cls, agent: Agent[Any], tenant: str, run: Run | None) -> Memories:
+        from seamline_memory._plugin import enabled_in
+
+        name, options = enabled_in(agent)
+        if (resources := agent.resource(name)) is None:
+            raise ConfigError("Memories are closed, as they are while a run is replayed. Check run.replaying first.")
+        notes = await agent.seams.memory_notes(agent=agent, tenant=tenant)
+        index = await agent.seams.memory_index(agent=agent, tenant=tenant)
+        library = Library(
+            resources.notes if notes is None else notes,
+            await resources.index(tenant) if index is None else index,
+            options.places(agent, tenant),
+            options.max_chars,
+        )
+        return cls(options, library, Embedder(options, agent, run) if options.embeds else None)
+
+    async def remember(
+        self,
+        fact: str,
+        *,
+        scope: Scope | None = None,
+        kind: str = "fact",
+        tags: Iterable[str] = (),
+        source: str = "",
+        expires: Expiry = None,
+        supersedes: str | None = None,
+        pinned: bool = True,
+    ) -> Item:
+        """Save a note or, without `pinned`, a memory that only `recall` finds.
+
+        `supersedes` is the id or exact text of a memory that this one replaces, and whose scope it takes by default.
+        """
+        old = await self._one(supersedes) if supersedes else None
+        place = self._library.place(scope or (old.scope if old else self._options.default_scope))
+        item = _new(place, fact, kind, checked_tags(tags), source, expires, pinned)
+        if old and old.superseded_by not in (None, item.id):
+            raise ConfigError(f"Memory {old.id} is already superseded by {old.superseded_by}. Supersede that one.")
+        await run_sync(self._library.add, item, old if old and old.id != item.id else None)
+        return item
+
+    async def archive(
+        self,
+        texts: Iterable[str],
+        *,
+        scope: Scope | None = None,
+        kind: str = "fact",
+        tags: Iterable[str] = (),
+        source: str = "",
+        expires: Expiry = None,
+    ) -> Sequence[Item]:
+        """Save many memories for `recall` to find: all of them, or none. A text is kept once for each source."""
+        place, labels = self._library.place(scope or self._options.default_scope), checked_tags(tags)
+
+        def save() -> Sequence[Item]:
+            given = [texts] if isinstance(texts, str) else texts
+            items = [_new(place, text, kind, labels, source, expires, False, apart=source) for text in given]
+            self._library.index.put(place, items)
+            return items
+
+        return await run_sync(save)
+
+    async def forget(self, *ids_or_texts: str, source: str | None = None) -> Sequence[Item]:
+        """Erase these memories, or all from one source, with those that they superseded. Gives what was erased."""
+        library = self._library
+
+        def erase() -> Sequence[Item]:
+            found = [item for given in ids_or_texts for item in library.find(given)]
+            if source is not None:
+                library.catch_up()
+                found += library.index.select(library.places, Filter(source=source, history=True))
+            return library.erase(found)
+
+        return await run_sync(erase)
+
+    async def list(
+        self, *, scope: Scope | None = None, only: Filter | None = None, limit: int | None = None
+    ) -> Sequence[Item]:
+        """The newest first."""
+
+        def select() -> Sequence[Item]:
+            self._library.catch_up()
+            return self._library.index.select(self._places(scope), only or Filter(), limit)
+
+        return await run_sync(select)
+
+    async def recall(
+        self, query: str, *also: str, scope: Scope | None = None, only: Filter | None = None, limit: int | None = None
+    ) -> Sequence[Item]:
+        """The best matches first. `also` takes other wordings. If the embedder fails, keywords alone are used."""
+        limit = self._options.recall_limit if limit is None else limit
+        if not 1 <= limit <= MAX_RESULTS:
+            raise ConfigError(f"A search gives 1 to {MAX_RESULTS:,} results, not {limit}.")
+        if not (queries := [one_line(q, "The query", MAX_QUERY) for q in (query, *also) if q.strip()]):
+            return []
+        places, wanted = self._places(scope), only or Filter()
+        depth = max(limit, FUSION_DEPTH) if also or self._embedder else limit
+
+        def by_keywords() -> Sequence[Sequence[Item]]:
+            self._library.catch_up()
+            return [self._library.index.search(places, text, wanted, depth) for text in queries]
+
+        rankings = await run_sync(by_keywords)
+        if self._embedder:
+            try:
+                with anyio.fail_after(self._options.side_timeout):
+                    rankings = [await self._by_meaning(self._embedder, queries[0], places, wanted, depth), *rankings]
+            except Exception as error:
+                log.warning("Memory searched by keywords alone, since embedding failed: %s", reason(error))
+        return _fused(rankings)[:limit]
+
+    async def embed_all(self) -> int:
+        """Embed all that lacks a vector, which `recall` does a few hundred at a time. Gives the number."""
+        if not self._embedder:
+            raise ConfigError("There is no embedder. Set memory.embedder or memory.embedder_function.")
+        await run_sync(self._library.catch_up)
+        space, total = self._embedder.space((await self._embedder(["size"]))[0]), 0
+        while done := await self._embed_batch(self._embedder, space):
+            total += done
+        return total
+
+    async def _by_meaning(
+        self, embedder: Embedder, query: str, places: Sequence[Place], only: Filter, depth: int
+    ) -> Sequence[Item]:
+        (vector,) = await embedder([query])
+        space = embedder.space(vector)
+        for _ in range(BATCHES_PER_RECALL):
+            if await self._embed_batch(embedder, space) < BATCH:
+                break
+        found = await run_sync(self._library.index.nearest, places, space, vector, only, depth)
+        return [item for item, similarity in found if similarity >= self._options.min_similarity]
+
+    async def _embed_batch(self, embedder: Embedder, space: str) -> int:
+        index = self._library.index
+        if items := await run_sync(index.unembedded, self._library.places, space, BATCH):
+            vectors = await embedder([item.text[:MAX_TEXT] for item in items])
+            if embedder.space(vectors[0]) != space:
+                raise ConfigError(f"The embedder {embedder.name} gives vectors of different sizes. Use one size.")
+            await run_sync(index.put_vectors, space, {item.id: v for item, v in zip(items, vectors, strict=True)})
+        return len(items)
+
+    async def _one(self, id_or_text: str) -> Item:
+        found = await run_sync(self._library.find, id_or_text)
+        if len(found) != 1:
+            problem = f"stands in {len(found)} scopes" if found else "is not the id or the exact text of a memory"
+            raise ConfigError(f"{id_or_text!r:.80} {problem}. Give an id, as the notes and searches show it.")
+        return found[0]
+
+    def _places(self, scope: Scope | None) -> Sequence[Place]:
+        return [self._library.place(scope)] if scope else self._library.places
+
+
+def reason(error: Exception) -> str:
+    return "it took too long (memory.side_timeout)" if isinstance(error, TimeoutError) else str(error) or repr(error)
+
+
+def _new(
+    place: Place,
+    text: str,
+    kind: str,
+    tags: tuple[str, ...],
+    source: str,
+    expires: Expiry,
+    pinned: bool,
+    apart: str | None = None,
+) -> Item:
+    text, now = one_line(text, "The memory", MAX_TEXT), datetime.now(UTC)
+    text = text.replace("&lt;!--", "<!--") if pinned else text  # as MEMORY.md will read it
+    try:
+        expires = now + expires if isinstance(expires, timedelta) else expires and expires.astimezone(UTC)
+    except OverflowError:
+        raise ConfigError("The expiry is too far off. Leave it out to keep the memory for good.") from None
+    if expires and expires <= now:
+        raise ConfigError(f"The expiry, {expires:%Y-%m-%d %H:%M} UTC, has passed. Give a later one, or none.")
+    kind, source = one_line(kind, "The kind", MAX_LABEL), source and one_line(source, "The source", MAX_LABEL)
+    id = identify(place, text if apart is None else f"{apart}\0{text}")
+    return Item(id, text, place.scope, kind, tags, source, now.replace(microsecond=0), expires, pinned)
+
+
+def _fused(rankings: Sequence[Sequence[Item]]) -> list[Item]:
+    """Reciprocal rank fusion. A tie goes to the earlier ranking."""
+    scores: dict[Item, float] = {}
+    for ranking in rankings:
+        for rank, item in enumerate(ranking, 1):
+            scores[item] = scores.get(item, 0) + 1 / (FUSION_OFFSET + rank)
+    return sorted(scores, key=lambda item: -scores[item])

@@ -1,0 +1,203 @@
+"""The default index: one SQLite file for each tenant."""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+import threading
+import time
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from seamline import ConfigError
+from seamline_memory._files import LOCK_SECONDS, make_private
+from seamline_memory._items import Filter, Item, Place, storable
+from seamline_memory._keywords import TOKENIZER, expressions, indexed
+
+FORMAT, APPLICATION = 1, 0x534D4D59
+_SCHEMA = (
+    """CREATE TABLE items (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, place TEXT NOT NULL, text TEXT NOT NULL,
+    kind TEXT NOT NULL, tags TEXT NOT NULL, source TEXT NOT NULL, created REAL, expires REAL, pinned INTEGER NOT NULL,
+    superseded_by TEXT)""",
+    "CREATE INDEX pinned ON items (place) WHERE pinned",
+    "CREATE INDEX expiring ON items (expires) WHERE expires IS NOT NULL",
+    "CREATE INDEX superseded ON items (superseded_by) WHERE superseded_by IS NOT NULL",
+    f'CREATE VIRTUAL TABLE words USING fts5 (text, tokenize="{TOKENIZER}")',
+    "CREATE TABLE vectors (number INTEGER, space TEXT, vector BLOB NOT NULL, PRIMARY KEY (number, space))",
+    """CREATE TRIGGER erased AFTER DELETE ON items BEGIN
+    DELETE FROM words WHERE rowid = old.number; DELETE FROM vectors WHERE number = old.number; END""",
+    f"PRAGMA application_id = {APPLICATION}",
+    f"PRAGMA user_version = {FORMAT}",
+)
+_COLUMNS = "id, place, items.text, kind, tags, source, created, expires, pinned, superseded_by"
+
+
+class SqliteIndex:
+    """It keeps no write-ahead log, which would hold erased text, and it makes no file until there is a write."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._lock = path, threading.RLock()
+        self._db: sqlite3.Connection | None = None
+
+    def close(self) -> None:
+        """A later use opens it again."""
+        with self._lock:
+            if self._db:
+                self._db.close()
+            self._db = None
+
+    def put(self, place: Place, items: Sequence[Item]) -> None:
+        with self._writing() as db:
+            if db.execute("DELETE FROM items WHERE expires <= ?", [time.time()]).rowcount:
+                _drop_dead_words(db)
+            for item in items:
+                db.execute("DELETE FROM items WHERE id = ?", [item.id])
+                times = [moment and moment.timestamp() for moment in (item.created, item.expires)]
+                row = [item.id, _key(place), item.text, item.kind, json.dumps(item.tags), item.source, *times]
+                marks = [item.pinned, item.superseded_by]
+                number = db.execute("INSERT INTO items VALUES (NULL,?,?,?,?,?,?,?,?,?,?)", row + marks).lastrowid
+                words = indexed(" ".join([item.text, *item.tags]))
+                db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", [number, words])
+
+    def erase(self, places: Sequence[Place], ids: Sequence[str]) -> None:
+        where, values = _conditions(places, Filter(history=True))
+        with self._writing() as db:
+            if db.executemany(f"DELETE FROM items WHERE {where} AND id = ?", [[*values, id] for id in ids]).rowcount:
+                _drop_dead_words(db)
+
+    def select(self, places: Sequence[Place], only: Filter, limit: int | None = None) -> list[Item]:
+        where, values = _conditions(places, only)
+        query = f"SELECT {_COLUMNS} FROM items WHERE {where} ORDER BY created DESC, number DESC LIMIT ?"
+        return self._items(query, [*values, -1 if limit is None else limit])
+
+    def search(self, places: Sequence[Place], query: str, only: Filter, limit: int) -> list[Item]:
+        where, values = _conditions(places, only)
+        # The cross join has FTS5 rank first, so that only the best rows are looked up.
+        tables = "words CROSS JOIN items ON number = words.rowid"
+        select = f"SELECT {_COLUMNS} FROM {tables} WHERE words MATCH ? AND {where} ORDER BY rank LIMIT ?"
+        for expression in expressions(query):
+            if found := self._items(select, [expression, *values, limit]):
+                return found
+        return []
+
+    def unembedded(self, places: Sequence[Place], space: str, limit: int) -> list[Item]:
+        where, values = _conditions(places, Filter())
+        lacks = "NOT EXISTS (SELECT 1 FROM vectors WHERE vectors.number = items.number AND space = ?)"
+        query = f"SELECT {_COLUMNS} FROM items WHERE {lacks} AND {where} ORDER BY number DESC LIMIT ?"
+        return self._items(query, [space, *values, limit])
+
+    def put_vectors(self, space: str, vectors: Mapping[str, Sequence[float]]) -> None:
+        rows = [(space, array("f", vector).tobytes(), id) for id, vector in vectors.items()]
+        with self._writing() as db:
+            db.executemany("INSERT OR REPLACE INTO vectors SELECT number, ?, ? FROM items WHERE id = ?", rows)
+
+    def nearest(
+        self, places: Sequence[Place], space: str, vector: Sequence[float], only: Filter, limit: int
+    ) -> list[tuple[Item, float]]:
+        import numpy as np
+
+        where, values = _conditions(places, only)
+        query = f"SELECT id, vector FROM items JOIN vectors USING (number) WHERE space = ? AND {where}"
+        wanted, best = np.asarray(vector, np.float32), list[tuple[float, str]]()
+        with self._reading() as db:
+            cursor = db.execute(query, [space, *values]) if db else None
+            while cursor and (rows := cursor.fetchmany(2048)):
+                scores = np.frombuffer(b"".join([row[1] for row in rows]), np.float32).reshape(len(rows), -1) @ wanted
+                best += [(float(scores[n]), rows[n][0]) for n in np.argsort(-scores)[:limit]]
+        ranked = sorted(best, reverse=True)[:limit]
+        return [(item, score) for score, id in ranked for item in self.select(places, Filter(id=id, history=True))]
+
+    def _items(self, query: str, values: Sequence[object]) -> list[Item]:
+        with self._reading() as db:
+            return [_item(*row) for row in db.execute(query, values).fetchall()] if db else []
+
+    @contextmanager
+    def _reading(self, *, create: bool = False) -> Iterator[sqlite3.Connection | None]:
+        with self._lock:
+            try:
+                if self._db is None and (create or self._path.exists()):
+                    self._db = self._open()
+                yield self._db
+            except (sqlite3.Error, OSError) as error:
+                remedy = "Check the disk and the file's permissions. If it is damaged, move it away to start afresh."
+                raise ConfigError(f"Cannot use the memory archive {self._path}: {error}. {remedy}") from error
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        with self._reading(create=True) as db:
+            assert db
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                self._is_ready(db)  # a newer version may have upgraded the file since it was opened
+                yield db
+
+    def _open(self) -> sqlite3.Connection:
+        make_private(self._path.parent)
+        with _creating:
+            if not self._path.exists():
+                os.close(os.open(self._path, os.O_CREAT | os.O_WRONLY, 0o600))
+        db = sqlite3.connect(self._path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False)
+        try:
+            db.execute("PRAGMA secure_delete = ON")
+            if not self._is_ready(db):
+                with db:
+                    db.execute("BEGIN IMMEDIATE")
+                    for statement in () if self._is_ready(db) else _SCHEMA:
+                        db.execute(statement)
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+    def _is_ready(self, db: sqlite3.Connection) -> bool:
+        application, version, tables = db.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if tables and application != APPLICATION:
+            raise ConfigError(f"{self._path} is not a memory archive. Move it away, or choose another folder.")
+        if version > FORMAT:
+            raise ConfigError(
+                f"{self._path} has format {version}, and this version reads {FORMAT}. Upgrade seamline-memory."
+            )
+        return bool(tables)
+
+
+_creating = threading.Lock()  # closing any descriptor of a file drops the locks that this process has on it
+
+
+def _drop_dead_words(db: sqlite3.Connection) -> None:
+    """FTS5 keeps a deleted row's words until its segments are merged."""
+    db.execute("INSERT INTO words (words) VALUES ('optimize')")
+
+
+def _key(place: Place) -> str:
+    return storable(f"{place.scope}:{place.name}")
+
+
+def _conditions(places: Sequence[Place], only: Filter) -> tuple[str, list[object]]:
+    tests, values = [f"place IN ({','.join('?' * len(places))})"], list[object](map(_key, places))
+    for test, value in (
+        ("id = ?", only.id),
+        ("kind = ?", only.kind),
+        ("source = ?", only.source),
+        ("superseded_by = ?", only.superseded_by),
+        ("? IN (SELECT value FROM json_each(tags))", only.tag),
+        ("superseded_by IS NULL AND (expires IS NULL OR expires > ?)", None if only.history else time.time()),
+    ):
+        if value is not None:
+            tests.append(test)
+            values.append(storable(value) if isinstance(value, str) else value)
+    if only.pinned is not None:
+        tests.append("pinned" if only.pinned else "NOT pinned")
+    return " AND ".join(tests), values
+
+
+def _item(id: str, place: Any, text: str, kind: str, tags: str, source: str, *rest: Any) -> Item:
+    created, expires = (None if at is None else datetime.fromtimestamp(at, UTC) for at in rest[:2])
+    scope = place.partition(":")[0]
+    return Item(id, text, scope, kind, tuple(json.loads(tags)), source, created, expires, bool(rest[2]), rest[3])
