@@ -59,6 +59,7 @@ def kernel() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    leave = _exit if arguments is None else sys.exit  # a caller that passes arguments keeps its process
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
     try:
@@ -72,7 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         status = _fail(error, "--json" in flags, "--debug" in flags)
-    _exit(status if isinstance(status, int) else 0)
+    leave(status if isinstance(status, int) else 0)
 
 
 def _exit(status: int) -> NoReturn:
