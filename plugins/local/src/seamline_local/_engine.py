@@ -94,6 +94,8 @@ class Engine:
                 f"llama.cpp cannot load {self._path}: it is damaged, of an unknown architecture, or too large for "
                 "memory. Set SEAMLINE_LLAMA_LOG=1 to see why. A fetched model is fetched again if you delete it."
             ) from error
+        # A server that is dropped before its loop has begun waits for ever. One answer shows that it has begun.
+        self._server.handle_completions({"prompt": "a", "n_predict": 1, "cache_prompt": False})
 
 
 def _binding() -> Any:
