@@ -196,7 +196,7 @@ class Connection:
         finally:
             self.clocks.discard(clock)
         silence = f"it did not list its tools within {self.server.connect_timeout:g} s."
-        if link.switchboard.busy:
+        if link.switchboard.calls:
             raise Unreachable(f"MCP server '{self.name}' is unavailable: {silence}")
         link.end(silence)
 

@@ -13,6 +13,7 @@ import mcp_types as types
 from seamline import Paused, Stopped
 from seamline_mcp._clock import Clock
 
+_POLL_SECONDS = 0.02
 Asker = Callable[[types.ElicitRequestParams], Awaitable[types.ElicitResult]]
 sender: ContextVar[OpenCall | None] = ContextVar("sender", default=None)
 """The SDK's streamable HTTP transport handles what arrives on a call's own stream in that call's context."""
@@ -32,11 +33,14 @@ class OpenCall:
             try:
                 return await self._ask(request)
             except (Exception, Paused, Stopped) as raised:
-                self.unwinding = self.unwinding or raised
-                self.clock.scope.cancel()
+                self.unwind(raised)
             finally:
                 self.asking.pop(scope).set()
         return types.ElicitResult(action="cancel")
+
+    def unwind(self, raised: BaseException) -> None:
+        self.unwinding = self.unwinding or raised
+        self.clock.scope.cancel()
 
     async def stop_asking(self) -> None:
         """No question outlives its call."""
@@ -47,22 +51,52 @@ class OpenCall:
 
 
 class Switchboard:
-    """Finds the call that a server's question belongs to, and never shows one run's question to another."""
+    """Finds the call that a server's question belongs to, and never shows one run's question to another.
+
+    Among a run's parallel calls, questions wait until each call that is still open must have asked one. Which asked
+    which is still unknown, so they are answered together, and a pause at one is a pause for all.
+    """
 
     def __init__(self) -> None:
         self.calls: list[OpenCall] = []
-
-    @property
-    def busy(self) -> bool:
-        return bool(self.calls)
+        self._unplaced: list[object] = []  # the run of each question that is waiting
+        self._claimed: list[OpenCall] = []
 
     async def elicit(self, context: Any, params: types.ElicitRequestParams) -> types.ElicitResult | types.ErrorData:
         known = sender.get()
-        candidates = [known] if known and known in self.calls else [] if known else list(self.calls)
-        if len({call.run for call in candidates}) != 1:
-            why = "calls of several runs are open, and it names none" if candidates else "no call is open"
-            return types.ErrorData(code=types.INVALID_REQUEST, message=f"The question cannot be asked: {why}.")
-        with ExitStack() as stack:
-            for call in candidates:
-                stack.enter_context(call.clock.held())
-            return await min(candidates, key=lambda call: len(call.asking)).ask(params)
+        suspects = [known] if known else list(self.calls)
+        if len({call.run for call in suspects}) > 1:
+            return _refusal("calls of several runs are open, and it names none")
+        if not (suspects := await self._narrow(suspects)):
+            return _refusal("no call is open")
+        call = min(suspects, key=self._claimed.count)
+        self._claimed.append(call)
+        try:
+            with ExitStack() as stack:
+                for each in suspects:
+                    stack.enter_context(each.clock.held())
+                answer = await call.ask(params)
+                while suspects[1:] and (call.run in self._unplaced or any(each.asking for each in suspects)):
+                    await anyio.sleep(_POLL_SECONDS)
+            if raised := next((each.unwinding for each in suspects if each.unwinding), None):
+                for each in filter(self._claimed.count, suspects):
+                    each.unwind(raised)
+                return types.ElicitResult(action="cancel")
+            return answer
+        finally:
+            self._claimed.remove(call)
+
+    async def _narrow(self, suspects: list[OpenCall]) -> list[OpenCall]:
+        self._unplaced.append(run := suspects[0].run if suspects else None)
+        try:
+            while True:
+                suspects = [call for call in suspects if call in self.calls]
+                if sum(call not in self._claimed for call in suspects) <= self._unplaced.count(run):
+                    return suspects
+                await anyio.sleep(_POLL_SECONDS)
+        finally:
+            self._unplaced.remove(run)
+
+
+def _refusal(why: str) -> types.ErrorData:
+    return types.ErrorData(code=types.INVALID_REQUEST, message=f"The question cannot be asked: {why}.")

@@ -29,7 +29,8 @@ from seamline_mcp._failures import Unreachable
 from seamline_mcp._options import Server
 
 MAX_MESSAGE_BYTES = 64_000_000
-GRACE_SECONDS = 1.5
+GRACE_SECONDS = 1
+ORPHAN_GRACE_SECONDS = 0.25
 _PIPE_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 log = logging.getLogger("seamline.mcp")
 
@@ -147,9 +148,10 @@ class _Child:
     async def stop(self) -> None:
         """End the whole process group, whether or not its leader is still there."""
         with anyio.CancelScope(shield=True):
+            seconds = GRACE_SECONDS if self.process.returncode is None else ORPHAN_GRACE_SECONDS
             alive = self._signal(signal.SIGTERM)
             try:
-                await _until(lambda: not (alive and self._signal(0)), GRACE_SECONDS)
+                await _until(lambda: not (alive and self._signal(0)), seconds)
             finally:
                 if alive:
                     self._signal(signal.SIGKILL)

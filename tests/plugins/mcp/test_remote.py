@@ -1,0 +1,122 @@
+import json
+import sys
+import time
+import webbrowser
+from contextlib import ExitStack
+from functools import partial
+
+import httpx
+import pytest
+
+from seamline import gather, home
+from seamline.events import ToolProgress
+from seamline.testing import call
+from support.kit import drain, results
+from support.mcp_kit import SCRIPT, agent_with, declared, outcomes
+from support.programs import free_port, serving
+
+eras = pytest.mark.parametrize("protocol", ["legacy", "auto"], ids=["2025-11-25", "2026-07-28"])
+STOCK = call("s__stock", item="tea")
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+def web_server(port, folder):
+    command = [sys.executable, SCRIPT.with_name("mcp_web_server.py"), port]
+    return serving(command, ready=f"http://127.0.0.1:{port}/seen", log=folder / "server.log")
+
+
+@pytest.fixture(scope="module")
+def origin(tmp_path_factory):
+    with web_server(port := free_port(), tmp_path_factory.mktemp("web")):
+        yield f"http://127.0.0.1:{port}"
+
+
+@eras
+@pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
+async def test_tools_resources_and_prompts_work_over_http(origin, protocol, anyio_backend):
+    calls = [
+        STOCK,
+        call("s__big"),
+        call("s__list_resources"),
+        call("s__read_resource", uri="shop://hours"),
+        call("s__list_prompts"),
+        call("s__get_prompt", name="complain", arguments={"about": "tea"}),
+    ]
+    agent, _ = agent_with([calls, "Done."], s={"url": f"{origin}/mcp", "protocol": protocol, "prompts": True})
+    events = await drain(agent.stream("Go."))
+    stock, big, resources, hours, prompts, prompt = (result.text for result in results(events[-1].result))
+    assert json.loads(stock) == {"tea": 14} and "of 3,000,000 characters" in big
+    assert json.loads(resources)["uri"] == "shop://hours" and hours == "Nine to five."
+    assert json.loads(prompts)["name"] == "complain" and prompt == "[user]\nComplain about tea."
+    assert [(e.text, e.fraction) for e in events if isinstance(e, ToolProgress)] == [("counting", 0.5)]
+
+
+async def test_concurrent_runs_each_get_their_own_question(origin):
+    def script(request):
+        return results(request)[0].text if results(request) else call("s__greet", who=request.messages[0].text)
+
+    agent, _ = agent_with(script, s={"url": f"{origin}/mcp", "protocol": "legacy"})
+    runs = [partial(agent.run, who, approver=lambda question, who=who: who.upper()) for who in "abc"]
+    async with agent:
+        assert [result.output for result in await gather(runs)] == ["a: A", "b: B", "c: C"]
+
+
+async def test_a_restarted_server_is_reached_again_in_both_eras(tmp_path):
+    url = f"http://127.0.0.1:{(port := free_port())}/mcp"
+    both = [call("old__stock", item="tea"), call("new__stock", item="tea")]
+
+    def restart(request):
+        first.kill()
+        first.wait()
+        stack.enter_context(web_server(port, tmp_path))
+        return both
+
+    def stop(request):
+        stack.close()
+        return both
+
+    agent, _ = agent_with([both, restart, stop, "Done."], old={"url": url, "protocol": "legacy"}, new={"url": url})
+    with ExitStack() as stack:
+        first = stack.enter_context(web_server(port, tmp_path))
+        seen = results(await agent.run("Go."))
+    assert [result.is_error for result in seen] == [False] * 4 + [True] * 2
+    assert "MCP server 'old'" in seen[4].text and "MCP server 'new'" in seen[5].text
+
+
+async def test_headers_are_sent_and_a_refusal_says_what_to_check(origin, caplog):
+    assert await declared(s={"url": f"{origin}/private", "headers": {"Authorization": "Bearer open-sesame"}})
+    wrong = {"url": f"{origin}/private", "headers": {"Authorization": "Bearer wrong-words"}}
+    assert not await declared(a=wrong, b={"url": f"{origin}/nowhere"}, c={"url": f"{origin}/sse"})
+    assert "'a' is unavailable: it answered HTTP 401. Check its headers" in caplog.text
+    assert all(f"'{name}' is unavailable: it answered HTTP 404. Check its url" in caplog.text for name in "bc")
+
+
+@pytest.mark.parametrize(
+    ("proof", "admitted"),
+    [
+        ({"client_secret": "right-secret"}, True),
+        ({"private_key": "k" * 32, "algorithm": "HS256"}, True),
+        ({"client_secret": "wrong-secret"}, False),
+    ],
+)
+async def test_a_service_signs_in_with_its_credentials(origin, caplog, proof, admitted):
+    oauth = {"grant": "client_credentials", "issuer": origin, "client_id": "robot", **proof}
+    assert bool(await declared(s={"url": f"{origin}/private", "oauth": oauth})) == admitted
+    assert ("invalid_client" in caplog.text) != admitted and "-secret" not in caplog.text
+
+
+async def test_a_person_signs_in_once_in_their_own_time(origin, monkeypatch):
+    def browser(url):
+        time.sleep(1.6)
+        httpx.get(url, follow_redirects=True, trust_env=False)
+
+    monkeypatch.setattr(webbrowser, "open", browser)
+    for _ in range(2):
+        (result,) = await outcomes(STOCK, s={"url": f"{origin}/private", "oauth": True, "connect_timeout": 1.5})
+        assert not result.is_error
+    assert httpx.get(f"{origin}/seen", trust_env=False).json()["sign_ins"] == 1
+    assert (home() / "mcp" / "oauth.sqlite3").stat().st_mode & 0o077 == 0
