@@ -93,7 +93,7 @@ def minilm():
     except Exception as error:
         in_ci = os.environ.get("CI", "").lower() in ("true", "1")
         (pytest.fail if in_ci else pytest.skip)(f"The embedding model cannot be downloaded: {error}")
-    tokenizer, session = Tokenizer.from_file(words), onnxruntime.InferenceSession(weights)
+    tokenizer, session = Tokenizer.from_file(words).compile(), onnxruntime.InferenceSession(weights)
 
     def embed_one(text):
         encoding = tokenizer.encode(text)

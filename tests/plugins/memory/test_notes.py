@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import time
 from datetime import UTC, datetime, timedelta
 
 import anyio
@@ -239,13 +240,14 @@ async def test_a_superseded_note_leaves_the_prompt_and_searches_but_stays_in_the
     assert "Oslo" not in await prompt_of()
 
 
-async def test_expired_memories_are_hidden_and_erased_by_the_next_write():
+async def test_expired_memories_are_hidden_and_erased_by_a_later_write(monkeypatch):
     path = user_file('- Stale <!-- {"expires": "2001-01-01"} -->\n- Fresh <!-- {"expires": "2999-01-01"} -->\n')
     assert "Stale" not in await prompt_of()
     async with opened() as memories:
         (brief,) = await memories.archive(["Fleeting"], expires=timedelta(seconds=0.2))
         await anyio.sleep((brief.expires - datetime.now(UTC)).total_seconds() + 0.01)
         assert [item.text for item in await memories.recall("stale fresh fleeting")] == ["Fresh"]
+        monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3601)
         await memories.remember("Another", scope="user")
     assert "Stale" not in path.read_text()
     assert b"leeting" not in (home() / "memory/default/archive.db").read_bytes()

@@ -41,7 +41,9 @@ async def test_curation_does_not_delay_the_answer_and_is_finished_on_close():
     assert "User: I live in Bergen." in model.requests[1].messages[0].text
     journal = await agent.journal()
     (other,) = [info for info in await journal.sessions("acme") if info.session_id != result.session_id]
-    spent = [entry.usage.input_tokens for entry in await journal.read("acme", other.session_id) if isinstance(entry, Spent)]
+    spent = [
+        entry.usage.input_tokens for entry in await journal.read("acme", other.session_id) if isinstance(entry, Spent)
+    ]
     assert spent == [10] and result.usage.input_tokens == 10
 
 
@@ -105,3 +107,9 @@ async def test_recall_does_without_side_calls_that_fail():
     script = [ModelError("down"), lambda request: anyio.sleep_forever()]
     text, _, _ = await recalled(script, expand_queries=True, summarise_recall=True, side_timeout=0.2)
     assert text.endswith("The car is parked")
+
+
+async def test_curation_runs_beside_the_standard_plugins_and_is_retried():
+    model = ScriptedModel(["Hi.", ModelError("busy", "rate_limit", retry_after=0), proposal("Says hello.")])
+    await Agent(model, plugins=["sqlite", "retry", "budget", "permissions", Memory(curate=True)]).run("Hello.")
+    assert await notes() == ["Says hello."]

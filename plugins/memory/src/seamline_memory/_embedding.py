@@ -50,7 +50,8 @@ class Embedder:
                 self._run.count(answer.usage, self._given)
             given = answer.vectors
         else:
-            given = await anyio.to_thread.run_sync(self._given, texts, abandon_on_cancel=True)
+            # In a list, since Trio refuses a coroutine from a thread.
+            (given,) = await anyio.to_thread.run_sync(lambda: [self._given(texts)], abandon_on_cancel=True)
             given = await given if inspect.isawaitable(given) else given
         try:
             vectors = [[float(number) for number in vector] for vector in given]

@@ -6,6 +6,7 @@ import codecs
 import os
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 
 from seamline import ConfigError
@@ -25,6 +26,12 @@ def _folder_name(name: str) -> str:
     return f"{readable or 'x'}-{digest(name)}{digest(name, 2)}"
 
 
+@lru_cache(maxsize=1024)
+def _path(root: Path, place: Place) -> str:
+    folder = "user" if place.scope == "user" else f"{place.scope}s/{_folder_name(place.name)}"
+    return str(tenant_folder(root, place.tenant) / folder / "MEMORY.md")
+
+
 def make_private(folder: Path) -> None:
     if not folder.is_dir():
         make_private(folder.parent)
@@ -36,8 +43,7 @@ class NoteFiles:
         self._root = root
 
     def where(self, place: Place) -> str:
-        folder = "user" if place.scope == "user" else f"{place.scope}s/{_folder_name(place.name)}"
-        return os.path.join(tenant_folder(self._root, place.tenant), folder, "MEMORY.md")
+        return _path(self._root, place)
 
     def read(self, place: Place) -> str:
         return load(self.where(place))[0]
@@ -62,7 +68,7 @@ def load(path: str) -> tuple[str, bytes, str]:
     """The text, and the byte order mark and line end to write it back with."""
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(min(os.fstat(file.fileno()).st_size, MAX_BYTES) + 1)
     except FileNotFoundError:
         return "", b"", "\n"
     except OSError as error:

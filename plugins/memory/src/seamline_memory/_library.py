@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from seamline import ConfigError
 from seamline_memory._items import Filter, Item, Place, identify, line_of
-from seamline_memory._markdown import Document
+from seamline_memory._markdown import Document, parse
 from seamline_memory._seams import Index, NoteStore
 
 
@@ -33,7 +33,7 @@ class Library:
 
     def document(self, place: Place, text: str | None = None) -> Document:
         text = self.notes.read(place) if text is None else text
-        return Document(text, place, self.notes.where(place) if text else "")
+        return parse(text, place, self.notes.where(place))
 
     def change(self, place: Place, change: Callable[[Document], Document]) -> None:
         def apply(text: str) -> str:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -153,6 +154,9 @@ class Document:
                 f"{self._where}, line {number + 1}: the note's comment cannot be read ({problem}). "
                 'Remove it, or write it like <!-- {"tags": ["work"], "expires": "2040-01-31"} -->'
             ) from None
+
+
+parse = lru_cache(maxsize=32)(Document)  # the notes are read at every turn and search, and seldom change
 
 
 def _without_comments(text: str) -> tuple[str, list[str]]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from seamline import Run
 from seamline_memory._items import Item, Place, line_of
-from seamline_memory._markdown import Document
+from seamline_memory._markdown import parse
 from seamline_memory._seams import NoteStore
 
 GUIDE = (
@@ -23,8 +23,8 @@ def visible(store: NoteStore, places: Sequence[Place], max_chars: int) -> dict[s
     """Each scope's notes from the top, as far as they fit."""
     lines: dict[str, str] = {}
     for place in places:
-        room, left_out, text = max_chars, 0, store.read(place)
-        for note in Document(text, place, store.where(place)).notes if text else ():
+        room, left_out = max_chars, 0
+        for note in parse(store.read(place), place, store.where(place)).notes:
             if len(line := line_of(note)) <= room:
                 lines[note.id], room = line, room - len(line)
             else:

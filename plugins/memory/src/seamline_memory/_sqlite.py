@@ -20,6 +20,7 @@ from seamline_memory._items import Filter, Item, Place, storable
 from seamline_memory._keywords import TOKENIZER, expressions, indexed
 
 FORMAT, APPLICATION = 1, 0x534D4D59
+PURGE_SECONDS = 3600  # erasing rewrites the keyword index, so expired memories go in batches
 _SCHEMA = (
     """CREATE TABLE items (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, place TEXT NOT NULL, text TEXT NOT NULL,
     kind TEXT NOT NULL, tags TEXT NOT NULL, source TEXT NOT NULL, created REAL, expires REAL, pinned INTEGER NOT NULL,
@@ -53,7 +54,8 @@ class SqliteIndex:
 
     def put(self, place: Place, items: Sequence[Item]) -> None:
         with self._writing() as db:
-            if db.execute("DELETE FROM items WHERE expires <= ?", [time.time()]).rowcount:
+            if db.execute("SELECT 1 FROM items WHERE expires <= ?", [time.time() - PURGE_SECONDS]).fetchone():
+                db.execute("DELETE FROM items WHERE expires <= ?", [time.time()])
                 _drop_dead_words(db)
             for item in items:
                 db.execute("DELETE FROM items WHERE id = ?", [item.id])
