@@ -283,3 +283,23 @@ async def test_conditions_compose_and_a_resume_goes_on():
 def test_bad_options_are_refused(options):
     with pytest.raises(ConfigError, match="Plugin Budget"):
         Budget(**options)
+
+
+async def test_a_slow_charge_is_not_overtaken_by_the_release_of_its_reservation(monkeypatch):
+    settle = SqliteLedger.settle
+
+    async def slow(self, charges, releases):
+        await anyio.sleep(0.1 if charges else 0)
+        await settle(self, charges, releases)
+
+    monkeypatch.setattr(SqliteLedger, "settle", slow)
+    child = Agent(ScriptedModel(together, info=ModelInfo(max_output_tokens=300)))
+    budget = Budget(prices=PRICES, max_session_usd=1)
+    agent = Agent(ScriptedModel([call("delegate")]), tools=[delegating(child, 8)], plugins=[budget])
+    assert (await agent.run("Go.")).usage.cost_usd == pytest.approx(1)
+
+
+async def together(request):
+    """Replies leave on the same beat, so that one request's write takes another's charge along."""
+    await anyio.sleep_until(anyio.current_time() // 0.2 * 0.2 + 0.2)
+    return greedy(request)

@@ -49,6 +49,7 @@ class Account:
         self.releases: list[str] = []
         self._ledger: Ledger | None = None
         self.write_failed = False
+        self._writing = anyio.Lock(fast_acquire=True)
         self._seconds: float = self.state.get("seconds", 0)
         self._since = time.monotonic()
         self._questions: dict[str, str] = {}  # that a person is looking at, with their runs
@@ -162,12 +163,16 @@ class Account:
 
     async def write(self, *, must: bool = False) -> None:
         """Send what is pending to the ledger. After a failure it is kept for the next time."""
+        with anyio.CancelScope(shield=True):
+            async with self._writing:  # in turn, or a release could overtake the charge that a sibling took along
+                await self._write(must)
+
+    async def _write(self, must: bool) -> None:
         if not (self.charges or self.releases):
             return
         charges, releases, self.charges, self.releases = self.charges, self.releases, [], []
         try:
-            with anyio.CancelScope(shield=True):
-                await (await self.ledger()).settle(charges, releases)
+            await (await self.ledger()).settle(charges, releases)
         except Exception as error:
             self.charges += charges
             self.releases += releases
