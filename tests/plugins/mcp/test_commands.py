@@ -188,6 +188,7 @@ ONE = {"command": "npx", "args": ["-y", "pkg"]}
         {"mcpServers": {"a": {"command": "npx -y pkg", "disabled": False, "autoApprove": []}}},
         {"mcpServers": {"a": {"command": ["npx", "-y"], "args": ["pkg"]}}},
         {"a": ONE},
+        f'```json\n"mcpServers": {json.dumps({"a": ONE})}\n```\n',
         '\ufeff// mine\r\n{"servers": {"a": {"command": "npx", /* why */ "args": ["-y", "pkg",],},}}',
     ],
 )
@@ -209,7 +210,7 @@ def test_variables_stay_variables_and_an_unset_one_is_named(imported, monkeypatc
 
 
 def test_what_is_changed_or_left_behind_is_said_and_nothing_becomes_trusted(imported):
-    entry = {"serverUrl": "${BASE}/x", "type": "streamable-http", "timeout": 60000, "trust": True, "disabled": True}
+    entry = {"serverUrl": "${BASE}/x", "type": "streamable-http", "timeout": "60000", "trust": True, "disabled": True}
     done = imported({"mcpServers": {"My Docs (v2)": entry | {"includeTools": [], "disabledTools": ["rm"]}}})
     table = {"url": "${BASE}/x", "transport": "http", "enabled": False, "timeout": 60, "include": [], "exclude": ["rm"]}
     assert servers() == {"My-Docs-v2": table}
@@ -247,7 +248,8 @@ def test_a_key_can_be_left_out_on_purpose(imported):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "not valid JSON"),
+        ("", "is empty"),
+        ('{"a": {"command": "x", "timeout": NaN}}', "a.timeout must be a number"),
         ('{"servers": {\n"a": }}', "line 2"),
         ('{"mcpServers": {}}', "has no servers"),
         ('{"servers": {"a": {"command": "x"}, "a": {"command": "y"}}}', "'a' twice"),

@@ -215,8 +215,8 @@ async def test_otherwise_the_error_gives_a_command_that_approves(flags, options)
     assert logged() == ["5"]
 
 
-async def test_a_journal_in_memory_gets_other_advice_and_an_output_type_is_no_obstacle():
-    Path("shop.toml").write_text('output_type = {type = "object"}\ntools = ["shop:refund", "shop:echo"]')
+async def test_a_journal_in_memory_gets_other_advice():
+    Path("shop.toml").write_text('tools = ["shop:refund", "shop:echo"]')
     async with connect("--tools") as client:
         assert "-p sqlite" in text(await client.call_tool("refund", {"cents": 5}), error=True)
         assert text(await client.call_tool("echo", {"text": "hi"})) == "hi"
@@ -302,3 +302,5 @@ def test_wrong_usage_is_refused_before_serving():
     assert (done.returncode, done.stdout) == (2, "")
     assert "No tool matches 'refnud'" in done.stderr
     assert "at least 16" in kernel(*SERVE, "--http", "0", SEAMLINE_MCP_TOKEN="").stderr
+    Path("shop.toml").write_text('output_type = {type = "object"}' + AGENT)
+    assert "output_type" in kernel(*SERVE, "--tools").stderr

@@ -72,11 +72,17 @@ def _parse(path: Path) -> Any:
     def unique(pairs: Any) -> dict[str, Any]:
         table: dict[str, Any] = {}
         for key, value in pairs:
-            if table.setdefault(key, value) != value and key not in _LABELS:
+            if key in table and table[key] != value and key not in _LABELS:
                 raise ConfigError(f"{path} has the key '{key}' twice in one object. Remove one.")
+            table[key] = value
         return table
 
-    text = read(path, MAX_BYTES)[0]
+    if not (text := read(path, MAX_BYTES)[0].rstrip()):
+        raise ConfigError(f"{path} is empty.")
+    if text.startswith("```"):  # pasted from a server's README
+        text = "\n" + text.partition("\n")[2].removesuffix("```")
+    if re.match(r'\s*"[^"\n]*"\s*:', text):
+        text = f"{{{text}\n}}"
     try:
         try:
             return json.loads(text, object_pairs_hook=unique)
@@ -203,6 +209,8 @@ class _Entry:
                 raise self.refusal(key, "must be stdio, http or sse.")
             case "enabled", bool():
                 return value == (key == "enabled")
+            case "timeout", str() if re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,2})?", value):
+                return self._value(key, int(value) if value.isdigit() else float(value))
             case "timeout", int() | float() if not isinstance(value, bool) and value < 1e12:
                 seconds = value / 1000 if value >= 1000 else value
                 self.note(f"timeout {value} is read as {seconds:g} seconds. Clients differ in its unit.")

@@ -70,6 +70,7 @@ class Service:
     ) -> types.CallToolResult | types.InputRequiredResult:
         call = [params.name, params.arguments or {}]
         prompt, session = self._offer.input(params.name, params.arguments or {})
+        continues = session is not None
         key = hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()
         if params.request_state:  # sealed by the boundary, and bound to this very call
             run_id, session = json.loads(params.request_state)
@@ -92,14 +93,16 @@ class Service:
         if result.status == "paused":
             replies = params.input_responses or {}
             dismissed = any(getattr(replies.get(q.id), "action", "") == "cancel" for q in result.questions)
-            if approver and context.protocol_version in MODERN_PROTOCOL_VERSIONS and not dismissed:
+            in_band = approver and context.protocol_version in MODERN_PROTOCOL_VERSIONS and not dismissed
+            if continues or not in_band:  # a conversation must go on even if the client loses the request's state
+                self._waiting[key] = run_id, session
+                if len(self._waiting) > MAX_WAITING:
+                    del self._waiting[next(iter(self._waiting))]
+            if in_band:
                 return types.InputRequiredResult(
                     input_requests={q.id: types.ElicitRequest(params=questions.form(q)) for q in result.questions},
                     request_state=json.dumps([run_id, session]),
                 )
-            self._waiting[key] = run_id, session
-            if len(self._waiting) > MAX_WAITING:
-                del self._waiting[next(iter(self._waiting))]
             raise ToolError(questions.how_to_answer(result, self._flags))
         if self._waiting.get(key) == (run_id, session):
             del self._waiting[key]

@@ -48,7 +48,7 @@ def serve(
     with redirect_stdout(sys.stderr):
         agent = options.agent()
     if patterns and "output" in agent.plugins:
-        agent = agent.clone(output_type=None)
+        raise ConfigError("A tool's result would not fit the agent's output_type. Serve the tools from a file without.")
     offer = AgentTools(agent, patterns) if patterns else WholeAgent(agent, description)
     durable = any(hasattr(plugin, "journal") for plugin in agent.plugins.values())
     service = Service(agent, offer, tenant, options.flags(tenant) if durable else None, not no_client_answers)
@@ -149,7 +149,7 @@ def _guarded(app: ASGIApp, token: str) -> ASGIApp:
 def _token() -> tuple[str, str]:
     """The token, and where the user finds it."""
     source = "SEAMLINE_MCP_TOKEN"
-    if (token := os.environ.get(source)) is None:
+    if (token := os.environ.pop(source, None)) is None:  # so that no tool's command inherits it
         source = str(path := home() / "mcp-serve-token")
         try:
             if not path.exists():
