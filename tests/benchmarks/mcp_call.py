@@ -32,7 +32,7 @@ class Calling(Plugin):
         return Finish("Done.")
 
 
-async def main(calls=200, samples=9):
+async def main(calls=50, samples=41):
     mcp = Mcp(servers={"time": {"command": SERVER, "required": True}})
     nesting = Agent(plugins=[mcp, Calling(calls=calls)])
 
@@ -49,7 +49,7 @@ async def main(calls=200, samples=9):
         assert sum(not message.result.is_error for message in result.messages if message.result) == calls
 
     taken = {system: [] for system in (bare, nested, turn)}
-    async with Client(StdioServerParameters(command=SERVER)) as client, nesting:
+    async with Client(StdioServerParameters(command=SERVER), validate_tool_results=False) as client, nesting:
         for system in list(taken) * (samples + 1):
             wall, cpu = time.perf_counter(), time.process_time()
             await system()

@@ -1,6 +1,6 @@
 """A server on the official SDK over HTTP: `python mcp_web_server.py PORT`.
 
-/mcp is open. /private takes a token from the small authorization server beside it, or the key "open-sesame".
+/mcp and /sse are open. /private takes a token from the small authorization server beside it, or the key "open-sesame".
 """
 
 import base64
@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, urlencode
 import jwt
 import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
+from mcp_types import ElicitRequest, ElicitRequestFormParams, InputRequiredResult
 from pydantic import BaseModel
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
@@ -37,6 +38,14 @@ def big() -> str:
 @server.tool()
 async def greet(who: str, ctx: Context) -> str:
     return f"{who}: {(await ctx.elicit(f'Name of {who}?', Name)).data.name}"
+
+
+@server.tool()
+def order(ctx: Context) -> str | InputRequiredResult:
+    if ctx.input_responses:
+        return f"{ctx.request_state} for {ctx.input_responses['who'].content['name']}"
+    form = ElicitRequestFormParams(message="For whom?", requested_schema=Name.model_json_schema())
+    return InputRequiredResult(input_requests={"who": ElicitRequest(params=form)}, request_state="Tea")
 
 
 @server.resource("shop://hours")
@@ -94,7 +103,7 @@ async def token(request):
     return JSONResponse({"access_token": "open-sesame", "token_type": "Bearer", "expires_in": 3600})
 
 
-inner = server.streamable_http_app()
+inner, older = server.streamable_http_app(), server.sse_app()
 
 
 async def app(scope, receive, send):
@@ -102,6 +111,8 @@ async def app(scope, receive, send):
         if dict(scope["headers"]).get(b"authorization") != b"Bearer open-sesame":
             return await Response(status_code=401, headers={"WWW-Authenticate": "Bearer"})(scope, receive, send)
         scope = {**scope, "path": "/mcp", "raw_path": b"/mcp"}
+    if scope.get("path", "").startswith(("/sse", "/messages")):
+        return await older(scope, receive, send)
     return await inner(scope, receive, send)
 
 

@@ -47,13 +47,14 @@ async def test_a_tool_that_changed_within_a_session_is_refused_and_a_new_session
         assert not results(await agent.run("Three."))[0].is_error
 
 
-async def test_with_refresh_each_run_takes_up_the_current_tools(tmp_path):
+async def test_with_refresh_each_run_takes_up_the_current_tools(tmp_path, caplog):
     fake = Fake(tmp_path)
     agent, _ = agent_with(["One.", call("s__new"), "Two."], refresh=True, s=fake.options())
     await agent.run("One.", session_id="chat")
     fake.change(tools=["new"])
     assert not results(second := await agent.run("Two.", session_id="chat"))[0].is_error
     assert [entry.plugin for entry in await entries(agent, second, PrefixChanged)] == ["mcp"]
+    assert "changed or withdrawn s__echo" in caplog.text
 
 
 @pytest.mark.parametrize("tools", [CHANGED, [{"name": "echo", "annotations": {"readOnlyHint": True}}], ["other"]])

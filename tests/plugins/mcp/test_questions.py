@@ -11,6 +11,11 @@ from support.mcp_kit import Fake, agent_with, outcomes
 eras = pytest.mark.parametrize("modern", [False, True], ids=["2025-11-25", "2026-07-28"])
 
 
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
 def form(required=(), **fields):
     schema = {"type": "object", "properties": fields, "required": list(required)}
     return {"mode": "form", "message": "Tell me.", "requestedSchema": schema}
@@ -69,7 +74,6 @@ SIZE = form(["size"], size={"type": "integer", "maximum": 9}, gift={"type": "boo
 VISIT = {"mode": "url", "message": "Pay.", "url": "https://example.com/pay", "elicitationId": "1"}
 
 
-@pytest.mark.parametrize("anyio_backend", ["asyncio"])
 @pytest.mark.parametrize(
     ("question", "answers", "action", "content"),
     [
@@ -84,7 +88,7 @@ VISIT = {"mode": "url", "message": "Pay.", "url": "https://example.com/pay", "el
         (VISIT, [False], "decline", None),
     ],
 )
-async def test_answers_are_read_by_the_form(tmp_path, anyio_backend, question, answers, action, content):
+async def test_answers_are_read_by_the_form(tmp_path, question, answers, action, content):
     fake, left = Fake(tmp_path, tools=["ask"], question=question), list(answers)
     (result,) = await outcomes(call("s__ask"), approver=lambda question: left.pop(0), s=fake.options())
     sent = json.loads(result.text)

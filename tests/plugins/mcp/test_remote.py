@@ -5,17 +5,18 @@ import webbrowser
 from contextlib import ExitStack
 from functools import partial
 
+import anyio
 import httpx
 import pytest
 
-from seamline import gather, home
+from seamline import Agent, gather, home
 from seamline.events import ToolProgress
-from seamline.testing import call
+from seamline.testing import ScriptedModel, call
+from seamline_mcp import Mcp
 from support.kit import drain, results
 from support.mcp_kit import SCRIPT, agent_with, declared, outcomes
 from support.programs import free_port, serving
 
-eras = pytest.mark.parametrize("protocol", ["legacy", "auto"], ids=["2025-11-25", "2026-07-28"])
 STOCK = call("s__stock", item="tea")
 
 
@@ -35,9 +36,9 @@ def origin(tmp_path_factory):
         yield f"http://127.0.0.1:{port}"
 
 
-@eras
+@pytest.mark.parametrize(("path", "protocol"), [("mcp", "legacy"), ("mcp", "auto"), ("sse", "auto")])
 @pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
-async def test_tools_resources_and_prompts_work_over_http(origin, protocol, anyio_backend):
+async def test_tools_resources_and_prompts_work_over_http(origin, path, protocol, anyio_backend):
     calls = [
         STOCK,
         call("s__big"),
@@ -46,7 +47,7 @@ async def test_tools_resources_and_prompts_work_over_http(origin, protocol, anyi
         call("s__list_prompts"),
         call("s__get_prompt", name="complain", arguments={"about": "tea"}),
     ]
-    agent, _ = agent_with([calls, "Done."], s={"url": f"{origin}/mcp", "protocol": protocol, "prompts": True})
+    agent, _ = agent_with([calls, "Done."], s={"url": f"{origin}/{path}", "protocol": protocol, "prompts": True})
     events = await drain(agent.stream("Go."))
     stock, big, resources, hours, prompts, prompt = (result.text for result in results(events[-1].result))
     assert json.loads(stock) == {"tea": 14} and "of 3,000,000 characters" in big
@@ -65,32 +66,48 @@ async def test_concurrent_runs_each_get_their_own_question(origin):
         assert [result.output for result in await gather(runs)] == ["a: A", "b: B", "c: C"]
 
 
-async def test_a_restarted_server_is_reached_again_in_both_eras(tmp_path):
-    url = f"http://127.0.0.1:{(port := free_port())}/mcp"
-    both = [call("old__stock", item="tea"), call("new__stock", item="tea")]
+async def test_a_question_survives_a_pause_and_a_new_connection_through_the_journal(origin):
+    model = ScriptedModel([call("s__order"), "Done."])
 
-    def restart(request):
-        first.kill()
-        first.wait()
-        stack.enter_context(web_server(port, tmp_path))
-        return both
+    def agent():
+        return Agent(model, plugins=["sqlite", Mcp(servers={"s": {"url": f"{origin}/mcp"}})])
 
-    def stop(request):
+    paused = await agent().run("Go.")
+    finished = await agent().resume(paused.run_id, answers={paused.questions[0].id: "Ada"})
+    assert results(finished)[0].text == "Tea for Ada"
+
+
+async def test_a_restarted_server_is_reached_again_on_every_transport(tmp_path):
+    base = f"http://127.0.0.1:{(port := free_port())}"
+    servers = {
+        "a": {"url": f"{base}/mcp", "protocol": "legacy"},
+        "b": {"url": f"{base}/mcp"},
+        "c": {"url": f"{base}/sse"},
+    }
+    calls = [call(f"{name}__stock", item="tea") for name in servers]
+
+    async def stop(request):
         stack.close()
-        return both
+        await anyio.sleep(0.1)
+        return calls
 
-    agent, _ = agent_with([both, restart, stop, "Done."], old={"url": url, "protocol": "legacy"}, new={"url": url})
+    async def restart(request):
+        stack.close()
+        await anyio.to_thread.run_sync(stack.enter_context, web_server(port, tmp_path))
+        return calls
+
+    agent, _ = agent_with([calls, restart, stop, "Done."], **servers)
     with ExitStack() as stack:
-        first = stack.enter_context(web_server(port, tmp_path))
+        stack.enter_context(web_server(port, tmp_path))
         seen = results(await agent.run("Go."))
-    assert [result.is_error for result in seen] == [False] * 4 + [True] * 2
-    assert "MCP server 'old'" in seen[4].text and "MCP server 'new'" in seen[5].text
+    assert [result.is_error for result in seen] == [False] * 6 + [True] * 3
+    assert all(f"MCP server '{name}'" in result.text for name, result in zip(servers, seen[6:], strict=True))
 
 
 async def test_headers_are_sent_and_a_refusal_says_what_to_check(origin, caplog):
     assert await declared(s={"url": f"{origin}/private", "headers": {"Authorization": "Bearer open-sesame"}})
     wrong = {"url": f"{origin}/private", "headers": {"Authorization": "Bearer wrong-words"}}
-    assert not await declared(a=wrong, b={"url": f"{origin}/nowhere"}, c={"url": f"{origin}/sse"})
+    assert not await declared(a=wrong, b={"url": f"{origin}/nowhere"}, c={"url": f"{origin}/no/sse"})
     assert "'a' is unavailable: it answered HTTP 401. Check its headers" in caplog.text
     assert all(f"'{name}' is unavailable: it answered HTTP 404. Check its url" in caplog.text for name in "bc")
 

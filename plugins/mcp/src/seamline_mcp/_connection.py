@@ -14,6 +14,7 @@ import anyio
 import mcp_types as types
 from anyio.abc import TaskGroup
 from mcp import Client, ClientSession
+from mcp.shared.exceptions import SessionNotFoundError
 
 from seamline import __version__
 from seamline.cli import printable
@@ -85,8 +86,12 @@ class Connection:
         if not link.settled.is_set():
             await link.settled.wait()
         if link.problem:
-            raise Unreachable(f"MCP server '{self.name}' is unavailable: {self.tell(link.problem)}")
+            raise self._unavailable(link.problem)
         return link
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._link and self._link.switchboard.calls)
 
     def close(self) -> None:
         self._retry_at = math.inf
@@ -181,8 +186,9 @@ class Connection:
         link.checked = doubts
 
     async def _relist(self, link: Link) -> None:
-        """A link that cannot list is ended, unless it is merely slow: it may be busy with another run's call."""
-        wanted = link.doubts
+        """A link that cannot list is ended, unless that would cut off open calls that may yet succeed."""
+        wanted, hopeless = link.doubts, False
+        problem = f"it did not list its tools within {self.server.connect_timeout:g} s."
         self.clocks.add(clock := Clock(self.server.connect_timeout))
         try:
             with clock.scope:
@@ -191,14 +197,15 @@ class Connection:
                         await self._list(link)
                 return
         except Exception as error:
-            link.end(self.explain(link, error))
-            return
+            problem, hopeless = self.explain(link, error), isinstance(error, SessionNotFoundError)
         finally:
             self.clocks.discard(clock)
-        silence = f"it did not list its tools within {self.server.connect_timeout:g} s."
-        if link.switchboard.calls:
-            raise Unreachable(f"MCP server '{self.name}' is unavailable: {silence}")
-        link.end(silence)
+        if link.switchboard.calls and not hopeless and not link.problem:
+            raise self._unavailable(problem)
+        link.end(problem)
+
+    def _unavailable(self, problem: str) -> Unreachable:
+        return Unreachable(f"MCP server '{self.name}' is unavailable: {self.tell(problem)}")
 
 
 async def _listen(client: Client, link: Link) -> None:

@@ -58,7 +58,8 @@ class Offering:
     async def _reach(self, recheck: bool) -> list[tuple[Connection, Link | Unreachable]]:
         async def reach(connection: Connection) -> tuple[Connection, Link | Unreachable]:
             try:
-                return connection, await connection.link(recheck=recheck)
+                # A server that does one thing at a time would keep this run waiting for another's call.
+                return connection, await connection.link(recheck=recheck and not connection.busy)
             except Unreachable as error:
                 return connection, error
 
@@ -80,6 +81,9 @@ class Offering:
             return [live[s.name] if s.name in fresh else s for s in kept if s.name in live or s.name not in fresh]
         if link and (self._refresh or not pinned or not kept):
             run.session_state.setdefault("servers", {})[name] = self._choices[name]
+            if pinned and changed:
+                log.warning("MCP server '%s' has changed or withdrawn %s.", name, ", ".join(changed[:10]))
+                run.record("tools_changed", {"server": name, "tools": changed})
             kept, changed = list(live.values()), []
         elif not pinned:
             kept = []
