@@ -32,7 +32,7 @@ class Calling(Plugin):
         return Finish("Done.")
 
 
-async def main(calls=50, samples=41):
+async def main(calls=100, samples=25):
     mcp = Mcp(servers={"time": {"command": SERVER, "required": True}})
     nesting = Agent(plugins=[mcp, Calling(calls=calls)])
 
