@@ -231,3 +231,19 @@ async def test_a_gate_that_parent_and_child_share_sees_the_childs_own_state():
     )
     assert "closed" in results(await boss(cashier(paid, plugins=[shared]), plugins=[shared]).run("go"))[0].text
     assert paid == []
+
+
+async def test_an_outer_wrapper_gets_a_result_from_one_that_replaces_the_loop():
+    seen = []
+
+    async def outer(call_next):
+        seen.append((result := await call_next()).status)
+        return result
+
+    async def flow(run):
+        return Finish((await run.ask("name", "Who?")).value)
+
+    agent = Agent(plugins=[plugin("Outer", wrap_run=outer), plugin(wrap_run=flow)])
+    paused = await agent.run("go")
+    assert (await agent.resume(paused.run_id, {paused.questions[0].id: "me"})).output == "me"
+    assert seen == ["paused", "completed"]

@@ -116,7 +116,7 @@ async def _wrapped_loop(ex: Execution) -> RunResult[Any]:
 
     async def outermost() -> Finish | RunResult[Any]:
         await ex.commit()
-        given = await around(ex.hooks("wrap_run"), {}, innermost, descend, (RunResult, Finish))
+        given = await around(ex.hooks("wrap_run"), {}, innermost, descend, (RunResult, Finish), partial(_settled, ex))
         if isinstance(given, RunResult) and given.status != "completed":
             if given.run_id != ex.id:
                 raise PluginError("A wrap_run hook returned another run's unfinished result. Return Finish(output).")

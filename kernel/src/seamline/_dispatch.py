@@ -90,6 +90,7 @@ async def around(
     innermost: Callable[[Values], Awaitable[Any]],
     descend: Callable[..., Values],
     expected: Any = object,
+    settle: Callable[[Awaitable[Any]], Awaitable[Any]] = lambda inner: inner,
 ) -> Any:
     """`descend(hook, values, *arguments of call_next)` gives the values for the next layer in."""
     if not hooks:
@@ -97,7 +98,7 @@ async def around(
     hook = hooks[0]
 
     def call_next(*args: Any, **kwargs: Any) -> Awaitable[Any]:
-        return around(hooks[1:], descend(hook, values, *args, **kwargs), innermost, descend, expected)
+        return settle(around(hooks[1:], descend(hook, values, *args, **kwargs), innermost, descend, expected, settle))
 
     result = await hook.call({**values, "call_next": call_next})
     if not isinstance(result, expected):

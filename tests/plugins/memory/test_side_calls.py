@@ -109,7 +109,6 @@ async def test_recall_does_without_side_calls_that_fail():
     assert text.endswith("The car is parked")
 
 
-@pytest.mark.xfail(reason="An outer wrap_run hook gets an inner Finish in place of a result.", strict=True)
 async def test_curation_runs_beside_the_standard_plugins_and_is_retried():
     model = ScriptedModel(["Hi.", ModelError("busy", "rate_limit", retry_after=0), proposal("Says hello.")])
     await Agent(model, plugins=["sqlite", "retry", "budget", "permissions", Memory(curate=True)]).run("Hello.")

@@ -81,7 +81,7 @@ class Wire:
 
 def test_every_prefix_enables_the_plugin():
     listed = {point.name for point in entry_points(group="seamline.models") if point.module == "seamline_openai"}
-    assert listed == URLS.keys() - {"openai"}
+    assert listed == URLS.keys()
     assert "openai" in Agent("groq:m").plugins
 
 
