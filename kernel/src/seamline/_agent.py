@@ -136,6 +136,7 @@ class Agent(HasPolicy, Generic[T]):
         self.model: str | None = type(model).__name__ if isinstance(model, Provider) else model
         self.origin: dict[str, Any] | None = _source.origin if _source else None
         """What built the agent, or the one it was cloned from, if a file or the command line did."""
+        self._sources: dict[int, dict[str, str]] = {}  # by plugin, where its options came from
         self._rebuildable = False  # whether `origin` gives this very agent, so that its runs record it
 
         own = {self.model: model} if isinstance(model, Provider) else {}
@@ -174,11 +175,11 @@ class Agent(HasPolicy, Generic[T]):
         return Agent(**{**self._given, **changes, "_source": self})
 
     @staticmethod
-    def from_file(path: str | os.PathLike[str], **changes: Any) -> Agent[Any]:
+    def from_file(path: str | os.PathLike[str], *, profile: str | None = None, **changes: Any) -> Agent[Any]:
         """The agent of a TOML file, which is trusted: it may import code. `changes` are as for `clone`."""
         from seamline._agent_file import Recipe
 
-        agent = Recipe(str(Path(path).resolve())).build()
+        agent = Recipe(str(Path(path).resolve()), profile=profile).build()
         return agent.clone(**changes) if changes else agent
 
     def describe(self, *, connect: bool = False) -> dict[str, Any]:

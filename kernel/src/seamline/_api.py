@@ -3,6 +3,7 @@
 from seamline._agent import Agent
 from seamline._children import Child
 from seamline._discovery import import_object
+from seamline._documents import agent_file_schema
 from seamline._errors import (
     BrokenPlugin,
     ConfigError,
@@ -26,7 +27,7 @@ from seamline._models import Deltas, ModelInfo, Provider, Request, Response, Set
 from seamline._plugin import Plugin, hookimpl, hookspec
 from seamline._result import RunResult
 from seamline._run import Run
-from seamline._seams import CallNext
+from seamline._seams import CallNext, KernelSeams
 from seamline._stream import Stream
 from seamline._tasks import gather
 from seamline._tools import Tool, ToolCall, tool
@@ -34,9 +35,9 @@ from seamline._verdicts import Answer, Ask, Continue, Deny, Finish, Question, St
 
 __all__ = [
     "Agent", "Answer", "Ask", "BrokenPlugin", "Call", "CallNext", "Child", "ConfigError", "Continue", "Deltas", "Deny",
-    "Finish", "Image", "JournalError", "Message", "ModelError", "ModelInfo", "NoOutput", "Paused", "Plugin",
-    "PluginError", "PolicyChanged", "Provider", "Question", "Reasoning", "Request", "Response", "Run", "RunFailed",
-    "RunResult", "SeamlineError", "SessionBusy", "SessionPaused", "Settings", "Stop", "Stopped", "Stream", "Text",
-    "Tool", "ToolCall", "ToolError", "ToolResult", "ToolSpec", "Transcript", "Turn", "UnknownOutcome", "Usage",
-    "gather", "home", "hookimpl", "hookspec", "import_object", "tool",
+    "Finish", "Image", "JournalError", "KernelSeams", "Message", "ModelError", "ModelInfo", "NoOutput", "Paused",
+    "Plugin", "PluginError", "PolicyChanged", "Provider", "Question", "Reasoning", "Request", "Response", "Run",
+    "RunFailed", "RunResult", "SeamlineError", "SessionBusy", "SessionPaused", "Settings", "Stop", "Stopped", "Stream",
+    "Text", "Tool", "ToolCall", "ToolError", "ToolResult", "ToolSpec", "Transcript", "Turn", "UnknownOutcome", "Usage",
+    "agent_file_schema", "gather", "home", "hookimpl", "hookspec", "import_object", "tool",
 ]  # fmt: skip

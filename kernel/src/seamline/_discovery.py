@@ -13,6 +13,7 @@ from typing import Any
 
 from importlib_metadata import EntryPoint, EntryPoints, entry_points
 
+from seamline import __version__
 from seamline._errors import BrokenPlugin, ConfigError, explain, suggest
 
 
@@ -44,11 +45,26 @@ def find(group: str, name: str) -> EntryPoint:
 
 def load(group: str, name: str) -> Any:
     point = find(group, name)
+    if needed := _newer_kernel(point):
+        raise BrokenPlugin(
+            name, f"needs seamline-kernel {needed} or later, and this is {__version__}. Upgrade the kernel."
+        )
     try:
         return point.load()
     except (Exception, SystemExit) as error:
         remedy = f"Mend or reinstall {point.dist.name if point.dist else point.module}, or do without it."
         raise BrokenPlugin(name, f"cannot be loaded: {explain(error)}. {remedy}") from error
+
+
+def _newer_kernel(point: EntryPoint) -> str | None:
+    """The kernel version that a distribution requires at least, if this one is older."""
+
+    def release(text: str) -> tuple[int, ...]:
+        return (*map(int, re.findall(r"\d+", text)), 0, 0)[:3]
+
+    head = ((point.dist and point.dist.read_text("METADATA")) or "").partition("\n\n")[0]
+    found = re.search(r"(?im)^Requires-Dist: seamline[-_.]kernel\b[^;\n]*?(?:>=|~=|==) *(\d[\d.]*\d|\d)[^;\n]*$", head)
+    return found[1] if found and release(found[1]) > release(__version__) else None
 
 
 def published_as(cls: type) -> EntryPoint | None:

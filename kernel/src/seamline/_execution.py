@@ -41,6 +41,7 @@ class Tree:
     allow_changed: bool = False
     by: str = "caller"
     replaying: bool = False
+    describing: bool = False
     cancelled: bool = False
     over: bool = False  # too late for letters
     shutdown_at: float = math.inf

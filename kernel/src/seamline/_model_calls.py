@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from seamline._dispatch import Hook, Values, around
+from seamline._errors import PluginError
 from seamline._execution import Execution
 from seamline._messages import Call, Message, Part, Reasoning, Text
 from seamline._models import Request, Response, Usage
@@ -84,6 +85,8 @@ async def call_model(
         return Response(Message("assistant", response.message.parts, request.model), usage, response.finish)
 
     await ex.checkpoint()
+    if ex.tree.describing:
+        raise PluginError("describe calls no model")
     values = {"request": request, "edits": edits, "watchers": ()}
     response: Response = await around(ex.hooks("wrap_model_call"), values, send, _descend, Response)
     parts = [_own(ex, part, response.finish) for part in response.message.parts]

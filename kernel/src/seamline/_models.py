@@ -145,6 +145,10 @@ class Provider(ABC):
     def check(self, name: str) -> None:
         """Raise ConfigError if no call to this model could work, as with a missing key. Use no network."""
 
+    def is_local(self, name: str) -> bool:
+        """True only if it is known that a call to this model stays on this machine. Use no network."""
+        return False
+
     async def info(self, name: str) -> ModelInfo:
         return ModelInfo()
 

@@ -222,7 +222,6 @@ async def test_a_journal_in_memory_gets_other_advice():
         assert text(await client.call_tool("echo", {"text": "hi"})) == "hi"
 
 
-@pytest.mark.xfail(strict=True, reason="An outer wrap_run gets an inner one's Finish, not a RunResult.")
 async def test_the_default_presets_tools_can_be_served():
     Path("shop.toml").write_text('preset = "default"')
     async with connect("--tools") as client:

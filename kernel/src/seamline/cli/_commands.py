@@ -74,11 +74,18 @@ def _read_image(path: str) -> Any:
 @click.command()
 @agent_options
 @click.option("--connect", is_flag=True, help="Open the plugins' connections, to list what their servers offer.")
-def describe(options: AgentOptions, connect: bool) -> int:
+@click.option("--prompt", "view", flag_value="prompt", help="Print the first request, part by part.")
+@click.option("--mermaid", "view", flag_value="mermaid", help="Draw the loop with the plugins on it.")
+@click.option("--diff", "other", metavar="FILE", help="Print how another agent file differs, under the same flags.")
+def describe(options: AgentOptions, connect: bool, view: str | None, other: str | None) -> int:
     """Show what an agent is made of. This calls no model."""
-    from seamline._discovery import installed
-    from seamline.cli._description import render
+    from dataclasses import replace
 
+    from seamline._discovery import installed
+    from seamline.cli import _description as views
+
+    if other and view:
+        raise click.UsageError(f"Give --diff or --{view}, not both.")
     broken: dict[str, str] = {}
     while True:  # a listing is most needed when something is broken, so describe the rest
         try:
@@ -94,10 +101,18 @@ def describe(options: AgentOptions, connect: bool) -> int:
             plugin.update(status="broken", error=broken[plugin["name"]])
         if plugin["status"] == "broken":
             say(f"{'Error' if plugin['name'] in broken else 'Warning'}: {plugin['error']}")
+    if other:
+        rival = replace(options._recipe, file=str(Path(other).expanduser().resolve()), preset=None).build()
+        description = {"differences": views.compare(description, rival.describe(connect=connect))}
     if options.as_json:
-        print_json({**description, "error": "\n".join(broken.values()) or None})
+        drawing = {"mermaid": views.mermaid(description)} if view == "mermaid" else {}
+        print_json({**description, **drawing, "error": "\n".join(broken.values()) or None})
+    elif other:
+        write("\n".join(description["differences"]) or "The agents are the same.")
+    elif view == "mermaid":
+        write(views.mermaid(description))
     else:
-        write(render(description))
+        views.show(views.prompt(description) if view else views.overview(description))
     return 2 if broken else 0
 
 

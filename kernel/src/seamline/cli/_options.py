@@ -24,6 +24,7 @@ _FLAGS = [
         "-f", "--file", metavar="FILE", help="The agent file. Default: ./agent.toml, else the default preset."
     ),
     click.option("--preset", metavar="NAME", help="Use this preset in place of an agent file."),
+    click.option("--profile", metavar="NAME", help="Apply this profile of the agent file."),
     click.option("-m", "--model", metavar="MODEL", help="The model, as PREFIX:NAME."),
     click.option("-p", "--plugin", "plugins", metavar="PLUGIN", multiple=True, help="Enable a plugin. Repeatable."),
     click.option("--set", "sets", metavar="PLUGIN.OPTION=VALUE", multiple=True, help="Set an option. Repeatable."),
@@ -48,7 +49,7 @@ def agent_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def with_options(**given: Any) -> Any:
-        names = ("file", "preset", "model", "plugins", "sets", "env_file", "as_json", "debug")
+        names = ("file", "preset", "profile", "model", "plugins", "sets", "env_file", "as_json", "debug")
         return command(AgentOptions(*(given.pop(name) for name in names)), **given)
 
     return functools.reduce(lambda inner, flag: flag(inner), reversed(_FLAGS), with_options)
@@ -69,6 +70,7 @@ class AgentOptions:
         self,
         file: str | None,
         preset: str | None,
+        profile: str | None,
         model: str | None,
         plugins: Sequence[str],
         sets: Sequence[str],
@@ -77,7 +79,7 @@ class AgentOptions:
         debug: bool,
     ) -> None:
         self.file, self.model, self.plugins, self.sets, self.env_file = file, model, plugins, sets, env_file
-        self.preset, self.as_json, self.debug = preset, as_json, debug
+        self.preset, self.profile, self.as_json, self.debug = preset, profile, as_json, debug
         if file and preset:
             raise ConfigError(f'Give -f or --preset, not both. In a file, write: preset = "{preset}"')
         _log_to_stderr(debug)
@@ -97,13 +99,14 @@ class AgentOptions:
         recipe = self._recipe
         if missing_ok and recipe.file and not os.path.lexists(recipe.file):
             say(f"There is no file {recipe.file}, so the default journal is used.")
-            recipe = replace(recipe, file=None, folder=os.path.dirname(recipe.file))
+            recipe = replace(recipe, file=None, profile=None, folder=os.path.dirname(recipe.file))
         agent = recipe.build_journal()
         return agent if agent._seams["journal"].hooks else Recipe().build_journal()
 
     def rebuild(self, origin: Mapping[str, Any] | None) -> Agent[Any] | None:
         """The agent that a run recorded as its `origin`, with these flags on top. None if no trusted file gives it."""
-        from seamline._agent_file import Recipe, merge
+        from seamline._agent_file import Recipe
+        from seamline._documents import merge
         from seamline.cli._environment import load_variables
         from seamline.cli._trust import is_trusted
 
@@ -122,6 +125,7 @@ class AgentOptions:
             if file and Path(file).is_file():
                 load_variables(Path(file))
         old.model, old.plugins = mine.model or old.model, [*old.plugins, *mine.plugins]
+        old.profile = mine.profile or old.profile
         old.options = merge(old.options, mine.options)
         return old.build()
 
@@ -157,6 +161,7 @@ class AgentOptions:
         named = {
             "-f": self.file and recipe.file,
             "--preset": self.preset,
+            "--profile": self.profile,
             "--env-file": recipe.env_file,
             "--tenant": tenant,
         }
@@ -170,7 +175,8 @@ class AgentOptions:
 
     @functools.cached_property
     def _recipe(self) -> Recipe:
-        from seamline._agent_file import Recipe, merge
+        from seamline._agent_file import Recipe
+        from seamline._documents import merge
         from seamline.cli._environment import load_variables
         from seamline.cli._trust import is_trusted, require_trust
 
@@ -198,6 +204,7 @@ class AgentOptions:
         return Recipe(
             str(file) if file else None,
             preset=self.preset,
+            profile=self.profile,
             model=self.model,
             plugins=list(self.plugins),
             options=options,

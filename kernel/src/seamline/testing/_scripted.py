@@ -47,6 +47,9 @@ class ScriptedModel(Provider):
         self._script = script if callable(script) else iter([script] if isinstance(script, str) else script)
         self._usage, self._info = usage, info
 
+    def is_local(self, name: str) -> bool:
+        return True
+
     async def info(self, name: str) -> ModelInfo:
         return self._info
 

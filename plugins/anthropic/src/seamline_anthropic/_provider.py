@@ -37,6 +37,9 @@ class MessagesProvider(Provider):
         self._listed: dict[str, dict[str, Any]] = {}
         self._relist_at = 0.0
 
+    def is_local(self, name: str) -> bool:
+        return self._service.is_local
+
     def check(self, name: str) -> None:
         if not name.strip():
             raise ConfigError(f"The model '{self._prefix}' has no name. Write it as {self._prefix}:MODEL.")

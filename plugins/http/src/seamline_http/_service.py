@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import ipaddress
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -79,6 +80,15 @@ class Service:
         if key_header.lower() in fixed:
             self._key = ""
         self._headers = [(name.encode(), value.encode()) for name, value in fixed.items()]
+
+    @property
+    def is_local(self) -> bool:
+        """Whether requests go to this machine's loopback, through no proxy."""
+        try:
+            loopback = ipaddress.ip_address(self.url.host).is_loopback
+        except ValueError:
+            loopback = self.url.host == "localhost"
+        return loopback and not getattr(self._agent.plugins.get("http"), "proxy", None)
 
     async def post(self, path: str, body: bytes, decoder: Decoder[T]) -> T:
         """Post JSON to a path under the base URL, and feed the reply to `decoder` as it arrives."""

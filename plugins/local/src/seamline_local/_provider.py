@@ -56,6 +56,9 @@ class LocalProvider(Provider):
         self._store, self._engines, self._context_window, self._threads = store, engines, context_window, threads
         self._told: set[str] = set()
 
+    def is_local(self, name: str) -> bool:
+        return self._store.find(name or DEFAULT_MODEL) is not None  # else it must be downloaded first
+
     def check(self, name: str) -> None:
         if path := self._store.find(name or DEFAULT_MODEL):
             read_header(path)

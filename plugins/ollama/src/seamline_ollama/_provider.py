@@ -53,6 +53,9 @@ class _OllamaProvider(Provider):
         self._encoder = Encoder(options.keep_alive)
         self._cards: dict[str, Card] = {}
 
+    def is_local(self, name: str) -> bool:
+        return self._service.is_local and not name.endswith("cloud")  # a local server relays its cloud models
+
     def check(self, name: str) -> None:
         if not name.strip():
             raise ConfigError("The model 'ollama' has no name. Write it as ollama:MODEL; `ollama list` shows them.")

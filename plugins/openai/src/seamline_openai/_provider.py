@@ -41,6 +41,9 @@ class OpenAIProvider(Provider):
         self._windows: dict[str, int] = {}
         self._windows_expire = 0.0
 
+    def is_local(self, name: str) -> bool:
+        return self._service.is_local
+
     def check(self, name: str) -> None:
         if not name.strip():
             raise ConfigError(f"The model '{self._prefix}' has no name. Write it as {self._prefix}:MODEL.")
