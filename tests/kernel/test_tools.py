@@ -261,3 +261,12 @@ async def test_a_large_result_is_cut_visibly():
 async def test_a_result_without_a_json_form_says_that_the_tool_ran():
     (result,) = await outcome(tool(lambda: object(), name="odd"), call("odd"))
     assert result.is_error and result.text.startswith("The tool ran")
+
+
+async def test_null_means_left_out_only_where_null_will_not_do():
+    def page(query: str, limit: int = 10, after: int | None = 5):
+        return [limit, after]
+
+    good, bad = await outcome(page, call("page", query="x", limit=None, after=None), call("page", query=None))
+    assert good.text == "[10, null]"
+    assert "query: Field required" in bad.text

@@ -69,13 +69,15 @@ def type_of(schema: Any, root: Mapping[str, Any], within: tuple[str, ...] = ()) 
 
 
 def validate_arguments(model: type[BaseModel], arguments: Mapping[str, Any]) -> BaseModel:
-    """Models often send a list or an object as a string of JSON. That is decoded only where a string will not do."""
+    """Models send lists as strings of JSON, and null for "left out". Each is mended only where it will not do."""
     try:
         return model.model_validate_json(json.dumps(arguments))
     except ValidationError as error:
         decoded = dict(arguments)
         for name in {str(item["loc"][0]) for item in error.errors() if item["loc"]}:
-            if isinstance(text := arguments.get(name), str) and text.lstrip().startswith(("[", "{", "null")):
+            if (text := arguments.get(name)) is None:
+                decoded.pop(name, None)
+            elif isinstance(text, str) and text.lstrip().startswith(("[", "{", "null")):
                 try:
                     decoded[name] = json.loads(text)
                 except (ValueError, RecursionError):

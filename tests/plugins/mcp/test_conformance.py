@@ -34,7 +34,7 @@ UNSUPPORTED_EXTENSIONS = {
     "auth/enterprise-managed-authorization",
     "auth/wif-jwt-bearer",
 }
-CLIENT_FAILS = {"2025-11-25": UNSUPPORTED_EXTENSIONS, "2026-07-28": {*UNSUPPORTED_EXTENSIONS, "http-custom-headers"}}
+CLIENT_FAILS = {"2025-11-25": UNSUPPORTED_EXTENSIONS, "2026-07-28": UNSUPPORTED_EXTENSIONS}
 SERVER_PASSES_IN_BOTH = {
     "dns-rebinding-protection",
     "server-sse-multiple-streams",
