@@ -1,0 +1,80 @@
+"""Every kind of generated project, and the example plugins, built and installed in one fresh environment."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from support.programs import find
+
+pytestmark = pytest.mark.slow
+ROOT = Path(__file__).parents[3]
+TOOLS = Path(sys.executable).parent
+KINDS = {
+    "tool": "tools",
+    "guard": "before_tool_call",
+    "context": "instructions",
+    "provider": "models",
+    "journal": "journal",
+}
+EXAMPLES = sorted(ROOT.glob("examples/seamline-*"))
+
+
+@pytest.fixture(scope="module")
+def fresh(tmp_path_factory):
+    folder, uv = tmp_path_factory.mktemp("fresh"), find("uv")
+    scripts = folder / "venv/bin"
+
+    def run(*command, cwd=folder):
+        environment = {**os.environ, "SEAMLINE_HOME": str(folder / "home")}
+        done = subprocess.run(list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    run(uv, "venv", "--python", sys.executable, "venv")
+    install = (uv, "pip", "install", "--python", scripts / "python")
+    run(*install, ROOT / "kernel", ROOT / "plugins/devkit", "pytest", "hatchling")  # so the templates come from a wheel
+    for kind in KINDS:
+        run(scripts / "kernel", "new", f"my-{kind}", "--kind", kind)
+    projects = [folder / f"seamline-my-{kind}" for kind in KINDS]
+    for project in [*projects, *EXAMPLES]:
+        run(uv, "build", "--no-build-isolation", "--python", scripts / "python", "--out-dir", folder / "dist", project)
+    run(*install, *folder.glob("dist/*.whl"))
+    return SimpleNamespace(run=run, folder=folder, scripts=scripts, projects=[*projects, *EXAMPLES])
+
+
+def test_twine_accepts_every_wheel_and_source_archive(fresh):
+    report = fresh.run(TOOLS / "twine", "--no-color", "check", "--strict", *fresh.folder.glob("dist/seamline*"))
+    assert report.count("PASSED") == 2 * len(fresh.projects)
+
+
+def test_the_types_are_strict(fresh):
+    sources = [package for project in fresh.projects for package in project.glob("src/seamline_*")]
+    settings = fresh.projects[0] / "pyproject.toml"
+    report = fresh.run(
+        TOOLS / "mypy", "--config-file", settings, "--python-executable", fresh.scripts / "python", *sources
+    )
+    assert "no issues found in 8 source files" in report
+
+
+@pytest.mark.parametrize("name", [*(f"seamline-my-{kind}" for kind in KINDS), *(path.name for path in EXAMPLES)])
+def test_a_project_passes_its_own_tests(fresh, name):
+    (project,) = [project for project in fresh.projects if project.name == name]
+    report = fresh.run(fresh.scripts / "pytest", "-v", "-p", "no:cacheprovider", cwd=project)
+    assert "skipped" not in report
+    assert ("TestContract::test_a_session_has_one_writer" in report) == name.endswith("journal")
+
+
+def test_describe_shows_each_plugin_on_its_seam(fresh):
+    expected = {f"my-{kind}": seam for kind, seam in KINDS.items()} | {"http-terms": "define_term"}
+    flags = [flag for name in expected for flag in ("-p", name)]
+    description = json.loads(fresh.run(fresh.scripts / "kernel", "describe", "--json", *flags))
+    seams = {seam["name"]: seam["plugins"] for seam in description["seams"]}
+    active = {plugin["name"] for plugin in description["plugins"] if plugin["status"] == "active"}
+    assert active >= {*expected, "glossary"}
+    for name, seam in expected.items():
+        assert name in seams[seam]
