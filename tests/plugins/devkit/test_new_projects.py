@@ -9,6 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from support.chat_server import ChatServer
+from support.loopback import json_reply
 from support.programs import find
 
 pytestmark = pytest.mark.slow
@@ -78,3 +80,23 @@ def test_describe_shows_each_plugin_on_its_seam(fresh):
     assert active >= {*expected, "glossary"}
     for name, seam in expected.items():
         assert name in seams[seam]
+
+
+@pytest.mark.parametrize("name", [*(f"my-{kind}" for kind in KINDS), "glossary", "http-terms"])
+def test_a_plugin_passes_kernel_check(fresh, name):
+    assert "passed" in fresh.run(fresh.scripts / "kernel", "check", name)
+
+
+def test_the_five_kinds_make_one_agent_whose_session_outlives_its_process(fresh):
+    def reply(**message):
+        return json_reply({"choices": [{"message": message}]})
+
+    call = {"function": {"name": "count_words", "arguments": '{"text": "one two three"}'}}
+    with ChatServer(reply(tool_calls=[call]), reply(content="Three."), reply(content="Yes.")) as server:
+        flags = ["-m", "my-provider:fake", "--set", f"my-provider.base_url={server.base_url}", "--session", "one"]
+        flags += [flag for kind in KINDS for flag in ("-p", f"my-{kind}")]
+        assert fresh.run(fresh.scripts / "kernel", "run", *flags, "Count.") == "Three.\n"
+        assert fresh.run(fresh.scripts / "kernel", "run", *flags, "Sure?") == "Yes.\n"
+    system, *said = [message["content"] for message in server.bodies[-1]["messages"]]
+    assert "short sentences" in system
+    assert [text for text in said if not text.startswith("Today is")] == ["Count.", "", "3", "Three.", "Sure?"]

@@ -7,8 +7,10 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from collections.abc import Mapping
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -43,16 +45,17 @@ def new(name: str, kind: str, source: str | None, as_json: bool) -> None:
     """Write a working plugin project, with tests, in ./seamline-NAME."""
     refuse_unusable(name)
     folder = Path(f"seamline-{name}")
-    source = _kernel_source(source, folder)
-    project = _project(name, kind, source)
+    project = _project(name, kind, _kernel_source(source, folder))
     _write(folder, project)
     if as_json:
         print_json({"name": name, "kind": kind, "path": str(folder.resolve()), "files": sorted(project)})
         return
+    python = shlex.quote(sys.executable)  # the environment that has the kernel, whichever pip is on PATH
+    install = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
     write(
         f"Wrote {folder}, a {kind} plugin. Its code is in src/{_module(name)}. Next:\n\n"
         f"  cd {folder}\n"
-        f"  pip install {shlex.quote(source)} -e '.[dev]'    # or: uv pip install ...\n"
+        f"  {install} -e '.[dev]'\n"
         "  pytest\n"
         f"  kernel check {name}\n"
         f"  kernel describe -p {name}"

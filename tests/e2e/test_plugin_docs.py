@@ -1,0 +1,52 @@
+"""The tutorial is followed as it is written, and the seam reference is current."""
+
+import os
+import re
+import runpy
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from seamline import Agent
+from support.programs import find
+
+ROOT = Path(__file__).parents[2]
+BREAK = "=== next block ==="
+
+
+def test_the_seam_reference_is_current():
+    page = runpy.run_path(ROOT / "docs/generate_seams.py")["page"]()
+    assert (ROOT / "docs/seams.md").read_text() == page, "Run: python docs/generate_seams.py"
+    for seam in Agent(plugins=["workspace"]).describe()["seams"]:
+        assert f"| [`{seam['name']}`](#{seam['name']}) | {seam['mode']} |" in page
+
+
+@pytest.mark.slow
+def test_the_tutorial_works_up_to_publishing(tmp_path):
+    """In one shell. A `text` block is part of what the commands before it print; any other block is a file."""
+    followed, publishing = (ROOT / "docs/tutorial.md").read_text().split("\n## Publish\n")
+    assert "gh release" in publishing and "gh release" not in followed
+    script, promised, blocks = [], {}, 0
+    for path, language, body in re.findall(r"(?:`(\S+)` with:\n\n)?^```(\w+)\n(.*?)^```", followed, re.S | re.M):
+        if language == "sh":
+            script += [*(f"{{ {line}; }} || exit 1" for line in body.splitlines()), f"echo '{BREAK}'"]
+            blocks += 1
+        elif language == "text":
+            promised[blocks - 1] = body.strip()
+        else:
+            script.append(f"printf %s {shlex.quote(body)} > {shlex.quote(path)}")
+    environment = {
+        **os.environ,
+        "SEAMLINE": str(ROOT),
+        "PATH": os.pathsep.join([str(find("uv").parent), str(Path(sys.executable).parent), os.environ["PATH"]]),
+    }
+    done = subprocess.run(
+        ["bash", "-c", "\n".join(script)], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    outputs = done.stdout.split(BREAK)
+    assert promised and all(text in outputs[block] for block, text in promised.items()), done.stdout
+    assert re.search(r"before_tool_call.*refund-limit", done.stdout) and re.search(r"max_cents.*2000", done.stdout)
