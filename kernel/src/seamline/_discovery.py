@@ -7,27 +7,40 @@ import importlib.util
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
-from importlib_metadata import EntryPoint, EntryPoints, entry_points
+from importlib_metadata import EntryPoint, distributions
 
 from seamline import __version__
 from seamline._errors import BrokenPlugin, ConfigError, explain, suggest
 
 
 @cache
-def _scan(path: tuple[str, ...]) -> EntryPoints:
-    return entry_points()  # which lists a distribution once, however many folders of the path show it
+def _scan(path: tuple[str, ...]) -> dict[str, dict[str, list[EntryPoint]]]:
+    """By group and name. `entry_points()` would parse every distribution's metadata, and fail if one's is damaged."""
+    copies: dict[str, list[Any]] = {}
+    for dist in distributions():
+        with suppress(Exception):
+            copies.setdefault(getattr(dist, "_normalized_name", None) or dist.name, []).append(dist)
+    groups: dict[str, dict[str, list[EntryPoint]]] = {}
+    for name, found in copies.items():  # several folders of the path may show one, and an upgrade may leave a husk
+        try:
+            whole = (dist for dist in found if dist.read_text("METADATA") or dist.read_text("PKG-INFO"))
+            points = (next(whole, found[0]) if found[1:] else found[0]).entry_points
+        except Exception as error:
+            print(f"Warning: the entry points of {name!r} cannot be read: {error!r}. Reinstall it.", file=sys.stderr)
+            continue
+        for point in points:
+            groups.setdefault(point.group, {}).setdefault(point.name, []).append(point)
+    return {group: dict(sorted(named.items())) for group, named in groups.items()}
 
 
 def installed(group: str) -> Mapping[str, list[EntryPoint]]:
     """The entry points of `seamline.GROUP`, by name. A name with several is a clash."""
-    found: dict[str, list[EntryPoint]] = {}
-    for point in _scan(tuple(sys.path)).select(group=f"seamline.{group}"):
-        found.setdefault(point.name, []).append(point)
-    return dict(sorted(found.items()))
+    return _scan(tuple(sys.path)).get(f"seamline.{group}", {})
 
 
 def find(group: str, name: str) -> EntryPoint:

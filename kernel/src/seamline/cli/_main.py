@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
@@ -15,6 +15,9 @@ from seamline._errors import ConfigError, SeamlineError, explain, suggest
 from seamline.cli import _commands
 from seamline.cli._output import failure_json, print_json, say
 
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
 
 class _Group(click.Group):
     """A plugin's command is imported only when it is the one being run."""
@@ -23,11 +26,25 @@ class _Group(click.Group):
         return sorted({*self.commands, *discovery.installed("commands")})
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if not ctx.resilient_parsing:
+            return self._load(ctx, cmd_name)
+        from seamline.cli._completion import completing
+
+        return completing(lambda: self._load(ctx, cmd_name))
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """click's own would import each command for its line of help."""
+        from click.shell_completion import CompletionItem
+
+        helps = {name: command.get_short_help_str() for name, command in self.commands.items()}
+        names = [name for name in self.list_commands(ctx) if name.startswith(incomplete)]
+        flags = click.Command.shell_complete(self, ctx, incomplete)
+        return [*(CompletionItem(name, help=helps.get(name)) for name in names), *flags]
+
+    def _load(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name in self.commands:
             return self.commands[cmd_name]
         if cmd_name not in discovery.installed("commands"):
-            if ctx.resilient_parsing:
-                return None
             raise click.UsageError(
                 f"There is no command '{cmd_name}'. {suggest(cmd_name, self.list_commands(ctx))}", ctx
             )

@@ -1,0 +1,65 @@
+"""What is installed. Only `load` and what calls it import anything."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import redirect_stdout
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from seamline import BrokenPlugin, ConfigError, Plugin, SeamlineError
+from seamline.cli import installed, load_installed
+from seamline_devkit._agent_file import AgentFile
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    names = sorted(known)
+    if close := get_close_matches(name[:200], names, 1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(names[:50])}." if names else "There are none."
+
+
+def reason(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    text = str(error) if isinstance(error, SeamlineError) else f"{type(error).__name__}: {error}".removesuffix(": ")
+    return " ".join([text, *(f"({note})" for note in getattr(error, "__notes__", ()))])
+
+
+def load(group: str, name: str) -> Any:
+    with redirect_stdout(sys.stderr):  # what an import prints is not the command's answer
+        return load_installed(group, name)
+
+
+def plugin_class(name: str) -> type[Plugin]:
+    cls = load("plugins", name)
+    if not (isinstance(cls, type) and issubclass(cls, Plugin)):
+        raise BrokenPlugin(name, f"is {cls!r:.80}, not a subclass of seamline.Plugin.")
+    return cls
+
+
+def required_options(cls: type[Plugin]) -> list[str]:
+    return [field.alias or name for name, field in cls.model_fields.items() if field.is_required()]
+
+
+def preset_document(name: str | None, within: Sequence[str] = ()) -> dict[str, Any]:
+    """A preset's agent file, merged over those of the presets that it names."""
+    if name is None:
+        return {}
+    if name in within:
+        raise ConfigError(f"Presets include each other: {' -> '.join([*within, name])}.")
+    if not isinstance(path := load("presets", name), str | Path):
+        raise ConfigError(f"The entry point of preset '{name}' is not the path of an agent file.")
+    document = AgentFile(Path(path)).document
+    return merge(preset_document(document.pop("preset", None), [*within, name]), document)
+
+
+def default_preset() -> str | None:
+    return "default" if "default" in installed("presets") else None
+
+
+def merge(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    tables = [key for key, value in over.items() if isinstance(value, dict) and isinstance(base.get(key), dict)]
+    return base | over | {key: merge(base[key], over[key]) for key in tables}
