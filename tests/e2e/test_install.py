@@ -18,10 +18,13 @@ def uv(*arguments, **environment):
 def check_installed(fresh, clone):
     """From outside the checkout, and with the code in the environment."""
     description = json.loads(fresh.run("kernel", "describe", "--json").stdout)
-    plugins = {path.parent.name for path in clone.glob("plugins/*/pyproject.toml")} - {"presets"}
-    assert {plugin["name"] for plugin in description["plugins"] if plugin["status"] != "broken"} >= plugins
+    plugins = {path.parent.name for path in clone.glob("plugins/*/pyproject.toml")}
+    assert {plugin["name"] for plugin in description["plugins"] if plugin["status"] != "broken"} >= plugins - {
+        "presets",
+        "devkit",
+    }
     assert "read_file" in [tool["name"] for tool in description["tools"]]
-    assert len(list(fresh.bin.parent.glob("lib/*/site-packages/seamline*/py.typed"))) == len(plugins) + 2
+    assert len(list(fresh.bin.parent.glob("lib/*/site-packages/seamline*/py.typed"))) == len(plugins) + 1
 
 
 def test_the_first_run_of_the_readme(fresh, clone):

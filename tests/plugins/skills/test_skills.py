@@ -83,7 +83,7 @@ def test_no_path_leads_out_of_a_skill(make, use, tmp_path):
         (">\n  Folded\n\n  ---\n  text: here", "Folded --- text: here"),
         ('"Quoted: \\u00e9" # a comment', "Quoted: é"),
         ("Plain # see #3", "Plain"),
-        ("C# and issue #12", "C# and issue #12"),
+        ("C# and track #12", "C# and track #12"),
         ('"Crates" and more', '"Crates" and more'),
         ("'It's a crate'", "'It's a crate'"),
         ("[beta] Counts", "[beta] Counts"),

@@ -110,14 +110,14 @@ def test_the_journal_is_not_read_without_asking(root, write, act, monkeypatch):
         ("src/vendor/a.lock", "deny"),
         ("src/link", "deny"),
         ("src/../b", "ask"),
-        ("../shared/a", "allow"),
-        ("../shared2/a", "ask"),
+        ("../common/a", "allow"),
+        ("../common2/a", "ask"),
     ],
 )
 def test_rules_refine_writing(root, act, path, expected):
     (root / "src").mkdir()
     (root / "src/link").symlink_to("vendor/x")
-    rules = {"allow": ["/nowhere", "./src", "../shared/*"], "ask": ["*.lock"], "deny": ["vendor/"]}
+    rules = {"allow": ["/nowhere", "./src", "../common/*"], "ask": ["*.lock"], "deny": ["vendor/"]}
     assert verdict(act("write_file", {"mode": "ask", "write": rules}, path=path, content="x")) == expected
 
 

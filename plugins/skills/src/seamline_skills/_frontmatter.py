@@ -80,7 +80,7 @@ def _is_text(written: str) -> bool:
 
 
 def _is_cut(written: str, value: Any) -> bool:
-    """Whether YAML took `issue #12` for a comment, or an indented `Use when: ...` for a table."""
+    """Whether YAML took `track #12` for a comment, or an indented `Use when: ...` for a table."""
     if written.startswith(("'", '"', "|", ">", "[", "{", "&", "*", "!", "# ")):
         return False
     comment = re.search(r"(?<!\S)#(\S?)", written)
