@@ -99,3 +99,7 @@ def test_a_bad_file_a_missing_plugin_and_a_clash_are_explained(project):
 def test_a_plugin_can_bring_its_own_check(project, server):
     project.install("own", GOOD + "    async def diagnose(self, agent): raise OSError('no licence file')")
     assert "no licence file" in doctor(project, "[plugins.own]").problems["plugin"]
+
+
+def test_a_plugin_that_would_refuse_the_first_request_is_a_problem(project, server):
+    assert "http_fetch" in doctor(project, "[plugins.airgap]\n[plugins.fetch]").problems["prompt"]

@@ -86,6 +86,9 @@ def _examine(agent: Agent[Any], report: _Report, connect: bool) -> None:
         for part in described["instructions"]:
             if part.get("error"):  # it may only lack the deps of a real run
                 report.add("prompt", "warning", f"The instructions of '{part['plugin']}' failed: {part['error']}")
+        for part in described["prompt"]:
+            if part["kind"] == "error":
+                raise ConfigError(f"Plugin '{part['plugin']}' refuses the first request: {part['text']}")
     before = report.problems
     if agent.model:
         with report.trying("model", f"{agent.model} has the key and settings that it needs."):
