@@ -182,11 +182,14 @@ class Agent(HasPolicy, Generic[T]):
         agent = Recipe(str(Path(path).resolve()), profile=profile).build()
         return agent.clone(**changes) if changes else agent
 
-    def describe(self, *, connect: bool = False) -> dict[str, Any]:
-        """What `kernel describe --json` prints. It calls no model, and opens resources only with `connect`."""
+    def describe(self, *, connect: bool = False, unused: bool = True) -> dict[str, Any]:
+        """What `kernel describe --json` prints. It calls no model, and opens resources only with `connect`.
+
+        Without `unused`, installed plugins that are not enabled are left out, and so are not imported.
+        """
         from seamline._describe import describe
 
-        return block_on(partial(describe, self, connect))
+        return block_on(partial(describe, self, connect, unused))
 
     # Running
 

@@ -34,7 +34,7 @@ def _tokens(text: str) -> int:
     return -(-len(text.encode(errors="replace")) // 4)
 
 
-async def describe(agent: Agent[Any], connect: bool) -> dict[str, Any]:
+async def describe(agent: Agent[Any], connect: bool, unused: bool) -> dict[str, Any]:
     tree = Tree("describe", "describe", replaying=not connect, describing=True, thread=threading.get_ident())
     tree.journal = MemoryJournal()
     tree.lease = await tree.journal.acquire("", "describe")
@@ -64,7 +64,7 @@ async def describe(agent: Agent[Any], connect: bool) -> dict[str, Any]:
         "instructions": parts,
         "plugins": [
             *(_active(name, plugin, agent) for name, plugin in agent.plugins.items()),
-            *(_unused(name, agent) for name in discovery.installed("plugins") if name not in agent.plugins),
+            *(_unused(name, agent) for name in discovery.installed("plugins") if unused and name not in agent.plugins),
         ],
     }
 

@@ -179,3 +179,9 @@ def test_edits_at_the_same_moment_all_count(tmp_path):
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda name: kernel("plugins", "enable", f"shop:{name}", cwd=tmp_path), names))
     assert len(tomllib.loads((tmp_path / "agent.toml").read_text())["plugins"]) == len(names)
+
+
+def test_showing_one_plugin_imports_no_other(project):
+    project.install("slow", WATCHED)
+    assert "todo_write" in project.kernel("plugins", "show", "todo").stdout
+    assert not (project.folder / "imported").exists()

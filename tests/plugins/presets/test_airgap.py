@@ -13,6 +13,7 @@ from seamline_openai import OpenAI
 from seamline_presets.airgap import Airgap
 from seamline_routing import Routing
 from support.chat_server import ChatServer, says
+from support.commands import kernel
 from support.kit import results
 
 
@@ -70,3 +71,8 @@ def test_children_and_nested_calls_are_held_to_it(offline, monkeypatch):
 
     result = Agent(ScriptedModel([call("delegate"), "Done."]), tools=[delegate], plugins=["airgap"]).run_sync("go")
     assert results(result)[0].text.count("air-gapped") == 2
+
+
+def test_the_doctor_sees_a_remote_model_offline(tmp_path):
+    done = kernel("doctor", "--preset", "airgapped", "-m", "openai:m", cwd=tmp_path, OPENAI_API_KEY="key")
+    assert done.returncode != 0 and "air-gapped" in done.stdout + done.stderr

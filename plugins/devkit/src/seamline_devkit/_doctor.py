@@ -102,7 +102,7 @@ def _examine(agent: Agent[Any], report: _Report, connect: bool) -> None:
     if (executor := seams.get("executor")) and executor["plugins"]:
         with report.trying("sandbox", f"'{executor['plugins'][0]}' can run the commands that the agent allows."):
             chosen = [agent.plugins[name] for name in dict.fromkeys([executor["declared_by"], *executor["plugins"]])]
-            Agent(plugins=chosen, folder=agent.folder).describe(connect=True)
+            Agent(plugins=chosen, folder=agent.folder).describe(connect=True, unused=False)
     for path, is_file in stores(agent):
         with report.trying("store", f"{path} {'is usable' if path.exists() else 'can be made'}."):
             check_store(path, is_file)
@@ -134,7 +134,7 @@ def _connect(agent: Agent[Any], report: _Report, with_model: bool) -> None:
     logger, before = logging.getLogger("seamline"), report.problems
     usual, logger.handlers = logger.handlers, [Warnings(logging.WARNING)]
     try:
-        count = len(agent.describe(connect=True)["tools"])
+        count = len(agent.describe(connect=True, unused=False)["tools"])
         if report.problems == before:
             report.add("connect", "ok", f"The plugins start. Tools: {count}.")
     except Exception as error:

@@ -29,7 +29,11 @@ def facts(name: str) -> dict[str, Any]:
     else:
         try:
             agent: Agent[Any] = Agent(plugins=[name])
-            tools = [tool for tool in agent.describe()["tools"] if tool["plugin"] == name] if "tools" in hooks else []
+            tools = (
+                [tool for tool in agent.describe(unused=False)["tools"] if tool["plugin"] == name]
+                if "tools" in hooks
+                else []
+            )
         except BrokenPlugin:
             raise
         except Exception as error:

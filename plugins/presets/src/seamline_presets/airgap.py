@@ -19,6 +19,11 @@ class Airgap(Plugin):
     @hookimpl(tryfirst=True)
     async def lifespan(self, agent: Agent[Any], call_next: CallNext) -> None:
         """First, so that no other plugin has connected to anything when it refuses."""
+        await self.diagnose(agent)
+        await call_next()
+
+    async def diagnose(self, agent: Agent[Any]) -> None:
+        """`kernel doctor` calls this too."""
         models = [agent.model] if agent.model else []
         own = f"{(agent.model or '').partition(':')[0]}:"
         for name, plugin in agent.plugins.items():
@@ -32,7 +37,6 @@ class Airgap(Plugin):
                     )
         for model in models:
             await self._check_model([agent], model)
-        await call_next()
 
     @hookimpl(tryfirst=True, inherit=True)
     def transform_context(self, run: Run) -> None:

@@ -58,7 +58,7 @@ class AgentTools:
     """For an agent that has the `ServedCall` plugin."""
 
     def __init__(self, agent: Agent[Any], patterns: Sequence[str]) -> None:
-        self._agent, specs = agent, agent.describe(connect=True)["tools"]
+        self._agent, specs = agent, agent.describe(connect=True, unused=False)["tools"]
         names = [spec["name"] for spec in specs]
         for pattern in patterns:
             if not any(fnmatchcase(name, pattern) for name in names):
