@@ -56,7 +56,7 @@ async def test_a_gguf_file_calls_tools_through_its_own_template(tmp_path, caplog
     assert "demonstration" not in caplog.text
 
 
-@pytest.mark.xfail(reason="with read_file as its only tool, the default model calls it for this question")
+@pytest.mark.xfail(reason="with read_file as its only tool, the default model sometimes calls it for this question")
 async def test_it_answers_a_plain_question_without_a_tool():
     result = await Agent("local", tools=[read_file]).run("What is the capital of Italy?", max_turns=1)
     assert calls(result) == []
