@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack
 
 import anyio
 from pydantic import ValidationError
+from pydantic_core import core_schema
 
 from seamline import _discovery as discovery
 from seamline import _lifespans as lifespans
@@ -182,6 +183,22 @@ class Agent(HasPolicy, Generic[T]):
         agent = Recipe(str(Path(path).resolve()), profile=profile).build()
         return agent.clone(**changes) if changes else agent
 
+    @staticmethod
+    def load(source: object, folder: str | os.PathLike[str] | None = None) -> Agent[Any]:
+        """An agent to spawn: from an agent file's path, "module:name", or a table of an agent file's keys.
+
+        A table's `file` names a file that its other keys override. Paths start at `folder`, else at `agent_folder()`.
+        There is no default model, so a child without one has its parent's. Options of type `Agent` are read this way.
+        """
+        from seamline._agent_file import load
+
+        return source if isinstance(source, Agent) else load(source, folder)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> core_schema.CoreSchema:
+        written = core_schema.union_schema([core_schema.str_schema(), core_schema.dict_schema()])
+        return core_schema.no_info_plain_validator_function(cls.load, json_schema_input_schema=written)
+
     def describe(self, *, connect: bool = False, unused: bool = True) -> dict[str, Any]:
         """What `kernel describe --json` prints. It calls no model, and opens resources only with `connect`.
 
@@ -324,6 +341,15 @@ class Agent(HasPolicy, Generic[T]):
     def _with_output(self, output_type: Any) -> Agent[Any]:
         agent = self.clone(output_type=output_type)
         agent._rebuildable = self._rebuildable
+        return agent
+
+    def _under(self, parent: Agent[Any]) -> Agent[Any]:
+        """As a child: with the parent's model if it has none. The provider is then found among the ancestors'."""
+        if self.model or not parent.model:
+            return self
+        agent = object.__new__(Agent)
+        agent.__dict__.update(self.__dict__, model=parent.model, _policy={**self._policy, "model": parent.model})
+        agent.__dict__["_versions"] = self._versions
         return agent
 
     def _parse(self, output: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 
 from seamline import _discovery as discovery
 from seamline._agent import Agent
-from seamline._documents import Layer, expand, merge, preset_layers, read
+from seamline._documents import Layer, checked, expand, merge, preset_layers, read
 from seamline._errors import ConfigError, suggest
 from seamline._plugin import Plugin
 from seamline._policy import MASK, recordable
@@ -30,6 +31,27 @@ def _at(place: str) -> Iterator[None]:
         raise
 
 
+_loading: ContextVar[tuple[Recipe, ...]] = ContextVar("seamline_loading", default=())
+
+
+def agent_folder() -> Path:
+    """Where an option's relative path starts: the folder of the agent file being loaded, else the current one."""
+    return recipes[-1]._folder if (recipes := _loading.get()) else Path.cwd()
+
+
+def load(source: object, folder: str | os.PathLike[str] | None) -> Agent[Any]:
+    base = Path(folder or agent_folder()).resolve()
+    if isinstance(source, str) and ":" in source and not source.endswith(".toml"):
+        if not isinstance(agent := discovery.import_object(source, base), Agent):
+            raise ConfigError(f"'{source}' is {agent!r:.80}, not an Agent.")
+        return agent
+    table = dict(source) if isinstance(source, Mapping) else {"file": source}
+    if not isinstance(file := table.pop("file", ""), str | os.PathLike):
+        raise ConfigError(f"{file!r:.80} is not an agent. Give an Agent, a file's path, module:name or a table.")
+    table = checked(map_text(table, lambda text: getattr(text, "written", text)), "An agent's table")
+    return Recipe(str((base / Path(file).expanduser()).resolve()) if file else None, str(base)).build(table)
+
+
 @dataclass
 class Recipe:
     """All that builds an agent. As JSON, without its secrets, it is the `origin` that runs record."""
@@ -45,26 +67,38 @@ class Recipe:
     env_file: str | None = None
     discovered: bool = False  # the file was not named, so it rests on its folder being trusted
 
-    def build(self) -> Agent[Any]:
-        document, listed = _merged(layers := self._layers())
+    def build(self, child: dict[str, Any] | None = None) -> Agent[Any]:
+        """`child` is the table that names an agent inside another's options. Such an agent has no defaults."""
+        files = [recipe.file for recipe in _loading.get() if recipe.file]
+        if self.file in files:
+            loop = " -> ".join(Path(file).name for file in [*files[files.index(self.file) :], self.file])
+            raise ConfigError(f"Agent files include each other: {loop}. Take one of them out of the loop.")
+        token = _loading.set((*_loading.get(), self))
+        try:
+            return self._build(child)
+        finally:
+            _loading.reset(token)
+
+    def _build(self, child: dict[str, Any] | None) -> Agent[Any]:
+        document, listed = _merged(layers := self._layers(child))
         tables = document.pop("plugins")
         plugins = _displace({name: self._plugin(name, table) for name, table in tables.items()}, listed)
         with _at(self.file or "the command line"):
             document["tools"] = [discovery.import_object(item, self._folder) for item in document.get("tools", ())]
             if isinstance(output_type := self.output_type or document.get("output_type"), str):
                 output_type = discovery.import_object(output_type, self._folder)
-            chosen = self.model or (None if "model" in document else os.environ.get("SEAMLINE_MODEL"))
-            model = chosen or expand(document.get("model", "")) or discovery.plugin_for("local")
+            defaults = child is None and "model" not in document
+            chosen = self.model or (os.environ.get("SEAMLINE_MODEL") if defaults else None)
+            model = chosen or str(expand(document.get("model", ""))) or None
+            model = model or (discovery.plugin_for("local") if child is None else None)
             document |= {"model": model, "output_type": output_type, "plugins": plugins.values()}
             document.setdefault("name", Path(self.file or "agent").stem)
             agent: Agent[Any] = Agent(**document, folder=self._folder)
         recorded = {name.rpartition(":")[2]: recordable(plugin) for name, plugin in plugins.items()}
         safe = {k: _without_secrets(v, recorded.get(k.rpartition(":")[2])) for k, v in self.options.items()}
         origin = {**vars(self), "folder": str(self._folder), "options": safe, "model": chosen}
-        agent._rebuildable, agent._sources = (
-            True,
-            {id(plugin): _sources(name, layers) for name, plugin in plugins.items()},
-        )
+        agent._rebuildable = child is None
+        agent._sources = {id(plugin): _sources(name, layers) for name, plugin in plugins.items()}
         agent.__dict__["origin"] = {key: value for key, value in origin.items() if value}
         return agent
 
@@ -87,10 +121,11 @@ class Recipe:
     def _folder(self) -> Path:
         return Path(self.file).parent if self.file else Path(self.folder or ".").resolve()
 
-    def _layers(self) -> list[Layer]:
+    def _layers(self, child: dict[str, Any] | None = None) -> list[Layer]:
         """Presets, file, profile and flags: each overrides those before it."""
         default = self.preset or ("default" if "default" in discovery.installed("presets") else None)
-        own: dict[str, Any] = read(Path(self.file)) if self.file else {"preset": default}
+        own: dict[str, Any] = read(Path(self.file)) if self.file else {"preset": default if child is None else None}
+        own = merge(own, child or {})
         with _at(self.file or "the command line"):
             layers = [*preset_layers(own.pop("preset", None)), (Path(self.file or "").name, own)]
             profiles: dict[str, Any] = reduce(merge, [layer.pop("profiles", {}) for _, layer in layers])

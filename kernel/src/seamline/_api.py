@@ -1,6 +1,7 @@
 """The public names of `seamline`."""
 
 from seamline._agent import Agent
+from seamline._agent_file import agent_folder
 from seamline._children import Child
 from seamline._discovery import import_object
 from seamline._documents import agent_file_schema
@@ -39,5 +40,5 @@ __all__ = [
     "Plugin", "PluginError", "PolicyChanged", "Provider", "Question", "Reasoning", "Request", "Response", "Run",
     "RunFailed", "RunResult", "SeamlineError", "SessionBusy", "SessionPaused", "Settings", "Stop", "Stopped", "Stream",
     "Text", "Tool", "ToolCall", "ToolError", "ToolResult", "ToolSpec", "Transcript", "Turn", "UnknownOutcome", "Usage",
-    "agent_file_schema", "gather", "home", "hookimpl", "hookspec", "import_object", "tool",
+    "agent_file_schema", "agent_folder", "gather", "home", "hookimpl", "hookspec", "import_object", "tool",
 ]  # fmt: skip

@@ -71,7 +71,13 @@ class Child:
         return result
 
     async def _run(
-        self, agent: Agent[Any], message: Message, history: Sequence[Message], deps: Any, max_turns: int | None
+        self,
+        agent: Agent[Any],
+        message: Message,
+        history: Sequence[Message],
+        deps: Any,
+        max_turns: int | None,
+        foreground: bool,
     ) -> None:
         parent, tree = self._parent, self._parent.tree
         try:
@@ -89,6 +95,7 @@ class Child:
                     self._result = RunResult("stopped", self.run_id, self.run_id)  # which `wait` makes "cancelled"
                     return
                 ex = self._execution = Execution(agent, tree, self.run_id, self.run_id, state, deps, parent)
+                ex.foreground = foreground
                 if resumed := bool(state.runs):
                     await take_up(ex, max_turns)
                 else:
@@ -113,6 +120,7 @@ async def spawn(
     history: Sequence[Message],
     deps: Any,
     max_turns: int | None,
+    foreground: bool,
 ) -> Child:
     await ex.checkpoint()
     if key in ex.children:
@@ -127,8 +135,9 @@ async def spawn(
         ex.note(e.Spawned(key, run_id, plugin))
     await ex.commit()
     if key not in ex.children:
-        child = ex.children[key] = Child(ex, key, run_id)
-        ex.tasks.start_soon(child._run, agent, message, history, deps, max_turns)
+        child = ex.children[key] = ex.tree.descendants[run_id] = Child(ex, key, run_id)
+        child._cancelled = run_id in ex.tree.unwanted
+        ex.tasks.start_soon(child._run, agent._under(ex.agent), message, history, deps, max_turns, foreground)
     return ex.children[key]
 
 

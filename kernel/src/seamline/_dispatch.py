@@ -22,7 +22,7 @@ class Hook:
     seam: str
     function: Callable[..., Any]
     parameters: tuple[str, ...]
-    inherit: bool
+    inherit: bool | str
     run: Any = None
     depth: int = 0
 

@@ -51,11 +51,16 @@ def read(path: Path) -> dict[str, Any]:
     import tomllib
 
     try:
-        return _Document.model_validate(tomllib.loads(read_text(path))).model_dump(exclude_unset=True)
+        return checked(tomllib.loads(read_text(path)), str(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}.") from None
+
+
+def checked(document: Mapping[str, Any], place: str) -> dict[str, Any]:
+    try:
+        return _Document.model_validate(document).model_dump(exclude_unset=True)
     except ValidationError as error:
-        raise ConfigError(f"{path}: {option_problems(error, _Document)}") from None
+        raise ConfigError(f"{place}: {option_problems(error, _Document)}") from None
 
 
 def preset_layers(name: str | None, within: Sequence[str] = ()) -> list[Layer]:
@@ -74,6 +79,12 @@ def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     return {**base, **over, **{key: merge(base[key], over[key]) for key in tables}}
 
 
+class _Expanded(str):
+    """Keeps what was written, so that an agent's table among a plugin's options is recorded unexpanded too."""
+
+    written: str
+
+
 def expand(text: str) -> str:
     def value(match: re.Match[str]) -> str:
         escape, name, default = match.groups()
@@ -83,4 +94,8 @@ def expand(text: str) -> str:
             raise ConfigError(f"The environment variable {name} is not set. Set it, or write ${{{name}:-DEFAULT}}.")
         return os.environ.get(name) or default or ""
 
-    return re.sub(r"(\$)?\$\{(\w+)(?::-([^}]*))?\}", value, text)
+    if "${" not in text:
+        return text
+    expanded = _Expanded(re.sub(r"(\$)?\$\{(\w+)(?::-([^}]*))?\}", value, text))
+    expanded.written = text
+    return expanded

@@ -218,8 +218,11 @@ def _receive(ex: Execution, letters: Sequence[Letter]) -> int:
             if letter.key in tree.prompts:
                 tree.prompts[letter.key][1].cancel()
         elif letter.kind == "cancel":
+            tree.unwanted.add(letter.run_id)
             if letter.run_id == ex.id:
                 tree.cancel()
+            elif child := tree.descendants.get(letter.run_id):
+                child.cancel()
         elif (addressee := ex.state.runs.get(letter.run_id)) is None or addressee.status != "cancelled":
             tree.letters.append(letter)
     return len(letters)

@@ -49,6 +49,8 @@ class Tree:
     root: Execution | None = None
     letters: list[Letter] = field(default_factory=list)  # steering and follow-ups, not queued yet
     answers: dict[str, Answer] = field(default_factory=dict)
+    unwanted: set[str] = field(default_factory=set)  # descendants that a letter cancelled, by run id
+    descendants: dict[str, Child] = field(default_factory=dict)
     prompts: dict[str, tuple[Execution, anyio.CancelScope]] = field(default_factory=dict)  # before the approver
     journal: Journal = field(init=False)
     lease: Lease = field(init=False)
@@ -87,6 +89,7 @@ class Execution:
         self.usage = Usage()  # with its descendants'
         self.scope = anyio.CancelScope()
         self.cancelled = self.closed = False
+        self.foreground = False  # whether it takes its parent's steering and follow-ups
         self.stop_reason: str | None = None
         self.stopped_by = "kernel"
         self._checked: set[str] = set()
@@ -108,13 +111,14 @@ class Execution:
         if seam not in self._hooks:
             from seamline._run import Run
 
-            self._hooks[seam] = [
-                replace(hook, run=Run(self, hook.plugin, owner), depth=depth)
-                for depth, owner in enumerate(self.lineage)
-                if seam in owner.agent._seams
-                for hook in owner.agent._seams[seam].hooks
-                if owner is self or hook.inherit
-            ]
+            outer, inner = list[Hook](), list[Hook]()
+            for depth, owner in enumerate(self.lineage):
+                side = outer
+                for hook in owner.agent._seams[seam].hooks if seam in owner.agent._seams else ():
+                    side = inner if hook.inherit == "innermost" else side
+                    if owner is self or hook.inherit:
+                        side.append(replace(hook, run=Run(self, hook.plugin, owner), depth=depth))
+            self._hooks[seam] = outer + inner
         return self._hooks[seam]
 
     def note(self, entry: e.Entry) -> None:

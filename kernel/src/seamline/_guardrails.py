@@ -15,7 +15,7 @@ from seamline.events import MessageRefused, Reply
 async def admit(ex: Execution, kinds: Container[str], *, only_one: bool = False) -> bool:
     """Move queued messages of these kinds into the conversation. True if any got in."""
     admitted = False
-    while queued := _next(ex, kinds):
+    while queued := await _next(ex, kinds):
         hooks = () if queued.kind == "note" else ex.hooks("input_guardrail")
         refusal = await judge(ex, hooks, {"message": queued.message}, queued.id, None)
         if refusal and queued.kind == "input":
@@ -28,12 +28,26 @@ async def admit(ex: Execution, kinds: Container[str], *, only_one: bool = False)
     return admitted
 
 
-def _next(ex: Execution, kinds: Container[str]) -> e.MessageQueued | None:
+async def _next(ex: Execution, kinds: Container[str]) -> e.MessageQueued | None:
+    await _fetch(ex)
+    return next((queued for queued in ex.state.queue.values() if queued.kind in kinds), None)
+
+
+async def _fetch(ex: Execution) -> None:
+    """Queue the user's letters. The child stores one before its parent lets go of it, so a crash loses none."""
     while ex.parent is None and ex.tree.letters:
         letter = ex.tree.letters.pop(0)
         if letter.message and letter.key not in ex.state.delivered:
             ex.note(e.MessageQueued(letter.key, letter.message, "steer" if letter.kind == "steer" else "follow_up"))
-    return next((queued for queued in ex.state.queue.values() if queued.kind in kinds), None)
+    if (parent := ex.parent) and ex.foreground:
+        await _fetch(parent)
+        for key, queued in list(parent.state.queue.items()):
+            if queued.kind in ("steer", "follow_up") and queued.message.author == "user" and key in parent.state.queue:
+                if key not in ex.state.delivered:
+                    ex.note(queued)
+                    await ex.commit()
+                if key in parent.state.queue:
+                    parent.note(e.MessageDecided(key, admitted=False, passed_to=ex.id))
 
 
 async def refusal_of(ex: Execution, text: str) -> str | None:

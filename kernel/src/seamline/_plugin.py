@@ -62,7 +62,7 @@ def hookimpl(
     *,
     tryfirst: bool = False,
     trylast: bool = False,
-    inherit: bool = False,
+    inherit: bool | Literal["innermost"] = False,
     optional: bool = False,
     specname: str | None = None,
     when: Callable[[Any], object] | None = None,
@@ -70,7 +70,8 @@ def hookimpl(
 def hookimpl(function: F | None = None, /, **options: Any) -> Any:
     """Mark a method, sync or async, as a hook on the seam of its name (or of `specname`).
 
-    `tryfirst` and `trylast` move it. With `inherit` it also applies to descendant runs, outermost, as gates always do.
+    `tryfirst` and `trylast` move it. With `inherit` it also applies to descendant runs, outermost, as gates always do;
+    with `inherit="innermost"`, inside the descendants' own hooks.
     `optional` allows for a seam whose plugin is not enabled. The hook is off unless `when(plugin)` is true.
     """
     for name in options.keys() - (known := {"tryfirst", "trylast", "inherit", "optional", "specname", "when"}):

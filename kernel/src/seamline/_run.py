@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from time import time
 from typing import TYPE_CHECKING, Any, NoReturn
+from urllib.parse import quote
 from uuid import uuid4
 
 from seamline import _dispatch as dispatch
@@ -45,7 +46,7 @@ class Run:
         self.id, self.session_id, self.tenant = ex.id, ex.session_id, ex.tree.tenant
         self.agent: Agent[Any] = ex.agent
         self.deps: Any = ex.deps
-        self.call_id = call_id
+        self.call_id, self._scope = call_id, call_id or self._name
         self.replaying = ex.tree.replaying
         """True when nothing is real, as under `describe`: leave the outside world alone."""
         self.attended = ex.tree.approver is not None
@@ -81,6 +82,9 @@ class Run:
 
     @property
     def tools(self) -> tuple[ToolSpec, ...]:
+        """What the model is offered. In a run without a loop, what `call_tool` has found."""
+        if self._ex.tools and not self._ex.state.run.prepared:
+            return tuple(spec for _, spec in self._ex.tools.values())
         return self._ex.state.tools
 
     @property
@@ -228,17 +232,25 @@ class Run:
         history: Sequence[Message] = (),
         deps: Any = None,
         max_turns: int | None = None,
+        foreground: bool = False,
     ) -> Child:
-        """Start a child, or rejoin it. It passes this run's gates, and gets its `deps` unless given others."""
+        """Start a child, or rejoin it. It passes this run's gates, and has its `deps` and model unless it has others.
+
+        In the `foreground`, it gets the user's steering and follow-ups in this run's place.
+        """
         from seamline._children import spawn
 
-        deps = self.deps if deps is None else deps
-        return await spawn(
-            self._ex, self._key(key, "child"), self._plugin, agent, self._message(prompt), history, deps, max_turns
-        )
+        key, deps, message = self._key(key, "child"), self.deps if deps is None else deps, self._message(prompt)
+        return await spawn(self._ex, key, self._plugin, agent, message, history, deps, max_turns, foreground)
+
+    def within(self, name: str) -> Run:
+        """The same run, with keys and an idempotency key of its own: for code that is entered many times."""
+        inner = object.__new__(Run)
+        inner.__dict__.update(self.__dict__, _scope=f"{self._scope}/{quote(scrub(name), safe=' #:@')}")
+        return inner
 
     def _key(self, key: str, kind: str = "step") -> str:
-        return f"{self.call_id or self._name}/{kind}/{scrub(key)}"
+        return f"{self._scope}/{kind}/{scrub(key)}"
 
     def _json(self, data: Any) -> Any:
         return map_text(plain(data), self._mask)

@@ -62,14 +62,19 @@ async def locate(journal: Journal, tenant: str, run_id: str, *, root: bool = Tru
     return info
 
 
+async def _root_session(journal: Journal, tenant: str, info: RunInfo) -> str:
+    """Where a run's letters go, and whose lease it is written under."""
+    while info.parent_run_id:
+        info = await locate(journal, tenant, info.parent_run_id, root=False)
+    return info.session_id
+
+
 async def inspect_run(journal: Journal, run_id: str, *, tenant: str = "") -> RunResult[object]:
     """A run as it stands. Its `questions` are those that still need an answer, and its `output` is plain JSON."""
     info = await locate(journal, tenant, run_id, root=False)
     state = fold(await journal.read(tenant, info.session_id))
     result = summarise(info.session_id, state, await family(journal, tenant, state.runs[run_id]))
-    while info.parent_run_id:  # answers go to the root's inbox
-        info = await locate(journal, tenant, info.parent_run_id, root=False)
-    answered = {letter.key for letter in await journal.inbox(tenant, info.session_id)}
+    answered = {letter.key for letter in await journal.inbox(tenant, await _root_session(journal, tenant, info))}
     return result.replace(questions=tuple(question for question in result.questions if question.id not in answered))
 
 
@@ -119,13 +124,13 @@ async def abandon(journal: Journal, tenant: str, lease: Lease, session_id: str, 
 
 
 async def cancel_run(journal: Journal, run_id: str, *, tenant: str = "") -> None:
-    """Cancel a run: at once if nobody is executing it, else by a letter to whoever is."""
-    info = await locate(journal, tenant, run_id)
+    """Cancel a run, or a child alone: at once if nobody is executing it, else by a letter to whoever is."""
+    info = await locate(journal, tenant, run_id, root=False)
     if info.status in FINAL:
         return
-    await journal.post(tenant, info.session_id, Letter("cancel", run_id))
+    await journal.post(tenant, root := await _root_session(journal, tenant, info), Letter("cancel", run_id))
     try:
-        lease = await journal.acquire(tenant, info.session_id)
+        lease = await journal.acquire(tenant, root)
     except SessionBusy:
         return
     try:

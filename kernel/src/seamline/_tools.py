@@ -58,6 +58,8 @@ class ToolOptions(TypedDict, total=False):
     strict: bool
     version: str
     max_chars: int
+    pure: bool
+    """It acts only through `run`, so a replay enters it in place of taking its result from the record."""
 
 
 class Tool(NotAnOption, Generic[P, R]):
@@ -73,6 +75,7 @@ class Tool(NotAnOption, Generic[P, R]):
         self.needs_approval = options.get("needs_approval", False)
         self.parallel, self.max_chars = options.get("parallel", True), options.get("max_chars", 100_000)
         self.timeout, self.retries = options.get("timeout"), options.get("retries", 0)
+        self.pure = options.get("pure", False)
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
             raise ConfigError(f"'{self.name}' is no tool name. Pass name=, with up to 64 letters, digits, _ and -.")
         if (self.timeout is not None and self.timeout <= 0) or self.retries < 0 or self.max_chars < 1:

@@ -73,10 +73,14 @@ class MessageQueued(Entry):
 
 
 class MessageDecided(Entry):
-    """A queued message, or the held reply (whose id is "reply"), joins the conversation or is dropped."""
+    """A queued message, or the held reply (whose id is "reply"), joins the conversation or is dropped.
+
+    One that a child in the foreground took is dropped here, and `passed_to` is the child's run id.
+    """
 
     id: str
     admitted: bool
+    passed_to: str = ""
 
 
 class MessageAdded(Entry):

@@ -92,7 +92,7 @@ class Budget(Plugin):
             account.state.pop(f"calls of {run.id}", None)
         return result.replace(usage=run.usage)
 
-    @hookimpl(inherit=True, trylast=True)
+    @hookimpl(inherit="innermost", trylast=True)
     async def wrap_model_call(self, run: Run, request: Request, call_next: CallNext) -> Response:
         """The innermost budget acts for all, so a call is priced once, and as near to the provider as can be."""
         account, (run_id, outer) = Account.of(self, run), _OUTER.get()
