@@ -1,15 +1,46 @@
+import gc
 import os
 import re
+import tempfile
 
 import pytest
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command that a test runs compiles all its imports again
+# The threads of llama.cpp and NumPy spin while they wait for each other, and crawl when they share cores.
+os.environ.setdefault("OMP_THREAD_LIMIT", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 pytest.register_assert_rewrite("seamline.testing.journal", "seamline.testing.provider")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since tests also wait. Each worker imports every test, so over eight gain little."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores + 1, 8)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Workers take the files with `slow` tests first, so that none is left with a long one at the end."""
+    if hasattr(config, "workerinput"):
+        slow = {item.path for item in items if item.get_closest_marker("slow")}
+        items.sort(key=lambda item: item.path not in slow)
+
+
+def pytest_collection_finish():
+    """A full garbage collection would walk all that the tests import, and stall some test for a second each time."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def all_private_homes(tmp_path_factory):
+    return tmp_path_factory.mktemp("homes")
+
+
 @pytest.fixture(autouse=True)
-def private_home(tmp_path_factory, monkeypatch):
+def private_home(all_private_homes, monkeypatch):
     """No test sees the developer's own state, model or keys."""
-    monkeypatch.setenv("SEAMLINE_HOME", str(tmp_path_factory.mktemp("home") / "seamline"))
+    monkeypatch.setenv("SEAMLINE_HOME", os.path.join(tempfile.mkdtemp(dir=all_private_homes), "seamline"))
     for name in [name for name in os.environ if re.match(r"SEAMLINE_MODEL$|(OPENAI|ANTHROPIC|OLLAMA)_", name)]:
         monkeypatch.delenv(name)
