@@ -3,7 +3,19 @@
 import anyio
 import pytest
 
-from seamline import Agent, ConfigError, Finish, Plugin, PolicyChanged, Run, agent_folder, events, hookimpl, tool
+from seamline import (
+    Agent,
+    ConfigError,
+    Finish,
+    ModelError,
+    Plugin,
+    PolicyChanged,
+    Run,
+    agent_folder,
+    events,
+    hookimpl,
+    tool,
+)
 from seamline.journal import cancel_run, inspect_run
 from seamline.testing import ScriptedModel, call
 from support.kit import approve, plugin, results, texts
@@ -148,3 +160,24 @@ async def test_an_innermost_hook_runs_inside_a_childs_own():
     inner = plugin("Inner", inherit="innermost", wrap_tool_call=wrapper("inner"))
     await Agent(plugins=[outer, inner, Relay(child=child)]).run("go")
     assert (order, results(model.requests[1])[0].text) == (["outer", "child", "inner"], "seen")
+
+
+async def test_a_child_in_the_foreground_that_failed_is_resumed_with_its_parent():
+    async def wrap_run(run):
+        result = await (await run.spawn("only", child, await run.accept_input(), foreground=True)).wait()
+        run.state["details"] = {"child": result.status}
+        return Finish(result.output)
+
+    child = Agent(model := ScriptedModel([ModelError("down"), "up"]))
+    agent = Agent(plugins=[plugin(wrap_run=wrap_run)])
+    failed = await agent.stream("go").wait()
+    result = await agent.resume(failed.run_id)
+    assert (failed.details, result.details) == ({"Probe": {"child": "failed"}}, {"Probe": {"child": "completed"}})
+    assert (result.output, model.requests[1].messages[0].author) == ("up", "user")
+
+
+async def test_an_output_that_a_hook_gives_after_a_call_joins_the_conversation():
+    finish = plugin("Closer", turn_end=lambda: Finish("enough"))
+    agent = Agent(ScriptedModel([call("look")]), tools=[tool(lambda: "seen", name="look")], plugins=[finish])
+    last = (await agent.run("go")).messages[-1]
+    assert (last.role, last.text, last.author) == ("assistant", "enough", "Closer")

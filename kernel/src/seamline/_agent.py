@@ -27,6 +27,7 @@ from seamline._messages import Prompt
 from seamline._models import Provider, Settings
 from seamline._plugin import Plugin, option_problems
 from seamline._policy import HasPolicy, recordable
+from seamline._recording import Recording
 from seamline._result import RunResult
 from seamline._run import Run, Seams
 from seamline._schemas import problems
@@ -74,6 +75,8 @@ class CommonOptions(TypedDict, total=False):
     allow_changed: bool
     by: str
     """Who is recorded as answering and resuming."""
+    recording: Recording | None
+    """Makes the run a replay."""
 
 
 class RunOptions(CommonOptions, total=False):
@@ -133,6 +136,7 @@ class Agent(HasPolicy, Generic[T]):
             raise ConfigError(f"Model settings: {option_problems(error, Settings)}") from None
         self._given = {key: value for key, value in locals().items() if key in _ARGUMENTS} | {"instructions": parts}
         self.name, self.folder, self.settings = name, folder, settings or Settings.model_construct()
+        self.instructions, self.output_type = parts, output_type
         self.max_turns, self.max_parallel_calls, self.shutdown_grace = max_turns, max_parallel_calls, shutdown_grace
         self.model: str | None = type(model).__name__ if isinstance(model, Provider) else model
         self.origin: dict[str, Any] | None = _source.origin if _source else None

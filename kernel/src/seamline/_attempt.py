@@ -126,9 +126,9 @@ async def _wrapped_loop(ex: Execution) -> RunResult[Any]:
         ex.agent._parse(output)
         if refusal := await refusal_of(ex, text := as_text(output)):
             ex.stop(refusal)
-        if not entered and not ex.state.waiting:
-            ex.note(e.MessageAdded(message := Message("assistant", (Text(text),), ex.hooks("wrap_run")[-1].plugin)))
-            show(ex, message)
+        if (author := ex.finisher if entered else ex.hooks("wrap_run")[-1].plugin) and not ex.state.waiting:
+            ex.last_word = Message("assistant", (Text(text),), author)
+            show(ex, ex.last_word)
         return Finish(output)
 
     try:
@@ -167,6 +167,8 @@ async def _end(ex: Execution, result: RunResult[Any] | None) -> RunResult[Any]:
             if result.status in FINAL or (key in ex.children and ex.children[key]._cancelled):
                 await abandon(tree.journal, tree.tenant, tree.lease, child, "the run was cancelled.")
         await ex.commit()
+        if ex.last_word and result.status == "completed":
+            ex.note(e.MessageAdded(ex.last_word))
         stopper = ex.stopped_by if result.status == "stopped" else ""
         ex.note(e.RunEnded(result.status, result.stop_reason, result.error, result._output, stopper))
         await ex.commit()

@@ -28,8 +28,9 @@ MAX_DEPTH = 32
 class Child:
     """A handle on a child run."""
 
-    def __init__(self, parent: Execution, key: str, run_id: str) -> None:
+    def __init__(self, parent: Execution, key: str, run_id: str, foreground: bool, resume: bool) -> None:
         self._parent, self._key, self.run_id = parent, key, run_id
+        self._foreground, self._resume = foreground, resume or foreground
         self._execution: Execution | None = None
         self._result: RunResult[Any] | None = None
         self._cancelled, self._done = False, anyio.Event()
@@ -66,7 +67,7 @@ class Child:
             raise Paused
         if isinstance(result.exception, JournalError | PolicyChanged):
             raise result.exception
-        if self._key not in parent.state.run.steps:
+        if self._key not in parent.state.run.steps and not self._resume:
             parent.note(e.StepFinished(self._key))
         return result
 
@@ -77,7 +78,6 @@ class Child:
         history: Sequence[Message],
         deps: Any,
         max_turns: int | None,
-        foreground: bool,
     ) -> None:
         parent, tree = self._parent, self._parent.tree
         try:
@@ -90,12 +90,12 @@ class Child:
                 return
             async with AsyncExitStack() as stack:
                 with self._opening:
-                    await stack.enter_async_context(opened(agent))
+                    await stack.enter_async_context(opened(agent, unless=tree.replaying))
                 if self._opening.cancelled_caught:
                     self._result = RunResult("stopped", self.run_id, self.run_id)  # which `wait` makes "cancelled"
                     return
                 ex = self._execution = Execution(agent, tree, self.run_id, self.run_id, state, deps, parent)
-                ex.foreground = foreground
+                ex.foreground = self._foreground
                 if resumed := bool(state.runs):
                     await take_up(ex, max_turns)
                 else:
@@ -121,6 +121,7 @@ async def spawn(
     deps: Any,
     max_turns: int | None,
     foreground: bool,
+    resume: bool,
 ) -> Child:
     await ex.checkpoint()
     if key in ex.children:
@@ -135,9 +136,9 @@ async def spawn(
         ex.note(e.Spawned(key, run_id, plugin))
     await ex.commit()
     if key not in ex.children:
-        child = ex.children[key] = ex.tree.descendants[run_id] = Child(ex, key, run_id)
+        child = ex.children[key] = ex.tree.descendants[run_id] = Child(ex, key, run_id, foreground, resume)
         child._cancelled = run_id in ex.tree.unwanted
-        ex.tasks.start_soon(child._run, agent._under(ex.agent), message, history, deps, max_turns, foreground)
+        ex.tasks.start_soon(child._run, agent._under(ex.agent), message, history, deps, max_turns)
     return ex.children[key]
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import json
 import threading
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from seamline import __version__
@@ -41,7 +40,7 @@ async def describe(agent: Agent[Any], connect: bool, unused: bool) -> dict[str, 
     ex = Execution(agent, tree, "describe", "describe", SessionState())
     begin(ex, Message.user("(the prompt)"), None)
     parts = []
-    async with opened(agent) if connect else nullcontext():
+    async with opened(agent, unless=not connect):
         if agent.model and agent.model.partition(":")[0] not in (offered := await agent.providers()):
             raise discovery.unknown_prefix(agent.model, list(offered))
         for hook in ex.hooks("instructions"):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import logging
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any
 
 from seamline._errors import JournalError, Paused, PluginError, SeamlineError, Stopped, explain
@@ -12,6 +14,23 @@ from seamline._verdicts import Ask, Deny
 
 log = logging.getLogger("seamline")
 Values = dict[str, Any]
+
+
+class Clock:
+    """Elapsed time by plugin. A wrapper is not charged for what it wraps."""
+
+    def __init__(self) -> None:
+        self.running, self.seconds = False, defaultdict[str, float](float)
+
+    def excusing(self, plugin: str, call_next: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+        async def excused(*args: Any, **kwargs: Any) -> Any:
+            began = perf_counter()
+            try:
+                return await call_next(*args, **kwargs)
+            finally:
+                self.seconds[plugin] -= perf_counter() - began
+
+        return excused
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +44,7 @@ class Hook:
     inherit: bool | str
     run: Any = None
     depth: int = 0
+    clock: Clock | None = None
 
     def __call__(self, values: Values) -> Any:
         arguments = {}
@@ -33,6 +53,10 @@ class Hook:
         return self.function(**arguments)
 
     async def call(self, values: Values, expected: Any = object) -> Any:
+        if clock := self.clock if self.clock and self.clock.running else None:
+            began = perf_counter()
+            if "call_next" in values:
+                values = {**values, "call_next": clock.excusing(self.plugin, values["call_next"])}
         try:
             result = self(values)
             if result is not None and hasattr(result, "__await__"):
@@ -40,6 +64,9 @@ class Hook:
         except Exception as error:
             self.blame(error)
             raise
+        finally:
+            if clock:
+                clock.seconds[self.plugin] += perf_counter() - began
         if result is not None and not isinstance(result, expected):
             raise self.misbehaved(result)
         return result

@@ -54,12 +54,12 @@ async def drive(agent: Agent[Any], tree: Tree, order: Order) -> RunResult[Any]:
     if order.max_turns is not None and order.max_turns < 1:
         raise ConfigError(f"max_turns must be at least 1, not {order.max_turns}.")
     message = None if order.prompt is None else Message.user(order.prompt)
-    tree.thread, tree.one_prompt = threading.get_ident(), anyio.Lock()
+    tree.thread, tree.one_prompt, tree.replaying = threading.get_ident(), anyio.Lock(), tree.recording is not None
     with agent._in_progress(tree):
         if order.output_type is not None:
             agent = agent._with_output(order.output_type)
-        async with opened(agent):
-            tree.journal = await agent.journal()
+        async with opened(agent, unless=tree.replaying):
+            tree.journal = tree.recording.journal if tree.recording else await agent.journal()
             return await _catch_up(agent, tree, order, await _hold(agent, tree, order, message))
 
 
@@ -112,7 +112,7 @@ async def _hold(agent: Agent[Any], tree: Tree, order: Order, message: Message | 
             ex = made
         else:
             return made
-        if agent.model:
+        if agent.model and not tree.replaying:
             await ex.provider(agent.model)
         if order.answers:
             await answer_run(journal, tree.run_id, order.answers, tenant=tenant, by=tree.by)

@@ -13,8 +13,9 @@ from anyio.abc import TaskGroup
 
 from seamline import entries as e
 from seamline._discovery import unknown_prefix
-from seamline._dispatch import Hook
+from seamline._dispatch import Clock, Hook
 from seamline._errors import PluginError, Stopped
+from seamline._messages import Message
 from seamline._models import Provider, ToolSpec, Usage
 from seamline._records import plain, scrub
 from seamline._state import SessionState
@@ -26,6 +27,7 @@ from seamline.events import Event, UsageCounted
 if TYPE_CHECKING:
     from seamline._agent import Agent
     from seamline._children import Child
+    from seamline._recording import Recording
     from seamline._tools import Tool
 
 
@@ -40,6 +42,7 @@ class Tree:
     listener: Callable[[Event], None] | None = None
     allow_changed: bool = False
     by: str = "caller"
+    recording: Recording | None = None
     replaying: bool = False
     describing: bool = False
     cancelled: bool = False
@@ -96,8 +99,11 @@ class Execution:
         self.tools: dict[str, tuple[Tool[..., Any], ToolSpec]] | None = None
         self.system_prompt: str | None = None
         self.draft: list[str] = []
+        self.finisher = ""  # the plugin whose Finish no message holds
+        self.last_word: Message | None = None  # that output as a message, stored with the run's end
         self.passed_text: str | None = None
         self.children: dict[str, Child] = {}
+        self.clock = Clock()
         self.locks: dict[str, anyio.Lock] = {}
         self.observe: Callable[[Event], None] | None = None
         self._hooks: dict[str, list[Hook]] = {}
@@ -117,7 +123,7 @@ class Execution:
                 for hook in owner.agent._seams[seam].hooks if seam in owner.agent._seams else ():
                     side = inner if hook.inherit == "innermost" else side
                     if owner is self or hook.inherit:
-                        side.append(replace(hook, run=Run(self, hook.plugin, owner), depth=depth))
+                        side.append(replace(hook, run=Run(self, hook.plugin, owner), depth=depth, clock=self.clock))
             self._hooks[seam] = outer + inner
         return self._hooks[seam]
 

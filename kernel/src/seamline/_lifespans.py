@@ -66,10 +66,10 @@ def resource(agent: Agent[Any], plugin: str) -> Any:
 
 
 @asynccontextmanager
-async def opened(agent: Agent[Any]) -> AsyncIterator[None]:
+async def opened(agent: Agent[Any], unless: bool = False) -> AsyncIterator[None]:
     keys: list[object] = []
     try:
-        for hook in agent._seams["lifespan"].hooks:
+        for hook in () if unless else agent._seams["lifespan"].hooks:
             key = _key(hook)
             lifespan = _open[key] = _open.get(key) or _Lifespan(hook, agent)
             lifespan.users += 1

@@ -114,4 +114,6 @@ async def _end_turn(ex: Execution, reply: e.Replied) -> Finish | None:
     if await admit(ex, ("steer",)) or await admit(ex, ("steer", "follow_up"), only_one=True):
         return None
     ex.tree.over = ex.parent is None
+    if results and not any(result.final for result in results):
+        ex.finisher = next(hook.plugin for hook, verdict in verdicts if isinstance(verdict, Finish))
     return finishes[0] if finishes else Finish(message.text)

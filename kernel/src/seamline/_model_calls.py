@@ -61,21 +61,27 @@ def discard(ex: Execution) -> None:
 
 
 async def call_model(
-    ex: Execution, request: Request, base: Request | None = None, edits: Edits = (), shown: bool = False
+    ex: Execution,
+    request: Request,
+    base: Request | None = None,
+    edits: Edits = (),
+    shown: bool = False,
+    key: str | None = None,
 ) -> Response:
-    """`base` is a turn's request before plugins changed it. A side call has none."""
+    """`base` is a turn's request before plugins changed it. A side call has none, but its step's `key`."""
 
     async def send(values: Values) -> Response:
         await ex.checkpoint()
         request: Request = values["request"]
-        provider = await ex.provider(request.model)
+        source = ex.tree.recording or await ex.provider(request.model)
         if base and (values["edits"] or ex.state.marks):
             request = check_prefix(ex, base, values["edits"], request)
         if shown:
             discard(ex)
         relay, began = _Relay(ex, values["watchers"], shown), time.monotonic()
         try:
-            response = await provider.complete(request, relay)
+            real = source is not ex.tree.recording
+            response = await (source.complete(request, relay) if real else source.reply(ex.id, request, key))  # type: ignore[union-attr]
             relay.spent = relay.spent if response.usage == _NOTHING else response.usage
         finally:
             usage = Usage(**{**relay.spent.__dict__, "requests": 1})
@@ -110,8 +116,9 @@ def _own(ex: Execution, part: Part, finish: str) -> Part | None:
     """Servers reuse call ids, so each call gets one of ours: nine letters and digits, which every service accepts."""
     if not isinstance(part, Call):
         return None if part.type == "tool_result" or (type(part) is Text and not (part.text or part.opaque)) else part
-    while (call_id := os.urandom(5).hex()[:9]) in ex.state.call_ids:
-        pass
+    call_id = part.id if ex.tree.recording else ""
+    while not call_id or call_id in ex.state.call_ids:
+        call_id = os.urandom(5).hex()[:9]
     error = part.error if finish == "stop" else _CUT if finish == "length" else "Not run: the reply was refused."
     return Call(part.name or "unnamed", part.arguments, call_id, error, part.opaque)
 

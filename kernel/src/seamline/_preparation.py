@@ -24,7 +24,9 @@ def offer(item: Any, plugin: str) -> tuple[Tool[..., Any], ToolSpec]:
 async def collect_tools(ex: Execution) -> tuple[ToolSpec, ...]:
     if ex.tools is None:
         tools: dict[str, tuple[Tool[..., Any], ToolSpec]] = {}
-        for hook, items in await collect(ex.hooks("tools"), {}, Iterable):
+        for hook in ex.hooks("tools"):
+            if (items := await hook.call({}, Iterable)) is None:
+                items = ex.tree.recording.tools(ex.id, hook.plugin) if ex.tree.recording else ()
             for made, spec in (offer(item, hook.plugin) for item in items):
                 if spec.name in tools:
                     rivals = f"Plugins '{tools[spec.name][1].plugin}' and '{hook.plugin}'"

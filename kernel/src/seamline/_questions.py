@@ -92,7 +92,7 @@ async def ask(ex: Execution, question: Question, depth: int) -> Answer:
         return answer
     await ex.commit()
     ex.emit(QuestionAsked(question))
-    for hook in ex.hooks("answer"):
+    for hook in () if tree.replaying else ex.hooks("answer"):
         if hook.depth <= depth and (given := await hook.call({"question": question})) is not None:
             answer = to_answer(question, given, hook.plugin)
             break

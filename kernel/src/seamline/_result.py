@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from seamline._errors import NoOutput
 from seamline._messages import Transcript
@@ -18,7 +18,8 @@ T_co = TypeVar("T_co", covariant=True)
 class RunResult(Record, Generic[T_co]):
     """`usage` and `questions` include those of descendants, and `messages` is the session up to the run's end.
 
-    `exception` is the cause of a failure, in the process where it happened.
+    `exception` is the cause of a failure, in the process where it happened. `details` has, by plugin, what it put in
+    `run.state["details"]`.
     """
 
     status: Status
@@ -31,6 +32,7 @@ class RunResult(Record, Generic[T_co]):
     messages: Transcript = field(default_factory=Transcript, repr=False)
     exception: BaseException | None = field(default=None, repr=False, compare=False)
     _output: T_co | None = None
+    details: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def output(self) -> T_co:

@@ -48,7 +48,7 @@ class Run:
         self.deps: Any = ex.deps
         self.call_id, self._scope = call_id, call_id or self._name
         self.replaying = ex.tree.replaying
-        """True when nothing is real, as under `describe`: leave the outside world alone."""
+        """True when nothing is real, as in a replay and under `describe`: leave the outside world alone."""
         self.attended = ex.tree.approver is not None
         """Whether an approver is there to answer questions."""
 
@@ -95,7 +95,13 @@ class Run:
     @property
     def resource(self) -> Any:
         """What this plugin's `lifespan` holds open, or None."""
-        return self._ex.on_loop(self._owner.agent.resource, self._plugin)
+        return None if self.replaying else self._ex.on_loop(self._owner.agent.resource, self._plugin)
+
+    @property
+    def timings(self) -> Mapping[str, float]:
+        """Seconds that this attempt has spent in each plugin's hooks. The clock starts when this is first read."""
+        self._ex.clock.running = True
+        return dict(self._ex.clock.seconds)
 
     def answers(self, call_id: str) -> list[tuple[Question, Answer]]:
         """The questions about a call that have been answered, with their answers."""
@@ -104,6 +110,8 @@ class Run:
 
     async def model_info(self, model: str | None = None) -> ModelInfo:
         model = model or self.agent.model or ""
+        if recording := self._ex.tree.recording:
+            return await recording.model_info(model)
         return await (await self._ex.provider(model)).info(model.partition(":")[2])
 
     async def entries(self, session_id: str | None = None) -> Sequence[e.Entry]:
@@ -163,12 +171,15 @@ class Run:
         assert self._ex.state.run.input
         return self._ex.state.run.input
 
-    async def step(self, key: str, function: Callable[[], Any], *, replay: Replay = "never") -> Any:
+    async def step(self, key: str, function: Callable[[], Any], *, replay: Replay = "never", pure: bool = False) -> Any:
         """Run a function once and give its result, as JSON; repeating the key gives the record.
 
         After an attempt that raised or never finished, "never" raises UnknownOutcome, "idempotent" runs it again, and
-        "ask" lets an operator decide. A sync function runs in a thread.
+        "ask" lets an operator decide. A sync function runs in a thread. A replay takes the value from its recording,
+        unless the function is `pure`: it acts only through `run`.
         """
+        if (recording := self._ex.tree.recording) and not pure:
+            function = partial(recording.value, self, self._key(key))
         return await _steps.step(self._ex, self._key(key), function, replay)
 
     async def ask(
@@ -209,9 +220,9 @@ class Run:
         )
 
         async def work() -> str:
-            return (await _model_calls.call_model(self._ex, request)).to_json()
+            return (await _model_calls.call_model(self._ex, request, key=self._key(key))).to_json()
 
-        return Response.from_json(await self.step(key, work, replay="idempotent"))
+        return Response.from_json(await self.step(key, work, replay="idempotent", pure=True))
 
     async def call_tool(self, key: str, tool: str | Tool[..., Any], arguments: Mapping[str, Any]) -> ToolResult:
         """Call one of the run's tools by name, or any `Tool`, through the gates. A denial is an error result."""
@@ -233,15 +244,19 @@ class Run:
         deps: Any = None,
         max_turns: int | None = None,
         foreground: bool = False,
+        resume: bool = False,
     ) -> Child:
         """Start a child, or rejoin it. It passes this run's gates, and has its `deps` and model unless it has others.
 
-        In the `foreground`, it gets the user's steering and follow-ups in this run's place.
+        In the `foreground`, it gets the user's steering and follow-ups in this run's place. There, and with `resume`, a
+        child that failed or stopped is resumed with this run. Otherwise the result that `wait` gave stands.
         """
         from seamline._children import spawn
 
         key, deps, message = self._key(key, "child"), self.deps if deps is None else deps, self._message(prompt)
-        return await spawn(self._ex, key, self._plugin, agent, message, history, deps, max_turns, foreground)
+        if foreground and isinstance(prompt, Message):
+            message = message.replace(author=prompt.author or self._plugin)
+        return await spawn(self._ex, key, self._plugin, agent, message, history, deps, max_turns, foreground, resume)
 
     def within(self, name: str) -> Run:
         """The same run, with keys and an idempotency key of its own: for code that is entered many times."""

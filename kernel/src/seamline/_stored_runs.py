@@ -42,6 +42,7 @@ def summarise(session_id: str, state: SessionState, runs: Sequence[RunState]) ->
         tuple(waiting) if run is state.run and ended.status not in FINAL else (),
         state.messages if run is state.run else Transcript(state.messages[: run.length]),
         _output=plain(ended.output),
+        details={name: plain(own["details"]) for name, own in run.plugin_state.items() if "details" in own},
     )
 
 

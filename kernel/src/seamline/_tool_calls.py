@@ -195,6 +195,8 @@ async def _invoke(ex: Execution, cleared: _Cleared, fill: Mapping[str, str], mas
     tool, call, values = cleared.tool, cleared.call, cleared.values
     mask = partial(reduce, lambda text, each: each(text), masks) if masks else None
     run = Run(ex, call.tool.plugin, ex, call.id, mask)
+    if ex.tree.recording and not tool.pure:
+        return _masked(await ex.tree.recording.result(run, call), mask)
     for attempt in range(tool.retries + 1):
         try:
             if fill or attempt:
@@ -218,6 +220,10 @@ async def _invoke(ex: Execution, cleared: _Cleared, fill: Mapping[str, str], mas
             result = _error(f"Timed out after {tool.timeout:g} s. The outcome is unknown: it may have had effects.")
             if call.tool.replay != "idempotent":
                 break
+    return _masked(result, mask)
+
+
+def _masked(result: ToolResult, mask: Mask | None) -> ToolResult:
     if mask:
         content = tuple(Text(mask(part.text)) if isinstance(part, Text) else part for part in result.content)
         return result.replace(

@@ -1,6 +1,7 @@
 """For those who write a store, or work on stored runs without their agent."""
 
 from seamline._memory import MemoryJournal
+from seamline._recording import Recording
 from seamline._state import SessionState, fold
 from seamline._store import Journal, Lease, Letter, RunInfo, SessionInfo
 from seamline._stored_runs import answer_run, cancel_run, inspect_run
@@ -10,6 +11,7 @@ __all__ = [
     "Lease",
     "Letter",
     "MemoryJournal",
+    "Recording",
     "RunInfo",
     "SessionInfo",
     "SessionState",

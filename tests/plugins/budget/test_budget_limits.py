@@ -92,9 +92,9 @@ async def test_a_childs_calls_count_once_across_a_pause(limit, status):
 
 async def test_time_cuts_a_model_call_and_stays_spent():
     model = ScriptedModel(lambda request: anyio.sleep_forever())
-    agent = Agent(model, plugins=[Budget(max_seconds=0.3)])
+    agent = Agent(model, plugins=[Budget(max_seconds=1.5)])
     result = await agent.run("Go.")
-    assert result.stop_reason.startswith("max_seconds (0.3)")
+    assert result.stop_reason.startswith("max_seconds (1.5)")
     assert ((await agent.resume(result.run_id)).status, len(model.requests)) == ("stopped", 1)
 
 
@@ -221,10 +221,11 @@ async def test_a_childs_side_call_and_reroute_are_priced_by_the_model_used(optio
     assert (await agent.run("Go.")).usage.cost_usd == pytest.approx(0.065)
 
 
-async def test_a_child_with_its_own_budget_checks_a_reroute_against_its_parents_limit():
+@pytest.mark.parametrize("own", [[], ["budget"]])
+async def test_a_childs_reroute_is_checked_against_its_parents_limit(own):
     dear = ScriptedModel(["Hi."])
     reroute = plugin(wrap_model_call=lambda request, call_next: call_next(request.replace(model="dear:x")))
-    child = Agent(ScriptedModel([]), plugins=["budget", reroute, serving(dear=dear)])
+    child = Agent(ScriptedModel([]), plugins=[*own, reroute, serving(dear=dear)])
     budget = Budget(prices={**PRICES, "dear:*": {"input": 1e6, "output": 0}}, max_usd=1)
     result = await Agent(ScriptedModel([call("delegate")]), tools=[delegating(child)], plugins=[budget]).run("Go.")
     assert (result.stop_reason.split()[0], dear.requests) == ("max_usd", [])

@@ -78,6 +78,7 @@ def result_json(result: RunResult[Any]) -> dict[str, Any]:
         "error": result.error,
         "usage": vars(result.usage),
         "questions": [{name: getattr(question, name) for name in shown} for question in result.questions],
+        **({"details": result.details} if result.details else {}),
     }
 
 

@@ -118,7 +118,7 @@ class Budget(Plugin):
             if account.seconds_left(run) <= 0:
                 account.out_of_time()
             if self.max_tool_calls is not None:  # a step counts it once, and durably before it runs
-                await run.step(f"count {call.id}", count, replay="idempotent")
+                await run.step(f"count {call.id}", count, replay="idempotent", pure=True)
         try:
             result: ToolResult = await call_next()
         finally:
