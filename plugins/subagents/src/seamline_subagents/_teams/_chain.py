@@ -1,0 +1,32 @@
+"""The formations in which members work one after another."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from seamline import Message
+from seamline_subagents._teams._members import Contribution
+from seamline_subagents._teams._work import Work, quoted
+
+
+async def chain(work: Work, *, pipeline: bool) -> Any:
+    """Each member gets the task and all earlier work or, in a pipeline, the last answer alone."""
+    given: list[Contribution] = []
+    answers: list[Contribution] = []
+    for index, name in enumerate(work.members):
+        if not pipeline:
+            prompt = work.briefing(quoted("The team's work so far:", given))
+        elif answers:
+            text = answers[-1].text
+            prompt = Message.user(text if text.strip() else "(The last stage gave no text.)", "team")
+        else:
+            prompt = work.briefing()
+        final = index == len(work.members) - 1
+        given.append(await work.ask(name, prompt, (index, 0), after=len(answers), final=final, foreground=True))
+        work.insist(given[-1:])
+        answers += [c for c in given[-1:] if c.status == "completed"]
+    if not answers:
+        work.give_up("no member gave an answer", given)
+    if work.run.agent.output_type not in (None, str) and answers[-1] is not given[-1]:
+        work.give_up("its last member must give the typed output", given[-1:])
+    return answers[-1].output
