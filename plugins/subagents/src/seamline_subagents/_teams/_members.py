@@ -41,6 +41,12 @@ class Member(BaseModel):
                 raise ValueError(f"a member has no key '{key}'. Did you mean '{meant}'?")
         return own | {"agent": rest} if rest else own
 
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> dict[str, Any]:
+        """What an agent file may hold, for editors that check it."""
+        properties = handler.resolve_ref_schema(handler(schema))["properties"]
+        return {"anyOf": [{"type": "string"}, {"type": "object", "properties": properties}]}
+
     def introduction(self) -> str:
         """The role and the goal, as the member and its supervisor are told them."""
         return "\n".join(f"{label}: {text}" for label, text in (("Role", self.role), ("Goal", self.goal)) if text)

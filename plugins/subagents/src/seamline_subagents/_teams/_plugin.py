@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
-from seamline import Agent, ConfigError, Finish, Plugin, Provider, Run, agent_folder, hookimpl, import_object
+from seamline import Agent, Finish, Plugin, Provider, Run, agent_folder, hookimpl, import_object
 from seamline_subagents._teams._chain import chain
 from seamline_subagents._teams._hierarchy import supervised
 from seamline_subagents._teams._members import Contribution, Member
@@ -39,7 +39,7 @@ class Team(Plugin):
     """Make the agent a team: its members do the work, in one of four formations."""
 
     members: Mapping[str, Member] = {}
-    """By name."""
+    """By name. Given no options at all, the plugin does nothing."""
     formation: Literal["sequential", "pipeline", "parallel", "hierarchical"] = "sequential"
     order: tuple[str, ...] = ()
     """The members' names, in the order in which they work. By default, as they are listed."""
@@ -69,6 +69,8 @@ class Team(Plugin):
             raise ValueError("'confidence' is for a vote. Set merge to 'vote'")
         if self.order and sorted(self.order) != sorted(self.members):
             raise ValueError(f"'order' must name each member once: {', '.join(self.members)}")
+        if self.model_fields_set and not self.members:
+            raise ValueError("the team has no members. Add one, as [plugins.team.members.NAME] in an agent file")
         self.__dict__["order"] = self.order or tuple(self.members)  # so that a resume notices members changing places
         return self
 
@@ -76,10 +78,8 @@ class Team(Plugin):
         """The agent that is this team. Its model serves members that have none, and its instructions reach them all."""
         return Agent(model, **{"name": "team", **arguments, "plugins": [*arguments.get("plugins", ()), self]})
 
-    @hookimpl(trylast=True)
+    @hookimpl(trylast=True, when=lambda self: self.members)
     async def wrap_run(self, run: Run) -> Finish:
-        if not self.members:
-            raise ConfigError("The team has no members. Add one, as [plugins.team.members.NAME] in the agent file.")
         work = Work(run, {name: self.members[name] for name in self.order}, await run.accept_input())
         details: dict[str, Any] = {"formation": self.formation}
         try:
