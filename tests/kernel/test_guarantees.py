@@ -1,12 +1,12 @@
-"""Any mix of replies, gates, failing tools, children, cancellation and crashes keeps the guarantees."""
+"""Any mix of replies, gates, failing tools, trees of children, cancellation and crashes keeps the guarantees."""
 
 import itertools
 
 import anyio
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from seamline import Agent, Ask, Deny, JournalError, ModelError, Run, Usage, events, tool
+from seamline import Agent, Ask, Deny, Finish, JournalError, ModelError, Run, Usage, events, gather, tool
 from seamline import entries as e
 from seamline.journal import MemoryJournal
 from seamline.testing import ScriptedModel, call
@@ -15,7 +15,7 @@ from support.kit import plugin
 verdicts = st.sampled_from(["pass", "pass", "pass", "deny", "ask", "raise"])
 calls = st.fixed_dictionaries(
     {
-        "name": st.sampled_from(["act", "act", "alone", "again", "nested", "child", "unknown"]),
+        "name": st.sampled_from(["act", "act", "alone", "again", "nested", "child", "tree", "unknown"]),
         "gates": st.tuples(verdicts, verdicts),
         "does": st.sampled_from(["work", "work", "fail", "dawdle"]),
         "approved": st.booleans(),
@@ -60,12 +60,25 @@ class World:
         self.turns = [turn if turn == "error" else {next(number): c for c in turn} for turn in plan]
         self.calls = {n: c for turn in self.turns if turn != "error" for n, c in turn.items()}
         self.effects, self.granted, self.failed_once = [], set(), set()
-        self.models = [ScriptedModel(self.reply), ScriptedModel(self.child_reply)]
+        self.models = [ScriptedModel(self.reply), ScriptedModel(self.child_reply), ScriptedModel(lambda _: "hi")]
         child = Agent(self.models[1], name="child", tools=[self.act])
 
         @tool(name="child", replay="idempotent")
         async def delegate(run: Run, n: int):
             return (await (await run.spawn("job", child, str(n))).wait()).status
+
+        async def fan_out(run):
+            """One grandchild acts while its sibling only talks."""
+            prompt = await run.accept_input()
+            below = [await run.spawn("actor", child, prompt), await run.spawn("talker", talker, prompt)]
+            return Finish([result.status for result in await gather([each.wait for each in below])])
+
+        talker = Agent(self.models[2], name="talker")
+        middle = Agent(name="middle", plugins=[plugin(wrap_run=fan_out)])
+
+        @tool(replay="idempotent")
+        async def tree(run: Run, n: int):
+            return (await (await run.spawn("job", middle, str(n))).wait()).status
 
         @tool(replay="idempotent")
         async def nested(run: Run, n: int):
@@ -78,7 +91,9 @@ class World:
         ]
         gates = [plugin(f"Gate{index}", before_tool_call=self.gate(index)) for index in range(2)]
         self.agent = Agent(
-            self.models[0], tools=[*tools, delegate, nested], plugins=[*gates, plugin(journal=lambda: self.journal)]
+            self.models[0],
+            tools=[*tools, delegate, tree, nested],
+            plugins=[*gates, plugin(journal=lambda: self.journal)],
         )
 
     def reply(self, request):
@@ -103,7 +118,8 @@ class World:
 
     def gate(self, index):
         async def before_tool_call(call):
-            verdict = "pass" if call.name in ("child", "nested") else self.calls[call.arguments["n"]]["gates"][index]
+            indirect = call.name in ("child", "tree", "nested")
+            verdict = "pass" if indirect else self.calls[call.arguments["n"]]["gates"][index]
             if verdict == "raise":
                 raise RuntimeError("broken gate")
             return {"pass": None, "deny": Deny("no"), "ask": Ask("sure?")}[verdict]
@@ -168,7 +184,7 @@ class World:
         journal = await self.agent.journal()
         stored = [entry for s in await journal.sessions("") for entry in await journal.read("", s.session_id)]
         uncounted = sum(len(model.requests) for model in self.models) - result.usage.requests
-        assert 0 <= uncounted <= 4 * self.journal.deaths
+        assert 0 <= uncounted <= 8 * self.journal.deaths
         assert result.usage == sum((entry.usage for entry in stored if isinstance(entry, e.Spent)), Usage())
         # 4: the scripted model refuses a malformed request, and the session can go on.
         assert (await self.agent.run("after", session_id="s")).output == "All done."
@@ -186,6 +202,7 @@ class World:
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(turns, st.none() | st.integers(0, 40), st.sets(st.integers(0, 50), max_size=3), st.booleans(), backends)
+@example([], 1, {5}, False, "asyncio")  # a crash between a cancelled reply's draft and the run's end
 def test_the_guarantees_hold_for_any_mix(plan, cancel_after, fatal, inline, backend):
     async def main():
         world = World(plan, fatal)

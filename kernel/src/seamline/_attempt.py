@@ -155,8 +155,9 @@ async def _end(ex: Execution, result: RunResult[Any] | None) -> RunResult[Any]:
     try:
         if state.run.reply:
             ex.draft.clear()  # that text is in the reply
+        last_word = ex.last_word if result.status == "completed" else None
         if result.status == "cancelled" and any(ex.draft):
-            ex.note(e.MessageAdded(Message("assistant", (Text("".join(ex.draft)),), ex.agent.model or "", draft=True)))
+            last_word = Message("assistant", (Text("".join(ex.draft)),), ex.agent.model or "", draft=True)
         else:
             discard(ex)
         if result.status in FINAL:
@@ -167,8 +168,8 @@ async def _end(ex: Execution, result: RunResult[Any] | None) -> RunResult[Any]:
             if result.status in FINAL or (key in ex.children and ex.children[key]._cancelled):
                 await abandon(tree.journal, tree.tenant, tree.lease, child, "the run was cancelled.")
         await ex.commit()
-        if ex.last_word and result.status == "completed":
-            ex.note(e.MessageAdded(ex.last_word))
+        if last_word:  # in one commit with the end, since no request may end on it
+            ex.note(e.MessageAdded(last_word))
         stopper = ex.stopped_by if result.status == "stopped" else ""
         ex.note(e.RunEnded(result.status, result.stop_reason, result.error, result._output, stopper))
         await ex.commit()

@@ -64,7 +64,7 @@ def _narrate(entries: Sequence[e.Entry]) -> Iterator[tuple[e.Entry, str, str]]:
             case e.MessageQueued():
                 queued[entry.id] = _content(entry.message)
                 yield entry, entry.kind, f"{entry.message.author}: {queued[entry.id]}"
-            case e.MessageDecided(admitted=False):
+            case e.MessageDecided(admitted=False, passed_to=""):
                 yield entry, "dropped", queued.get(entry.id, "")
             case e.Spent(usage=usage):
                 tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {entry.seconds:.1f} s"
