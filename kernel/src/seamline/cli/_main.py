@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -19,11 +19,31 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 
+def _installed(name: str) -> click.Command:
+    command = discovery.load("commands", name)
+    if not isinstance(command, click.Command):
+        raise ConfigError(f"The entry point of command '{name}' is not a click command.")
+    return command
+
+
+class _Subcommand(click.Command):
+    """The entry point GROUP.NAME adds to another plugin's group, and is imported only to be run."""
+
+    def make_context(self, *args: Any, **kwargs: Any) -> click.Context:
+        return _installed(self.name or "").make_context(*args, **kwargs)
+
+    def get_short_help_str(self, limit: int = 45) -> str:
+        try:
+            return _installed(self.name or "").get_short_help_str(limit)
+        except ConfigError:
+            return "Broken. Run it to see why."
+
+
 class _Group(click.Group):
     """A plugin's command is imported only when it is the one being run."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted({*self.commands, *discovery.installed("commands")})
+        return sorted({*self.commands, *(name for name in discovery.installed("commands") if "." not in name)})
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if not ctx.resilient_parsing:
@@ -48,9 +68,10 @@ class _Group(click.Group):
             raise click.UsageError(
                 f"There is no command '{cmd_name}'. {suggest(cmd_name, self.list_commands(ctx))}", ctx
             )
-        command = discovery.load("commands", cmd_name)
-        if not isinstance(command, click.Command):
-            raise ConfigError(f"The entry point of command '{cmd_name}' is not a click command.")
+        if isinstance(command := _installed(cmd_name), click.Group):
+            for name in discovery.installed("commands"):
+                if name.startswith(f"{cmd_name}."):
+                    command.commands.setdefault(name.partition(".")[2], _Subcommand(name))
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -58,7 +79,8 @@ class _Group(click.Group):
             formatter.write_dl([(name, command.get_short_help_str(64)) for name, command in self.commands.items()])
         packages: dict[str, list[str]] = {}
         for name, points in discovery.installed("commands").items():
-            packages.setdefault(points[0].module.partition(".")[0].removeprefix("seamline_"), []).append(name)
+            package = points[0].module.partition(".")[0].removeprefix("seamline_")
+            packages.setdefault(package, []).append(name.replace(".", " "))
         if packages:
             with formatter.section("Commands of plugins (each has --help)"):
                 formatter.write_dl([(package, ", ".join(names)) for package, names in sorted(packages.items())])
