@@ -1,0 +1,63 @@
+"""Background jobs, as seen from outside a run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from seamline.entries import Entry, Forked, Recorded, RunEnded, RunStarted, Status
+from seamline.journal import Journal, cancel_run, inspect_run
+from seamline_subagents._options import NAME
+
+
+@dataclass(frozen=True)
+class Job:
+    """`id` is short, and unique in the session. `run_id` is the job's own run, for `inspect_run`."""
+
+    id: str
+    agent: str
+    task: str
+    status: Status
+    run_id: str
+    parent_run_id: str
+
+    @classmethod
+    def of(cls, entries: Iterable[Entry]) -> list[Self]:
+        """The jobs in a session's entries, oldest first. One is `running` here until its parent has the result."""
+        jobs: dict[str, Self] = {}
+        for entry in entries:
+            match entry:
+                case Recorded(name="job") if entry.plugin == NAME:
+                    jobs[entry.data["id"]] = cls(**entry.data)
+                case Forked():  # they are the other session's to cancel
+                    jobs = {key: job for key, job in jobs.items() if job.status != "running"}
+                case RunStarted() | RunEnded(status="completed" | "cancelled"):
+                    jobs |= {key: replace(j, status="cancelled") for key, j in jobs.items() if j.status == "running"}
+        return list(jobs.values())
+
+    @classmethod
+    async def read(cls, journal: Journal, session_id: str, *, tenant: str = "") -> list[Self]:
+        """A session's jobs as they stand now. Those of agents that it was handed to follow, and number their own."""
+        sessions, jobs = [session_id], []
+        for session in sessions:
+            entries = await journal.read(tenant, session)
+            for job in cls.of(entries):
+                if job.status in ("running", "cancelled") and await journal.find_run(tenant, job.run_id):
+                    job = replace(job, status=(await inspect_run(journal, job.run_id, tenant=tenant)).status)
+                jobs.append(job)
+            sessions += _legs(entries)
+        return jobs
+
+    async def cancel(self, journal: Journal, *, tenant: str = "") -> None:
+        """Cancel it from any process. Its parent goes on, and is told. A job that has ended stays as it is."""
+        if self.status in ("running", "paused", "stopped"):
+            await cancel_run(journal, self.run_id, tenant=tenant)
+
+
+def _legs(entries: Iterable[Entry]) -> list[str]:
+    legs: list[str] = []
+    for entry in entries:
+        if isinstance(entry, Forked):
+            legs = []
+        elif isinstance(entry, Recorded) and (entry.plugin, entry.name) == (NAME, "handoff") and entry.data["run_id"]:
+            legs.append(entry.data["run_id"])
+    return legs

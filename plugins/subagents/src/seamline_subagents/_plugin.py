@@ -1,0 +1,95 @@
+"""The plugin: its options and hooks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import Field, model_validator
+
+from seamline import Agent, CallNext, Continue, Finish, Plugin, Run, RunResult, Stop, Tool, Turn, hookimpl
+from seamline_subagents._delegation import delegation_tool
+from seamline_subagents._handoff import BACK, Handoffs, tool_name
+from seamline_subagents._jobs import TOOLS, Jobs
+from seamline_subagents._options import Handoff, Name, Subagent
+
+
+class Subagents(Plugin):
+    """Give tasks to other agents, in the background too, or hand the conversation over to them."""
+
+    agents: Mapping[Name, Subagent] = {}
+    """Each becomes a tool of its name, which takes a task."""
+    handoffs: Mapping[Name, Handoff] = {}
+    """Each becomes a tool `transfer_to_NAME`."""
+    background: bool = False
+    """Whether `agents` can also be started as jobs."""
+    max_depth: int = Field(5, ge=1)
+    """How many generations may lie below a run."""
+    max_children: int = Field(200, ge=1)
+    """How many tasks and jobs a run and its descendants may start in all."""
+    max_jobs: int = Field(16, ge=1)
+    """How many jobs a run may have at once."""
+    max_handoffs: int = Field(10, ge=1)
+    """How often the conversation may change hands in one run."""
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            agents: Mapping[str, Subagent | Agent[Any] | str | Mapping[str, Any]] = ...,
+            handoffs: Mapping[str, Handoff | Agent[Any] | str | Mapping[str, Any]] = ...,
+            background: bool = ...,
+            max_depth: int = ...,
+            max_children: int = ...,
+            max_jobs: int = ...,
+            max_handoffs: int = ...,
+        ) -> None: ...
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for name in self.agents.keys() & self.handoffs.keys():
+            raise ValueError(f"'{name}' is in both agents and handoffs. Give one of them another name")
+        for name in self.agents.keys() & {*TOOLS, BACK, *map(tool_name, self.handoffs)}:
+            raise ValueError(f"'{name}' is the name of one of this plugin's tools. Give the agent another")
+        for name, handoff in self.handoffs.items():
+            for target in set(handoff.to or ()) - self.handoffs.keys():
+                raise ValueError(f"handoffs.{name}.to names '{target}'. Choose from: {', '.join(self.handoffs)}")
+        if self.background and not self.agents:
+            raise ValueError("background needs an agent to run. Declare one under agents")
+        return self
+
+    def _jobs(self, run: Run) -> Jobs:
+        return Jobs(run, self.agents, self.max_jobs)
+
+    def _handoffs(self, run: Run) -> Handoffs:
+        return Handoffs(run, self.handoffs, self.max_handoffs)
+
+    @hookimpl(when=lambda self: self.agents)
+    def tools(self, run: Run) -> list[Tool[..., Any]]:
+        direct = [delegation_tool(name, declared) for name, declared in self.agents.items()]
+        return direct + (self._jobs(run).tools() if self.background else [])
+
+    @hookimpl(specname="tools", inherit=True, when=lambda self: self.handoffs)
+    def transfer_tools(self, run: Run) -> list[Tool[..., Any]]:
+        return self._handoffs(run).tools()
+
+    @hookimpl(trylast=True, when=lambda self: self.background or self.handoffs)
+    async def wrap_run(self, run: Run, call_next: CallNext) -> RunResult[Any] | Finish:
+        """Innermost, since a run that is passed on enters nothing inside this."""
+        await (jobs := self._jobs(run)).recover()
+        if self.handoffs and (finish := await self._handoffs(run).before_loop()):
+            return finish
+        result: RunResult[Any] = await call_next()
+        if result.status == "completed":
+            jobs.close()
+        return result
+
+    @hookimpl(specname="turn_end", inherit=True, when=lambda self: self.handoffs)
+    async def hand_over(self, run: Run, turn: Turn) -> Finish | Stop | Continue | None:
+        outcome = await self._handoffs(run).after_turn(turn)
+        return Continue(outcome) if isinstance(outcome, str) else outcome
+
+    @hookimpl(specname="turn_end", when=lambda self: self.background)
+    async def deliver_results(self, run: Run, turn: Turn) -> Continue | None:
+        return await self._jobs(run).deliver(turn)
