@@ -4,7 +4,6 @@ Each function takes `plugins`, the journal under test, so that any shared store 
 """
 
 import itertools
-import multiprocessing
 import os
 import signal
 import sys
@@ -14,12 +13,7 @@ import anyio
 
 from seamline import Agent, Run, tool
 from seamline.testing import ScriptedModel, call
-
-# Forked from a server that has the imports ready: real processes, without a third of a second to start each.
-processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(
-    ["seamline._api", "seamline._agent_file", "seamline.cli._follow", "anyio._backends._asyncio", "pytest"]
-)
+from support.forked import processes as processes
 
 
 def log(file, line):

@@ -11,7 +11,7 @@ import pytest
 from seamline import Agent, RunFailed, Usage, home
 from seamline.testing import ScriptedModel
 from seamline_budget import Budget, Charge, Reservation, SqliteLedger
-from support.commands import kernel
+from support.forked import kernel
 from support.kit import plugin
 
 FIXTURE = Path(__file__).with_name("ledger-format-1.sql")

@@ -10,7 +10,8 @@ import pytest
 
 from seamline import Agent
 from seamline.cli import main
-from support.commands import KERNEL, kernel
+from support.commands import KERNEL
+from support.forked import kernel
 
 COMMENTED = """\
 # My agent.

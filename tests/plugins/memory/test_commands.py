@@ -6,7 +6,7 @@ import anyio
 
 from seamline import Agent
 from seamline_memory import Memories
-from support.commands import kernel
+from support.forked import kernel
 
 
 def seed(tenant=""):

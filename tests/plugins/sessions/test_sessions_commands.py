@@ -11,7 +11,8 @@ import pytest
 
 from seamline import Agent, tool
 from seamline.testing import ScriptedModel, call
-from support.commands import KERNEL, Terminal, kernel, wait_for
+from support.commands import KERNEL, Terminal, wait_for
+from support.forked import kernel
 
 SHOP = """
 import json, time

@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 from seamline import home
-from support.commands import kernel
+from support.forked import kernel
 
 
 @pytest.fixture
