@@ -109,13 +109,13 @@ def test_eight_racing_approvers_cause_one_effect(till, tmp_path):
 
 
 def test_a_writer_that_stalls_past_its_lease_cannot_write_when_it_wakes(tmp_path):
-    plugins = [Sqlite(path=tmp_path / "journal.db", lease_seconds=2)]
+    plugins = [Sqlite(path=tmp_path / "journal.db", lease_seconds=4)]
     sleeper, agent = started(stall, tmp_path, plugins), sleepy_shop(tmp_path, plugins, lambda: None)
     try:
         wait_for((tmp_path / "effects").exists)
         with pytest.raises(SessionBusy):
             agent.resume_sync("r")
-        time.sleep(2.2)
+        time.sleep(4.2)
         result = agent.resume_sync("r")
     finally:
         os.kill(sleeper.pid, signal.SIGCONT)

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 from seamline import Agent
@@ -41,6 +42,16 @@ def alive(pid):
         return not os.path.exists("/proc") or Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except (ProcessLookupError, FileNotFoundError):
         return False
+
+
+def ended(pids):
+    """On a busy machine a killed process takes a moment to go. One that was not killed lingers for a minute."""
+    deadline = time.monotonic() + 10
+    while any(map(alive, pids)):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True
 
 
 def agent_with(script, plugins=(), refresh=False, **servers):

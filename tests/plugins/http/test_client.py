@@ -103,8 +103,11 @@ async def test_an_abandoned_or_cancelled_reply_closes_its_connection():
         async with opened() as client:
             async with client.stream("GET", server.url):
                 pass
-            with anyio.move_on_after(0.1):
-                await client.get(server.url)
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(client.get, server.url)
+                while len(server.replies) > 1:
+                    await anyio.sleep(0.01)
+                tasks.cancel_scope.cancel()
             assert server.all_closed()
             assert (await client.get(server.url)).text == "ok"
 

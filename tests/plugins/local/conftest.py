@@ -6,6 +6,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
+import huggingface_hub.constants  # noqa: F401 (it keeps the HF_ENDPOINT that it first sees, which must not be ours)
 import numpy as np
 import pytest
 from gguf.vocab import bytes_to_unicode

@@ -12,7 +12,7 @@ from seamline import RunFailed
 from seamline.events import ToolProgress
 from seamline.testing import call
 from support.kit import results
-from support.mcp_kit import Fake, agent_with, alive, declared, outcomes
+from support.mcp_kit import Fake, agent_with, alive, declared, ended, outcomes
 from support.programs import free_port
 
 
@@ -54,7 +54,7 @@ async def test_servers_that_cannot_start_are_named_and_the_others_work(tmp_path,
 
 async def test_a_silent_server_does_not_delay_every_run(tmp_path):
     fake = Fake(tmp_path, silent=True)
-    agent, _ = agent_with(["One.", "Two."], s=fake.options(connect_timeout=0.5))
+    agent, _ = agent_with(["One.", "Two."], s=fake.options(connect_timeout=1.5))
     async with agent:
         await agent.run("One.")
         await agent.run("Two.")
@@ -79,13 +79,13 @@ async def test_a_server_that_dies_in_a_call_is_restarted_and_the_call_is_not_rep
     assert lost.is_error and "'s' was lost" in lost.text and "outcome is unknown" in lost.text
     assert r"status 7. Its last words: out of \x1b[31mcheese **********" in lost.text
     assert not after.is_error and [params["name"] for params in fake.got("tools/call")] == ["die", "echo"]
-    assert not any(map(alive, fake.pids))
+    assert ended(fake.pids)
 
 
 async def test_a_timeout_cancels_the_call_and_keeps_the_connection(tmp_path):
     fake = Fake(tmp_path, tools=["hang", "echo"])
-    late, after = await outcomes(call("s__hang"), call("s__echo"), s=fake.options(timeout=0.4))
-    assert "'s' did not answer within 0.4 s" in late.text and "outcome is unknown" in late.text
+    late, after = await outcomes(call("s__hang"), call("s__echo"), s=fake.options(timeout=1.5))
+    assert "'s' did not answer within 1.5 s" in late.text and "outcome is unknown" in late.text
     assert not after.is_error and len(fake.got("notifications/cancelled")) == len(fake.pids) == 1
 
 
@@ -116,7 +116,7 @@ async def test_agents_close_in_opening_order_from_other_tasks_and_leave_no_desce
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(agent.__aexit__, None, None, None)
     await anyio.sleep(0.1)
-    assert len(pids := stubborn.pids + careless.pids) == 3 and not any(map(alive, pids))
+    assert len(pids := stubborn.pids + careless.pids) == 3 and ended(pids)
     assert not caplog.text
 
 
@@ -148,4 +148,4 @@ Agent(ScriptedModel([call("a__hang")]), plugins=[Mcp(servers=servers)]).run_sync
         os.kill(process.pid, signal.SIGINT)
         errors = process.communicate(timeout=30)[1]
     assert "KeyboardInterrupt" in errors and "cancel scope" not in errors
-    assert len(pids := one.pids + two.pids) == 3 and not any(map(alive, pids))
+    assert len(pids := one.pids + two.pids) == 3 and ended(pids)

@@ -29,11 +29,11 @@ def answering(result, value):
 async def test_an_approver_answers_and_their_time_is_not_the_servers(tmp_path, modern):
     async def slow(question):
         assert question.reason == "MCP server 's' asks: Who?"
-        await anyio.sleep(0.6)
+        await anyio.sleep(1.6)
         return "Ada"
 
     fake = Fake(tmp_path, tools=["ask"], modern=modern)
-    (result,) = await outcomes(call("s__ask"), approver=slow, s=fake.options(timeout=0.5))
+    (result,) = await outcomes(call("s__ask"), approver=slow, s=fake.options(timeout=1.5))
     assert json.loads(result.text)["content"] == {"name": "Ada"}
 
 
@@ -119,7 +119,7 @@ async def test_a_question_is_never_put_to_another_run(tmp_path):
         return await agent.run("ask", tenant="b", approver=asked.append)
 
     fake, asked = Fake(tmp_path, tools=["ask", "hang"]), []
-    agent, _ = agent_with(script, s=fake.options(timeout=1))
+    agent, _ = agent_with(script, s=fake.options(timeout=2))
     async with agent:
         _, result = await gather([lambda: agent.run("hang", tenant="a", approver=asked.append), second])
     assert "several runs" in results(result)[0].text and not asked

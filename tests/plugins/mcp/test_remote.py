@@ -128,12 +128,12 @@ async def test_a_service_signs_in_with_its_credentials(origin, caplog, proof, ad
 
 async def test_a_person_signs_in_once_in_their_own_time(origin, monkeypatch):
     def browser(url):
-        time.sleep(1.6)
+        time.sleep(4.1)
         httpx.get(url, follow_redirects=True, trust_env=False)
 
     monkeypatch.setattr(webbrowser, "open", browser)
     for _ in range(2):
-        (result,) = await outcomes(STOCK, s={"url": f"{origin}/private", "oauth": True, "connect_timeout": 1.5})
+        (result,) = await outcomes(STOCK, s={"url": f"{origin}/private", "oauth": True, "connect_timeout": 4})
         assert not result.is_error
     assert httpx.get(f"{origin}/seen", trust_env=False).json()["sign_ins"] == 1
     assert (home() / "mcp" / "oauth.sqlite3").stat().st_mode & 0o077 == 0

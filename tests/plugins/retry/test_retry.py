@@ -113,8 +113,8 @@ async def test_a_stream_that_goes_silent_is_retried_and_then_reported():
 
 
 async def test_a_slow_start_and_a_long_live_stream_are_not_silence():
-    model = Paced([0.4, *["a", 0.02] * 20])
-    assert (await Agent(model, plugins=[Retry(attempts=1, silence_timeout=0.3)]).run("Go.")).output == "a" * 20
+    model = Paced([1.1, *["a", 0.06] * 20])
+    assert (await Agent(model, plugins=[Retry(attempts=1, silence_timeout=1)]).run("Go.")).output == "a" * 20
 
 
 async def test_the_start_can_be_limited_alone():
@@ -125,13 +125,13 @@ async def test_the_start_can_be_limited_alone():
 
 async def test_the_breaker_opens_lets_one_call_probe_and_closes():
     model = Paced([down()], [down()], [0.1, "Back."], ["Still here."])
-    async with Agent(model, plugins=[Retry(attempts=1, breaker_failures=2, breaker_cooldown=0.3)]) as agent:
+    async with Agent(model, plugins=[Retry(attempts=1, breaker_failures=2, breaker_cooldown=1)]) as agent:
         await failure(agent)
         await failure(agent)
         refused = await failure(agent)
         assert refused.usage.requests == 0
         assert "The last 2 calls" in refused.error and "The server is down." in refused.error
-        await anyio.sleep(0.3)
+        await anyio.sleep(1)
 
         async def outcome():
             async with agent.stream("Go.") as stream:

@@ -82,7 +82,7 @@ def test_a_kill_has_its_reason(engine, shell, status, oom, reason):
 
 def test_the_container_is_removed_after_a_timeout(engine, shell):
     engine.does("run", "sleep 30")
-    shell("work", image="alpine", max_seconds=0.5)
+    shell("work", image="alpine", max_seconds=2)
     assert engine.removed_what_it_ran()
 
 

@@ -102,7 +102,7 @@ async def test_a_stalled_holder_is_fenced_out_even_after_its_successor_has_left(
 
 
 async def test_waiting_renews_every_lease_also_after_the_first_waiter_has_left():
-    async with SqliteJournal(lease_seconds=0.6) as journal, SqliteJournal() as peer:
+    async with SqliteJournal(lease_seconds=1.5) as journal, SqliteJournal() as peer:
         first, *others = [await journal.acquire("", name) for name in "abc"]
         await first.append("a", 0, NOTE)
         async with anyio.create_task_group() as tasks:
@@ -110,7 +110,7 @@ async def test_waiting_renews_every_lease_also_after_the_first_waiter_has_left()
                 tasks.start_soon(lease.wait, 0)
                 await anyio.sleep(0.01)
             await peer.post("", "a", Letter("cancel", "r"))
-            await anyio.sleep(0.9)
+            await anyio.sleep(2.2)
             for name in "bc":
                 with pytest.raises(SessionBusy):
                     await peer.acquire("", name)

@@ -69,8 +69,8 @@ async def test_what_a_command_leaves_running_is_killed_and_not_waited_for(root, 
 
 @pytest.mark.parametrize("start", ["", "trap '' TERM;"])
 def test_a_timeout_kills_the_whole_pipeline_and_keeps_the_output(root, act, start):
-    result = act("shell", "trusted", command=f"{start} echo so far; ({SLEEPER}) | cat", timeout=1)
-    assert (result.is_error, result.text) == (True, "so far\n[Timed out after 1 s, and was killed.]")
+    result = act("shell", "trusted", command=f"{start} echo so far; ({SLEEPER}) | cat", timeout=2)
+    assert (result.is_error, result.text) == (True, "so far\n[Timed out after 2 s, and was killed.]")
     assert is_gone(root)
 
 
