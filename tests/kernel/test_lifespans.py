@@ -81,3 +81,12 @@ async def test_leaving_the_agent_gives_tools_a_bounded_time_and_keeps_the_run_re
         await began.wait()
     assert (stream.result.status, stream.result.stop_reason) == ("stopped", "shutdown")
     assert text in results(await agent.resume(stream.run_id))[0].text
+
+
+async def test_a_brief_hold_leaves_a_run_that_began_before_it_alone():
+    async def peek():
+        async with agent:
+            return "seen"
+
+    agent = Agent(ScriptedModel([call("peek"), "done"]), tools=[peek])
+    assert (await agent.run("go")).output == "done"

@@ -294,7 +294,7 @@ class Agent(HasPolicy, Generic[T]):
     async def __aexit__(self, *_: object) -> None:
         hold = (holds := self._holds[thread := threading.get_ident()]).pop()
         with anyio.CancelScope(shield=True):
-            running = {tree: done for tree, done in self._running.copy().items() if tree.thread == thread and not holds}
+            running = {} if holds else {t: done for t, done in self._running.copy().items() if t.thread == thread}
             for tree in running:
                 tree.shut_down(self.shutdown_grace)
             with anyio.move_on_after(self.shutdown_grace + 5):
@@ -364,11 +364,14 @@ class Agent(HasPolicy, Generic[T]):
 
     @contextmanager
     def _in_progress(self, tree: Tree) -> Iterator[None]:
-        self._running[tree] = anyio.Event()
+        """Only a run that begins inside an `async with` ends with it."""
+        done = anyio.Event()
+        if self._holds.get(tree.thread):
+            self._running[tree] = done
         try:
             yield
         finally:
-            self._running.pop(tree).set()
+            self._running.pop(tree, done).set()
 
 
 _ARGUMENTS = {"model", "output_type", *_Arguments.__optional_keys__}

@@ -73,7 +73,7 @@ async def attempt(ex: Execution, resumed: bool) -> RunResult[Any]:
         async with anyio.create_task_group() as background:
             observers = _Observers(ex, background) if ex.hooks("on_event") and not ex.tree.replaying else None
             try:
-                ex.emit(Started(ex.session_id, resumed))
+                ex.emit(Started(ex.session_id, resumed, ex.foreground))
                 with ex.scope:
                     async with anyio.create_task_group() as ex.tasks:
                         result = await _wrapped_loop(ex)

@@ -19,6 +19,7 @@ class Record:
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         dataclasses.dataclass(frozen=True)(cls)
         cls.type = re.sub(r"(?<=.)([A-Z])", r"_\1", cls.__name__).lower()
 

@@ -22,8 +22,11 @@ class Event(Record):
 
 
 class Started(Event):
+    """A child in the `foreground` has the conversation: its text is the answer, which its parent then repeats."""
+
     session_id: str
     resumed: bool
+    foreground: bool = False
 
 
 class TextDelta(Event):

@@ -65,10 +65,11 @@ class _Screen:
 
     def __init__(self, live: bool) -> None:
         self.live, self.in_line, self.last_reply, self.started = live, False, "", False
+        self.speaker = ""  # the run whose text is the answer
 
     def show(self, event: events.Event) -> None:
         if isinstance(event, events.TextDelta):
-            if self.live and not event.path:
+            if self.live and event.run_id == self.speaker:
                 write(event.text, end="")
                 self.in_line = True
             return
@@ -78,10 +79,10 @@ class _Screen:
         who = "".join(f"{name} > " for name in event.path)
         match event:
             case events.Started():
-                self.started = True
-            case events.Reply() if self.live and not event.path:
+                self.started, self.speaker = True, event.run_id if event.foreground or not event.path else self.speaker
+            case events.Reply() if self.live and event.run_id == self.speaker:
                 self.last_reply = event.message.text
-            case events.Discard() if self.live and not event.path:
+            case events.Discard() if self.live and event.run_id == self.speaker:
                 say("[what was streamed of that reply is discarded]")
             case events.ToolStarted():
                 say(_line(f"> {who}{event.name} {json.dumps(event.arguments, ensure_ascii=False)}"))
