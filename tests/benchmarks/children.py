@@ -1,7 +1,7 @@
 """Many parallel children against one: python tests/benchmarks/children.py [CHILDREN] [SAMPLES]
 
-Each child waits a second for its scripted model. The ratio is of wall time, and the target is 1.5. The CPU time that the
-many take beyond the one shows how much of a miss is a busy machine's.
+Each child waits a second for its scripted model. The ratio is of wall time, and the target is 1.5. The CPU time that
+the many take beyond the one shows how much of a miss is a busy machine's.
 """
 
 import sys

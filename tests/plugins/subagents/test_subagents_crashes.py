@@ -19,7 +19,8 @@ def test_a_kill_at_any_commit_of_a_tree_repeats_no_effect_and_loses_no_result(tm
 
     (killer := processes.Process(target=die_at_each, args=(tmp_path,))).start()
     killer.join(300)
-    assert killer.exitcode == 0 and len(moments := lines(tmp_path / "kills")) > 40
+    moments = lines(tmp_path / "kills")
+    assert killer.exitcode == 0 and len(moments) > 40
     for moment in moments:
         folder = tmp_path / moment
         result, jobs, later = anyio.run(recover, folder)

@@ -8,6 +8,7 @@ import pytest
 from seamline import Agent, Deny, Finish, ModelError, Run, Stop, events
 from seamline.testing import ScriptedModel, call
 from seamline_guardrails import Guardrails
+from seamline_secrets import Secret, Secrets
 from seamline_subagents import Job, Subagent, Subagents
 from support.kit import entries, plugin, results, texts
 from support.trees import echo, script
@@ -117,3 +118,12 @@ async def test_a_job_that_ends_with_its_run_is_noticed(how):
     assert [job.status for job in await Job.read(await agent.journal(), "s")] == ["cancelled"]
     assert "no result will come: 1 (w)" in "".join(texts(await agent.run("Well?", session_id="s")))
     assert "".join(texts(await agent.run("So?", session_id="s"))).count("no result will come") == 1
+
+
+async def test_a_secret_that_is_filled_into_a_task_reaches_neither_the_job_nor_the_journal():
+    vault = Secrets(vault={"api": Secret(value="open-sesame-42", tools=["job_start"])})
+    worker = script("ok")
+    agent = boss(script(call("job_start", agent="w", task="use __secret_api__"), until_told), Agent(worker), vault)
+    result = await agent.run("go")
+    assert texts(worker.requests[0]) == ["use __secret_api__"]
+    assert "sesame" not in "".join(entry.to_json() for entry in await entries(agent, result))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def agent_of(declared: Subagent, name: str, run: Run) -> Agent[Any]:
-    return named(run.agent if declared.agent == "self" else declared.agent, name)
+    return named(run.agent, name) if declared.agent == "self" else cast("Agent[Any]", declared.agent)
 
 
 def _limiters(run: Run) -> Iterator[tuple[int, Run, "Subagents"]]:

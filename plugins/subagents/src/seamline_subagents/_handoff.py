@@ -15,7 +15,7 @@ from seamline.entries import Recorded
 from seamline.journal import fold
 from seamline_subagents._filters import MARK, filtered, from_user
 from seamline_subagents._jobs import outstanding
-from seamline_subagents._options import NAME, Handoff, named
+from seamline_subagents._options import NAME, Handoff
 from seamline_subagents._reports import quoted
 
 BACK = "transfer_back"
@@ -161,7 +161,7 @@ class Handoffs:
         run, name = self.run, leg["agent"]
         if name not in self.declared:
             raise SeamlineError(f"The conversation is with '{name}', which is no longer a handoff. Declare it again.")
-        agent, (history, prompt) = named(self.declared[name].agent, name), await self._opening(leg)
+        agent, (history, prompt) = self.declared[name].agent, await self._opening(leg)
         if run.agent.output_type not in (None, str):
             agent = agent.clone(output_type=run.agent.output_type)
         leg.setdefault("before", run.session_state.get("holder"))
@@ -174,7 +174,8 @@ class Handoffs:
                 run.record("handoff", {"from": name, "to": name, "run_id": child.run_id})
 
         run.session_state["holder"] = {"agent": name, "run_id": child.run_id}
-        await run.step(f"holder {leg['number']}", remember, replay="idempotent")  # commits it while the leg runs
+        # A step, so that the holder is committed while the leg runs.
+        await run.step(f"holder {leg['number']}", remember, replay="idempotent", pure=True)
         return await child.wait(), len(history)
 
     async def _opening(self, leg: Leg) -> tuple[list[Message], Message]:

@@ -1,6 +1,7 @@
 """How the other agents are declared."""
 
 from collections.abc import Callable, Mapping
+from difflib import get_close_matches
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
@@ -32,7 +33,12 @@ class _Declared(BaseModel):
         """In one flat table, the keys that are not ours are the agent's."""
         if not isinstance(given, Mapping):
             return {"agent": given}
+        for key in given.keys() - cls.model_fields.keys() - {"file"}:
+            for meant in get_close_matches(str(key), cls.model_fields, 1, 0.8):
+                raise ValueError(f"there is no key '{key}'; did you mean '{meant}'")
         if "agent" in given:
+            if others := given.keys() - cls.model_fields.keys():
+                raise ValueError(f"'agent' names a whole agent, so leave out {', '.join(sorted(others))}")
             return given
         own = {key: value for key, value in given.items() if key in cls.model_fields}
         return {**own, "agent": {key: value for key, value in given.items() if key not in own}}

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from seamline import Agent, CallNext, Continue, Finish, Plugin, Run, RunResult, Stop, Tool, Turn, hookimpl
 from seamline_subagents._delegation import delegation_tool
 from seamline_subagents._handoff import BACK, Handoffs, tool_name
 from seamline_subagents._jobs import TOOLS, Jobs
-from seamline_subagents._options import Handoff, Name, Subagent
+from seamline_subagents._options import Handoff, Name, Subagent, named
 
 
 class Subagents(Plugin):
@@ -45,6 +45,15 @@ class Subagents(Plugin):
             max_jobs: int = ...,
             max_handoffs: int = ...,
         ) -> None: ...
+
+    @field_validator("agents", "handoffs")
+    @classmethod
+    def _named(cls, declared: Mapping[str, Any]) -> dict[str, Any]:
+        """Once, since making an agent costs more than running a child."""
+        return {
+            name: one if one.agent == "self" else one.model_copy(update={"agent": named(one.agent, name)})
+            for name, one in declared.items()
+        }
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
