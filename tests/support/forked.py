@@ -12,7 +12,8 @@ processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
     [
         *("seamline._api", "seamline._agent_file", "seamline.cli._follow", "seamline.testing"),
-        *(f"seamline_{name}" for name in ("budget", "compaction", "retry", "sessions._cli", "sqlite", "workspace")),
+        *(f"seamline_{name}" for name in ("budget", "compaction", "presets", "retry", "sqlite", "workspace")),
+        "seamline_sessions._cli.control",
         *("anyio._backends._asyncio", "pytest", "tomllib"),
     ]
 )
