@@ -1,0 +1,276 @@
+"""One visit to a node: its cache, its attempts and its time limit."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import Any, NamedTuple
+
+import anyio
+from pydantic_core import to_jsonable_python
+
+from seamline import JournalError, PolicyChanged, Run, ToolError, UnknownOutcome, gather
+from seamline_graph._cache import Cache, fingerprint
+from seamline_graph._marks import Marks
+from seamline_graph._parts import Node, Text, WorkflowError
+from seamline_graph._plan import Plan
+from seamline_graph._state import Data
+from seamline_graph._templates import as_text, fill
+
+MAX_ITEMS, MAX_BACKOFF = 10_000, 60
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """What the walks of one run share."""
+
+    run: Run
+    marks: Marks
+    cache: Cache
+    max_visits: int | None
+    max_parallel: int
+
+
+class Outcome(NamedTuple):
+    updates: Sequence[Data] = ()
+    detour: str | None = None
+    error: str | None = None
+
+
+@dataclass(slots=True)
+class Visit:
+    context: Context
+    plan: Plan
+    node: Node
+    key: str
+    data: Data
+    seen: dict[str, int]
+    error: str | None
+    deadline: float  # of the subgraphs around it
+    descend: Callable[[Visit, str, Data, float], Awaitable[Any]]
+    tried: tuple[Data, Data] | None = None  # an update, and the state that it gave when it was checked
+
+    async def make(self) -> Outcome:
+        node, marks = self.node, self.context.marks
+        if node.on_error and (failure := marks.earlier.get(f"{self.key} failed")):
+            return Outcome((), node.on_error, failure)
+        try:
+            if node.kind == "approval":
+                return await self._ask()
+            value = await (self._each(node.each) if node.each else self._result(self.key, {}))
+        except (JournalError, PolicyChanged):
+            raise
+        except Exception as error:
+            ours = isinstance(error, WorkflowError | ToolError | UnknownOutcome)
+            failure = f"Node '{node.name}' failed: {error if ours else f'{type(error).__name__}: {error}'}"
+            if not node.on_error:
+                raise WorkflowError(failure) from error
+            marks.set(f"{self.key} failed", failure)
+            self._tell("failed", failure)
+            return Outcome((), node.on_error, failure)
+        if node.into:
+            return Outcome([{node.into: value}])
+        updates: Any = value if node.kind == "graph" else [value]
+        return Outcome(updates if value else ())
+
+    def _tell(self, name: str, text: str) -> None:
+        self.context.run.emit(name, {"text": text})
+
+    async def _each(self, name: str) -> list[Any]:
+        if not isinstance(items := self.data.get(name), list) or len(items) > MAX_ITEMS:
+            raise WorkflowError(f"each needs '{name}' to be a list of at most {MAX_ITEMS:,} items.")
+        jobs = [partial(self._result, f"{self.key}/{n}", {"item": item, "index": n}) for n, item in enumerate(items)]
+        return await gather(jobs, self.context.max_parallel)
+
+    def _result(self, key: str, each: Data) -> Awaitable[Any]:
+        kind = self.node.kind
+        work = self._function if kind == "function" else self._agent if kind == "agent" else self._graph
+        return self._cached(work, key, each) if self.node.cache else work(key, each)
+
+    async def _cached(self, work: Callable[[str, Data], Awaitable[Any]], key: str, each: Data) -> Any:
+        node, run, cache, lifetime = self.node, self.context.run, self.context.cache, self.node.cache or 0
+        given = self._given(each) if node.kind == "graph" else self.data
+        names = given if node.cache_by is None else node.cache_by
+        inputs = [
+            self._prompt(each) if node.kind == "agent" else {name: given.get(name) for name in names},
+            self._prompt(each) if node.prompt else each.get("item"),
+            self.error,
+        ]
+
+        def address() -> str:
+            return fingerprint(self.plan.name, node, run.agent.model, inputs)
+
+        def keep() -> None:
+            cache.put(run.tenant, address(), value, lifetime)
+
+        found = await run.step(f"{key}/cached", lambda: cache.get(run.tenant, address(), lifetime), replay="idempotent")
+        if found:
+            self._announce(key, "cached", f"{node.name} (cached)")
+            return found[0]
+        value = await work(key, each)
+        await run.step(f"{key}/keep", keep, replay="idempotent")
+        return value
+
+    def _announce(self, key: str, name: str, text: str) -> None:
+        """Once in a run, though each attempt comes by."""
+        if f"{key} began" not in self.context.marks.earlier:
+            self.context.marks.set(f"{key} began")
+            self._tell(name, text)
+
+    def _limit(self) -> float:
+        return min(self.deadline, anyio.current_time() + self.node.timeout) if self.node.timeout else self.deadline
+
+    def _may_retry(self, attempt: int, timed_out: bool) -> bool:
+        allowed = attempt < self.node.retries and (not timed_out or self.node.replay == "idempotent")
+        return allowed and anyio.current_time() < self.deadline
+
+    async def _back_off(self, attempt: int, cause: object) -> None:
+        self._tell("retry", f"{self.node.name}, again after: {cause}")
+        if not self.context.run.replaying:
+            await anyio.sleep(min(self.node.backoff * 2**attempt, MAX_BACKOFF))
+
+    # Functions
+
+    async def _function(self, key: str, each: Data) -> Any:
+        async def attempts() -> Any:
+            self._tell("node", self.node.name)
+            for attempt in count():
+                state = self.plan.shape.typed(self.data)
+                try:
+                    value = await self._call(key, state, each)
+                except Exception as error:
+                    final = isinstance(error, ToolError | JournalError | PolicyChanged)
+                    if final or not self._may_retry(attempt, isinstance(error, UnknownOutcome)):
+                        raise
+                    await self._back_off(attempt, error)
+                else:
+                    return self._checked(value, state)
+            raise AssertionError
+
+        return await self.context.run.step(key, attempts, replay=self.node.replay)
+
+    async def _call(self, key: str, state: Any, each: Data) -> Any:
+        function, given = self.node.work, dict[str, Any]()
+        for name in self.node.takes:
+            if name == "item":
+                given[name] = self._item(state, each)
+            else:
+                given[name] = self.context.run.within(key) if name == "run" else self.error
+        if self.node.is_async:
+            call = partial(function, state, **given)
+        else:
+            call = partial(_in_thread, partial(function, state, **given))
+        if (limit := self._limit()) == math.inf:
+            return await call()
+        if limit > anyio.current_time():
+            with anyio.CancelScope(deadline=limit):
+                return await call()
+        raise UnknownOutcome("it ran out of time, so its outcome is unknown: it may have had effects.")
+
+    def _item(self, state: Any, each: Data) -> Any:
+        items = state[self.node.each] if isinstance(state, dict) else getattr(state, self.node.each or "")
+        return items[each["index"]] if isinstance(items, Sequence) else each["item"]
+
+    def _checked(self, value: Any, state: Any) -> Any:
+        """Inside the step, so that a result that cannot be used is not kept, and a mended function gets its turn."""
+        into = self.node.into
+        if not into and value is None:
+            return None
+        if not into and (value is state or not isinstance(value, dict)):
+            what = "the state itself" if value is state else f"a {type(value).__name__}"
+            raise WorkflowError(f"it returned {what}. Return a dict of the fields to change, or set into.")
+        try:
+            value = to_jsonable_python(value)
+            if not self.node.each:
+                update = {into: value} if into else value
+                self.tried = update, self.plan.shape.updated(self.data, update)
+        except ValueError as error:
+            raise WorkflowError(f"what it returned does not fit the state: {error}.") from error
+        return value
+
+    # Agents, subgraphs and people
+
+    def _text(self, text: Text, each: Data) -> str:
+        if isinstance(text, str):
+            return fill(text, {"error": self.error or ""} | self.data | ({"item": each["item"]} if each else {}))
+        state = self.plan.shape.typed(self.data)
+        return text(state, self._item(state, each)) if each else text(state)
+
+    def _prompt(self, each: Data) -> str:
+        if self.node.prompt:
+            return self._text(self.node.prompt, each)
+        return as_text(each["item"] if each else self.data[self.plan.input] if self.plan.input else self.data)
+
+    async def _agent(self, key: str, each: Data) -> Any:
+        node, run, marks = self.node, self.context.run, self.context.marks
+        self._announce(key, "node", node.name)
+        for attempt in count():
+            if f"{(this := f'{key}/try {attempt + 1}')} replaced" in marks.earlier:
+                continue
+            child = await run.spawn(this, node.work, self._prompt(each), resume=True)
+            with anyio.CancelScope(deadline=self._limit()) as scope:
+                result = await child.wait()
+            if scope.cancelled_caught:
+                child.cancel()
+                result = await child.wait()
+            if result.status == "completed":
+                return self._answer(to_jsonable_python(result.output))
+            cancelled = result.status == "cancelled"  # for good, where one that failed or stopped goes on at a resume
+            cause = result.error or result.stop_reason or "it was cancelled or ran out of time: its outcome is unknown."
+            if (result.status == "failed" or scope.cancelled_caught) and self._may_retry(attempt, cancelled):
+                await self._back_off(attempt, cause)
+            elif not (f"{this} cancelled" in marks.earlier and await self._may_restart(this, cause)):
+                if cancelled:
+                    marks.set(f"{this} cancelled")
+                raise WorkflowError(cause) from result.exception
+            marks.set(f"{this} replaced")
+        raise AssertionError
+
+    async def _may_restart(self, key: str, cause: str) -> bool:
+        """On resuming after an agent was cut short. A new one knows nothing of what the last one's tools did."""
+        if self.node.replay != "ask":
+            return self.node.replay == "idempotent"
+        question = f"Node '{self.node.name}' was cut short, and its tools may have taken effect. Start it again?"
+        return bool(await self.context.run.ask(key, question, approval=True, detail=cause))
+
+    def _answer(self, output: Any) -> Any:
+        into, shape = self.node.into or "", self.plan.shape
+        if self.node.each:
+            return output
+        if into in shape.reducers and shape.holds_list(into):
+            return output if isinstance(output, list) else [output]
+        return shape.from_text(self.data, into, output) if isinstance(output, str) else output
+
+    def _given(self, each: Data) -> Data:
+        inner: Plan = self.node.work
+        given = {name: value for name, value in self.data.items() if name in inner.shape.types}
+        if inner.input and self.node.prompt:
+            given[inner.input] = inner.shape.from_text(given, inner.input, self._prompt(each))
+        elif inner.input and each:
+            given[inner.input] = each["item"]
+        return given
+
+    async def _graph(self, key: str, each: Data) -> Any:
+        self._announce(key, "node", self.node.name)
+        return await self.descend(self, key, self._given(each), self._limit())
+
+    async def _ask(self) -> Outcome:
+        node, run = self.node, self.context.run
+        question, detail = self._text(node.work.question, {}), self._text(node.work.detail, {})
+        answer = await run.ask(self.key, question, approval=not node.work.text, detail=detail, expires_in=node.timeout)
+        if answer:
+            value = self._answer(answer.value) if node.into else None
+            return Outcome([{node.into: value}] if node.into else [])
+        refusal = f"'{node.name}' was denied by {answer.by}" + (f": {answer.reason}" if answer.reason else ".")
+        if not node.on_denied:
+            run.stop(refusal)
+        return Outcome([{node.into: False}] if node.into and not node.work.text else [], node.on_denied, refusal)
+
+
+async def _in_thread(call: Callable[[], Any]) -> Any:
+    (value,) = await anyio.to_thread.run_sync(lambda: [call()], abandon_on_cancel=True)
+    return await value if inspect.isawaitable(value) else value
