@@ -82,11 +82,11 @@ def die_at(moment, folder):
     anyio.run(main)
 
 
-def die_at_each(folder):
+def die_at_each(folder, stride):
     """Leave a folder for each kill, named after its moment. Forks of a warm process start in milliseconds."""
     (folder / "whole").mkdir()
     die_at(-1, folder / "whole")
-    for moment in itertools.count():
+    for moment in itertools.count(0, stride):
         (place := folder / str(moment)).mkdir()
         if not (victim := os.fork()):
             try:

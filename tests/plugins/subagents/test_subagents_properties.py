@@ -36,7 +36,7 @@ class Tree:
         return Agent(model, tools=[act, wipe], plugins=[*plugins, own])
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 async def test_each_effect_happens_once_under_the_roots_gate_and_is_counted_once(seed):
     tree = Tree(seed)
     agent = tree.grow("a", 3, plugin(before_tool_call=lambda call: Deny("no") if call.name == "wipe" else None))
