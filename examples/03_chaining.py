@@ -30,4 +30,4 @@ flow.node(assemble, into="email")
 flow.chain("body", "subject", assemble)
 
 scripted = ScriptedModel(["The app now has a dark mode. Turn it on under Settings.", "Dark mode is here"])
-print(flow.agent(os.environ.get("SEAMLINE_MODEL") or scripted).run_sync("Added a dark mode, under Settings.").output)
+print(flow.as_agent(os.environ.get("SEAMLINE_MODEL") or scripted).run_sync("Added a dark mode, under Settings.").output)

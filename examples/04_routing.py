@@ -28,5 +28,5 @@ flow.node("technical", Agent(instructions="You solve technical problems, briefly
 flow.route("triage", lambda state: state.desk, ["billing", "technical"])
 
 scripted = ScriptedModel(['{"value": "billing"}', "The second charge will be returned to your card."])
-ticket = flow.agent(os.environ.get("SEAMLINE_MODEL") or scripted).run_sync("I was charged twice.").output
+ticket = flow.as_agent(os.environ.get("SEAMLINE_MODEL") or scripted).run_sync("I was charged twice.").output
 print(f"{ticket.desk}: {ticket.reply}")

@@ -43,5 +43,5 @@ scripted = ScriptedModel(
         '{"good": true, "advice": ""}',
     ]
 )
-slogan = flow.agent(os.environ.get("SEAMLINE_MODEL") or scripted).run_sync("a vacuum flask").output
+slogan = flow.as_agent(os.environ.get("SEAMLINE_MODEL") or scripted).run_sync("a vacuum flask").output
 print(f"Draft {len(slogan.drafts)}: {slogan.drafts[-1]}")

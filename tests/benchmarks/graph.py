@@ -48,7 +48,7 @@ def seamline(folder):
                 flow = Graph(State, max_visits=STEPS)
                 flow.node("tick", function, replay=replay)
                 flow.edge("tick", "tick", when=lambda state: state["n"] < STEPS, otherwise=END)
-                agent = flow.agent(plugins=[Sqlite(path=folder / "journal.db")] if store == "sqlite" else [])
+                agent = flow.as_agent(plugins=[Sqlite(path=folder / "journal.db")] if store == "sqlite" else [])
                 name = f"{store}, {'def' if function is tick else 'async def'}, replay={replay}"
                 yield name, timed(lambda _, agent=agent: agent.run_sync('{"n": 0}').output)
 

@@ -63,7 +63,7 @@ def draw(dice, folder, kinds, prefix="n"):
 def build(seed, folder, plugins=()):
     dice = random.Random(seed)
     kinds = KINDS[:4] if seed is None else dice.choices(KINDS, k=dice.randint(2, 6))
-    return draw(random.Random(0) if seed is None else dice, folder, kinds).agent(plugins=plugins)
+    return draw(random.Random(0) if seed is None else dice, folder, kinds).as_agent(plugins=plugins)
 
 
 async def see_through(agent, folder):

@@ -38,7 +38,7 @@ def command(capsys):
 def test_another_process_in_another_folder_approves_and_no_model_is_loaded(tmp_path):
     paused = kernel("graph", "run", "refund.yaml", "A1", "--json", PYTHONPROFILEIMPORTTIME="1")
     assert paused.returncode == 3 and paused.json["questions"][0]["reason"] == "Refund 9000 cents of A1?"
-    assert not re.search(r"\| +(llama_cpp|torch|onnxruntime|huggingface_hub)$", paused.stderr, re.M)
+    assert not re.search(r"\| +(llama_cpp|torch|numpy|gguf|huggingface_hub)$", paused.stderr, re.M)
     done = kernel("approve", paused.json["run_id"], "--json", cwd=tmp_path.parent)
     assert done.json["output"] == ["found", "paid 9000"] and Path("effects").read_text() == "looked\n"
 
@@ -72,7 +72,7 @@ def test_agents_and_subgraphs_are_named_from_the_files_folder():
         "  1.10: {agent: {instructions: Edit.}, into: text}"
     )
     model = ScriptedModel(lambda request: f"{request.instructions} {request.messages[-1].text}")
-    assert flow.agent(model).run_sync("hi").output == "Edit. Write. hi!"
+    assert flow.as_agent(model).run_sync("hi").output == "Edit. Write. hi!"
 
 
 def test_files_that_include_each_other_name_the_loop():
@@ -102,7 +102,7 @@ def test_conditions(condition, holds):
         f"state: {{word: str, n: int, d: dict}}\nstart: [{{if: {condition}, to: a}}, else: END]\n"
         "nodes: {a: {approve: Go on}}"
     )
-    result = flow.agent().run_sync(json.dumps({"word": "no\n", "n": 2, "d": {"list": [1]}}))
+    result = flow.as_agent().run_sync(json.dumps({"word": "no\n", "n": 2, "d": {"list": [1]}}))
     assert result.status == ("paused" if holds else "completed")
 
 

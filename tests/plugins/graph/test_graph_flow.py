@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field
 from seamline import Agent, ConfigError, Deny, ModelError, Plugin, PolicyChanged, RunFailed, home, hookimpl, tool
 from seamline.testing import ScriptedModel, call
 from seamline_graph import END, START, Approval, Graph, Workflow, WorkflowError
+from seamline_subagents import Team
 
 pytestmark = pytest.mark.anyio
 
@@ -78,13 +79,13 @@ async def test_each_kind_of_state_reaches_nodes_typed_and_is_merged(kind):
         return {"log": ["first"]}
 
     flow.chain(first, [flow.node("a", logs("a")), flow.node("b", logs("b"))])
-    assert (await flow.agent().run("go")).output == ["first", "a", "b"]
+    assert (await flow.as_agent().run("go")).output == ["first", "a", "b"]
     assert seen == [dict if kind is Keyed else kind]
 
 
 async def test_input_is_text_for_the_input_field_or_else_an_object_of_fields():
-    assert not (await graph("a").agent().run('{"ok": true}')).output.ok
-    agent = graph("a", input=None).agent()
+    assert not (await graph("a").as_agent().run('{"ok": true}')).output.ok
+    agent = graph("a", input=None).as_agent()
     assert (await agent.run('{"ok": true}')).output == State(ok=True, log=["a"])
     for text, message in [("hi", "JSON object"), ('{"n": "x"}', "n: Input should"), ('{"oks": 1}', "mean 'ok'")]:
         with pytest.raises(ConfigError, match=message):
@@ -95,7 +96,7 @@ async def test_a_merge_waits_for_a_longer_branch_with_a_loop_on_every_lap():
     flow = graph("fan", "short", "head", "body", "merge").chain("fan", ["short", "head"]).edge("short", "merge")
     flow.edge("head", "body", when=lambda s: s.log[-2] != "body", otherwise="merge").edge("body", "head")
     flow.edge("merge", "fan", when=lambda s: s.log.count("merge") < 2, otherwise=END)
-    assert (await flow.agent().run("go")).output.log == ["fan", "short", "head", "body", "head", "merge"] * 2
+    assert (await flow.as_agent().run("go")).output.log == ["fan", "short", "head", "body", "head", "merge"] * 2
 
 
 async def test_branches_run_side_by_side_and_a_merge_does_not_wait_for_one_not_taken():
@@ -110,7 +111,7 @@ async def test_branches_run_side_by_side_and_a_merge_does_not_wait_for_one_not_t
 
     flow.route("fan", lambda state: ["a", "b"], [meets("a", "b"), meets("b", "a"), "skipped"])
     flow.edge(["a", "b", "skipped"], "merge")
-    assert (await flow.agent().run("go")).output.log == ["fan", "merge"]
+    assert (await flow.as_agent().run("go")).output.log == ["fan", "merge"]
 
 
 @pytest.mark.parametrize("longer", [[], ["wait"]])
@@ -118,19 +119,19 @@ async def test_parallel_writes_conflict_whatever_the_lengths_of_the_branches(lon
     flow = graph("fan", *longer)
     flow.edge("fan", flow.node("a", lambda state: {"n": 1}))
     flow.chain("fan", *longer, flow.node("b", lambda state: {"n": 2}))
-    result = await failure(flow.agent().run("go"), "'a' and 'b' both write 'n'")
+    result = await failure(flow.as_agent().run("go"), "'a' and 'b' both write 'n'")
     assert isinstance(result.exception, WorkflowError)
 
 
 async def test_a_write_after_the_merge_is_no_conflict():
     flow = graph("fan", "b")
     flow.chain("fan", [flow.node("a", lambda state: {"n": 1}), "b"], flow.node("c", lambda state: {"n": 2}))
-    assert (await flow.agent().run("go")).output.n == 2
+    assert (await flow.as_agent().run("go")).output.n == 2
 
 
 async def test_an_endless_cycle_stops_names_the_loop_and_can_be_given_more():
     flow = graph("in", "a", "b", max_visits=3).chain("in", "a", "b")
-    agent = flow.edge("b", "a", when=lambda state: len(state.log) < 9, otherwise=END).agent()
+    agent = flow.edge("b", "a", when=lambda state: len(state.log) < 9, otherwise=END).as_agent()
     result = await agent.run("go")
     assert result.status == "stopped" and "a > b > a" in result.stop_reason
     more = agent.clone(plugins=[Workflow(graph=flow, max_visits=9)])
@@ -158,7 +159,7 @@ async def test_an_endless_cycle_stops_names_the_loop_and_can_be_given_more():
 def test_a_faulty_graph_is_refused_before_it_runs(build, message):
     with pytest.raises(ConfigError, match=message):
         build(flow := graph("a", "b"))
-        flow.agent()
+        flow.as_agent()
 
 
 @pytest.mark.parametrize(
@@ -173,12 +174,12 @@ def test_a_faulty_graph_is_refused_before_it_runs(build, message):
 )
 async def test_a_result_that_does_not_fit_names_its_node(function, message):
     (flow := graph()).node("bad", function)
-    await failure(flow.agent().run("go"), f"Node 'bad' failed: .*{message}")
+    await failure(flow.as_agent().run("go"), f"Node 'bad' failed: .*{message}")
 
 
 async def test_a_route_that_leads_nowhere_fails():
-    await failure(graph("a", "b").route("a", lambda state: "c", ["b"]).agent().run("go"), "chose 'c'")
-    await failure(graph("a", "b").edge("a", "b", when=lambda state: False).agent().run("go"), "No edge leads on")
+    await failure(graph("a", "b").route("a", lambda state: "c", ["b"]).as_agent().run("go"), "chose 'c'")
+    await failure(graph("a", "b").edge("a", "b", when=lambda state: False).as_agent().run("go"), "No edge leads on")
 
 
 async def test_a_resume_keeps_random_defaults_and_routes_and_notices_a_changed_graph():
@@ -188,7 +189,7 @@ async def test_a_resume_keeps_random_defaults_and_routes_and_notices_a_changed_g
     flow, coin = Graph(Random), itertools.cycle(["ask", "other"])
     flow.node("ask", Approval("{id}"), into="ok")
     flow.route(START, lambda state: next(coin), ["ask", flow.node("other", logs("other"))])
-    paused = await (agent := flow.agent()).run("{}")
+    paused = await (agent := flow.as_agent()).run("{}")
     flow.edge("ask", "other")
     with pytest.raises(PolicyChanged, match=r"edges\.ask was added"):
         await agent.clone(plugins=[Workflow(graph=flow)]).resume(paused.run_id, answers(paused))
@@ -199,7 +200,7 @@ async def test_a_resume_keeps_random_defaults_and_routes_and_notices_a_changed_g
 async def test_a_refusal_never_takes_the_ordinary_edge():
     flow = graph("pay").edge(START, "ask").edge("ask", "pay")
     flow.node("ask", Approval("Pay?"))
-    result = await flow.agent().run("go", approver=lambda question: Deny("too much"))
+    result = await flow.as_agent().run("go", approver=lambda question: Deny("too much"))
     assert result.status == "stopped" and "too much" in result.stop_reason
 
 
@@ -208,7 +209,7 @@ async def test_each_visit_asks_anew_and_the_reason_reaches_the_next_draft():
     flow.node("write", Agent(), prompt="{text} {error}", into="log")
     flow.chain("write", flow.node("ask", Approval("Send?"), on_denied="write"))
     flow.edge("ask", flow.node("text", Approval("To whom?", text=True)))
-    state = (await flow.agent(echo()).run("{n}", approver=lambda question: next(given))).output
+    state = (await flow.as_agent(echo()).run("{n}", approver=lambda question: next(given))).output
     assert state.log == ["<{n} >", "<{n} 'ask' was denied by approver: shorter>"] and state.text == "Ann"
 
 
@@ -222,7 +223,7 @@ async def test_a_timeout_is_an_unknown_outcome(replay):
         if len(keys) == 1:
             await anyio.sleep_forever()
 
-    agent = flow.agent()
+    agent = flow.as_agent()
     if replay == "idempotent":
         await agent.run("go")
     else:
@@ -243,7 +244,7 @@ async def test_retries_then_the_error_edge_which_a_resume_keeps():
         raise OSError("down")
 
     flow.node("tell", Approval("{error}"))
-    paused = await (agent := flow.agent()).run("go")
+    paused = await (agent := flow.as_agent()).run("go")
     assert paused.questions[0].reason == "Node 'flaky' failed: OSError: down"
     assert (await agent.resume(paused.run_id, answers(paused))).status == "completed" and len(tries) == 3
 
@@ -254,7 +255,7 @@ async def test_a_failed_agent_goes_on_at_a_resume_and_its_sibling_is_not_run_aga
     flow = graph().edge(START, ["a", "b"])
     flow.node("a", Agent(model, tools=[tool(lambda: effects.append(1), name="pay")]), into="log")
     flow.node("b", Agent(sibling), into="log")
-    await failure((agent := flow.agent()).run("go", run_id="r"), "Node 'a' failed: down")
+    await failure((agent := flow.as_agent()).run("go", run_id="r"), "Node 'a' failed: down")
     result = await agent.resume("r")
     assert result.output.log == ["paid", "<go>"] and len(effects) == len(sibling.requests) == 1
     assert result.usage.input_tokens == 30
@@ -263,14 +264,14 @@ async def test_a_failed_agent_goes_on_at_a_resume_and_its_sibling_is_not_run_aga
 async def test_an_agent_is_retried_and_one_that_timed_out_restarts_only_if_an_operator_says_so():
     flow = graph()
     flow.node("n", Agent(ScriptedModel([ModelError("down"), "7"])), retries=1, backoff=0)
-    assert (await flow.agent().run("go")).output.n == 7
+    assert (await flow.as_agent().run("go")).output.n == 7
     flow, hang = graph(), [True]
 
     async def reply(request):
         return await anyio.sleep_forever() if hang else "8"
 
     flow.node("n", Agent(ScriptedModel(reply)), timeout=0.05, retries=1)
-    await failure((agent := flow.agent()).run("go", run_id="r"), "outcome is unknown")
+    await failure((agent := flow.as_agent()).run("go", run_id="r"), "outcome is unknown")
     paused = await agent.resume("r")
     assert "Start it again?" in paused.questions[0].reason
     hang.clear()
@@ -289,8 +290,8 @@ async def test_a_workflow_nests_as_an_agent_under_the_outer_gates():
     model = ScriptedModel([call("pay"), lambda request: request.messages[-1].text])
     inner.node("text", Agent(tools=[tool(lambda: "paid", name="pay")]))
     inner.edge("text", inner.node("ask", Approval("Fine?")))
-    outer.node("text", inner.agent())
-    paused = await (agent := outer.agent(model, plugins=[NoTools()])).run("go")
+    outer.node("text", inner.as_agent())
+    paused = await (agent := outer.as_agent(model, plugins=[NoTools()])).run("go")
     assert paused.questions[0].path == ("inner",)
     assert "not here" in (await agent.resume(paused.run_id, answers(paused))).output
 
@@ -298,7 +299,7 @@ async def test_a_workflow_nests_as_an_agent_under_the_outer_gates():
 async def test_a_subgraph_shares_fields_by_name_and_pauses_its_parent():
     inner, outer = graph("x"), graph("a", "b")
     inner.chain("x", inner.node("ask", Approval("After {log}?"), into="ok"))
-    paused = await (agent := outer.chain("a", outer.node("sub", inner), "b").agent()).run("go")
+    paused = await (agent := outer.chain("a", outer.node("sub", inner), "b").as_agent()).run("go")
     assert paused.questions[0].reason == 'After ["a", "x"]?'
     state = (await agent.resume(paused.run_id, answers(paused))).output
     assert state.log == ["a", "x", "b"] and state.ok
@@ -308,7 +309,7 @@ async def test_a_subgraphs_timeout_reaches_its_nodes():
     inner, outer = graph(), graph()
     inner.node("slow", lambda state: anyio.sleep_forever())
     outer.node("sub", inner, timeout=0.05)
-    await failure(outer.agent().run("go"), "'sub' failed: Node 'slow' failed: it ran out of time")
+    await failure(outer.as_agent().run("go"), "'sub' failed: Node 'slow' failed: it ran out of time")
 
 
 @pytest.mark.parametrize("kind", ["function", "agent", "graph"])
@@ -323,15 +324,15 @@ async def test_each_runs_a_node_for_every_item_and_caches_by_item(kind):
     model = ScriptedModel(lambda request: wrap(request.messages[-1].text))
     work = {"function": lambda state, item: wrap(item), "agent": Agent(model), "graph": inner}[kind]
     flow.node("results", work, each="items", cache=600, **({"cache_by": []} if kind == "function" else {}))
-    assert (await flow.agent().run('{"items": ["a", "b"]}')).output.results == ["<a>", "<b>"]
-    assert (await flow.agent().run('{"items": ["c", "a"]}')).output.results == ["<c>", "<a>"]
+    assert (await flow.as_agent().run('{"items": ["a", "b"]}')).output.results == ["<a>", "<b>"]
+    assert (await flow.as_agent().run('{"items": ["c", "a"]}')).output.results == ["<c>", "<a>"]
     assert sorted(done) == ["a", "b", "c"]
 
 
 def counting():
     flow, counter = graph(output="n"), itertools.count(1)
     flow.node("count", lambda state: next(counter), into="n", cache=600)
-    return flow.agent()
+    return flow.as_agent()
 
 
 def test_the_cache_is_by_input_and_tenant_and_expires(monkeypatch):
@@ -366,3 +367,20 @@ def test_names_stay_text_in_a_drawing():
         '    n1 -.->|"a#124;b"| n2',
         "    n2 --> n3",
     ]
+
+
+async def test_a_team_is_a_node():
+    flow = graph(output="text")
+    flow.node("text", Team(formation="pipeline", members={"a": {}, "b": {}}).as_agent())
+    result = await flow.as_agent(ScriptedModel(["first", "second"])).run("go")
+    assert result.output == "second" and result.usage.requests == 2
+
+
+async def test_a_cycle_that_never_waits_can_be_cancelled():
+    flow = graph(max_visits=10**9)
+    flow.edge(flow.node("spin", logs("spin"), replay="idempotent"), "spin", when=bool, otherwise=END)
+    async with flow.as_agent().stream("go") as stream:
+        async for event in stream:
+            if getattr(event, "data", None) == {"text": "spin"}:
+                stream.cancel()
+    assert (await stream.wait()).status == "cancelled"

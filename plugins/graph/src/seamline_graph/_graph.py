@@ -200,7 +200,7 @@ class Graph(Generic[S]):
 
         return draw(self._plan())
 
-    def agent(self, model: str | Provider | None = None, **arguments: Any) -> Agent[Any]:
+    def as_agent(self, model: str | Provider | None = None, **arguments: Any) -> Agent[Any]:
         """An agent that is this workflow as it stands now. It takes `Agent`'s arguments.
 
         `model` serves the agent nodes that name none.
