@@ -112,7 +112,8 @@ async def _hold(agent: Agent[Any], tree: Tree, order: Order, message: Message | 
             ex = made
         else:
             return made
-        if agent.model and not tree.replaying:
+        loops = all("call_next" in hook.parameters for hook in agent._seams["wrap_run"].hooks)
+        if agent.model and loops and not tree.replaying:
             await ex.provider(agent.model)
         if order.answers:
             await answer_run(journal, tree.run_id, order.answers, tenant=tenant, by=tree.by)

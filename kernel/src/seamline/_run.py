@@ -248,8 +248,8 @@ class Run:
     ) -> Child:
         """Start a child, or rejoin it. It passes this run's gates, and has its `deps` and model unless it has others.
 
-        In the `foreground`, it gets the user's steering and follow-ups in this run's place. There, and with `resume`, a
-        child that failed or stopped is resumed with this run. Otherwise the result that `wait` gave stands.
+        In the `foreground`, it gets the user's steering and follow-ups in this run's place. There, and if it was always
+        spawned with `resume`, one that failed or stopped is resumed with this run. Otherwise what `wait` gave stands.
         """
         from seamline._children import spawn
 
