@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -11,9 +12,9 @@ ROOT = Path(__file__).parents[2]
 class Environment:
     """A fresh virtual environment."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *, pip=True):
         self.bin = folder / "bin"
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([sys.executable, "-m", "venv", *([] if pip else ["--without-pip"]), folder], check=True)
 
     def run(self, program, *arguments, cwd=None, env=None):
         command = [self.bin / program, *map(str, arguments)]
@@ -21,10 +22,26 @@ class Environment:
         assert done.returncode == 0, done.stdout + done.stderr
         return done
 
+    def check_installed(self, clone):
+        """From outside the checkout, and with the code in the environment."""
+        description = json.loads(self.run("kernel", "describe", "--json").stdout)
+        plugins = {path.parent.name for path in clone.glob("plugins/*/pyproject.toml")}
+        assert {plugin["name"] for plugin in description["plugins"] if plugin["status"] != "broken"} >= plugins - {
+            "presets",
+            "devkit",
+        }
+        assert "read_file" in [tool["name"] for tool in description["tools"]]
+        assert len(list(self.bin.parent.glob("lib/*/site-packages/seamline*/py.typed"))) == len(plugins) + 1
+
 
 @pytest.fixture
 def fresh(tmp_path):
     return Environment(tmp_path / "venv")
+
+
+@pytest.fixture
+def fresh_without_pip(tmp_path):
+    return Environment(tmp_path / "bare", pip=False)
 
 
 @pytest.fixture(scope="session")

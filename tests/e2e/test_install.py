@@ -1,52 +1,36 @@
-"""Each way to install, into a fresh environment."""
+"""Each other way to install than that of test_first_run.py, into a fresh environment."""
 
 import json
 import os
-import re
 import subprocess
 
 import pytest
 
+from support.programs import find
+
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
-FIRST_RUN = "Read README.md and tell me in one sentence what this project is."
 
 
 def uv(*arguments, **environment):
-    subprocess.run(["uv", *map(str, arguments)], check=True, env={**os.environ, **environment})
-
-
-def check_installed(fresh, clone):
-    """From outside the checkout, and with the code in the environment."""
-    description = json.loads(fresh.run("kernel", "describe", "--json").stdout)
-    plugins = {path.parent.name for path in clone.glob("plugins/*/pyproject.toml")}
-    assert {plugin["name"] for plugin in description["plugins"] if plugin["status"] != "broken"} >= plugins - {
-        "presets",
-        "devkit",
-    }
-    assert "read_file" in [tool["name"] for tool in description["tools"]]
-    assert len(list(fresh.bin.parent.glob("lib/*/site-packages/seamline*/py.typed"))) == len(plugins) + 1
-
-
-def test_the_first_run_of_the_readme(fresh, clone):
-    assert f'pip install . && kernel run "{FIRST_RUN}"' in (clone / "README.md").read_text()
-    fresh.run("pip", "install", ".", cwd=clone)
-    check_installed(fresh, clone)
-    done = fresh.run("kernel", "run", FIRST_RUN, cwd=clone)
-    assert re.search(r'^> read_file .*"path": "README.md"', done.stderr, re.M) and "! read_file" not in done.stderr
-    assert "only a demonstration" in done.stderr
-    assert any(word in done.stdout.lower() for word in ("kernel", "agent")), done.stdout
+    subprocess.run([find("uv"), *map(str, arguments)], check=True, env={**os.environ, **environment})
 
 
 def test_from_a_git_url(fresh, clone):
-    fresh.run("pip", "install", "--no-compile", f"git+{clone.as_uri()}")
-    check_installed(fresh, clone)
+    """The first run has shown that each package builds in isolation, so here they share one copy of the backend."""
+    uv("pip", "install", "--quiet", "--python", fresh.bin / "python", "hatchling")
+    fresh.run("pip", "install", "--no-compile", "--no-build-isolation", f"git+{clone.as_uri()}")
+    fresh.check_installed(clone)
 
 
-def test_from_wheels(fresh, clone, tmp_path):
+def test_from_wheels(fresh_without_pip, clone, tmp_path):
+    fresh, builder = fresh_without_pip, tmp_path / "builder"
+    uv("venv", "--quiet", "--python", fresh.bin / "python", builder)
+    uv("pip", "install", "--quiet", "--python", builder, "hatchling")
+    build = ("build", "--quiet", "--wheel", "--no-build-isolation", "--python", builder, "--out-dir", tmp_path / "dist")
     for project in [clone, clone / "kernel", *(path.parent for path in clone.glob("plugins/*/pyproject.toml"))]:
-        uv("build", "--quiet", "--wheel", "--out-dir", tmp_path / "dist", project, SEAMLINE_RELEASE="1")
+        uv(*build, project, SEAMLINE_RELEASE="1")
     uv("pip", "install", "--quiet", "--python", fresh.bin / "python", *(tmp_path / "dist").glob("*.whl"))
-    check_installed(fresh, clone)
+    fresh.check_installed(clone)
 
 
 def test_the_kernel_alone(fresh, clone):
