@@ -1,0 +1,318 @@
+"""The spans and measurements of one attempt at a run.
+
+A span starts in a wrapper, so that it is current for the work inside. A run's or tool's span ends at its event, since
+only that has the final outcome, after every guardrail and redaction. Its end time is still the wrapper's.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from time import time_ns
+from typing import TYPE_CHECKING, Any, cast
+
+import anyio
+from opentelemetry import context, trace
+from opentelemetry.trace import Link, Span, SpanKind, StatusCode
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from seamline import (
+    CallNext,
+    Message,
+    ModelError,
+    Paused,
+    Request,
+    Response,
+    Run,
+    RunResult,
+    Stopped,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from seamline.events import Event, QuestionAnswered, QuestionAsked, ToolFinished, ToolStarted, UsageCounted
+from seamline_otel._content import Content
+from seamline_otel._routed import CURRENT
+
+if TYPE_CHECKING:
+    from seamline_otel._plugin import Otel
+    from seamline_otel._telemetry import Telemetry
+
+_W3C = TraceContextTextMapPropagator()
+
+
+@dataclass
+class _Timed:
+    """A span, with what its measurement needs even if the span is not sampled."""
+
+    span: Span
+    labels: dict[str, Any]
+    began: int
+    ended: int = 0
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        token = context.attach(trace.set_span_in_context(self.span))
+        try:
+            yield
+        finally:
+            self.ended = time_ns()
+            context.detach(token)
+
+    def label(self, name: str, value: str) -> None:
+        self.labels[name] = value
+        self.span.set_attribute(name, value)
+
+    def fail(self, kind: str, description: str | None = None) -> None:
+        self.label("error.type", kind)
+        self.span.set_status(StatusCode.ERROR, description)
+
+    def end(self) -> float:
+        """Gives its length in seconds."""
+        self.span.end(ended := self.ended or time_ns())
+        return max(0, ended - self.began) / 1e9
+
+
+class RunTrace:
+    def __init__(self, options: Otel, telemetry: Telemetry, run: Run) -> None:
+        self._telemetry, self._run = telemetry, run
+        self._content = Content(run, options.max_content_chars) if options.content else None
+        self._ids = {"gen_ai.conversation.id": run.session_id, "seamline.run.id": run.id}
+        self._tools: dict[str, _Timed] = {}
+        self._started: set[str] = set()
+        stored = _W3C.extract(run.state.get("span", {}), context.get_current()) if "span" in run.state else None
+        parent = None
+        if not trace.get_current_span().get_span_context().is_valid:
+            inherited = {key: os.environ[key.upper()] for key in _W3C.fields if key.upper() in os.environ}
+            parent = stored or _W3C.extract(inherited, context.get_current())
+        links = (
+            [Link(trace.get_current_span(stored).get_span_context(), {"seamline.link": "resumes"})] if stored else []
+        )
+        self._whole = self._start(
+            "invoke_agent",
+            run.agent.name,
+            {"gen_ai.agent.name": run.agent.name, **_model(run.agent.model)},
+            {"seamline.tenant": run.tenant or None, "seamline.run.parent_id": run.parent and run.parent.id},
+            context=parent,
+            links=links,
+        )
+        self._inside = trace.set_span_in_context(self._whole.span)
+        carrier: dict[str, str] = {}
+        _W3C.inject(carrier, self._inside)
+        if carrier:
+            run.state["span"] = carrier
+
+    def _start(self, operation: str, name: str, labels: dict[str, Any], more: dict[str, Any], **how: Any) -> _Timed:
+        labels, began = {"gen_ai.operation.name": operation, **labels}, time_ns()
+        attributes = _present({**labels, **self._ids, **more})
+        span = self._telemetry.tracer.start_span(f"{operation} {name}", attributes=attributes, start_time=began, **how)
+        return _Timed(span, labels, began)
+
+    def _text(self, text: str | None) -> str | None:
+        """Errors and reasons quote prompts and arguments, so they are content too."""
+        return self._content.text(text) if self._content and text else None
+
+    def _raised(self, timed: _Timed, error: BaseException) -> None:
+        """A pause, a stop or a cancel is no error."""
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        signals = {Paused: "paused", Stopped: "stopped", anyio.get_cancelled_exc_class(): "cancelled"}
+        outcome = next((name for kind, name in signals.items() if isinstance(error, kind)), "failed")
+        timed.label("seamline.outcome", outcome)
+        if outcome == "failed":
+            timed.fail(_kind(error), self._text(str(error)))
+
+    # The run
+
+    async def attempt(self, call_next: CallNext) -> RunResult[Any]:
+        token = CURRENT.set(self._telemetry.tracer_provider)
+        try:
+            with self._whole.current():
+                return cast("RunResult[Any]", await call_next())
+        finally:
+            CURRENT.reset(token)
+
+    def observe(self, event: Event) -> None:
+        match event:
+            case ToolStarted():
+                self._started.add(event.call_id)
+            case ToolFinished():
+                self._tool_finished(event.result)
+            case UsageCounted() if event.usage.cost_usd:
+                labels = {"gen_ai.agent.name": self._run.agent.name, **_model(event.model)}
+                self._telemetry.cost.add(event.usage.cost_usd, labels)
+            case QuestionAsked() | QuestionAnswered():
+                question = event.question
+                about = {
+                    "seamline.question.id": question.id,
+                    "gen_ai.tool.name": question.tool,
+                    "seamline.question.reason": self._text(question.reason),
+                    "seamline.question.approved": bool(event.answer) if isinstance(event, QuestionAnswered) else None,
+                }
+                self._whole.span.add_event(f"seamline.{event.type}", _present(about))
+
+    def end(self, result: RunResult[Any] | None) -> None:
+        """There is no result if the run's last event never came."""
+        for unfinished in self._tools.values():
+            self._telemetry.tool_time.record(unfinished.end(), unfinished.labels)
+        whole = self._whole
+        if result:
+            whole.label("seamline.outcome", result.status)
+            # Not under gen_ai.usage, where a backend would add them to the model calls' own.
+            totals = {
+                "seamline.run.input_tokens": result.usage.input_tokens,
+                "seamline.run.output_tokens": result.usage.output_tokens,
+                "seamline.run.cost_usd": result.usage.cost_usd,
+                "seamline.run.stop_reason": self._text(result.stop_reason),
+            }
+            whole.span.set_attributes(_present(totals))
+            if result.status == "failed":
+                whole.fail(_kind(result.exception) if result.exception else "_OTHER", self._text(result.error))
+            elif result.status == "completed" and self._content:
+                answer = Message("assistant", (Text(_output(result.output)),))
+                whole.span.set_attribute("gen_ai.output.messages", self._content.reply(answer, "stop"))
+        self._telemetry.run_time.record(whole.end(), whole.labels)
+
+    # Model calls
+
+    async def model_call(self, request: Request, call_next: CallNext) -> Response:
+        labels = {**_model(request.model), "seamline.purpose": request.purpose}
+        name = labels.get("gen_ai.request.model", request.model)
+        timed = self._start("chat", name, labels, _settings(request), kind=SpanKind.CLIENT)
+        content = self._content if timed.span.is_recording() else None
+        spent, first_chunk = Usage(), 0
+
+        def watch(event: Event) -> None:
+            nonlocal spent, first_chunk
+            if isinstance(event, UsageCounted):
+                spent += event.usage
+            elif not first_chunk:
+                first_chunk = time_ns()
+
+        try:
+            if content:
+                timed.span.set_attributes(content.request(request))
+            with timed.current():
+                response: Response = await call_next(on_delta=watch)
+            finish = _finish_reason(response)
+            timed.span.set_attribute("gen_ai.response.finish_reasons", [finish])
+            if content:
+                timed.span.set_attribute("gen_ai.output.messages", content.reply(response.message, finish))
+            return response
+        except BaseException as error:
+            self._raised(timed, error)
+            raise
+        finally:
+            self._end_model_call(timed, spent, first_chunk)
+
+    def _end_model_call(self, timed: _Timed, spent: Usage, first_chunk: int) -> None:
+        telemetry, labels = self._telemetry, timed.labels
+        if spent.total_tokens:
+            timed.span.set_attributes(_usage(spent))
+            telemetry.tokens.record(spent.input_tokens, {**labels, "gen_ai.token.type": "input"})
+            telemetry.tokens.record(spent.output_tokens, {**labels, "gen_ai.token.type": "output"})
+        if first_chunk:
+            wait = max(0, first_chunk - timed.began) / 1e9
+            timed.span.set_attribute("gen_ai.response.time_to_first_chunk", wait)
+            telemetry.first_chunk.record(wait, labels)
+        seconds = timed.end()
+        if spent.requests:  # else a limit refused the call before it was sent
+            telemetry.model_time.record(seconds, labels)
+
+    # Tools
+
+    def _start_tool(self, name: str, call_id: str, arguments: Mapping[str, Any] | None, **how: Any) -> _Timed:
+        more = {"gen_ai.tool.call.id": call_id, "gen_ai.tool.type": "function"}
+        if self._content and arguments is not None:
+            more["gen_ai.tool.call.arguments"] = self._content.arguments(arguments)
+        return self._start("execute_tool", name, {"gen_ai.tool.name": name}, more, **how)
+
+    async def tool_call(self, call: ToolCall, call_next: CallNext) -> ToolResult:
+        if earlier := self._tools.pop(call.id, None):  # an outer wrapper is trying again
+            self._telemetry.tool_time.record(earlier.end(), earlier.labels)
+        timed = self._tools[call.id] = self._start_tool(call.name, call.id, call.arguments)
+        about = {"seamline.tool.plugin": call.tool.plugin, "gen_ai.tool.description": self._text(call.tool.description)}
+        timed.span.set_attributes(_present(about))
+        try:
+            with timed.current():
+                return cast(ToolResult, await call_next())
+        except BaseException as error:
+            self._raised(timed, error)
+            raise
+
+    def _tool_finished(self, result: ToolResult) -> None:
+        call_id = result.call_id
+        if call_id in self._started:
+            outcome = "failed" if result.is_error else "completed"
+        elif result.text.startswith("Denied by ") or any(not answer for _, answer in self._run.answers(call_id)):
+            outcome = "denied"
+        else:
+            outcome = "not_run"
+        self._started.discard(call_id)
+        if (timed := self._tools.pop(call_id, None)) is None:
+            # A name that the model made up is content, and would be a new time series each time.
+            real = outcome != "not_run" or any(spec.name == result.name for spec in self._run.tools)
+            written = (call for message in reversed(self._run.messages) for call in message.calls)
+            arguments = next((c.arguments for c in written if c.id == call_id), None) if self._content else None
+            timed = self._start_tool(result.name if real else "unknown", call_id, arguments, context=self._inside)
+            timed.began = timed.ended = time_ns()
+        timed.label("seamline.outcome", outcome)
+        if result.is_error:
+            timed.fail("tool_error" if outcome == "failed" else outcome, self._text(result.text))
+        if self._content:
+            timed.span.set_attribute("gen_ai.tool.call.result", self._content.text(result.text))
+        self._telemetry.tool_time.record(timed.end(), timed.labels)
+
+
+def _present(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in attributes.items() if value is not None}
+
+
+def _kind(error: BaseException) -> str:
+    return error.kind if isinstance(error, ModelError) else type(error).__qualname__
+
+
+def _output(value: Any) -> str:
+    try:
+        return ToolResult.of(value).text
+    except (ValueError, RecursionError):
+        return f"<{type(value).__name__}>"
+
+
+def _model(model: str | None) -> dict[str, Any]:
+    prefix, _, name = (model or "").partition(":")
+    return {"gen_ai.provider.name": prefix, "gen_ai.request.model": name or prefix} if model else {}
+
+
+def _settings(request: Request) -> dict[str, Any]:
+    settings = request.settings
+    return {
+        "gen_ai.request.max_tokens": settings.max_tokens,
+        "gen_ai.request.temperature": settings.temperature,
+        "gen_ai.request.top_p": settings.top_p,
+        "gen_ai.request.seed": settings.seed,
+        "gen_ai.request.stop_sequences": settings.stop or None,
+        "gen_ai.output.type": "json" if request.output_schema else None,
+    }
+
+
+def _usage(usage: Usage) -> dict[str, Any]:
+    parts = {
+        "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens or None,
+        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens or None,
+        "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens or None,
+    }
+    return {
+        "gen_ai.usage.input_tokens": usage.input_tokens,
+        "gen_ai.usage.output_tokens": usage.output_tokens,
+        **_present(parts),
+    }
+
+
+def _finish_reason(response: Response) -> str:
+    if response.finish == "stop" and response.message.calls:
+        return "tool_call"
+    return "content_filter" if response.finish == "refusal" else response.finish
