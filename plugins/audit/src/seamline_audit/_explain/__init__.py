@@ -1,0 +1,1 @@
+"""Explaining stored runs, from the journal alone."""
