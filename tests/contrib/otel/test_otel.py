@@ -156,7 +156,7 @@ def test_retries_side_calls_and_children_are_each_counted_once(collector, otel):
     from seamline_retry import Retry
 
     busy = ModelError("busy", "rate_limit", retry_after=0)
-    helper = Agent(ScriptedModel([busy, "Helped."]), name="helper", plugins=[Retry(), otel])
+    helper = Agent(ScriptedModel([busy, "Helped."]), name="helper", plugins=[Retry(delay=0, max_delay=0), otel])
     other = Agent(ScriptedModel(["Too."]), name="other", plugins=[Otel(endpoint=collector.url)])
     bare = Agent(ScriptedModel(["Also."]), name="bare")
 
@@ -169,7 +169,7 @@ def test_retries_side_calls_and_children_are_each_counted_once(collector, otel):
         return "ok"
 
     model = ScriptedModel([busy, call("delegate"), "Thought.", "Done."])
-    result = Agent(model, name="root", tools=[delegate], plugins=[otel, Retry()]).run_sync("Go.")
+    result = Agent(model, name="root", tools=[delegate], plugins=[otel, Retry(delay=0, max_delay=0)]).run_sync("Go.")
 
     (used,), chats, runs = collector.spans("execute_tool"), collector.spans("chat"), collector.spans("invoke_agent")
     assert [run.has["gen_ai.agent.name"] for run in runs] == ["root", "helper", "other", "bare"]
@@ -424,3 +424,21 @@ def test_bad_options_are_refused_without_quoting_secrets(options, words):
     with pytest.raises(ConfigError, match=words) as caught:
         Otel(**options)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_paused_subagent_links_to_itself_and_is_priced_once(collector, otel):
+    from seamline_budget import Budget
+    from seamline_subagents import Subagent, Subagents
+
+    clerk = Agent(ScriptedModel([call("refund"), "Refunded."]), name="clerk", tools=[refund], plugins=[otel])
+    budget = Budget(prices={"*": {"input": 1000, "output": 0}}, ledger=False)
+    plugins = [Subagents(agents={"clerk": Subagent(agent=clerk, description="Refunds.")}), budget, otel]
+    agent = Agent(ScriptedModel([call("clerk", task="Refund."), "Done."]), plugins=plugins)
+    paused = agent.run_sync("Go.")
+    result = agent.resume_sync(paused.run_id, answers={paused.questions[0].id: True})
+
+    (first, second), calls = collector.spans("invoke_agent clerk"), collector.spans("execute_tool clerk")
+    assert [span.has["seamline.outcome"] for span in calls] == ["paused", "completed"]
+    assert ([first.parent, second.parent], second.raw.links[0].span_id) == ([span.id for span in calls], first.id)
+    cost = sum(point.as_double for _, point in collector.points("seamline.cost"))
+    assert (cost, result.usage.cost_usd, collector.tokens("input")) == pytest.approx((0.04, 0.04, 40))

@@ -119,7 +119,8 @@ class RunTrace:
         """A pause, a stop or a cancel is no error."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        signals = {Paused: "paused", Stopped: "stopped", anyio.get_cancelled_exc_class(): "cancelled"}
+        cancelled = anyio.get_cancelled_exc_class()
+        signals: dict[type, str] = {Paused: "paused", Stopped: "stopped", cancelled: "cancelled"}
         outcome = next((name for kind, name in signals.items() if isinstance(error, kind)), "failed")
         timed.label("seamline.outcome", outcome)
         if outcome == "failed":
