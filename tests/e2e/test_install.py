@@ -37,4 +37,4 @@ def test_the_kernel_alone(fresh, clone):
     fresh.run("pip", "install", "--no-compile", clone / "kernel")
     assert "httpx" not in fresh.run("pip", "list").stdout
     description = json.loads(fresh.run("seamline", "describe", "--json").stdout)
-    assert (description["model"], description["tools"], len(description["seams"])) == (None, [], 16)
+    assert (description["model"], description["tools"], len(description["seams"])) == (None, [], 17)

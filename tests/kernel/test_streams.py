@@ -1,7 +1,7 @@
 import anyio
 import pytest
 
-from seamline import Agent, ModelError, events
+from seamline import Agent, ModelError, events, tool
 from seamline.testing import ScriptedModel, call, say
 from support.kit import drain, plugin, results, texts
 
@@ -100,3 +100,13 @@ async def test_a_failing_or_slow_observer_does_not_touch_the_run(caplog):
     assert (await Agent(ScriptedModel(["ok"]), plugins=plugins).run("go")).output == "ok"
     assert (seen[0], seen[-1], seen.count("finished")) == ("started", "finished", 1)
     assert "plugin 'Bad'" in caplog.text
+
+
+async def test_on_commit_sees_each_entry_once_and_a_start_before_its_effect():
+    seen = []
+    watcher = plugin(on_commit=lambda entries: seen.extend(entries))
+    act = tool(lambda: seen[-1].type, name="act")
+    agent = Agent(ScriptedModel([call("act"), "done"]), tools=[act], plugins=[watcher])
+    result = await agent.run("go")
+    assert seen == list(await (await agent.journal()).read("", result.session_id))
+    assert result.messages[2].text == "step_started"

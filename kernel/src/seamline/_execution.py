@@ -13,7 +13,7 @@ from anyio.abc import TaskGroup
 
 from seamline import entries as e
 from seamline._discovery import unknown_prefix
-from seamline._dispatch import Clock, Hook
+from seamline._dispatch import Clock, Hook, notify
 from seamline._errors import PluginError, Stopped
 from seamline._messages import Message
 from seamline._models import Provider, ToolSpec, Usage
@@ -147,6 +147,8 @@ class Execution:
                 await self.tree.lease.append(self.session_id, start, entries, run=row, sync=sync)
                 del self._pending[: len(entries)]  # only now: a commit that fails or is cancelled is sent again
                 self._indexed = version
+                if (hooks := self.hooks("on_commit")) and not self.tree.replaying:
+                    await notify(hooks, {"entries": entries})
             elif sync:  # a sibling's commit took this step's entry along, perhaps without syncing
                 await self.tree.lease.append(self.session_id, self.state.length, [], sync=True)
 

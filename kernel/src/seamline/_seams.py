@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from seamline._store import Journal
     from seamline._tools import Tool, ToolCall
     from seamline._verdicts import AnswerLike, Ask, Continue, Deny, Finish, Question, Stop, Turn
+    from seamline.entries import Entry
     from seamline.events import Event
 
 CallNext = Callable[..., Awaitable[Any]]
@@ -149,6 +150,14 @@ class KernelSeams(Protocol):
 
         Stop beats Continue, which beats Finish. With none, a reply without calls completes the run. It may see the
         same turn again on resume.
+        """
+
+    @hookspec("notify")
+    def on_commit(self, run: Run, entries: Sequence[Entry]) -> None:
+        """Watch the entries that the run has just stored: in order, and before any effect that depends on them.
+
+        It delays the run, and must not act durably. A failure is logged. It misses a commit that a crash follows at
+        once, and what is written for a run that nobody is executing, such as its cancellation.
         """
 
     @hookspec("notify")

@@ -124,4 +124,5 @@ def mermaid(description: Description) -> str:
     lines += [f"  s_{first} --> s_{second}" for first, second in pairwise(_LOOP)]
     lines += ["  s_turn_end -->|next turn| s_compact", "  s_output_guardrail -->|no calls| s_turn_end"]
     lines += ["  s_wrap_model_call -.- s_models", "  s_wrap_run -.- s_journal", "  s_wrap_run -.- s_on_event"]
+    lines += ["  s_journal -.- s_on_commit"]
     return "\n".join(lines)
