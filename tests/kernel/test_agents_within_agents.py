@@ -181,3 +181,19 @@ async def test_an_output_that_a_hook_gives_after_a_call_joins_the_conversation()
     agent = Agent(ScriptedModel([call("look")]), tools=[tool(lambda: "seen", name="look")], plugins=[finish])
     last = (await agent.run("go")).messages[-1]
     assert (last.role, last.text, last.author) == ("assistant", "enough", "Closer")
+
+
+async def test_steering_that_a_run_never_read_goes_to_the_sessions_next():
+    async def work():
+        stream.follow_up("in blue")
+
+    agent = Agent(plugins=[Relay(child=Agent(ScriptedModel([call("work"), "done"]), tools=[work]))])
+    await (stream := agent.stream("go", session_id="s")).wait()
+    later = await agent.clone(model=ScriptedModel(["first", "second"]), plugins=[]).run("more", session_id="s")
+    assert texts(later)[-4:] == ["more", "first", "in blue", "second"]
+
+
+async def test_a_runs_max_turns_reaches_a_child_in_the_foreground():
+    child = Agent(model := ScriptedModel(lambda request: call("look")), tools=[tool(lambda: "seen", name="look")])
+    await Agent(plugins=[Relay(child=child, foreground=True)]).run("go", max_turns=3)
+    assert len(model.requests) == 3

@@ -131,6 +131,7 @@ async def spawn(
     history = _settled(history)
     if problem := malformation([*history, message]):
         raise PluginError(f"Plugin '{plugin}' gave a child a malformed history: {problem}.")
+    max_turns = max_turns or (ex.state.run.max_turns if foreground else None)
     run_id = digest(ex.session_id, ex.id, key)
     if key not in ex.state.run.children:
         ex.note(e.Spawned(key, run_id, plugin))

@@ -127,7 +127,12 @@ class SessionState:
                 self.tools = self.tools if entry.tools is None else entry.tools
             case e.RunStarted():
                 self.run = self.runs[entry.run_id] = RunState(entry, entry.max_turns, length=len(self.messages))
-                self.queue = {key: queued for key, queued in self.queue.items() if queued.kind == "note"}
+                unread = run.status == "completed"  # as by a workflow, which takes no steering
+                self.queue = {
+                    key: queued
+                    for key, queued in self.queue.items()
+                    if queued.kind == "note" or (unread and queued.message.author == "user")
+                }
             case e.RunResumed():
                 run.ended, run.max_turns = None, entry.max_turns or run.max_turns
             case e.RunEnded():
