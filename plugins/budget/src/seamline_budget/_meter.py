@@ -238,6 +238,7 @@ class Meter:
                 self.run.count(Usage(cost_usd=cost), model)
             elif cost:
                 top.state["owed"] = round(top.state.get("owed", 0) + cost, 12)
+                self.run.record("price", round(cost, 12))  # for readers: the usage gets the sum at the run's end
         if self.records:
             usage = usage.replace(cost_usd=cost) if cost else usage
             charge = Charge(self.run.tenant, top.session_id, self.day, model, usage, int(cost is None))
