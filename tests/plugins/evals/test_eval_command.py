@@ -92,6 +92,7 @@ cases:
     ("text", "line", "words"),
     [
         ("", 1, "empty"),
+        (f"```yaml\n{ONE}```\n", 1, "fence"),
         ("- name: a\n", 1, "'prompt' is missing"),
         (ONE + "  sample: 3\n", 3, "Did you mean 'samples'"),
         (ONE + "  threshold: 80%\n", 3, "such as 0.8"),
@@ -148,6 +149,7 @@ def test_a_baseline_decides_the_exit_status(run):
     assert run(text + "- {name: new, prompt: hi, checks: [equals: never]}", "--baseline", "base.json").status == 1
     done = run(text, "--baseline", "base.json", "--save", "base.json", "-m", "echo:mute")
     assert done.status == 1 and re.search(r"a +1/1 +0/1 +-100 +-100 to \+12 +REGRESSION.*within noise", done.out)
+    assert run(text, "--baseline", "base.json", "--save", "base.json", "-k", "known").status == 0
     assert Path("base.json").read_text() == saved
     assert "none of these cases" in run("- {name: other, prompt: hi}", "--baseline", "base.json").err
     assert "overwritten" in run(text, "--save", "cases.yaml").err

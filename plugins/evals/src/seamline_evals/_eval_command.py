@@ -74,7 +74,7 @@ def eval_command(
         write("\n".join([*_table.results(report), *(_table.changes(comparison) if comparison else ())]))
     if junit:
         report.save_junit(junit)
-    if save and failed and baseline and save.resolve() == baseline.resolve():
+    if save and (failed or only) and baseline and save.resolve() == baseline.resolve():
         click.echo("The baseline is left as it was. To accept these results, save them without --baseline.", err=True)
     elif save:
         report.save(save)

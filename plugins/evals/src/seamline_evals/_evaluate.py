@@ -18,7 +18,7 @@ import anyio
 from seamline import Agent, ConfigError, Provider, Question, Usage, gather
 from seamline_evals._case import Case
 from seamline_evals._check import Verdict, as_check
-from seamline_evals._isolation import isolated
+from seamline_evals._isolation import isolated, remembers
 from seamline_evals._judge import grade, judging_agent
 from seamline_evals._report import CaseResult, CheckResult, Report, SampleResult, Spending
 from seamline_evals._sample import Sample, explain, observe
@@ -83,7 +83,7 @@ class _Bench:
 
     def __init__(self, agent: Agent[Any], keep: bool, stack: AsyncExitStack) -> None:
         self.agent, self.keep, self.stack = agent, keep, stack
-        self.subjects: dict[object, Agent[Any] | Exception] = {}
+        self.subjects: dict[object, Callable[[Path], Agent[Any]] | Exception] = {}
         self.judges: dict[object, Agent[Any]] = {}
 
     async def hold(self, case: Case) -> None:
@@ -95,7 +95,7 @@ class _Bench:
             held = agent if self.keep else isolated(agent, folder)
             with anyio.move_on_after(case.timeout), suppress(Exception):  # each sample then tries, and reports it
                 await self.stack.enter_async_context(held)
-            self.subjects[key] = agent
+            self.subjects[key] = partial(isolated, agent) if remembers(agent) and not self.keep else lambda _: held
         except ConfigError as error:
             self.subjects[key] = error
 
@@ -103,13 +103,13 @@ class _Bench:
         def approver(question: Question) -> bool | None:
             return case.approve if question.kind == "approval" else None
 
-        if isinstance(agent := self.subjects[_key(case.model)], Exception):
-            return SampleResult(outcome="error", reason=explain(agent))
+        if isinstance(subject := self.subjects[_key(case.model)], Exception):
+            return SampleResult(outcome="error", reason=explain(subject))
         began = time.monotonic()
         options = {"deps": case.deps, "approver": None if case.approve is None else approver, "by": "eval"}
         try:
             with TemporaryDirectory(prefix="seamline-eval-", ignore_cleanup_errors=True) as folder:
-                agent = agent if self.keep else isolated(agent, Path(folder))
+                agent = subject(Path(folder))
                 sample = await observe(agent, case.prompt, case.timeout, metadata={"eval": case.name}, **options)
             return await self._score(case, sample, round(time.monotonic() - began, 3))
         except Exception as error:

@@ -41,6 +41,11 @@ def isolated(agent: Agent[Any], folder: Path) -> Agent[Any]:
     return agent.clone(plugins=[*_plugins(agent, folder), ScratchJournal(), ScratchMemory(folder=folder)])
 
 
+def remembers(agent: Agent[Any]) -> bool:
+    """Whether it, or an agent in its plugins' options, has a memory."""
+    return _moved(agent, Path()) is not agent
+
+
 def _plugins(agent: Agent[Any], folder: Path) -> list[Plugin]:
     return [
         plugin.model_copy(update={"folder": folder}) if name == "memory" else _moved(plugin, folder)

@@ -71,7 +71,7 @@ def misfit_finder(shape: Any) -> Callable[[Any], str | None]:
 
 
 def _by_schema(schema: dict[str, Any]) -> Callable[[Any], str | None]:
-    import jsonschema
+    import jsonschema  # type: ignore[import-untyped,unused-ignore]
     import referencing
 
     kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)

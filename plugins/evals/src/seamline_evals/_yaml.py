@@ -143,6 +143,8 @@ def read_documents(path: Path) -> list[Value]:
 def _syntax_error(path: Path, source: str, error: yaml.MarkedYAMLError) -> Misplaced:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     for number, text in enumerate(source.split("\n")[:line], 1):
+        if text.startswith("```"):
+            return Misplaced(path, number, "This is a Markdown code fence. Remove it.")
         if re.match(r" *[\t\xa0]|[- ]*\w+:[\t\xa0]", text):
             return Misplaced(path, number, "YAML takes no tab or no-break space here. Type plain spaces.")
     context = f", {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
