@@ -50,12 +50,15 @@ class Account:
         self._busy: dict[str, Work] = {}
         self._turn: Data | None = None  # whose request has been tried, and has no reply yet
         self._breaks: list[Data] = []
+        self._model = ""  # of the session's latest reply
         self._measured = self._size = 0
         self._preamble_size: int | None = None
         for index in range(last):
             if index > first:
                 self._read(entries[index])
-            self.state.apply(entries[index])
+            self.state.apply(entry := entries[index])
+            if isinstance(entry, e.Replied):
+                self._model = entry.message.author
 
     def _add(self, kind: str, at: float, /, **fields: Any) -> Data:
         item = {"kind": kind, "run_id": self.run_id, "path": self.path, "at": at, "turn": self.state.run.turns}
@@ -71,6 +74,7 @@ class Account:
             case e.Replied():
                 turn = self._open_turn(at)
                 turn.update(reply=entry.message.text, finish=entry.finish, model=entry.message.author or turn["model"])
+                turn["model_before"] = self._model if self._model not in ("", turn["model"]) else None
                 self._turn = None
                 for call in entry.message.calls:
                     self._call(call, at, turn=turn["turn"], called_by=turn["model"])
@@ -137,7 +141,7 @@ class Account:
         sent = Sent(state.instructions, state.tools, state.view)
         if (turn := self._turn) is None:
             turn = self._turn = self._add("turn", at, turn=state.run.turns + 1, model="", reply=None, finish=None)
-            turn.update(attempts=[], cache_broken_by=[])
+            turn.update(attempts=[], cache_broken_by=[], model_before=None)
             self.turns.append(turn)
             self.sent.append(sent)
         if self._preamble_size is None:

@@ -51,6 +51,7 @@ def _chart(title: str, note: str, run: Data, measure: Callable[[Data], float], s
         bars.append(tag("a", label, bar, href=f"#i{turn['order']}", tabindex=-1))
     note += f" A bar is the highest of {each:,} turns." if each > 1 else ""
     keys = {"own": "this run", "child": "a child", "broken": "cache broken"}
+    legend = [tag(f"span.key.{kind}", text) for kind, text in keys.items() if kind in kinds]
     box = f"0 0 {10 * len(groups)} 100"
     ends = [turns[0], *turns[1:][-1:]]
     return tag(
@@ -58,5 +59,6 @@ def _chart(title: str, note: str, run: Data, measure: Callable[[Data], float], s
         tag("figcaption", tag("h3", title), tag("span.dim", f"at most {show(top)}")),
         tag("svg.chart", bars, viewBox=box, preserveAspectRatio="none", role="img", aria_label=title),
         tag("p.axis", [tag("span", turn_name(turn)) for turn in ends]),
-        tag("p.dim", [tag(f"span.key.{k}", text) for k, text in keys.items() if k in kinds and kinds != {"own"}], note),
+        tag("p.dim", legend) if kinds != {"own"} else None,
+        tag("p.dim", note),
     )

@@ -134,6 +134,7 @@ class _Family:
         members = self.accounts[position:]
         if account.lump_usd is not None:
             _share(account.lump_usd, [request for member in members for request in member.requests])
+            _price(below, members[1:])
         _settle(account)
         return [_summary(account, session_id, usage, members), *below]
 
@@ -144,6 +145,17 @@ def _share(usd: float, requests: list[Data]) -> None:
     tokens = sum(count for _, count in unpriced)
     for request, count in unpriced if tokens else ():
         request["usage"]["cost_usd"], request["cost_basis"] = usd * count / tokens, "shared" if usd else "recorded"
+
+
+def _price(children: list[Data], accounts: list[Account]) -> None:
+    """Give each child the shares that went to its own and its descendants' requests."""
+    requests: dict[str, list[Data]] = {}
+    for child, account in reversed(list(zip(children, accounts, strict=True))):  # descendants come first
+        own = [*account.requests, *requests.get(child["run_id"], ())]
+        requests.setdefault(child["parent_run_id"], []).extend(own)
+        if any(request["cost_basis"] == "shared" for request in own):
+            child["usage"]["cost_usd"] = sum(request["usage"]["cost_usd"] or 0 for request in own)
+            child["cost_basis"] = "shared"
 
 
 def _is_over(account: Account) -> bool:
@@ -192,6 +204,7 @@ def _summary(account: Account, session_id: str, usage: Usage, members: list[Acco
         "started_at": started and started.at,
         "last_at": max((member.last_at for member in members if member.last_at), default=None),
         "usage": dict(vars(usage)),
+        "cost_basis": None if usage.cost_usd is None else "recorded",
     }
 
 

@@ -91,7 +91,10 @@ def _turn(turn: Data, full: bool) -> Iterator[str]:
     cost = w.dollars(turn["usage"]["cost_usd"], turn["cost_basis"])
     cost += ": the run's recorded cost, shared out by tokens" if turn["cost_basis"] == "shared" else ""
     facts = [("model", f"{turn['model']} ({w.duration(turn['seconds'])})"), ("usage", w.tokens(turn["usage"]))]
-    facts += [("cost", cost), *([] if turn["cache_broken_by"] else [("cache", "no plugin broke it")])]
+    facts += [
+        ("cost", cost),
+        *([] if turn["cache_broken_by"] or turn["model_before"] else [("cache", "no plugin broke it")]),
+    ]
     yield from _facts([*facts, *w.turn_facts(turn)], "  ", full)
     if turn["altered_by"]:
         yield "\nThe journal keeps only a digest of an alteration, so these parts are the request before it."

@@ -111,6 +111,8 @@ def turn_facts(turn: Data) -> Iterator[tuple[str, str]]:
     """What is unusual about a turn."""
     for cause in turn["cache_broken_by"]:
         yield "cache", f"broken by {cause['plugin']}, which {cause['how']}"
+    if turn["model_before"]:
+        yield "cache", f"not shared with the turn before, which went to {turn['model_before']}"
     if turn["altered_by"]:
         yield "altered by", ", ".join(turn["altered_by"])
     if len(turn["attempts"]) > 1:
