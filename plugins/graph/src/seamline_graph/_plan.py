@@ -28,6 +28,7 @@ class Plan:
     state_shape: InitVar[Shape]
     place: InitVar[str]
     state: dict[str, Any] = field(init=False)
+    order: dict[str, int] = field(init=False)  # which decides the order of a round's writes
 
     def __post_init__(self, state_shape: Shape, place: str) -> None:
         shape = self.shape = state_shape

@@ -117,6 +117,29 @@ class Shape:
                         return json.loads(text)
         return text
 
+    def check_item(self, data: Data, name: str, item: Any) -> None:
+        """Raises ValueError if the list can never hold this item. What is asked of the whole list is checked later."""
+        if not self.holds_list(name):
+            return
+        try:
+            reduced = name in self.reducers and name in data
+            self.typed(data | {name: self._reduce(name, data[name], [item]) if reduced else [item]})
+        except ValidationError as error:
+            if any(found["loc"][:1] == (name,) and found["loc"][1:] for found in error.errors()):
+                raise ValueError(problems(error)) from None
+
+    def item_from(self, data: Data, name: str, answer: Any) -> Any:
+        """An answer as an item of a list: as it is, or else as the JSON that it spells. Raises ValueError."""
+        try:
+            self.check_item(data, name, answer)
+        except ValueError as misfit:
+            try:
+                answer = json.loads(answer)
+            except (TypeError, ValueError, RecursionError):
+                raise misfit from None
+            self.check_item(data, name, answer)
+        return answer
+
     def output(self, data: Data, name: str | None) -> Any:
         state = self.typed(data)
         if name is None:

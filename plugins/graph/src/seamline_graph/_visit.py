@@ -21,7 +21,7 @@ from seamline_graph._plan import Plan
 from seamline_graph._state import Data
 from seamline_graph._templates import as_text, fill
 
-MAX_ITEMS, MAX_BACKOFF = 10_000, 60
+MAX_ITEMS, MAX_BACKOFF, MAX_ASKS = 10_000, 60, 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +69,8 @@ class Visit:
             failure = f"Node '{node.name}' failed: {error if ours else f'{type(error).__name__}: {error}'}"
             if not node.on_error:
                 raise WorkflowError(failure) from error
+            # As a step, since a replay runs no function and so would not know the error.
+            failure = await self.context.run.step(f"{self.key}/failure", partial(str, failure), replay="idempotent")
             marks.set(f"{self.key} failed", failure)
             self._tell("failed", failure)
             return Outcome((), node.on_error, failure)
@@ -185,7 +187,9 @@ class Visit:
             raise WorkflowError(f"it returned {what}. Return a dict of the fields to change, or set into.")
         try:
             value = to_jsonable_python(value)
-            if not self.node.each:
+            if self.node.each:
+                self.plan.shape.check_item(self.data, into or "", value)
+            else:
                 update = {into: value} if into else value
                 self.tried = update, self.plan.shape.updated(self.data, update)
         except ValueError as error:
@@ -217,33 +221,40 @@ class Visit:
             if scope.cancelled_caught:
                 child.cancel()
                 result = await child.wait()
-            if result.status == "completed":
-                return self._answer(to_jsonable_python(result.output))
-            cancelled = result.status == "cancelled"  # for good, where one that failed or stopped goes on at a resume
             cause = result.error or result.stop_reason or "it was cancelled or ran out of time: its outcome is unknown."
-            if (result.status == "failed" or scope.cancelled_caught) and self._may_retry(attempt, cancelled):
+            if result.status == "completed":
+                try:
+                    return self._answer(to_jsonable_python(result.output))
+                except ValueError as error:
+                    cause = f"its answer {result.output!r:.80} does not fit the state: {error}."
+            failed = result.status in ("failed", "completed") or scope.cancelled_caught
+            if failed and self._may_retry(attempt, result.status == "cancelled"):
                 await self._back_off(attempt, cause)
-            elif not (f"{this} cancelled" in marks.earlier and await self._may_restart(this, cause)):
-                if cancelled:
-                    marks.set(f"{this} cancelled")
+            elif not (f"{this} spent" in marks.earlier and await self._may_restart(this, cause)):
+                if result.status in ("cancelled", "completed"):  # one that failed or stopped goes on at a resume
+                    marks.set(f"{this} spent")
                 raise WorkflowError(cause) from result.exception
             marks.set(f"{this} replaced")
         raise AssertionError
 
     async def _may_restart(self, key: str, cause: str) -> bool:
-        """On resuming after an agent was cut short. A new one knows nothing of what the last one's tools did."""
+        """On resuming after an agent gave no answer to use. A new one does not know what the last one's tools did."""
         if self.node.replay != "ask":
             return self.node.replay == "idempotent"
-        question = f"Node '{self.node.name}' was cut short, and its tools may have taken effect. Start it again?"
+        question = f"Node '{self.node.name}' gave no answer to use, and its tools may have acted. Start it again?"
         return bool(await self.context.run.ask(key, question, approval=True, detail=cause))
 
     def _answer(self, output: Any) -> Any:
+        """An agent's or a person's answer, as the value to write. Raises ValueError."""
         into, shape = self.node.into or "", self.plan.shape
         if self.node.each:
-            return output
+            return shape.item_from(self.data, into, output)
         if into in shape.reducers and shape.holds_list(into):
-            return output if isinstance(output, list) else [output]
-        return shape.from_text(self.data, into, output) if isinstance(output, str) else output
+            value = output if isinstance(output, list) else [shape.item_from(self.data, into, output)]
+        else:
+            value = shape.from_text(self.data, into, output) if isinstance(output, str) else output
+        shape.updated(self.data, {into: value})
+        return value
 
     def _given(self, each: Data) -> Data:
         inner: Plan = self.node.work
@@ -261,10 +272,18 @@ class Visit:
     async def _ask(self) -> Outcome:
         node, run = self.node, self.context.run
         question, detail = self._text(node.work.question, {}), self._text(node.work.detail, {})
-        answer = await run.ask(self.key, question, approval=not node.work.text, detail=detail, expires_in=node.timeout)
-        if answer:
-            value = self._answer(answer.value) if node.into else None
-            return Outcome([{node.into: value}] if node.into else [])
+        key, shown = self.key, detail
+        for number in count(1):
+            answer = await run.ask(key, question, approval=not node.work.text, detail=shown, expires_in=node.timeout)
+            if not answer:
+                break
+            try:
+                return Outcome([{node.into: self._answer(answer.value)}] if node.into else [])
+            except ValueError as error:
+                problem = f"the answer {answer.value!r:.80} does not fit the state: {error}."
+                if not node.work.text or number == MAX_ASKS:
+                    raise WorkflowError(problem) from error
+                key, shown = f"{self.key}/again {number}", f"Asked again, since {problem}\n{detail}".strip()
         refusal = f"'{node.name}' was denied by {answer.by}" + (f": {answer.reason}" if answer.reason else ".")
         if not node.on_denied:
             run.stop(refusal)
