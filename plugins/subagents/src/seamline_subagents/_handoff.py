@@ -152,7 +152,7 @@ class Handoffs:
             elif result.status == "failed":
                 raise SeamlineError(f"{leg['agent']} failed: {result.error}") from result.exception
             else:
-                if result.status == "cancelled" or len(result.messages) <= shared:  # or its guardrails refused
+                if len(result.messages) <= shared:  # it never began, as when its guardrails refused
                     run.session_state["holder"] = leg["before"]
                 run.stop(f"{leg['agent']} was {result.status}{f': {result.stop_reason}' if result.stop_reason else ''}")
 
@@ -190,8 +190,10 @@ class Handoffs:
         notice = f"{MARK} {leg['by']} has handed this conversation to you, {name}. Take it from here."
         # Repeated, since it is the prompt that the holder's own input guardrails judge.
         if asked := next((message for message in reversed(history) if from_user(message)), None):
-            return history, Message.user([Text(f"{notice} The user's last message was:\n"), *asked.parts])  # type: ignore[list-item]
-        return history, Message.user(notice)
+            if getattr(self.declared[name].agent.plugins.get("graph"), "graph", None):  # whose prompt is data
+                return history, asked
+            return history, Message("user", (Text(f"{notice} The user's last message was:\n"), *asked.parts), NAME)
+        return history, Message.user(notice, NAME)
 
     async def _own_view(self) -> Sequence[Message]:
         """As compacted. The results that end the turn are committed, so the fold has them."""

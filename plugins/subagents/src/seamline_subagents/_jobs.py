@@ -61,6 +61,8 @@ class Jobs:
         """Give a task to an agent in the background, and go on. Its result comes to you as a message."""
         job = next((job for job in _all(run) if job["call"] == run.call_id), None)
         if job is None:
+            if run.state.get("transfer", [None])[0] == run.turns:
+                raise ToolError("Not started: the conversation is being handed over.")
             if len(outstanding(run)) >= self.limit:
                 raise ToolError(f"Not started: subagents.max_jobs ({self.limit}) are running. Wait for one first.")
             admit(run, agent, task)
