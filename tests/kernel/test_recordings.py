@@ -12,7 +12,7 @@ class Canned(Recording):
     def __init__(self, *replies):
         self.journal, self.replies, self.keys = MemoryJournal(), iter(replies), []
 
-    async def reply(self, run_id, request, key):
+    async def reply(self, run, request, key):
         self.keys.append(key)
         return Response(Message("assistant", (Text("aside") if key else next(self.replies),)), Usage(3, 4))
 

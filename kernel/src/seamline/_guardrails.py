@@ -35,6 +35,9 @@ async def _next(ex: Execution, kinds: Container[str]) -> e.MessageQueued | None:
 
 async def _fetch(ex: Execution) -> None:
     """Queue the user's letters. The child stores one before its parent lets go of it, so a crash loses none."""
+    for queued in ex.tree.recording.messages(ex.id, ex.state.run.turns) if ex.tree.recording else ():
+        if queued.id not in ex.state.delivered:
+            ex.note(queued)
     while ex.parent is None and ex.tree.letters:
         letter = ex.tree.letters.pop(0)
         if letter.message and letter.key not in ex.state.delivered:

@@ -13,6 +13,7 @@ from seamline._execution import Execution
 from seamline._messages import Call, Message, Part, Reasoning, Text
 from seamline._models import Request, Response, Usage
 from seamline._prefix import Edits, check_prefix, edited
+from seamline._recording import Recording
 from seamline._records import scrub
 from seamline.events import ArgumentsDelta, Discard, Event, ReasoningDelta, TextDelta, UsageCounted
 
@@ -80,8 +81,12 @@ async def call_model(
             discard(ex)
         relay, began = _Relay(ex, values["watchers"], shown), time.monotonic()
         try:
-            real = source is not ex.tree.recording
-            response = await (source.complete(request, relay) if real else source.reply(ex.id, request, key))  # type: ignore[union-attr]
+            if isinstance(source, Recording):
+                from seamline._run import Run
+
+                response = await source.reply(Run(ex, "kernel", ex), request, key)
+            else:
+                response = await source.complete(request, relay)
             relay.spent = relay.spent if response.usage == _NOTHING else response.usage
         finally:
             usage = Usage(**{**relay.spent.__dict__, "requests": 1})

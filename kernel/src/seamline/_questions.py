@@ -33,9 +33,16 @@ async def judge(
 
     An approval holds for this `content`, the gates that asked and the details they showed. A refusal always holds.
     """
+    given = await _judge(ex, hooks, values, subject, content, nested)
+    return await ex.tree.recording.refusal(ex.id, subject, given) if ex.tree.recording else given
+
+
+async def _judge(
+    ex: Execution, hooks: Sequence[Hook], values: Values, subject: str, content: Any, nested: Call | None
+) -> str | None:
     run = ex.state.run
     objections = await gate(hooks, values)
-    if hooks or nested:
+    if hooks or nested or ex.tree.recording:
         passed = tuple([hook.plugin for hook in hooks if not any(hook is other for other, _ in objections)])
         listed = [e.Objection(h.plugin, "deny" if isinstance(v, Deny) else "ask", str(v.reason)) for h, v in objections]
         ex.note(e.Judged(subject, passed, tuple(listed), nested))

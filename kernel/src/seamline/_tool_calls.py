@@ -178,6 +178,8 @@ async def _perform(ex: Execution, cleared: _Cleared) -> ToolResult:
         if untouched or steps.suspends(error) or (given and isinstance(error, Stopped)):
             ex.note(e.StepSuspended(call.id))
         raise
+    if recording := ex.tree.recording:  # a recorded result has been cut already
+        return recording.outcome(ex.id, call.id, _cut(result, cleared.tool.max_chars) if cleared.tool.pure else result)
     return _cut(result, cleared.tool.max_chars)
 
 
