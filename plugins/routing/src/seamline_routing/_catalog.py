@@ -17,7 +17,7 @@ _FOUND_AT_ONCE = 5
 
 
 # The inner call has its own effects, replay policy and size limit. It may be one that must run alone.
-@tool(effects=(), replay="idempotent", parallel=False, max_chars=2**62)
+@tool(effects=(), replay="idempotent", parallel=False, max_chars=2**62, pure=True)
 async def use_tool(run: Run, name: str, arguments: dict[str, Any] | None = None) -> ToolResult:
     """Call a tool that find_tools gave, with arguments that fit its parameters."""
     if name == USE:

@@ -9,8 +9,16 @@ from seamline_workspace._tools import ACCESS
 from seamline_workspace._writing import Original
 
 
-def judge(policy: Policy, call: ToolCall, start: Root, confined: bool) -> tuple[Verdict, str | None]:
-    """The verdict, and the fingerprint of a file that it asks about. `start` is the root of the call's own tool."""
+class Unfit(Deny):
+    """A write that the rules would ask about, but that cannot be made to the file as it is."""
+
+
+def judge(policy: Policy, call: ToolCall, start: Root, confined: bool, look: bool) -> tuple[Verdict, str | None]:
+    """The verdict, and the fingerprint of a file that it asks about. `start` is the root of the call's own tool.
+
+    Without `look`, as in a replay, no file is read.
+    """
+    verdict = None
     if call.name == "shell":
         return policy.on_command(call.arguments["command"], start, confined), None
     if call.name == "shell_send":
@@ -19,7 +27,7 @@ def judge(policy: Policy, call: ToolCall, start: Root, confined: bool) -> tuple[
         return None, None
     try:
         place = start.locate(call.arguments["path"])
-        if not isinstance(verdict := policy.on_file(ACCESS[call.name], place), Ask):
+        if not isinstance(verdict := policy.on_file(ACCESS[call.name], place), Ask) or not look:
             return verdict, None
         detail = show(str(place.target))
         if ACCESS[call.name] != "write":
@@ -32,4 +40,4 @@ def judge(policy: Policy, call: ToolCall, start: Root, confined: bool) -> tuple[
                 raise  # nobody is asked about an edit that cannot be made, unless why it fails is itself a secret
         return verdict.replace(detail=detail), original.fingerprint
     except ToolError as error:
-        return Deny(str(error)), None
+        return (Unfit if verdict else Deny)(str(error)), None

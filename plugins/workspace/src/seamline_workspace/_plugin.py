@@ -1,6 +1,7 @@
 """The plugin: its options, and the hooks that give the tools and gate their calls."""
 
 import os
+from contextlib import suppress
 from functools import partial
 from itertools import filterfalse
 from pathlib import Path
@@ -9,10 +10,10 @@ from typing import Any, ClassVar
 import anyio
 from pydantic import Field
 
-from seamline import CallNext, ConfigError, Plugin, Run, Tool, ToolCall, home, hookimpl, tool
+from seamline import Ask, CallNext, ConfigError, Deny, Plugin, Run, Tool, ToolCall, UnknownOutcome, home, hookimpl, tool
 from seamline_workspace._approvals import note_question
 from seamline_workspace._executor import Command, Executor, WorkspaceSeams
-from seamline_workspace._gate import judge
+from seamline_workspace._gate import Unfit, judge
 from seamline_workspace._instructions import instructions_from, read_notes
 from seamline_workspace._names import parse, show
 from seamline_workspace._policy import Mode, Policy, Verdict
@@ -110,7 +111,13 @@ class Workspace(Plugin):
         start = Root(Path(parse(version.partition(_OPEN)[2])))
         # A child's path starts at the child's root, and its target is then held to this workspace's policy too.
         policy = self._own_policy(run.owner, start if run.owner is run else self._root(run.owner))
-        verdict, seen = await anyio.to_thread.run_sync(judge, policy, call, start, version.startswith(_CONFINED))
+        confined = version.startswith(_CONFINED)
+        verdict, seen = await anyio.to_thread.run_sync(judge, policy, call, start, confined, not run.replaying)
+        if isinstance(unfit := verdict, Unfit):  # kept for a replay, by which time the file will have changed
+            await run.step(f"unfit {call.id}", lambda: unfit.reason, replay="idempotent")
+        elif run.replaying and isinstance(verdict, Ask):
+            with suppress(UnknownOutcome):
+                return Deny(await run.step(f"unfit {call.id}", str, replay="idempotent"))
         note_question(run, call.id, seen)
         return verdict
 
