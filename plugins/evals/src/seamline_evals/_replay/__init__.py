@@ -1,0 +1,1 @@
+"""Feeding a recorded run through today's agent."""

@@ -1,0 +1,79 @@
+"""Running today's agent on a record."""
+
+from __future__ import annotations
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import anyio
+
+from seamline import Agent, ConfigError, RunFailed
+from seamline_evals._replay._comparison import compare
+from seamline_evals._replay._playback import Playback
+from seamline_evals._replay._recorded import RecordedRun
+from seamline_evals._replay._report import ReplayReport
+from seamline_evals._replay._track import Track
+
+
+async def replay(
+    recorded: RecordedRun, agent: Agent[Any], *, deps: Any = None, output_type: Any = None
+) -> ReplayReport:
+    """Feed a run's recorded replies and results through an agent. Nothing real is called, opened or stored."""
+    playback, run_id = Playback(recorded), recorded.run_id
+    then = playback.track(run_id)
+    if then.input is None:
+        raise ConfigError(f"The record of run {run_id} holds no input, so it cannot be replayed.")
+    if deps is None and "deps" in recorded.started.needs:
+        raise ConfigError(f"Run {run_id} was given deps, which are never stored. Replay it from Python, with deps=.")
+    if guessed := output_type is None and "output_type" in recorded.started.needs:
+        output_type = _recorded_shape(then)
+    await playback.set_up()
+    options: dict[str, Any] = {
+        "recording": playback,
+        "approver": playback.answer,
+        "tenant": recorded.tenant,
+        "deps": deps,
+        "output_type": output_type,
+        "max_turns": then.max_turns,
+    }
+    resumes = list(then.resumes)
+    while True:  # repeating a run's id resumes it
+        with suppress(RunFailed):  # the comparison tells of it
+            await agent.run(then.input, run_id=run_id, session_id=recorded.session_id, **options)
+        now = Track(await playback.journal.read(recorded.tenant, recorded.session_id))
+        if now.ended.status not in ("stopped", "failed") or run_id in playback.ran_out:
+            break
+        if len(now.replies) not in resumes:
+            break
+        resumes.remove(len(now.replies))
+    today = {run_id: now}
+    for track in (tracks := [now]):
+        for child in track.children:
+            today[child] = Track(await playback.journal.read(recorded.tenant, child))
+            tracks.append(today[child])
+    return compare(playback, today, guessed)
+
+
+def assert_replays(
+    fixture: str | os.PathLike[str], agent: Agent[Any], *, deps: Any = None, output_type: Any = None
+) -> ReplayReport:
+    """For a test, sync or async: replay a fixture file, and raise AssertionError with the differences."""
+    __tracebackhide__ = True
+    work = partial(replay, RecordedRun.load(fixture), agent, deps=deps, output_type=output_type)
+    with ThreadPoolExecutor(1) as thread:
+        report: ReplayReport = thread.submit(anyio.run, work).result()
+    if not report.same:
+        raise AssertionError(str(report))
+    return report
+
+
+def _recorded_shape(track: Track) -> dict[str, Any] | None:
+    """The schema of the type that the run was given. A type that is no object was asked for under "value"."""
+    shape: dict[str, Any] | None = track.plugins.get("output", {}).get("shape")
+    output = track.ended.output
+    if shape and list(shape["properties"]) == ["value"] and not (isinstance(output, dict) and "value" in output):
+        return {**shape["properties"]["value"], **{key: shape[key] for key in ("$defs", "definitions") if key in shape}}
+    return shape

@@ -1,0 +1,98 @@
+"""`kernel replay`, on runs that `kernel run` stored."""
+
+import json
+import logging
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from seamline.cli import main
+from support.chat_server import ChatServer, calls, says
+
+GUARD = """
+from seamline import Deny, Plugin, hookimpl
+
+class Guard(Plugin):
+    @hookimpl
+    def before_tool_call(self, call):
+        return Deny("no \\x1b[2J reading") if call.name == "read_file" else None
+"""
+
+
+@pytest.fixture
+def kernel(tmp_path, monkeypatch, capsys):
+    logger = logging.getLogger("seamline")
+    for name in "handlers", "propagate", "level":  # which a command changes
+        monkeypatch.setattr(logger, name, getattr(logger, name))
+    monkeypatch.chdir(tmp_path)
+
+    def kernel(*arguments, **environment):
+        with monkeypatch.context() as patch:
+            for name, value in environment.items():
+                patch.setenv(name, value)
+            with pytest.raises(SystemExit) as ending:
+                sys.exit(main(list(arguments)))
+        out = capsys.readouterr().out
+        return SimpleNamespace(returncode=ending.value.code, stdout=out, json="--json" in arguments and json.loads(out))
+
+    return kernel
+
+
+@pytest.mark.parametrize("preset", ["default", "coding"])
+def test_what_a_new_guard_would_have_blocked(tmp_path, kernel, preset):
+    (tmp_path / "a.txt").write_text("one")
+    (tmp_path / f"guard_{preset}.py").write_text(GUARD)
+    read, edit = (
+        calls(("read_file", {"path": "a.txt"})),
+        calls(("edit_file", {"path": "a.txt", "old": "one", "new": "2"})),
+    )
+    with ChatServer(read, edit, read, says("done"), says("hello")) as server:
+        for name in "first", "second":
+            flags = "--preset", preset, "-m", "openai:any", "--run-id", name
+            assert kernel("run", *flags, "go", OPENAI_BASE_URL=server.base_url).returncode == 0
+    (tmp_path / "a.txt").unlink()
+
+    done = kernel("replay", "fir")
+    assert (done.returncode, "is the same" in done.stdout) == (0, True), done
+    done = kernel("replay", "--since", "7d", "-p", f"guard_{preset}:Guard")
+    assert done.returncode == 1 and "\x1b" not in done.stdout
+    assert 'turn 3: Guard now denies read_file {"path": "a.txt"}: no \\x1b[2J reading' in done.stdout
+    assert "1 the same, 1 different" in done.stdout
+    assert "Guard would have denied 2 call(s) of read_file in 1 run(s)." in done.stdout
+    if preset == "coding":
+        return
+    summary = kernel("replay", "--all", "-p", f"guard_{preset}:Guard", "--json").json
+    assert [(x["root_run_id"], x["turn"]) for x in summary["blocked"]] == [("first", 1), ("first", 3)]
+    assert kernel("replay", "--since", "2999-01-01", "--json").json["replayed"] == 0
+    assert kernel("replay", "first", "--export", "first.json").returncode == 0
+    assert json.loads((tmp_path / "first.json").read_text())["version"] == 1
+    assert kernel("replay", "--fixture", "first.json", "--json").json["same"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["nobody"], "no run 'nobody'"),
+        ([], "Give one of"),
+        (["--since", "lately"], "7d"),
+        (["--fixture", "x"], "x is not"),
+    ],
+)
+def test_wrong_usage(kernel, arguments, message):
+    done = kernel("replay", *arguments, "--json")
+    assert done.returncode == 2 and message in done.json["error"]
+
+
+def test_a_files_secrets_need_not_be_set(tmp_path, kernel):
+    text = 'model = "openai:any"\n[plugins.sqlite]\n[plugins.secrets.vault.till]\nvalue = "${TILL_KEY}"\n'
+    (tmp_path / "shop.toml").write_text(text)
+    with ChatServer(says("done")) as server:
+        keys = {"OPENAI_BASE_URL": server.base_url, "TILL_KEY": "hunter2hunter2"}
+        assert kernel("run", "-f", "shop.toml", "--run-id", "r", "go", **keys).returncode == 0
+    assert kernel("replay", "r").returncode == 0
+    (tmp_path / "shop.toml").write_text('instructions = "Be brief."\n' + text)
+    assert [x["kind"] for x in kernel("replay", "r", "--json").json["differences"]] == ["instructions"]
+    (tmp_path / "shop.toml").unlink()
+    done = kernel("replay", "--all")
+    assert done.returncode == 2 and "shop.toml, which is gone" in done.stdout
