@@ -422,6 +422,90 @@ async def test_a_team_with_a_supervisor():
     assert [found[-2:] for found in await blocked(agent, result)] == [("clerk", 60)]
 
 
+async def test_a_holder_is_steered_and_hands_back():
+    def st(r):
+        stream.steer("hurry")
+        return call("refund", cents=60)
+
+    c = shop(st, call("transfer_back"), name="clerk")
+    agent = shop(call("transfer_to_clerk"), "done", "d2", plugins=[Subagents(handoffs={"clerk": c})])
+    r = await (stream := agent.stream("go")).wait()
+    assert r.status == "completed"
+    await same(agent, r)
+
+
+async def test_a_dollar_limit():
+    agent = shop(
+        *[call("refund", cents=n) for n in range(30)],
+        plugins=[Budget(max_usd=0.01, prices={"ScriptedModel": {"input": 100, "output": 100}})],
+    )
+    r = await agent.run("go")
+    assert r.status == "stopped"
+    await same(agent, r)
+
+
+async def test_children_that_pause_and_stop():
+    agent = shop(
+        [call("clerk", task="a"), call("slow", task="b")],
+        "done",
+        plugins=[
+            limit(Ask),
+            Subagents(agents={"clerk": clerk(), "slow": shop(call("refund", cents=1), "x", max_turns=1)}),
+        ],
+    )
+    await same(agent, r := await agent.run("go"))
+    await same(agent, await agent.resume(r.run_id, approve(r)))
+
+
+async def test_a_reply_that_is_denied_and_one_that_is_asked_about():
+    agent = shop(
+        "oops", "fine", plugins=[plugin(output_guardrail=lambda text: Deny("n") if text == "oops" else Ask("ok?"))]
+    )
+    await same(agent, r := await agent.run("go"))
+    await same(agent, r := await agent.resume(r.run_id))
+    await same(agent, await agent.resume(r.run_id, approve(r)))
+
+
+async def test_typed_output_that_fails_and_is_resumed():
+    agent = shop("a", "b", '{"cents":1}')
+    r = await failing(agent.run("go", output_type=Total))
+    await same(agent, r)
+    await same(agent, await agent.resume(r.run_id, output_type=Total))
+
+
+async def test_a_cancel_during_a_reply_and_the_run_after_it():
+    async def h(q):
+        stream.cancel()
+        await anyio.sleep_forever()
+
+    agent = shop(call("refund", cents=1), h, "x")
+    await same(agent, await (stream := agent.stream("go", session_id="s")).wait(), await agent.run("b", session_id="s"))
+
+
+async def test_a_job_whose_parent_fails():
+    jobs = Subagents(agents={"clerk": clerk()}, background=True)
+    agent = shop(call("job_start", agent="clerk", task="Pay."), ModelError("down"), "w", "done", plugins=[jobs])
+    await same(agent, r := await failing(agent.run("go")))
+    await same(agent, await agent.resume(r.run_id))
+
+
+async def test_a_crash_at_any_entry_of_a_child():
+    agent = shop(call("clerk", task="a"), "done", plugins=[Subagents(agents={"clerk": clerk()})])
+    w = await RecordedRun.read(await agent.journal(), (await agent.run("go")).run_id)
+    (s, es), (c, ce) = w.sessions.items()
+    at = next(i for i, x in enumerate(es) if x.type == "spawned") + 1
+    for n in [0, *range(3, len(ce) + 1)]:
+        rep = await replay(RecordedRun(w.run_id, s, "", {s: es[:at], c: ce[:n]}), agent)
+        assert rep.same, (n, str(rep))
+
+
+async def test_a_graph_that_is_resumed_with_its_failed_child():
+    flow = Graph(Case, input="request", output="note")
+    flow.node("read", clerk(ModelError("down")), prompt="{request}", into="note")
+    await same(agent := flow.as_agent(ScriptedModel([])), result := await failing(agent.run("go")))
+    await same(agent, await agent.resume(result.run_id))
+
+
 def test_a_fixture_of_version_1_replays():
     assert assert_replays(FIXTURE, shop()).calls == 1
     with pytest.raises(AssertionError, match=r'Limit now denies refund \{"cents": 60\}: too much'):
