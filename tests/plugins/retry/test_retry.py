@@ -1,7 +1,19 @@
 import anyio
 import pytest
 
-from seamline import Agent, ConfigError, Message, ModelError, Provider, Response, RunFailed, Text, events, gather
+from seamline import (
+    Agent,
+    ConfigError,
+    Finish,
+    Message,
+    ModelError,
+    Provider,
+    Response,
+    RunFailed,
+    Text,
+    events,
+    gather,
+)
 from seamline.entries import Recorded
 from seamline.testing import ScriptedModel
 from seamline_retry import Retry
@@ -196,3 +208,13 @@ async def test_a_cancel_ends_a_wait_and_frees_the_slot():
 def test_a_senseless_option_is_named(option):
     with pytest.raises(ConfigError, match=next(iter(option))):
         Retry(**option)
+
+
+@pytest.mark.parametrize(("own", "attempts"), [([], 3), ([Retry(attempts=2, delay=0)], 2)])
+async def test_a_child_is_retried_by_the_nearest_retry_alone(own, attempts):
+    async def wrap_run(run):
+        return Finish((await (await run.spawn("only", child, "Go.")).wait()).status)
+
+    child = Agent(model := ScriptedModel(lambda request: down()), plugins=own)
+    result = await Agent(plugins=[Retry(attempts=3, delay=0), plugin(wrap_run=wrap_run)]).run("Go.")
+    assert (result.output, len(model.requests)) == ("failed", attempts)

@@ -18,6 +18,16 @@ Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _RATE_LIMIT_FACTOR = 8  # such limits are counted by the minute
 
 
+def _has_nearer_retry(run: Run) -> bool:
+    """Only the nearest acts, or the attempts would multiply."""
+    member: Run | None = run
+    while member and member.id != run.owner.id:
+        if any(Retry in type(plugin).__mro__ for plugin in member.agent.plugins.values()):
+            return True
+        member = member.parent
+    return False
+
+
 class Retry(Plugin):
     """Retry failed model calls, time out silent streams, and limit the rate of requests."""
 
@@ -53,8 +63,10 @@ class Retry(Plugin):
 
         await call_next(defaultdict(guards))
 
-    @hookimpl
+    @hookimpl(inherit=True)
     async def wrap_model_call(self, run: Run, request: Request, call_next: CallNext) -> Response:
+        if _has_nearer_retry(run):
+            return await call_next()  # type: ignore[no-any-return]
         if run.replaying:
             return await call_watched(call_next, request, 0, 0)
         breaker, throttle = run.resource[request.model]
