@@ -1,0 +1,224 @@
+"""The plugin: its options, and the hooks that feed the log, the notices, the command hooks and the metrics."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field, SecretStr, field_validator
+
+from seamline import (
+    Agent,
+    Ask,
+    CallNext,
+    ConfigError,
+    Deny,
+    Plugin,
+    Question,
+    Run,
+    RunResult,
+    ToolCall,
+    ToolResult,
+    agent_folder,
+    gather,
+    home,
+    hookimpl,
+    import_object,
+)
+from seamline.entries import Entry, RunEnded
+from seamline.events import ChildFinished, Event, Finished
+from seamline_audit._hooks import CommandHook, consult, label, matches, tell, words
+from seamline_audit._masking import Masker
+from seamline_audit._metrics import TIMINGS
+from seamline_audit._subscriptions import check_pattern, publish
+from seamline_audit._trail import Trail, question_fields
+from seamline_audit._webhook import Webhook
+
+if TYPE_CHECKING:
+    from seamline_audit._log import Log
+
+Occasion = Literal["question", "completed", "stopped", "failed", "cancelled", "paused"]
+logger = logging.getLogger("seamline.audit")
+
+
+@dataclass
+class _Open:
+    """The log, and the attempts that are being written to it. None stands for one that an ancestor's plugin writes."""
+
+    log: Log
+    trails: dict[Run, Trail | None] = field(default_factory=dict)
+
+
+class Audit(Plugin):
+    """Keep a hash-chained log, send notices, run command hooks and measure plugins."""
+
+    log: bool | Path = Field(True, union_mode="left_to_right")
+    """The log's file. True is `audit.jsonl` in SEAMLINE_HOME, and False keeps none."""
+    key: SecretStr | None = Field(None, min_length=16)
+    """Makes the hashes HMACs, so that nobody without it can rewrite the log unnoticed."""
+    sync: bool = False
+    """Flush each write to the disk, against a power cut."""
+    content: bool = True
+    """Whether the log and notices hold texts, arguments and results."""
+    max_chars: int = Field(4000, ge=200, le=1_000_000)
+    """Where a text in the log or in a notice is cut."""
+    webhook: Webhook | None = None
+    """Where notices are posted."""
+    desktop: bool = False
+    """Show notices on the desktop."""
+    notify_on: tuple[Occasion, ...] = ("question", "completed", "stopped", "failed", "cancelled")
+    """What causes a notice."""
+    hooks: tuple[CommandHook, ...] = ()
+    """Programs to run before or after a tool, on stop or on a notice."""
+    subscribe: dict[str, Callable[[Any], object]] = {}
+    """Functions, or their import paths, by the pattern of the names of the events that they get."""
+    timings: bool = True
+    """Record the time spent in each plugin."""
+
+    @field_validator("subscribe", mode="before")
+    @classmethod
+    def _subscribers(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for pattern in given:
+            check_pattern(str(pattern))
+        return {name: import_object(f, agent_folder()) if isinstance(f, str) else f for name, f in given.items()}
+
+    def log_path(self, agent: Agent[Any]) -> Path | None:
+        """The file that this agent's runs are logged to."""
+        if isinstance(self.log, bool):
+            return home() / "audit.jsonl" if self.log else None
+        return (agent.folder / self.log.expanduser()).resolve()
+
+    def diagnose(self, agent: Agent[Any]) -> None:
+        from seamline_audit._notices import desktop_program
+
+        if self.desktop and not desktop_program():
+            raise ConfigError("audit.desktop needs notify-send on PATH. Install libnotify, or turn the option off.")
+        for hook in self.hooks:
+            program = words(hook)[0]
+            if not shutil.which(agent.folder / program if os.path.dirname(program) else program):
+                raise ConfigError(f"There is no executable {program} for {label(hook)}. Check its path and mode.")
+
+    @hookimpl(when=lambda self: self.log)
+    async def lifespan(self, agent: Agent[Any], call_next: CallNext) -> None:
+        if os.name != "posix":
+            raise ConfigError("The audit log needs POSIX file locks. Set audit.log to false on this system.")
+        from seamline_audit._log import Log
+
+        path = self.log_path(agent)
+        assert path
+        log = Log(path, self.key.get_secret_value() if self.key else None, self.sync)
+        try:
+            await log.open()
+            await call_next(_Open(log))
+        finally:
+            await log.close()
+
+    @hookimpl(inherit=True, when=lambda self: self.log)
+    async def on_commit(self, run: Run, entries: Sequence[Entry]) -> None:
+        if (opened := run.resource) is None:
+            return
+        if run not in opened.trails:
+            mine = not self._logged_above(run, opened.log.path)
+            opened.trails[run] = Trail(run, Masker.of(run, self.max_chars), self.content) if mine else None
+        trail = opened.trails.pop(run) if isinstance(entries[-1], RunEnded) else opened.trails[run]
+        if trail:
+            await opened.log.append(trail.records(entries))
+
+    @staticmethod
+    def _logged_above(run: Run, path: Path) -> bool:
+        ancestor = run.owner.parent
+        while ancestor:
+            agent = ancestor.agent
+            if any(isinstance(other, Audit) and other.log_path(agent) == path for other in agent.plugins.values()):
+                return True
+            ancestor = ancestor.parent
+        return False
+
+    @hookimpl(inherit=True, tryfirst=True, when=lambda self: self.timings)
+    async def wrap_run(self, run: Run, call_next: CallNext) -> Any:
+        if run.replaying:
+            return await call_next()
+        _ = run.timings  # starts the clock
+        try:
+            return await call_next()
+        finally:
+            run.record(TIMINGS, {plugin: round(max(seconds, 0), 6) for plugin, seconds in run.timings.items()})
+
+    @hookimpl(when=lambda self: self._hooks("before_tool"))
+    async def before_tool_call(self, run: Run, call: ToolCall) -> Deny | Ask | None:
+        reasons = []
+        for hook in self._hooks("before_tool", call.name):
+            if run.replaying and not hook.pure:
+                if label(hook) not in (skipped := run.state.setdefault("skipped", [])):
+                    skipped.append(label(hook))
+                    logger.warning("audit: the replay skips %s. If it only reads, give it pure = true.", label(hook))
+            elif isinstance(verdict := await consult(hook, run, _about(call)), Deny):
+                return verdict
+            elif verdict:
+                reasons.append(verdict.reason)
+        return Ask("; ".join(reasons)) if reasons else None
+
+    @hookimpl(inherit=True, when=lambda self: self._hooks("after_tool"))
+    async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> ToolResult:
+        result: ToolResult = await call_next()
+        for hook in () if run.replaying else self._hooks("after_tool", call.name):
+            await tell(hook, run, {**_about(call), "result": result.text, "is_error": result.is_error})
+        return result
+
+    @hookimpl(inherit="innermost", trylast=True, when=lambda self: self._notifies("question"))
+    def answer(self, run: Run, question: Question) -> None:
+        """Comes last, so it sees only the questions that no plugin answered."""
+        try:
+            masker = Masker.of(run, self.max_chars)
+            fields = {**question_fields(question, masker, self.content), "path": question.path}
+            self._announce(run.owner, "question", {"question": fields}, masker)
+        except Exception as error:
+            logger.warning("audit: a notice could not be queued: %s.", type(error).__name__, exc_info=True)
+
+    @hookimpl(inherit=True, when=lambda self: self._hooks("stop") or self._notifies(*self.notify_on))
+    async def on_event(self, run: Run, event: Event) -> None:
+        if not isinstance(event, Finished) or run.owner is not run:
+            return
+        result, masker = event.result, Masker.of(run, self.max_chars)
+        fields = self._ending(result, masker)
+        if self._notifies(result.status):
+            self._announce(run, result.status, fields, masker)
+        await gather([partial(tell, hook, run, fields) for hook in self._hooks("stop")])
+
+    @hookimpl(specname="on_event", inherit=True, when=lambda self: self.subscribe)
+    async def on_subscribed_event(self, run: Run, event: Event) -> None:
+        if isinstance(event, Finished) and run.owner is not run:  # as in a stream, "finished" comes once
+            event = ChildFinished(event.result, run_id=event.run_id, path=event.path)
+        await publish(self.subscribe, event)
+
+    def _hooks(self, on: str, tool: str | None = None) -> list[CommandHook]:
+        return [hook for hook in self.hooks if hook.on == on and (tool is None or matches(hook, tool))]
+
+    def _notifies(self, *occasions: str) -> bool:
+        return bool((self.webhook or self.desktop or self._hooks("notice")) and set(occasions) & set(self.notify_on))
+
+    def _announce(self, run: Run, event: str, fields: dict[str, Any], masker: Masker) -> None:
+        from seamline_audit._notices import announce
+
+        announce(self, run, event, fields, masker)
+
+    def _ending(self, result: RunResult[Any], masker: Masker) -> dict[str, Any]:
+        return {
+            "status": result.status,
+            **masker.json({"stop_reason": result.stop_reason, "error": result.error}),
+            "usage": vars(result.usage),
+            "questions": [question_fields(question, masker, self.content) for question in result.questions],
+        }
+
+
+def _about(call: ToolCall) -> dict[str, Any]:
+    """Unmasked and whole, since a guard must see what will run."""
+    return {"call_id": call.id, "tool": call.name, "arguments": call.arguments}

@@ -1,0 +1,161 @@
+"""What the log says of each entry of a run's journal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from seamline import Call, Message, Question, Run, ToolResult
+from seamline import entries as e
+from seamline_audit._masking import Masker
+
+Fields = dict[str, Any]
+_CONTENT = ("text", "arguments", "output", "detail", "data")
+
+
+class Trail:
+    """One attempt at a run. Without `content`, lines say what happened and leave out what was said."""
+
+    def __init__(self, run: Run, masker: Masker, content: bool) -> None:
+        self._mask, self._content = masker, content
+        self._who = {"run_id": run.id, "session_id": run.session_id} | ({"tenant": run.tenant} if run.tenant else {})
+        self._tools: dict[str, str] = {}  # by call id, until the call has its result
+        self._started: dict[str, float] = {}
+        for message in reversed(run.messages):  # a resumed run's open calls
+            if message.role == "assistant":
+                self._tools = {call.id: masker.text(call.name) for call in message.calls}
+                break
+
+    def records(self, entries: Sequence[e.Entry]) -> Iterator[Fields]:
+        for entry in entries:
+            if (describe := _DESCRIBE.get(type(entry))) and (fields := describe(self, entry)):
+                if not self._content:
+                    fields = _without_content(fields)
+                yield {"at": entry.at, "event": fields["event"], **self._who, **fields}
+
+    def _run_started(self, entry: e.RunStarted) -> Fields:
+        return {"event": "run_started", "agent": entry.agent, "parent_run_id": entry.parent_run_id}
+
+    def _run_resumed(self, entry: e.RunResumed) -> Fields:
+        return {"event": "run_resumed", "by": entry.by}
+
+    def _run_ended(self, entry: e.RunEnded) -> Fields:
+        said = {"stop_reason": entry.stop_reason, "error": entry.error, "output": entry.output}
+        return {"event": "run_ended", "status": entry.status, "stopped_by": entry.stopped_by, **self._mask.json(said)}
+
+    def _configured(self, entry: e.Configured) -> Fields:
+        policy = dict(entry.policy)
+        plugins = {name: self._mask.json(options) for name, options in policy.pop("plugins", {}).items()}
+        return {"event": "configured", **self._mask.json(policy), "plugins": plugins, "versions": entry.versions}
+
+    def _queued(self, entry: e.MessageQueued) -> Fields:
+        return {**self._message(entry.message), "id": entry.id, "kind": entry.kind}
+
+    def _message(self, message: Message) -> Fields:
+        return {
+            "event": "message",
+            "role": message.role,
+            "author": message.author,
+            "text": self._mask.text(message.text),
+        }
+
+    def _added(self, entry: e.MessageAdded) -> Fields:
+        message = entry.message
+        result = message.result if message.role == "tool" else None
+        if result and result.call_id in self._tools:
+            return self._finished(result, entry.at)
+        return {**self._message(message), "text": self._mask.text(result.text)} if result else self._message(message)
+
+    def _spent(self, entry: e.Spent) -> Fields:
+        usage = {name: count for name, count in vars(entry.usage).items() if count}
+        return {"event": "usage", "model": entry.model, "purpose": entry.purpose, "seconds": entry.seconds, **usage}
+
+    def _replied(self, entry: e.Replied) -> Fields:
+        calls = [self._call(call) for call in entry.message.calls]
+        return {"event": "reply", "text": self._mask.text(entry.message.text), "calls": calls}
+
+    def _call(self, call: Call) -> Fields:
+        tool = self._tools[call.id] = self._mask.text(call.name)
+        return {"call_id": call.id, "tool": tool, "arguments": self._mask.json(call.arguments)}
+
+    def _judged(self, entry: e.Judged) -> Fields:
+        subject = entry.subject
+        about = {"call_id": subject, "tool": self._tools[subject]} if subject in self._tools else {"subject": subject}
+        objections = [
+            {"plugin": objection.plugin, "verdict": objection.verdict, "reason": self._mask.text(objection.reason)}
+            for objection in entry.objections
+        ]
+        verdict = max(objection.verdict for objection in entry.objections) if objections else "pass"  # deny > ask
+        about = self._call(entry.call) if entry.call else about
+        return {"event": "verdict", **about, "verdict": verdict, "passed": entry.passed, "objections": objections}
+
+    def _asked(self, entry: e.Asked) -> Fields:
+        return {"event": "question", **question_fields(entry.question, self._mask, True)}
+
+    def _answered(self, entry: e.Answered) -> Fields:
+        answer = entry.answer
+        given = {"text": self._mask.text(answer.value)} if isinstance(answer.value, str) else {"approved": answer.value}
+        how = {"by": self._mask.text(answer.by), "reason": self._mask.text(answer.reason), "always": answer.always}
+        return {"event": "answer", "question_id": entry.question_id, **given, **how}
+
+    def _step_started(self, entry: e.StepStarted) -> Fields:
+        if entry.key not in self._tools:
+            return {"event": "step_started", "key": self._mask.text(entry.key)}
+        self._started[entry.key] = entry.at
+        return {"event": "tool_started", "call_id": entry.key, "tool": self._tools[entry.key]}
+
+    def _step_finished(self, entry: e.StepFinished) -> Fields:
+        if entry.key in self._tools:
+            return self._finished(ToolResult.from_json(entry.value), entry.at)
+        return {"event": "step_finished", "key": self._mask.text(entry.key)}
+
+    def _finished(self, result: ToolResult, at: float) -> Fields:
+        began = self._started.pop(result.call_id, None)
+        return {
+            "event": "tool_finished",
+            "call_id": result.call_id,
+            "tool": self._tools.pop(result.call_id),
+            "is_error": result.is_error,
+            "seconds": began and round(at - began, 3),
+            "text": self._mask.text(result.text),
+        }
+
+    def _spawned(self, entry: e.Spawned) -> Fields:
+        return {"event": "spawned", "child_run_id": entry.run_id, "plugin": entry.plugin}
+
+    def _compacted(self, entry: e.Compacted) -> Fields:
+        return {"event": "compacted", "plugin": entry.plugin, "messages": len(entry.view)}
+
+    def _recorded(self, entry: e.Recorded) -> Fields:
+        return {"event": "recorded", "plugin": entry.plugin, "name": entry.name, "data": self._mask.json(entry.data)}
+
+
+_DESCRIBE: dict[type[e.Entry], Any] = {
+    e.RunStarted: Trail._run_started,
+    e.RunResumed: Trail._run_resumed,
+    e.RunEnded: Trail._run_ended,
+    e.Configured: Trail._configured,
+    e.MessageQueued: Trail._queued,
+    e.MessageAdded: Trail._added,
+    e.Spent: Trail._spent,
+    e.Replied: Trail._replied,
+    e.Judged: Trail._judged,
+    e.Asked: Trail._asked,
+    e.Answered: Trail._answered,
+    e.StepStarted: Trail._step_started,
+    e.StepFinished: Trail._step_finished,
+    e.Spawned: Trail._spawned,
+    e.Compacted: Trail._compacted,
+    e.Recorded: Trail._recorded,
+}
+
+
+def question_fields(question: Question, masker: Masker, content: bool) -> Fields:
+    shown = ("kind", "subject", "reason", "tool", "arguments", "detail", "asked_by", "expires_at")
+    fields = {"question_id": question.id, **masker.json({name: getattr(question, name) for name in shown})}
+    return fields if content else _without_content(fields)
+
+
+def _without_content(fields: Fields) -> Fields:
+    kept = {name: value for name, value in fields.items() if name not in _CONTENT}
+    return {**kept, "calls": list(map(_without_content, kept["calls"]))} if "calls" in kept else kept
