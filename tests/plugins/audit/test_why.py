@@ -253,25 +253,26 @@ async def test_without_a_count_or_with_an_image_tokens_stay_estimates(build, jou
     assert ([part["tokens"] for part in turn["parts"]], turn["tokens_basis"]) == ([2, None], "estimate")
 
 
-@pytest.mark.parametrize(("options", "basis"), [({"max_usd": 50}, "recorded"), ({}, "shared")])
-async def test_turns_costs_add_up_to_the_runs(build, journal, options, basis):
+@pytest.mark.parametrize("options", [{"max_usd": 50}, {}])
+async def test_each_turn_has_its_own_cost(build, journal, options):
     budget = Budget(prices={"*": {"input": 2, "output": 10}}, **options)
     agent = build([call("look"), say("Done.", usage=Usage(1000, 100))], budget, tools=[look])
     result = await agent.run("Go.")
     turns = (await explain_run(journal, result.run_id))["turns"]
-    assert [turn["cost_basis"] for turn in turns] == [basis, basis]
-    assert sum(turn["usage"]["cost_usd"] for turn in turns) == pytest.approx(0.00307)
+    assert [turn["usage"]["cost_usd"] for turn in turns] == pytest.approx([0.00007, 0.003])
 
 
-async def test_a_child_gets_its_share_of_a_cost_recorded_as_a_sum(build, journal):
+async def test_a_child_has_its_own_cost_and_is_counted_once(build, journal):
     async def delegate(run: Run) -> str:
         """Delegate."""
-        return (await (await run.spawn("job", Agent(ScriptedModel(["Hi."])), "Go.")).wait()).output
+        return (await (await run.spawn("job", Agent(ScriptedModel(["Hi."]), plugins=[budget]), "Go.")).wait()).output
 
     budget = Budget(prices={"*": {"input": 2, "output": 10}})
     result = await build([call("delegate"), "Done."], budget, tools=[delegate]).run("Go.")
-    (child,) = (await explain_run(journal, result.run_id))["children"]
-    assert (child["cost_basis"], child["usage"]["cost_usd"]) == ("shared", pytest.approx(result.usage.cost_usd / 3))
+    run = await explain_run(journal, result.run_id)
+    child = await explain_run(journal, run["children"][0]["run_id"])
+    costs = [each["usage"]["cost_usd"] for each in (run, run["children"][0], child)]
+    assert costs == pytest.approx([result.usage.cost_usd, 0.00007, 0.00007])
 
 
 async def test_a_retry_and_a_change_of_model_are_shown(build, journal):

@@ -42,7 +42,6 @@ class Account:
         self.turns: list[Data] = []
         self.questions: dict[str, Data] = {}
         self.requests: list[Data] = []
-        self.lump_usd: float | None = None
         self.forked_from = next((x.session_id for x in reversed(entries[:first]) if isinstance(x, e.Forked)), None)
         self.last_at = entries[last - 1].at if started else None
         self.state = SessionState()
@@ -120,6 +119,8 @@ class Account:
                 self._preamble_size = None
             case e.Configured() if (old := self.state.configured) and "input" in {i.get("how") for i in self.items}:
                 self._add("reconfigured", at, policy_changed=old.policy != entry.policy)
+            case e.Recorded(plugin="budget", name="price", data=int(usd) | float(usd)):
+                self._price(usd)
             case e.Recorded():
                 self._add("recorded", at, plugin=entry.plugin, name=entry.name, data=copied(entry.data))
             case e.RunResumed():
@@ -163,16 +164,10 @@ class Account:
     def _spent(self, entry: e.Spent) -> None:
         usage, began = entry.usage, round(entry.at - entry.seconds, 3)
         if usage.cost_usd is not None and usage.replace(cost_usd=None) == Usage():
-            # A price alone: for the model's last request or, with no model, for the run as a whole.
-            latest = next((r for r in reversed(self.requests[-64:]) if r["model"] == entry.model), None)
-            if entry.model and latest and latest["usage"]["cost_usd"] is None:
-                latest["usage"]["cost_usd"], latest["cost_basis"] = usage.cost_usd, "recorded"
-                return
-            if not entry.model:
-                self.lump_usd = (self.lump_usd or 0) + usage.cost_usd
-                return
+            if entry.model:  # else it is a sum for the run, which belongs to no one request
+                self._price(usage.cost_usd, entry.model)
+            return
         request = {"model": entry.model, "seconds": entry.seconds, "usage": dict(vars(usage))}
-        request["cost_basis"] = None if usage.cost_usd is None else "recorded"
         if entry.purpose == "turn":
             turn = self._open_turn(began)
             turn["attempts"].append(request)
@@ -180,6 +175,12 @@ class Account:
         else:
             request = self._add("side_call", began, plugin=entry.purpose, **request)
         self.requests.append(request)
+
+    def _price(self, usd: float, model: str | None = None) -> None:
+        """A price follows its request."""
+        latest = next((request for request in reversed(self.requests) if model in (None, request["model"])), None)
+        if latest:
+            latest["usage"]["cost_usd"] = (latest["usage"]["cost_usd"] or 0) + usd
 
     def _dropped(self, entry: e.MessageDecided) -> None:
         if entry.id == "reply" and (reply := self.state.run.reply):

@@ -22,13 +22,12 @@ def charts(run: Data) -> Iterator[Markup]:
     yield _chart(
         "Context size per turn", source or "As the provider counted it.", run, lambda t: t["context_tokens"], _tokens
     )
-    bases = {turn["cost_basis"] for turn in turns}
-    if bases == {None}:
+    unpriced = sum(turn["usage"]["cost_usd"] is None for turn in turns)
+    if unpriced == len(turns):
         note = "No price is recorded for these turns. The budget plugin prices requests."
         yield _chart("Output tokens per turn", note, run, lambda turn: turn["usage"]["output_tokens"], _tokens)
         return
-    note = "Estimated: the run's recorded cost, shared out by tokens." if "shared" in bases else "As recorded."
-    note += " Some turns have no price." if None in bases else ""
+    note = f"No price is recorded for {w.count(unpriced, 'turn')}." if unpriced else "As recorded."
     yield _chart("Cost per turn", note, run, lambda turn: turn["usage"]["cost_usd"] or 0, w.dollars)
 
 

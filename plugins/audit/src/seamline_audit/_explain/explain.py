@@ -106,10 +106,8 @@ class _Family:
         for order, item in enumerate(family.items):
             item["order"] = order
         for turn in (turns := [item for item in family.items if item["kind"] == "turn"]):
-            bases = {attempt["cost_basis"] for attempt in turn["attempts"] if attempt["cost_basis"]}
             turn["usage"] = _total(attempt["usage"] for attempt in turn["attempts"])
             turn["seconds"] = round(sum(attempt["seconds"] for attempt in turn["attempts"]), 3)
-            turn["cost_basis"] = "shared" if "shared" in bases else "recorded" if bases else None
         family.explanation = {
             **top,
             "turns": turns,
@@ -122,40 +120,28 @@ class _Family:
     async def _visit(self, run_id: str, session_id: str, above: list[str] | None) -> list[Data]:
         """The summaries of a run and its descendants. A child's items follow the event that started it."""
         account = Account(run_id, await self.journal.read(self.tenant, session_id), above, self.letters)
-        position, below, usage = len(self.accounts), list[Data](), account.state.run.usage
+        position, below = len(self.accounts), list[Data]()
         self.accounts.append(account)
         for item in account.items:
             self.items.append(item)
             if item["kind"] == "child":
                 found = await self._visit(item["child"], item["child"], account.path)
                 found[0].update(parent_run_id=run_id, started_by=item["plugin"], call_id=item["call_id"])
-                item["agent"], usage = found[0]["agent"], usage + Usage(**found[0]["usage"])
+                item["agent"] = found[0]["agent"]
                 below += found
         members = self.accounts[position:]
-        if account.lump_usd is not None:
-            _share(account.lump_usd, [request for member in members for request in member.requests])
-            _price(below, members[1:])
+        usage = sum((member.state.run.usage for member in members), Usage())
         _settle(account)
         return [_summary(account, session_id, usage, members), *below]
 
 
-def _share(usd: float, requests: list[Data]) -> None:
-    """A price that was recorded only as a sum goes to the requests that have none, by their tokens."""
-    unpriced = [(r, Usage(**r["usage"]).total_tokens) for r in requests if r["cost_basis"] is None]
-    tokens = sum(count for _, count in unpriced)
-    for request, count in unpriced if tokens else ():
-        request["usage"]["cost_usd"], request["cost_basis"] = usd * count / tokens, "shared" if usd else "recorded"
-
-
-def _price(children: list[Data], accounts: list[Account]) -> None:
-    """Give each child the shares that went to its own and its descendants' requests."""
-    requests: dict[str, list[Data]] = {}
-    for child, account in reversed(list(zip(children, accounts, strict=True))):  # descendants come first
-        own = [*account.requests, *requests.get(child["run_id"], ())]
-        requests.setdefault(child["parent_run_id"], []).extend(own)
-        if any(request["cost_basis"] == "shared" for request in own):
-            child["usage"]["cost_usd"] = sum(request["usage"]["cost_usd"] or 0 for request in own)
-            child["cost_basis"] = "shared"
+def _cost(usage: Usage, members: list[Account]) -> float | None:
+    """A sum is recorded only at the top run's end, so a child's or a crashed run's is that of its requests' prices."""
+    usages = [request["usage"] for member in members for request in member.requests]
+    prices = [each["cost_usd"] for each in usages if each["input_tokens"] or each["output_tokens"] or each["cost_usd"]]
+    if not prices or None in prices:
+        return usage.cost_usd
+    return max(round(float(sum(prices)), 12), usage.cost_usd or 0)
 
 
 def _is_over(account: Account) -> bool:
@@ -203,8 +189,7 @@ def _summary(account: Account, session_id: str, usage: Usage, members: list[Acco
         "waiting_for": waiting,
         "started_at": started and started.at,
         "last_at": max((member.last_at for member in members if member.last_at), default=None),
-        "usage": dict(vars(usage)),
-        "cost_basis": None if usage.cost_usd is None else "recorded",
+        "usage": {**vars(usage), "cost_usd": _cost(usage, members)},
     }
 
 

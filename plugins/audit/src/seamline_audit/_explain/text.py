@@ -88,8 +88,7 @@ def _one_call(call: Data, _: bool) -> Iterator[str]:
 
 def _turn(turn: Data, full: bool) -> Iterator[str]:
     yield f"{_place(turn)}Turn {turn['turn']} of run {turn['run_id']}, at {w.when(turn['at'])}"
-    cost = w.dollars(turn["usage"]["cost_usd"], turn["cost_basis"])
-    cost += ": the run's recorded cost, shared out by tokens" if turn["cost_basis"] == "shared" else ""
+    cost = w.dollars(turn["usage"]["cost_usd"])
     facts = [("model", f"{turn['model']} ({w.duration(turn['seconds'])})"), ("usage", w.tokens(turn["usage"]))]
     facts += [
         ("cost", cost),

@@ -34,11 +34,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
-def dollars(usd: float | None, basis: str | None = None) -> str:
+def dollars(usd: float | None) -> str:
     if usd is None:
         return "no price recorded"
-    figure = f"${usd:,.2f}" if usd >= 1 or not usd else f"${usd:.4f}" if usd >= 0.001 else f"${usd:.6f}"
-    return f"about {figure}" if basis == "shared" else figure
+    return f"${usd:,.2f}" if usd >= 1 or not usd else f"${usd:.4f}" if usd >= 0.001 else f"${usd:.6f}"
 
 
 def count(number: int, noun: str) -> str:
@@ -64,7 +63,7 @@ def tokens(usage: Data) -> str:
 
 def spending(item: Data) -> str:
     usd = item["usage"]["cost_usd"]
-    return tokens(item["usage"]) + ("" if usd is None else f", {dollars(usd, item.get('cost_basis'))}")
+    return tokens(item["usage"]) + ("" if usd is None else f", {dollars(usd)}")
 
 
 def verdict(given: Data) -> str:
