@@ -19,7 +19,7 @@ from seamline import Agent, Plugin, hookimpl
 from seamline_audit import Audit, verify
 from seamline_openai import OpenAI
 
-STEPS, ROUNDS, TARGET = 200, 21, 1.15
+STEPS, ROUNDS, TARGET = 200, 31, 1.15
 
 
 class Idle(Plugin):

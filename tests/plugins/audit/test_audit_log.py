@@ -231,6 +231,7 @@ def test_a_log_that_is_moved_away_is_followed_by_a_new_one(log):
     async def rotate() -> None:
         """Move the log."""
         log.rename(log.with_name("old"))
+        await anyio.sleep(0.11)  # a writer looks ten times a second
 
     agent(call("rotate"), "Done.", tools=[rotate]).run_sync("Go.")
     assert verify(log.with_name("old")).lines and verify(log).lines
@@ -245,6 +246,16 @@ async def test_a_held_lock_blocks_no_other_task(log):
             await anyio.sleep(0.02)
             assert len(lines(log)) == 1
     assert lines(log)[-1]["status"] == "completed"
+
+
+async def test_a_result_is_logged_while_the_model_is_still_busy(log):
+    async def slow(request):
+        while not lines(log, "tool_finished"):
+            await anyio.sleep(0.02)
+        return "Done."
+
+    with anyio.fail_after(60):
+        assert (await agent(call("echo", text="a"), slow).run("Go.")).output == "Done."
 
 
 def many_runs(path, barrier):

@@ -29,9 +29,9 @@ class CommandHook(BaseModel):
     on: Literal["before_tool", "after_tool", "stop", "notice"]
     command: tuple[str, ...] = Field(min_length=1)
     """The program and its arguments. A text is split into words as a shell would, and nothing in it is expanded."""
-    tools: tuple[str, ...] = Field(("*",), min_length=1)
+    tools: tuple[str, ...] = Field(default=("*",), min_length=1)
     """Patterns of the tools' names that it is for."""
-    timeout: float = Field(10, gt=0, le=3600)
+    timeout: float = Field(default=10, gt=0, le=3600)
     pure: bool = False
     """It only reads, so a replay may consult it."""
 

@@ -12,14 +12,16 @@ from pathlib import Path
 from typing import Any
 
 import anyio
-from pydantic_core import to_json
+from pydantic_core import SchemaSerializer, core_schema, to_json
 
 from seamline import ConfigError
 from seamline_audit._chain import MAX_LINE, VERSION, Link, seal
 
 LOCK_SECONDS = 5.0
+ROTATION_SECONDS = 0.1  # between looks at whether the path is still this file
 MAX_WAITING = 10_000
 _BEGINNING = b'{"v":'
+_to_json = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "strings"}).to_json
 logger = logging.getLogger("seamline.audit")
 
 
@@ -28,7 +30,8 @@ class Log:
 
     def __init__(self, path: Path, key: str | None, sync: bool) -> None:
         self.path, self._key, self._sync = path, key.encode() if key else None, sync
-        self._name, self._descriptor, self._inode, self._size = os.fsencode(path), -1, -1, -1
+        self._descriptor, self._inode, self._size = -1, -1, -1
+        self._look_at = 0.0
         self._seq, self._hash = 0, b""
         self._waiting: list[bytes] = []
         self._lost, self._failing = 0, False
@@ -46,12 +49,15 @@ class Log:
                 f"Cannot write the audit log {self.path}: {error.strerror}. Mend that, or change audit.log."
             ) from error
 
-    async def append(self, records: Iterable[dict[str, Any]]) -> None:
+    def add(self, records: Iterable[dict[str, Any]], common: bytes) -> None:
+        """`common` holds members, already encoded and each after a comma, that all these lines have."""
         for record in records:
             if len(self._waiting) < MAX_WAITING:
-                self._waiting.append(_encode(record))
+                self._waiting.append(_encode(record) + common)
             else:
                 self._lost += 1
+
+    async def write(self) -> None:
         if self._waiting:
             try:
                 if not self._flush():
@@ -64,7 +70,7 @@ class Log:
 
     async def close(self) -> None:
         try:
-            await self.append(())
+            await self.write()
             if missing := len(self._waiting) + self._lost:
                 logger.warning("%d lines never reached the audit log %s. The journal has them.", missing, self.path)
         finally:
@@ -88,10 +94,12 @@ class Log:
         except BlockingIOError:
             return False
         try:
-            status = os.stat(self._name)
-            if status.st_ino == self._inode:
-                if status.st_size != self._size:
-                    self._catch_up(status.st_size)
+            now = time.monotonic()
+            if (fresh := now < self._look_at) or os.stat(self.path).st_ino == self._inode:
+                if not fresh:
+                    self._look_at = now + ROTATION_SECONDS
+                if (size := os.lseek(self._descriptor, 0, os.SEEK_END)) != self._size:
+                    self._catch_up(size)
                 if self._lost:
                     self._waiting.append(_own("lines_lost", count=self._lost))
                     self._lost = 0
@@ -182,8 +190,10 @@ def _own(event: str, **fields: Any) -> bytes:
 
 def _encode(record: dict[str, Any]) -> bytes:
     """The members of the object, in ASCII, so that no recorded text can end a line or drive a terminal."""
-    data = to_json(record, ensure_ascii=True, inf_nan_mode="strings")[1:-1]
-    if len(data) > MAX_LINE - 200:
+    data = _to_json(record)[1:-1]
+    if not data.isascii():
+        data = to_json(record, ensure_ascii=True, inf_nan_mode="strings")[1:-1]
+    if len(data) > MAX_LINE - 10_000:
         kept = {name: value for name, value in record.items() if len(to_json(value)) < 1000}
         return _encode({**kept, "left_out": sorted(record.keys() - kept.keys())})
     return data

@@ -6,11 +6,11 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+import anyio
 from pydantic import Field, SecretStr, field_validator
 
 from seamline import (
@@ -36,37 +36,27 @@ from seamline.events import ChildFinished, Event, Finished
 from seamline_audit._hooks import CommandHook, consult, label, matches, tell, words
 from seamline_audit._masking import Masker
 from seamline_audit._metrics import TIMINGS
+from seamline_audit._scribe import Scribe
 from seamline_audit._subscriptions import check_pattern, publish
 from seamline_audit._trail import Trail, question_fields
 from seamline_audit._webhook import Webhook
-
-if TYPE_CHECKING:
-    from seamline_audit._log import Log
 
 Occasion = Literal["question", "completed", "stopped", "failed", "cancelled", "paused"]
 logger = logging.getLogger("seamline.audit")
 
 
-@dataclass
-class _Open:
-    """The log, and the attempts that are being written to it. None stands for one that an ancestor's plugin writes."""
-
-    log: Log
-    trails: dict[Run, Trail | None] = field(default_factory=dict)
-
-
 class Audit(Plugin):
     """Keep a hash-chained log, send notices, run command hooks and measure plugins."""
 
-    log: bool | Path = Field(True, union_mode="left_to_right")
+    log: bool | Path = Field(default=True, union_mode="left_to_right")
     """The log's file. True is `audit.jsonl` in SEAMLINE_HOME, and False keeps none."""
-    key: SecretStr | None = Field(None, min_length=16)
+    key: SecretStr | None = Field(default=None, min_length=16)
     """Makes the hashes HMACs, so that nobody without it can rewrite the log unnoticed."""
     sync: bool = False
     """Flush each write to the disk, against a power cut."""
     content: bool = True
     """Whether the log and notices hold texts, arguments and results."""
-    max_chars: int = Field(4000, ge=200, le=1_000_000)
+    max_chars: int = Field(default=4000, ge=200, le=1_000_000)
     """Where a text in the log or in a notice is cut."""
     webhook: Webhook | None = None
     """Where notices are posted."""
@@ -117,20 +107,24 @@ class Audit(Plugin):
         log = Log(path, self.key.get_secret_value() if self.key else None, self.sync)
         try:
             await log.open()
-            await call_next(_Open(log))
+            scribe = Scribe(log, lingers=not self.sync)
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(scribe.watch)
+                await call_next(scribe)
+                tasks.cancel_scope.cancel()
+            await scribe.write()
         finally:
             await log.close()
 
     @hookimpl(inherit=True, when=lambda self: self.log)
     async def on_commit(self, run: Run, entries: Sequence[Entry]) -> None:
-        if (opened := run.resource) is None:
-            return
-        if run not in opened.trails:
-            mine = not self._logged_above(run, opened.log.path)
-            opened.trails[run] = Trail(run, Masker.of(run, self.max_chars), self.content) if mine else None
-        trail = opened.trails.pop(run) if isinstance(entries[-1], RunEnded) else opened.trails[run]
+        scribe: Scribe = run.resource
+        if run not in scribe.trails:
+            mine = not self._logged_above(run, scribe.log.path)
+            scribe.trails[run] = Trail(run, Masker.of(run, self.max_chars), self.content) if mine else None
+        trail = scribe.trails.pop(run) if isinstance(entries[-1], RunEnded) else scribe.trails[run]
         if trail:
-            await opened.log.append(trail.records(entries))
+            await scribe.take(trail, entries)
 
     @staticmethod
     def _logged_above(run: Run, path: Path) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Sequence
 from typing import Any
 
 from seamline import Call, Message, Question, Run, ToolResult
@@ -18,7 +19,8 @@ class Trail:
 
     def __init__(self, run: Run, masker: Masker, content: bool) -> None:
         self._mask, self._content = masker, content
-        self._who = {"run_id": run.id, "session_id": run.session_id} | ({"tenant": run.tenant} if run.tenant else {})
+        who = {"run_id": run.id, "session_id": run.session_id} | ({"tenant": run.tenant} if run.tenant else {})
+        self.common = b"," + json.dumps(who, separators=(",", ":"))[1:-1].encode()
         self._tools: dict[str, str] = {}  # by call id, until the call has its result
         self._started: dict[str, float] = {}
         for message in reversed(run.messages):  # a resumed run's open calls
@@ -26,12 +28,13 @@ class Trail:
                 self._tools = {call.id: masker.text(call.name) for call in message.calls}
                 break
 
-    def records(self, entries: Sequence[e.Entry]) -> Iterator[Fields]:
+    def records(self, entries: Sequence[e.Entry]) -> list[Fields]:
+        records = []
         for entry in entries:
             if (describe := _DESCRIBE.get(type(entry))) and (fields := describe(self, entry)):
-                if not self._content:
-                    fields = _without_content(fields)
-                yield {"at": entry.at, "event": fields["event"], **self._who, **fields}
+                fields["at"] = entry.at
+                records.append(fields if self._content else _without_content(fields))
+        return records
 
     def _run_started(self, entry: e.RunStarted) -> Fields:
         return {"event": "run_started", "agent": entry.agent, "parent_run_id": entry.parent_run_id}

@@ -27,7 +27,7 @@ class Webhook(BaseModel):
     url: SecretStr
     secret: SecretStr
     """What signs each request: `whsec_` and base64, or any text of at least 16 characters."""
-    timeout: float = Field(5, gt=0, le=60)
+    timeout: float = Field(default=5, gt=0, le=60)
 
     @field_validator("url")
     @classmethod
