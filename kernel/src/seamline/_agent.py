@@ -332,7 +332,8 @@ class Agent(HasPolicy, Generic[T]):
     # For the rest of the kernel
 
     @cached_property
-    def _policy(self) -> dict[str, Any]:
+    def policy(self) -> dict[str, Any]:
+        """What a run records of its agent, and compares on resume: JSON, with no secrets. Do not change it."""
         plugins = {name: recordable(plugin) for name, plugin in self.plugins.items()}
         own = {"instructions": plugins.pop("agent")["prompt"], "settings": recordable(self.settings)}
         return {"model": self.model, **own, "plugins": plugins}
@@ -352,7 +353,7 @@ class Agent(HasPolicy, Generic[T]):
         if self.model or not parent.model:
             return self
         agent = object.__new__(Agent)
-        agent.__dict__.update(self.__dict__, model=parent.model, _policy={**self._policy, "model": parent.model})
+        agent.__dict__.update(self.__dict__, model=parent.model, policy={**self.policy, "model": parent.model})
         agent.__dict__["_versions"] = self._versions
         return agent
 

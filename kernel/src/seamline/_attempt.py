@@ -55,13 +55,13 @@ async def take_up(ex: Execution, max_turns: int | None) -> None:
 
 
 def check_policy(state: SessionState, agent: Agent[Any], allow_changed: bool) -> None:
-    changes = list(differences(state.configured and state.configured.policy, agent._policy))
+    changes = list(differences(state.configured and state.configured.policy, agent.policy))
     if changes and not allow_changed:
         raise PolicyChanged(changes)
 
 
 def _note_configuration(ex: Execution) -> None:
-    old, policy, versions = ex.state.configured, ex.agent._policy, ex.agent._versions
+    old, policy, versions = ex.state.configured, ex.agent.policy, ex.agent._versions
     if old is None or old.versions != versions or any(differences(old.policy, policy)):
         ex.note(e.Configured(policy, versions))
 

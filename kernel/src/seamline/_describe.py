@@ -55,7 +55,7 @@ async def describe(agent: Agent[Any], connect: bool, unused: bool) -> dict[str, 
     return {
         "name": agent.name,
         "model": agent.model,
-        "settings": agent._policy["settings"],
+        "settings": agent.policy["settings"],
         "max_turns": agent.max_turns,
         "seams": [_seam(seam, agent) for seam in agent._seams.values()],
         "prompt": prompt,

@@ -25,7 +25,7 @@ class HasPolicy:
     """An agent. One that is among a plugin's options is recorded as its policy."""
 
     @cached_property
-    def _policy(self) -> dict[str, Any]:
+    def policy(self) -> dict[str, Any]:
         raise NotImplementedError
 
 
@@ -38,7 +38,7 @@ def recordable(value: Any, written: Any = None, name: str = "") -> Any:
     if isinstance(written, str) and "${" in written:
         value = written
     if isinstance(value, HasPolicy):
-        return value._policy
+        return value.policy
     if isinstance(value, BaseModel):
         written = value.__dict__.get("_written", written)
         value = {key: getattr(value, key) for key, info in type(value).model_fields.items() if not info.exclude}

@@ -80,6 +80,9 @@ class Lease(ABC):
 class Journal(ABC):
     """A store of sessions. Ids are per tenant, and nothing crosses tenants. Failures are JournalError."""
 
+    shared: bool = False
+    """Whether processes on several machines can use it."""
+
     @abstractmethod
     async def acquire(self, tenant: str, session_id: str) -> Lease:
         """Become the session's one writer, or raise SessionBusy at once."""
