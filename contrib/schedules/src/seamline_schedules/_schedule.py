@@ -1,0 +1,131 @@
+"""A schedule as a value, and what becomes of it as time passes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from itertools import count, takewhile
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, computed_field
+
+from seamline_schedules._times import cron_text, cron_times, duration_text, moment_text
+
+RUN_PREFIX = "schedule-"
+GRACE = timedelta(minutes=5)  # an occurrence that is noticed later than this was missed
+Missed = Literal["once", "skip"]
+
+
+class Occurrence(BaseModel):
+    """One run of a schedule. It stays `running` when a crash or shutdown cuts it, until it has been resumed."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    at: AwareDatetime
+    run_id: str
+    session_id: str
+    status: Literal["running", "completed", "paused", "stopped", "failed", "cancelled"] = "running"
+    detail: str = ""
+
+
+class Schedule(BaseModel):
+    """Exactly one of `cron`, `every` (seconds, counted from `created_at`) and `at` is set. Times are in UTC."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    id: str
+    tenant: str = ""
+    agent: str
+    name: str = ""
+    prompt: str
+    cron: str | None = None
+    every: int | None = None
+    at: AwareDatetime | None = None
+    timezone: str = "UTC"
+    missed: Missed = "once"
+    created_at: AwareDatetime
+    created_by: str = ""
+    paused: bool = False
+    next_at: AwareDatetime | None = None
+    last: Occurrence | None = None
+    skipped_at: AwareDatetime | None = None
+    skipped_because: Literal["missed", "overlap"] | None = None
+    revision: int = 0
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def status(self) -> Literal["active", "paused", "finished"]:
+        return "paused" if self.paused else "active" if self.wake_at else "finished"
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def when(self) -> str:
+        if self.cron:
+            return f"{cron_text(self.cron)} (cron {self.cron}, {self.timezone})"
+        if self.at:
+            return f"Once, on {moment_text(self.at, self.timezone)}"
+        return f"Every {duration_text(self.every or 0)}"
+
+    @property
+    def wake_at(self) -> datetime | None:
+        """From when a scheduler must look at it: always while a run is under way, and never while it is paused."""
+        if self.paused:
+            return None
+        return datetime.fromtimestamp(0, UTC) if self.last and self.last.status == "running" else self.next_at
+
+    def times(self, after: datetime) -> Iterator[datetime]:
+        """Its occurrences that are later than `after`."""
+        if self.cron:
+            yield from cron_times(self.cron, self.timezone, after)
+        elif self.every:
+            step = timedelta(seconds=self.every)
+            yield from (self.created_at + n * step for n in count(max(0, (after - self.created_at) // step) + 1))
+        elif self.at and self.at > after:
+            yield self.at
+
+    def to_json(self) -> str:
+        """What a store keeps."""
+        return self.model_dump_json(exclude={"status", "when"})
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Schedule:
+        """The reverse of `to_json`. Raises ValueError for anything else."""
+        return cls.model_validate_json(text)
+
+
+def changed(schedule: Schedule, **changes: Any) -> Schedule:
+    return schedule.model_copy(update=changes)
+
+
+def _latest_due(schedule: Schedule, now: datetime) -> datetime | None:
+    """Searches back from now in growing steps, so that a long absence costs little."""
+    if schedule.next_at is None or schedule.next_at > now:
+        return None
+    span = timedelta(minutes=1)
+    while True:
+        start = max(now - span, schedule.next_at)
+        found = max(takewhile(lambda moment: moment <= now, schedule.times(start)), default=None)
+        if found or start == schedule.next_at:
+            return found or start
+        span *= 4
+
+
+def skip_due(schedule: Schedule, now: datetime, because: str) -> Schedule:
+    if (due := _latest_due(schedule, now)) is None:
+        return schedule
+    return changed(schedule, next_at=next(schedule.times(now), None), skipped_at=due, skipped_because=because)
+
+
+def claim_due(schedule: Schedule, now: datetime) -> Schedule:
+    """Move past all that is due, and make the latest of it the run under way unless a rule skips it."""
+    if schedule.paused or (due := _latest_due(schedule, now)) is None:
+        return schedule
+    if schedule.last and schedule.last.status in ("running", "paused"):
+        return skip_due(schedule, now, "overlap")
+    if schedule.missed == "skip" and now - due > GRACE:
+        return skip_due(schedule, now, "missed")
+    if due != schedule.next_at:
+        schedule = skip_due(schedule, due - timedelta(seconds=1), "missed")
+    run_id = f"{RUN_PREFIX}{schedule.id}-{due.astimezone(UTC):%Y%m%dT%H%M%SZ}"
+    last = Occurrence(at=due, run_id=run_id, session_id=run_id)
+    return changed(schedule, next_at=next(schedule.times(now), None), last=last)
