@@ -1,0 +1,204 @@
+// A session: sends what the user does to the server, and keeps the page in step with the session's last run.
+
+import { Composer } from "./composer.js";
+import { announce, formDialog, reporting } from "./dialogs.js";
+import { button, empty, fill, h } from "./dom.js";
+import { usageText } from "./format.js";
+import { Outbox } from "./outbox.js";
+import { Plan } from "./plan.js";
+import { poll } from "./poll.js";
+import { Questions } from "./questions.js";
+import { address } from "./route.js";
+import { RunEvents } from "./run-events.js";
+import { sessionMenu } from "./session-menu.js";
+import { Transcript } from "./transcript.js";
+
+const unsent = new Map();
+
+export const conversation = (context) => new Conversation(context).open();
+
+class Conversation {
+  #status = h(".status", { role: "status" });
+  #outbox = new Outbox();
+  #questions = new Questions((verb, body) => this.#goOn(verb, body));
+  #plan = new Plan((run) => this.api.cancel(run).then(() => this.#read()));
+  #composer = new Composer({ send: (content) => this.#send(content), stop: () => this.#stop() });
+  #following = null;
+  #interrupted = null;
+  #readings = 0;
+  #transcript;
+  #events;
+  #session;
+  #run;
+  #welcome;
+  #drawn;
+
+  constructor(context) {
+    Object.assign(this, context, { id: context.route.session });
+    this.#transcript = new Transcript((query) => this.api.messages(this.id, query), this.signal);
+    this.#events = new RunEvents(this.#transcript, this.#outbox, () => this.#read().catch(() => {}));
+    fill(this.#transcript.foot, this.#outbox.element, this.#questions.element, this.#status);
+  }
+
+  async open() {
+    const key = () => JSON.stringify([this.agent.name, this.id]);
+    if (unsent.has(key())) this.#composer.restore(unsent.get(key()));
+    this.signal.addEventListener("abort", () => unsent.set(key(), this.#composer.content));
+    fill(this.root, this.#transcript.element, h(".dock", this.#transcript.latest, this.#plan.element, this.#composer.element));
+    this.#composer.focus();
+    if (this.id) {
+      this.title("Loading…");
+      await this.#transcript.open(/^\d+$/.test(this.route.at) ? Number(this.route.at) : null);
+      await this.#sync();
+      this.#addMenu();
+    } else {
+      this.title("New session");
+      const lasting = this.agent.durable ? "" : " Its sessions last only until the server stops.";
+      this.#welcome = empty("What would you like to do?", `You are talking to ${this.agent.name} (${this.agent.model ?? "no model"}).${lasting}`);
+      this.#transcript.note(this.#welcome);
+    }
+    if (!this.signal.aborted) poll(() => this.id && !this.#following && this.#sync().catch((error) => this.#trouble(error)), this.signal);
+  }
+
+  #addMenu() {
+    const changed = () => Promise.all([this.#read(), this.sidebar.refresh()]);
+    fill(this.tools, sessionMenu(this.api, this.id, () => this.#session, changed));
+  }
+
+  /** Gives the session, or null if something newer overtook this reading. */
+  async #read() {
+    const reading = ++this.#readings;
+    const session = await this.api.session(this.id);
+    if (reading !== this.#readings || this.signal.aborted) return null;
+    this.#session = session;
+    this.title(session.title || "Untitled");
+    this.#plan.show(session);
+    fill(this.#composer.usage, usageText(session.usage ?? session.run?.usage));
+    return session;
+  }
+
+  async #sync() {
+    const session = await this.#read();
+    if (session) await this.#transcript.catchUp(session.messages);
+    if (!session || this.#following) return;
+    const stillInterrupted = this.#interrupted && this.#interrupted === JSON.stringify([session.run?.run_id, session.messages]);
+    if (session.run?.status === "running" && !stillInterrupted) this.#follow(session.run);
+    else this.#rest(session.run);
+  }
+
+  async #send(content) {
+    const [message, images] = [content.text, content.images.map(({ data }) => data)];
+    const limit = this.info.limits.max_body_bytes;
+    if (new Blob([message, ...images]).size > limit) {
+      throw new Error(`The message is over the server's limit of ${(limit / 1e6).toFixed(1)} MB. Shorten it, or attach smaller images.`);
+    }
+    await this.#transcript.toEnd();
+    const bubble = this.#outbox.add(content, this.#following && "Waits for the next turn");
+    try {
+      if (this.#following && (await this.#steer({ message, images }))) return;
+      const options = { images, session_id: this.id, wait: false, on_paused: this.#run?.status === "paused" ? "deny" : "raise" };
+      const run = await this.api.chat(message, options);
+      if (this.signal.aborted) return;
+      if (!this.id) {
+        this.id = run.session_id;
+        history.replaceState(null, "", address({ session: this.id }));
+        this.#welcome.remove();
+        this.#addMenu();
+      }
+      this.#follow(run);
+    } catch (error) {
+      bubble.remove();
+      throw error;
+    }
+  }
+
+  /** False if the run ended first. */
+  async #steer(body) {
+    try {
+      return Boolean(await this.api.steer(this.#run.run_id, body));
+    } catch (error) {
+      if (error.status === 409) return false;
+      throw error;
+    }
+  }
+
+  async #stop() {
+    await this.api.cancel(this.#run.run_id);
+    if (!this.#following) await this.#sync();
+    this.sidebar.refresh();
+  }
+
+  /** Approve, deny, answer or resume. */
+  async #goOn(verb, body) {
+    try {
+      this.#follow(await this.api[verb](this.#run.run_id, { ...body, wait: false }));
+      this.#composer.focus();
+    } catch (error) {
+      if (error.code !== "policy_changed") throw error;
+      const submit = () => this.#goOn(verb, { ...body, allow_changed: true });
+      formDialog({ title: "The agent has changed", body: h("pre", error.message), action: "Go on anyway", submit });
+    }
+  }
+
+  async #follow(run) {
+    this.#following?.abort();
+    const following = (this.#following = new AbortController());
+    const signal = AbortSignal.any([following.signal, this.signal]);
+    [this.#run, this.#interrupted, this.#drawn] = [run, null, null];
+    const onConnection = (open) => fill(this.#status, h("span.pulse"), open ? "Working…" : "The connection dropped. Rejoining…");
+    onConnection(true);
+    this.#questions.suspend();
+    this.#composer.setStatus("running");
+    this.#events.begin(run.run_id);
+    this.sidebar.refresh();
+    this.#read().catch(() => {});
+    try {
+      for await (const event of this.api.events(run.run_id, { signal, onConnection })) {
+        if (event.type !== "finished") await this.#events.take(event);
+        else await this.#finish(event, signal);
+      }
+    } catch (error) {
+      if (!signal.aborted) this.#trouble(error);
+    }
+    if (this.#following === following) this.#following = null;
+  }
+
+  async #finish({ result, interrupted }, signal) {
+    this.#transcript.draft.clear();
+    const session = (await this.#read()) ?? this.#session;
+    if (signal.aborted) return;
+    await this.#transcript.catchUp(session?.messages ?? 0);
+    this.#following = null;
+    this.#interrupted = interrupted && JSON.stringify([result.run_id, session?.messages]);
+    if (result.status === "completed") announce(typeof result.output === "string" ? `Agent: ${result.output.slice(0, 2000)}` : "The run completed.");
+    this.#rest(result);
+    this.sidebar.refresh();
+  }
+
+  /** Show a run that is not going on. */
+  #rest(run) {
+    this.#run = run;
+    const key = JSON.stringify(run);
+    if (key === this.#drawn) return;
+    this.#drawn = key;
+    const paused = run?.status === "paused";
+    this.#composer.setStatus(this.#interrupted ? null : run?.status);
+    this.#transcript.markOpenCalls(paused ? "waiting" : "unfinished");
+    for (const question of this.#questions.show(paused ? run.questions : [])) announce(`The agent is waiting for you: ${question.reason}`);
+    for (let bubble; !paused && (bubble = this.#outbox.undelivered("The run ended before it read this")); ) this.#transcript.note(bubble);
+    const resume = button("Resume", reporting(() => this.#goOn("resume", {})));
+    const endings = {
+      failed: [h("p.problem.grow", `The run failed. ${run?.error}`), resume],
+      stopped: [h("p.grow", `The run stopped: ${run?.stop_reason}`), resume],
+      running: [h("p.grow", "The run was interrupted before it ended."), resume],
+      paused: !run?.questions.length && [h("p.grow", "The run is paused."), resume],
+      cancelled: "The run was cancelled.",
+    };
+    fill(this.#status, endings[run?.status]);
+  }
+
+  #trouble(error) {
+    if (this.#drawn !== error.message) fill(this.#status, h("p.problem.grow", error.message));
+    this.#drawn = error.message;
+  }
+}

@@ -1,0 +1,50 @@
+// Interruptions: a form in a modal dialog, a passing message, and words for screen readers.
+
+import { button, fill, h } from "./dom.js";
+import { iconButton } from "./icons.js";
+
+/** Show a form. It closes once `submit` succeeds, and otherwise shows the error and keeps what was typed. */
+export function formDialog({ title, body, action, danger = false, submit }) {
+  const problem = h("p.problem", { role: "alert" });
+  const confirm = h(danger ? "button.danger" : "button.primary", action);
+  let busy = false;
+  async function onsubmit(event) {
+    event.preventDefault();
+    if (busy) return;
+    busy = true;
+    try {
+      await submit();
+      dialog.close();
+    } catch (error) {
+      fill(problem, error.message);
+    }
+    busy = false;
+  }
+  const actions = h(".actions", button("Cancel", () => dialog.close()), confirm);
+  const form = h("form", { onsubmit }, h("h2", title), body, problem, actions);
+  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, form);
+  document.body.appendChild(dialog).showModal();
+}
+
+export function toast(text) {
+  const place = document.getElementById("toast");
+  fill(place, h("span", text), iconButton("close", "Dismiss", () => fill(place)));
+}
+
+/** An event handler that shows its failure. */
+export function reporting(action) {
+  return async (...given) => {
+    fill(document.getElementById("toast"));
+    try {
+      await action(...given);
+    } catch (error) {
+      toast(error.message);
+    }
+  };
+}
+
+export function announce(text) {
+  const region = document.getElementById("announcer");
+  region.append(h("p", text));
+  if (region.children.length > 5) region.firstChild.remove();
+}

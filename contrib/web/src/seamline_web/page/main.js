@@ -1,0 +1,114 @@
+// Starts the page: takes the token, then shows the view that the address names.
+
+import { Client } from "./client.js";
+import { conversation } from "./conversation.js";
+import { button, empty, field, fill, h } from "./dom.js";
+import { iconButton } from "./icons.js";
+import { memory } from "./memory.js";
+import { theme, token } from "./preferences.js";
+import { address, here } from "./route.js";
+import { schedules } from "./schedules.js";
+import { seams } from "./seams.js";
+import { Sidebar } from "./sidebar.js";
+import { timeline } from "./timeline.js";
+
+const VIEWS = new Map(Object.entries({ memory, schedules, seams, timeline }));
+const app = document.getElementById("app");
+let shell, showing, connected;
+
+function client(agent) {
+  const onUnauthorized = () => signIn("The server refused this token. It makes a new one at each start, unless one is set.");
+  return new Client({ url: new URL(".", import.meta.url), token: token.get(), agent, onUnauthorized });
+}
+
+function leave() {
+  showing?.abort();
+  connected?.abort();
+  shell = null;
+}
+
+function signIn(problem) {
+  leave();
+  token.set("");
+  const input = h("input", { type: "password", required: true, autocomplete: "off", pattern: "\\s*[!-~]+\\s*" });
+  function onsubmit(event) {
+    event.preventDefault();
+    token.set(input.value.trim());
+    navigate();
+  }
+  const advice = ["Open the link that ", h("code", "kernel serve"), " printed, or paste the token here."];
+  const form = h("form", { onsubmit }, field("Token", input), h("p.problem", { role: "alert" }, problem), h("button.primary", "Connect"));
+  fill(app, h("main.gate", empty("This page needs a token", advice), form));
+  input.focus();
+}
+
+function failure(title, error) {
+  return h(".gate", { role: "alert" }, empty(title, error.message), h("form", button("Try again", navigate)));
+}
+
+function drawer(open) {
+  app.classList.toggle("drawer", open);
+  app.querySelector(open ? '.brand [data-icon="close"]' : '[data-icon="menu"]').focus();
+}
+
+function build(info) {
+  connected?.abort();
+  connected = new AbortController();
+  const sidebar = new Sidebar(info, () => drawer(false), connected.signal);
+  const [heading, tools, place] = [h("h1", { tabindex: -1 }), h(".tools"), h(".view")];
+  const bar = h("header.bar", iconButton("menu", "Open the menu", () => drawer(true)), heading, tools);
+  const skip = button("Skip to the content", () => (place.querySelector("textarea") ?? heading).focus(), "skip");
+  fill(app, skip, sidebar.element, h("main", bar, place));
+  return { info, sidebar, heading, tools, place };
+}
+
+async function navigate() {
+  const { token: given, ...route } = here();
+  if (given) {
+    leave();
+    token.set(given);
+    history.replaceState(null, "", address(route));
+  }
+  if (!token.get()) return signIn();
+  showing?.abort();
+  const { signal } = (showing = new AbortController());
+  try {
+    const info = shell?.info ?? (await client().info());
+    if (signal.aborted) return;
+    shell ??= build(info);
+  } catch (error) {
+    if (!signal.aborted) fill(app, h("main", failure("No connection", error)));
+    return;
+  }
+  await show(route, signal);
+}
+
+/** A view is a function of this context. It fills `root`, and stops its work when `signal` aborts. */
+async function show(route, signal) {
+  const { info, sidebar, heading, place } = shell;
+  const name = route.agent ?? info.default_agent;
+  const [root, tools] = [h(".view"), h(".tools")];
+  function title(text) {
+    if (!signal.aborted) [heading.textContent, document.title] = [text, `${text} · Seamline`];
+  }
+  const agent = info.agents.find((each) => each.name === name);
+  const context = { api: client(name), agent, info, route, root, tools, title, sidebar, signal };
+  app.classList.remove("drawer");
+  fill(place, root);
+  fill(shell.tools, tools);
+  sidebar.show(context.api, route);
+  heading.focus();
+  try {
+    if (!agent) throw new Error(`This server has no agent named "${name}". Choose another in the menu.`);
+    await (VIEWS.get(route.view) ?? conversation)(context);
+  } catch (error) {
+    title("Seamline");
+    fill(tools);
+    fill(root, failure(error.status === 404 ? "Not found" : "This could not be shown", error));
+  }
+}
+
+document.documentElement.dataset.theme = theme.get() ?? "";
+addEventListener("hashchange", navigate);
+addEventListener("keydown", ({ key }) => key === "Escape" && shell && app.classList.contains("drawer") && drawer(false));
+navigate();
