@@ -1,0 +1,37 @@
+"""`kernel chat`."""
+
+import os
+import sys
+
+import click
+
+from seamline.cli import AgentOptions, agent_options
+
+
+@click.command()
+@agent_options
+@click.option("--session", "session_id", metavar="ID", help="Start this session, or go on with it.")
+@click.option("-c", "--continue", "latest", is_flag=True, help="Go on with the last session.")
+@click.option("--tenant", metavar="KEY", default="", help="The tenant whose sessions these are.")
+@click.option("--reasoning", is_flag=True, help="Show the model's reasoning.")
+def chat(options: AgentOptions, session_id: str | None, latest: bool, tenant: str, reasoning: bool) -> int:
+    """Talk to an agent. /help lists the commands and keys.
+
+    Without a terminal, or with --json, each line of standard input is a message or a command, and a question pauses
+    the run.
+    """
+    import anyio
+
+    from seamline import ConfigError
+    from seamline_chat._state import ChatState
+
+    if session_id is not None and latest:
+        raise click.UsageError("Give --session or --continue, not both.")
+    if session_id is not None and not (0 < len(session_id) <= 200 and session_id.isprintable()):
+        raise ConfigError(f"--session takes 1 to 200 printable characters, not {session_id!r:.80}.")
+    state = ChatState(options, tenant, reasoning)
+    if sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb" and not options.as_json:
+        from seamline_chat._terminal import converse
+    else:
+        from seamline_chat._lines import converse
+    return anyio.run(converse, state, session_id, latest)

@@ -1,0 +1,153 @@
+"""Commands that show or change the agent, and what it is sent."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, Literal, get_args, get_origin
+
+import anyio
+from rich.console import Group, RenderableType
+
+from seamline import Agent, ConfigError, Image, SeamlineError
+from seamline.cli import installed, load_installed
+from seamline_chat._state import ChatState
+from seamline_chat._wording import plain, problem, short, table
+
+MAX_IMAGES = 20
+MAX_IMAGE_BYTES = 20_000_000
+LISTING_SECONDS = 10
+
+
+async def _models(agent: Agent[Any]) -> list[str]:
+    prefix = (agent.model or "").partition(":")[0]
+    provider = (await agent.providers()).get(prefix)
+    with anyio.move_on_after(LISTING_SECONDS):
+        return [f"{prefix}:{name}" for name in await provider.list_models()] if provider else []
+    raise SeamlineError(f"{prefix} did not list its models within {LISTING_SECONDS} s.")
+
+
+async def _offer(agent: Agent[Any]) -> str:
+    try:
+        return "".join(f"\n  {name}" for name in await _models(agent))
+    except SeamlineError as error:
+        return f"\nThe provider's models cannot be listed: {problem(error)}"
+
+
+async def model(state: ChatState, text: str) -> str:
+    """Show the model and its provider's others, or change it."""
+    if not text:
+        return f"The model is {state.agent.model}.{await _offer(state.agent)}"
+    if ":" not in text and text not in await _prefixes(state):
+        text = f"{(state.agent.model or '').partition(':')[0]}:{text}"
+    await state.change(model=text)
+    return f"The model is now {state.agent.model}."
+
+
+async def _prefixes(state: ChatState) -> list[str]:
+    found = {*await state.agent.providers(), *installed("models")}
+    for name in installed("plugins"):
+        with suppress(ConfigError):
+            if hasattr(plugin := load_installed("plugins", name), "models") and callable(plugin.models):
+                found.add(name)
+    return sorted(found)
+
+
+async def provider(state: ChatState, text: str) -> str:
+    """Show the providers, or change to one."""
+    known = await _prefixes(state)
+    if not text:
+        return f"The provider is {(state.agent.model or 'none').partition(':')[0]}. Installed: {', '.join(known)}."
+    prefix, _, name = text.replace(":", " ", 1).partition(" ") if ":" in text.split()[0] else text.partition(" ")
+    if prefix not in known:
+        raise ConfigError(f"There is no provider '{short(prefix)}'. Choose from: {', '.join(known)}.")
+    try:
+        await state.change(model=f"{prefix}:{name.strip()}" if name else prefix)
+    except ConfigError as error:
+        if name:
+            raise
+        async with state.variant(prefix) as candidate:
+            offer = await _offer(candidate)
+        raise ConfigError(f"{problem(error)}\nTo name a model: /provider {prefix} MODEL{offer}") from error
+    return f"The model is now {state.agent.model}."
+
+
+def modes(agent: Agent[Any]) -> dict[str, tuple[str, tuple[str, ...]]]:
+    """By plugin, its mode and all that it has: of any plugin with an option `mode` that is a choice of words."""
+    fields = {name: type(plugin).model_fields.get("mode") for name, plugin in agent.plugins.items()}
+    return {
+        name: (str(vars(agent.plugins[name])["mode"]), tuple(map(str, get_args(field.annotation))))
+        for name, field in fields.items()
+        if field and get_origin(field.annotation) is Literal
+    }
+
+
+async def mode(state: ChatState, text: str) -> RenderableType:
+    """Show or change what the agent may do without asking."""
+    if not (known := modes(state.agent)):
+        raise ConfigError("No plugin of this agent has modes. Start with -p workspace or -p permissions.")
+    if not text:
+        return table((name, now, f"of {', '.join(choices)}") for name, (now, choices) in known.items())
+    *named, wanted = text.split()
+    owners = [name for name, (_, choices) in known.items() if wanted in choices and named in ([], [name])]
+    if len(owners) != 1:
+        listed = "; ".join(f"{name}: {', '.join(choices)}" for name, (_, choices) in known.items())
+        raise ConfigError(f"'{short(text)}' is not one mode of this agent. Write /mode [PLUGIN] MODE, from {listed}.")
+    await state.change(modes={owners[0]: wanted})
+    return f"The mode of {owners[0]} is now {wanted}."
+
+
+async def describe(state: ChatState, text: str) -> RenderableType:
+    """Show the agent's seams, plugins and tools."""
+    found = await anyio.to_thread.run_sync(partial(state.agent.describe, unused=False), abandon_on_cancel=True)
+    sections = {
+        "Seams": [(seam["name"], ", ".join(seam["plugins"])) for seam in found["seams"] if seam["plugins"]],
+        "Plugins": [(p["name"], short(p["summary"], 100)) for p in found["plugins"] if p["name"] != "agent"],
+        "Tools": [
+            (t["name"], t["plugin"], f"~{t['tokens']} tokens", short(t["description"], 40)) for t in found["tools"]
+        ],
+        "Instructions": [(p["plugin"], f"~{p['tokens']} tokens", short(p["text"], 50)) for p in found["instructions"]],
+    }
+    parts = [part for title, rows in sections.items() if rows for part in (plain(f"\n{title}", "bold"), table(rows))]
+    return Group(plain(f"{found['name']}, on {found['model']}"), *parts)
+
+
+def reasoning(state: ChatState, text: str) -> str:
+    """Show or hide the model's reasoning."""
+    if text not in ("", "on", "off"):
+        raise ConfigError("Write /reasoning, /reasoning on or /reasoning off.")
+    state.view.reasoning = text == "on" if text else not state.view.reasoning
+    return f"Reasoning is {'shown' if state.view.reasoning else 'hidden'}."
+
+
+def image(state: ChatState, text: str) -> str:
+    """Attach an image to the next message, or drop those attached."""
+    if not text:
+        dropped, state.images = len(state.images), []
+        return f"Dropped {dropped} image(s)." if dropped else "Name a PNG, JPEG, GIF or WebP file: /image FILE"
+    if len(state.images) >= MAX_IMAGES:
+        raise ConfigError(f"A message takes {MAX_IMAGES} images. Send these first.")
+    spellings = [os.path.expanduser(path) for path in (text, text.strip("'\""), text.replace("\\ ", " "))]
+    if (path := next(filter(os.path.isfile, spellings), None)) is None:
+        raise ConfigError(f"There is no file {short(text)}.")
+    try:
+        with open(path, "rb") as file:
+            state.images.append(Image.from_bytes(file.read(MAX_IMAGE_BYTES + 1)))
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
+    return f"{os.path.basename(path)} goes with your next message."
+
+
+async def _mode_names(state: ChatState) -> list[str]:
+    return [choice for _, choices in modes(state.agent).values() for choice in choices]
+
+
+COMMANDS: dict[str, Callable[..., Any]] = {
+    "model [MODEL]": model,
+    "provider [NAME [MODEL]]": provider,
+    "mode [MODE]": mode,
+    "describe": describe,
+    "reasoning [on|off]": reasoning,
+    "image [FILE]": image,
+}
+CHOICES: dict[Any, Any] = {model: lambda state: _models(state.agent), provider: _prefixes, mode: _mode_names}

@@ -1,0 +1,115 @@
+"""Commands that move between sessions."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from rich.console import Group, RenderableType
+
+from seamline import ConfigError
+from seamline_chat._state import ChatState
+from seamline_chat._wording import checklist, plain, short, table, usage_line
+from seamline_sessions import NotFound
+
+LISTED = 20
+
+
+async def _stored(state: ChatState) -> str:
+    if not await state.sessions.journal.read(state.tenant, state.session_id):
+        raise ConfigError("This session is empty. Send a message first.")
+    return state.session_id
+
+
+async def new(state: ChatState, text: str) -> None:
+    """Start a new session."""
+    await state.enter(None)
+
+
+async def sessions(state: ChatState, text: str) -> RenderableType:
+    """List the latest sessions, or those that mention a phrase."""
+    if text:
+        hits = dict.fromkeys(hit.session_id for hit in await state.sessions.search(text, limit=10 * LISTED))
+        found = [await state.sessions.session(session_id) for session_id in list(hits)[:LISTED]]
+    else:
+        found = list(await state.sessions.list(limit=LISTED))
+    rows = []
+    for info in found:
+        last = await state.sessions.journal.runs(state.tenant, session_id=info.session_id, limit=1)
+        name = f"{'*' if info.session_id == state.session_id else ' '} {info.session_id}"
+        when = time.strftime("%b %d %H:%M", time.localtime(info.updated))
+        rows.append((name, when, last[0].status if last else "", short(info.metadata["title"], 40)))
+    return table(rows) if rows else "No session was found."
+
+
+async def session(state: ChatState, text: str) -> str | None:
+    """Show this session, or change to another."""
+    if not text:
+        place = "" if state.durable else ", only in memory"
+        return f"Session {state.session_id}{place} · {usage_line(state.view.usage)}"
+    await state.enter((await state.sessions.session(text)).session_id)
+    await state.take_up()
+    return None
+
+
+async def resume(state: ChatState, text: str) -> str | None:
+    """Go on with an unfinished run, or with the last session."""
+    words = text.split()
+    if name := " ".join(word for word in words if word != "--allow-changed"):
+        try:
+            session_id = (await state.sessions.root(name)).session_id
+        except NotFound:
+            try:
+                session_id = (await state.sessions.session(name)).session_id
+            except NotFound:
+                raise NotFound(f"There is no run or session '{short(name)}'. /sessions lists them.") from None
+        if session_id != state.session_id:
+            await state.enter(session_id)
+    elif not await state.sessions.journal.read(state.tenant, state.session_id):
+        await state.enter(None, latest=True)
+    if (run := await state.last_run()) is None or run.status in ("completed", "cancelled"):
+        return "No run of this session is unfinished. Go on with a message."
+    state.resume(run.run_id, "--allow-changed" in words)
+    return None
+
+
+async def fork(state: ChatState, text: str) -> str:
+    """Go on in a copy of this session."""
+    source = await _stored(state)
+    await state.enter((await state.sessions.fork(source, title=text or None)).session_id, recall=False)
+    return f"This is a fork. /session {source} goes back."
+
+
+async def rewind(state: ChatState, text: str) -> str:
+    """Go on in a copy without the last N runs (default: 1)."""
+    if text and not (text.isdecimal() and len(text) < 10):
+        raise ConfigError("/rewind takes a number of runs, as in /rewind 2.")
+    source = await _stored(state)
+    await state.enter((await state.sessions.rewind(source, int(text or 1))).session_id)
+    return f"Rewound. What tools did is not undone. /session {source} goes back."
+
+
+async def todo(state: ChatState, text: str) -> RenderableType:
+    """Show the todo list and the goal."""
+    from seamline_todo import Plan
+
+    plan = Plan.of(await state.sessions.journal.read(state.tenant, state.session_id))
+    lines = [*([plain(str(plan.goal))] if plan.goal else []), *checklist(item.model_dump() for item in plan.items)]
+    if not lines and "todo" not in state.agent.plugins:
+        raise ConfigError("/todo needs the todo plugin. Start with -p todo, or list it in the agent file.")
+    return Group(*lines) if lines else "The list is empty."
+
+
+async def _ids(state: ChatState) -> list[str]:
+    return [info.session_id for info in await state.sessions.list(limit=200)]
+
+
+COMMANDS: dict[str, Callable[..., Any]] = {
+    "new": new,
+    "sessions [PHRASE]": sessions,
+    "session [ID]": session,
+    "resume [RUN|SESSION]": resume,
+    "fork [TITLE]": fork,
+    "rewind [N]": rewind,
+    "todo": todo,
+}
+CHOICES: dict[Any, Any] = {session: _ids, resume: _ids}

@@ -1,0 +1,38 @@
+"""What was typed before: one JSON string a line, in a file that only the user can read."""
+
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+
+from prompt_toolkit.history import History
+
+from seamline import home
+
+MAX_ENTRY_CHARS = 20_000
+READ_BYTES = 1_000_000
+
+
+class PrivateHistory(History):
+    """Chats append to it side by side. If it cannot be read or written, the chat goes on without it."""
+
+    def load_history_strings(self) -> Iterable[str]:
+        lines: list[bytes] = []
+        with suppress(OSError), (home() / "chat" / "history.jsonl").open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - READ_BYTES))
+            lines = file.read().splitlines()
+        for line in reversed(lines):
+            with suppress(ValueError, RecursionError):
+                if isinstance(entry := json.loads(line), str):
+                    yield entry
+
+    def store_string(self, string: str) -> None:
+        if len(string) > MAX_ENTRY_CHARS or string.startswith(" "):
+            return
+        with suppress(OSError):
+            home().mkdir(0o700, parents=True, exist_ok=True)
+            (folder := home() / "chat").mkdir(0o700, exist_ok=True)
+            with open(
+                folder / "history.jsonl", "ab", 0, opener=lambda path, flags: os.open(path, flags, 0o600)
+            ) as file:
+                file.write(json.dumps(string).encode() + b"\n")

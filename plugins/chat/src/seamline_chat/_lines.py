@@ -1,0 +1,66 @@
+"""The chat without a terminal: a line in, an answer out, and everything else on standard error."""
+
+import io
+import sys
+
+import anyio
+from rich.console import Console, RenderableType
+
+from seamline import ConfigError, Question
+from seamline.cli import print_json, result_json, say, write
+from seamline_chat._commands import Commands
+from seamline_chat._state import ChatState
+
+MAX_LINE_BYTES = 20_000_000
+_STATUS = {"completed": 0, "failed": 1, "paused": 3, "stopped": 4, "cancelled": 130}
+
+
+class _Plain:
+    attended = False
+
+    def __init__(self, as_json: bool) -> None:
+        self._write, self._pieces = say if as_json else write, list[str]()
+
+    def show(self, item: RenderableType) -> None:
+        Console(file=(text := io.StringIO()), width=120, color_system=None).print(
+            item, soft_wrap=hasattr(item, "plain")
+        )
+        say("\n".join(line.rstrip() for line in text.getvalue().splitlines()))
+
+    def stream(self, piece: str, *, reasoning: bool = False) -> None:
+        if reasoning:
+            say(piece, end="")
+        else:
+            self._pieces.append(piece)
+
+    def settle(self, *, keep: bool = True) -> None:
+        text, self._pieces = "".join(self._pieces), []
+        if keep and text:
+            self._write(text.removesuffix("\n"))
+
+    async def ask(self, question: Question) -> None:
+        """A line that was written before the question is no answer to it."""
+
+
+async def converse(state: ChatState, session_id: str | None, latest: bool) -> int:
+    """The first run that does not complete, or command that fails, ends the chat: later lines may count on it."""
+    commands, status = Commands(state), 0
+    say("Reading a message or command from each line of standard input. Questions need a terminal, so they pause.")
+    async with state.opened(_Plain(state.options.as_json)):
+        await state.enter(session_id, latest=latest)
+        await commands.collect()
+        while not status and not state.leaving:
+            data = await anyio.to_thread.run_sync(sys.stdin.buffer.readline, MAX_LINE_BYTES + 1, abandon_on_cancel=True)
+            if not data:
+                break
+            if len(data) > MAX_LINE_BYTES:
+                raise ConfigError(f"A line is longer than {MAX_LINE_BYTES:,} bytes. Have a tool read it in parts.")
+            if line := data.decode("utf-8-sig", "replace").strip():
+                await commands.obey(line)
+                await state.wait()
+            if result := state.result:
+                status = 2 if isinstance(result.exception, ConfigError) else _STATUS[result.status]
+    if state.options.as_json:
+        nothing = {"status": "completed", "session_id": state.session_id, "output": None, "error": None}
+        print_json(result_json(state.result) if state.result else nothing)
+    return status

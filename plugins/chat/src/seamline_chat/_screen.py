@@ -1,0 +1,24 @@
+"""What the chat needs of the place where it is shown."""
+
+from typing import Protocol
+
+from rich.console import RenderableType
+
+from seamline import Answer, Question
+
+
+class Screen(Protocol):
+    attended: bool
+    """Whether somebody is there to `ask`."""
+
+    def show(self, item: RenderableType) -> None:
+        """Add to the transcript."""
+
+    def stream(self, piece: str, *, reasoning: bool = False) -> None:
+        """Add to the reply that is arriving."""
+
+    def settle(self, *, keep: bool = True) -> None:
+        """End that reply, or take it back."""
+
+    async def ask(self, question: Question) -> Answer | None:
+        """None leaves the question open. A cancellation dismisses it."""

@@ -1,0 +1,130 @@
+"""From a run's events to the transcript, and to what is shown beneath it while the run goes on."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from seamline import Message, RunResult, ToolResult, Usage, events
+from seamline_chat._markdown import rendered
+from seamline_chat._screen import Screen
+from seamline_chat._wording import call_line, checklist, plain, short, usage_line, who
+
+RECALLED_MESSAGES = 12
+RESULT_LINES = 3
+
+
+class View:
+    screen: Screen
+
+    def __init__(self, reasoning: bool) -> None:
+        self.reasoning, self.usage = reasoning, Usage()
+        self.todo: list[dict[str, Any]] = []
+        self.begin()
+
+    def begin(self) -> None:
+        self.activity, self.started = "Working", False
+        self.calls: dict[str, str] = {}  # by id, those that are running
+        self._speaker = self._last_reply = self._last_call = ""
+        self._todo_changed = False
+
+    def note(self, text: str, style: str = "dim") -> None:
+        self.screen.show(plain(text, style))
+
+    def show(self, event: events.Event) -> None:
+        speaks, path = event.run_id == self._speaker, who(event.path)
+        match event:
+            case events.Started() if event.foreground or not event.path:
+                self.screen.settle()
+                self.started, self._speaker = True, event.run_id
+            case events.TextDelta() if speaks:
+                self.activity = "Writing"
+                self.screen.stream(event.text)
+            case events.ReasoningDelta() if speaks:
+                self.activity = "Thinking"
+                if self.reasoning:
+                    self.screen.stream(event.text, reasoning=True)
+            case events.Discard() if speaks:
+                self.screen.settle(keep=False)
+            case events.Reply() if speaks:
+                self.activity, self._last_reply = "Working", event.message.text
+                self.screen.settle()
+            case events.UsageCounted():
+                self.usage += event.usage
+            case events.ToolStarted():
+                self.calls[event.call_id], self._last_call = path + event.name, event.call_id
+                if event.name != "todo_write":
+                    self.screen.show(call_line(event.path, event.name, event.arguments))
+            case events.ToolProgress():
+                share = "" if event.fraction is None else f" ({event.fraction:.0%})"
+                self.activity = short(f"{path}{event.text}{share}")
+            case events.ToolFinished():
+                self.activity = "Working"
+                self.calls.pop(event.result.call_id, None)
+                self._result(path, event.result)
+            case events.QuestionAnswered(answer=answer):
+                verdict = {True: "Approved", False: "Denied"}.get(answer.value, "Answered")  # type: ignore[call-overload]
+                self.note(f"  {verdict}{' always' if answer.always else ''} by {short(answer.by)}.")
+            case events.MessageRefused():
+                self.note(f"Your message was refused: {event.reason}", "red")
+            case events.Notice(plugin="todo", name="list") if speaks:
+                self.todo, self._todo_changed = event.data["items"], True
+            case events.Notice(plugin="todo", name="item"):
+                pass
+            case events.Notice(data={"text": str(text)}):
+                self.note(f"[{path}{event.plugin}] {short(text, 300)}")
+
+    def _result(self, path: str, result: ToolResult) -> None:
+        if result.name == "todo_write" and not result.is_error:
+            return
+        lines = result.text.strip().splitlines() or [
+            "(an image)" if result.content and not result.text else "(nothing)"
+        ]
+        shown = [short(line) for line in lines[:RESULT_LINES]]
+        shown += [f"… {len(lines) - RESULT_LINES:,} more lines"] if lines[RESULT_LINES:] else []
+        label = "" if result.call_id == self._last_call else f"{short(path + result.name)}: "
+        self._last_call = ""
+        self.note(
+            f"  {'✗' if result.is_error else '└'} {label}" + "\n    ".join(shown), "red" if result.is_error else "dim"
+        )
+
+    def end(self, result: RunResult[Any], answer: Any) -> None:
+        """`answer` is the output as JSON, which is shown unless it was the last reply."""
+        self.screen.settle()
+        if answer is not None and not isinstance(answer, str):
+            answer = "" if _is_json_of(self._last_reply, answer) else f"```json\n{json.dumps(answer, indent=2)}\n```"
+        if answer and answer != self._last_reply:
+            self.screen.stream(answer)
+            self.screen.settle()
+        for line in checklist(self.todo if self._todo_changed else ()):
+            self.screen.show(line)
+        if result.status == "failed":
+            self.note(f"Error: {result.error}" + ("\n/resume tries again." if self.started else ""), "red")
+        elif result.status == "stopped":
+            self.note(f"Stopped: {result.stop_reason}\n/resume goes on, and a new message starts afresh.", "yellow")
+        elif result.status == "cancelled":
+            self.note("Cancelled. The session is kept.", "yellow")
+        if self.started:
+            self.note(f"{usage_line(result.usage)} · run {result.run_id}")
+
+    def recall(self, messages: Sequence[Message]) -> None:
+        """Show the end of a session that is being reopened."""
+        if len(messages) > RECALLED_MESSAGES:
+            self.note(f"… {len(messages) - RECALLED_MESSAGES:,} earlier messages")
+        for message in messages[-RECALLED_MESSAGES:]:
+            if message.result:
+                self._result("", message.result)
+            elif message.role == "assistant":
+                if message.text:
+                    self.screen.show(rendered(message.text))
+                for call in message.calls:
+                    self._last_call = call.id
+                    self.screen.show(call_line((), call.name, call.arguments))
+            elif message.author == "user":
+                self.note(f"\n› {short(message.text, 1000)}", "bold")
+
+
+def _is_json_of(text: str, value: Any) -> bool:
+    try:
+        return bool(json.loads(text) == value)
+    except (ValueError, RecursionError):
+        return False

@@ -1,0 +1,84 @@
+"""How calls, questions, lists and usage look. All text from outside passes through `plain`."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from rich.table import Table
+from rich.text import Text
+
+from seamline import Question, SeamlineError, Usage
+from seamline.cli import printable
+
+_MARKS = {"in_progress": ("[>]", "bold"), "completed": ("[x]", "dim"), "cancelled": ("[-]", "dim strike")}
+_DIFF = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def short(text: str, width: int = 160) -> str:
+    line = " ".join(text[: 4 * width].split())
+    return line if len(line) <= width and len(text) <= 4 * width else line[: width - 1] + "…"
+
+
+def table(rows: Iterable[Sequence[str]]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    for first, *rest in rows:
+        grid.add_row(plain(first, "cyan"), *map(plain, rest))
+    for column in grid.columns:
+        column.overflow = "fold"
+    return grid
+
+
+def problem(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    text = str(error) if isinstance(error, SeamlineError) else f"{type(error).__name__}: {error}"
+    return " ".join([text, *(f"({note})" for note in getattr(error, "__notes__", ()))])
+
+
+def who(path: Sequence[str]) -> str:
+    return "".join(f"{name} > " for name in path)
+
+
+def call_line(path: Sequence[str], name: str, arguments: Mapping[str, Any]) -> Text:
+    given = " ".join(f"{key}={short(json.dumps(value, ensure_ascii=False), 80)}" for key, value in arguments.items())
+    return Text.assemble(("● ", "cyan"), plain(short(who(path) + name), "bold"), " ", plain(short(given), "dim"))
+
+
+def usage_line(usage: Usage) -> str:
+    cached = f" ({usage.cache_read_tokens:,} cached)" if usage.cache_read_tokens else ""
+    cost = "" if usage.cost_usd is None else f" · ${usage.cost_usd:.4f}"
+    return f"{usage.input_tokens:,} in{cached} · {usage.output_tokens:,} out{cost}"
+
+
+def checklist(items: Iterable[Mapping[str, Any]]) -> Iterator[Text]:
+    for item in items:
+        mark, style = _MARKS.get(item["status"], ("[ ]", ""))
+        yield plain(f"  {mark} {item['content']}", style)
+
+
+def _visible(text: str) -> str:
+    return "".join(c if c.isprintable() or c == "\t" else ascii(c)[1:-1] for c in text)
+
+
+def question_lines(question: Question) -> Iterator[Text]:
+    """All that is being approved. A long argument is left out only where the detail shows each of its lines."""
+    first, *more = question.reason.split("\n")
+    yield plain(
+        f"? {_visible(who(question.path))}{question.tool + ': ' if question.tool else ''}{first}", "bold yellow"
+    )
+    yield from (plain(f"  {line}", "yellow") for line in more)
+    detail = question.detail.removesuffix("\n").split("\n") if question.detail else []
+    is_diff = any(line.startswith("@@") for line in detail)
+    changed = {line[1:] for line in detail} if is_diff else set()
+    for name, value in (question.arguments or {}).items():
+        repeated = isinstance(value, str) and len(value) > 60 and changed.issuperset(value.splitlines())
+        shown = "(in the diff)" if repeated else json.dumps(value, ensure_ascii=False)
+        yield plain(_visible(f"  {name} = {shown}"))
+    for line in detail:
+        yield Text.assemble(("  │ ", "dim"), plain(_visible(line), _DIFF.get(line[:1], "") if is_diff else ""))
+    if question.offer:
+        yield plain(f"  Always would allow {_visible(question.offer)}", "dim")
