@@ -1,0 +1,55 @@
+"""The server and its agents."""
+
+from importlib.metadata import version
+from typing import Any
+
+from anyio.to_thread import run_sync
+from fastapi import APIRouter
+
+from seamline.journal import MemoryJournal
+from seamline_web import _shapes as shapes
+from seamline_web._desk import AtDesk, Service
+from seamline_web._routes.memory import has_memory
+
+router = APIRouter(tags=["agents"])
+
+
+@router.get("/info")
+async def info(desk: AtDesk) -> shapes.Info:
+    """Who the caller is, what is served, and the limits."""
+    return shapes.Info(
+        version=version("seamline-web"),
+        user=desk.caller.user,
+        tenant=desk.tenant,
+        default_agent=next(iter(desk.service.agents)),
+        agents=_listed(desk.service),
+        limits=desk.service.limits,
+    )
+
+
+@router.get("/agents")
+async def list_agents(desk: AtDesk) -> shapes.Agents:
+    """The first is the default."""
+    return shapes.Agents(agents=_listed(desk.service))
+
+
+@router.get("/describe")
+async def describe(desk: AtDesk) -> dict[str, Any]:
+    """What `kernel describe --json` prints: seams, tools, prompt and plugins, with secret options masked."""
+    known = desk.service.descriptions
+    if desk.agent.name not in known:
+        known[desk.agent.name] = await run_sync(desk.agent.describe)
+    return known[desk.agent.name]
+
+
+def _listed(service: Service) -> list[shapes.Agent]:
+    return [
+        shapes.Agent(
+            name=name,
+            model=agent.model,
+            plugins=list(agent.plugins),
+            memory=has_memory(agent),
+            durable=not isinstance(service.journals[name], MemoryJournal),
+        )
+        for name, agent in service.agents.items()
+    ]
