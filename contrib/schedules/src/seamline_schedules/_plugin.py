@@ -52,6 +52,7 @@ class Scheduling(ScheduleOptions):
             if call.name == "schedule_create":
                 schedule = await schedules._draft(**call.arguments, by=f"the model, in run {run.id}")
                 require_gap(schedule, self.min_model_seconds, "min_model_seconds")
+                await schedules._require_room()
             else:
                 schedule = await schedules.get(call.arguments["id"])
                 schedule = changed(schedule, next_at=next(schedule.times(system_clock()), None))

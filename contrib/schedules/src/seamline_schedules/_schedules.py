@@ -148,12 +148,17 @@ class Schedules:
 
     async def _add(self, schedule: Schedule) -> Schedule:
         async with open_storage(self._agent) as storage:
-            if not await storage.store.add(schedule, limit := self._options.max_schedules):
-                raise ConfigError(
-                    f"This agent has reached its limit of {limit} schedule(s). "
-                    "Delete one, or raise schedules.max_schedules."
-                )
+            if not await storage.store.add(schedule, self._options.max_schedules):
+                raise self._full()
         return schedule
+
+    async def _require_room(self) -> None:
+        if sum(one.next_at is not None for one in await self.list()) >= self._options.max_schedules:
+            raise self._full()
+
+    def _full(self) -> ConfigError:
+        limit = f"its limit of {self._options.max_schedules} schedule(s)"
+        return ConfigError(f"This agent has reached {limit}. Delete one, or raise schedules.max_schedules.")
 
     async def _find(self, storage: Storage, schedule_id: str) -> Schedule:
         found = await storage.store.get(self._tenant, schedule_id) if schedule_id.isprintable() else None

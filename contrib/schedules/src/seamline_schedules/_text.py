@@ -7,7 +7,7 @@ from itertools import islice
 from seamline_schedules._schedule import Schedule
 from seamline_schedules._times import moment_text
 
-_SKIPPED = {"missed": "no scheduler was running", "overlap": "the run before it had not ended"}
+_SKIPPED = {"missed": "no scheduler saw it in time", "overlap": "the run before it had not ended"}
 
 
 def _prompt(text: str) -> str:

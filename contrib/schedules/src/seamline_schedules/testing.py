@@ -31,7 +31,7 @@ _RUNNING = Occurrence(at=_NOON, run_id="r", session_id="s")
 
 
 def _one(schedule_id: str = "s", **fields: Any) -> Schedule:
-    usual = {"agent": "a", "prompt": "Go.", "every": 60, "created_at": _NOON, "next_at": _NOON}
+    usual: dict[str, Any] = {"agent": "a", "prompt": "Go.", "every": 60, "created_at": _NOON, "next_at": _NOON}
     return Schedule(id=schedule_id, **usual | fields)
 
 
