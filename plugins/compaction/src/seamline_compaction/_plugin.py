@@ -18,6 +18,7 @@ from seamline import (
     Run,
     Tool,
     ToolResult,
+    Transcript,
     hookimpl,
     hookspec,
     tool,
@@ -148,6 +149,27 @@ class Compaction(Plugin):
             raise _too_long(run, gauge.rate, preamble, total(ladder.tasks), before, failure) from failure
         return None
 
+    @hookimpl(optional=True)
+    def chat_commands(self) -> dict[str, Any]:
+        from seamline_compaction._on_demand import commands
+
+        return commands(self._shorten_now)
+
+    async def _shorten_now(self, run: Run, messages: Transcript) -> tuple[Sequence[Message] | None, str]:
+        """Aim at a quarter of the present size, however much room there is."""
+        sizes = size.of_each(messages)
+        before = sum(sizes)
+        window = await self._gauge(run).window() or max(2 * before, _USUAL_PAGE)
+        usual = self._limits(window, 0, 0)
+        target = min(usual.target, max(before // 4, _TOO_SHORT_TO_CUT))
+        limits, view = Limits(usual.trigger, target, min(usual.large, target // 2)), View(messages, sizes)
+        ladder = Ladder(view, limits, run.messages, await run.accept_input(), self.protect)
+        view.keep(await _kept_texts(run), min(int(window * self.max_kept), usual.target * 2 // 3))
+        failure = await self._shorten(run, view, ladder, limits, window)
+        if view.size >= before * 0.9:
+            return None, f"The summary failed: {failure}." if failure else "There is too little to shorten."
+        return view.messages, _report(run, ladder.steps, before, view.size)
+
     def _limits(self, window: int, preamble: int, reply: int) -> Limits:
         """Long instructions or many tools leave less room, but the same proportions of it to work with."""
         room = max(window - preamble, 0)
@@ -200,11 +222,12 @@ async def _kept_texts(run: Run) -> list[str]:
     return [text for text in texts if text.strip()]
 
 
-def _report(run: Run, steps: Sequence[str], before: int, after: int) -> None:
+def _report(run: Run, steps: Sequence[str], before: int, after: int) -> str:
     text = f"Shortened the conversation from about {before:,} to {after:,} tokens."
     data = {"text": text, "before": before, "after": after, "steps": steps}
     run.record("compacted", data)
     run.emit("compacted", data)
+    return text
 
 
 def _too_long(run: Run, rate: float, preamble: int, task: int, view: int, failure: Exception | None) -> ModelError:

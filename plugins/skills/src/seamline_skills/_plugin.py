@@ -142,6 +142,12 @@ class Skills(Plugin):
         return await to_thread.run_sync(file_of, await self._named(run, name), path, offset)
 
     @hookimpl(optional=True)
+    def chat_commands(self) -> dict[str, Any]:
+        from seamline_skills._chat import commands
+
+        return commands(self, self._offered)
+
+    @hookimpl(optional=True)
     def keep_after_compaction(self, run: Run) -> str | None:
         """The latest skill comes first, since a text that is too long is cut at its end."""
         state, bodies = run.session_state, []

@@ -1,0 +1,54 @@
+"""/skills and /skill, for the `chat_commands` seam."""
+
+from collections.abc import Awaitable, Callable
+from difflib import get_close_matches
+from typing import Any
+
+from anyio import to_thread
+
+from seamline import Agent, ConfigError, Finish, Plugin, Run, hookimpl
+from seamline_skills._content import body_of
+from seamline_skills._skill import Skill
+
+Offered = Callable[[Run], Awaitable[tuple[dict[str, Skill], list[str]]]]
+
+
+class _Lookup(Plugin):
+    look: Callable[[Run], Awaitable[None]]
+
+    @hookimpl(tryfirst=True)
+    async def wrap_run(self, run: Run) -> Finish:
+        await self.look(run)
+        return Finish("")
+
+
+def commands(plugin: Plugin, offered: Offered) -> dict[str, Any]:
+    async def on_offer(chat: Any) -> dict[str, Skill]:
+        """Sources and filters take a run, so they get one: in memory, and with no model."""
+        found: dict[str, Skill] = {}
+
+        async def look(run: Run) -> None:
+            found.update((await offered(run))[0])
+
+        sources = [other for other in chat.agent.plugins.values() if hasattr(other, "skill_source")]
+        scratch = Agent(plugins=[_Lookup(look=look), plugin, *sources], folder=chat.agent.folder)
+        await scratch.run("List the skills.", tenant=chat.tenant)
+        return found
+
+    async def skills(chat: Any, text: str) -> str:
+        """List the skills."""
+        lines = [f"{name}: {found.description}" for name, found in sorted((await on_offer(chat)).items())]
+        return "\n".join(lines) or "There are no skills. Set skills.paths, or use `kernel skills add`."
+
+    async def skill(chat: Any, text: str) -> None:
+        """Send a skill's instructions, with a task."""
+        name, *task = text.split(None, 1) or [""]
+        if name not in (known := await on_offer(chat)):
+            near = get_close_matches(name[:200], known, 1)
+            remedy = f"Did you mean {near[0]}?" if near else "Write /skill NAME, with a name that /skills lists."
+            raise ConfigError(f"There is no skill {name!r:.200}. {remedy}")
+        body = await to_thread.run_sync(body_of, known[name])
+        await chat.send(f"Use the skill {name}.{''.join(f' {words}' for words in task)}\n\n{body}")
+
+    vars(skill)["choices"] = on_offer
+    return {"skills": skills, "skill NAME [TASK]": skill}
