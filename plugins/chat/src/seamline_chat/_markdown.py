@@ -44,7 +44,10 @@ class _Table(markdown.TableElement):
 class _Markdown(markdown.Markdown):
     elements: ClassVar[dict[str, type[markdown.MarkdownElement]]] = {
         **markdown.Markdown.elements,
-        "fence": _Code, "code_block": _Code, "heading_open": _Heading, "table_open": _Table,
+        "fence": _Code,
+        "code_block": _Code,
+        "heading_open": _Heading,
+        "table_open": _Table,
     }
 
 

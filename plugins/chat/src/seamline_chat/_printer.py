@@ -67,7 +67,9 @@ class Printer:
         if self._reasoning:
             return self.lines(plain(text.strip("\n"), "dim italic"))
         lines = self.lines(rendered(text))
-        return lines[1:] if lines[:1] == [""] else lines
+        if text.startswith(("```", "~~~")):  # where empty lines are the code's own
+            return lines
+        return "\n".join(lines).strip("\n").split("\n")
 
     def _commit(self, blocks: list[tuple[str, bool]]) -> None:
         for text, continues in blocks:

@@ -116,6 +116,7 @@ class ChatState:
         session_id = session_id or os.urandom(8).hex()
         stored = await self.sessions.journal.read(self.tenant, session_id)
         self.session_id, self.view.usage, self.view.todo = session_id, await self._spent(stored), []
+        self.result = None
         self.view.note(f"Session {session_id}")
         if recall and self.view.screen.attended:
             self.view.recall(fold(stored).messages)
@@ -227,7 +228,8 @@ class ChatState:
             self._report(result)
 
     async def _resume(self, run_id: str, allow_changed: bool) -> None:
-        how, started = self._how() | {"allow_changed": allow_changed}, await self.sessions.started(run_id)
+        how: dict[str, Any] = {**self._how(), "allow_changed": allow_changed}
+        started = await self.sessions.started(run_id)
         if started.needs:
             self.view.note(f"Only the program that started run {run_id} can go on with it.", "yellow")
             return await self._answer_for_another(run_id)

@@ -11,6 +11,7 @@ from typing import Any, TextIO, cast
 import anyio
 from prompt_toolkit import ANSI, Application
 from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.document import Document
 from prompt_toolkit.filters import Condition, has_focus
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings
@@ -39,7 +40,7 @@ from seamline_chat._printer import Intercept, Printer
 from seamline_chat._state import ChatState
 from seamline_chat._wording import checklist, plain, problem, question_lines, short, usage_line
 
-READING_TIME = 0.4  # seconds for which a question must have been on the screen before a line can answer it
+READING_TIME = 0.4  # seconds with the question on the screen and nothing typed, before a line can answer it
 TODO_LINES = 6
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _YES, _NO, _ALWAYS = ("y", "yes"), ("n", "no"), ("a", "always")
@@ -65,7 +66,7 @@ class _Terminal(Printer):
         self.addressee: _Asking | None = None  # of the line that is being typed
         self.obeying: anyio.CancelScope | None = None
         self.typed, self.waiting = anyio.create_memory_object_stream[str](math.inf)
-        self._was_empty = True
+        self._was_empty, self._left, self._quiet_since = True, False, 0.0
         self.buffer = Buffer(
             history=PrivateHistory(),
             completer=ChatCompleter(self.commands),
@@ -148,23 +149,29 @@ class _Terminal(Printer):
         keys, typing, buffer = KeyBindings(), has_focus(self.buffer), self.buffer
         keys.add("enter", filter=typing)(lambda _: self._enter())
         keys.add("escape", "enter", filter=typing)(lambda _: buffer.insert_text("\n"))
-        # A line that was typed before the terminal was ours ends in a line feed.
-        keys.add("c-j", filter=typing)(
-            lambda _: buffer.insert_text("\n") if self.app.render_counter > 1 else self._enter()
-        )
+        keys.add("tab", filter=typing & Condition(lambda: len(self._candidates()) == 1))(lambda _: self._complete())
         keys.add("c-c", filter=typing)(lambda _: self._interrupt())
         keys.add("<sigint>")(lambda _: self._interrupt())
         keys.add("c-d", filter=typing & Condition(lambda: not buffer.text))(lambda _: self.leave())
         keys.add("c-z")(lambda _: self.app.suspend_to_background())
         return keys
 
+    def _candidates(self) -> list[str]:
+        return [name for name in self.commands.known if self.buffer.text and f"/{name}".startswith(self.buffer.text)]
+
+    def _complete(self) -> None:
+        """At once, since the menu comes too late for somebody who types on."""
+        self.buffer.document = Document(f"/{self._candidates()[0]} ")
+
     def _edited(self, buffer: Buffer) -> None:
+        self._quiet_since = anyio.current_time()
         if self._was_empty:
             self.addressee = self.asking if self.asking and self.asking.armed else None
         self._was_empty = not buffer.text
 
     def _clear(self, *, remember: bool = False) -> None:
         self.buffer.reset(append_to_history=remember)
+        self._quiet_since = anyio.current_time()
         self._was_empty, self.addressee = True, None
 
     def _enter(self) -> None:
@@ -215,6 +222,9 @@ class _Terminal(Printer):
             self.state.view.note("Ctrl-D or /exit leaves.")
 
     def leave(self) -> None:
+        if self._left:
+            return
+        self._left = True
         self.state.leave(at_question=self.asking is not None)
         if self.asking:
             self.asking.over.set()
@@ -230,8 +240,11 @@ class _Terminal(Printer):
         asking = self.asking = _Asking(question)
         try:
             await asking.drawn.wait()
-            with anyio.move_on_after(READING_TIME):
-                await asking.over.wait()
+            self._quiet_since = anyio.current_time()
+            while not asking.over.is_set() and (
+                self.buffer.text or anyio.current_time() < self._quiet_since + READING_TIME
+            ):
+                await anyio.sleep(0.05)
             asking.armed = True
             self.app.invalidate()
             await asking.over.wait()

@@ -62,7 +62,7 @@ class View:
                 self.calls.pop(event.result.call_id, None)
                 self._result(path, event.result)
             case events.QuestionAnswered(answer=answer):
-                verdict = {True: "Approved", False: "Denied"}.get(answer.value, "Answered")  # type: ignore[call-overload]
+                verdict = "Answered" if isinstance(answer.value, str) else "Approved" if answer else "Denied"
                 self.note(f"  {verdict}{' always' if answer.always else ''} by {short(answer.by)}.")
             case events.MessageRefused():
                 self.note(f"Your message was refused: {event.reason}", "red")

@@ -21,7 +21,7 @@ _BETWEEN_RUNS_TO_CHANGE = {"model", "provider", "mode", "session"}
 _OF_PLUGINS = {"compact": "compaction", "skills": "skills", "skill": "skills"}
 _KEYS = [
     ("Enter", "Send. During a run, this steers it."),
-    ("Alt-Enter, Ctrl-J", "A new line; so is \\ and Enter. A paste is never sent by itself."),
+    ("Alt-Enter", "A new line; so is \\ and Enter. A paste is never sent by itself."),
     ("Tab", "Complete a command, its argument or a path."),
     ("Up, Ctrl-R", "Earlier lines. One that starts with a space is not stored."),
     ("Ctrl-C", "Cancel the run, or clear the line."),

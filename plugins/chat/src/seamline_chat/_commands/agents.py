@@ -38,7 +38,7 @@ async def model(state: ChatState, text: str) -> str:
     """Show the model and its provider's others, or change it."""
     if not text:
         return f"The model is {state.agent.model}.{await _offer(state.agent)}"
-    if ":" not in text and text not in await _prefixes(state):
+    if ":" not in text and text not in {*await state.agent.providers(), *installed("models"), *installed("plugins")}:
         text = f"{(state.agent.model or '').partition(':')[0]}:{text}"
     await state.change(model=text)
     return f"The model is now {state.agent.model}."
@@ -100,7 +100,7 @@ async def mode(state: ChatState, text: str) -> RenderableType:
 async def describe(state: ChatState, text: str) -> RenderableType:
     """Show the agent's seams, plugins and tools."""
     found = await anyio.to_thread.run_sync(partial(state.agent.describe, unused=False), abandon_on_cancel=True)
-    sections = {
+    sections: dict[str, list[tuple[str, ...]]] = {
         "Seams": [(seam["name"], ", ".join(seam["plugins"])) for seam in found["seams"] if seam["plugins"]],
         "Plugins": [(p["name"], short(p["summary"], 100)) for p in found["plugins"] if p["name"] != "agent"],
         "Tools": [

@@ -1,0 +1,132 @@
+"""Each command, through the chat that reads lines."""
+
+import io
+import json
+import re
+import sys
+
+import pytest
+
+from seamline.cli import main
+from support.chat_screen import write_agent
+
+PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
+
+
+@pytest.fixture
+def chat(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def converse(*lines, flags=(), plugins="[plugins.sqlite]", status=0):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("\n".join(lines).encode())))
+        with pytest.raises(SystemExit) as left:
+            main(["chat", "-f", str(write_agent(tmp_path, plugins)), *flags])
+        output = capsys.readouterr()
+        assert left.value.code == status, output.err
+        if (log := tmp_path / "requests").exists():
+            converse.requests = [json.loads(line) for line in log.read_text().splitlines()]
+            converse.seen = [message[0] for message in converse.requests[-1]["messages"]]
+        return output
+
+    yield converse
+    sys.modules.pop("puppet", None)
+
+
+def test_lines_are_messages_and_only_answers_reach_standard_output(chat):
+    out, err = chat("hi", "", "/etc/hosts is odd", "//new", "/greet you", "/exit", "never")
+    assert out.splitlines() == ["Heard: hi", "Heard: /etc/hosts is odd", "Heard: /new", "Heard: hello you"]
+    assert "Reading a message or command from each line" in err
+
+
+def test_a_piped_line_never_answers_and_the_paused_run_can_be_cancelled(chat, tmp_path):
+    out, err = chat('call refund {"order": "A"}', "y", flags=["--session", "s", "--json"], status=3)
+    assert json.loads(out)["questions"][0]["tool"] == "refund" and "kernel approve" in err
+    assert "is cancelled" in chat("/cancel", "hi", flags=["--session", "s"]).err
+    assert not (tmp_path / "refunds").exists()
+
+
+def test_help_lists_every_command(chat):
+    names = "help model provider mode new sessions session resume fork rewind inspect why describe compact skills skill"
+    listed = re.findall(r"^/(\w+)", chat("/help").err, re.M)
+    assert {*names.split(), "image", "jobs", "job", "cancel", "greet"} <= set(listed)
+
+
+@pytest.mark.parametrize("plugins", ["[plugins.sqlite]", ""])
+def test_changing_the_model_keeps_the_conversation(chat, plugins):
+    chat("hi", "/model two", "again", "/provider other big:7b", "more", plugins=plugins)
+    assert [request["model"] for request in chat.requests] == ["puppet:one", "puppet:two", "other:big:7b"]
+    assert chat.seen[0] == "hi"
+
+
+def test_moving_between_sessions(chat):
+    chat("one", "two", "/rewind", "three", flags=["--session", "first"])
+    assert chat.seen == ["one", "Heard: one", "three"]
+    err = chat("/session fir", "/fork Copy", "four", "/sessions", "/session").err
+    assert chat.seen[::2] == ["one", "two", "four"] and re.search(r"\* \w+ .* completed +Copy", err)
+    chat("/resume", "five")
+    assert chat.seen[::2] == ["one", "two", "four", "five"]
+    err = chat("/new", "six", "/sessions five", flags=["--continue"]).err
+    assert chat.seen == ["six"] and "Copy" in err
+
+
+def test_resume_lifts_the_turn_limit(chat, tmp_path):
+    flags, plugins = ["--session", "s", "--profile", "short"], "[plugins.sqlite]\n[profiles.short]\nmax_turns = 1"
+    assert "/resume goes on" in chat("call shout", flags=flags, plugins=plugins, status=4).err
+    assert "Result:" in chat("/resume", flags=flags, plugins=plugins).out
+
+
+def test_inspect_why_and_describe(chat):
+    err = chat("call shout", "/inspect", "/why", "/why shout", "/describe").err
+    assert re.search(r"Run \w+: completed · 20 in", err) and re.search(r"journal +sqlite", err)
+    assert re.search(r"refund +agent +~\d+ tokens", err) and "\x1b" not in err
+
+
+def test_an_image_goes_with_one_message(chat, tmp_path):
+    (tmp_path / "a b.png").write_bytes(PNG)
+    chat("/image 'a b.png'", "look", "again")
+    assert [m[1:] for m in chat.requests[-1]["messages"][::2]] == [["text", "image"], ["text"]]
+
+
+def test_skills(chat, tmp_path):
+    (folder := tmp_path / "skills/brew").mkdir(parents=True)
+    (folder / "SKILL.md").write_text("---\nname: brew\ndescription: Make tea.\n---\nBoil the water.")
+    plugins = '[plugins.skills]\npaths = ["skills"]'
+    assert "brew: Make tea." in chat("/skills", "/skill brew for two", plugins=plugins).err
+    assert "for two" in chat.seen[0] and "Boil the water." in chat.seen[0]
+    assert "Did you mean brew?" in chat("/skill bre", plugins=plugins, status=2).err
+
+
+def test_compact_shortens_what_the_model_sees_at_once(chat):
+    plugins = "[plugins.sqlite]\n[plugins.budget]\nmax_tokens = 1000000\n[plugins.compaction]"
+    talk = [f"topic{n} " + "word " * 100 for n in range(8)]
+    err = chat("hi", "/compact", *talk, "/compact", "/session", "next", "/why", plugins=plugins).err
+    assert "too little to shorten" in err and "Shortened the conversation" in err and "100 in" in err
+    seen = "\n".join(chat.seen)
+    assert "A SUMMARY" in seen and "topic7" in seen and "topic2" not in seen and "/compact" not in seen
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("/compact", 2, "needs the compaction plugin"),
+        ("/skills", 2, "needs the skills plugin"),
+        ("/jobs", 2, "need the subagents plugin"),
+        ("/todo", 2, "needs the todo plugin"),
+        ("/mode plan", 2, "-p permissions"),
+        ("/modle", 2, "Did you mean /mode"),
+        ("/model nowhere:x", 2, "nowhere"),
+        ("/fork", 2, "is empty"),
+        ("/rewind x", 2, "takes a number"),
+        ("/why", 2, "no run yet"),
+        ("/new thing", 2, "takes no argument"),
+        ("/resume nothing", 2, "no run or session"),
+        ("/image bot.toml", 2, "not a PNG"),
+        ("/image gone.png", 2, "There is no file"),
+        ("/boom", 1, "ZeroDivisionError"),
+        ("fail", 1, "The server is down."),
+    ],
+)
+def test_what_cannot_be_done_says_why(chat, line, status, message):
+    out, err = chat(line, "later", status=status)
+    assert message in err and not out
