@@ -1,8 +1,9 @@
 """Tools that read, search and change the files of one folder, and run commands in it."""
 
 from seamline_workspace._executor import Command, Executor, Launch
+from seamline_workspace._files import Files
 from seamline_workspace._plugin import Workspace
 from seamline_workspace._rules import Rules
 from seamline_workspace._secrets import secrets_among
 
-__all__ = ["Command", "Executor", "Launch", "Rules", "Workspace", "secrets_among"]
+__all__ = ["Command", "Executor", "Files", "Launch", "Rules", "Workspace", "secrets_among"]

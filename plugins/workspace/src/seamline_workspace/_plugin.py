@@ -13,6 +13,7 @@ from pydantic import Field
 from seamline import Ask, CallNext, ConfigError, Deny, Plugin, Run, Tool, ToolCall, UnknownOutcome, home, hookimpl, tool
 from seamline_workspace._approvals import note_question
 from seamline_workspace._executor import Command, Executor, WorkspaceSeams
+from seamline_workspace._files import Files
 from seamline_workspace._gate import Unfit, judge
 from seamline_workspace._instructions import instructions_from, read_notes
 from seamline_workspace._names import parse, show
@@ -120,6 +121,11 @@ class Workspace(Plugin):
                 return Deny(await run.step(f"unfit {call.id}", str, replay="idempotent"))
         note_question(run, call.id, seen)
         return verdict
+
+    def files(self, run: Run) -> Files:
+        """For other plugins: what this run may read without asking. Make one for each use."""
+        root = self._root(run)
+        return Files(root, self._policies(run, root))
 
     def _root(self, run: Run) -> Root:
         return Root(Path(os.path.realpath(run.agent.folder / os.path.expanduser(self.root))))
