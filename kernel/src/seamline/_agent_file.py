@@ -117,6 +117,10 @@ class Recipe:
                 raise problem  # it may be the journal
         return Agent(plugins=_displace(stores, listed).values(), folder=self._folder)
 
+    def build_plugin(self, name: str) -> Plugin | None:
+        table = _merged(self._layers())[0]["plugins"].get(name)
+        return None if table is None else self._plugin(name, table)
+
     @property
     def _folder(self) -> Path:
         return Path(self.file).parent if self.file else Path(self.folder or ".").resolve()

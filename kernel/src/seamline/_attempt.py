@@ -34,10 +34,12 @@ if TYPE_CHECKING:
 OBSERVERS_GRACE = 10
 
 
-def begin(ex: Execution, message: Message, max_turns: int | None, needs: Iterable[str] = ()) -> None:
+def begin(
+    ex: Execution, message: Message, max_turns: int | None, needs: Iterable[str] = (), executor: str = ""
+) -> None:
     agent, parent = ex.agent, ex.parent.id if ex.parent else None
     origin = agent.origin if agent._rebuildable else None
-    ex.note(e.RunStarted(ex.id, agent.name, digest(message), parent, tuple(needs), max_turns, origin))
+    ex.note(e.RunStarted(ex.id, agent.name, digest(message), parent, tuple(needs), max_turns, origin, executor))
     _note_configuration(ex)
     ex.note(e.MessageQueued("input", message, "input"))
 

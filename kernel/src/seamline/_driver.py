@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from seamline._messages import Message, Prompt
 from seamline._records import digest
 from seamline._result import RunResult
 from seamline._state import FINAL, SessionState, closing_entries, fold
-from seamline._store import Letter
+from seamline._store import Journal, Letter
 from seamline._stored_runs import abandon, answer_run, family, inspect_run, locate, summarise
 from seamline._tasks import uninterrupted
 from seamline._verdicts import AnswerLike
@@ -40,10 +41,10 @@ class Order:
     max_turns: int | None = None
     on_paused: OnPaused = "raise"
     metadata: Mapping[str, Any] | None = None
+    executor: str = ""
 
 
-async def drive(agent: Agent[Any], tree: Tree, order: Order) -> RunResult[Any]:
-    """Raises for what refuses the run before it has begun. Afterwards, a failure is a result."""
+def _check(tree: Tree, order: Order) -> None:
     for name, value in (
         ("run_id", tree.run_id),
         ("session_id", tree.session_id or "-"),
@@ -53,6 +54,11 @@ async def drive(agent: Agent[Any], tree: Tree, order: Order) -> RunResult[Any]:
             raise ConfigError(f"{name} must be 1 to 200 printable characters, not {value!r:.80}.")
     if order.max_turns is not None and order.max_turns < 1:
         raise ConfigError(f"max_turns must be at least 1, not {order.max_turns}.")
+
+
+async def drive(agent: Agent[Any], tree: Tree, order: Order) -> RunResult[Any]:
+    """Raises for what refuses the run before it has begun. Afterwards, a failure is a result."""
+    _check(tree, order)
     message = None if order.prompt is None else Message.user(order.prompt)
     tree.thread, tree.one_prompt, tree.replaying = threading.get_ident(), anyio.Lock(), tree.recording is not None
     with agent._in_progress(tree):
@@ -61,6 +67,46 @@ async def drive(agent: Agent[Any], tree: Tree, order: Order) -> RunResult[Any]:
         async with opened(agent, unless=tree.replaying):
             tree.journal = tree.recording.journal if tree.recording else await agent.journal()
             return await _catch_up(agent, tree, order, await _hold(agent, tree, order, message))
+
+
+async def enqueue_run(
+    journal: Journal,
+    agent: Agent[Any],
+    prompt: Prompt,
+    *,
+    executor: str,
+    run_id: str | None = None,
+    session_id: str | None = None,
+    tenant: str = "",
+    max_turns: int | None = None,
+    on_paused: OnPaused = "raise",
+    metadata: Mapping[str, Any] | None = None,
+    by: str = "caller",
+) -> str:
+    """Store a run for another process to `resume`, and give its id. It opens nothing of the agent, and calls no hook.
+
+    Repeating an id with the same input writes nothing. A message that is queued for a paused run gives that run's id.
+    """
+    tree = Tree(os.urandom(8).hex() if run_id is None else run_id, session_id or "", tenant, by=by, replaying=True)
+    order, message = Order(max_turns=max_turns, on_paused=on_paused, executor=executor), Message.user(prompt)
+    _check(tree, order)
+    tree.journal = journal
+    if await _place(tree, message):
+        _check_input(tree, message, fold(await journal.read(tenant, tree.session_id)))
+        return tree.run_id
+    tree.lease = await journal.acquire(tenant, tree.session_id)
+    try:
+        if tree.run_id in (state := fold(await journal.read(tenant, tree.session_id))).runs:
+            _check_input(tree, message, state)
+        elif isinstance(made := await _start(agent, tree, order, message, state), Execution):
+            await made.commit(sync=True)
+            if metadata:
+                await journal.annotate(tenant, tree.session_id, metadata)
+        else:
+            return made.run_id
+        return tree.run_id
+    finally:
+        await uninterrupted(tree.lease.release)
 
 
 async def _catch_up(agent: Agent[Any], tree: Tree, order: Order, result: RunResult[Any]) -> RunResult[Any]:
@@ -80,17 +126,28 @@ async def _catch_up(agent: Agent[Any], tree: Tree, order: Order, result: RunResu
     return result
 
 
-async def _hold(agent: Agent[Any], tree: Tree, order: Order, message: Message | None) -> RunResult[Any]:
+async def _place(tree: Tree, message: Message | None) -> bool:
+    """Settle which session the run is in. True if the run exists."""
     journal, tenant = tree.journal, tree.tenant
     info = await (journal.find_run(tenant, tree.run_id) if message else locate(journal, tenant, tree.run_id))
     if info and (info.parent_run_id or tree.session_id not in ("", info.session_id)):
         raise ConfigError(f"Run '{tree.run_id}' exists in session '{info.session_id}'. Choose another run id.")
     # Derived, so that two processes that start one run id meet at one lease.
     tree.session_id = info.session_id if info else tree.session_id or digest("session", tree.run_id)
+    return info is not None
+
+
+def _check_input(tree: Tree, message: Message | None, state: SessionState) -> None:
+    if message and digest(message) != state.runs[tree.run_id].started.input:
+        raise ConfigError(f"Run '{tree.run_id}' exists with other input. Choose another run id.")
+
+
+async def _hold(agent: Agent[Any], tree: Tree, order: Order, message: Message | None) -> RunResult[Any]:
+    journal, tenant, exists = tree.journal, tree.tenant, await _place(tree, message)
     try:
         tree.lease = await journal.acquire(tenant, tree.session_id)
     except SessionBusy:
-        if info is None:
+        if not exists:
             raise
         state = fold(await journal.read(tenant, tree.session_id))
         if finished := await _check_known(agent, tree, order, message, state):
@@ -128,8 +185,7 @@ async def _check_known(
 ) -> RunResult[Any] | None:
     """The result of a run that is over, None for one that may be resumed, or the reason why it may not."""
     run = state.runs[tree.run_id]
-    if message and digest(message) != run.started.input:
-        raise ConfigError(f"Run '{tree.run_id}' exists with other input. Choose another run id.")
+    _check_input(tree, message, state)
     if run.status in FINAL:
         if order.answers:
             await answer_run(tree.journal, tree.run_id, order.answers, tenant=tree.tenant, by=tree.by)
@@ -154,6 +210,11 @@ async def _start(
         raise ConfigError(f"Session '{session_id}' belongs to a child of run {last.started.parent_run_id}. Fork it.")
     if state.runs and last.status not in FINAL:
         standing = await inspect_run(journal, last.started.run_id, tenant=tenant)
+        going_on = last.status in ("running", "paused") or standing.stop_reason == "shutdown"
+        if last.started.executor and going_on and not standing.questions:
+            raise SessionBusy(
+                f"Session '{session_id}' has run {standing.run_id} waiting for a worker. Steer or cancel it."
+            )
         if last.status == "paused" or (last.status == "running" and standing.questions):
             if order.on_paused == "queue":
                 await journal.post(tenant, session_id, Letter("follow_up", standing.run_id, message))
@@ -170,7 +231,8 @@ async def _start(
     ex = Execution(agent, tree, tree.run_id, session_id, state, order.deps)
     for entry in closing_entries(state, why):
         ex.note(entry)
-    begin(ex, message, order.max_turns, [name for name in ("deps", "output_type") if getattr(order, name) is not None])
+    needs = [name for name in ("deps", "output_type") if getattr(order, name) is not None]
+    begin(ex, message, order.max_turns, needs, order.executor)
     return ex
 
 

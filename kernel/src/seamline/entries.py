@@ -21,7 +21,10 @@ class Entry(Stored):
 
 
 class RunStarted(Entry):
-    """`input` is a digest. `needs` names what `resume` must be given again, and `origin` says what built the agent."""
+    """`input` is a digest. `needs` names what `resume` must be given again, and `origin` says what built the agent.
+
+    `executor` is "PLUGIN" or "PLUGIN:DETAIL" for a run that was enqueued: commands hand it over, and do not resume it.
+    """
 
     run_id: str
     agent: str
@@ -30,6 +33,7 @@ class RunStarted(Entry):
     needs: tuple[str, ...] = ()
     max_turns: int | None = None
     origin: dict[str, Any] | None = None
+    executor: str = ""
 
 
 class RunResumed(Entry):

@@ -1,5 +1,6 @@
 """For those who write a store, or work on stored runs without their agent."""
 
+from seamline._driver import enqueue_run
 from seamline._memory import MemoryJournal
 from seamline._recording import Recording
 from seamline._state import SessionState, fold
@@ -17,6 +18,7 @@ __all__ = [
     "SessionState",
     "answer_run",
     "cancel_run",
+    "enqueue_run",
     "fold",
     "inspect_run",
 ]

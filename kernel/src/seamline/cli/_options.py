@@ -14,7 +14,7 @@ from seamline._errors import ConfigError
 from seamline.cli._output import say
 
 if TYPE_CHECKING:
-    from seamline import Agent, Stream
+    from seamline import Agent, Plugin, Stream
     from seamline._agent_file import Recipe
 
 Start = Callable[[Callable[..., Any] | None], "Stream[Any]"]
@@ -86,6 +86,10 @@ class AgentOptions:
 
     def agent(self) -> Agent[Any]:
         return self._recipe.build()
+
+    def plugin(self, name: str) -> Plugin | None:
+        """One plugin as the file and flags set it up, or None. It works though the rest of the file would not."""
+        return self._recipe.build_plugin(name)
 
     def journal_agent(self, *, missing_ok: bool = False) -> Agent[Any]:
         """An agent with nothing but the chosen agent's journal or, where that has none, the default one.
