@@ -1,0 +1,90 @@
+"""The agent of a session: the chosen one, in the editor's folder and with the editor's MCP servers.
+
+Both are given as `--set` would give them, so a run records them and `kernel approve` rebuilds the same agent.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from acp import schema
+
+from seamline import Agent, ConfigError
+from seamline.cli import AgentOptions, say
+
+McpServer = schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer | schema.McpServerStdio
+
+
+class Agents:
+    def __init__(self, options: AgentOptions) -> None:
+        self._options, self._base = options, options.agent()
+        self._built: WeakValueDictionary[tuple[str, ...], Agent[Any]] = WeakValueDictionary()
+        self._durable = any(hasattr(plugin, "journal") for plugin in self._base.plugins.values())
+        self.name = self._base.name
+        self.store = options.journal_agent() if self._durable else self._base.clone(model=None, plugins=())
+        """Has the journal, and starts nothing else."""
+
+    def at(self, cwd: str, servers: Sequence[McpServer]) -> Agent[Any]:
+        """Sessions that are set up alike share an agent, and so its connections."""
+        if not (os.path.isabs(cwd) and os.path.isdir(cwd)):
+            raise ConfigError(f"cwd must be the absolute path of a folder, not {cwd!r:.200}.")
+        served = list(self._servers(cwd, servers))
+        sets = (*self._workspace(cwd), *served)
+        if (agent := self._built.get(sets)) is None:
+            given = self._options
+            plugins = [*given.plugins, *(["mcp"] if served else [])]
+            chosen = (given.file, given.preset, given.profile, given.model)
+            agent = AgentOptions(*chosen, plugins, [*given.sets, *sets], given.env_file, False, given.debug).agent()
+            if not self._durable:  # clones share the journal that is in memory
+                own = [plugin for name, plugin in agent.plugins.items() if name not in ("agent", "output")]
+                agent = self._base.clone(plugins=own)
+            self._built[sets] = agent
+        return agent
+
+    def that_began(self, origin: Mapping[str, Any] | None) -> Agent[Any] | None:
+        """The agent that `kernel approve` would go on with."""
+        return self._options.rebuild(origin) if origin and self._durable else None
+
+    def _workspace(self, cwd: str) -> Iterator[str]:
+        """A root that the file narrows stays narrow, and an absolute one stays where it is."""
+        if (root := getattr(self._base.plugins.get("workspace"), "root", None)) is not None:
+            yield f"workspace.root={_toml(str(Path(cwd, os.path.expanduser(root))))}"
+
+    def _servers(self, cwd: str, servers: Sequence[McpServer]) -> Iterator[str]:
+        own, seen = getattr(self._base.plugins.get("mcp"), "servers", {}), set[str]()
+        for server in servers:
+            name = "-".join(re.findall(r"[A-Za-z0-9]+(?:_[A-Za-z0-9]+)*", server.name))[:30].strip("-_")
+            name = name if name[:1].isalpha() else f"mcp{name}"
+            if name in own:
+                say(f"The agent has an MCP server '{name}' of its own, so the editor's is not used.")
+                continue
+            if name in seen:
+                raise ConfigError(f"Two of the editor's MCP servers would be called '{name}'. Rename one.")
+            seen.add(name)
+            table: dict[str, Any]
+            if isinstance(server, schema.McpServerStdio):
+                env = {variable.name: variable.value for variable in server.env}
+                table = {"command": server.command, "args": server.args, "env": env, "cwd": cwd}
+            elif isinstance(server, schema.AcpMcpServer):
+                raise ConfigError(f"The MCP server '{name}' is served over ACP. Give a command or a URL.")
+            else:
+                headers = {header.name: header.value for header in server.headers}
+                table = {"url": server.url, "transport": server.type, "headers": headers}
+            yield f"mcp.servers.{name}={_toml(table)}"
+
+
+def _toml(value: str | list[str] | dict[str, Any]) -> str:
+    """What the editor sends is literal, so `${NAME}` is escaped."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_quoted(key)} = {_toml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return _quoted(re.sub(r"\$\{\w+(?::-[^}]*)?\}", r"$\g<0>", value))
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")

@@ -1,0 +1,179 @@
+"""The protocol's methods."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, cast
+from uuid import uuid4
+
+import acp
+import anyio
+from acp import Client, RequestError, schema
+from acp.core import AgentSideConnection
+
+from seamline import ConfigError, SeamlineError, SessionBusy, __version__
+from seamline.journal import Journal
+from seamline_acp._agents import Agents, McpServer
+from seamline_acp._content import Block, message_of
+from seamline_acp._session import Session
+from seamline_acp._wire import Wire
+from seamline_sessions import Sessions
+
+PAGE = 100
+
+
+async def serve(agents: Agents, incoming: int, outgoing: int) -> None:
+    """Until the input ends, or a signal asks for the same."""
+    wire = Wire(incoming, outgoing)
+    async with agents.store, anyio.create_task_group() as tasks:
+        if sys.platform != "win32":
+            await tasks.start(_obey_signals, wire)
+        server = Server(agents, await agents.store.journal())
+        connection = AgentSideConnection(cast(acp.Agent, server), wire, listening=False)
+        try:
+            await connection.listen()
+        finally:
+            await server.leave()
+            await connection.close()
+        tasks.cancel_scope.cancel()
+
+
+async def _obey_signals(wire: Wire, *, task_status: anyio.abc.TaskStatus[None]) -> None:
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+        task_status.started()
+        async for _ in signals:
+            wire.end()
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    """Editors show an error's message and seldom its data, so the cause goes there."""
+    try:
+        yield
+    except SeamlineError as error:
+        text = "\n".join([str(error), *getattr(error, "__notes__", ())])
+        raise RequestError(-32602 if isinstance(error, ConfigError) else -32603, text) from error
+
+
+class Server:
+    def __init__(self, agents: Agents, journal: Journal) -> None:
+        self._agents, self._journal, self._forms = agents, journal, False
+        self._sessions: dict[str, Session] = {}
+        self._opening = anyio.Lock()
+
+    def on_connect(self, client: Client) -> None:
+        self._client = client
+
+    async def initialize(
+        self, protocol_version: int, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
+    ) -> schema.InitializeResponse:
+        elicitation = client_capabilities and client_capabilities.elicitation
+        self._forms = bool(elicitation and elicitation.form)
+        return schema.InitializeResponse(
+            protocol_version=acp.PROTOCOL_VERSION,
+            agent_info=schema.Implementation(name="seamline", title=self._agents.name, version=__version__),
+            auth_methods=[],
+            agent_capabilities=schema.AgentCapabilities(
+                load_session=True,
+                prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+                mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
+                session_capabilities=schema.SessionCapabilities(
+                    list=schema.SessionListCapabilities(), close=schema.SessionCloseCapabilities()
+                ),
+            ),
+        )
+
+    async def new_session(
+        self, cwd: str, mcp_servers: Sequence[McpServer] | None = None, **_: Any
+    ) -> schema.NewSessionResponse:
+        with _reported():
+            async with self._opening:
+                return schema.NewSessionResponse(session_id=(await self._open(uuid4().hex[:16], cwd, mcp_servers)).id)
+
+    async def load_session(
+        self, cwd: str, session_id: str, mcp_servers: Sequence[McpServer] | None = None, **_: Any
+    ) -> schema.LoadSessionResponse:
+        with _reported():
+            async with self._opening:
+                if session_id not in self._sessions and not await self._stored(session_id):
+                    raise RequestError(-32002, f"There is no session {session_id!r:.200}. session/list gives them all.")
+                await (await self._open(session_id, cwd, mcp_servers)).replay()
+        return schema.LoadSessionResponse()
+
+    async def list_sessions(
+        self, cwd: str | None = None, cursor: str | None = None, **_: Any
+    ) -> schema.ListSessionsResponse:
+        """A session that no editor has worked on has no folder, and is listed in every one."""
+        with _reported():
+            if cursor and not (cursor.isdecimal() and len(cursor) < 10):
+                raise ConfigError(f"{cursor!r:.80} is not a cursor. Pass on the last answer's nextCursor.")
+            start, here = int(cursor or 0), os.path.normpath(cwd or os.getcwd())
+            found = [
+                (info, str(info.metadata.get("cwd", here)))
+                for info in await self._journal.sessions("")
+                if not info.root and (cwd is None or info.metadata.get("cwd", here) == here)
+            ]
+            titled = Sessions(self._journal).session
+            page = [
+                schema.SessionInfo(
+                    session_id=info.session_id,
+                    cwd=folder,
+                    title=(await titled(info.session_id)).metadata["title"] or None,
+                    updated_at=datetime.fromtimestamp(info.updated, UTC).isoformat(),
+                )
+                for info, folder in found[start : start + PAGE]
+            ]
+        return schema.ListSessionsResponse(
+            sessions=page, next_cursor=str(start + PAGE) if start + PAGE < len(found) else None
+        )
+
+    async def prompt(self, session_id: str, prompt: Sequence[Block], **_: Any) -> schema.PromptResponse:
+        with _reported():
+            return await self._session(session_id).prompt(message_of(prompt))
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if session := self._sessions.get(session_id):
+            await session.cancel()
+
+    async def close_session(self, session_id: str, **_: Any) -> schema.CloseSessionResponse:
+        session = self._session(session_id)
+        del self._sessions[session_id]
+        try:
+            if session.busy:  # the protocol has closing cancel the turn
+                await session.cancel()
+                await session.wait()
+        finally:
+            await session.agent.__aexit__()
+        return schema.CloseSessionResponse()
+
+    async def leave(self) -> None:
+        await anyio.lowlevel.checkpoint()  # lets the last requests begin
+        async with self._opening:
+            async with anyio.create_task_group() as tasks:
+                for session in self._sessions.values():
+                    tasks.start_soon(session.leave)
+            while self._sessions:
+                await self._sessions.popitem()[1].agent.__aexit__()
+
+    async def _open(self, session_id: str, cwd: str, servers: Sequence[McpServer] | None) -> Session:
+        agent = await self._agents.at(cwd := os.path.normpath(cwd), servers or ()).__aenter__()
+        if (old := self._sessions.get(session_id)) and old.busy:
+            await agent.__aexit__()
+            raise SessionBusy("This session is still answering a prompt. Wait for it, or cancel it.")
+        session = Session(self._client, self._agents, agent, self._journal, session_id, cwd, self._forms)
+        self._sessions[session_id] = session
+        if old:
+            await old.agent.__aexit__()
+        return session
+
+    async def _stored(self, session_id: str) -> bool:
+        found = await self._journal.sessions("", prefix=session_id) if session_id.isprintable() else ()
+        return any(info.session_id == session_id and not info.root for info in found)
+
+    def _session(self, session_id: str) -> Session:
+        if session_id not in self._sessions:
+            raise RequestError(-32002, f"Session {session_id!r:.200} is not open. Use session/new or session/load.")
+        return self._sessions[session_id]
