@@ -5,6 +5,7 @@ With SEAMLINE_RELEASE=1 they are version ranges, for wheels that are installed t
 """
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,19 @@ from typing import Any
 from hatchling.metadata.plugin.interface import MetadataHookInterface
 
 
+def read(manifest: Path) -> Any:
+    return tomllib.loads(manifest.read_text(encoding="utf-8"))["project"]
+
+
+def with_siblings(manifest: Path) -> list[Path]:
+    """A contrib package, and those beside it that it needs."""
+    names = [match[1] for line in read(manifest)["dependencies"] if (match := re.match(r"seamline-(\w+)", line))]
+    siblings = [path for name in names if (path := manifest.parents[1] / name / "pyproject.toml").is_file()]
+    return [manifest, *(path for sibling in siblings for path in with_siblings(sibling))]
+
+
 def requirement(manifest: Path) -> str:
-    project = tomllib.loads(manifest.read_text(encoding="utf-8"))["project"]
+    project = read(manifest)
     if os.environ.get("SEAMLINE_RELEASE") == "1":
         return f"{project['name']}~={project['version']}"
     return f"{project['name']} @ {manifest.parent.as_uri()}"
@@ -25,5 +37,6 @@ class Siblings(MetadataHookInterface):
         standard = [root / "kernel/pyproject.toml", *sorted(root.glob("plugins/*/pyproject.toml"))]
         metadata["dependencies"] = [requirement(manifest) for manifest in standard]
         metadata["optional-dependencies"] = {
-            manifest.parent.name: [requirement(manifest)] for manifest in sorted(root.glob("contrib/*/pyproject.toml"))
+            manifest.parent.name: [requirement(needed) for needed in with_siblings(manifest)]
+            for manifest in sorted(root.glob("contrib/*/pyproject.toml"))
         }
