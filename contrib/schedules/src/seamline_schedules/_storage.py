@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from seamline import Agent, RunResult
 from seamline.journal import Journal, inspect_run
@@ -15,6 +16,7 @@ from seamline_schedules._sqlite import SqliteScheduleStore
 from seamline_schedules._store import ScheduleStore
 
 DETAIL_CHARS = 500
+_ALONE: WeakKeyDictionary[Agent[Any], Agent[Any]] = WeakKeyDictionary()  # building one costs more than a query
 
 
 def ended(occurrence: Occurrence, result: RunResult[Any]) -> Occurrence:
@@ -56,6 +58,8 @@ class Storage:
 
 @asynccontextmanager
 async def open_storage(agent: Agent[Any]) -> AsyncIterator[Storage]:
-    givers = [p for p in agent.plugins.values() if hasattr(p, "schedule_store") or hasattr(p, "journal")]
-    async with Agent(plugins=[options_of(agent), *givers], folder=agent.folder) as alone:
+    if agent not in _ALONE:
+        givers = [p for p in agent.plugins.values() if hasattr(p, "schedule_store") or hasattr(p, "journal")]
+        _ALONE[agent] = Agent(plugins=[options_of(agent), *givers], folder=agent.folder)
+    async with _ALONE[agent] as alone:
         yield Storage(await alone.seams.schedule_store(agent=alone) or SqliteScheduleStore(), await alone.journal())
