@@ -7,7 +7,7 @@ import { IMAGE_TYPES, picture, readImage } from "./images.js";
 
 const WORDING = {
   running: ["Steer", "Steer the agent while it works"],
-  paused: ["Send", "Answer above, or write here to decline and say what to do"],
+  paused: ["Send", "Or decline, and say what to do instead"],
   idle: ["Send", "Write a message"],
 };
 const touch = matchMedia("(pointer: coarse)");

@@ -51,7 +51,7 @@ export async function memory({ api, agent, root, tools, title }) {
     formDialog({ title: "Forget this note?", body: h("p", note.text), action: "Forget", danger: true, submit });
   }
   function row(note) {
-    const facts = [note.kind, ...note.tags.map((tag) => `#${tag}`), note.created && moment(note.created), note.expires && `expires ${moment(note.expires)}`];
+    const facts = [note.kind, note.pinned && "pinned", ...note.tags.map((tag) => `#${tag}`), note.created && moment(note.created), note.expires && `expires ${moment(note.expires)}`];
     const actions = [button("Edit", () => edit(note), "quiet"), button("Forget", () => forget(note), "quiet")];
     return h("li.row", h("p", note.text), h(".actions", badge(note.scope, "plugin"), h("small.grow", facts.filter(Boolean).join(" · ")), actions));
   }

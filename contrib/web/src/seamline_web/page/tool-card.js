@@ -20,7 +20,7 @@ export class ToolCard {
 
   describe(given) {
     this.#arguments = given;
-    fill(this.#line, Object.values(given).map(valueText).join(" · ").slice(0, 200));
+    fill(this.#line, leaves(given).join(" · ").slice(0, 200));
     this.element.refresh();
     return this;
   }
@@ -50,6 +50,10 @@ export class ToolCard {
     const parts = this.#result?.content.map((part) => (part.type === "image" ? picture(part) : output(part.text)));
     return [values(this.#arguments), parts ?? (this.#progress && output(this.#progress))];
   }
+}
+
+function leaves(value) {
+  return value && typeof value === "object" ? Object.values(value).slice(0, 20).flatMap(leaves) : [value];
 }
 
 export function values(given) {

@@ -1,0 +1,441 @@
+"""The page, in a real Chromium against a real server."""
+
+import base64
+import json
+import re
+import threading
+
+import anyio
+import pytest
+
+from seamline import Agent, Ask, Deny, Image, ModelError, Plugin, Usage, hookimpl, tool
+from seamline.testing import ScriptedModel, call, say
+from seamline_subagents import Subagent, Subagents
+from seamline_web import WebApp
+from seamline_workspace import Workspace
+from support.browser import PHONE, chromium, scrolls_sideways, visit
+from support.web import TOKEN, hosted
+
+sync_api = pytest.importorskip("playwright.sync_api")
+expect = sync_api.expect
+expect.set_options(timeout=30_000)
+
+PIXEL = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
+MARKDOWN = """# Title
+
+Some **bold *and* more**, *slanted*, ~~gone~~, `a < b`, snake_case_name and 2 * 3 * 4.
+
+1. one
+   - inner
+   - [x] ticked
+
+2. two
+
+> quoted
+
+| left | right |
+|---|--:|
+| a \\| b | 2 |
+
+```python
+print("<b>")
+
+# no heading
+```
+
+[site](https://example.com/a_(b)) and https://example.org/x.
+"""
+
+
+@pytest.fixture(scope="module")
+def tab():
+    """One for all tests, since a new one costs more than most of them."""
+    with chromium() as browser, visit(browser, "about:blank", reduced_motion="reduce") as opened:
+        yield opened
+
+
+@pytest.fixture
+def page(tab, serve):
+    """By the test's end the page must have had no error, other than a refused request, and asked no other host."""
+    tab.problems.clear()
+    tab.requested.clear()
+    tab.set_viewport_size({"width": 800, "height": 600})
+    tab.emulate_media(color_scheme="light")
+    yield tab
+    tab.goto("about:blank")
+    assert [problem for problem in tab.problems if "Failed to load resource" not in problem] == []
+    assert [url for url in tab.requested if not re.match(r"(blob:)?http://127\.0\.0\.1:|data:", url)] == []
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).click()
+
+
+def send(page, text):
+    box = page.get_by_label("Message", exact=True)
+    box.fill(text)
+    box.press("Enter")
+
+
+def replies(page):
+    return page.locator(".assistant > .markdown")
+
+
+def chat(server, message, session=None):
+    response = server.http.post("/api/chat", json={"message": message, "session_id": session})
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+async def wait_for(event):
+    while not event.is_set():
+        await anyio.sleep(0.02)
+
+
+class Halting(ScriptedModel):
+    """Streams half a sentence, and the rest once it is let go."""
+
+    def __init__(self):
+        super().__init__(lambda request: "and the second." if len(self.requests) == 1 else "Steered.")
+        self.go = threading.Event()
+
+    async def complete(self, request, deltas):
+        if self.requests:
+            return await super().complete(request, deltas)
+        deltas.text("The **first** half, ")
+        await wait_for(self.go)
+        await super().complete(request, deltas)
+        return say("The **first** half, and the second.")
+
+
+@tool(needs_approval=True)
+def refund(order: str) -> str:
+    """Refund an order."""
+    return f"{order} refunded"
+
+
+def test_it_asks_for_a_token_and_keeps_it_out_of_the_address(page, serve):
+    server = serve(Agent(ScriptedModel([])))
+    page.goto(server.url)
+    page.get_by_label("Token").fill("wrong")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("The server refused this token")).to_be_visible()
+
+    page.goto(server.link)
+    expect(page.get_by_text("No sessions yet.")).to_be_visible()
+    assert server.token not in page.url
+    page.reload()
+    expect(page.get_by_label("Message", exact=True)).to_be_focused()
+
+    page.goto(f"{server.url}/#session=missing")
+    expect(page.get_by_role("heading", name="Not found")).to_be_visible()
+
+
+def test_a_reply_shows_markdown_reasoning_and_cost_and_stays_text(page, serve):
+    odd = "<img src=x> <b>tag</b> ![chart](https://example.com/c.png) [run](javascript:void(0)) [here](/api/info)"
+    usage = Usage(1500, 20, cost_usd=0.0123)
+    page.goto(serve(Agent(ScriptedModel([say(MARKDOWN, reasoning="Let me think.", usage=usage), odd]))).link)
+    send(page, "<i>Hello</i>")
+
+    reply = replies(page).first
+    expect(reply.locator("h2")).to_have_text("Title")
+    expect(reply.locator("strong em, p > em, del, p > code")).to_have_text(["and", "slanted", "gone", "a < b"])
+    expect(reply).to_contain_text("snake_case_name and 2 * 3 * 4.")
+    expect(reply.locator("ol > li")).to_have_count(2)
+    expect(reply.locator("ol ul input")).to_be_checked()
+    expect(reply.locator("blockquote, td")).to_have_text(["quoted", "a | b", "2"])
+    assert reply.locator("pre").text_content() == 'print("<b>")\n\n# no heading'
+    links = reply.locator("a").evaluate_all("links => links.map(link => link.href)")
+    assert links == ["https://example.com/a_(b)", "https://example.org/x"]
+    expect(page.locator(".usage")).to_have_text("1.5K tokens in · 20 out · $0.0123")
+    expect(page.locator(".message.user")).to_have_text("<i>Hello</i>")
+    expect(page.get_by_text("Let me think.")).to_be_hidden()
+    page.get_by_text("Reasoning").click()
+    expect(page.get_by_text("Let me think.")).to_be_visible()
+    expect(page.get_by_role("log")).to_contain_text("Agent: # Title")
+
+    send(page, "More")
+    reply = replies(page).last
+    expect(reply).to_contain_text("<img src=x> <b>tag</b> Image: chart [run](javascript:void(0)) [here](/api/info)")
+    expect(reply.locator("img, b, a")).to_have_text(["Image: chart"])
+
+    streamed, whole, deep = page.evaluate(
+        """async (text) => {
+            const { Markdown, markdown } = await import("./markdown.js");
+            const growing = new Markdown();
+            for (const character of text) growing.append(character);
+            const deep = markdown("> - ".repeat(5000) + "bottom " + "*a [b `c _d ".repeat(1000));
+            return [growing.element.innerHTML, markdown(text).innerHTML, deep.textContent];
+        }""",
+        MARKDOWN,
+    )
+    assert streamed == whole
+    assert "bottom" in deep
+
+
+def test_a_run_is_rejoined_after_a_drop_and_a_reload_and_can_be_steered(page):
+    model, cut, rejoins = Halting(), threading.Event(), []
+    app = WebApp(Agent(model), token=TOKEN, drain_seconds=0)
+
+    async def unreliable(scope, receive, send):
+        if not scope.get("path", "").endswith("/events") or cut.is_set():
+            rejoins.extend(value for name, value in scope.get("headers", ()) if name == b"last-event-id")
+            return await app(scope, receive, send)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(app, scope, receive, send)
+            await wait_for(cut)
+            tasks.cancel_scope.cancel()
+
+    with hosted(unreliable, TOKEN) as server:
+        page.goto(server.link)
+        send(page, "Go")
+        expect(page.locator(".draft strong")).to_have_text("first")
+        with page.expect_response(re.compile("/events")):
+            cut.set()
+        expect(page.get_by_text("Working…")).to_be_visible()
+        assert rejoins
+        expect(page.locator(".draft")).to_have_text("The first half,")
+
+        page.reload()
+        expect(page.locator(".draft")).to_have_text("The first half,")
+        with page.expect_response(re.compile("/steer")):
+            send(page, "Shorter, please")
+        expect(page.locator(".queued")).to_contain_text("Waits for the next turn")
+        model.go.set()
+        expect(replies(page)).to_have_text(["The first half, and the second.", "Steered."])
+        expect(page.locator(".message.user")).to_have_text(["Go", "Shorter, please"])
+        expect(page.locator(".draft")).to_be_empty()
+
+
+def test_stopping_keeps_what_was_written(page, serve):
+    page.goto(serve(Agent(Halting())).link)
+    send(page, "Go")
+    expect(page.locator(".draft")).to_contain_text("half")
+    press(page, "Stop")
+    expect(page.get_by_text("The run was cancelled.")).to_be_visible()
+    expect(replies(page)).to_have_text(["The first half,"])
+
+
+def test_a_failed_run_resumes_and_an_unsent_message_is_kept(page, serve):
+    class NoSecrets(Plugin):
+        @hookimpl
+        def input_guardrail(self, message):
+            return Deny("no passwords") if "password" in message.text else None
+
+    model = ScriptedModel([ModelError("The model is away.", "rejected"), "Back."])
+    page.goto(serve(Agent(model, plugins=[NoSecrets()])).link)
+    page.route("**/api/chat*", lambda route: route.abort(), times=1)
+    send(page, "Hello")
+    expect(page.get_by_text("The server cannot be reached")).to_be_visible()
+    expect(page.get_by_label("Message", exact=True)).to_have_value("Hello")
+
+    press(page, "Send")
+    expect(page.locator(".status")).to_contain_text("The model is away.")
+    press(page, "Resume")
+    expect(replies(page)).to_have_text(["Back."])
+
+    send(page, "My password")
+    expect(page.locator(".status")).to_contain_text("no passwords")
+    expect(page.locator(".message.user").last).to_contain_text("My password")
+
+
+def test_a_diff_from_another_front_end_is_approved_by_keyboard_on_a_phone(page, serve, tmp_path):
+    (file := tmp_path / "query.sql").write_text("select 1\n-- old\n")
+    todos = [{"content": "Read", "status": "completed"}, {"content": "Edit", "status": "in_progress"}]
+    script = [
+        [call("todo_write", todos=todos), call("read_file", path="query.sql")],
+        call("edit_file", path="query.sql", old="-- old", new="-- new \u202e" + "wide" * 60),
+        MARKDOWN,
+    ]
+    server = serve(Agent(ScriptedModel(script), plugins=["todo", Workspace(root=tmp_path, mode="ask")]))
+    assert chat(server, "Edit the query")["status"] == "paused"
+    page.set_viewport_size(PHONE)
+    page.emulate_media(color_scheme="dark")
+    page.goto(server.link)
+    press(page, "Open the menu")
+    page.get_by_role("link", name=re.compile("Edit the query.*waiting")).click()
+    page.reload()
+
+    expect(page.locator(".diff .removed")).to_have_text("--- old")
+    expect(page.locator(".diff .added")).to_contain_text("+-- new \\u202ewide")
+    expect(page.locator(".todo summary")).to_contain_text("Todo 1 of 2")
+    assert not scrolls_sideways(page)
+    assert page.locator(".scroller").evaluate("element => element.scrollWidth <= element.clientWidth")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(23, 25, 28)"
+    approve = page.get_by_role("button", name="Approve")
+    for _ in range(8):
+        if not approve.evaluate("element => element === document.activeElement"):
+            page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Enter")
+
+    expect(replies(page)).to_contain_text("Title")
+    assert "-- new" in file.read_text()
+    expect(page.locator(".tool .badge")).to_have_text(["done"] * 3)
+    expect(page.get_by_label("Message", exact=True)).to_be_focused()
+
+
+def test_questions_are_answered_denied_allowed_always_or_answered_elsewhere(page, serve):
+    class Offering(Plugin):
+        @hookimpl
+        def before_tool_call(self, call):
+            return Ask("Large.", offer="every refund") if call.arguments.get("order") == "C" else None
+
+    orders = [call("refund", order=order) for order in "ABCD"]
+    model = ScriptedModel([call("ask_human", question="Which order?"), orders[:2], *orders[2:], "Done."])
+    server = serve(Agent(model, tools=[refund], plugins=["sessions", Offering()]))
+    page.goto(server.link)
+    send(page, "Refund")
+    page.get_by_label("Your answer").fill("The first")
+    press(page, "Answer")
+
+    cards = page.get_by_role("region", name="Approval")
+    expect(cards.locator("dd")).to_have_text(["A", "B"])
+    cards.last.get_by_label("Reason to deny").fill("Too late")
+    press(cards.first, "Approve")
+    expect(cards.locator("dd")).to_have_text(["B"])
+    press(cards, "Deny")
+    with page.expect_request(re.compile("/approve")) as sent:
+        press(cards, "Always allow")
+    assert sent.value.post_data_json["always"] is True
+    expect(cards.locator("dd")).to_have_text(["D"])
+
+    run = server.http.get("/api/runs").json()["runs"][0]["run_id"]
+    server.http.post(f"/api/runs/{run}/approve", json={})
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    expect(replies(page)).to_have_text(["Done."])
+    expect(cards).to_have_count(0)
+    results = [message.text for message in model.requests[-1].messages if message.role == "tool"]
+    assert results[:2] == ["The first", "A refunded"]
+    assert "Too late" in results[2]
+
+
+def test_a_child_shows_its_path_in_cards_questions_and_the_timeline(page, serve):
+    clerk = Agent(ScriptedModel([call("refund", order="A"), "Refunded."]), tools=[refund])
+    plugin = Subagents(agents={"clerk": Subagent(agent=clerk, description="Refunds.")})
+    page.goto(serve(Agent(ScriptedModel([call("clerk", task="Refund A"), "Done."]), plugins=[plugin])).link)
+    send(page, "Go")
+    expect(page.locator(".question .path")).to_have_text("clerk ›")
+    press(page, "Approve")
+    expect(replies(page)).to_have_text(["Done."])
+    expect(page.locator(".tool.child summary")).to_have_text(re.compile("clerk ›refundAdone"))
+
+    press(page, "Timeline")
+    expect(page.locator(".timeline li", has_text="refund: A refunded").locator(".path")).to_have_text("clerk ›")
+
+
+def test_images_are_attached_and_shown(page, serve):
+    @tool
+    def draw() -> Image:
+        """Draw."""
+        return Image.from_bytes(PIXEL)
+
+    model = ScriptedModel([call("draw"), "A dot."])
+    page.goto(serve(Agent(model, tools=[draw])).link)
+    chooser = page.locator("input[type=file]")
+    chooser.set_input_files({"name": "notes.txt", "mimeType": "text/plain", "buffer": b"text"})
+    expect(page.get_by_text("notes.txt is not a PNG")).to_be_visible()
+    chooser.set_input_files({"name": "dot.png", "mimeType": "image/png", "buffer": PIXEL})
+    expect(page.get_by_alt_text("dot.png")).to_be_visible()
+    send(page, "What is this?")
+    expect(replies(page)).to_have_text(["A dot."])
+    assert Image.from_bytes(PIXEL) in model.requests[0].messages[-1].parts
+    expect(page.locator(".message.user img")).to_have_js_property("naturalWidth", 1)
+    expect(page.locator(".tool img")).to_have_js_property("naturalWidth", 1)
+
+
+def test_sessions_are_renamed_exported_forked_and_deleted(page, serve):
+    server = serve(Agent(ScriptedModel(lambda request: f"Re: {request.messages[-1].text}")))
+    chat(server, "one", "first")
+    chat(server, "two", "first")
+    page.goto(f"{server.link}&session=first")
+    sessions = page.get_by_role("navigation", name="Sessions").get_by_role("link")
+
+    def choose(action):
+        press(page, "Session actions")
+        press(page, action)
+
+    choose("Rename")
+    page.get_by_label("Title").fill("Counting")
+    page.keyboard.press("Enter")
+    expect(sessions).to_contain_text(["Counting"])
+    with page.expect_download() as download:
+        choose("Export as JSON")
+    assert "Re: two" in json.dumps(json.loads(download.value.path().read_text()))
+
+    choose("Fork")
+    page.get_by_label("Messages to keep").fill("2")
+    page.keyboard.press("Enter")
+    expect(replies(page)).to_have_text(["Re: one"])
+    expect(sessions).to_have_count(2)
+    choose("Delete")
+    press(page.get_by_role("dialog"), "Delete")
+    expect(sessions).to_have_count(1)
+    assert server.http.get("/api/sessions/first").status_code == 200
+
+
+def test_a_long_session_is_shown_a_window_at_a_time_and_searched(page, serve):
+    @tool
+    async def step(n: int) -> str:
+        """Take a step."""
+        return "stepped"
+
+    script = [*([f"Step {n}.", call("step", n=n)] for n in range(60)), "Arrived."]
+    server = serve(Agent(ScriptedModel(script), tools=[step], max_turns=100))
+    chat(server, "Walk to the lighthouse", "walk")
+    page.goto(f"{server.link}&session=walk")
+    expect(replies(page).last).to_be_in_viewport()
+    expect(replies(page)).to_have_count(25)
+    press(page, "Show earlier messages")
+    expect(replies(page)).to_have_count(50)
+    expect(page.get_by_text("Step 36.")).to_be_in_viewport()
+    expect(page.locator(".tool .badge")).to_have_text(["done"] * 50)
+
+    page.get_by_label("Search sessions").fill("Step 7.")
+    page.get_by_role("link", name=re.compile(r"Step 7\.")).click()
+    expect(page.locator(".found")).to_contain_text("Step 7.")
+    expect(page.locator(".found")).to_be_in_viewport()
+    press(page, "Jump to the latest")
+    expect(page.get_by_text("Arrived.")).to_be_in_viewport()
+
+
+def test_each_agent_has_its_memory_schedules_and_seams(page, serve):
+    keeper = Agent(ScriptedModel([]), name="keeper", plugins=["sqlite", "memory"])
+    server = serve([Agent(ScriptedModel([]), name="plain"), keeper])
+    page.goto(f"{server.link}&view=memory")
+    expect(page.get_by_text("This agent has no memory")).to_be_visible()
+    page.get_by_role("combobox", name="Agent").select_option("keeper")
+    dialog, row = page.get_by_role("dialog"), page.locator(".row")
+
+    def listed(what, key):
+        return server.http.get(f"/api/{what}?agent=keeper").json()[key]
+
+    for action, text in [("Add a note", "Likes tea"), ("Edit", "Likes <b>coffee</b>")]:
+        press(page, action)
+        dialog.get_by_role("textbox").fill(text)
+        press(dialog, "Save")
+        expect(row).to_contain_text(text)
+        assert [note["text"] for note in listed("memory", "notes")] == [text]
+    press(row, "Forget")
+    press(dialog, "Forget")
+    expect(page.get_by_text("No notes yet")).to_be_visible()
+
+    page.get_by_role("link", name="Schedules").click()
+    press(page, "Add a schedule")
+    dialog.get_by_label("Prompt").fill("Report")
+    dialog.get_by_label("Repeat").select_option("cron")
+    dialog.get_by_role("textbox", name="Cron line").fill("every day")
+    press(dialog, "Save")
+    expect(dialog.get_by_role("alert")).to_contain_text("cron")
+    dialog.get_by_role("textbox", name="Cron line").fill("0 9 29 2 *")
+    press(dialog, "Save")
+    press(row, "Pause")
+    expect(row.locator(".badge")).to_have_text("paused")
+    assert [(each["prompt"], each["paused"]) for each in listed("schedules", "schedules")] == [("Report", True)]
+    press(row, "Delete")
+    press(dialog, "Delete")
+    expect(page.get_by_text("No schedules yet")).to_be_visible()
+
+    page.get_by_role("link", name="Seams and plugins").click()
+    expect(page.get_by_role("row", name=re.compile("^journal"))).to_have_text("journalexclusivesqlite")
