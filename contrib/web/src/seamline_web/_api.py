@@ -15,6 +15,7 @@ from seamline_web._refusals import Refusal, response_to
 from seamline_web._routes import agents, memory, runs, schedules, sessions
 from seamline_web._shapes import Error
 
+_HANDLED = (HTTPException, RequestValidationError, SeamlineError, Exception)
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "The request is refused: 400, 401, 403, 404, 409, 413, 422 or 429."},
     "503": {"model": Error, "description": "A store cannot be reached, or the server is shutting down."},
@@ -32,7 +33,7 @@ class Api(FastAPI):
             redoc_url=None,
             redirect_slashes=False,
             generate_unique_id_function=lambda route: route.name,
-            exception_handlers=dict.fromkeys((HTTPException, RequestValidationError, SeamlineError), _refuse),
+            exception_handlers=dict.fromkeys(_HANDLED, _refuse),
         )
         self._bearer = bearer
         for module in (runs, sessions, memory, schedules, agents):

@@ -24,7 +24,7 @@ class Body(BaseModel):
 class Said(Body):
     message: Words = Field(description="It may be empty if there is an image.", examples=["Hello."])
     images: list[Words] = Field(
-        [], max_length=MAX_IMAGES, description="PNG, JPEG, GIF or WebP, each as base64 or as a data: URL."
+        default=[], max_length=MAX_IMAGES, description="PNG, JPEG, GIF or WebP, each as base64 or as a data: URL."
     )
 
     def prompt(self) -> Message:
@@ -33,22 +33,27 @@ class Said(Body):
 
 
 class Chat(Said):
-    session_id: Name | None = Field(None, description="Start this session or go on with it. Default: a new one.")
-    run_id: Name | None = Field(None, description="Makes the request safe to repeat: it joins the run of this id.")
+    session_id: Name | None = Field(
+        default=None, description="Start this session or go on with it. Default: a new one."
+    )
+    run_id: Name | None = Field(
+        default=None, description="Makes the request safe to repeat: it joins the run of this id."
+    )
     on_paused: Literal["raise", "queue", "deny"] = Field(
-        "raise", description="If the session waits for answers: refuse with 409, queue the message, or deny them."
+        default="raise",
+        description="If the session waits for answers: refuse with 409, queue the message, or deny them.",
     )
     max_turns: Count | None = None
-    wait: bool = Field(True, description="With false, the answer is 202 as soon as the run has begun.")
+    wait: bool = Field(default=True, description="With false, the answer is 202 as soon as the run has begun.")
 
 
 class Steer(Said):
-    follow_up: bool = Field(False, description="Deliver it when the model would otherwise finish.")
+    follow_up: bool = Field(default=False, description="Deliver it when the model would otherwise finish.")
 
 
 class GoOn(Body):
-    allow_changed: bool = Field(False, description="Go on though the agent has changed since the run began.")
-    wait: bool = Field(True, description="With false, the answer is 202 as soon as the run goes on.")
+    allow_changed: bool = Field(default=False, description="Go on though the agent has changed since the run began.")
+    wait: bool = Field(default=True, description="With false, the answer is 202 as soon as the run goes on.")
 
 
 class Resume(GoOn):
@@ -57,16 +62,17 @@ class Resume(GoOn):
 
 class Verdict(GoOn):
     question_id: Name | None = Field(
-        None, description="Default: the only open one. Give it, so that a repeated request answers no later question."
+        default=None,
+        description="Default: the only open one. Give it, so that a repeated request answers no later question.",
     )
 
 
 class Approve(Verdict):
-    always: bool = Field(False, description="Also accept the question's offer.")
+    always: bool = Field(default=False, description="Also accept the question's offer.")
 
 
 class Deny(Verdict):
-    reason: Words = Field("", description="The model is told this.")
+    reason: Words = Field(default="", description="The model is told this.")
 
 
 class Reply(Verdict):
@@ -78,7 +84,7 @@ class Rename(Body):
 
 
 class Fork(Body):
-    keep: int | None = Field(None, ge=0, le=10**9, description="How many messages to keep. Default: all.")
+    keep: int | None = Field(default=None, ge=0, le=10**9, description="How many messages to keep. Default: all.")
     title: Name | None = None
 
 
@@ -89,18 +95,18 @@ class NoteText(Body):
 class NewNote(NoteText):
     scope: MemoryScope | None = None
     kind: Name = "fact"
-    tags: list[Name] = Field([], max_length=100)
-    pinned: bool = Field(True, description="A pinned note stands in the prompt. Others are found by searching.")
+    tags: list[Name] = Field(default=[], max_length=100)
+    pinned: bool = Field(default=True, description="A pinned note stands in the prompt. Others are found by searching.")
 
 
 class NewSchedule(Body):
     prompt: Words
-    cron: Name | None = Field(None, description="Give one of cron, every and at.", examples=["0 9 * * 1-5"])
-    every: Name | None = Field(None, description="An interval, such as 15m or 1h30m.")
-    at: Name | None = Field(None, description="One time, such as 2031-01-05T09:00 or +2h.")
-    timezone: Name | None = Field(None, description="An IANA name. Default: the server's.")
+    cron: Name | None = Field(default=None, description="Give one of cron, every and at.", examples=["0 9 * * 1-5"])
+    every: Name | None = Field(default=None, description="An interval, such as 15m or 1h30m.")
+    at: Name | None = Field(default=None, description="One time, such as 2031-01-05T09:00 or +2h.")
+    timezone: Name | None = Field(default=None, description="An IANA name. Default: the server's.")
     name: Words = ""
-    missed: Literal["once", "skip"] = Field("once", description="What becomes of occurrences that were missed.")
+    missed: Literal["once", "skip"] = Field(default="once", description="What becomes of occurrences that were missed.")
 
 
 def _image(number: int, text: str) -> Image:

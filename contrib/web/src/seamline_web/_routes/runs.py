@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any
 
+import anyio
 from fastapi import APIRouter, Header, Query, Response
 
 from seamline import Answer, ConfigError, PolicyChanged, RunResult, SessionBusy
@@ -17,6 +18,7 @@ from seamline_web._refusals import Refusal
 
 router = APIRouter(tags=["runs"])
 Json = dict[str, Any]
+HANDOVER_TRIES, HANDOVER_SECONDS = 100, 0.05
 _GOES_ON: Json = {
     "response_model": shapes.Result,
     "responses": {202: {"model": shapes.Result, "description": "The run goes on. Follow its events."}},
@@ -170,13 +172,18 @@ async def _give(desk: Desk, run_id: str, answer: Answer, body: bodies.Verdict, r
 async def _go_on(
     desk: Desk, info: RunInfo, answers: dict[str, Answer], body: bodies.GoOn, max_turns: int | None = None
 ) -> Attempt | RunInfo:
-    options = _options(desk) | {"allow_changed": body.allow_changed, "max_turns": max_turns}
-    attempt = await desk.begin(lambda: desk.agent.resume_stream(info.run_id, answers, **options))
-    if attempt.refusal is None:
-        return attempt
-    if isinstance(attempt.refusal, SessionBusy) and answers:  # they are stored, for whoever holds the run
-        return info
-    raise _as_conflict(attempt.refusal)
+    options: Json = _options(desk) | {"allow_changed": body.allow_changed, "max_turns": max_turns}
+    for _ in range(HANDOVER_TRIES):
+        attempt = await desk.begin(lambda: desk.agent.resume_stream(info.run_id, answers, **options))
+        if (error := attempt.refusal) is None:
+            return attempt
+        if not (isinstance(error, SessionBusy) and answers):
+            raise _as_conflict(error)
+        # The answers are stored. Whoever holds the session uses them, or is about to take up the run or to leave.
+        if (await desk.run(info.run_id)).status == "running":
+            break
+        await anyio.sleep(HANDOVER_SECONDS)
+    return info
 
 
 def _as_conflict(error: BaseException) -> BaseException:
