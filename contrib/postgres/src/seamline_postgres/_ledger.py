@@ -1,0 +1,99 @@
+"""The budget's ledger."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from seamline import Usage
+from seamline_budget import Charge, Grant, Ledger, LedgerError, Reservation
+from seamline_postgres._database import Database
+from seamline_postgres._names import escape, unescape
+
+if TYPE_CHECKING:
+    from seamline_postgres._connection import Connection
+
+_COUNTS = ("input_tokens", "output_tokens", "reasoning_tokens", "cache_read_tokens", "cache_write_tokens", "requests")
+# One statement, so it sees a settlement whole or not at all. A repeated request does not count its own hold.
+_SUMS = """
+    WITH lapsed AS (
+        DELETE FROM holds
+        WHERE id = ANY (ARRAY(SELECT id FROM holds WHERE tenant = $2 AND expires < now() FOR UPDATE SKIP LOCKED))
+    )
+    SELECT scope, coalesce(totals.usd, 0), (
+        SELECT coalesce(sum(usd), 0) FROM holds
+        WHERE tenant = $2 AND id <> $1 AND expires >= statement_timestamp()
+            AND CASE scope WHEN 'session' THEN session = key WHEN 'day' THEN day = key ELSE true END
+    )
+    FROM (VALUES ($2, 'session', $3), ($2, 'day', $4), ($2, 'tenant', '')) AS scopes (tenant, scope, key)
+    LEFT JOIN totals USING (tenant, scope, key)"""
+_HOLD = """
+    INSERT INTO holds VALUES ($1, $2, $3, $4, $5, clock_timestamp() + make_interval(secs => $6))
+    ON CONFLICT (id) DO UPDATE SET usd = excluded.usd, expires = excluded.expires"""
+
+
+def _keys(reservation: Reservation) -> list[str]:
+    return [escape(key) for key in (reservation.id, reservation.tenant, reservation.session_id, reservation.day)]
+
+
+class PostgresLedger(Ledger):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def reserve(self, reservation: Reservation) -> Grant:
+        keys = _keys(reservation)
+
+        async def decide(db: Connection) -> Grant:
+            await db.rows("BEGIN")
+            await db.rows("SELECT pg_advisory_xact_lock(hashtext(current_schema() || ' holds'), hashtext($1))", keys[1])
+            sums = await db.rows(_SUMS, *keys)
+            grant = reservation.decide({row[0]: float(row[1]) for row in sums}, {row[0]: float(row[2]) for row in sums})
+            if grant.status == "granted":
+                await db.rows(_HOLD, *keys, grant.usd, reservation.seconds)
+            await db.rows("COMMIT")
+            return grant
+
+        with self._database.failing_as(LedgerError):
+            async with self._database.lock_takers:
+                return await self._database.run(decide)
+
+    async def renew(self, reservation: Reservation, usd: float) -> None:
+        with self._database.failing_as(LedgerError):
+            await self._database.rows(_HOLD, *_keys(reservation), usd, reservation.seconds)
+
+    async def settle(self, charges: Sequence[Charge], release: Sequence[str] = ()) -> None:
+        rows = [
+            {
+                "tenant": escape(charge.tenant),
+                "day": escape(charge.day),
+                "session": escape(charge.session_id),
+                "model": escape(charge.model),
+                "cost_usd": charge.usage.cost_usd or 0,
+                "unpriced": charge.unpriced,
+                **{name: getattr(charge.usage, name) for name in _COUNTS},
+            }
+            for charge in charges
+        ]
+        lists = [json.dumps(items, ensure_ascii=False) for items in (rows, [escape(key) for key in release])]
+        with self._database.failing_as(LedgerError):
+            await self._database.rows("SELECT settle($1, $2, $3)", uuid4(), *lists)
+
+    async def charges(self, tenant: str, *, since: str = "") -> Sequence[Charge]:
+        query = f"""
+            SELECT session, day, model, cost_usd, unpriced, {", ".join(_COUNTS)} FROM charges
+            WHERE tenant = $1 AND day >= $2 ORDER BY day, session, model"""
+        with self._database.failing_as(LedgerError):
+            rows = await self._database.rows(query, escape(tenant), escape(since))
+        return [
+            Charge(
+                tenant,
+                unescape(session),
+                unescape(day),
+                unescape(model),
+                Usage(*map(int, counts)).replace(cost_usd=float(cost)),
+                int(unpriced),
+            )
+            for session, day, model, cost, unpriced, *counts in rows
+        ]

@@ -1,0 +1,42 @@
+"""The plugin."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from seamline import Agent, CallNext, ConfigError, hookimpl
+from seamline_postgres._journal import PostgresJournal
+from seamline_postgres._options import Options
+
+if TYPE_CHECKING:
+    from seamline_budget import Ledger
+    from seamline_schedules import ScheduleStore
+
+
+class Postgres(Options):
+    """Keep the journal, spending and schedules in PostgreSQL, so that many machines share them."""
+
+    @hookimpl
+    async def lifespan(self, call_next: CallNext) -> None:
+        options = {name: getattr(self, name) for name in Options.model_fields if name != "url"}
+        async with PostgresJournal(self.url.get_secret_value(), **options) as opened:
+            await call_next(opened)
+
+    @hookimpl
+    def journal(self, agent: Agent[Any]) -> PostgresJournal:
+        opened = agent.resource(next(name for name, plugin in agent.plugins.items() if plugin is self))
+        if not isinstance(opened, PostgresJournal):
+            raise ConfigError("The PostgreSQL journal is not open. Use it inside `async with agent`.")
+        return opened
+
+    @hookimpl(optional=True)
+    def spending_ledger(self, agent: Agent[Any]) -> Ledger:
+        from seamline_postgres._ledger import PostgresLedger
+
+        return PostgresLedger(self.journal(agent)._database)
+
+    @hookimpl(optional=True)
+    def schedule_store(self, agent: Agent[Any]) -> ScheduleStore:
+        from seamline_postgres._schedules import PostgresScheduleStore
+
+        return PostgresScheduleStore(self.journal(agent)._database)
