@@ -9,7 +9,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command that a test r
 # The threads of llama.cpp and NumPy spin while they wait for each other, and crawl when they share cores.
 os.environ.setdefault("OMP_THREAD_LIMIT", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-pytest.register_assert_rewrite("seamline.testing.journal", "seamline.testing.provider")
+pytest.register_assert_rewrite("seamline.testing.journal", "seamline.testing.provider", "seamline_schedules.testing")
 
 
 @pytest.hookimpl(optionalhook=True)

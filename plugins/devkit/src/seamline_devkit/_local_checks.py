@@ -33,7 +33,8 @@ def programs(agent: Agent[Any]) -> Iterator[tuple[str, Any]]:
             yield from search(f"{place}.{key}", inner)
 
     for name, plugin in agent.plugins.items():
-        yield from search(name, plugin)
+        if not hasattr(plugin, "diagnose"):  # which knows better where the plugin looks
+            yield from search(name, plugin)
 
 
 def check_program(place: str, table: Any, folder: Path) -> None:
