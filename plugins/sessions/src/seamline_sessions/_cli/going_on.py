@@ -1,4 +1,4 @@
-"""Going on with a stored run, where its agent can be rebuilt."""
+"""Going on with a stored run: here, if its agent can be rebuilt, or at the executor that it was queued for."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from seamline import Agent, Answer, ConfigError, Question, RunResult
+from seamline import Agent, Answer, ConfigError, Question, RunResult, SeamlineError
 from seamline.cli import print_json, question_text, report, result_json, say
 from seamline.entries import RunStarted
 from seamline.journal import RunInfo
@@ -51,6 +51,11 @@ def answer_and_resume(
     say(question_text(question))
     if root.status in FINAL:
         return leave("", 0)
+    if started.executor:
+        scope.do(store)  # first, so that the answer stands whatever becomes of the executor
+        if isinstance(handed := _hand_over(scope, started, how), str):
+            return leave(f"Its executor could not be told: {handed}", 3)
+        return handed
     if isinstance(agent := _rebuild(scope, started), str):
         return leave(f"This command cannot go on with the run: {agent}", 3)
     # The kernel stores the answer only once it has found the agent unchanged.
@@ -68,9 +73,26 @@ def resume_only(scope: Scope, run: str, how: dict[str, Any]) -> int:
     root, started = scope.do(look)
     if root.status in FINAL:
         return report(scope.do(lambda sessions: sessions.inspect(root.run_id)), as_json=scope.options.as_json)
+    if started.executor:
+        if isinstance(handed := _hand_over(scope, started, how), str):
+            raise SeamlineError(f"This command cannot go on with run {root.run_id}: {handed}")
+        return handed
     if isinstance(agent := _rebuild(scope, started), str):
         raise ConfigError(f"This command cannot go on with run {root.run_id}: {agent}")
     return _follow(scope, agent, root, {}, how, None)
+
+
+def _hand_over(scope: Scope, started: RunStarted, how: dict[str, Any]) -> int | str:
+    """The exit status of a run that its executor's plugin went on with, or else why it did not."""
+    name, run_id = started.executor.partition(":")[0], started.run_id
+    try:
+        if (go_on := getattr(scope.options.plugin(name), "go_on", None)) is None:
+            return f"it is executed through the plugin '{name}', which is not enabled. Name the workers' file with -f."
+        say(f"Handing run {run_id} to {started.executor}, and waiting for it. Ctrl-C leaves it going.")
+        result = scope.do(lambda sessions: go_on(sessions.journal, run_id, tenant=scope.tenant, **how))
+    except SeamlineError as error:
+        return f"{error}\nTo try again: {scope.command('resume', run_id)}"
+    return report(result, as_json=scope.options.as_json, flags=scope.options.flags(scope.tenant))
 
 
 def _follow(

@@ -1,0 +1,165 @@
+"""What a worker does with a ticket: see in the journal whether the run should go on, and execute it."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from typing import Any
+
+import anyio
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from seamline import Agent, JournalError, ModelError, RunResult, SessionBusy, Stream, events
+from seamline.journal import Journal, RunInfo, cancel_run, fold, inspect_run
+from seamline_temporal._plugin import options_of
+from seamline_temporal._refusals import note_refusal, refusal
+from seamline_temporal._workflow import ADVANCE, CANCEL, Outcome, Ticket
+
+log = logging.getLogger("seamline.temporal")
+LONGEST_RETRY = 300
+
+
+class _NotNow(Exception):
+    """Temporal should offer the run again. The text is a fixed word, since Temporal records it."""
+
+    def __init__(self, word: str, seconds: float) -> None:
+        self.word, self.seconds = word, seconds
+
+
+class Activities:
+    def __init__(self, agent: Agent[Any], journal: Journal, name: str, deps: Any, allow_changed: bool) -> None:
+        self.agent, self.journal, self.name, self.deps, self.allow_changed = agent, journal, name, deps, allow_changed
+        self._streams: set[Stream[Any]] = set()
+        self._draining = False
+
+    def drain(self) -> None:
+        self._draining = True
+        for stream in self._streams:
+            stream.shut_down(self.agent.shutdown_grace)
+
+    @activity.defn(name=ADVANCE)
+    async def advance(self, ticket: Ticket) -> Outcome:
+        return await self._guarded(self._advance, ticket)
+
+    @activity.defn(name=CANCEL)
+    async def cancel(self, ticket: Ticket) -> Outcome:
+        return await self._guarded(self._cancel, ticket)
+
+    async def _guarded(self, work: Callable[[Ticket], Awaitable[Outcome]], ticket: Ticket) -> Outcome:
+        """Send heartbeats, and let no error's text reach Temporal.
+
+        Temporal cancels an activity that it has lost sight of. That must not end the run: the lease says who may go on.
+        """
+        task = asyncio.ensure_future(work(ticket))
+        while not task.done():
+            activity.heartbeat()
+            try:
+                await asyncio.wait([task], timeout=ticket.heartbeat_seconds / 4)
+            except asyncio.CancelledError:
+                if self._draining and (details := activity.cancellation_details()) and details.worker_shutdown:
+                    raise
+        try:
+            return task.result()
+        except _NotNow as later:
+            word, seconds = later.word, later.seconds
+        except SessionBusy:
+            word, seconds = "busy", 1
+        except Exception as error:
+            log.warning("Run %s will be tried again: %s", ticket.run_id, error, exc_info=True)
+            word, seconds = "journal" if isinstance(error, JournalError) else "error", 2
+        delay = timedelta(seconds=seconds)
+        raise ApplicationError(word, type=word, next_retry_delay=delay, category=ApplicationErrorCategory.BENIGN)
+
+    async def _cancel(self, ticket: Ticket) -> Outcome:
+        if await self.journal.find_run(ticket.tenant, ticket.run_id):
+            await cancel_run(self.journal, ticket.run_id, tenant=ticket.tenant)
+        return Outcome("cancelled")
+
+    async def _advance(self, ticket: Ticket) -> Outcome:
+        journal, tenant, began = self.journal, ticket.tenant, time.time()
+        if (run := await journal.find_run(tenant, ticket.run_id)) is None:
+            log.warning("This journal has no run %s. It was deleted, or two journals share a queue.", ticket.run_id)
+            return Outcome("missing")
+        if run.status == "completed" or run.status == "cancelled":
+            return Outcome(run.status)
+        seen = sum(letter.kind in ("answer", "cancel") for letter in await journal.inbox(tenant, run.session_id))
+        if run.status == "paused" and not ticket.wake and seen == ticket.seen:
+            standing = await inspect_run(journal, run.run_id, tenant=tenant)
+            if standing.questions and not any(q.expires_at and q.expires_at <= began for q in standing.questions):
+                return _paused(standing, seen, began)
+        if run.status == "stopped" or run.status == "failed":
+            state = fold(await journal.read(tenant, run.session_id))
+            ended, asked = state.run.ended, ticket.wake is not None and ticket.wake.length == state.length
+            if state.run.started.run_id != run.run_id:
+                return Outcome(run.status)  # another run has followed it
+            if ended and ended.status == "stopped" and ended.stop_reason != "shutdown" and not asked:
+                return Outcome("stopped")  # an earlier try got this far, and only a person lifts a stop
+        return await self._execute(ticket, run, seen, began)
+
+    async def _execute(self, ticket: Ticket, run: RunInfo, seen: int, began: float) -> Outcome:
+        if self._draining:
+            raise _NotNow("draining", 0.1)
+        wake, started = ticket.wake, False
+        refused = await refusal(self.journal, ticket.tenant, run)
+        stream = self.agent.resume_stream(
+            run.run_id,
+            tenant=ticket.tenant,
+            deps=self.deps,
+            by=f"{wake.by}, at {self.name}" if wake else self.name,
+            allow_changed=self.allow_changed or bool(wake and wake.allow_changed),
+            max_turns=wake.max_turns if wake else None,
+        )
+        async with stream:
+            self._streams.add(stream)
+            try:
+                if self._draining:
+                    stream.shut_down(0)
+                async for event in stream:
+                    if isinstance(event, events.Started) and not started:
+                        started = True
+                        if refused:
+                            await self._withdraw_refusal(ticket, run)
+            finally:
+                self._streams.discard(stream)
+                if stream.result is None:  # leaving the block now would cancel the run for good
+                    stream.shut_down(0)
+                    with anyio.CancelScope(shield=True):
+                        await stream.wait()
+        result = await stream.wait()
+        if isinstance(result.exception, JournalError):
+            raise result.exception
+        if result.status == "failed" and not started:
+            if (text := f"A worker will not take run {run.run_id}. {result.error}") != refused:
+                log.warning("%s", text)
+                await note_refusal(self.journal, ticket.tenant, run, text)
+            return Outcome("refused")
+        return self._outcome(ticket, result, seen, began)
+
+    async def _withdraw_refusal(self, ticket: Ticket, run: RunInfo) -> None:
+        try:
+            with anyio.move_on_after(10):
+                await note_refusal(self.journal, ticket.tenant, run, None)
+        except JournalError as error:
+            log.warning("Run %s is still marked as refused: %s", run.run_id, error)
+
+    def _outcome(self, ticket: Ticket, result: RunResult[Any], seen: int, began: float) -> Outcome:
+        if result.status == "running" or (result.status, result.stop_reason) == ("stopped", "shutdown"):
+            raise _NotNow("draining", 0.1)
+        if result.status == "paused":
+            return _paused(result, seen, began)
+        if result.status == "failed":
+            log.warning("Run %s failed: %s", result.run_id, result.error)
+            error = result.exception
+            if isinstance(error, ModelError) and error.retryable and ticket.failures < options_of(self.agent).retries:
+                return Outcome("retrying", again_in=min(max(error.retry_after or 0, 2**ticket.failures), LONGEST_RETRY))
+        return Outcome(result.status)
+
+
+def _paused(result: RunResult[Any], seen: int, began: float) -> Outcome:
+    """An expiry from before this try has been acted on, so it sets no timer."""
+    expiries = [q.expires_at for q in result.questions if q.expires_at and q.expires_at > began]
+    return Outcome("paused", seen, max(0, min(expiries) - time.time()) + 0.05 if expiries else None)

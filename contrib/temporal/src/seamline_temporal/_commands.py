@@ -1,0 +1,159 @@
+"""`kernel worker` and `kernel submit`."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from seamline.cli import AgentOptions, agent_options, print_json, report, result_json, say, user_name, write
+
+if TYPE_CHECKING:
+    from seamline import Image, RunResult
+    from seamline.events import Event
+
+MAX_PROMPT_BYTES = 20_000_000
+
+
+@click.command()
+@agent_options
+@click.option("--max-runs", type=click.IntRange(1), metavar="N", help="Short for --set temporal.max_runs=N.")
+@click.option("--allow-changed", is_flag=True, help="Take over runs that began under another policy.")
+def worker(options: AgentOptions, max_runs: int | None, allow_changed: bool) -> None:
+    """Execute the runs that `kernel submit` queues for an agent.
+
+    SIGTERM or Ctrl-C drains: running tools get the agent's shutdown_grace, and other workers go on with the runs.
+    A second signal ends the process at once.
+    """
+    import anyio
+
+    from seamline_temporal._plugin import options_of
+    from seamline_temporal._worker import Worker
+
+    if max_runs:
+        options.sets = [*options.sets, f"temporal.max_runs={max_runs}"]
+    agent = options.agent()
+    served, settings = Worker(agent, allow_changed=allow_changed), options_of(agent)
+
+    def ready() -> None:
+        say(f"Serving task queue '{served.task_queue}' at {settings.address}, {settings.max_runs} runs at most.")
+
+    async def obey_signals(*, task_status: anyio.abc.TaskStatus[None]) -> None:
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            task_status.started()
+            await anext(signals)
+            say("Draining.")
+            served.drain()
+            os._exit(128 + await anext(signals))
+
+    async def serve() -> None:
+        async with anyio.create_task_group() as tasks:
+            if sys.platform != "win32":
+                await tasks.start(obey_signals)
+            await served.serve(ready)
+            tasks.cancel_scope.cancel()
+
+    anyio.run(serve)
+    if options.as_json:
+        print_json({"status": "drained", "task_queue": served.task_queue, "error": None})
+
+
+@click.command()
+@click.argument("prompt", required=False)
+@agent_options
+@click.option("--session", "session_id", metavar="ID", help="Start this session, or go on with it.")
+@click.option("--run-id", metavar="ID", help="Name the run. Repeating it starts no second one.")
+@click.option("--tenant", metavar="KEY", default="", help="The tenant whose sessions these are.")
+@click.option("--max-turns", type=click.IntRange(1), metavar="N", help="Stop after this many replies.")
+@click.option("--image", "images", type=click.File("rb"), multiple=True, help="Send an image too. Repeatable.")
+@click.option("--detach", is_flag=True, help="Print the run's id and leave, without following it.")
+@click.option("--attach", metavar="RUN", help="Follow a run that was submitted earlier, in place of PROMPT.")
+@click.option(
+    "--on-busy",
+    type=click.Choice(["raise", "wait"]),
+    default="raise",
+    help="If the session has a run in progress: refuse (the default), or wait for it to end.",
+)
+@click.option(
+    "--on-paused",
+    type=click.Choice(["raise", "queue", "deny"]),
+    default="raise",
+    help="If the session is waiting for answers: refuse (the default), queue the prompt, or deny them.",
+)
+def submit(
+    options: AgentOptions, prompt: str | None, images: tuple[Any, ...], detach: bool, attach: str | None, **given: Any
+) -> int:
+    """Have a worker run an agent on PROMPT, or with - on standard input, and follow the run.
+
+    Ctrl-C leaves the run going. Exit status: as for `kernel run`, and 0 with --detach once the run is queued.
+    """
+    import anyio
+
+    from seamline.events import Finished
+    from seamline_temporal._client import Client
+
+    if (prompt is None) == (attach is None):
+        raise click.UsageError("Give a PROMPT to start a run, or --attach RUN to follow one.")
+    if attach is not None and (images or detach or given["session_id"] or given["run_id"] or given["max_turns"]):
+        raise click.UsageError("--attach only follows a run, so leave out the flags that describe a new one.")
+    client, parts = Client(options.agent()), [] if prompt is None else _parts(prompt, images)
+
+    async def follow() -> RunResult[object]:
+        async with client:
+            if attach is None:
+                run = await client.submit(parts, by=user_name(), **given)
+            else:
+                run = await client.attach(attach, tenant=given["tenant"])
+            if detach:
+                return await run.inspect()
+            say(f"Following run {run.run_id} on task queue '{run.task_queue}'. Ctrl-C leaves it going.")
+            async for event in run.events():
+                if line := _progress(event):
+                    say(line)
+            assert isinstance(event, Finished)
+            return event.result
+
+    try:
+        result = anyio.run(follow)
+    except KeyboardInterrupt:
+        say(note := "Stopped following. A run that was stored goes on: `kernel cancel RUN` ends it.")
+        if options.as_json:
+            print_json({"status": "running", "error": note})
+        return 130
+    if not detach:
+        return report(result, as_json=options.as_json, flags=options.flags(given["tenant"]))
+    if options.as_json:
+        print_json(result_json(result))
+    else:
+        write(result.run_id)
+    return 0
+
+
+def _parts(prompt: str, images: tuple[Any, ...]) -> list[str | Image]:
+    from seamline import ConfigError, Image
+
+    if prompt == "-":
+        if len(data := sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1)) > MAX_PROMPT_BYTES:
+            raise ConfigError(f"The prompt is larger than {MAX_PROMPT_BYTES:,} bytes. Have a tool read it in parts.")
+        prompt = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
+    return [prompt, *(Image.from_bytes(file.read(MAX_PROMPT_BYTES + 1)) for file in images)]
+
+
+def _progress(event: Event) -> str | None:
+    from seamline import events
+
+    who = "".join(f"{name} > " for name in event.path)
+    match event:
+        case events.ToolStarted():
+            line = f"> {who}{event.name} {json.dumps(event.arguments, ensure_ascii=False)}"
+        case events.ToolFinished(result=result) if result.is_error:
+            line = f"! {who}{result.name}: {result.text}"
+        case events.Notice():
+            return str(event.data["text"])
+        case _:
+            return None
+    return " ".join(line[:200].splitlines())

@@ -1,0 +1,311 @@
+"""Submitting, following and answering runs, against real PostgreSQL and Temporal."""
+
+import json
+import os
+import signal
+from contextlib import asynccontextmanager
+
+import anyio
+import pytest
+from temporalio.client import Client as TemporalClient
+
+from seamline import Agent, ConfigError, Deny, Plugin, Run, SessionBusy, SessionPaused, events, hookimpl, tool
+from seamline import entries as e
+from seamline.testing import ScriptedModel, call
+from seamline_postgres import Postgres
+from seamline_sessions import Sessions
+from seamline_temporal import Client, Temporal, TemporalUnavailable, Worker
+from support import temporal
+from support.commands import wait_for
+from support.forked import kernel
+from support.programs import free_port
+from support.temporal_shop import Shop, agent_file, effects
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def database(database_server):
+    return database_server.database()
+
+
+@pytest.fixture
+def make(database, temporal_server, tmp_path):
+    """Makes agents that share a journal and a task queue."""
+    name = f"t{os.urandom(4).hex()}"
+
+    def make(*plugins, model="shop:keeper", arguments=None, **options):
+        options = {"address": temporal_server.address, "task_queue": name, **options}
+        enabled = [Shop(), Postgres(url=database, namespace=name), Temporal(**options), *plugins]
+        return Agent(model, plugins=enabled, folder=tmp_path, **(arguments or {}))
+
+    return make
+
+
+@asynccontextmanager
+async def serving(agent, **options):
+    worker, ready = Worker(agent, **options), anyio.Event()
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(worker.serve, ready.set)
+        await ready.wait()
+        yield worker
+        worker.drain()
+
+
+async def until(condition):
+    with anyio.fail_after(60):
+        while not (await value if hasattr(value := condition(), "__await__") else value):
+            await anyio.sleep(0.02)
+
+
+async def workflow_of(server, run):
+    return (await TemporalClient.connect(server.address)).get_workflow_handle(
+        f"seamline/{run.task_queue}/{run.tenant}/{run.run_id}"
+    )
+
+
+def done(folder):
+    return [f"{verb} {order}" for verb, order, _ in effects(folder)]
+
+
+async def test_another_client_follows_a_run_from_its_start(make, tmp_path):
+    async with Client(make()) as client, Client(make()) as other:
+        run = await client.submit("pay A1", tenant="acme")
+        assert (await run.inspect()).status == "running" and not done(tmp_path)
+        async with serving(make()):
+            seen = [event async for event in (await other.attach(run.run_id, tenant="acme")).events()]
+        with pytest.raises(ConfigError, match="has no run"):
+            await other.attach(run.run_id)
+
+    kinds = " ".join(event.type for event in seen if event.type != "usage_counted")
+    assert kinds == "started reply tool_started tool_finished text_delta reply finished"
+    assert not seen[0].resumed and seen[-1].result.output == "paid A1"
+
+
+async def test_a_follower_sees_children_and_no_text_that_a_guardrail_denied(make):
+    class NoSecrets(Plugin):
+        @hookimpl
+        def output_guardrail(self, text):
+            return Deny("secret") if "hunter2" in text else None
+
+    @tool
+    async def delegate(run: Run) -> str:
+        """Ask the clerk."""
+        child = await run.spawn("clerk", Agent(ScriptedModel(["ready"]), name="clerk"), "go")
+        return (await child.wait()).output + run.deps
+
+    agent = make(NoSecrets(), model=ScriptedModel([call("delegate"), "hunter2"]), arguments={"tools": [delegate]})
+    async with serving(agent, deps="!"), Client(agent) as client:
+        seen = [event async for event in (await client.submit("go")).events()]
+
+    assert [(event.path, event.text) for event in seen if event.type == "text_delta"] == [(("clerk",), "ready")]
+    assert [event.result.text for event in seen if event.type == "tool_finished"] == ["ready!"]
+    assert [event.result.output for event in seen if event.type == "child_finished"] == ["ready"]
+    assert seen[-1].result.status == "stopped"
+
+
+async def test_one_run_id_starts_one_run(make, tmp_path):
+    async def submit():
+        results.append(await (await client.submit("pay A1", run_id="order/1")).wait())
+
+    results = []
+    async with serving(make()), Client(make()) as client:
+        async with anyio.create_task_group() as tasks:
+            for _ in range(4):
+                tasks.start_soon(submit)
+        await submit()
+        with pytest.raises(ConfigError, match="other input"):
+            await client.submit("pay A2", run_id="order/1")
+
+    assert [result.output for result in results] == ["paid A1"] * 5
+    assert done(tmp_path) == ["pay A1"]
+
+
+async def test_a_second_message_to_a_busy_session_is_refused_or_waits_its_turn(make, tmp_path):
+    async def second():
+        results.append(await (await client.submit("pay A2", session_id="s", on_busy="wait")).wait())
+
+    results = []
+    async with Client(make()) as client:
+        first = await client.submit("hold A1", session_id="s")
+        with pytest.raises(SessionBusy):  # though no worker has it yet
+            await client.submit("pay A2", session_id="s")
+        async with serving(make()), anyio.create_task_group() as tasks:
+            tasks.start_soon(second)
+            await until(lambda: done(tmp_path))
+            (tmp_path / "A1").touch()
+        assert (await first.wait()).output == "held A1"
+
+    assert results[0].output == "paid A2" and len(results[0].messages) == 8
+
+
+async def test_a_paused_run_holds_no_slot_and_goes_on_when_answered(make, tmp_path):
+    async with serving(make(max_runs=1)), Client(make(recheck_seconds=3600)) as client:
+        run = await client.submit("refund A1", session_id="s")
+        paused = await run.wait()
+        assert (await (await client.submit("pay A2")).wait()).output == "paid A2"
+        with pytest.raises(SessionPaused):
+            await client.submit("pay A3", session_id="s")
+        assert await run.steer("be kind")
+        await run.resume({paused.questions[0].id: True})
+        assert (await run.wait()).output == "refunded A1; be kind"
+        assert not await run.steer("too late")
+
+
+async def test_an_answer_or_a_cancel_that_sent_no_signal_is_found(make, temporal_server):
+    async with serving(make()), Client(make(recheck_seconds=0.2)) as client, Sessions.of(make()) as sessions:
+        approved, cancelled = await client.submit("refund A1"), await client.submit("refund A2")
+        assert [(await run.wait()).status for run in (approved, cancelled)] == ["paused"] * 2
+        await sessions.approve(approved.run_id)
+        await cancelled.cancel()
+        assert (await approved.wait()).output == "refunded A1"
+        assert await (await workflow_of(temporal_server, cancelled)).result() == "cancelled"
+
+
+async def test_a_question_that_expires_wakes_its_run(make, temporal_server):
+    async with serving(make()), Client(make(recheck_seconds=3600)) as client:
+        run = await client.submit("offer A1")
+        assert await (await workflow_of(temporal_server, run)).result() == "completed"
+        assert "expired" in (await run.wait()).output
+
+
+async def test_cancelling_the_workflow_cancels_the_run(make, temporal_server, tmp_path):
+    async with serving(make()), Client(make()) as client:
+        run = await client.submit("hold A1")
+        await until(lambda: done(tmp_path))
+        await (await workflow_of(temporal_server, run)).cancel()
+        assert (await run.wait()).status == "cancelled"
+
+
+async def test_a_worker_keeps_to_its_limit(make):
+    running, peaks, full = set(), [], anyio.Event()
+
+    async def reply(request):
+        running.add(id(request))
+        peaks.append(len(running))
+        if len(running) == 3:
+            await anyio.sleep(0.3)  # time for a fourth to arrive, if it could
+            full.set()
+        await full.wait()
+        running.remove(id(request))
+        return "ok"
+
+    agent = make(model=ScriptedModel(reply), max_runs=3)
+    async with Client(agent) as client:
+        runs = [await client.submit("go") for _ in range(6)]
+        async with serving(agent):
+            assert [(await run.wait()).output for run in runs] == ["ok"] * 6
+    assert max(peaks) == 3
+
+
+async def test_only_an_error_that_may_pass_is_retried_and_only_a_person_lifts_a_stop(make, tmp_path):
+    async with serving(make(retries=1)), Client(make()) as client:
+        runs = [await client.submit(prompt) for prompt in ("transport A1", "rejected A2")]
+        limited = await client.submit("pay A3", max_turns=1)
+        assert [(await run.wait()).error for run in runs] == ["no luck with A1", "no luck with A2"]
+        assert (await limited.wait()).status == "stopped"
+        assert sorted(done(tmp_path)) == ["pay A3", "rejected A2", "transport A1", "transport A1"]
+
+        (tmp_path / "A2").touch()
+        await runs[1].resume()
+        await limited.resume(max_turns=5)
+        assert [(await run.wait()).output for run in (runs[1], limited)] == ["paid A2", "paid A3"]
+
+
+@pytest.mark.parametrize("remedy", ["an old worker", "the run allows it", "the worker allows it"])
+async def test_a_worker_with_another_policy_says_so_and_leaves_the_run(make, tmp_path, remedy):
+    changed = make(arguments={"instructions": "Be generous."})
+    async with Client(make()) as client:
+        run = await client.submit("pay A1")
+        async with serving(changed):
+            async for event in run.events():
+                assert isinstance(event, events.Notice) and "instructions" in event.data["text"]
+                break
+            assert not done(tmp_path)
+            if remedy == "the run allows it":
+                await run.resume(allow_changed=True, by="ops")
+                await run.wait()
+        async with serving(make() if remedy == "an old worker" else changed, allow_changed="worker allows" in remedy):
+            assert (await run.wait()).output == "paid A1"
+    async with Sessions.of(changed) as sessions:
+        entries = await sessions.journal.read("", run.session_id)
+        assert "temporal.refused" not in (await sessions.session(run.session_id)).metadata
+    assert sum(isinstance(entry, e.Configured) for entry in entries) == (1 if remedy == "an old worker" else 2)
+
+
+async def test_the_history_holds_ids_and_no_texts(make, temporal_server, database_server):
+    class Broken(Plugin):
+        @hookimpl
+        async def wrap_run(self, run, call_next):
+            if run.id == "broken":
+                raise RuntimeError("SECRET-crash")
+            return await call_next()
+
+    agent = make(Broken(), arguments={"instructions": "SECRET-instructions"}, retries=1)
+    async with serving(agent), Client(agent) as client:
+        paid = await client.submit("refund SECRET-order", metadata={"note": "SECRET-note"})
+        await paid.steer("SECRET-steer")
+        await paid.resume({(await paid.wait()).questions[0].id: True})
+        runs = [paid, await client.submit("transport SECRET-error"), await client.submit("pay A1", run_id="broken")]
+        for run in runs:
+            result = await run.wait()
+            assert "SECRET" in (result.error or result.output)
+            await (workflow := await workflow_of(temporal_server, run)).result()
+            history = b"".join([event.SerializeToString() async for event in workflow.fetch_history_events()])
+            assert json.dumps(run.run_id).encode() in history  # so payloads are readable here
+            assert b"SECRET" not in history and database_server.password.encode() not in history
+
+
+async def test_a_wrong_server_or_namespace_stores_nothing(make):
+    async with Client(make(address=f"127.0.0.1:{free_port()}", api_key="SECRET", tls=False)) as client:
+        with pytest.raises(TemporalUnavailable, match=r"Cannot reach Temporal at 127.0.0.1.*refused") as raised:
+            await client.submit("pay A1")
+        assert "SECRET" not in str(raised.value)
+    async with Client(make(tls=True, timeout_seconds=5)) as client:  # this server speaks no TLS
+        with pytest.raises(TemporalUnavailable, match="and tls"):
+            await client.submit("pay A1")
+    with pytest.raises(ConfigError, match="has no namespace 'nowhere'"):
+        await Worker(make(namespace="nowhere")).serve()
+    async with Sessions.of(make()) as sessions:
+        assert not await sessions.runs()
+
+
+def test_the_commands_reach_a_run_that_a_worker_process_executes(database, temporal_server, tmp_path):
+    file = agent_file(tmp_path, database, temporal_server.address, lease=20, temporal="recheck_seconds = 1")
+    (laptop := tmp_path / "laptop").mkdir()  # it has the file, and not the code that the file names
+    (laptop := laptop / "agent.toml").write_text(file.read_text())
+    with temporal.workers(file) as start:
+        worker = start("--json").ready()
+
+        paused = kernel("submit", "-f", file, "-", "--json", stdin="refund A1")
+        assert paused.returncode == 3 and "kernel approve" in paused.stderr, paused.stderr
+        assert kernel("steer", paused.json["run_id"], "be kind", "-f", laptop).returncode == 0
+        approved = kernel("approve", paused.json["run_id"], "-f", laptop)
+        assert (approved.returncode, approved.stdout) == (0, "refunded A1; be kind\n"), approved.stderr
+        assert effects(tmp_path) == [("refund", "A1", worker.pid)]
+
+        held = kernel("submit", "-f", file, "hold A2", "--detach").stdout.strip()
+        wait_for(lambda: "hold A2" in done(tmp_path))
+        assert kernel("cancel", held, "-f", laptop).returncode == 0
+        assert kernel("submit", "-f", file, "--attach", held, "--json").json["status"] == "cancelled"
+
+        # An answer given while Temporal is down stands, and the run goes on unasked once it is back.
+        assert kernel("submit", "-f", file, "refund A3", "--run-id", "r3").returncode == 3
+        temporal_server.stop()
+        try:
+            stored = kernel("approve", "r3", "-f", laptop, "--json")
+        finally:
+            temporal_server.start()
+        assert stored.returncode == 3 and stored.json["answer_stored"] and "Cannot reach Temporal" in stored.stderr
+        wait_for(lambda: ("refund", "A3", worker.pid) in effects(tmp_path))
+
+        # A drain lets the running tool finish and starts nothing more. The next worker does the rest.
+        assert kernel("submit", "-f", file, "hold A4, pay A4", "--run-id", "r4", "--detach").stdout == "r4\n"
+        wait_for(lambda: "hold A4" in done(tmp_path))
+        worker.send(signal.SIGTERM)
+        wait_for(lambda: "Draining" in worker.log.read_text())
+        (tmp_path / "A4").touch()
+        assert worker.process.wait(60) == 0 and '"drained"' in worker.log.read_text()
+        successor = start()
+        assert kernel("submit", "-f", file, "--attach", "r4").stdout == "held A4; paid A4\n"
+        assert effects(tmp_path)[-2:] == [("hold", "A4", worker.pid), ("pay", "A4", successor.pid)]
