@@ -20,6 +20,7 @@ def seconds(kind, size):
         printer.stream(text[start : start + 5])
         if start % 250 == 0:
             printer.take()
+            printer._next_preview = 0  # or frames would be skipped by the clock
             printer.preview()
     printer.settle()
     return time.process_time() - began
@@ -28,5 +29,5 @@ def seconds(kind, size):
 if __name__ == "__main__":
     for kind in UNITS:
         seconds(kind, 1_000)
-        short, long = seconds(kind, 25_000), seconds(kind, 100_000)
-        print(f"{kind:<11} 25 kB {short:.2f} s, 100 kB {long:.2f} s, ratio {long / short:.1f}")
+        short, long = seconds(kind, 20_000), seconds(kind, 80_000)
+        print(f"{kind:<11} 20 kB {short:.2f} s, 80 kB {long:.2f} s, ratio {long / short:.1f}")

@@ -101,6 +101,7 @@ class Puppet(Plugin):
 '''
 AGENT = """
 model = "puppet:one"
+shutdown_grace = 0.1
 tools = ["puppet:hold", "puppet:refund", "puppet:shout"]
 [plugins."puppet:Puppet"]
 """
@@ -110,6 +111,19 @@ def write_agent(folder, more="[plugins.sqlite]"):
     (folder / "puppet.py").write_text(PUPPET)
     (folder / "bot.toml").write_text(AGENT + more)
     return folder / "bot.toml"
+
+
+class _Screen(pyte.Screen):
+    """Keeps the lines that scroll away, at a fraction of the cost of pyte's HistoryScreen."""
+
+    def __init__(self, columns, rows):
+        super().__init__(columns, rows)
+        self.above = []
+
+    def index(self):
+        if self.cursor.y == self.lines - 1:
+            self.above.append(self.buffer[0])
+        super().index()
 
 
 class ChatScreen:
@@ -125,8 +139,8 @@ class ChatScreen:
             **dict.fromkeys(("stdin", "stdout", "stderr"), other),
         )
         os.close(other)
-        self.screen, self.raw = pyte.HistoryScreen(columns, rows, history=10_000), b""
-        self._stream, self._text = pyte.ByteStream(self.screen), (0, "")
+        self.screen, self.raw = _Screen(columns, rows), b""
+        self._stream, self._text, self._gone = pyte.ByteStream(self.screen), (0, ""), []
 
     def __enter__(self):
         return self
@@ -139,8 +153,13 @@ class ChatScreen:
     @property
     def rows(self):
         """What has scrolled away, and then the screen."""
-        lines = [*self.screen.history.top, *(self.screen.buffer[y] for y in range(self.screen.lines))]
-        return ["".join(line[x].data for x in range(max(line, default=-1) + 1)).rstrip() for line in lines]
+
+        def row(line):
+            return "".join([line[x].data for x in range(max(line, default=-1) + 1)]).rstrip()
+
+        self._gone += map(row, self.screen.above)
+        self.screen.above.clear()
+        return self._gone + [row(self.screen.buffer[y]) for y in range(self.screen.lines)]
 
     @property
     def text(self):

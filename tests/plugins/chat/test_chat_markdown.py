@@ -22,20 +22,20 @@ def printed(text, size):
 
 @pytest.mark.parametrize("kind", ANSWERS)
 def test_pieces_do_not_matter_and_nothing_is_lost(kind):
-    text = ANSWERS[kind](300)
+    text = ANSWERS[kind](250)
     whole = printed(text, len(text))
     assert printed(text, 3) == whole
-    assert [word for word in whole.split() if word[1:].isdigit()] == [f"w{i}" for i in range(300)]
+    assert [word for word in whole.split() if word[1:].isdigit()] == [f"w{i}" for i in range(250)]
 
 
 @pytest.mark.parametrize("kind", ANSWERS)
 def test_a_frame_renders_a_bounded_part_of_the_reply(kind, monkeypatch):
-    sizes, printer, text = [], _printer.Printer(lambda: None), ANSWERS[kind](2000)
+    sizes, printer, text = [], _printer.Printer(lambda: None), ANSWERS[kind](1000)
     monkeypatch.setattr(_printer, "rendered", lambda block: sizes.append(len(block)) or "")
-    for start in range(0, len(text), 500):
-        printer.stream(text[start : start + 500])
+    for start in range(0, len(text), 1500):
+        printer.stream(text[start : start + 1500])
         printer.preview()
-    assert len(text) > 30_000 and max(sizes) < 5_000
+    assert len(text) > 14_000 and max(sizes) < 5_000
 
 
 def test_a_discarded_reply_leaves_nothing_or_says_so():

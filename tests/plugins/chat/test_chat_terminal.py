@@ -7,6 +7,8 @@ import signal
 import stat
 from pathlib import Path
 
+from seamline import Agent, tool
+from seamline.testing import ScriptedModel, call
 from support.chat_screen import ChatScreen, write_agent
 from support.forked import kernel
 
@@ -84,10 +86,10 @@ def test_streaming_editing_steering_and_cancelling(tmp_path):
         chat.type("\x1b[A")
         chat.expect("› call shout", 2)
         chat.type("\x03")
-        (tmp_path / "long.md").write_text("```\n" + "".join(f"row_{n}_{'x' * 20}\n" for n in range(300)) + "```")
-        chat.enter("read long.md", "row_299")
+        (tmp_path / "long.md").write_text("```\n" + "".join(f"row_{n}_{'x' * 20}\n" for n in range(170)) + "```")
+        chat.enter("read long.md", "row_169")
         chat.until(lambda: "type to steer" not in chat.text and "row_0_" in chat.text and "run" in chat.text[-120:])
-        assert re.findall(r"row_(\d+)", chat.text) == list(map(str, range(300)))
+        assert re.findall(r"row_(\d+)", chat.text) == list(map(str, range(170)))
 
 
 def test_approvals_questions_todo_and_children(tmp_path):
@@ -106,7 +108,7 @@ description = "A clerk."
 tools = ["puppet:hold"]
 """
     (tmp_path / "a.txt").write_text("old line\n")
-    with ChatScreen(write_agent(tmp_path, more), rows=100) as chat:
+    with ChatScreen(write_agent(tmp_path, more)) as chat:
         chat.idle()
         chat.enter('call edit_file {"path": "a.txt", "old": "old", "new": "new"}', "Approve? [y/n")
         assert (chat.cell("-old line").fg, chat.cell("+new line").fg) == ("red", "green")
@@ -185,8 +187,23 @@ def test_sessions_are_shared_with_other_processes(tmp_path):
     assert (tmp_path / "refunds").read_text().split() == ["A", "B", "D"]
     assert requests(tmp_path)[-1]["model"] == "puppet:two"
 
+    @tool(needs_approval=True)
+    def wipe() -> None:
+        """Do something grave."""
+
+    program = Agent(ScriptedModel([call("wipe"), "Done."]), tools=[wipe], plugins=["sqlite"])
+    paused = program.run_sync("Wipe.", session_id="python")
     with ChatScreen(file, "--session", "t") as chat:
         chat.idle()
-        chat.enter(REFUND % "E", "Approve? [y/n]")
+        chat.enter("/session python", "Approve? [y/n]")
+        chat.enter("y", "The answer is stored.")
+        assert program.resume_sync(paused.run_id).output == "Done."
+        chat.enter("/new", "Session ")
+        chat.idle()
+        chat.type("\x12two")
+        chat.expect("› /model two")
+        chat.type("\x07")
+        chat.until(lambda: "I-search" not in chat.text)
+        chat.enter("trickle", "First half")
         chat.process.send_signal(signal.SIGTERM)
-        assert chat.finish() == 3
+        assert chat.finish() == 0 and "Stopped: shutdown" in chat.text

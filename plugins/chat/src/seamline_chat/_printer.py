@@ -2,6 +2,7 @@
 
 import io
 import shutil
+import time
 from collections import deque
 from collections.abc import Callable
 
@@ -22,6 +23,7 @@ class Printer:
         self._console = Console(file=io.StringIO(), force_terminal=True, color_system="standard")
         self._blocks, self._reasoning, self._printed = Blocks(), False, False
         self._preview: tuple[tuple[str, int], list[str]] = ("", 0), []
+        self._next_preview = 0.0
 
     def lines(self, item: RenderableType) -> list[str]:
         console = self._console
@@ -61,7 +63,7 @@ class Printer:
             self._ready.append("")
         elif self._printed:
             self.show(Text("The reply above was discarded.", "yellow"))
-        self._printed = False
+        self._printed, self._next_preview = False, 0
 
     def _block(self, text: str) -> list[str]:
         if self._reasoning:
@@ -75,12 +77,15 @@ class Printer:
         for text, continues in blocks:
             gap, self._printed = [""] if self._printed and not continues else [], True
             self._ready += gap + self._block(text)
+            self._next_preview = 0
         self._changed()
 
     def preview(self) -> list[str]:
         key = self._blocks.preview(), shutil.get_terminal_size().columns
-        if key != self._preview[0]:
+        if key != self._preview[0] and (began := time.monotonic()) >= self._next_preview:
             self._preview = key, [""] * self._printed + self._block(key[0]) if key[0].strip() else []
+            # Highlighting is slow, so previews get a fifth of the time at most.
+            self._next_preview = began + min(5 * (time.monotonic() - began), 0.5)
         return self._preview[1]
 
     def take(self) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
@@ -230,15 +230,16 @@ class ChatState:
     async def _resume(self, run_id: str, allow_changed: bool) -> None:
         how: dict[str, Any] = {**self._how(), "allow_changed": allow_changed}
         started = await self.sessions.started(run_id)
-        if started.needs:
-            self.view.note(f"Only the program that started run {run_id} can go on with it.", "yellow")
-            return await self._answer_for_another(run_id)
         run = fold(await self.sessions.journal.read(self.tenant, self.session_id)).run
         if run.status == "stopped" and run.turns >= (run.max_turns or self.agent.max_turns):
             how["max_turns"] = run.turns + self.agent.max_turns
         result = await self._follow(self.agent.resume_stream(run_id, **how))
-        if isinstance(result.exception, PolicyChanged) and (own := self._flags(None).rebuild(started.origin)):
+        rebuilt = self._rebuilt(started.origin)
+        while isinstance(result.exception, PolicyChanged) and (own := next(rebuilt, None)):
             result = await self._follow(own.resume_stream(run_id, **how))
+        if started.needs or (isinstance(result.exception, PolicyChanged) and not started.origin):
+            self.view.note(f"Only the program that started run {run_id} can go on with it.", "yellow")
+            return await self._answer_for_another(run_id)
         if isinstance(result.exception, SessionBusy) and not self.view.started:
             self.view.note(f"Another process is running {run_id}.", "yellow")
             return await self._answer_for_another(run_id)
@@ -248,6 +249,15 @@ class ChatState:
                 "/resume --allow-changed goes on with this chat's agent, and /cancel ends the run.", "yellow"
             )
         return None
+
+    def _rebuilt(self, origin: dict[str, Any] | None) -> Iterator[Agent[Any]]:
+        """A run's own agent: as recorded, and then with this chat's flags, which may hold its secrets."""
+        # Naming a preset only keeps ./agent.toml from being looked for.
+        bare = AgentOptions(None, "default", None, None, (), (), None, False, self.options.debug)
+        for flags in (bare, self._flags(None)) if origin else ():
+            with suppress(ConfigError):
+                if agent := flags.rebuild(origin):
+                    yield agent
 
     async def _answer_for_another(self, run_id: str) -> None:
         async def is_open(question: Question) -> bool:

@@ -67,7 +67,8 @@ class View:
             case events.MessageRefused():
                 self.note(f"Your message was refused: {event.reason}", "red")
             case events.Notice(plugin="todo", name="list") if speaks:
-                self.todo, self._todo_changed = event.data["items"], True
+                self._todo_changed |= self.todo != event.data["items"]
+                self.todo = event.data["items"]
             case events.Notice(plugin="todo", name="item"):
                 pass
             case events.Notice(data={"text": str(text)}):

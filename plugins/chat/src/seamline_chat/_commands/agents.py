@@ -55,11 +55,11 @@ async def _prefixes(state: ChatState) -> list[str]:
 
 async def provider(state: ChatState, text: str) -> str:
     """Show the providers, or change to one."""
-    known = await _prefixes(state)
     if not text:
+        known = await _prefixes(state)
         return f"The provider is {(state.agent.model or 'none').partition(':')[0]}. Installed: {', '.join(known)}."
     prefix, _, name = text.replace(":", " ", 1).partition(" ") if ":" in text.split()[0] else text.partition(" ")
-    if prefix not in known:
+    if prefix not in await state.agent.providers() and prefix not in (known := await _prefixes(state)):
         raise ConfigError(f"There is no provider '{short(prefix)}'. Choose from: {', '.join(known)}.")
     try:
         await state.change(model=f"{prefix}:{name.strip()}" if name else prefix)
