@@ -48,6 +48,8 @@ async def hang(run: Run) -> str:
 def reply(request):
     """A prompt 'TOOL {arguments}' calls the tool, and all else is repeated."""
     last = request.messages[-1]
+    if "Be the desk." in request.instructions:
+        return "Desk here."
     if last.result:
         return f"Got: {last.text}"
     name, brace, rest = last.text.partition(" {")
@@ -82,6 +84,8 @@ tools = ["parts:refund", "parts:noisy", "parts:hang"]
 mode = "ask"
 [plugins.subagents.agents.clerk]
 tools = ["parts:refund"]
+[plugins.subagents.handoffs.desk]
+instructions = "Be the desk."
 """
 
 
@@ -258,6 +262,11 @@ async def test_a_childs_call_is_shown_and_asked_about(editor):
     assert editor.text() == "Got: Got: refunded B1"
 
 
+async def test_the_answer_after_a_handoff_is_shown_once(editor):
+    await editor.call("transfer_to_desk")
+    assert [update.content.text for update in editor.of("agent_message_chunk")] == ["Desk", " here."]
+
+
 async def test_ask_human_without_forms_takes_the_next_message(editor):
     assert await editor.call("ask_human", question="Which colour?") == "end_turn"
     assert "Which colour?" in editor.text() and not editor.asked
@@ -363,8 +372,7 @@ async def test_the_editors_mcp_servers(editor, tmp_path):
     await editor.agent.close_session(editor.session)
 
 
-@pytest.mark.parametrize("how", ["closes its end", "sends SIGTERM"])
-async def test_an_editor_that_leaves_at_a_question_leaves_the_run_approvable(tmp_path, how):
+async def test_an_editor_that_leaves_at_a_question_leaves_the_run_approvable(tmp_path):
     (work := tmp_path / "work").mkdir()
     async with started(project(tmp_path)) as editor:
         await editor.new(work)
@@ -375,7 +383,7 @@ async def test_an_editor_that_leaves_at_a_question_leaves_the_run_approvable(tmp
         editor.choose, editor.asked = anyio.sleep_forever, []
         turn = asyncio.create_task(editor.call("write_file", path="made.txt", content="yes"))
         await until(lambda: editor.asked)
-        editor.process.stdin.close() if how == "closes its end" else editor.process.send_signal(signal.SIGTERM)
+        editor.process.stdin.close()
         assert await editor.process.wait() == 0
         await asyncio.gather(turn, hanging, return_exceptions=True)
     run = await editor.status()
@@ -433,5 +441,6 @@ def test_only_protocol_reaches_standard_output_whatever_comes_in(tmp_path):
             assert reply["result"]["stopReason"] == "end_turn"
         assert "read ''" in json.dumps(heard)
         assert [info["sessionId"] for info in request("session/list")["result"]["sessions"]] == [session]
-        rest, errors = process.communicate()
+        process.send_signal(signal.SIGTERM)
+        rest, errors = process.stdout.read(), process.stderr.read()
     assert (process.returncode, rest, errors.count(b"noise")) == (0, b"", 4)
