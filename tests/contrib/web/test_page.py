@@ -182,7 +182,8 @@ def test_a_run_is_rejoined_after_a_drop_and_a_reload_and_can_be_steered(page):
     async def unreliable(scope, receive, send):
         if not scope.get("path", "").endswith("/events") or cut.is_set():
             rejoins.extend(value for name, value in scope.get("headers", ()) if name == b"last-event-id")
-            return await app(scope, receive, send)
+            await app(scope, receive, send)
+            return
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(app, scope, receive, send)
             await wait_for(cut)
@@ -439,3 +440,4 @@ def test_each_agent_has_its_memory_schedules_and_seams(page, serve):
 
     page.get_by_role("link", name="Seams and plugins").click()
     expect(page.get_by_role("row", name=re.compile("^journal"))).to_have_text("journalexclusivesqlite")
+    expect(page.get_by_role("row", name=re.compile("^journal"))).to_be_in_viewport()

@@ -35,7 +35,7 @@ class Conversation {
 
   constructor(context) {
     Object.assign(this, context, { id: context.route.session });
-    this.#transcript = new Transcript((query) => this.api.messages(this.id, query), this.signal);
+    this.#transcript = new Transcript((query) => this.api.messages(this.id, query), (message) => this.#outbox.joined(message), this.signal);
     this.#events = new RunEvents(this.#transcript, this.#outbox, () => this.#read().catch(() => {}));
     fill(this.#transcript.foot, this.#outbox.element, this.#questions.element, this.#status);
   }
@@ -109,6 +109,8 @@ class Conversation {
     } catch (error) {
       bubble.remove();
       throw error;
+    } finally {
+      bubble.ariaBusy = null;
     }
   }
 
@@ -178,14 +180,14 @@ class Conversation {
   /** Show a run that is not going on. */
   #rest(run) {
     this.#run = run;
+    const paused = run?.status === "paused";
+    if (!paused) for (const bubble of this.#outbox.unread()) this.#transcript.note(bubble);
     const key = JSON.stringify(run);
     if (key === this.#drawn) return;
     this.#drawn = key;
-    const paused = run?.status === "paused";
     this.#composer.setStatus(this.#interrupted ? null : run?.status);
     this.#transcript.markOpenCalls(paused ? "waiting" : "unfinished");
     for (const question of this.#questions.show(paused ? run.questions : [])) announce(`The agent is waiting for you: ${question.reason}`);
-    for (let bubble; !paused && (bubble = this.#outbox.undelivered("The run ended before it read this")); ) this.#transcript.note(bubble);
     const resume = button("Resume", reporting(() => this.#goOn("resume", {})));
     const endings = {
       failed: [h("p.problem.grow", `The run failed. ${run?.error}`), resume],

@@ -6,15 +6,22 @@ import { userMessage } from "./messages.js";
 export class Outbox {
   element = h(".stack");
 
+  /** The bubble is `ariaBusy` until the caller says that the server has it. */
   add({ text, images }, label) {
     const bubble = userMessage([{ type: "text", text }, ...images]);
     bubble.classList.add("queued");
+    bubble.ariaBusy = "true";
     bubble.append(h("small", label));
     return this.element.appendChild(bubble);
   }
 
-  delivered() {
-    this.element.firstChild?.remove();
+  joined({ role, author }) {
+    if (role === "user" && author === "user") this.element.firstChild?.remove();
+  }
+
+  /** The run is over: take out all that it was given. */
+  *unread() {
+    while (this.element.firstChild && !this.element.firstChild.ariaBusy) yield this.undelivered("The run ended before it read this");
   }
 
   /** Take out the oldest, marked, so that what the user wrote is still there to copy. */

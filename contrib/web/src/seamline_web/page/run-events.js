@@ -7,6 +7,7 @@ import { pathLabel } from "./tool-card.js";
 export class RunEvents {
   #children = new Map();
   #noticed = new Set();
+  #aboveWindow = false;
   #counts;
   #run;
 
@@ -19,20 +20,19 @@ export class RunEvents {
 
   /** A stream starts from the run's beginning. */
   begin(run) {
-    [this.#run, this.#counts] = [run, new Map()];
+    [this.#run, this.#counts, this.#aboveWindow] = [run, new Map(), false];
     this.transcript.draft.clear();
     for (const draft of this.#children.values()) draft.clear();
   }
 
   async take(event) {
     const { transcript } = this;
+    if (this.#aboveWindow && event.type !== "message") return;
     switch (event.type) {
-      case "message": {
-        const { role, author } = event.message;
-        if ((await transcript.add(event.message)) && role === "user" && author === "user") this.outbox.delivered();
-        if (role === "tool") this.stale();
-        return;
-      }
+      case "message":
+        this.#aboveWindow = event.message.index < transcript.first;
+        if (event.message.role === "tool") this.stale();
+        return transcript.add(event.message);
       case "text":
       case "reasoning":
         return this.#draft(event).add(event.type, event.text);

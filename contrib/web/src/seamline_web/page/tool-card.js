@@ -48,7 +48,8 @@ export class ToolCard {
   #body() {
     const output = (text) => h("pre", { tabindex: 0 }, text || "(empty)");
     const parts = this.#result?.content.map((part) => (part.type === "image" ? picture(part) : output(part.text)));
-    return [values(this.#arguments), parts ?? (this.#progress && output(this.#progress))];
+    const elsewhere = this.#ended && !parts && h("small", "Its result is in the timeline.");
+    return [values(this.#arguments), parts ?? (this.#progress && output(this.#progress)), elsewhere];
   }
 }
 

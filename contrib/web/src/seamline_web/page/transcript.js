@@ -22,9 +22,10 @@ export class Transcript {
   #detached = false;
   #pinned = true;
   #fetch;
+  #onAppend;
 
-  constructor(fetchMessages, signal) {
-    this.#fetch = fetchMessages;
+  constructor(fetchMessages, onAppend, signal) {
+    [this.#fetch, this.#onAppend] = [fetchMessages, onAppend];
     const content = h(".stack", this.#earlier, this.#list, this.#later, this.draft.element, this.foot);
     this.element = h("section.scroller", { tabindex: 0, "aria-label": "Conversation" }, content);
     let top = 0;
@@ -43,6 +44,11 @@ export class Transcript {
     sizes.observe(this.element);
     signal.addEventListener("abort", () => sizes.disconnect());
     this.#controls();
+  }
+
+  /** The index of the first message shown. */
+  get first() {
+    return this.#first;
   }
 
   /** Show the last messages, or those around message `at`. */
@@ -68,16 +74,15 @@ export class Transcript {
     this.#controls();
   }
 
-  /** Take a committed message, and say whether it is new. A rejoined stream repeats old ones. */
+  /** Take a committed message. A rejoined stream repeats old ones. */
   async add(message) {
     const reading = this.draft.reasoningIsOpen;
     if (message.role === "assistant") this.draft.clear();
     if (message.index > this.#end) await this.catchUp(message.index);
-    if (this.#detached || message.index !== this.#end) return false;
+    if (this.#detached || message.index !== this.#end) return;
     this.#append([message]);
     if (reading) this.#list.lastChild.querySelector(".reasoning")?.setAttribute("open", "");
     if (this.#pinned) this.#trim();
-    return true;
   }
 
   /** Fetch what is missing of the first `count` messages. */
@@ -105,7 +110,7 @@ export class Transcript {
 
   /** Mark the calls that have no result. */
   markOpenCalls(status) {
-    for (const card of this.#cards.values()) card.mark(status);
+    if (!this.#detached) for (const card of this.#cards.values()) card.mark(status);
   }
 
   #card = (id, name, path) => this.#cards.get(id) ?? this.#cards.set(id, new ToolCard(name, path)).get(id);
@@ -122,6 +127,7 @@ export class Transcript {
     const fresh = messages.filter(({ index }) => index >= this.#end);
     this.#list.append(...this.#elements(fresh));
     this.#end += fresh.length;
+    fresh.forEach(this.#onAppend);
   }
 
   async #loadEarlier() {
