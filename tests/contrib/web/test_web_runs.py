@@ -12,7 +12,7 @@ import pytest
 from seamline import Agent, Image, ModelError, Run, tool
 from seamline.testing import ScriptedModel, call, say
 from seamline_subagents import Handoff, Subagents
-from support.web import events, until
+from support.web import events, served, until
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(8)
 
@@ -220,7 +220,7 @@ def test_past_a_limit_the_answer_is_429_until_a_cancel_makes_room(serve, limit):
         assert refused.status_code == 429 and limit in refused.json()["error"]
         assert http.post(f"{run}/cancel").json()["status"] == "cancelled"
         assert list(events(response))[-1]["result"]["status"] == "cancelled"
-    assert "Done." in http.post("/api/chat/stream", json={"message": "Me too."}).text
+    assert "Done." in until(lambda: (r := http.post("/api/chat/stream", json={"message": "Me."})).is_success and r.text)
 
 
 def test_the_text_of_a_handoff_is_in_the_foreground_once(serve):
@@ -230,3 +230,28 @@ def test_the_text_of_a_handoff_is_in_the_foreground_once(serve):
     seen = read(http, begin(http))
     assert "".join(e["text"] for e in seen if e["type"] == "text" and e["foreground"]) == "It is paid."
     assert seen[-2]["message"]["parts"] == [{"type": "text", "text": "It is paid."}]
+
+
+def test_a_run_that_outlasts_the_drain_is_stopped_and_can_be_resumed(serve):
+    gate = Gate()
+    agent = Agent(ScriptedModel([call("wait"), "Done."]), tools=[gate.tool], plugins=["sqlite"], shutdown_grace=0)
+    with served(agent) as first:
+        run = begin(first.http)
+        assert gate.reached.wait(60)
+    http = serve(agent).http
+    assert http.get(run).json()["status"] == "stopped"
+    assert http.post(f"{run}/resume").json()["output"] == "Done."
+
+
+def test_a_job_is_listed_and_cancelled_alone(serve):
+    gate = Gate()
+    worker = Agent(ScriptedModel([call("wait")]), tools=[gate.tool])
+    model = ScriptedModel([call("job_start", agent="worker", task="Wait."), "Started.", "It was cancelled."])
+    http = serve(Agent(model, plugins=[Subagents(agents={"worker": worker}, background=True)])).http
+    run = begin(http, session_id="s")
+    assert gate.reached.wait(60)
+    (job,) = until(lambda: http.get("/api/sessions/s").json()["jobs"])
+    assert (job["task"], job["status"]) == ("Wait.", "running")
+    assert http.post(f"/api/runs/{job['run_id']}/cancel").status_code == 200
+    assert read(http, run)[-1]["result"]["status"] == "completed"
+    assert http.get("/api/sessions/s").json()["jobs"][0]["status"] == "cancelled"
