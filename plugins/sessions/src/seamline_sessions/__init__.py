@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from seamline_sessions._ask_human import AskHuman
+    from seamline_sessions._copy import Copied
     from seamline_sessions._ids import Ambiguous, NotFound
     from seamline_sessions._search import Hit
     from seamline_sessions._sessions import Sessions
@@ -13,6 +14,7 @@ else:
     _MODULES = {
         "Ambiguous": "_ids",
         "AskHuman": "_ask_human",
+        "Copied": "_copy",
         "Hit": "_search",
         "Moment": "_timeline",
         "NotFound": "_ids",
@@ -25,4 +27,4 @@ else:
         return globals().setdefault(name, getattr(import_module(f"{__name__}.{_MODULES[name]}"), name))
 
 
-__all__ = ["Ambiguous", "AskHuman", "Hit", "Moment", "NotFound", "Sessions"]
+__all__ = ["Ambiguous", "AskHuman", "Copied", "Hit", "Moment", "NotFound", "Sessions"]

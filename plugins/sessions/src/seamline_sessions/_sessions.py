@@ -14,7 +14,7 @@ from seamline import Agent, Answer, ConfigError, Image, Message, Question, RunRe
 from seamline import entries as e
 from seamline.cli import printable, question_text
 from seamline.journal import Journal, Lease, Letter, RunInfo, SessionInfo, answer_run, cancel_run, fold, inspect_run
-from seamline_sessions import _branches, _export, _search
+from seamline_sessions import _branches, _copy, _export, _search
 from seamline_sessions._ids import MAX_LISTED, MAX_NAME, Ambiguous, NotFound, checked, choose
 from seamline_sessions._timeline import Moment, interleave, stretch
 
@@ -262,6 +262,30 @@ class Sessions:
         async with self._holding(info.session_id) as lease:
             await lease.delete()
         return info
+
+    async def copy(
+        self, target: Journal, sessions: Sequence[str] | None = None, *, move: bool = False
+    ) -> Sequence[_copy.Copied]:
+        """Copy these sessions, or all, with their children, runs, metadata and inbox. Repeating it adds what is new.
+
+        One that is busy or conflicts is reported, and the rest go on. `move` deletes each once it has been read back.
+        """
+        everything, children = await self.journal.sessions(self.tenant), dict[str | None, list[str]]()
+        for info in reversed(everything):
+            children.setdefault(info.root, []).append(info.session_id)
+        roots = children.get(None, [])
+        if sessions is not None:
+            known = {info.session_id: info for info in everything}
+            names = [sessions] if isinstance(sessions, str) else sessions
+            named = [choose("session", checked("A session's id", name), known, _WHERE) for name in names]
+            for info in named:
+                if info.root:
+                    raise ConfigError(
+                        f"Session {info.session_id} is a child's, and goes with session {info.root}. Copy that."
+                    )
+            wanted = {info.session_id for info in named}
+            roots = [root for root in roots if root in wanted]
+        return [await _copy.copy(self.journal, target, self.tenant, x, children.get(x, []), move) for x in roots]
 
     async def _read(self, session_id: str) -> Sequence[e.Entry]:
         return await self.journal.read(self.tenant, session_id)

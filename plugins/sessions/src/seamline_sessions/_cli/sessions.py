@@ -6,19 +6,21 @@ import json
 import os
 import shlex
 import sys
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from seamline.cli import on_terminal, print_json, say, write
+from seamline.cli import AgentOptions, on_terminal, print_json, say, write
 from seamline_sessions._cli.scope import Scope, scoped
 from seamline_sessions._cli.tables import limit_option, table, when
 
 if TYPE_CHECKING:
     from seamline import Agent
     from seamline.journal import SessionInfo
-    from seamline_sessions import Sessions
+    from seamline_sessions import Copied, Sessions
 
 _new_id = click.option("--id", "new_id", metavar="ID", help="The new session's id. Default: a random one.")
 _title = click.option("--title", metavar="TEXT", help="The new session's title. Default: the old one's.")
@@ -30,7 +32,7 @@ def _data(info: SessionInfo) -> dict[str, Any]:
 
 @click.group()
 def sessions() -> None:
-    """List, read, branch and delete stored conversations."""
+    """List, read, branch, copy and delete stored conversations."""
 
 
 @sessions.command("list")
@@ -171,6 +173,44 @@ def export(scope: Scope, session: str, form: Any, output: Path | None) -> None:
         print_json(json.loads(document) if form == "json" else {"format": form, "content": document})
     else:
         write(document, end="")
+
+
+@sessions.command()
+@click.argument("names", metavar="[SESSION]...", nargs=-1)
+@scoped
+@click.option("--to", required=True, metavar="FILE", help="The agent file whose journal gets them.")
+@click.option("--all", "everything", is_flag=True, help="Copy all the tenant's sessions.")
+@click.option("--move", is_flag=True, help="Delete each from this journal, once it has been read back from the other.")
+def copy(scope: Scope, names: tuple[str, ...], to: str, everything: bool, move: bool) -> None:
+    """Copy sessions to another journal, with their children, runs and open questions. Safe to repeat."""
+    if everything == bool(names):
+        raise click.UsageError("Name sessions or give --all, not both." if names else "Name sessions, or give --all.")
+    mine = scope.options
+    theirs = AgentOptions(to, None, None, None, (), (), mine.env_file, mine.as_json, mine.debug)
+
+    async def work(store: Sessions) -> Sequence[Copied]:
+        async with theirs.journal_agent() as holder:
+            return await store.copy(await holder.journal(), names or None, move=move)
+
+    results = scope.do(work)
+    refused, unfinished = [x for x in results if x.reason], [run for x in results for run in x.unfinished]
+    if mine.as_json:
+        print_json({"sessions": [vars(result) for result in results], "moved": move})
+    elif results:
+        table(("SESSION", "OUTCOME"), [(result.session_id, result.outcome) for result in results], "", False)
+    for result in refused:
+        say(f"Session {result.session_id} is {result.outcome}. {result.reason}")
+    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in Counter(x.outcome for x in results).items())
+    say(f"Sessions: {counts}." if results else "There are no sessions. Each tenant's are copied with its --tenant.")
+    if move and len(results) > len(refused):
+        say(f"Deleted from the source: {len(results) - len(refused):,}.")
+    if unfinished:
+        resume = f"kernel resume {shlex.quote(unfinished[0])}{theirs.flags(scope.tenant)} --allow-changed"
+        say(f"Unfinished runs: {len(unfinished):,}. A run notices a new journal as a change, so go on with: {resume}")
+        if not move:
+            say("They are in both journals now, and would act twice if resumed in both. --move prevents that.")
+    if refused:
+        raise click.exceptions.Exit(1)
 
 
 @sessions.command()
