@@ -13,7 +13,7 @@ processes.set_forkserver_preload(
     [
         *("seamline._api", "seamline._agent_file", "seamline.cli._follow", "seamline.testing"),
         *(f"seamline_{name}" for name in ("budget", "compaction", "presets", "retry", "sqlite", "workspace")),
-        "seamline_sessions._cli.control",
+        *("seamline_sessions._cli.control", "seamline_postgres._connection"),
         *("anyio._backends._asyncio", "pytest", "tomllib"),
     ]
 )
