@@ -372,29 +372,6 @@ async def test_the_editors_mcp_servers(editor, tmp_path):
     await editor.agent.close_session(editor.session)
 
 
-async def test_an_editor_that_leaves_at_a_question_leaves_the_run_approvable(tmp_path):
-    (work := tmp_path / "work").mkdir()
-    async with started(project(tmp_path)) as editor:
-        await editor.new(work)
-        busy = editor.session
-        hanging = asyncio.create_task(editor.call("hang"))
-        await until(lambda: "hanging" in repr(editor.updates))
-        await editor.new(work)
-        editor.choose, editor.asked = anyio.sleep_forever, []
-        turn = asyncio.create_task(editor.call("write_file", path="made.txt", content="yes"))
-        await until(lambda: editor.asked)
-        editor.process.stdin.close()
-        assert await editor.process.wait() == 0
-        await asyncio.gather(turn, hanging, return_exceptions=True)
-    run = await editor.status()
-    assert run.status == "paused"
-    done = editor.kernel("approve", run.run_id)
-    assert done.returncode == 0, done.stderr
-    assert (work / "made.txt").read_text() == "yes"
-    editor.session = busy
-    assert (await editor.status()).status == "stopped"
-
-
 async def test_bad_requests_name_their_cause(editor, tmp_path):
     agent = editor.agent
     for request, code, cause in [
@@ -444,3 +421,24 @@ def test_only_protocol_reaches_standard_output_whatever_comes_in(tmp_path):
         process.send_signal(signal.SIGTERM)
         rest, errors = process.stdout.read(), process.stderr.read()
     assert (process.returncode, rest, errors.count(b"noise")) == (0, b"", 4)
+
+
+async def test_an_editor_that_leaves_at_a_question_leaves_the_run_approvable(editor, tmp_path):
+    """Last in the file, since it ends the shared server."""
+    busy = editor.session
+    hanging = asyncio.create_task(editor.call("hang"))
+    await until(lambda: "hanging" in repr(editor.updates))
+    await editor.new(tmp_path)
+    editor.choose, editor.asked = anyio.sleep_forever, []
+    turn = asyncio.create_task(editor.call("write_file", path="made.txt", content="yes"))
+    await until(lambda: editor.asked)
+    editor.process.stdin.close()
+    assert await editor.process.wait() == 0
+    await asyncio.gather(turn, hanging, return_exceptions=True)
+    run = await editor.status()
+    assert run.status == "paused"
+    done = editor.kernel("approve", run.run_id)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "made.txt").read_text() == "yes"
+    editor.session = busy
+    assert (await editor.status()).status == "stopped"
