@@ -22,8 +22,9 @@ def contract(name, sources, forbidden):
 
 def private_modules(package):
     (folder,) = [*ROOT.glob(f"*/src/{package}"), *ROOT.glob(f"*/*/src/{package}")]
-    found = [path.relative_to(folder.parent).with_suffix("").parts for path in folder.rglob("_[a-z]*.py")]
-    return [".".join(parts) for parts in found]
+    found = [path.relative_to(folder.parent).with_suffix("").parts for path in folder.rglob("_[a-z]*")]
+    outermost = [parts for parts in found if not any(part.startswith("_") for part in parts[:-1])]
+    return [".".join(parts) for parts in outermost if "templates" not in parts]
 
 
 def test_the_import_contracts_are_kept(tmp_path):

@@ -15,28 +15,27 @@ import anyio
 from pydantic import ValidationError
 from pydantic_core import core_schema
 
-from seamline import _discovery as discovery
-from seamline import _lifespans as lifespans
-from seamline._builtins import AgentParts, TypedOutput
-from seamline._dispatch import collect
-from seamline._driver import OnPaused, Order, drive
-from seamline._errors import ConfigError, PluginError, PolicyChanged, RunFailed, suggest
-from seamline._execution import Tree
-from seamline._memory import MemoryJournal
-from seamline._messages import Prompt
-from seamline._models import Provider, Settings
-from seamline._plugin import Plugin, option_problems
-from seamline._policy import HasPolicy, recordable
-from seamline._recording import Recording
-from seamline._result import RunResult
+from seamline._engine.driver import OnPaused, Order, drive
+from seamline._engine.execution import Tree
+from seamline._engine.tasks import block_on
+from seamline._journals.memory import MemoryJournal
+from seamline._journals.recording import Recording
+from seamline._journals.store import Journal
+from seamline._plugins import discovery, lifespans
+from seamline._plugins.builtins import AgentParts, TypedOutput
+from seamline._plugins.dispatch import collect
+from seamline._plugins.plugin import Plugin, option_problems
+from seamline._plugins.policy import HasPolicy, recordable
+from seamline._plugins.wiring import PluginLike, Seam, resolve, wire
 from seamline._run import Run, Seams
 from seamline._schemas import problems
-from seamline._store import Journal
 from seamline._stream import Stream
-from seamline._tasks import block_on
 from seamline._tools import tool
-from seamline._verdicts import AnswerLike, Question
-from seamline._wiring import PluginLike, Seam, resolve, wire
+from seamline._values.errors import ConfigError, PluginError, PolicyChanged, RunFailed, suggest
+from seamline._values.messages import Prompt
+from seamline._values.models import Provider, Settings
+from seamline._values.result import RunResult
+from seamline._values.verdicts import AnswerLike, Question
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -182,7 +181,7 @@ class Agent(HasPolicy, Generic[T]):
     @staticmethod
     def from_file(path: str | os.PathLike[str], *, profile: str | None = None, **changes: Any) -> Agent[Any]:
         """The agent of a TOML file, which is trusted: it may import code. `changes` are as for `clone`."""
-        from seamline._agent_file import Recipe
+        from seamline._setup.agent_file import Recipe
 
         agent = Recipe(str(Path(path).resolve()), profile=profile).build()
         return agent.clone(**changes) if changes else agent
@@ -194,7 +193,7 @@ class Agent(HasPolicy, Generic[T]):
         A table's `file` names a file that its other keys override. Paths start at `folder`, else at `agent_folder()`.
         There is no default model, so a child without one has its parent's. Options of type `Agent` are read this way.
         """
-        from seamline._agent_file import load
+        from seamline._setup.agent_file import load
 
         return source if isinstance(source, Agent) else load(source, folder)
 
@@ -208,7 +207,7 @@ class Agent(HasPolicy, Generic[T]):
 
         Without `unused`, installed plugins that are not enabled are left out, and so are not imported.
         """
-        from seamline._describe import describe
+        from seamline._setup.describe import describe
 
         return block_on(partial(describe, self, connect, unused))
 

@@ -1,11 +1,18 @@
 """The public names of `seamline`."""
 
 from seamline._agent import Agent
-from seamline._agent_file import agent_folder
-from seamline._children import Child
-from seamline._discovery import import_object
-from seamline._documents import agent_file_schema
-from seamline._errors import (
+from seamline._engine.children import Child
+from seamline._engine.tasks import gather
+from seamline._plugins.discovery import import_object
+from seamline._plugins.plugin import Plugin, hookimpl, hookspec
+from seamline._plugins.seams import CallNext, KernelSeams
+from seamline._run import Run
+from seamline._setup.agent_file import agent_folder
+from seamline._setup.documents import agent_file_schema
+from seamline._setup.files import home
+from seamline._stream import Stream
+from seamline._tools import Tool, ToolCall, tool
+from seamline._values.errors import (
     BrokenPlugin,
     ConfigError,
     JournalError,
@@ -22,17 +29,10 @@ from seamline._errors import (
     ToolError,
     UnknownOutcome,
 )
-from seamline._files import home
-from seamline._messages import Call, Image, Message, Reasoning, Text, ToolResult, Transcript
-from seamline._models import Deltas, ModelInfo, Provider, Request, Response, Settings, ToolSpec, Usage
-from seamline._plugin import Plugin, hookimpl, hookspec
-from seamline._result import RunResult
-from seamline._run import Run
-from seamline._seams import CallNext, KernelSeams
-from seamline._stream import Stream
-from seamline._tasks import gather
-from seamline._tools import Tool, ToolCall, tool
-from seamline._verdicts import Answer, Ask, Continue, Deny, Finish, Question, Stop, Turn
+from seamline._values.messages import Call, Image, Message, Reasoning, Text, ToolResult, Transcript
+from seamline._values.models import Deltas, ModelInfo, Provider, Request, Response, Settings, ToolSpec, Usage
+from seamline._values.result import RunResult
+from seamline._values.verdicts import Answer, Ask, Continue, Deny, Finish, Question, Stop, Turn
 
 __all__ = [
     "Agent", "Answer", "Ask", "BrokenPlugin", "Call", "CallNext", "Child", "ConfigError", "Continue", "Deltas", "Deny",

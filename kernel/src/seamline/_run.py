@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from urllib.parse import quote
 from uuid import uuid4
 
-from seamline import _dispatch as dispatch
-from seamline import _guardrails, _model_calls, _questions, _steps
 from seamline import entries as e
-from seamline._errors import ConfigError, PluginError, suggest
-from seamline._execution import Execution
-from seamline._messages import Call, Message, Prompt, Text, ToolResult, Transcript, malformation
-from seamline._models import ModelInfo, Replay, Request, Response, Settings, ToolSpec, Usage
-from seamline._records import digest, map_text, plain, scrub
-from seamline._verdicts import Answer, Deny, Question
+from seamline._engine import guardrails, model_calls, questions, steps
+from seamline._engine.execution import Execution
+from seamline._plugins import dispatch
+from seamline._values.errors import ConfigError, PluginError, suggest
+from seamline._values.messages import Call, Message, Prompt, Text, ToolResult, Transcript, malformation
+from seamline._values.models import ModelInfo, Replay, Request, Response, Settings, ToolSpec, Usage
+from seamline._values.records import digest, map_text, plain, scrub
+from seamline._values.verdicts import Answer, Deny, Question
 from seamline.events import Notice, ToolProgress
 
 if TYPE_CHECKING:
     from seamline._agent import Agent
-    from seamline._children import Child
+    from seamline._engine.children import Child
     from seamline._tools import Tool
 
 
@@ -167,7 +167,7 @@ class Run:
 
     async def accept_input(self) -> Message:
         """The run's input, once it has passed the guardrails. For a `wrap_run` that does the work itself."""
-        await _guardrails.admit(self._ex, ("input",))
+        await guardrails.admit(self._ex, ("input",))
         assert self._ex.state.run.input
         return self._ex.state.run.input
 
@@ -180,7 +180,7 @@ class Run:
         """
         if (recording := self._ex.tree.recording) and not pure:
             function = partial(recording.value, self, self._key(key))
-        return await _steps.step(self._ex, self._key(key), function, replay)
+        return await steps.step(self._ex, self._key(key), function, replay)
 
     async def ask(
         self, key: str, text: str, *, approval: bool = False, detail: str = "", expires_in: float | None = None
@@ -197,7 +197,7 @@ class Run:
             subject=self._key(key, "ask"),
             binding=digest(text, detail),
         )
-        return await _questions.ask(self._ex, question, len(self._owner.path))
+        return await questions.ask(self._ex, question, len(self._owner.path))
 
     async def call_model(
         self,
@@ -220,14 +220,14 @@ class Run:
         )
 
         async def work() -> str:
-            return (await _model_calls.call_model(self._ex, request, key=self._key(key))).to_json()
+            return (await model_calls.call_model(self._ex, request, key=self._key(key))).to_json()
 
         return Response.from_json(await self.step(key, work, replay="idempotent", pure=True))
 
     async def call_tool(self, key: str, tool: str | Tool[..., Any], arguments: Mapping[str, Any]) -> ToolResult:
         """Call one of the run's tools by name, or any `Tool`, through the gates. A denial is an error result."""
-        from seamline._preparation import collect_tools, offer
-        from seamline._tool_calls import nested_call
+        from seamline._engine.preparation import collect_tools, offer
+        from seamline._engine.tool_calls import nested_call
 
         await collect_tools(self._ex)
         offered = (self._ex.tools or {}).get(tool) if isinstance(tool, str) else offer(tool, self._plugin)
@@ -251,7 +251,7 @@ class Run:
         In the `foreground`, it gets the user's steering and follow-ups in this run's place. There, and if it was always
         spawned with `resume`, one that failed or stopped is resumed with this run. Otherwise what `wait` gave stands.
         """
-        from seamline._children import spawn
+        from seamline._engine.children import spawn
 
         key, deps, message = self._key(key, "child"), self.deps if deps is None else deps, self._message(prompt)
         if foreground and isinstance(prompt, Message):

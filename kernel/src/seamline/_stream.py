@@ -8,12 +8,12 @@ from typing import Generic, Literal, Self, TypeVar
 
 import anyio
 
-from seamline._errors import explain
-from seamline._execution import Tree
-from seamline._messages import Message, Prompt
-from seamline._result import RunResult
-from seamline._store import Letter
-from seamline._tasks import detach, gravest
+from seamline._engine.execution import Tree
+from seamline._engine.tasks import detach, gravest
+from seamline._journals.store import Letter
+from seamline._values.errors import explain
+from seamline._values.messages import Message, Prompt
+from seamline._values.result import RunResult
 from seamline.events import Event, Finished
 
 T = TypeVar("T")

@@ -25,12 +25,12 @@ from typing import (
 
 from pydantic import BaseModel, Field, PydanticUserError, TypeAdapter
 
-from seamline._errors import ConfigError, explain, suggest
-from seamline._models import Effect, Replay, ToolSpec
-from seamline._plugin import NotAnOption
-from seamline._records import Record, freeze, plain
+from seamline._plugins.plugin import NotAnOption
 from seamline._run import Run
 from seamline._schemas import Untitled, object_model, type_of, validate_arguments
+from seamline._values.errors import ConfigError, explain, suggest
+from seamline._values.models import Effect, Replay, ToolSpec
+from seamline._values.records import Record, freeze, plain
 
 P = ParamSpec("P")
 R = TypeVar("R")

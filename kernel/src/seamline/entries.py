@@ -6,10 +6,10 @@ import time
 from dataclasses import field
 from typing import Any, Literal
 
-from seamline._messages import Call, Message
-from seamline._models import ToolSpec, Usage
-from seamline._records import Stored
-from seamline._verdicts import Answer, Question
+from seamline._values.messages import Call, Message
+from seamline._values.models import ToolSpec, Usage
+from seamline._values.records import Stored
+from seamline._values.verdicts import Answer, Question
 
 Status = Literal["running", "completed", "paused", "stopped", "cancelled", "failed"]
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
-from seamline._messages import Message, ToolResult
-from seamline._models import Usage
-from seamline._records import Record
-from seamline._verdicts import Answer, Question
+from seamline._values.messages import Message, ToolResult
+from seamline._values.models import Usage
+from seamline._values.records import Record
+from seamline._values.verdicts import Answer, Question
 
 if TYPE_CHECKING:
-    from seamline._result import RunResult
+    from seamline._values.result import RunResult
 
 
 class Event(Record):

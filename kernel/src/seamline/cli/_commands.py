@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from seamline._errors import BrokenPlugin, ConfigError, explain
+from seamline._values.errors import BrokenPlugin, ConfigError, explain
 from seamline.cli._options import AgentOptions, agent_options, user_name
 from seamline.cli._output import print_json, say, write
 
@@ -48,7 +48,7 @@ def run(options: AgentOptions, prompt: str, images: tuple[str, ...], schema: str
 
 
 def _read_schema(path: Path) -> dict[str, Any]:
-    from seamline._files import read_text
+    from seamline._setup.files import read_text
 
     try:
         schema = json.loads(read_text(path))
@@ -60,7 +60,7 @@ def _read_schema(path: Path) -> dict[str, Any]:
 
 
 def _read_image(path: str) -> Any:
-    from seamline._messages import MAX_IMAGE_BYTES, Image
+    from seamline._values.messages import MAX_IMAGE_BYTES, Image
 
     try:
         with open(path, "rb") as file:
@@ -81,7 +81,7 @@ def describe(options: AgentOptions, connect: bool, view: str | None, other: str 
     """Show what an agent is made of. This calls no model."""
     from dataclasses import replace
 
-    from seamline._discovery import installed
+    from seamline._plugins.discovery import installed
     from seamline.cli import _description as views
 
     if other and view:

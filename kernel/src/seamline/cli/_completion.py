@@ -9,8 +9,8 @@ from contextlib import redirect_stdout
 import click
 from click.shell_completion import CompletionItem
 
-from seamline._discovery import installed
-from seamline._errors import ConfigError
+from seamline._plugins.discovery import installed
+from seamline._values.errors import ConfigError
 
 
 class _Installed(click.types.StringParamType):

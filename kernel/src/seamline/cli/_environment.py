@@ -6,8 +6,8 @@ import os
 import re
 from pathlib import Path
 
-from seamline._errors import ConfigError
-from seamline._files import read_text
+from seamline._setup.files import read_text
+from seamline._values.errors import ConfigError
 
 _LINE = re.compile(
     r"""[^\S\n]*

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from seamline import __version__
-from seamline import _discovery as discovery
-from seamline._errors import ConfigError, SeamlineError, explain, suggest
+from seamline._plugins import discovery
+from seamline._values.errors import ConfigError, SeamlineError, explain, suggest
 from seamline.cli import _commands
 from seamline.cli._output import failure_json, print_json, say
 

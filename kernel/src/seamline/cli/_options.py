@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from seamline._errors import ConfigError
+from seamline._values.errors import ConfigError
 from seamline.cli._output import say
 
 if TYPE_CHECKING:
     from seamline import Agent, Plugin, Stream
-    from seamline._agent_file import Recipe
+    from seamline._setup.agent_file import Recipe
 
 Start = Callable[[Callable[..., Any] | None], "Stream[Any]"]
 
@@ -98,7 +98,7 @@ class AgentOptions:
         """
         from dataclasses import replace
 
-        from seamline._agent_file import Recipe
+        from seamline._setup.agent_file import Recipe
 
         recipe = self._recipe
         if missing_ok and recipe.file and not os.path.lexists(recipe.file):
@@ -109,8 +109,8 @@ class AgentOptions:
 
     def rebuild(self, origin: Mapping[str, Any] | None) -> Agent[Any] | None:
         """The agent that a run recorded as its `origin`, with these flags on top. None if no trusted file gives it."""
-        from seamline._agent_file import Recipe
-        from seamline._documents import merge
+        from seamline._setup.agent_file import Recipe
+        from seamline._setup.documents import merge
         from seamline.cli._environment import load_variables
         from seamline.cli._trust import is_trusted
 
@@ -148,8 +148,8 @@ class AgentOptions:
         """What another command needs to find the same journal from any folder. A run records the rest of its agent."""
         import shlex
 
-        from seamline._agent_file import Recipe, _without_secrets
-        from seamline._policy import recordable
+        from seamline._plugins.policy import recordable
+        from seamline._setup.agent_file import Recipe, _without_secrets
         from seamline.cli._trust import is_trusted
 
         recipe, here = self._recipe, Path.cwd()
@@ -179,8 +179,8 @@ class AgentOptions:
 
     @functools.cached_property
     def _recipe(self) -> Recipe:
-        from seamline._agent_file import Recipe
-        from seamline._documents import merge
+        from seamline._setup.agent_file import Recipe
+        from seamline._setup.documents import merge
         from seamline.cli._environment import load_variables
         from seamline.cli._trust import is_trusted, require_trust
 

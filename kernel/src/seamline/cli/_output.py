@@ -66,7 +66,7 @@ def failure_json(status: str, error: str) -> dict[str, Any]:
 
 def result_json(result: RunResult[Any]) -> dict[str, Any]:
     """What `kernel run --json` prints."""
-    from seamline._records import plain
+    from seamline._values.records import plain
 
     shown = ("id", "tool", "arguments", "reason", "kind", "detail", "offer", "asked_by", "expires_at", "path")
     return {
@@ -89,8 +89,8 @@ def report(result: RunResult[Any], *, as_json: bool, flags: str | None = "", str
     """
     import shlex
 
-    from seamline._errors import ConfigError
-    from seamline._messages import as_text
+    from seamline._values.errors import ConfigError
+    from seamline._values.messages import as_text
 
     def command(verb: str, more: str = "", text: str = "") -> str:
         run = shlex.quote(result.run_id) + text

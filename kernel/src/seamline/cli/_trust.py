@@ -7,8 +7,8 @@ import json
 import sys
 from pathlib import Path
 
-from seamline._errors import ConfigError
-from seamline._files import home
+from seamline._setup.files import home
+from seamline._values.errors import ConfigError
 from seamline.cli._output import say
 
 FORMAT = 1

@@ -9,9 +9,9 @@ from typing import Any, Literal, cast
 
 import anyio
 
-from seamline._errors import ModelError
-from seamline._messages import Call, Message, Reasoning, Text, malformation
-from seamline._models import Deltas, ModelInfo, Provider, Request, Response, Usage
+from seamline._values.errors import ModelError
+from seamline._values.messages import Call, Message, Reasoning, Text, malformation
+from seamline._values.models import Deltas, ModelInfo, Provider, Request, Response, Usage
 
 
 def call(name: str, /, **arguments: Any) -> Call:

@@ -1,0 +1,123 @@
+"""The interface of a journal."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import field
+from typing import Any, Literal
+from uuid import uuid4
+
+from seamline._values.messages import Message
+from seamline._values.records import Stored
+from seamline._values.verdicts import Answer
+from seamline.entries import Entry, Status
+
+
+class RunInfo(Stored):
+    """A row of the index of runs. `title` is the start of the input. A crashed run stays `running`."""
+
+    run_id: str
+    session_id: str
+    status: Status
+    agent: str = ""
+    title: str = ""
+    started: float = 0
+    updated: float = 0
+    parent_run_id: str | None = None
+
+
+class SessionInfo(Stored):
+    """`root` is, for a child's session, the session under whose lease it is written."""
+
+    session_id: str
+    created: float
+    updated: float
+    length: int
+    metadata: dict[str, Any]
+    root: str | None = None
+
+
+class Letter(Stored):
+    """What anyone may send to a run. An answer's `key` is its question's id, so the first answer stands."""
+
+    kind: Literal["steer", "follow_up", "answer", "cancel"]
+    run_id: str
+    message: Message | None = None
+    answer: Answer | None = None
+    key: str = field(default_factory=lambda: uuid4().hex)
+    at: float = field(default_factory=time.time)
+
+
+class Lease(ABC):
+    """The right to write one session and its children's. Once another writer has it, writes raise SessionBusy."""
+
+    @abstractmethod
+    async def append(
+        self, session_id: str, start: int, entries: Sequence[Entry], *, run: RunInfo | None = None, sync: bool = False
+    ) -> None:
+        """Commit entries at positions from `start` on, and index `run`, all or nothing.
+
+        A session exists from its first entry. Positions that are already filled are skipped, so a commit whose reply
+        was lost may be repeated. A gap, or a run id that another session has, is a JournalError. A commit survives a
+        killed process; with `sync` it and all before it survive a power cut.
+        """
+
+    @abstractmethod
+    async def wait(self, seen: int) -> None:
+        """Return once the inbox holds more than `seen` letters. Meanwhile keep the lease, or raise SessionBusy."""
+
+    @abstractmethod
+    async def delete(self) -> None:
+        """Erase the session with its children, runs and letters."""
+
+    @abstractmethod
+    async def release(self) -> None:
+        """Give up the lease. Harmless if it is already lost or released."""
+
+
+class Journal(ABC):
+    """A store of sessions. Ids are per tenant, and nothing crosses tenants. Failures are JournalError."""
+
+    shared: bool = False
+    """Whether processes on several machines can use it."""
+
+    @abstractmethod
+    async def acquire(self, tenant: str, session_id: str) -> Lease:
+        """Become the session's one writer, or raise SessionBusy at once."""
+
+    @abstractmethod
+    async def read(self, tenant: str, session_id: str, start: int = 0) -> Sequence[Entry]:
+        """The entries from position `start` on. An unknown session has none."""
+
+    @abstractmethod
+    async def find_run(self, tenant: str, run_id: str) -> RunInfo | None: ...
+
+    @abstractmethod
+    async def runs(
+        self,
+        tenant: str,
+        *,
+        session_id: str | None = None,
+        status: Status | None = None,
+        prefix: str = "",
+        limit: int | None = None,
+    ) -> Sequence[RunInfo]:
+        """Runs whose id starts with `prefix`, the last started first. This reads no entries."""
+
+    @abstractmethod
+    async def sessions(self, tenant: str, *, prefix: str = "", limit: int | None = None) -> Sequence[SessionInfo]:
+        """Sessions whose id starts with `prefix`, the last written first. This reads no entries."""
+
+    @abstractmethod
+    async def annotate(self, tenant: str, session_id: str, metadata: Mapping[str, Any]) -> None:
+        """Merge JSON values into an existing session's metadata; None removes a key. This needs no lease."""
+
+    @abstractmethod
+    async def post(self, tenant: str, session_id: str, letter: Letter) -> Letter:
+        """Add a letter to an existing session's inbox, unless its key is taken. Return the one that has the key."""
+
+    @abstractmethod
+    async def inbox(self, tenant: str, session_id: str, start: int = 0) -> Sequence[Letter]:
+        """The letters from position `start` on, in order of arrival. Reading removes none."""

@@ -1,0 +1,1 @@
+"""Declaring, finding, ordering and calling plugins. Start with `seams`."""

@@ -1,0 +1,159 @@
+"""What passes between the kernel and a provider."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol
+
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+from seamline._values.messages import Message, Transcript
+from seamline._values.records import Record, Stored
+
+Effect = Literal["read", "write", "execute", "network"]
+Replay = Literal["never", "idempotent", "ask"]
+
+
+class Usage(Stored):
+    """Input includes the cached tokens, and output includes reasoning. `cost_usd` is None unless a plugin prices it."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    reasoning_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    requests: int = 0
+    cost_usd: float | None = None
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.requests + other.requests,
+            self.cost_usd if other.cost_usd is None else (self.cost_usd or 0) + other.cost_usd,
+        )
+
+
+class Settings(BaseModel):
+    """Model settings. A provider leaves out those that its model rejects, and adds `extra` to the request as it is."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    max_tokens: PositiveInt | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    seed: int | None = None
+    stop: tuple[str, ...] = ()
+    reasoning: Literal["none", "low", "medium", "high"] | None = None
+    tool_choice: str = "auto"
+    """"auto", "none", "required" or a tool's name."""
+    extra: dict[str, Any] = {}
+
+    def replace(self, **changes: Any) -> Settings:
+        """A validated copy with some settings changed."""
+        return Settings(**{**self.__dict__, **changes})
+
+
+class ToolSpec(Stored):
+    """A tool's declaration. The model sees the first three fields. `effects` is None where they are unknown."""
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+    strict: bool = False
+    effects: tuple[Effect, ...] | None = None
+    replay: Replay = "never"
+    needs_approval: bool = False
+    version: str = ""
+    plugin: str = ""
+
+
+class Request(Record):
+    """One call to a model. `purpose` is "turn", or the name of the plugin that makes a side call."""
+
+    model: str
+    instructions: str
+    messages: Transcript
+    tools: tuple[ToolSpec, ...]
+    settings: Settings
+    output_schema: dict[str, Any] | None = None
+    session_id: str = ""
+    purpose: str = "turn"
+
+    def __post_init__(self) -> None:
+        if type(self.messages) is not Transcript:
+            self.__dict__["messages"] = Transcript(self.messages)
+        self.__dict__["tools"] = tuple(self.tools)
+
+    @property
+    def model_name(self) -> str:
+        """The model without its prefix: empty if there is only a prefix."""
+        return self.model.partition(":")[2]
+
+
+class Response(Stored):
+    """A whole reply. Its calls run whatever the server's label was, unless `finish` is "length" or "refusal"."""
+
+    message: Message
+    usage: Usage = Usage()
+    finish: Literal["stop", "length", "refusal"] = "stop"
+
+    @property
+    def text(self) -> str:
+        return self.message.text
+
+
+class ModelInfo(Record):
+    """What a model can do: True, False, or None for unknown."""
+
+    tools: bool | None = None
+    images: bool | None = None
+    reasoning: bool | None = None
+    output_schema: bool | None = None
+    forced_tool_choice: bool | None = None
+    context_window: int | None = None
+    max_output_tokens: int | None = None
+
+
+class Deltas(Protocol):
+    """Where a provider reports a reply as it arrives, from the event loop. A method may raise to abort the call."""
+
+    def text(self, piece: str) -> None: ...
+    def reasoning(self, piece: str) -> None: ...
+    def arguments(self, piece: str) -> None:
+        """A piece of some call's arguments, which shows that the stream is alive."""
+
+    def usage(self, usage: Usage) -> None:
+        """The call's usage so far, which is counted even if the call then fails."""
+
+
+class Provider(ABC):
+    """Serves the models of one prefix. `name` is a model's name without the prefix."""
+
+    @abstractmethod
+    async def complete(self, request: Request, deltas: Deltas) -> Response:
+        """Give one whole reply, or raise ModelError. Make one attempt: retrying is a plugin's job."""
+
+    def check(self, name: str) -> None:
+        """Raise ConfigError if no call to this model could work, as with a missing key. Use no network."""
+
+    def is_local(self, name: str) -> bool:
+        """True only if it is known that a call to this model stays on this machine. Use no network."""
+        return False
+
+    async def info(self, name: str) -> ModelInfo:
+        return ModelInfo()
+
+    async def list_models(self) -> Sequence[str]:
+        return ()
+
+    async def warm(self, name: str) -> None:
+        """Load a local model, so that the first call need not wait."""
