@@ -48,7 +48,8 @@ def test_the_import_contracts_are_kept(tmp_path):
 @pytest.mark.parametrize("project", PROJECTS, ids=lambda project: project.name)
 def test_a_plugin_imports_public_names_of_distributions_that_it_declares(project):
     manifest = tomllib.loads((project / "pyproject.toml").read_text())["project"]
-    declared = {re.match(r"[\w-]+", item)[0] for item in manifest["dependencies"]} | {manifest["name"]}
+    extras = [item for extra in manifest.get("optional-dependencies", {}).values() for item in extra]
+    declared = {re.match(r"[\w-]+", item)[0] for item in [*manifest["dependencies"], *extras, manifest["name"]]}
     assert not any("==" in item.partition(";")[0] for item in manifest["dependencies"])
     for path in project.glob("src/**/*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
