@@ -245,3 +245,11 @@ async def test_always_is_taken_only_where_a_gate_offers_it(shop):
     assert asked == ["refunds"]
     with pytest.raises(RunFailed, match="just this once"):
         await shop(needs_approval=True).run("go", approver=always)
+
+
+async def test_always_is_not_offered_where_another_gate_would_ask_again():
+    offering = plugin(before_tool_call=lambda: Ask("sure?", offer="any payment"))
+    for needs_approval, offer in [(False, "any payment"), (True, "")]:
+        pay = tool(lambda: "paid", name="pay", needs_approval=needs_approval)
+        paused = await Agent(ScriptedModel([call("pay")]), tools=[pay], plugins=[offering]).run("go")
+        assert paused.questions[0].offer == offer

@@ -74,7 +74,7 @@ async def _judge(
         time.time() + min(expiries) if expiries else None,
         subject=subject,
         binding=binding,
-        offer=scrub("; ".join(dict.fromkeys(v.offer for _, v in asks if v.offer))),
+        offer=scrub("; ".join(offers)) if all(offers := dict.fromkeys(v.offer for _, v in asks)) else "",
     )
     answer = await ask(ex, question, min(hook.depth for hook, _ in asks))
     return None if answer else refusal(answer)

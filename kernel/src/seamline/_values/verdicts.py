@@ -20,6 +20,7 @@ class Ask(Record):
 
     `detail`, such as a diff, is shown with the question and is part of what is approved: if it changes, it asks again.
     `offer` says what an answer of "always" would allow from then on; the gate finds that answer with `run.answers`.
+    It is shown only if every gate that asks makes one, since the others would ask again.
     """
 
     reason: str = ""
