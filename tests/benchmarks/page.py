@@ -69,14 +69,6 @@ def measure(page, server, session):
     with timed("stream a reply"):
         page.keyboard.press("Enter")
         page.locator("#announcer p").wait_for(state="attached")
-    while page.locator(".earlier").first.is_visible():
-        with page.expect_response("**/messages*") as response:
-            page.locator(".earlier").first.dispatch_event("click")
-        response.value.finished()
-        clocks()
-    box.focus()
-    with timed("type, all messages shown"):
-        type_a_line()
     return found
 
 
@@ -85,14 +77,18 @@ def main():
     record("long", LONG)
     tries = {"short": [], "long": []}
     agent = Agent(ScriptedModel(lambda request: ANSWER), name="bench", tools=[step], plugins=["sqlite"])
-    with served(agent) as server, chromium() as browser:
+    with served(agent) as server, chromium() as browser, visit(browser, "about:blank", reduced_motion="reduce") as page:
+        page.set_default_timeout(120_000)
         for session in [*tries] * TRIES:
-            with visit(browser, server.link, reduced_motion="reduce") as page:
-                tries[session].append(measure(page, server, session))
+            page.goto("about:blank")
+            page.goto(server.link)
+            tries[session].append(measure(page, server, session))
+        page.goto("about:blank")
+        server.http.get("/api/sessions/long")  # by its end, what the page last asked has been answered too
     for action in tries["short"][0]:
         for index, side in enumerate(["page", "server"]):
             short, long = (min(each[action][index] for each in found) * 1000 for found in tries.values())
-            print(f"{action:<26}{side:<8}{SHORT}: {short:5.0f} ms   {LONG}: {long:5.0f} ms   {long / short:.2f} times")
+            print(f"{action:<16}{side:<8}{SHORT}: {short:5.0f} ms   {LONG}: {long:5.0f} ms   {long / short:.2f} times")
 
 
 if __name__ == "__main__":

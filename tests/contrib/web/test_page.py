@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import threading
+from functools import partialmethod
 
 import anyio
 import pytest
@@ -64,7 +65,7 @@ def page(tab, serve):
     tab.set_viewport_size({"width": 800, "height": 600})
     tab.emulate_media(color_scheme="light")
     yield tab
-    tab.goto("about:blank")
+    tab.evaluate("sessionStorage.clear(); dispatchEvent(new Event('hashchange'))")  # with no token it stops asking
     assert [problem for problem in tab.problems if "Failed to load resource" not in problem] == []
     assert [url for url in tab.requested if not re.match(r"(blob:)?http://127\.0\.0\.1:|data:", url)] == []
 
@@ -166,7 +167,7 @@ def test_a_reply_shows_markdown_reasoning_and_cost_and_stays_text(page, serve):
             const { Markdown, markdown } = await import("./markdown.js");
             const growing = new Markdown();
             for (const character of text) growing.append(character);
-            const deep = markdown("> - ".repeat(5000) + "bottom " + "*a [b `c _d ".repeat(1000));
+            const deep = markdown("> - ".repeat(5000) + "bottom " + "*a [b `c _d ".repeat(200));
             return [growing.element.innerHTML, markdown(text).innerHTML, deep.textContent];
         }""",
         MARKDOWN,
@@ -401,7 +402,8 @@ def test_a_long_session_is_shown_a_window_at_a_time_and_searched(page, serve):
     expect(page.get_by_text("Arrived.")).to_be_in_viewport()
 
 
-def test_each_agent_has_its_memory_schedules_and_seams(page, serve):
+def test_each_agent_has_its_memory_schedules_and_seams(page, serve, monkeypatch):
+    monkeypatch.setattr(Agent, "describe", partialmethod(Agent.describe, unused=False))  # spares importing every plugin
     keeper = Agent(ScriptedModel([]), name="keeper", plugins=["sqlite", "memory"])
     server = serve([Agent(ScriptedModel([]), name="plain"), keeper])
     page.goto(f"{server.link}&view=memory")

@@ -30,13 +30,14 @@ class Conversation {
   #events;
   #session;
   #run;
+  #runsSeen;
   #welcome;
   #drawn;
 
   constructor(context) {
     Object.assign(this, context, { id: context.route.session });
     this.#transcript = new Transcript((query) => this.api.messages(this.id, query), (message) => this.#outbox.joined(message), this.signal);
-    this.#events = new RunEvents(this.#transcript, this.#outbox, () => this.#read().catch(() => {}));
+    this.#events = new RunEvents(this.#transcript, this.#outbox, () => this.#following && this.#read().catch(() => {}));
     fill(this.#transcript.foot, this.#outbox.element, this.#questions.element, this.#status);
   }
 
@@ -57,7 +58,7 @@ class Conversation {
       this.#welcome = empty("What would you like to do?", `You are talking to ${this.agent.name} (${this.agent.model ?? "no model"}).${lasting}`);
       this.#transcript.note(this.#welcome);
     }
-    if (!this.signal.aborted) poll(() => this.id && !this.#following && this.#sync().catch((error) => this.#trouble(error)), this.signal);
+    if (!this.signal.aborted) poll(() => this.id && !this.#following && this.#look().catch((error) => this.#trouble(error)), this.signal);
   }
 
   #addMenu() {
@@ -75,6 +76,14 @@ class Conversation {
     this.#plan.show(session);
     fill(this.#composer.usage, usageText(session.usage ?? session.run?.usage));
     return session;
+  }
+
+  /** Reading a long session costs the server far more than listing its runs, so read it only when they have changed. */
+  async #look() {
+    const runs = JSON.stringify(await this.api.runs({ session_id: this.id }));
+    if (runs === this.#runsSeen || this.#following) return;
+    await this.#sync();
+    this.#runsSeen = runs;
   }
 
   async #sync() {
@@ -153,7 +162,7 @@ class Conversation {
     this.#composer.setStatus("running");
     this.#events.begin(run.run_id);
     this.sidebar.refresh();
-    this.#read().catch(() => {});
+    if (!this.#session) this.#read().catch(() => {});
     try {
       for await (const event of this.api.events(run.run_id, { signal, onConnection })) {
         if (event.type !== "finished") await this.#events.take(event);
@@ -201,6 +210,6 @@ class Conversation {
 
   #trouble(error) {
     if (this.#drawn !== error.message) fill(this.#status, h("p.problem.grow", error.message));
-    this.#drawn = error.message;
+    [this.#drawn, this.#runsSeen] = [error.message, null];
   }
 }

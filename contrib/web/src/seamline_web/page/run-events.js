@@ -14,7 +14,7 @@ export class RunEvents {
   /** `stale()` is called when the todo list, the jobs or the usage may have changed. */
   constructor(transcript, outbox, stale) {
     let timer = null;
-    const soon = () => (timer ??= setTimeout(() => ((timer = null), stale()), 400));
+    const soon = () => (timer ??= setTimeout(() => ((timer = null), stale()), 1000));
     Object.assign(this, { transcript, outbox, stale: soon });
   }
 
