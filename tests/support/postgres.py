@@ -65,7 +65,7 @@ class Server:
         """Run SQL as the superuser, or as `url` says, and return the rows, if any."""
         with psycopg.connect(url or self.url(), autocommit=True) as db:
             cursor = db.execute(query, values)
-            return cursor.fetchall() if cursor.description else None
+            return None if cursor.description is None else cursor.fetchall()
 
     def start(self):
         """Returns once it takes connections, always on the same port."""

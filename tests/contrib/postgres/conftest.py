@@ -17,3 +17,10 @@ def server():
 def place(server):
     """The options for an empty journal. A schema is much cheaper than a database."""
     return {"url": server.url(), "namespace": f"test_{next(_numbers)}"}
+
+
+@pytest.fixture
+def sql(server, place):
+    """Run SQL in that journal's schema, as the superuser."""
+    url = f"{server.url()}?options=-csearch_path%3D{place['namespace']}"
+    return lambda query, values=None: server.execute(query, values, url=url)
