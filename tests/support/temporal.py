@@ -12,6 +12,12 @@ import pytest
 from support.commands import KERNEL, wait_for
 from support.programs import find, free_port
 
+SETTINGS = (
+    "frontend.enableServerVersionCheck=false",  # it would call Temporal's makers
+    "matching.numTaskqueueReadPartitions=1",
+    "matching.numTaskqueueWritePartitions=1",
+)
+
 
 class Server:
     """It keeps its state in a file and its port, so workflows outlive a restart."""
@@ -24,12 +30,12 @@ class Server:
         command = [find("temporal"), "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(self.port)]
         command += ["--db-filename", self._folder / "temporal.db", "--log-level", "error"]
         command += ["--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=OFF"]
-        for setting in ("matching.numTaskqueueReadPartitions=1", "matching.numTaskqueueWritePartitions=1"):
+        for setting in SETTINGS:
             command += ["--dynamic-config-value", setting]
         with self.log.open("wb") as output:
             self._process = subprocess.Popen(
                 command,
-                env={"PATH": os.defpath, "HOME": str(self._folder)},
+                env={"PATH": os.defpath, "HOME": str(self._folder), "TEMPORAL_VERSION_CHECK_DISABLED": "1"},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

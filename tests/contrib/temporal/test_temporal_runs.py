@@ -1,9 +1,14 @@
 """Submitting, following and answering runs, against real PostgreSQL and Temporal."""
 
+import asyncio
+import io
 import json
 import os
 import signal
-from contextlib import asynccontextmanager
+import ssl
+import subprocess
+from contextlib import asynccontextmanager, suppress
+from types import SimpleNamespace
 
 import anyio
 import pytest
@@ -11,14 +16,14 @@ from temporalio.client import Client as TemporalClient
 
 from seamline import Agent, ConfigError, Deny, Plugin, Run, SessionBusy, SessionPaused, events, hookimpl, tool
 from seamline import entries as e
+from seamline.cli import main
 from seamline.testing import ScriptedModel, call
 from seamline_postgres import Postgres
 from seamline_sessions import Sessions
 from seamline_temporal import Client, Temporal, TemporalUnavailable, Worker
 from support import temporal
 from support.commands import wait_for
-from support.forked import kernel
-from support.programs import free_port
+from support.programs import find, free_port
 from support.temporal_shop import Shop, agent_file, effects
 
 pytestmark = pytest.mark.slow
@@ -77,9 +82,10 @@ async def test_another_client_follows_a_run_from_its_start(make, tmp_path):
         with pytest.raises(ConfigError, match="has no run"):
             await other.attach(run.run_id)
 
-    kinds = " ".join(event.type for event in seen if event.type != "usage_counted")
+    kinds = " ".join(event.type for event in seen if event.type not in ("usage_counted", "notice"))
     assert kinds == "started reply tool_started tool_finished text_delta reply finished"
-    assert not seen[0].resumed and seen[-1].result.output == "paid A1"
+    assert not next(event for event in seen if event.type == "started").resumed
+    assert seen[-1].result.output == "paid A1"
 
 
 async def test_a_follower_sees_children_and_no_text_that_a_guardrail_denied(make):
@@ -219,9 +225,10 @@ async def test_a_worker_with_another_policy_says_so_and_leaves_the_run(make, tmp
         run = await client.submit("pay A1")
         async with serving(changed):
             async for event in run.events():
-                assert isinstance(event, events.Notice) and "instructions" in event.data["text"]
-                break
-            assert not done(tmp_path)
+                assert isinstance(event, events.Notice)
+                if event.name == "refused":
+                    break
+            assert "instructions" in event.data["text"] and not done(tmp_path)
             if remedy == "the run allows it":
                 await run.resume(allow_changed=True, by="ops")
                 await run.wait()
@@ -270,7 +277,61 @@ async def test_a_wrong_server_or_namespace_stores_nothing(make):
         assert not await sessions.runs()
 
 
-def test_the_commands_reach_a_run_that_a_worker_process_executes(database, temporal_server, tmp_path):
+async def test_tls_with_a_client_certificate(make, temporal_server, tmp_path):
+    def certificate(name, *flags):
+        command = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout {name}.key -out {name}"
+        subprocess.run([find("openssl"), *command.split(), "-subj", f"/CN={name}", *flags], cwd=tmp_path, check=True)
+
+    async def relay(reader, writer):
+        with suppress(OSError):
+            while data := await reader.read(65536):
+                writer.write(data)
+        writer.close()
+
+    async def proxy(reader, writer):
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", temporal_server.port)
+        await asyncio.gather(relay(reader, far_writer), relay(far_reader, writer))
+
+    certificate("ca")
+    signed = ["-CA", "ca", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
+    for name in ("server", "client"):
+        certificate(name, *signed, "-addext", f"subjectAltName=DNS:{name}.test")
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=tmp_path / "ca")
+    context.load_cert_chain(tmp_path / "server", tmp_path / "server.key")
+    context.set_alpn_protocols(["h2"])
+    context.verify_mode = ssl.CERT_REQUIRED
+    listener = await asyncio.start_server(proxy, "127.0.0.1", 0, ssl=context)
+    address = f"127.0.0.1:{listener.sockets[0].getsockname()[1]}"
+    whole = {"tls_ca": tmp_path / "ca", "tls_server_name": "server.test", "api_key": "key"}
+    whole |= {"tls_cert": tmp_path / "client", "tls_key": tmp_path / "client.key"}
+    try:
+        async with serving(make()), Client(make(address=address, **whole)) as client:
+            assert (await (await client.submit("pay A1")).wait()).output == "paid A1"
+        for change in ({"tls_server_name": "other.test"}, {"tls_cert": None, "tls_key": None}):
+            async with Client(make(address=address, timeout_seconds=1, **whole | change)) as client:
+                with pytest.raises(TemporalUnavailable):
+                    await client.submit("pay A2")
+        async with Client(make(address=address, tls_ca=tmp_path / "absent")) as client:
+            with pytest.raises(ConfigError, match=r"Cannot read temporal\.tls_ca"):
+                await client.submit("pay A2")
+    finally:
+        listener.close()
+
+
+@pytest.fixture
+def kernel(capsys, monkeypatch):
+    def kernel(*arguments, stdin=""):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        with pytest.raises(SystemExit) as exited:
+            main(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        parsed = json.loads(out) if "--json" in arguments else None
+        return SimpleNamespace(returncode=exited.value.code, stdout=out, stderr=err, json=parsed)
+
+    return kernel
+
+
+def test_the_commands_reach_a_run_that_a_worker_process_executes(kernel, database, temporal_server, tmp_path):
     file = agent_file(tmp_path, database, temporal_server.address, lease=20, temporal="recheck_seconds = 1")
     (laptop := tmp_path / "laptop").mkdir()  # it has the file, and not the code that the file names
     (laptop := laptop / "agent.toml").write_text(file.read_text())
@@ -283,6 +344,12 @@ def test_the_commands_reach_a_run_that_a_worker_process_executes(database, tempo
         approved = kernel("approve", paused.json["run_id"], "-f", laptop)
         assert (approved.returncode, approved.stdout) == (0, "refunded A1; be kind\n"), approved.stderr
         assert effects(tmp_path) == [("refund", "A1", worker.pid)]
+
+        # Without Temporal's options, a command can only store its answer. It never executes the run itself.
+        assert kernel("submit", "-f", file, "refund A0", "--run-id", "r0").returncode == 3
+        denied = kernel("deny", "r0", "-f", laptop, "--set", "temporal.enabled=false")
+        assert denied.returncode == 3 and "The answer is stored" in denied.stderr and "not enabled" in denied.stderr
+        assert "Denied by" in kernel("resume", "r0", "-f", laptop).stdout
 
         held = kernel("submit", "-f", file, "hold A2", "--detach").stdout.strip()
         wait_for(lambda: "hold A2" in done(tmp_path))

@@ -103,7 +103,7 @@ class Activities:
     async def _execute(self, ticket: Ticket, run: RunInfo, seen: int, began: float) -> Outcome:
         if self._draining:
             raise _NotNow("draining", 0.1)
-        wake, started = ticket.wake, False
+        wake, failures, started = ticket.wake, ticket.failures, False
         refused = await refusal(self.journal, ticket.tenant, run)
         stream = self.agent.resume_stream(
             run.run_id,
@@ -119,7 +119,9 @@ class Activities:
                 if self._draining:
                     stream.shut_down(0)
                 async for event in stream:
-                    if isinstance(event, events.Started) and not started:
+                    if isinstance(event, events.Reply):
+                        failures = 0
+                    elif isinstance(event, events.Started) and not started:
                         started = True
                         if refused:
                             await self._withdraw_refusal(ticket, run)
@@ -137,7 +139,7 @@ class Activities:
                 log.warning("%s", text)
                 await note_refusal(self.journal, ticket.tenant, run, text)
             return Outcome("refused")
-        return self._outcome(ticket, result, seen, began)
+        return self._outcome(result, failures, seen, began)
 
     async def _withdraw_refusal(self, ticket: Ticket, run: RunInfo) -> None:
         try:
@@ -146,7 +148,7 @@ class Activities:
         except JournalError as error:
             log.warning("Run %s is still marked as refused: %s", run.run_id, error)
 
-    def _outcome(self, ticket: Ticket, result: RunResult[Any], seen: int, began: float) -> Outcome:
+    def _outcome(self, result: RunResult[Any], failures: int, seen: int, began: float) -> Outcome:
         if result.status == "running" or (result.status, result.stop_reason) == ("stopped", "shutdown"):
             raise _NotNow("draining", 0.1)
         if result.status == "paused":
@@ -154,8 +156,9 @@ class Activities:
         if result.status == "failed":
             log.warning("Run %s failed: %s", result.run_id, result.error)
             error = result.exception
-            if isinstance(error, ModelError) and error.retryable and ticket.failures < options_of(self.agent).retries:
-                return Outcome("retrying", again_in=min(max(error.retry_after or 0, 2**ticket.failures), LONGEST_RETRY))
+            if isinstance(error, ModelError) and error.retryable and failures < options_of(self.agent).retries:
+                delay = min(max(error.retry_after or 0, 2**failures), LONGEST_RETRY)
+                return Outcome("retrying", again_in=delay, failures=failures + 1)
         return Outcome(result.status)
 
 

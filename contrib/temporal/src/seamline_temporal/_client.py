@@ -11,7 +11,8 @@ from typing import Any, Literal, Self
 
 import anyio
 
-from seamline import Agent, Answer, ConfigError, Image, JournalError, Message, RunResult, SessionBusy, Text, events
+from seamline import Agent, Answer, ConfigError, Image, JournalError, Message, RunResult, SessionBusy, Text
+from seamline.events import Event, Finished, Notice
 from seamline.journal import Journal, Letter, RunInfo, answer_run, cancel_run, enqueue_run, fold, inspect_run
 from seamline_temporal._events import Tail
 from seamline_temporal._plugin import (
@@ -33,6 +34,7 @@ FINAL = ("completed", "cancelled")
 FASTEST_POLL, SLOWEST_POLL = 0.05, 0.5
 RIVAL_SECONDS = 2  # how long another submitter of the same run id may take to store it
 QUIET_SECONDS = 2  # between looks for the reason why a run does not move
+UNATTENDED_SECONDS = 10
 OUTAGE_SECONDS = 120  # how long a follower bears with a journal that fails
 
 
@@ -126,7 +128,7 @@ async def attach(journal: Journal, server: Server, run_id: str, tenant: str, hea
         remedy = f"Name its root, {info.parent_run_id}." if info.parent_run_id else "Use `kernel resume` for it."
         raise ConfigError(f"Run {run_id} was not submitted to Temporal. {remedy}")
     options = server.options
-    ticket = Ticket(tenant, run_id, options.heartbeat_seconds or heartbeat, options.recheck_seconds)
+    ticket = Ticket(tenant, run_id, heartbeat, options.recheck_seconds)
     return RemoteRun(journal, server, queue, ticket, info)
 
 
@@ -144,16 +146,16 @@ class RemoteRun:
     async def wait(self) -> RunResult[object]:
         """The result, of any status, once the run has ended or needs a person. Its output is plain JSON."""
         async for event in self.events():
-            if isinstance(event, events.Notice):
+            if isinstance(event, Notice):
                 log.warning("%s", event.data["text"])
-        assert isinstance(event, events.Finished)
+        assert isinstance(event, Finished)
         return event.result
 
-    async def events(self) -> AsyncIterator[events.Event]:
+    async def events(self) -> AsyncIterator[Event]:
         """The run's events from its start, as they are committed. The last is `Finished`, with what `wait` gives."""
-        tail, found = Tail(self._journal, self.tenant, self.session_id, self.run_id), list[events.Event]()
+        tail, found = Tail(self._journal, self.tenant, self.session_id, self.run_id), list[Event]()
         gap, told = FASTEST_POLL, None
-        heard = looked = anyio.current_time()
+        began = heard = looked = anyio.current_time()
         while True:
             result = None
             try:
@@ -162,10 +164,9 @@ class RemoteRun:
                     await tail.read(found)
                 elif not found and anyio.current_time() > looked + QUIET_SECONDS:
                     looked = anyio.current_time()
-                    if not await self._journal.find_run(self.tenant, self.run_id):
-                        raise ConfigError(f"Run {self.run_id} was deleted.")
-                    if (text := await refusal(self._journal, self.tenant, self._info)) and text != told:
-                        found.append(events.Notice(NAME, "refused", {"text": (told := text)}, run_id=self.run_id))
+                    notice = await self._why_quiet(unattended=not tail.attempts and looked > began + UNATTENDED_SECONDS)
+                    if notice and notice != told:
+                        found.append(told := notice)
                 heard = anyio.current_time()
             except JournalError:
                 if anyio.current_time() > heard + OUTAGE_SECONDS:
@@ -176,7 +177,7 @@ class RemoteRun:
                 yield event
             found.clear()
             if result:
-                yield events.Finished(result, run_id=self.run_id)
+                yield Finished(result, run_id=self.run_id)
                 return
             await anyio.sleep(gap)
 
@@ -222,6 +223,14 @@ class RemoteRun:
         except (TemporalUnavailable, ConfigError) as error:
             error.add_note(f"run {self.run_id} is stored: submit that run id again, or resume it")
             raise
+
+    async def _why_quiet(self, unattended: bool) -> Notice | None:
+        if not await self._journal.find_run(self.tenant, self.run_id):
+            raise ConfigError(f"Run {self.run_id} was deleted.")
+        if text := await refusal(self._journal, self.tenant, self._info):
+            return Notice(NAME, "refused", {"text": text}, run_id=self.run_id)
+        text = f"No worker has taken the run yet. Either none serves task queue '{self.task_queue}', or all are busy."
+        return Notice(NAME, "waiting", {"text": text}, run_id=self.run_id) if unattended else None
 
     async def _settled(self) -> RunResult[object] | None:
         """The result, unless a worker will go on with the run unasked."""

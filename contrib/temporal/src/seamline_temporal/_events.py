@@ -20,7 +20,7 @@ class Tail:
         self._above, self._path = above, tuple[str, ...]()
         self._calls: dict[str, Call] = {}
         self._children: list[Tail] = []
-        self._attempts = 0
+        self.attempts = 0
 
     @property
     def status(self) -> e.Status | None:
@@ -53,8 +53,8 @@ class Tail:
     def _events(self, entry: e.Entry, held: e.Replied | None) -> Iterator[events.Event]:
         match entry:
             case e.RunStarted(executor="") | e.RunResumed():
-                yield events.Started(self.session_id, resumed=self._attempts > 0)
-                self._attempts += 1
+                yield events.Started(self.session_id, resumed=self.attempts > 0)
+                self.attempts += 1
             case e.Spent():
                 yield events.UsageCounted(entry.usage, entry.model)
             case e.Replied(held=False):

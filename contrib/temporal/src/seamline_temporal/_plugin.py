@@ -13,7 +13,8 @@ from seamline import Agent, ConfigError, Plugin, RunResult, SeamlineError, agent
 from seamline.journal import Journal
 
 NAME = "temporal"
-DEFAULT_HEARTBEAT, LEAST_HEARTBEAT = 30, 2
+DEFAULT_LEASE = 30
+POLLERS = 2  # a worker's open requests for each kind of task
 
 
 class TemporalUnavailable(SeamlineError):
@@ -45,7 +46,7 @@ class Temporal(Plugin):
     max_runs: int = Field(default=20, ge=1, le=10_000, exclude=True)
     """How many runs a worker executes at once."""
     heartbeat_seconds: float | None = Field(default=None, ge=1, le=3600, exclude=True)
-    """How long a worker may be silent before its run goes to another. By default, the journal's lease."""
+    """How long a worker may be silent before its run goes to another. By default, a third of the lease."""
     recheck_seconds: float = Field(default=30, ge=0.1, le=86_400, exclude=True)
     """When a paused run first looks for an answer that came with no signal. The gap doubles, up to 20 times this."""
     retries: int = Field(default=3, ge=0, le=1000, exclude=True)
@@ -86,7 +87,7 @@ class Temporal(Plugin):
         from seamline_temporal._client import attach
         from seamline_temporal._server import Server
 
-        run = await attach(journal, Server(self), run_id, tenant, DEFAULT_HEARTBEAT)
+        run = await attach(journal, Server(self), run_id, tenant, heartbeat(self, DEFAULT_LEASE))
         await run.resume(by=by, allow_changed=allow_changed, max_turns=max_turns)
         return await run.wait()
 
@@ -103,9 +104,13 @@ def queue_of(agent: Agent[Any]) -> str:
 
 
 def heartbeat_of(agent: Agent[Any]) -> float:
-    """No longer than the lease, since a run cannot change hands sooner, and should not much later."""
-    leases = [getattr(plugin, "lease_seconds", DEFAULT_HEARTBEAT) for plugin in journal_plugins(agent)]
-    return options_of(agent).heartbeat_seconds or max(LEAST_HEARTBEAT, min(leases, default=DEFAULT_HEARTBEAT))
+    leases = [getattr(plugin, "lease_seconds", DEFAULT_LEASE) for plugin in journal_plugins(agent)]
+    return heartbeat(options_of(agent), min(leases, default=DEFAULT_LEASE))
+
+
+def heartbeat(options: Temporal, lease: float) -> float:
+    """A frozen worker's run times out once, and again for each open request that swallows it. All fit in the lease."""
+    return options.heartbeat_seconds or max(1, lease / (POLLERS + 1))
 
 
 def journal_plugins(agent: Agent[Any]) -> list[Plugin]:

@@ -55,7 +55,7 @@ class Server:
                 id=workflow_id(queue, ticket),
                 task_queue=queue,
                 id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-                task_timeout=timedelta(seconds=min(ticket.heartbeat_seconds, 10)),
+                task_timeout=timedelta(seconds=min(max(ticket.heartbeat_seconds, 3), 10)),
                 start_signal=WAKE if wake else None,
                 start_signal_args=[wake] if wake else [],
             )

@@ -14,7 +14,15 @@ from temporalio import worker as sdk
 
 from seamline import Agent
 from seamline_temporal._activities import Activities, log
-from seamline_temporal._plugin import TemporalUnavailable, journal_plugins, options_of, queue_of, require_shared
+from seamline_temporal._plugin import (
+    POLLERS,
+    TemporalUnavailable,
+    heartbeat_of,
+    journal_plugins,
+    options_of,
+    queue_of,
+    require_shared,
+)
 from seamline_temporal._server import Server
 from seamline_temporal._workflow import RunWorkflow
 
@@ -57,6 +65,9 @@ class Worker:
                     workflow_runner=sdk.UnsandboxedWorkflowRunner(),
                     max_concurrent_activities=options.max_runs,
                     max_cached_workflows=0,  # so that no run is tied to a worker, or waits for a dead one
+                    activity_task_poller_behavior=sdk.PollerBehaviorSimpleMaximum(POLLERS),
+                    workflow_task_poller_behavior=sdk.PollerBehaviorSimpleMaximum(POLLERS),
+                    max_heartbeat_throttle_interval=timedelta(seconds=heartbeat_of(agent) / 2),
                     disable_eager_activity_execution=True,
                     graceful_shutdown_timeout=timedelta(seconds=agent.shutdown_grace + CLOSING_SECONDS),
                 )

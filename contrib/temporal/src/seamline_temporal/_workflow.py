@@ -33,7 +33,7 @@ class Wake:
 
 @dataclass(frozen=True)
 class Ticket:
-    """`seen` counts the answers and cancellations that the run had when it last paused."""
+    """`seen` counts the answers and cancellations that the run had at its last pause, `failures` those in a row."""
 
     tenant: str
     run_id: str
@@ -51,6 +51,7 @@ class Outcome:
     state: Literal["completed", "cancelled", "stopped", "failed", "paused", "retrying", "refused", "missing"]
     seen: int = -1
     again_in: float | None = None
+    failures: int = 0
 
 
 @workflow.defn(name=WORKFLOW, sandboxed=False)
@@ -90,8 +91,7 @@ class RunWorkflow:
                 gap = min(2.0**idle, ticket.recheck_seconds * LONGEST_GAP)
             else:
                 idle = idle if outcome.seen == ticket.seen else 0
-                failures = ticket.failures + 1 if state == "retrying" else 0
-                ticket = replace(ticket, seen=outcome.seen, failures=failures, wake=None)
+                ticket = replace(ticket, seen=outcome.seen, failures=outcome.failures, wake=None)
                 gap = ticket.recheck_seconds * min(2**idle, LONGEST_GAP)
             if outcome.again_in is not None:
                 gap = outcome.again_in if state == "retrying" else min(gap, outcome.again_in)
