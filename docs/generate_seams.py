@@ -52,7 +52,7 @@ def page() -> str:
                 contract = inspect.cleandoc(spec.__doc__)
                 purpose = re.split(r"(?<=\.) ", " ".join(contract.split()))[0].replace("|", "\\|")
                 rows.append(f"| [`{name}`](#{name}) | {mode} | {owner} | {purpose} |")
-                sections.append(f"### {name}\n\n```python\n{signature(spec)}\n```\n\nMode: {mode}. {contract}")
+                sections.append(f"### {name}\n\n```pyi\n{signature(spec)}\n```\n\nMode: {mode}. {contract}")
     rules = inspect.cleandoc(sys.modules[KernelSeams.__module__].__doc__ or "").partition("\n\n")[2]
     return HEAD.format(rules=rules) + "\n\n".join(["\n".join(rows), *sections]) + "\n"
 
