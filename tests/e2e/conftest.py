@@ -29,6 +29,7 @@ class Environment:
         assert {plugin["name"] for plugin in description["plugins"] if plugin["status"] != "broken"} >= plugins - {
             "presets",
             "devkit",
+            "evals",
         }
         assert "read_file" in [tool["name"] for tool in description["tools"]]
         assert len(list(self.bin.parent.glob("lib/*/site-packages/seamline*/py.typed"))) == len(plugins) + 1

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -23,13 +24,13 @@ def test_from_a_git_url(fresh, clone):
 
 
 def test_from_wheels(fresh_without_pip, clone, tmp_path):
-    fresh, builder = fresh_without_pip, tmp_path / "builder"
-    uv("venv", "--quiet", "--python", fresh.bin / "python", builder)
-    uv("pip", "install", "--quiet", "--python", builder, "hatchling")
-    build = ("build", "--quiet", "--wheel", "--no-build-isolation", "--python", builder, "--out-dir", tmp_path / "dist")
-    for project in [clone, clone / "kernel", *(path.parent for path in clone.glob("plugins/*/pyproject.toml"))]:
-        uv(*build, project, SEAMLINE_RELEASE="1")
-    uv("pip", "install", "--quiet", "--python", fresh.bin / "python", *(tmp_path / "dist").glob("*.whl"))
+    """The release script builds them all, and the standard ones are installed."""
+    fresh, dist = fresh_without_pip, tmp_path / "dist"
+    subprocess.run([sys.executable, clone / "scripts/build_release.py", dist], check=True)
+    contrib = {f"seamline_{path.parent.name}" for path in clone.glob("contrib/*/pyproject.toml")}
+    standard = [wheel for wheel in dist.glob("*.whl") if wheel.name.split("-")[0] not in contrib]
+    assert len(standard) + len(contrib) == len(list(dist.glob("*.whl"))) == len(list(dist.glob("*.tar.gz")))
+    uv("pip", "install", "--quiet", "--python", fresh.bin / "python", *standard)
     fresh.check_installed(clone)
 
 
