@@ -78,13 +78,16 @@ def test_streaming_editing_steering_and_cancelling(tmp_path):
         chat.type("\x04")
         assert chat.finish() == 0 and "To go on: kernel chat --session=" in chat.text
 
-    history = Path(os.environ["SEAMLINE_HOME"], "chat/history.jsonl")
+    history = Path(os.environ["SEAMLINE_HOME"], "chat/history-1.jsonl")
     assert stat.S_IMODE(history.stat().st_mode) == 0o600 and "private" not in history.read_text()
+    history.write_text(Path(__file__).with_name("history-1.jsonl").read_text() + '"call shout"\n')
     with ChatScreen(file, "--continue", rows=12, columns=40) as chat:
         chat.expect("› call shout")
         chat.expect("$0.01")
         chat.type("\x1b[A")
         chat.expect("› call shout", 2)
+        chat.type("\x1b[A")
+        chat.expect("lines, é")
         chat.type("\x03")
         (tmp_path / "long.md").write_text("```\n" + "".join(f"row_{n}_{'x' * 20}\n" for n in range(170)) + "```")
         chat.enter("read long.md", "row_169")

@@ -2,6 +2,7 @@
 
 import json
 import time
+from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
@@ -282,3 +283,18 @@ async def test_an_expired_question_is_refused_whatever_comes_later(make):
             assert (await sessions.answer("r", "blue")).by == "expiry"
         await agent.resume("r")
     assert "expired" in texts(model.requests[1])[-1]
+
+
+async def test_a_json_export_has_the_shape_of_its_formats_fixture():
+    def shape(value):
+        if isinstance(value, dict):
+            return {key: shape(item) for key, item in value.items()}
+        return [shape(item) for item in value] if isinstance(value, list) else type(value)
+
+    look = tool(lambda order: "blue", name="look")
+    agent = Agent(ScriptedModel([call("look", order="A1"), "It is blue."]), tools=[look])
+    await agent.run("Look into A1.", session_id="s")
+    async with Sessions.of(agent) as sessions:
+        exported = json.loads(await sessions.export("s", "json"))
+    fixture = json.loads(Path(__file__).with_name("export-1.json").read_text())
+    assert (exported["format"], shape(exported)) == (fixture["format"], shape(fixture))

@@ -9,6 +9,8 @@ from prompt_toolkit.history import History
 
 from seamline import home
 
+FORMAT = 1  # in the file's name, so that another format's file is left alone
+NAME = f"history-{FORMAT}.jsonl"
 MAX_ENTRY_CHARS = 20_000
 READ_BYTES = 1_000_000
 
@@ -18,7 +20,7 @@ class PrivateHistory(History):
 
     def load_history_strings(self) -> Iterable[str]:
         lines: list[bytes] = []
-        with suppress(OSError), (home() / "chat" / "history.jsonl").open("rb") as file:
+        with suppress(OSError), (home() / "chat" / NAME).open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - READ_BYTES))
             lines = file.read().splitlines()
         for line in reversed(lines):
@@ -32,7 +34,5 @@ class PrivateHistory(History):
         with suppress(OSError):
             home().mkdir(0o700, parents=True, exist_ok=True)
             (folder := home() / "chat").mkdir(0o700, exist_ok=True)
-            with open(
-                folder / "history.jsonl", "ab", 0, opener=lambda path, flags: os.open(path, flags, 0o600)
-            ) as file:
+            with open(folder / NAME, "ab", 0, opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
                 file.write(json.dumps(string).encode() + b"\n")
