@@ -2,7 +2,7 @@
 
 import anyio
 import pytest
-from pydantic import SecretStr
+from pydantic import SecretStr, create_model
 
 from seamline import (
     Agent,
@@ -195,3 +195,17 @@ async def test_cancelling_a_paused_run_needs_only_the_journal(agent, paid):
         await agent.resume(paused.run_id, approve(paused))
     assert results(await agent.run("hello", session_id="s"))[0].text.startswith("Not run")
     assert paid == []
+
+
+async def test_an_option_that_a_newer_version_adds_is_no_change_until_it_is_set():
+    def version(**more):
+        rule = create_model("Rule", tool=(str, ...), **more)
+        return create_model("Guard", __base__=Plugin, __module__=__name__, rules=(list[rule], ...), **more)
+
+    old, new, rules = version(), version(level=(int, 1)), [{"tool": "pay"}]
+    pay = tool(lambda: "paid", name="pay", needs_approval=True)
+    agent = Agent(ScriptedModel([call("pay"), "done"]), tools=[pay], plugins=[old(rules=rules)])
+    paused = await agent.run("go")
+    with pytest.raises(PolicyChanged, match=r"Guard\.level was added"):
+        await agent.clone(plugins=[new(rules=rules, level=2)]).resume(paused.run_id)
+    assert (await agent.clone(plugins=[new(rules=rules)]).resume(paused.run_id, approve(paused))).output == "done"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -29,6 +29,12 @@ class HasPolicy:
         raise NotImplementedError
 
 
+class _Options(dict[str, Any]):
+    """Knows which were left at their defaults, since an option that a newer version adds is no change of policy."""
+
+    unset: Container[str] = ()
+
+
 def recordable(value: Any, written: Any = None, name: str = "") -> Any:
     """An option as JSON that is the same in every process: secrets masked, and `${NAME}` as it was `written`."""
     if isinstance(value, Secret | SecretStr | SecretBytes):
@@ -40,9 +46,11 @@ def recordable(value: Any, written: Any = None, name: str = "") -> Any:
     if isinstance(value, HasPolicy):
         return value.policy
     if isinstance(value, BaseModel):
-        written = value.__dict__.get("_written", written)
-        value = {key: getattr(value, key) for key, info in type(value).model_fields.items() if not info.exclude}
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {key: getattr(value, key) for key, info in type(value).model_fields.items() if not info.exclude}
+        options = _Options(recordable(fields, value.__dict__.get("_written", written)))
+        options.unset = fields.keys() - value.model_fields_set
+        return options
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
         raw = written if isinstance(written, dict) else {}
@@ -72,9 +80,12 @@ def differences(old: Any, new: Any, place: str = "") -> Iterator[str]:
             inner = f"{place}.{key}" if place else key
             if key in old and key in new:
                 yield from differences(old[key], new[key], inner)
-            else:
+            elif key not in getattr(new, "unset", ()):
                 yield f"{inner} was {'removed' if key in old else 'added'}"
         if place == "plugins" and old.keys() == new.keys() and list(old) != list(new):
             yield f"the plugins' order was {', '.join(old)} and is now {', '.join(new)}"
+    elif type(old) is type(new) is list and len(old) == len(new) and all(isinstance(item, dict) for item in new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from differences(*pair, f"{place}.{index}")
     elif old != new:
         yield f"{place} was {old!r:.200} and is now {new!r:.200}"
