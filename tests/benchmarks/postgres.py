@@ -98,19 +98,24 @@ async def stored(server, steps, runs=100):
         before = measures(server, url)
         await gather([partial(agent.run, text(200)) for _ in range(runs)])
         type(lease).append = append
-        grown = [after - first for first, after in zip(before, measures(server, url), strict=True)]
+        after = measures(server, url)
+        grown = after[0] - before[0], after[1] - before[1], after[2] - before[3]
     return [float(value) / runs for value in (len(count), *grown)]
 
 
 def measures(server, url):
-    return server.execute(
+    """Sizes are those of compacted tables. The log's position is taken so as to leave the compacting out."""
+    position = "SELECT pg_current_wal_insert_lsn() - '0/0'"
+    ((first,),) = server.execute(position)
+    server.execute("VACUUM FULL seamline.entries, seamline.sessions, seamline.runs, seamline.leases", url=url)
+    ((rows, size),) = server.execute(
         """SELECT (SELECT count(*) FROM seamline.entries) + (SELECT count(*) FROM seamline.sessions)
             + (SELECT count(*) FROM seamline.runs),
         (SELECT sum(pg_total_relation_size(oid)) FROM pg_class
-            WHERE relnamespace = 'seamline'::regnamespace AND relkind = 'r'),
-        pg_current_wal_insert_lsn() - '0/0'""",
+            WHERE relnamespace = 'seamline'::regnamespace AND relkind = 'r')""",
         url=url,
-    )[0]
+    )
+    return rows, size, first, server.execute(position)[0][0]
 
 
 def main():

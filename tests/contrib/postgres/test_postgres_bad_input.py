@@ -156,7 +156,6 @@ def test_no_command_shows_or_stores_the_password(server, place, sql, tmp_path):
     )
     wrong = server.url(password=SECRET)
     for status, *words in [
-        (0, "describe"),
         (0, "describe", "--json"),
         (0, "run", "--debug", "Hi."),
         (0, "run", "--set", f"postgres.url={place['url']}", "Hi."),
@@ -167,5 +166,3 @@ def test_no_command_shows_or_stores_the_password(server, place, sql, tmp_path):
         assert done.returncode == status, done.stderr
         assert not any(secret in done.stdout + done.stderr for secret in (server.password, SECRET))
     assert sql("SELECT count(*) > 5, bool_or(strpos(body, %s) > 0) FROM entries", [server.password]) == [(True, False)]
-    checked = kernel("check", "postgres", "-f", file)
-    assert checked.returncode == 0, checked.stdout

@@ -8,13 +8,18 @@ from seamline_schedules.testing import ScheduleStoreContract
 
 class TestPostgresJournal(JournalContract):
     @pytest.fixture
+    def anyio_backend(self):
+        """The other files use asyncio."""
+        return "trio"
+
+    @pytest.fixture
     async def journal(self, place):
-        async with PostgresJournal(**place, pool_size=3) as journal:
+        async with PostgresJournal(**place, pool_size=2) as journal:
             yield journal
 
     @pytest.fixture
     async def peer(self, place):
-        async with PostgresJournal(**place, pool_size=3) as peer:
+        async with PostgresJournal(**place, pool_size=2) as peer:
             yield peer
 
 

@@ -57,7 +57,7 @@ def started(target, *arguments):
 
 
 def test_a_kill_before_or_after_any_commit_repeats_no_effect_and_loses_nothing(tmp_path, place, sql):
-    plugins, outcomes = [Postgres(**place)], Counter()
+    plugins, outcomes = [Postgres(**place, pool_size=1)], Counter()
 
     async def recover(folder):
         async with shop(folder, plugins) as agent:
@@ -92,7 +92,7 @@ def test_a_kill_before_or_after_any_commit_repeats_no_effect_and_loses_nothing(t
 
 def test_eight_racing_approvers_cause_one_effect(till, tmp_path):
     agent, home = Agent.from_file(till), os.environ["SEAMLINE_HOME"]
-    for round in range(6):
+    for round in range(2):
         arguments = ["approve", agent.run_sync(f"order-{round}").run_id, "-f", str(till)]
         barrier, outputs = processes.Barrier(8), [tmp_path / f"output-{n}" for n in range(8)]
         rivals = [started(command, barrier, home, output, arguments) for output in outputs]

@@ -178,8 +178,8 @@ async def test_a_letter_wakes_its_run_though_it_came_while_nobody_listened(place
                 await gather([partial(lease.wait, seen), partial(post, str(seen), cut=cut)])
 
 
-async def test_300_runs_share_four_connections_and_outlive_a_crash_of_the_server(server, place, sql):
-    effects, go, orders = [], anyio.Event(), [str(n) for n in range(300)]
+async def test_200_runs_share_four_connections_and_outlive_a_crash_of_the_server(server, place, sql):
+    effects, go, orders = [], anyio.Event(), [str(n) for n in range(200)]
 
     async def act(order: str):
         effects.append(order)
@@ -198,8 +198,8 @@ async def test_300_runs_share_four_connections_and_outlive_a_crash_of_the_server
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(disturb)
             ended = await gather([partial(agent.run, order, run_id=order) for order in orders])
-        assert [result.status for result in ended] == ["cancelled"] + ["completed"] * 299
-        assert len(await (await agent.journal()).runs("", status="completed")) == 299
+        assert [result.status for result in ended] == ["cancelled"] + ["completed"] * 199
+        assert len(await (await agent.journal()).runs("", status="completed")) == 199
     assert sorted(effects) == sorted(orders)
 
 

@@ -35,6 +35,7 @@ class Database:
         self._slots = anyio.Semaphore(size, fast_acquire=True)
         self.lock_takers = anyio.Semaphore(max(1, size // 4))  # so that a queue for a lock never fills the pool
         self._idle: list[Connection] = []
+        self._unreachable: Failure | None = None
         self._opened = self._closed = False
 
     async def open(self) -> None:
@@ -86,10 +87,18 @@ class Database:
             pause = min(pause * 2, 1)
 
     async def _attempt(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+        known = self._unreachable
         async with self._slots:
             if self._closed:
                 raise closed()
-            db = self._idle.pop() if self._idle else await self.connect()
+            if not self._idle and (failure := self._unreachable) and failure is not known:
+                raise Failure(failure.code, str(failure))  # or all in the queue would wait out a timeout each, in turn
+            try:
+                db = self._idle.pop() if self._idle else await self.connect()
+            except Failure as error:
+                self._unreachable = error if error.code == REFUSED else None
+                raise
+            self._unreachable = None
             try:
                 return await work(db)
             finally:
