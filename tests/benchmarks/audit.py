@@ -14,30 +14,17 @@ from pathlib import Path
 
 import anyio
 import client
+from systems.seamline import idle_plugins
 
-from seamline import Agent, Plugin, hookimpl
+from seamline import Agent
 from seamline_audit import Audit, verify
 from seamline_openai import OpenAI
 
 STEPS, ROUNDS, TARGET = 200, 31, 1.15
 
 
-class Idle(Plugin):
-    """As in client.py: ten of these do nothing, on three seams each."""
-
-    @hookimpl
-    async def transform_context(self, request): ...
-
-    @hookimpl
-    async def before_tool_call(self, call): ...
-
-    @hookimpl
-    async def turn_end(self, turn): ...
-
-
 def agent(url, *more):
-    idle = [type(f"Idle{number}", (Idle,), {"__module__": __name__})() for number in range(10)]
-    plugins = [*more, *idle, OpenAI(base_url=url, api="chat")]
+    plugins = [*more, *idle_plugins(), OpenAI(base_url=url, api="chat")]
     return Agent("openai:wire", tools=[client.step], plugins=plugins, max_turns=10**6)
 
 

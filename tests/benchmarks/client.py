@@ -1,141 +1,51 @@
-"""One measured process: client.py SYSTEM URL PLAN [warm]. It prints what the run cost and what it did, as JSON."""
+"""One measured process: client.py JOB. It prints what the job cost and what it did, as JSON.
 
+A file of systems/ has `start(job, step, on_delta)`, an async context manager. That gives `run(plan, run_id)`, which
+returns the answer. If `job.stream`, it calls `on_delta` with each piece of text. If `job.store`, it keeps its runs in
+that SQLite file.
+"""
+
+import asyncio
 import json
+import signal
 import sys
 import time
-from contextlib import asynccontextmanager
+from importlib import import_module
+from types import SimpleNamespace
 
-import anyio
-
+DEFAULTS = {"api": "chat", "store": None, "stream": False, "runs": 1, "warm": True, "cap": 0}
 counts = {"steps": 0, "deltas": 0}
 
 
 async def step(n: int) -> str:
     """Take a step."""
     counts["steps"] += 1
-    return f"{n:<200}"
+    return f"{n:.<200}"
 
 
-@asynccontextmanager
-async def floor(url):
-    """A hand-written loop that streams and encodes each message once, with no validation, hooks or events."""
-    import httpx
-
-    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
-    tools = [{"type": "function", "function": {"name": "step", "description": step.__doc__, "parameters": schema}}]
-    template = json.dumps({"model": "wire", "stream": True, "tools": tools})[:-1].encode() + b',"messages":[%b]}'
-
-    async def ask(history):
-        words, calls, pending = [], [], b""
-        async with client.stream("POST", f"{url}/chat/completions", content=template % b",".join(history)) as response:
-            async for data in response.aiter_bytes():
-                events = (pending + data).split(b"\n\n")
-                pending = events.pop()
-                for event in events:
-                    if event != b"data: [DONE]" and (choices := json.loads(event[6:].decode())["choices"]):
-                        calls.extend(choices[0]["delta"].get("tool_calls", ()))
-                        if word := choices[0]["delta"].get("content"):
-                            words.append(word)
-                            counts["deltas"] += 1
-        return {"role": "assistant", "content": "".join(words), "tool_calls": calls}
-
-    async def run(plan):
-        history = [json.dumps({"role": "user", "content": plan}).encode()]
-        while (reply := await ask(history))["tool_calls"]:
-            history.append(json.dumps(reply).encode())
-            for call in reply["tool_calls"]:
-                result = await step(**json.loads(call["function"]["arguments"]))
-                history.append(json.dumps({"role": "tool", "tool_call_id": call["id"], "content": result}).encode())
-
-    async with httpx.AsyncClient(headers={"content-type": "application/json"}, trust_env=False) as client:
-        yield run
+def on_delta(text):
+    if text:
+        counts["deltas"] += 1
 
 
-@asynccontextmanager
-async def floor_responses(url):
-    """The same loop for Responses."""
-    import httpx
-
-    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
-    tools = [{"type": "function", "name": "step", "description": step.__doc__, "parameters": schema}]
-    template = json.dumps({"model": "wire", "stream": True, "tools": tools})[:-1].encode() + b',"input":[%b]}'
-
-    async def ask(history):
-        words, items, pending = [], [], b""
-        async with client.stream("POST", f"{url}/responses", content=template % b",".join(history)) as response:
-            async for data in response.aiter_bytes():
-                events = (pending + data).split(b"\n\n")
-                pending = events.pop()
-                for text in events:
-                    event = json.loads(text.partition(b"\ndata: ")[2].decode())
-                    if event["type"] == "response.output_text.delta":
-                        words.append(event["delta"])
-                        counts["deltas"] += 1
-                    elif event["type"] == "response.output_item.done":
-                        items.append(event["item"])
-        return [item for item in items if item["type"] == "function_call"]
-
-    async def run(plan):
-        history = [json.dumps({"role": "user", "content": plan}).encode()]
-        while calls := await ask(history):
-            for call in calls:
-                output = await step(**json.loads(call["arguments"]))
-                result = {"type": "function_call_output", "call_id": call["call_id"], "output": output}
-                history += [json.dumps(call).encode(), json.dumps(result).encode()]
-
-    async with httpx.AsyncClient(headers={"content-type": "application/json"}, trust_env=False) as client:
-        yield run
+def peak_megabytes():
+    with open("/proc/self/status") as status:  # ru_maxrss would count the process that started this one
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
 
 
-@asynccontextmanager
-async def seamline(url, api="chat"):
-    """An agent with ten plugins that do nothing, on three seams each."""
-    from seamline import Agent, Plugin, hookimpl
-    from seamline.events import TextDelta
-    from seamline_openai import OpenAI
-
-    class Idle(Plugin):
-        @hookimpl
-        async def transform_context(self, request): ...
-
-        @hookimpl
-        async def before_tool_call(self, call): ...
-
-        @hookimpl
-        async def turn_end(self, turn): ...
-
-    async def run(plan):
-        if plan.startswith("steps"):
-            counts["deltas"] += (await agent.run(plan)).output.count("word")
-        else:
-            async for event in agent.stream(plan):
-                if type(event) is TextDelta:
-                    counts["deltas"] += 1
-
-    idle = [type(f"Idle{number}", (Idle,), {"__module__": __name__})() for number in range(10)]
-    plugins = [*idle, OpenAI(base_url=url, api=api)]
-    async with Agent("openai:wire", tools=[step], plugins=plugins, max_turns=10**6) as agent:
-        yield run
-
-
-SYSTEMS = {
-    "floor": floor,
-    "seamline": seamline,
-    "floor/responses": floor_responses,
-    "seamline/responses": lambda url: seamline(url, "responses"),
-}
-
-
-async def main(system, url, plan, warm=""):
-    async with SYSTEMS[system](url) as run:
-        if warm:
-            await run("steps=1")
-            await run("deltas=1")
+async def main(job):
+    async with import_module(f"systems.{job.system}").start(job, step, on_delta) as run:
+        if job.warm:
+            await run("steps=1", "warm")
             counts.update(steps=0, deltas=0)
+        signal.setitimer(signal.ITIMER_PROF, job.cap)  # ends the process after so many seconds of CPU
         start = time.process_time()
-        await run(plan)
-        print(json.dumps({"run_cpu": time.process_time() - start, **counts}))
+        answers = await asyncio.gather(*(run(job.plan, f"run-{n}") for n in range(job.runs)), return_exceptions=True)
+        cpu = time.process_time() - start
+        signal.setitimer(signal.ITIMER_PROF, 0)
+    failures = [repr(answer)[:200] for answer in answers if not (isinstance(answer, str) and answer.startswith("word"))]
+    print(json.dumps({"run_cpu": cpu, "megabytes": peak_megabytes(), "failures": failures, **counts}))
 
 
 if __name__ == "__main__":
-    anyio.run(main, *sys.argv[1:])
+    asyncio.run(main(SimpleNamespace(**DEFAULTS | json.loads(sys.argv[1]))))

@@ -1,57 +1,84 @@
-"""Compare CPU costs within one run: python tests/benchmarks/run.py cold steps-200 deltas-20000
+"""Measure Seamline beside its peers, and rewrite the figures and the plot of docs/performance.md. Linux only.
 
-The scenario NAME-N is the file scenarios/NAME.py, which has a `UNIT`, `SYSTEMS` (the baseline first) and
-`measure(client, system, n)`. Each sample is a new process, systems take turns, and a figure is a median.
-Both systems use this environment, so optional packages that httpx imports when it finds them add to both cold starts.
+  tests/benchmarks/run.py                                      all that the page shows
+  tests/benchmarks/run.py cold steps-200                       those rows alone
+  tests/benchmarks/run.py steps-50 --systems seamline lovia    only prints
+
+The page describes the method.
 """
 
 import argparse
-import json
-import resource
-import runpy
 import subprocess
 import sys
-from functools import partial
+import tempfile
 from pathlib import Path
 from statistics import median
 
-HERE = Path(__file__).parent
+import report
+from environments import PEERS, REQUIREMENTS, environment, version
+from scenarios import KINDS, MiscountError, Sample
+from wire import serving
+
+SHORTEST_CAP, LONGEST_CAP, MARGIN = 6, 60, 1.1  # seconds of CPU; between them, a margin over the best peer so far
+ALLOWANCE, BEST_ALLOWANCE = 5, 25  # a system gets no more samples of a scenario once they have taken so many seconds
 
 
-def client(url, system, plan, *, warm=True, **expected):
-    """Run client.py, and check its counts. The result has `run_cpu` and `process_cpu`, in seconds."""
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    command = [sys.executable, HERE / "client.py", system, url, plan, "warm" * warm]
-    result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=300).stdout)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    if not result.items() >= expected.items():
-        sys.exit(f"{system} should have done {expected}, but reported {result}.")
-    return {**result, "process_cpu": after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime}
+def compare(scenario, systems, url, rounds):
+    """Each system's medians. One that is `over` its cap has lower bounds."""
+    kind, _, size = scenario.partition("-")
+    taken = {system: [] for system in systems}
+    spent, typical, over = dict.fromkeys(systems, 0), {}, set()
+    for system in list(systems) * rounds:
+        best = min((typical[peer] for peer in PEERS if peer in typical), default=LONGEST_CAP)
+        contends = system not in PEERS or typical.get(system, 0) <= best * MARGIN
+        if system in over or spent[system] > (BEST_ALLOWANCE if contends else ALLOWANCE):
+            continue
+        cap = LONGEST_CAP if taken[system] else min(max(SHORTEST_CAP, best * MARGIN), LONGEST_CAP)
+        with tempfile.TemporaryDirectory() as folder:
+            sample = Sample(system, url, Path(folder), cap if system in PEERS else 0)
+            try:
+                taken[system].append(KINDS[kind][0](sample, int(size or 0)))
+            except (MiscountError, subprocess.TimeoutExpired) as error:
+                sys.exit(f"{scenario} failed for {system}: {error}")
+        spent[system] += sample.process_cpu
+        if sample.over:
+            over.add(system)
+            del taken[system][:-1]
+        elif not sample.failed:
+            typical[system] = sample.cpu
+    return {system: summary(samples) | {"over": system in over} for system, samples in taken.items()}
 
 
-def compare(scenario, url, samples):
-    name, _, size = scenario.partition("-")
-    module = runpy.run_path(str(HERE / "scenarios" / f"{name}.py"))
-    taken = {system: [] for system in module["SYSTEMS"]}
-    for system in list(taken) * samples:
-        taken[system].append(module["measure"](partial(client, url), system, int(size or 0)))
-    baseline = median(next(iter(taken.values())))
-    print(f"{scenario}: {module['UNIT']}")
-    for system, values in taken.items():
-        spread = f"({min(values):.3g} to {max(values):.3g})"
-        print(f"  {system:<10} {median(values):8.3f}  x{median(values) / baseline:.2f}  {spread}", flush=True)
+def summary(samples):
+    merged = {name: (max if name == "failed" else median)(sample[name] for sample in samples) for name in samples[0]}
+    return {name: round(value, 3) for name, value in merged.items()} | {"samples": len(samples)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("scenarios", nargs="*", default=report.SCENARIOS, help=", ".join(report.SCENARIOS))
+    parser.add_argument("--systems", nargs="+", choices=list(REQUIREMENTS), help="measure these, and write nothing")
+    parser.add_argument("--samples", type=int, default=5, help="the most for each system (default: 5)")
+    arguments = parser.parse_args()
+    plan = {}
+    for scenario in arguments.scenarios:
+        kind, _, size = scenario.partition("-")
+        if kind not in KINDS or not (size.isdigit() and int(size) if kind not in ("cold", "help") else not size):
+            parser.error(f"There is no scenario '{scenario}'. Write one like these: {', '.join(report.SCENARIOS)}.")
+        chosen = arguments.systems or REQUIREMENTS
+        plan[scenario] = [system for system in KINDS[kind][1] if system in chosen or system not in REQUIREMENTS]
+    if arguments.samples < 1:
+        parser.error("--samples must be at least 1.")
+    installed = [system for system in REQUIREMENTS if any(system in systems for systems in plan.values())]
+    for system in installed:
+        environment(system)
+    with serving() as url:
+        for scenario, systems in plan.items():
+            figures = compare(scenario, systems, url, arguments.samples * (3 if scenario == "help" else 1))
+            print(scenario, *(f"  {system:<14}{found}" for system, found in figures.items()), sep="\n", flush=True)
+            if not arguments.systems and scenario in report.SCENARIOS:
+                report.update(scenario, figures, {system: version(system) for system in systems if system in PEERS})
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("scenarios", nargs="+")
-    parser.add_argument("--samples", type=int, default=5)
-    arguments = parser.parse_args()
-    known = sorted(path.stem for path in HERE.glob("scenarios/*.py"))
-    for scenario in arguments.scenarios:
-        if scenario.partition("-")[0] not in known:
-            parser.error(f"There is no scenario '{scenario}'. Choose from: {', '.join(known)}.")
-    with subprocess.Popen([sys.executable, HERE / "wire.py"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
-        address = f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
-        for scenario in arguments.scenarios:
-            compare(scenario, address, arguments.samples)
+    main()

@@ -1,82 +1,147 @@
-"""A deterministic loopback server for both OpenAI formats. It prints its port, and ends when its input closes.
+"""A deterministic loopback server for three wire formats. It prints its port, and ends when its input closes.
 
-The prompt is the plan: "steps=N" calls the tool `step` N times and "deltas=N" answers in N pieces. Progress is the
-number of results in a request, so a client that drops history never finishes.
+The prompt is the plan: "steps=N" calls the tool `step` N times, "deltas=N" answers in N pieces, and " wait=MS" after
+either delays each reply. Progress is the number of results in a request, so a client that drops history never
+finishes. A GET gives the number of requests since the last GET.
 """
 
 import json
 import re
 import socketserver
+import subprocess
 import sys
 import threading
+import time
+from contextlib import contextmanager
 
 HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+COMPLETION = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": "wire"}
+USAGE = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+requests = []
 
 
-def frame(data, name=b""):
-    event = b"%bdata: %b\n\n" % (name and b"event: %b\n" % name, data)
-    return b"%x\r\n%b\r\n" % (len(event), event)
+def document(value):
+    body = json.dumps(value).encode()
+    return b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body)
 
 
-def chunk(delta=None, finish=None, **more):
-    choices = [] if delta is None else [{"index": 0, "delta": delta, "finish_reason": finish}]
-    fields = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "wire"}
-    return frame(json.dumps({**fields, "choices": choices, **more}).encode())
+def stream(*frames):
+    return b"".join((HEAD, *frames, b"0\r\n\r\n"))
 
 
-def answer(body):
-    kind, count = re.search(rb"(steps|deltas)=(\d+)", body).groups()
-    done, finish = body.count(b'"tool_call_id"'), "stop"
-    if kind == b"steps" and done < int(count):
-        function = {"name": "step", "arguments": json.dumps({"n": done})}
-        call = {"index": 0, "id": f"call_{done}", "type": "function", "function": function}
-        middle, finish = chunk({"tool_calls": [call]}), "tool_calls"
-    else:
-        middle = chunk({"content": "word "}) * (int(count) if kind == b"deltas" else 1)
-    ending = chunk({}, finish) + chunk(usage={"prompt_tokens": 10, "completion_tokens": 5}) + frame(b"[DONE]")
-    return HEAD + chunk({"role": "assistant"}) + middle + ending + b"0\r\n\r\n"
+def frame(data, name=""):
+    text = (f"event: {name}\ndata: {data}\n\n" if name else f"data: {data}\n\n").encode()
+    return b"%x\r\n%b\r\n" % (len(text), text)
 
 
-def response_event(kind, **fields):
-    event = {"type": f"response.{kind}", "sequence_number": 1, **fields}
-    return frame(json.dumps(event).encode(), event["type"].encode())
+def event(kind, **fields):
+    return frame(json.dumps({"type": kind, **fields}), kind)
 
 
-def answer_responses(body):
-    kind, count = re.search(rb"(steps|deltas)=(\d+)", body).groups()
-    done, place = body.count(b'"function_call_output"'), {"item_id": "item_1", "output_index": 0}
-    if kind == b"steps" and done < int(count):
+def chat(done, arguments, words, streamed):
+    """Each format calls the tool with `arguments`, if there are any, and else says so many `words`."""
+    identity = {**COMPLETION, "id": f"chatcmpl-{done}"}
+
+    def chunk(delta=None, finish=None, **more):
+        choices = [] if delta is None else [{"index": 0, "delta": delta, "finish_reason": finish}]
+        return frame(json.dumps({**identity, "object": "chat.completion.chunk", "choices": choices, **more}))
+
+    call = {"id": f"call_{done}", "type": "function", "function": {"name": "step", "arguments": arguments}}
+    finish = "tool_calls" if arguments else "stop"
+    if not streamed:
+        message = {"content": None, "tool_calls": [call]} if arguments else {"content": "word " * words}
+        choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": finish}
+        return document({**identity, "choices": [choice], "usage": USAGE})
+    middle = chunk({"tool_calls": [{"index": 0, **call}]}) if arguments else chunk({"content": "word "}) * words
+    return stream(chunk({"role": "assistant"}), middle, chunk({}, finish), chunk(usage=USAGE), frame("[DONE]"))
+
+
+def responses(done, arguments, words, streamed):
+    def say(kind, **fields):
+        return event(f"response.{kind}", sequence_number=1, **fields)
+
+    place = {"item_id": "item_1", "output_index": 0}
+    if arguments:
         item = {"type": "function_call", "id": "item_1", "call_id": f"call_{done}", "name": "step", "arguments": ""}
-        whole = {**item, "arguments": json.dumps({"n": done})}
-        middle = response_event("function_call_arguments.delta", **place, delta=whole["arguments"])
+        whole = {**item, "arguments": arguments}
+        middle = say("function_call_arguments.delta", **place, delta=arguments)
     else:
-        words = int(count) if kind == b"deltas" else 1
         item = {"type": "message", "id": "item_1", "role": "assistant", "content": []}
         whole = {**item, "content": [{"type": "output_text", "text": "word " * words, "annotations": []}]}
-        middle = response_event("output_text.delta", **place, content_index=0, delta="word ", logprobs=[]) * words
+        middle = say("output_text.delta", **place, content_index=0, delta="word ", logprobs=[]) * words
     response = {"status": "completed", "output": [whole], "usage": {"input_tokens": 10, "output_tokens": 5}}
-    opening = response_event("created", response={}) + response_event("output_item.added", output_index=0, item=item)
-    ending = response_event("output_item.done", output_index=0, item=whole)
-    return HEAD + opening + middle + ending + response_event("completed", response=response) + b"0\r\n\r\n"
+    opening = say("created", response={}) + say("output_item.added", output_index=0, item=item)
+    ending = say("output_item.done", output_index=0, item=whole) + say("completed", response=response)
+    return stream(opening, middle, ending)
+
+
+def messages(done, arguments, words, streamed):
+    if arguments:
+        block = {"type": "tool_use", "id": f"toolu_{done}", "name": "step", "input": {}}
+        delta, stop = {"type": "input_json_delta", "partial_json": arguments}, "tool_use"
+    else:
+        block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": "word "}, "end_turn"
+    return stream(
+        event("message_start", message={"role": "assistant", "content": [], "usage": {"input_tokens": 10}}),
+        event("content_block_start", index=0, content_block=block),
+        event("content_block_delta", index=0, delta=delta) * words,
+        event("content_block_stop", index=0),
+        event("message_delta", delta={"stop_reason": stop}, usage={"output_tokens": 5}),
+        event("message_stop"),
+    )
+
+
+FORMATS = {  # by the end of the path, with what marks a result
+    b"completions": (chat, b'"tool_call_id"'),
+    b"responses": (responses, b'"function_call_output"'),
+    b"messages": (messages, b'"tool_use_id"'),
+}
+
+
+def answer(path, body):
+    requests.append(path)
+    reply, marker = FORMATS[path.partition(b"?")[0].rpartition(b"/")[2]]
+    kind, count, wait = re.search(rb"(steps|deltas)=(\d+)(?: wait=(\d+))?", body).groups()
+    if wait:
+        time.sleep(int(wait) / 1e3)
+    done, streamed = body.count(marker), re.search(rb'"stream": ?true', body)
+    arguments = json.dumps({"n": done}) if kind == b"steps" and done < int(count) else ""
+    return reply(done, arguments, int(count) if kind == b"deltas" else 1, streamed)
 
 
 class Handler(socketserver.StreamRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
-        length = 0
-        for line in self.rfile:
-            if line.startswith(b"POST "):
-                respond = answer_responses if b"/responses " in line else answer
-            elif line.lower().startswith(b"content-length:"):
-                length = int(line.partition(b":")[2])
-            elif line == b"\r\n":
-                self.wfile.write(respond(self.rfile.read(length)))
+        while start := self.rfile.readline():
+            length = 0
+            while (line := self.rfile.readline()).strip():
+                if line.lower().startswith(b"content-length:"):
+                    length = int(line.partition(b":")[2])
+            if start.startswith(b"GET "):
+                reply = document(len(requests))
+                requests.clear()
+            elif len(body := self.rfile.read(length)) < length or not line:
+                return
+            else:
+                reply = answer(start.split()[1], body)
+            self.wfile.write(reply)
 
 
 class Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 1024
+
+    def handle_error(self, request, address):
+        if not isinstance(sys.exception(), ConnectionError):  # a client that reached its cap
+            super().handle_error(request, address)
+
+
+@contextmanager
+def serving():
+    """The base URL of a server in another process."""
+    with subprocess.Popen([sys.executable, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        yield f"http://127.0.0.1:{int(process.stdout.readline())}/v1"
 
 
 if __name__ == "__main__":

@@ -1,0 +1,26 @@
+"""lovia. Its store is given a write-ahead log, with which it is cheaper than by default."""
+
+from contextlib import asynccontextmanager
+
+import lovia
+from lovia.events import TextDelta
+from lovia.providers.openai_chat import OpenAIChatProvider
+
+
+@asynccontextmanager
+async def start(job, step, on_delta):
+    provider = OpenAIChatProvider("wire", base_url=job.url, api_key="unused")
+    agent = lovia.Agent(name="agent", model=provider, tools=[lovia.tool(step)])
+    checkpointer = lovia.SQLiteCheckpointer(job.store, wal=True) if job.store else None
+
+    async def run(plan, run_id):
+        checkpoint = lovia.CheckpointOptions(checkpointer, run_id) if job.store else None
+        if not job.stream:
+            return (await lovia.Runner.run(agent, plan, max_turns=10**6, checkpoint=checkpoint)).output
+        stream = lovia.Runner.stream(agent, plan)
+        async for event in stream:
+            if isinstance(event, TextDelta):
+                on_delta(event.delta)
+        return (await stream.result()).output
+
+    yield run
