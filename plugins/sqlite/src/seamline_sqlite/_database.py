@@ -19,6 +19,7 @@ import anyio
 from seamline import JournalError
 from seamline_sqlite import _file
 from seamline_sqlite._failures import FAILURES, explained, is_busy, is_damage
+from seamline_sqlite._flusher import Flusher
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
@@ -46,7 +47,7 @@ class Database:
         self.path, self._busy_seconds = path, busy_seconds
         self._writer, self._reader = _Line(), _Line()  # two, so that reading goes on while a write waits
         self._threads = anyio.CapacityLimiter(4)  # our own, so that tools that fill the shared pool stall no commit
-        self._flushing = anyio.Lock(fast_acquire=True)
+        self._flusher = Flusher()
         self._commits, self._flushed = 0, -1
         self._backlog = CHECKPOINT_BYTES  # the first write to a log waits for the disk too
         self._broken: BaseException | None = None
@@ -62,6 +63,7 @@ class Database:
 
     async def close(self) -> None:
         def disconnect() -> None:
+            self._flusher.close()
             # The last to close folds the log into the file, unless it is read-only: so a damaged file stays as it is.
             for line in (self._writer, self._reader) if self._broken else (self._reader, self._writer):
                 with line.in_use:
@@ -101,6 +103,10 @@ class Database:
         """Make every commit so far survive a power cut. Those who ask at the same time share one flush."""
 
         def flush() -> None:
+            if self._broken:
+                raise explained(self.path, self._broken)
+            if self._flushed >= wanted:
+                return
             commits = self._commits
             try:
                 _file.flush_log(self.path)
@@ -113,11 +119,13 @@ class Database:
             self._flushed = commits
 
         wanted = self._commits
-        async with self._flushing:
-            if self._broken:
-                raise explained(self.path, self._broken)
-            if self._flushed < wanted:
-                await self.in_thread(flush)
+        self._require_open()
+        if self._broken or self._flushed < wanted:
+            await self._flusher.run(flush)
+
+    def _require_open(self) -> None:
+        if self._closed:
+            raise JournalError(f"The journal {self.path} is closed. Use it inside its `async with`.")
 
     async def purge(self) -> None:
         """Leave no copy of deleted rows: not in the log, nor in the gaps of pages that they once moved out of."""
@@ -142,8 +150,7 @@ class Database:
             if not line.in_use.acquire(blocking=False):
                 raise _busy()
             try:
-                if self._closed:
-                    raise JournalError(f"The journal {self.path} is closed. Use it inside its `async with`.")
+                self._require_open()
                 return job()
             finally:
                 line.in_use.release()
