@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 from typing import TypedDict
 
-STEPS, ROUNDS = 1000, 5
+STEPS, WARM_UP, ROUNDS = 1000, 20, 3
 
 
 class State(TypedDict):
@@ -32,9 +32,9 @@ async def async_tick(state):
 
 
 def timed(run):
-    run("warm")
+    run("warm", STEPS - WARM_UP)
     start = time.process_time()
-    assert run("timed") == {"n": STEPS}
+    assert run("timed", 0) == {"n": STEPS}
     return time.process_time() - start
 
 
@@ -50,7 +50,7 @@ def seamline(folder):
                 flow.edge("tick", "tick", when=lambda state: state["n"] < STEPS, otherwise=END)
                 agent = flow.as_agent(plugins=[Sqlite(path=folder / "journal.db")] if store == "sqlite" else [])
                 name = f"{store}, {'def' if function is tick else 'async def'}, replay={replay}"
-                yield name, timed(lambda _, agent=agent: agent.run_sync('{"n": 0}').output)
+                yield name, timed(lambda _, n, agent=agent: agent.run_sync(json.dumps({"n": n})).output)
 
 
 def langgraph(folder):
@@ -67,9 +67,9 @@ def langgraph(folder):
         def route(state):
             return "tick" if state["n"] < STEPS else END
 
-        def run(thread):
+        def run(thread, n):
             config = {"recursion_limit": 2 * STEPS, "configurable": {"thread_id": thread}}
-            return app.invoke({"n": 0}, config) if function is tick else asyncio.run(app.ainvoke({"n": 0}, config))
+            return app.invoke({"n": n}, config) if function is tick else asyncio.run(app.ainvoke({"n": n}, config))
 
         flow = StateGraph(State).add_node("tick", function).add_edge(START, "tick")
         app = flow.add_conditional_edges("tick", route if function is tick else async_route).compile(saver)

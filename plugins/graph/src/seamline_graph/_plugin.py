@@ -14,6 +14,7 @@ from seamline_graph._graph import Graph
 from seamline_graph._marks import Marks
 from seamline_graph._plan import Plan
 from seamline_graph._state import Data
+from seamline_graph._threads import Threads
 from seamline_graph._visit import Context
 from seamline_graph._walk import Walk, begin
 
@@ -56,12 +57,12 @@ class Workflow(Plugin):
             raise ConfigError("The plugins 'graph' and 'team' each replace the loop. Make the team a node.")
         text = (await run.accept_input()).text
         path = run.agent.folder / self.cache_path.expanduser() if self.cache_path else home() / "graph-cache.sqlite"
-        context = Context(run, await Marks.read(run), Cache(path), self.max_visits, self.max_parallel)
+        context = Context(run, await Marks.read(run), Cache(path), Threads(), self.max_visits, self.max_parallel)
         try:
             data = await begin(context, plan, _given(plan, text))
         except ValueError as error:
             raise ConfigError(f"The input does not fit the state of '{plan.name}': {error}.") from None
-        await (walk := Walk(context, plan, data)).finish()
+        await context.threads.during((walk := Walk(context, plan, data)).finish)
         return Finish(plan.shape.output(walk.data, plan.output))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from seamline_graph._parts import Node, Text, WorkflowError
 from seamline_graph._plan import Plan
 from seamline_graph._state import Data
 from seamline_graph._templates import as_text, fill
+from seamline_graph._threads import Threads, call_in_pool
 
 MAX_ITEMS, MAX_BACKOFF, MAX_ASKS = 10_000, 60, 10
 
@@ -31,6 +31,7 @@ class Context:
     run: Run
     marks: Marks
     cache: Cache
+    threads: Threads
     max_visits: int | None
     max_parallel: int
 
@@ -162,15 +163,12 @@ class Visit:
                 given[name] = self._item(state, each)
             else:
                 given[name] = self.context.run.within(key) if name == "run" else self.error
-        if self.node.is_async:
-            call = partial(function, state, **given)
-        else:
-            call = partial(_in_thread, partial(function, state, **given))
+        call, is_async = partial(function, state, **given), self.node.is_async
         if (limit := self._limit()) == math.inf:
-            return await call()
+            return await (call() if is_async else self.context.threads.call(call))
         if limit > anyio.current_time():
             with anyio.CancelScope(deadline=limit):
-                return await call()
+                return await (call() if is_async else call_in_pool(call))
         raise UnknownOutcome("it ran out of time, so its outcome is unknown: it may have had effects.")
 
     def _item(self, state: Any, each: Data) -> Any:
@@ -288,8 +286,3 @@ class Visit:
         if not node.on_denied:
             run.stop(refusal)
         return Outcome([{node.into: False}] if node.into and not node.work.text else [], node.on_denied, refusal)
-
-
-async def _in_thread(call: Callable[[], Any]) -> Any:
-    (value,) = await anyio.to_thread.run_sync(lambda: [call()], abandon_on_cancel=True)
-    return await value if inspect.isawaitable(value) else value
