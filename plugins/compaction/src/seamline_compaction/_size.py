@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,8 +11,7 @@ from seamline import Call, Image, Message, Request, ToolResult, ToolSpec, Transc
 
 IMAGE = 1000
 _FRAME = 4  # around each message, call and tool
-_REMEMBERED_TOOL_SETS = 32
-_tool_sets: dict[int, tuple[Sequence[ToolSpec], int]] = {}  # holds each set, so that its id stays its own
+_tools: dict[int, int] = {}  # by id, for as long as each declaration lives
 
 
 def of_text(text: str) -> int:
@@ -43,15 +43,17 @@ def of_each(view: Transcript) -> Sequence[int]:
     return view.map("compaction.size", lambda message, _: of_message(message))
 
 
+def _of_tool(tool: ToolSpec) -> int:
+    if (size := _tools.get(id(tool))) is None:
+        text = tool.name + tool.description + json.dumps(tool.schema, ensure_ascii=False)
+        size = _tools[id(tool)] = 3 * _FRAME + of_text(text)
+        weakref.finalize(tool, _tools.pop, id(tool), None)
+    return size
+
+
 def of_preamble(request: Request) -> int:
     """The instructions and tools, which no compaction can shorten."""
-    tools = request.tools
-    if (known := _tool_sets.get(id(tools))) is None:
-        if len(_tool_sets) >= _REMEMBERED_TOOL_SETS:
-            _tool_sets.clear()
-        texts = (tool.name + tool.description + json.dumps(tool.schema, ensure_ascii=False) for tool in tools)
-        known = _tool_sets[id(tools)] = tools, sum(3 * _FRAME + of_text(text) for text in texts)
-    return of_text(request.instructions) + known[1]
+    return of_text(request.instructions) + sum(map(_of_tool, request.tools))
 
 
 def of_request(request: Request) -> int:
