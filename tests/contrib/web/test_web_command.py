@@ -86,9 +86,13 @@ def test_a_kill_loses_nothing_the_command_line_shares_the_sessions_and_sigterm_d
         assert [chat("refund", name).json()["status"] for name in ("for-web", "for-shell")] == ["paused"] * 2
         chat("never", "killed", wait=False)
         until((folder / "never.reached").exists)
+        assert http.post("/api/runs/killed/steer", json={"message": "steered"}).status_code == 202
+        (folder / "steered").touch()
 
     assert kernel("approve", "for-shell", "--json", cwd=folder).json["output"] == "Done."
     assert kernel("run", "-f", "shop.toml", "--run-id", "from-shell", "refund", cwd=folder).returncode == 3
+    (folder / "other.toml").write_text(FILE + "[plugins.budget]")
+    assert kernel("run", "-f", "other.toml", "--run-id", "other-file", "refund", cwd=folder).returncode == 3
 
     with serving(folder, "-f", "shop.toml", "--json", "--drain-seconds", "60", token="chosen") as (process, http):
         for run in ("for-web", "from-shell", "for-shell"):
@@ -98,6 +102,8 @@ def test_a_kill_loses_nothing_the_command_line_shares_the_sessions_and_sigterm_d
         assert [event["type"] for event in seen] == ["reset", "message", "message", "finished"]
         assert seen[-1]["interrupted"]
         assert http.post("/api/runs/killed/resume").json()["output"] == "Done."
+        assert (folder / "steered.reached").exists()
+        assert http.post("/api/runs/other-file/approve").json()["code"] == "policy_changed"
 
         with http.stream("POST", "/api/chat/stream", json={"message": "soon"}) as response:
             until((folder / "soon.reached").exists)

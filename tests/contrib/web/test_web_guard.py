@@ -84,7 +84,7 @@ def test_the_docs_list_every_route_and_load_nothing_from_elsewhere(server):
     page = server.http.get("/docs").text
     assert all(f"<code>{path}</code>" in page for path in server.http.get("/openapi.json").json()["paths"])
     assert "<script" not in page
-    assert set(re.findall(r'(?:href|src)="([^#].*?)"', page)) == {"docs.css", "openapi.json"}
+    assert set(re.findall(r'(?:href|src)="([^#].*?)"', page)) == {"data:,", "docs.css", "openapi.json"}
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import Receive, Scope, Send
 
 from seamline import Agent, ConfigError
-from seamline.cli import user_name
+from seamline.cli import AgentOptions, user_name
 from seamline_schedules import Schedule, Scheduler, Schedules
 from seamline_web._api import Api
 from seamline_web._desk import SCOPE_KEY, Service, routable_path
@@ -73,6 +73,7 @@ class WebApp:
         self._api = Api(docs=docs, bearer=bearer)
         with_page = bearer if page is None else page
         self._page = StaticFiles(directory=Path(__file__).with_name("page"), html=True) if with_page else None
+        self._flags: dict[str, AgentOptions] = {}  # filled by `kernel serve`
         self._service: Service | None = None
         self._firing: anyio.CancelScope | None = None
 
@@ -87,7 +88,8 @@ class WebApp:
             journals = {name: await agent.journal() for name, agent in self._agents.items()}
             scheduled = [agent for agent in self._agents.values() if self._schedules and await _can_schedule(agent)]
             tasks = await stack.enter_async_context(anyio.create_task_group())
-            self._service = Service(self._agents, journals, Runner(tasks, self._limits.max_runs), self._limits)
+            runner = Runner(tasks, self._limits.max_runs)
+            self._service = Service(self._agents, journals, runner, self._limits, self._flags)
             self._firing = anyio.CancelScope()
             if scheduled:
                 tasks.start_soon(_fire, Scheduler(scheduled, deps=self._schedule_deps), self._firing)

@@ -35,11 +35,14 @@ def serve(options: AgentOptions, sources: tuple[str, ...], port: int, hosts: tup
     from seamline_web._guard import LOOPBACK
     from seamline_web._server import listen, run
 
-    agents = [options.agent()] if options.file or options.preset or not sources else []
-    agents += [_load(options, source) for source in sources]
+    loaded = [_load(options, source) for source in sources]
+    if options.file or options.preset or not sources:
+        loaded.insert(0, (options.agent(), options))
+    agents = [agent for agent, _ in loaded]
     chosen = os.environ.get("SEAMLINE_WEB_TOKEN")
     token = chosen or secrets.token_urlsafe(32)
     app = WebApp(agents, token=token, hosts=[*LOOPBACK, *hosts], **{k: v for k, v in given.items() if v is not None})
+    app._flags.update((agent.name, flags) for agent, flags in loaded if flags)
     with listen(port) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
         link = url if chosen else f"{url}#token={quote(token)}"
@@ -63,12 +66,13 @@ def serve(options: AgentOptions, sources: tuple[str, ...], port: int, hosts: tup
     return 0
 
 
-def _load(options: AgentOptions, source: str) -> Agent[Any]:
+def _load(options: AgentOptions, source: str) -> tuple[Agent[Any], AgentOptions | None]:
     from seamline import Agent, ConfigError
 
     if ":" not in source or source.endswith(".toml") or os.path.isfile(source):
         flags = (options.profile, options.model, options.plugins, options.sets, options.env_file)
-        return AgentOptions(source, None, *flags, options.as_json, options.debug).agent()
+        own = AgentOptions(source, None, *flags, options.as_json, options.debug)
+        return own.agent(), own
     if options.profile or options.model or options.plugins or options.sets or options.env_file:
         raise ConfigError(f"-m, -p, --set, --profile and --env-file apply to agent files. Change {source} in its code.")
-    return Agent.load(source)
+    return Agent.load(source), None

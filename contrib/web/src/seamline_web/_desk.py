@@ -7,11 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 from urllib.parse import unquote
 
+from anyio.to_thread import run_sync
 from fastapi import Depends, Path, Query, Request
 from pydantic import AfterValidator
 from starlette.types import Scope
 
-from seamline import Agent, Stream
+from seamline import Agent, ConfigError, Stream
+from seamline.cli import AgentOptions
 from seamline.journal import Journal, RunInfo, SessionInfo
 from seamline_sessions import Sessions
 from seamline_web._attempt import Attempt
@@ -42,6 +44,8 @@ class Service:
     journals: Mapping[str, Journal]
     runner: Runner
     limits: Limits
+    flags: Mapping[str, AgentOptions]
+    """Of the agents that `kernel serve` built from files."""
     streams: int = 0
     descriptions: dict[str, dict[str, Any]] = field(default_factory=dict)
 
@@ -69,6 +73,17 @@ class Desk:
 
     async def begin(self, start: Callable[[], Stream[Any]]) -> Attempt:
         return await self.service.runner.begin(self.agent, self.journal, self.tenant, start)
+
+    async def as_it_began(self, run_id: str) -> Agent[Any] | None:
+        """This agent with the options that another front end gave a run, such as an editor's folder. Never another."""
+        flags, mine = self.service.flags.get(self.agent.name), self.agent.origin or {}
+        origin = (await self.sessions.started(run_id)).origin
+        if not (flags and origin) or any(origin.get(key) != mine.get(key) for key in ("file", "preset", "folder")):
+            return None
+        try:
+            return await run_sync(flags.rebuild, origin)
+        except ConfigError:
+            return None
 
     async def session(self, session_id: str) -> SessionInfo:
         """Ids are exact here: a repeated DELETE must not find another session whose id starts alike."""

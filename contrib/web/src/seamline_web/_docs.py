@@ -31,6 +31,7 @@ def docs_html(document: Json) -> str:
 def _page(document: Json) -> Iterator[str]:
     yield '<!doctype html><html lang="en"><meta charset="utf-8"><title>Seamline API</title>'
     yield '<meta name="viewport" content="width=device-width, initial-scale=1"><link rel="stylesheet" href="docs.css">'
+    yield '<link rel="icon" href="data:,">'
     yield f"<main><h1>Seamline API</h1><p>{_prose(document['info'])}"
     if document.get("security"):
         yield "Send <code>Authorization: Bearer TOKEN</code> with each request."

@@ -72,7 +72,8 @@ def response_to(error: BaseException) -> Response:
 def _problem(problem: Mapping[str, Any]) -> str:
     """The input is left out: it may be large, or a secret."""
     if problem["type"] == "json_invalid":
-        return f"The body is not valid JSON: {problem['ctx']['error']}, at character {problem['loc'][-1]}."
+        cause = problem["ctx"]["error"].removesuffix(" at")
+        return f"The body is not valid JSON: {cause} at character {problem['loc'][-1]}."
     if tuple(problem["loc"]) == ("body",):
         return "The body must be a JSON object, sent with Content-Type: application/json."
     return f"{'.'.join(str(step)[:80] for step in problem['loc'][1:])}: {problem['msg']}."

@@ -6,13 +6,16 @@ import errno
 import os
 import signal
 import socket
+import sys
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from types import FrameType
 
 import anyio
 import uvicorn
 
 from seamline import ConfigError
+from seamline.cli import say
 from seamline_web._app import WebApp
 
 LINGER_SECONDS = 3  # for clients to read their last events, once the runs have ended
@@ -55,6 +58,8 @@ class _Server(uvicorn.Server):
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
+        if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # nohup ignores it
+            signal.signal(signal.SIGHUP, self.handle_exit)  # or closing the terminal would orphan tools' processes
         await self._announce()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
@@ -64,5 +69,7 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Runs end first, since uvicorn waits for the connections and those wait for the runs."""
+        with suppress(OSError):  # the terminal may be gone
+            say("Stopping, once replies and tools that are under way have had their time. Ctrl-C exits at once.")
         await self._app.drain(0 if self._interrupted else None)
         await super().shutdown(sockets)

@@ -1,5 +1,6 @@
 """Starting, following and controlling runs."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import anyio
@@ -115,13 +116,11 @@ async def resume(desk: AtDesk, run_id: Id, response: Response, body: bodies.Resu
 async def steer(desk: AtDesk, run_id: Id, body: bodies.Steer) -> shapes.Steered:
     """Give the model a message at its next turn. 409 if the run is over."""
     desk, info = await desk.root(run_id)
-    message, live = body.prompt(), desk.service.runner.live(desk.key(info.run_id))
-    stream = live.stream if live else None
-    if not (stream and (stream.follow_up if body.follow_up else stream.steer)(message)):
-        try:
-            await desk.sessions.steer(info.run_id, message, follow_up=body.follow_up)
-        except ConfigError as error:
-            raise Refusal(409, str(error)) from None
+    message = body.prompt()
+    try:  # through the journal even for a run of this process, so that a kill cannot lose it
+        await desk.sessions.steer(info.run_id, message, follow_up=body.follow_up)
+    except ConfigError as error:
+        raise Refusal(409, str(error)) from None
     return shapes.Steered(run_id=info.run_id, session_id=info.session_id)
 
 
@@ -173,10 +172,14 @@ async def _go_on(
     desk: Desk, info: RunInfo, answers: dict[str, Answer], body: bodies.GoOn, max_turns: int | None = None
 ) -> Attempt | RunInfo:
     options: Json = _options(desk) | {"allow_changed": body.allow_changed, "max_turns": max_turns}
+    agent = desk.agent
     for _ in range(HANDOVER_TRIES):
-        attempt = await desk.begin(lambda: desk.agent.resume_stream(info.run_id, answers, **options))
+        attempt = await desk.begin(partial(agent.resume_stream, info.run_id, answers, **options))
         if (error := attempt.refusal) is None:
             return attempt
+        if isinstance(error, PolicyChanged) and agent is desk.agent and (own := await desk.as_it_began(info.run_id)):
+            agent = own
+            continue
         if not (isinstance(error, SessionBusy) and answers):
             raise _as_conflict(error)
         # The answers are stored. Whoever holds the session uses them, or is about to take up the run or to leave.
