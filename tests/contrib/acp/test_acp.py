@@ -16,6 +16,7 @@ import pytest
 from acp import RequestError, schema
 
 from seamline import Agent
+from seamline_acp import _wire
 from seamline_sqlite import Sqlite
 from support import commands
 from support.forked import kernel
@@ -421,6 +422,23 @@ def test_only_protocol_reaches_standard_output_whatever_comes_in(tmp_path):
         process.send_signal(signal.SIGTERM)
         rest, errors = process.stdout.read(), process.stderr.read()
     assert (process.returncode, rest, errors.count(b"noise")) == (0, b"", 4)
+
+
+async def test_an_editor_that_reads_nothing_counts_as_gone(monkeypatch, capsys):
+    monkeypatch.setattr(_wire, "MAX_UNREAD_BYTES", 1_000_000)
+    (incoming, editor_writes), (editor_reads, outgoing) = os.pipe(), os.pipe()
+    wire = _wire.Wire(incoming, outgoing)
+    try:
+        for _ in range(3):
+            await wire.send({"text": "x" * 700_000})
+        with anyio.fail_after(30):
+            assert await wire.receive() is None
+        assert "unread" in capsys.readouterr().err
+    finally:
+        os.close(editor_reads)
+        os.close(editor_writes)
+        await wire.close()
+        os.close(outgoing)
 
 
 async def test_an_editor_that_leaves_at_a_question_leaves_the_run_approvable(editor, tmp_path):

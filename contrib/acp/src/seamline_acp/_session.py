@@ -27,6 +27,7 @@ from seamline.journal import Journal, cancel_run, fold, inspect_run
 from seamline_acp import _asking
 from seamline_acp._agents import Agents
 from seamline_acp._view import View
+from seamline_sessions import Sessions
 
 _COMMANDS = schema.AvailableCommandsUpdate(
     available_commands=[
@@ -126,7 +127,7 @@ class Session:
             if question := _wanting_text(run.questions):
                 if not only_text:
                     raise ConfigError("The agent is waiting for an answer, which can only be text. Send it as text.")
-                return await self._resume(turn, run, {question.id: message.text})
+                return await self._resume(turn, run, {question.id: Answer(message.text, by=user_name())})
             return await self._resume(turn, run, steer=message)
         stream = self.agent.stream(
             message, session_id=self.id, approver=self._ask, by=user_name(), metadata={"cwd": self._cwd}
@@ -137,7 +138,7 @@ class Session:
         self,
         turn: _Turn,
         run: RunResult[Any],
-        answers: dict[str, str] | None = None,
+        answers: dict[str, Answer] | None = None,
         *,
         steer: Message | None = None,
         allow_changed: bool = False,
@@ -155,11 +156,31 @@ class Session:
                 stream.steer(steer)
             return await self._follow(turn, stream)
 
-        result = await attempt(self.agent)
+        result = await attempt(agent := self.agent)
         refused = result and isinstance(result.exception, PolicyChanged)
         if refused and (first := self._agents.that_began(state.started.origin)):
-            return await attempt(first)
-        return result
+            result = await attempt(agent := first)
+        if not (_is_held(result) and run.questions):
+            return result
+        if steer:
+            await Sessions(self._journal).steer(run.run_id, steer)
+            steer = None
+        if not answers:
+            if not (answers := await self._ask_for_another(turn, run.questions)):
+                await self._explain(run)
+                return None
+            if not _is_held(result := await attempt(agent)):  # the holder has left meanwhile
+                return result
+        await self._view.note("The answer is stored, and the process that has the run goes on with it.")
+        return None
+
+    async def _ask_for_another(self, turn: _Turn, questions: Sequence[Question]) -> dict[str, Answer]:
+        answers = {}
+        for question in questions:
+            turn.shown[question.id].set()
+            if not turn.cancelled and (answer := await self._ask(question)) is not None:
+                answers[question.id] = answer
+        return answers
 
     async def _follow(self, turn: _Turn, stream: Stream[Any]) -> RunResult[Any] | None:
         if turn.cancelled or turn.left:
@@ -222,6 +243,11 @@ class Session:
         if not self._has_commands:
             self._has_commands = True
             await self._view.send(_COMMANDS)
+
+
+def _is_held(result: RunResult[Any] | None) -> bool:
+    """By another process, as a chat that has a question on its screen. Any answers were stored for that one."""
+    return result is not None and isinstance(result.exception, SessionBusy)
 
 
 def _wanting_text(questions: Sequence[Question]) -> Question | None:

@@ -8,7 +8,10 @@ from typing import Any
 import anyio
 from acp import RequestError
 
+from seamline.cli import say
+
 MAX_MESSAGE_BYTES = 64_000_000
+MAX_UNREAD_BYTES = 256_000_000
 _FLUSH_SECONDS = 2
 
 
@@ -17,6 +20,7 @@ class Wire:
         self._incoming, self._outgoing = os.fdopen(incoming, "rb"), outgoing
         self._reader, self._writer = anyio.CapacityLimiter(1), ThreadPoolExecutor(1)
         self._reading, self._ended, self._broken = anyio.CancelScope(), False, False
+        self._queued = self._written = 0  # bytes, each counted by one thread
 
     def end(self) -> None:
         """Act as if the input had ended."""
@@ -38,8 +42,15 @@ class Wire:
         return None
 
     async def send(self, message: dict[str, Any]) -> None:
-        """Never waits for the editor, so one that reads slowly holds up no run."""
-        self._writer.submit(self._write, json.dumps(message, separators=(",", ":"), default=str).encode() + b"\n")
+        """Never waits for the editor, so one that reads slowly holds up no run. One that is too far behind has left."""
+        if not self._broken and self._queued - self._written > MAX_UNREAD_BYTES:
+            say(f"The editor has left over {MAX_UNREAD_BYTES:,} bytes unread. Start it again, and load the session.")
+            self._broken = True
+            self.end()
+        if not self._broken:
+            data = json.dumps(message, separators=(",", ":"), default=str).encode() + b"\n"
+            self._queued += len(data)
+            self._writer.submit(self._write, data)
 
     async def close(self) -> None:
         with anyio.move_on_after(_FLUSH_SECONDS):
@@ -64,6 +75,7 @@ class Wire:
                 rest = rest[os.write(self._outgoing, rest) :]
         except OSError:
             self._broken = True
+        self._written += len(data)
 
 
 def _without_data(error: RequestError) -> dict[str, Any]:
