@@ -130,3 +130,14 @@ def test_compact_shortens_what_the_model_sees_at_once(chat):
 def test_what_cannot_be_done_says_why(chat, line, status, message):
     out, err = chat(line, "later", status=status)
     assert message in err and not out
+
+
+def test_a_session_with_a_compaction_and_a_command_hooks_denial_replays_the_same(chat, capsys):
+    plugins = '[plugins.sqlite]\n[plugins.compaction]\n[[plugins.audit.hooks]]\non = "before_tool"\ncommand = "false"'
+    out, err = chat("a " * 2000, "b " * 2000, "call shout", "/compact", "after", plugins=plugins)
+    assert "Denied by audit" in out and "Shortened" in err
+    with pytest.raises(SystemExit) as left:
+        main(["replay", "--all", "--json"])
+    summary = json.loads(capsys.readouterr().out)
+    assert (left.value.code, summary["replayed"]) == (0, 4), summary
+    assert any("audit does not judge shout" in note for run in summary["runs"] for note in run["notes"])

@@ -151,6 +151,7 @@ class Audit(Plugin):
         reasons = []
         for hook in self._hooks("before_tool", call.name):
             if run.replaying and not hook.pure:
+                run.record("abstained", call.id)
                 if label(hook) not in (skipped := run.state.setdefault("skipped", [])):
                     skipped.append(label(hook))
                     logger.warning("audit: the replay skips %s. If it only reads, give it pure = true.", label(hook))

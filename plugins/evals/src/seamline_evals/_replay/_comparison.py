@@ -46,6 +46,8 @@ class _Comparison:
         self.playback, self.today, self.run_id, self.path, self.notes = playback, today, run_id, path, notes
         self.then, self.now, self.turn = playback.track(run_id), today[run_id], 0
         self.guessed_output = guessed_output
+        recorded = (x for x in self.now.entries if isinstance(x, e.Recorded) and x.name == "abstained")
+        self.abstained = {(x.plugin, str(x.data)) for x in recorded}
         self.replugged = any(playback.track(name).plugins != track.plugins for name, track in today.items())
 
     def _found(self, kind: Kind, text: str, subject: str = "", **more: Any) -> Difference:
@@ -142,7 +144,9 @@ class _Comparison:
                 )
             yield self._found(kind, text, subject, plugin=plugin, reason=reason)
         for gone in () if new else recorded[-1]:
-            if all(gone.plugin != o.plugin for o in judged.objections):
+            if (gone.plugin, subject) in self.abstained:
+                self.notes.append(f"{gone.plugin} does not judge {name} in a replay. It said: {gone.reason}")
+            elif all(gone.plugin != o.plugin for o in judged.objections):
                 text = f"{gone.plugin} no longer {'denies' if gone.verdict == 'deny' else 'asks about'} {name}"
                 kind = "verdict" if judged.objections else "allowed"
                 yield self._found(

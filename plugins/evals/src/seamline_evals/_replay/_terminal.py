@@ -16,6 +16,7 @@ from seamline.cli import AgentOptions, print_json, say, write
 from seamline_evals._replay._recorded import RecordedRun
 from seamline_evals._replay._replaying import replay
 from seamline_evals._replay._report import ReplayReport
+from seamline_evals._replay._track import Track
 
 
 async def replay_fixture(options: AgentOptions, path: str) -> int:
@@ -25,6 +26,9 @@ async def replay_fixture(options: AgentOptions, path: str) -> int:
 async def replay_one(options: AgentOptions, tenant: str, run: str, export: str | None) -> int:
     async with options.journal_agent() as store:
         recorded = await RecordedRun.read(await store.journal(), run, tenant=tenant)
+    if export is None and _is_compaction(recorded):
+        note = "This run is a chat's /compact, which has no turn and no call. There is nothing to compare."
+        return _show(options, ReplayReport(recorded.run_id, (), 0, 0, (note,)))
     if export is None:
         return _show(options, await replay(recorded, _without_keys(partial(_agent, options, recorded))))
     recorded.save(export)
@@ -43,6 +47,8 @@ async def replay_many(options: AgentOptions, tenant: str, since: float) -> int:
                 continue
             try:
                 recorded = await RecordedRun.read(journal, info.run_id, tenant=tenant)
+                if _is_compaction(recorded):
+                    continue
                 if (origin := json.dumps(recorded.started.origin, sort_keys=True)) not in agents:
                     agents[origin] = _without_keys(partial(_agent, options, recorded))
                 reports.append(report := await replay(recorded, agents[origin]))
@@ -57,6 +63,11 @@ async def replay_many(options: AgentOptions, tenant: str, since: float) -> int:
     else:
         _show_summary(summary)
     return 1 if summary["different"] else 2 if skipped else 0
+
+
+def _is_compaction(recorded: RecordedRun) -> bool:
+    """`compaction` puts a plugin in the loop's place for that one run, so no agent file gives its agent."""
+    return not recorded.started.origin and "CompactNow" in Track(recorded.sessions[recorded.session_id]).plugins
 
 
 def _without_keys(build: Callable[[], Agent[Any]]) -> Agent[Any]:
