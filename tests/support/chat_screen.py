@@ -4,6 +4,7 @@ import fcntl
 import os
 import pty
 import select
+import signal
 import struct
 import subprocess
 import termios
@@ -148,7 +149,15 @@ class ChatScreen:
     def __exit__(self, *_):
         self.process.kill()
         self.process.wait()
+        if self.fd is not None:
+            os.close(self.fd)
+
+    def hang_up(self):
+        """Close the window, and give the exit status."""
         os.close(self.fd)
+        self.fd = None
+        self.process.send_signal(signal.SIGHUP)
+        return self.process.wait(30)
 
     @property
     def rows(self):

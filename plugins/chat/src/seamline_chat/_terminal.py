@@ -1,6 +1,7 @@
 """The chat on a terminal: the transcript scrolls away above a prompt that is always open."""
 
 import math
+import os
 import shlex
 import signal
 import sys
@@ -227,6 +228,7 @@ class _Terminal(Printer):
         self._left = True
         self.state.leave(at_question=self.asking is not None)
         if self.asking:
+            self.asking.drawn.set()  # it never will be, if the terminal is gone
             self.asking.over.set()
         if self.obeying:
             self.obeying.cancel()
@@ -285,12 +287,18 @@ class _Terminal(Printer):
             await self.app.run_async(pre_run=task_status.started, set_exception_handler=False)
         except (EOFError, OSError):  # the terminal is gone
             self.leave()
-            if self.asking:
-                self.asking.drawn.set()
+
+
+def _forget_if_closed(terminals: list[int]) -> None:
+    """Each write to a terminal that was closed fails, and that would replace the exit status."""
+    for descriptor in terminals:
+        if not os.isatty(descriptor):
+            with open(os.devnull, "wb") as nothing:
+                os.dup2(nothing.fileno(), descriptor)
 
 
 async def converse(state: ChatState, session_id: str | None, latest: bool) -> int:
-    terminal = _Terminal(state)
+    terminal, terminals = _Terminal(state), [*filter(os.isatty, (1, 2))]
     out, errors = (cast(TextIO, Intercept(terminal, descriptor)) for descriptor in (1, 2))
     try:
         with terminal.typed, terminal.waiting, redirect_stdout(out), redirect_stderr(errors):
@@ -309,6 +317,7 @@ async def converse(state: ChatState, session_id: str | None, latest: bool) -> in
                 kept = state.durable and await state.last_run()
                 tasks.cancel_scope.cancel()
     finally:
+        _forget_if_closed(terminals)
         sys.stdout.write(terminal.take())
         sys.stdout.flush()
     if kept:
