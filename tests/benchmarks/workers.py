@@ -14,7 +14,7 @@ from pathlib import Path
 import anyio
 from temporalio.client import Client as TemporalClient
 
-sys.path[0] = str(Path(__file__).parents[1])
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from seamline import Agent
 from seamline import entries as e
@@ -94,9 +94,12 @@ async def cost(database, server):
             cpu, stored = usage(worker.pid)[0] - cpu, float(database.execute(size, url=url)[0][0] - stored)
             totals.append((cpu / count * 1000, len(entries), sum(len(x.to_json()) for x in entries), stored / count))
             sdk = await TemporalClient.connect(server.address)
-            await (workflow := sdk.get_workflow_handle(f"seamline/{run.task_queue}//{run.run_id}")).result()
-            history = [event.ByteSize() async for event in workflow.fetch_history_events()]
-            print(f"Temporal's history of a run of {steps} steps: {len(history)} events, {sum(history)} bytes")
+            histories = []
+            for run in runs:
+                await (workflow := sdk.get_workflow_handle(f"seamline/{run.task_queue}//{run.run_id}")).result()
+                histories.append([event.ByteSize() async for event in workflow.fetch_history_events()])
+            median = sorted(histories, key=len)[count // 2]
+            print(f"Temporal's history of a run of {steps} steps: {len(median)} events, {sum(median)} bytes")
         for name, one, eleven in zip(("worker CPU ms", "entries", "JSON bytes", "disk bytes"), *totals, strict=True):
             print(f"{name}: {(eleven - one) / 10:.1f} a step, and {one - (eleven - one) / 10:.1f} more a run")
         idle, before = usage(worker.pid)[1], len(effects(home))

@@ -73,13 +73,13 @@ def server(folder):
 
 
 class WorkerProcess:
-    """`kernel worker -f FILE`, with its output in `log`."""
+    """`kernel worker -f FILE`, with its standard error in `log` and its standard output in `output`."""
 
     def __init__(self, file, log, *flags):
-        self.log = log
-        with log.open("wb") as output:
+        self.log, self.output = log, log.with_suffix(".out")
+        with log.open("wb") as errors, self.output.open("wb") as output:
             self.process = subprocess.Popen(
-                [KERNEL, "worker", "-f", file, *flags], stdin=subprocess.DEVNULL, stdout=output, stderr=output
+                [KERNEL, "worker", "-f", file, *flags], stdin=subprocess.DEVNULL, stdout=output, stderr=errors
             )
         self.pid = self.process.pid
 

@@ -26,7 +26,7 @@ from support.commands import wait_for
 from support.programs import find, free_port
 from support.temporal_shop import Shop, agent_file, effects
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 @pytest.fixture(scope="module")
@@ -372,7 +372,7 @@ def test_the_commands_reach_a_run_that_a_worker_process_executes(kernel, databas
         worker.send(signal.SIGTERM)
         wait_for(lambda: "Draining" in worker.log.read_text())
         (tmp_path / "A4").touch()
-        assert worker.process.wait(60) == 0 and '"drained"' in worker.log.read_text()
+        assert worker.process.wait(60) == 0 and json.loads(worker.output.read_text())["status"] == "drained"
         successor = start()
         assert kernel("submit", "-f", file, "--attach", "r4").stdout == "held A4; paid A4\n"
         assert effects(tmp_path)[-2:] == [("hold", "A4", worker.pid), ("pay", "A4", successor.pid)]

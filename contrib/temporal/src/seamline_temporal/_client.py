@@ -18,7 +18,7 @@ from seamline_temporal._events import Tail
 from seamline_temporal._plugin import (
     NAME,
     TemporalUnavailable,
-    heartbeat_of,
+    heartbeat,
     journal_plugins,
     options_of,
     queue_of,
@@ -110,7 +110,7 @@ class Client:
 
     async def attach(self, run_id: str, *, tenant: str = "") -> RemoteRun:
         """A run that was submitted earlier, from here or elsewhere."""
-        return await attach(*self._open(), run_id, tenant, heartbeat_of(self._agent))
+        return await attach(*self._open(), run_id, tenant)
 
     def _open(self) -> tuple[Journal, Server]:
         if self._opened is None:
@@ -118,17 +118,17 @@ class Client:
         return self._opened
 
 
-async def attach(journal: Journal, server: Server, run_id: str, tenant: str, heartbeat: float) -> RemoteRun:
+async def attach(journal: Journal, server: Server, run_id: str, tenant: str) -> RemoteRun:
     info = await journal.find_run(tenant, run_id)
-    run = info and fold(await journal.read(tenant, info.session_id)).runs.get(run_id)
-    if not info or not run:
+    state = fold(await journal.read(tenant, info.session_id) if info else ())
+    if not info or not (run := state.runs.get(run_id)):
         raise ConfigError(f"This journal has no run '{run_id}'. Check the id, the tenant and the journal.")
     executor, _, queue = run.started.executor.partition(":")
     if executor != NAME:
         remedy = f"Name its root, {info.parent_run_id}." if info.parent_run_id else "Use `kernel resume` for it."
         raise ConfigError(f"Run {run_id} was not submitted to Temporal. {remedy}")
-    options = server.options
-    ticket = Ticket(tenant, run_id, heartbeat, options.recheck_seconds)
+    options, policy = server.options, state.configured.policy if state.configured else {}
+    ticket = Ticket(tenant, run_id, heartbeat(options, policy), options.recheck_seconds)
     return RemoteRun(journal, server, queue, ticket, info)
 
 

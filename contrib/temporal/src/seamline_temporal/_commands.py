@@ -102,12 +102,15 @@ def submit(
         raise click.UsageError("--attach only follows a run, so leave out the flags that describe a new one.")
     client, parts = Client(options.agent()), [] if prompt is None else _parts(prompt, images)
 
+    known = {"run_id": attach or given["run_id"], "session_id": given["session_id"]}
+
     async def follow() -> RunResult[object]:
         async with client:
             if attach is None:
                 run = await client.submit(parts, by=user_name(), **given)
             else:
                 run = await client.attach(attach, tenant=given["tenant"])
+            known.update(run_id=run.run_id, session_id=run.session_id)
             if detach:
                 return await run.inspect()
             say(f"Following run {run.run_id} on task queue '{run.task_queue}'. Ctrl-C leaves it going.")
@@ -120,9 +123,9 @@ def submit(
     try:
         result = anyio.run(follow)
     except KeyboardInterrupt:
-        say(note := "Stopped following. A run that was stored goes on: `kernel cancel RUN` ends it.")
+        say(note := "Stopped following. A run that was stored goes on: `kernel cancel` ends it.")
         if options.as_json:
-            print_json({"status": "running", "error": note})
+            print_json({"status": "running", **known, "error": note})
         return 130
     if not detach:
         return report(result, as_json=options.as_json, flags=options.flags(given["tenant"]))

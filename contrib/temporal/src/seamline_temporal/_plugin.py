@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -87,7 +88,7 @@ class Temporal(Plugin):
         from seamline_temporal._client import attach
         from seamline_temporal._server import Server
 
-        run = await attach(journal, Server(self), run_id, tenant, heartbeat(self, DEFAULT_LEASE))
+        run = await attach(journal, Server(self), run_id, tenant)
         await run.resume(by=by, allow_changed=allow_changed, max_turns=max_turns)
         return await run.wait()
 
@@ -103,13 +104,10 @@ def queue_of(agent: Agent[Any]) -> str:
     return options_of(agent).task_queue or re.sub(r"[^A-Za-z0-9_.-]", "_", agent.name)[:200] or "agent"
 
 
-def heartbeat_of(agent: Agent[Any]) -> float:
-    leases = [getattr(plugin, "lease_seconds", DEFAULT_LEASE) for plugin in journal_plugins(agent)]
-    return heartbeat(options_of(agent), min(leases, default=DEFAULT_LEASE))
-
-
-def heartbeat(options: Temporal, lease: float) -> float:
+def heartbeat(options: Temporal, policy: Mapping[str, Any]) -> float:
     """A frozen worker's run times out once, and again for each open request that swallows it. All fit in the lease."""
+    leases = [recorded.get("lease_seconds") for recorded in policy.get("plugins", {}).values()]
+    lease = min([seconds for seconds in leases if isinstance(seconds, int | float)], default=DEFAULT_LEASE)
     return options.heartbeat_seconds or max(1, lease / (POLLERS + 1))
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import hashlib
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
@@ -14,6 +16,7 @@ import anyio
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from seamline import ConfigError
@@ -40,7 +43,9 @@ class Server:
             options, tls = self.options, _tls(self.options)
             key = options.api_key.get_secret_value() if options.api_key else None
             async with self._asking():
-                client = await Client.connect(options.address, namespace=options.namespace, api_key=key, tls=tls)
+                client = await Client.connect(
+                    options.address, namespace=options.namespace, api_key=key, tls=tls, runtime=_runtime()
+                )
                 await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=options.namespace))
             self._client = self._client or client
         return self._client
@@ -101,6 +106,13 @@ class Server:
         return TemporalUnavailable(
             f"Cannot reach {where}: {cause}. Check that it is running, and the options temporal.address and tls."
         )
+
+
+@functools.cache
+def _runtime() -> Runtime:
+    """The default one prints its warnings to standard output, which belongs to the answer."""
+    forwarding = LogForwardingConfig(logging.getLogger("seamline.temporal.sdk"), append_log_fields_to_message=False)
+    return Runtime(telemetry=TelemetryConfig(logging=LoggingConfig(LoggingConfig.default.filter, forwarding)))
 
 
 def workflow_id(queue: str, ticket: Ticket) -> str:

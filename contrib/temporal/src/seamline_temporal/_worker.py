@@ -17,7 +17,7 @@ from seamline_temporal._activities import Activities, log
 from seamline_temporal._plugin import (
     POLLERS,
     TemporalUnavailable,
-    heartbeat_of,
+    heartbeat,
     journal_plugins,
     options_of,
     queue_of,
@@ -67,7 +67,7 @@ class Worker:
                     max_cached_workflows=0,  # so that no run is tied to a worker, or waits for a dead one
                     activity_task_poller_behavior=sdk.PollerBehaviorSimpleMaximum(POLLERS),
                     workflow_task_poller_behavior=sdk.PollerBehaviorSimpleMaximum(POLLERS),
-                    max_heartbeat_throttle_interval=timedelta(seconds=heartbeat_of(agent) / 2),
+                    max_heartbeat_throttle_interval=timedelta(seconds=heartbeat(options, agent.policy) / 2),
                     disable_eager_activity_execution=True,
                     graceful_shutdown_timeout=timedelta(seconds=agent.shutdown_grace + CLOSING_SECONDS),
                 )
