@@ -141,3 +141,15 @@ def test_a_session_with_a_compaction_and_a_command_hooks_denial_replays_the_same
     summary = json.loads(capsys.readouterr().out)
     assert (left.value.code, summary["replayed"]) == (0, 4), summary
     assert any("audit does not judge shout" in note for run in summary["runs"] for note in run["notes"])
+
+
+def test_a_reply_that_is_sent_back_stays_out_of_standard_output(chat, tmp_path):
+    (tmp_path / "picky.py").write_text(
+        "from seamline import Continue, Plugin, hookimpl\n"
+        "class Picky(Plugin):\n"
+        "    @hookimpl\n"
+        "    def turn_end(self, run):\n"
+        "        return Continue('again') if run.turns == 1 else None\n"
+    )
+    out = chat("draft", plugins='[plugins."picky:Picky"]').out
+    assert "again" in out and "draft" not in out

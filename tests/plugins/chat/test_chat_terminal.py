@@ -144,6 +144,7 @@ tools = ["puppet:hold"]
         chat.run("/cancel 1")
         chat.enter("/jobs", "clerk  cancelled")
 
+        chat.enter("/mode coding", "workspace is now coding")
         chat.enter("/mode default", "permissions is now default")
         chat.enter('call write_file {"path": "b.txt", "content": "b"}', "Approve? [y/n/a]")
         chat.run("a")

@@ -36,7 +36,7 @@ class View:
             case events.Started() if event.foreground or not event.path:
                 self.screen.settle()
                 self.started, self._speaker = True, event.run_id
-            case events.TextDelta() if speaks:
+            case events.TextDelta() if speaks and self.screen.attended:
                 self.activity = "Writing"
                 self.screen.stream(event.text)
             case events.ReasoningDelta() if speaks:
@@ -48,6 +48,8 @@ class View:
             case events.Reply() if speaks:
                 self.activity, self._last_reply = "Working", event.message.text
                 self.screen.settle()
+                if not self.screen.attended and event.message.calls and self._last_reply:
+                    self.note(self._last_reply)
             case events.UsageCounted():
                 self.usage += event.usage
             case events.ToolStarted():
@@ -89,8 +91,11 @@ class View:
         )
 
     def end(self, result: RunResult[Any], answer: Any) -> None:
-        """`answer` is the output as JSON, which is shown unless it was the last reply."""
+        """`answer` is the output as JSON, which is shown unless it was the last reply. A pipe has had no reply yet."""
         self.screen.settle()
+        if not self.screen.attended:
+            self._last_reply = ""
+            answer = answer if answer is None or isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
         if answer is not None and not isinstance(answer, str):
             answer = "" if _is_json_of(self._last_reply, answer) else f"```json\n{json.dumps(answer, indent=2)}\n```"
         if answer and answer != self._last_reply:
