@@ -81,7 +81,11 @@ class Database:
         return await self._run(self._reader, lambda: _transact(self._reader, "BEGIN", work), thread=thread)
 
     async def rows(self, query: str, *values: object, thread: bool = False) -> list[Any]:
-        return await self.read(lambda db: db.execute(query, values).fetchall(), thread=thread)
+        def fetch() -> list[Any]:  # one statement has a snapshot of its own
+            assert self._reader.db
+            return self._reader.db.execute(query, values).fetchall()
+
+        return await self._run(self._reader, fetch, thread=thread)
 
     async def write(self, work: Work[T], size: int = 0) -> T:
         """Commit what `work` does, which is about `size` bytes, or nothing."""

@@ -78,12 +78,11 @@ class SqliteJournal(Journal):
         return _Lease(self._database, self._leases, await self._leases.grant(tenant, session_id))
 
     async def read(self, tenant: str, session_id: str, start: int = 0) -> Sequence[Entry]:
-        def extent(db: sqlite3.Connection) -> tuple[int, int]:
+        def fetch(db: sqlite3.Connection, most: float = math.inf) -> list[Any] | None:
             query = "SELECT id, length FROM sessions WHERE tenant = ? AND name = ?"
-            return db.execute(query, (escape(tenant), escape(session_id))).fetchone() or (0, 0)
-
-        def fetch(db: sqlite3.Connection) -> list[Any]:
-            session, length = extent(db)
+            session, length = db.execute(query, (escape(tenant), escape(session_id))).fetchone() or (0, 0)
+            if length - start > most:
+                return None
             query = "SELECT crc, body FROM entries WHERE id >= ? AND id < ? ORDER BY id"
             rows = db.execute(query, (session * SPAN + min(start, length), (session + 1) * SPAN)).fetchall()
             if len(rows) != max(length - start, 0):
@@ -91,9 +90,9 @@ class SqliteJournal(Journal):
             return rows
 
         database = self._database
-        if (await database.read(extent))[1] - start <= _FEW:
-            return self._revive(Entry, await database.read(fetch))
-        rows = await database.read(fetch, thread=True)
+        if (few := await database.read(lambda db: fetch(db, _FEW))) is not None:
+            return self._revive(Entry, few)
+        rows = await database.read(fetch, thread=True) or ()
         return await database.in_thread(lambda: self._revive(Entry, rows))
 
     async def find_run(self, tenant: str, run_id: str) -> RunInfo | None:
