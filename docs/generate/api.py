@@ -110,7 +110,7 @@ def _members(cls: griffe.Class) -> dict[str, griffe.Object]:
         for name, member in owner.members.items():
             hook = not member.is_alias and any("hookimpl" in str(d.value) for d in getattr(member, "decorators", ()))
             public = name == "__init__" or not name.startswith(("_", "model_config", "model_post_init"))
-            if public and not member.is_alias and not hook:
+            if public and not member.is_alias and not hook and not (member.is_attribute and _of_every_record(member)):
                 found[name] = member
     return found
 
@@ -118,6 +118,10 @@ def _members(cls: griffe.Class) -> dict[str, griffe.Object]:
 @cache
 def _documented() -> set[str]:
     return {thing.path for name in modules() for thing in _exports(_loaded()[name]).values()}
+
+
+def _of_every_record(member: griffe.Object) -> bool:
+    return member.module.path == "seamline._values.records"
 
 
 def _class(cls: griffe.Class, name: str) -> Iterator[str]:
@@ -128,13 +132,19 @@ def _class(cls: griffe.Class, name: str) -> Iterator[str]:
         value = member.value if "class-attribute" in member.labels else None
         lines.append("    " + _declaration(key, member.annotation, value))
     if isinstance(init := members.pop("__init__", None), griffe.Function) and init.lineno:
-        lines += ["", *(f"    {line}" for line in _signature(init, "__init__").splitlines())]
+        unpacked = re.findall(r"self\.([a-z]\w*)", " ".join(re.findall(r"^ *(self\.\w+, .*?) = ", init.source, re.M)))
+        lines += [f"    {key}" for key in unpacked if key not in attributes]
+        # Only the kernel can make what takes a part of its engine.
+        if not any("._engine." in getattr(p.annotation, "canonical_path", "") for p in init.parameters):
+            lines += ["", *(f"    {line}" for line in _signature(init, "__init__").splitlines())]
     yield _code("\n".join(lines))
     yield from _prose(cls)
     described = {key: member.docstring.value for key, member in attributes.items() if member.docstring}
     yield "\n".join(f"- `{key}`: {_escaped(' '.join(text.split()))}" for key, text in described.items())
+    if shared := [key for key, member in members.items() if member.is_function and _of_every_record(member)]:
+        yield f"Like any [record](../api.md#records), it has {', '.join(f'`{key}`' for key in shared)}."
     for key, member in members.items():
-        if isinstance(member, griffe.Function):
+        if isinstance(member, griffe.Function) and key not in shared:
             yield from (f"### `{name}.{key}`", _code(_signature(member, key)), *_prose(member))
 
 

@@ -84,9 +84,13 @@ def _markdown(source: Path) -> str:
     if source.is_dir():
         names = sorted(path.name for path in source.iterdir() if not path.name.startswith((".", "__pycache__")))
         return title + "\n".join(f"- [`{name}`]({name})" for name in names)
-    text = source.read_text("utf-8")
+    text = source.read_text("utf-8", errors="replace")
     if source.suffix != ".md":
         return f"{title}``````{source.suffix[1:] or 'text'}\n{text.rstrip()}\n``````\n"
+    # GitHub ends a table or a paragraph at a comment, and Python-Markdown only at an empty line.
+    text = re.sub(
+        r"(?ms)^(`{3,}).*?^\1|^<!--[^\n]*-->$", lambda found: found[0] if found[1] else f"\n{found[0]}\n", text
+    )
     # In a table, GitHub wants a bar in code to be escaped, and Python-Markdown would show the backslash.
     text = re.sub(
         r"^\|.*", lambda row: re.sub(r"`[^`]+`", lambda c: c[0].replace("\\|", "|"), row[0]), text, flags=re.M

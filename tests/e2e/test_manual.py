@@ -70,6 +70,7 @@ def test_every_link_arrives_and_nothing_loads_from_another_site(site, pages):
             target = (
                 posixpath.normpath(posixpath.join(posixpath.dirname(name), unquote(url.path))) if url.path else name
             )
+            target = "index.html" if target == "." else target
             assert target in files and (not url.fragment or url.fragment in anchors[target]), f"{name}: {address}"
 
 
@@ -98,6 +99,7 @@ def test_every_package_command_and_export_is_there(pages):
         if exports := getattr(importlib.import_module(name), "__all__", None):
             assert set(exports) <= headings(pages[f"api/{name}.html"]), name
     assert "Run.step" in headings(pages["api/seamline.html"]) and "Run a function once" in pages["api/seamline.html"]
+    assert "session_id" in re.search(r'id="run".*?</pre>', pages["api/seamline.html"], re.S)[0]
     assert "Finished" in headings(pages["api/seamline.events.html"])
 
 

@@ -15,12 +15,15 @@ from support.chat_server import ChatServer, says
 from support.loopback import json_reply
 
 ROOT = Path(__file__).parents[2]
-PAGES = [
-    *(ROOT / "CONTRIBUTING.md", ROOT / "kernel/README.md"),
-    *sorted(
-        path for pattern in ("docs/*.md", "plugins/*/README.md", "contrib/*/README.md") for path in ROOT.glob(pattern)
-    ),
-]
+PATTERNS = (
+    "CONTRIBUTING.md",
+    "docs/*.md",
+    "*/README.md",
+    "plugins/*/README.md",
+    "contrib/*/README.md",
+    "examples/*/README.md",
+)
+PAGES = sorted(path for pattern in PATTERNS for path in ROOT.glob(pattern))
 TUTORIAL = ROOT / "docs/tutorial.md"  # its blocks are files of a project, which test_plugin_docs.py writes and tests
 MAX_EXEMPT = 3
 
