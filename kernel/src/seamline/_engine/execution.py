@@ -164,12 +164,12 @@ class Execution:
         for (plugin, scope), working in list(self._working.items()):
             if working != (stored := self._stored_state(plugin, scope)):
                 try:
-                    values = plain(dict(working))
+                    values = plain({k: v for k, v in working.items() if k not in stored or stored[k] != v})
                 except (ValueError, RecursionError) as error:
                     del self._working[plugin, scope]
                     raise PluginError(f"The state of plugin '{plugin}' has no JSON form: {error}") from error
                 changed = {key: value for key, value in values.items() if key not in stored or stored[key] != value}
-                if (removed := tuple(stored.keys() - values.keys())) or changed:
+                if (removed := tuple(stored.keys() - values.keys() - working.keys())) or changed:
                     self.note(e.StateChanged(plugin, scope, changed, removed))
 
     def emit(self, event: Event) -> None:

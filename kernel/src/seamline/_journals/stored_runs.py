@@ -115,6 +115,8 @@ async def answer_run(
 
 async def abandon(journal: Journal, tenant: str, lease: Lease, session_id: str, why: str) -> None:
     """End a session's latest run as cancelled, with its descendants, if it is not final. None may be executing."""
+    if (row := await journal.find_run(tenant, session_id)) and row.parent_run_id and row.status in FINAL:
+        return  # a child's run id is its session's, so the index saves reading it
     state = fold(await journal.read(tenant, session_id))
     if state.runs and state.run.status not in FINAL:
         for child in state.run.children.values():
