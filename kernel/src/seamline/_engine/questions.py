@@ -133,5 +133,5 @@ async def _prompt(ex: Execution, question: Question) -> Answer | None:
             if question.id in tree.answers or any(member.stop_reason for member in ex.lineage):
                 return None
             given = await call_anything(approver, question)
-            return None if given is None else to_answer(question, given, "approver")
+            return None if given is None else to_answer(question, given, "approver" if tree.by == "caller" else tree.by)
     return None

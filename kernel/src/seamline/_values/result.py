@@ -37,6 +37,13 @@ class RunResult(Record, Generic[T_co]):
     @property
     def output(self) -> T_co:
         if self.status != "completed":
-            why = self.stop_reason or self.error or "; ".join(question.reason for question in self.questions)
-            raise NoOutput(f"Run {self.run_id} has no output: it is {self.status}{f' ({why})' if why else ''}.")
+            raise NoOutput(f"Run {self.run_id} has no output: it is {self.status}{self._why(' ({})')}.")
         return self._output  # type: ignore[return-value]
+
+    def __str__(self) -> str:
+        """The output, or in brackets why there is none."""
+        return str(self._output) if self.status == "completed" else f"[{self.status}{self._why(': {}')}]"
+
+    def _why(self, form: str) -> str:
+        why = self.stop_reason or self.error or "; ".join(question.reason for question in self.questions)
+        return why and form.format(why)

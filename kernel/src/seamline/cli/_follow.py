@@ -14,7 +14,7 @@ import anyio
 
 from seamline import Agent, Answer, Question, RunResult, SessionBusy, Stream, events
 from seamline.cli._options import AgentOptions, Start, user_name
-from seamline.cli._output import question_text, report, say, write
+from seamline.cli._output import output_kept, question_text, report, say, write
 from seamline.cli._trust import on_terminal
 
 
@@ -34,7 +34,8 @@ def follow(
             tasks.cancel_scope.cancel()
         return await stream.wait()
 
-    result = anyio.run(watch)
+    with output_kept():
+        result = anyio.run(watch)
     if on_busy and isinstance(result.exception, SessionBusy) and not screen.started:
         return on_busy()
     if options.debug and result.exception:

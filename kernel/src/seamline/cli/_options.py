@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from seamline._values.errors import ConfigError
-from seamline.cli._output import say
+from seamline.cli._output import output_kept, say
 
 if TYPE_CHECKING:
     from seamline import Agent, Plugin, Stream
@@ -50,7 +51,9 @@ def agent_options(command: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(command)
     def with_options(**given: Any) -> Any:
         names = ("file", "preset", "profile", "model", "plugins", "sets", "env_file", "as_json", "debug")
-        return command(AgentOptions(*(given.pop(name) for name in names)), **given)
+        options = AgentOptions(*(given.pop(name) for name in names))
+        with output_kept() if options.as_json else nullcontext():
+            return command(options, **given)
 
     return functools.reduce(lambda inner, flag: flag(inner), reversed(_FLAGS), with_options)
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 import json
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
     from seamline import Question, RunResult
 
 EXIT_STATUS = {"completed": 0, "failed": 1, "paused": 3, "stopped": 4, "cancelled": 130}
+_kept: list[TextIO] = []
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 
 
@@ -27,7 +30,18 @@ def _put(stream: TextIO, text: str) -> None:
 
 def write(text: str, end: str = "\n") -> None:
     """Print to standard output, safely."""
-    _put(sys.stdout, text + end)
+    _put(_kept[0] if _kept else sys.stdout, text + end)
+
+
+@contextmanager
+def output_kept() -> Iterator[None]:
+    """Meanwhile only `write` reaches standard output. What tools and plugins print goes to standard error."""
+    _kept.append(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _kept.pop()
 
 
 def say(text: str, end: str = "\n") -> None:
