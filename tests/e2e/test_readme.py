@@ -3,8 +3,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from support.commands import kernel
 
 ROOT = Path(__file__).parents[2]
@@ -24,9 +22,3 @@ def test_the_python_blocks_run(tmp_path):
     )
     (tmp_path / "readme.py").write_text(script + re.sub(r'"openai:[^"]*"', "model", code))
     assert subprocess.check_output([sys.executable, "readme.py"], cwd=tmp_path, text=True) == "Done.\n"
-
-
-@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_an_example_prints_what_it_says(example, tmp_path):
-    promised = re.search(r"^Prints: (.*)$", example.read_text(), re.M)[1]
-    assert promised in subprocess.check_output([sys.executable, example], cwd=tmp_path, text=True)

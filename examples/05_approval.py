@@ -1,4 +1,6 @@
-"""A refund that waits for approval. The model is scripted, unless SEAMLINE_MODEL names a real one.
+"""A refund that waits for approval.
+
+The model is scripted, unless SEAMLINE_MODEL names a real one.
 
 Prints: A1: refunded 2000
 """
@@ -23,4 +25,4 @@ while result.status == "paused":
     for question in result.questions:
         print("Approving", question.tool, question.arguments)
     result = agent.resume_sync(result.run_id, {question.id: True for question in result.questions})
-print(result.output)
+print(result)

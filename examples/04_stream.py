@@ -1,4 +1,6 @@
-"""Streaming a run's events. The model is scripted, unless SEAMLINE_MODEL names a real one.
+"""Streaming a run's events.
+
+The model is scripted, unless SEAMLINE_MODEL names a real one.
 
 Prints: A seam is where a plugin joins the loop.
 """

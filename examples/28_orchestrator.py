@@ -1,5 +1,8 @@
-"""An orchestrator that splits a task among workers. The models are scripted, unless SEAMLINE_MODEL names a real one.
+"""An orchestrator that splits a task among workers.
 
+The models are scripted, unless SEAMLINE_MODEL names a real one.
+
+Shows: subagents
 Prints: Lisbon: trams and tiles. Porto: bridges and port.
 """
 
@@ -33,4 +36,4 @@ team = Team(
 result = team.as_agent().run_sync("Compare Lisbon and Porto for a weekend.")
 for given in contributions(result):
     print(f"[{given.member}] {given.text}")
-print(result.output)
+print(result)

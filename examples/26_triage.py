@@ -1,5 +1,8 @@
-"""Routing: one agent picks the specialist that answers. The model is scripted, unless SEAMLINE_MODEL names a real one.
+"""Triage: one agent picks the specialist that answers.
 
+The model is scripted, unless SEAMLINE_MODEL names a real one.
+
+Shows: graph
 Prints: billing: The second charge will be returned to your card.
 """
 
@@ -8,7 +11,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from seamline import Agent
+from seamline import Agent, NoOutput, RunFailed
 from seamline.testing import ScriptedModel
 from seamline_graph import Graph
 
@@ -28,5 +31,8 @@ flow.node("technical", Agent(instructions="You solve technical problems, briefly
 flow.route("triage", lambda state: state.desk, ["billing", "technical"])
 
 scripted = ScriptedModel(['{"value": "billing"}', "The second charge will be returned to your card."])
-ticket = flow.as_agent(os.environ.get("SEAMLINE_MODEL") or scripted).run_sync("I was charged twice.").output
-print(f"{ticket.desk}: {ticket.reply}")
+try:
+    ticket = flow.as_agent(os.environ.get("SEAMLINE_MODEL") or scripted).run_sync("I was charged twice.").output
+    print(f"{ticket.desk}: {ticket.reply}")
+except (RunFailed, NoOutput) as error:  # a real model's answer may not fit its type
+    print(error)

@@ -2,6 +2,7 @@
 
 The model is scripted, unless SEAMLINE_MODEL names a real one.
 
+Shows: graph
 Prints: Draft 2: Hot at noon, from dawn's pot.
 """
 
@@ -11,7 +12,7 @@ from typing import Annotated
 
 from pydantic import BaseModel
 
-from seamline import Agent
+from seamline import Agent, NoOutput, RunFailed
 from seamline.testing import ScriptedModel
 from seamline_graph import END, Graph
 
@@ -43,5 +44,8 @@ scripted = ScriptedModel(
         '{"good": true, "advice": ""}',
     ]
 )
-slogan = flow.as_agent(os.environ.get("SEAMLINE_MODEL") or scripted).run_sync("a vacuum flask").output
-print(f"Draft {len(slogan.drafts)}: {slogan.drafts[-1]}")
+try:
+    slogan = flow.as_agent(os.environ.get("SEAMLINE_MODEL") or scripted).run_sync("a vacuum flask").output
+    print(f"Draft {len(slogan.drafts)}: {slogan.drafts[-1]}")
+except (RunFailed, NoOutput) as error:  # a real model's answer may not fit its type
+    print(error)

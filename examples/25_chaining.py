@@ -1,5 +1,8 @@
-"""A chain: each step works on the last one's result. The model is scripted, unless SEAMLINE_MODEL names a real one.
+"""A chain: each step works on the last one's result.
 
+The model is scripted, unless SEAMLINE_MODEL names a real one.
+
+Shows: graph
 Prints: Subject: Dark mode is here
 """
 
@@ -7,7 +10,7 @@ import os
 
 from pydantic import BaseModel
 
-from seamline import Agent
+from seamline import Agent, RunFailed
 from seamline.testing import ScriptedModel
 from seamline_graph import Graph
 
@@ -30,4 +33,7 @@ flow.node(assemble, into="email")
 flow.chain("body", "subject", assemble)
 
 scripted = ScriptedModel(["The app now has a dark mode. Turn it on under Settings.", "Dark mode is here"])
-print(flow.as_agent(os.environ.get("SEAMLINE_MODEL") or scripted).run_sync("Added a dark mode, under Settings.").output)
+try:
+    print(flow.as_agent(os.environ.get("SEAMLINE_MODEL") or scripted).run_sync("Added a dark mode, under Settings."))
+except RunFailed as error:  # a step gave no answer
+    print(error)

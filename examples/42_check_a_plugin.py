@@ -1,0 +1,41 @@
+"""Before you publish a plugin, test it against the contract. This one spoils the prompt cache.
+
+The model is scripted, unless SEAMLINE_MODEL names a real one.
+
+Shows: devkit
+Prints: prefix
+Prints: The mended plugin passes.
+"""
+
+import os
+from datetime import datetime
+
+from seamline import Agent, CallNext, Plugin, Run, hookimpl
+from seamline.testing import ScriptedModel
+from seamline_devkit.testing import check_plugin
+
+
+class Clock(Plugin):
+    @hookimpl
+    def instructions(self) -> str:
+        return f"It is {datetime.now()}."
+
+
+class MendedClock(Plugin):
+    @hookimpl
+    async def wrap_run(self, run: Run, call_next: CallNext):
+        if not run.state.get("told"):  # a resumed run comes through here again
+            run.state["told"] = True
+            run.add_message(f"It is {datetime.now():%Y-%m-%d}.")  # appended, so the prefix stays
+        return await call_next()
+
+
+try:
+    check_plugin(Clock)  # as `kernel check NAME`
+except AssertionError as findings:
+    print(findings)
+
+check_plugin(MendedClock)
+print("The mended plugin passes.")
+scripted = ScriptedModel([lambda request: request.messages[-1].text])
+print(Agent(os.environ.get("SEAMLINE_MODEL") or scripted, plugins=[MendedClock()]).run_sync("What is the date?"))
