@@ -20,7 +20,7 @@ counts = {"steps": 0, "deltas": 0}
 async def step(n: int) -> str:
     """Take a step."""
     counts["steps"] += 1
-    return f"{n:.<200}"
+    return f"{3 ** (n + 520):x}"[:200]  # padding would flatter a store that compresses
 
 
 def on_delta(text):

@@ -58,7 +58,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scenarios", nargs="*", default=report.SCENARIOS, help=", ".join(report.SCENARIOS))
     parser.add_argument("--systems", nargs="+", choices=list(REQUIREMENTS), help="measure these, and write nothing")
-    parser.add_argument("--samples", type=int, default=5, help="the most for each system (default: 5)")
+    parser.add_argument("--samples", type=int, default=5, help="the most for each system; cold and help take thrice that")
     arguments = parser.parse_args()
     plan = {}
     for scenario in arguments.scenarios:
@@ -74,7 +74,7 @@ def main():
         environment(system)
     with serving() as url:
         for scenario, systems in plan.items():
-            figures = compare(scenario, systems, url, arguments.samples * (3 if scenario == "help" else 1))
+            figures = compare(scenario, systems, url, arguments.samples * (3 if scenario in ("cold", "help") else 1))
             print(scenario, *(f"  {system:<14}{found}" for system, found in figures.items()), sep="\n", flush=True)
             if not arguments.systems and scenario in report.SCENARIOS:
                 report.update(scenario, figures, {system: version(system) for system in systems if system in PEERS})

@@ -2,6 +2,8 @@ import os
 import shutil
 import ssl
 import subprocess
+import sys
+import time
 from contextlib import asynccontextmanager
 from importlib.metadata import entry_points
 
@@ -208,3 +210,27 @@ async def test_a_bad_option_is_named_before_any_request(option, value):
         async with opened(**{option: value}):
             pass
     assert "hush" not in str(caught.value)
+
+
+async def test_a_busy_event_loop_is_not_taken_for_a_server_that_does_not_connect():
+    async def hog():
+        for _ in range(3):
+            time.sleep(0.2)
+            await anyio.lowlevel.checkpoint()
+
+    with Server(OK) as server:
+        async with opened(connect_timeout=0.3) as client, anyio.create_task_group() as tasks:
+            tasks.start_soon(hog)
+            assert (await client.get(server.url)).text == "ok"
+
+
+def test_the_command_line_of_httpx_is_loaded_only_on_demand():
+    program = """
+import sys, seamline_http, httpx
+assert not {"rich", "pygments", "httpx._main"} & set(sys.modules)
+assert not hasattr(httpx, "absent")
+from httpx import *
+main(["--help"])
+"""
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "HTTPX" in ended.stdout, ended.stderr

@@ -32,7 +32,7 @@ class Lines:
     def finish(self):
         if b"end" not in self.lines:
             raise BadReply("no end", cut=True)
-        return self.lines[:-1]
+        return self.lines[: self.lines.index(b"end")]
 
 
 @asynccontextmanager

@@ -17,6 +17,7 @@ from anyio.abc import ByteStream, SocketAttribute
 from anyio.streams.tls import TLSStream
 
 _BROKEN = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError)
+_SLICES = 40  # more than the turns of the event loop that connecting takes
 
 
 class Connection(httpx.AsyncBaseTransport):
@@ -71,16 +72,29 @@ class Connection(httpx.AsyncBaseTransport):
         return True
 
     async def _connect(self, request: httpx.Request, timeout: float | None) -> ByteStream:
-        host, port = request.url.raw_host.decode(), request.url.port or (443 if self._tls else 80)
         self._http = h11.Connection(h11.CLIENT, max_incomplete_event_size=100_000)
+        outcome: ByteStream | Exception = httpx.ConnectTimeout("timed out")
+        async with anyio.create_task_group() as tasks:
+            if timeout is not None:
+                tasks.start_soon(_expire, tasks.cancel_scope, timeout)
+            try:
+                outcome = await self._open(request)
+            except Exception as error:  # raised below, or it would come in a group
+                outcome = error
+            tasks.cancel_scope.cancel()
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    async def _open(self, request: httpx.Request) -> ByteStream:
+        host, port = request.url.raw_host.decode(), request.url.port or (443 if self._tls else 80)
         try:
-            with anyio.fail_after(timeout):
-                self._stream = stream = await anyio.connect_tcp(host, port)
-                self._socket = stream.extra(SocketAttribute.raw_socket)
-                if self._tls is None:
-                    return stream
-                name = request.extensions.get("sni_hostname") or host
-                return await TLSStream.wrap(stream, hostname=name, ssl_context=self._tls, standard_compatible=False)
+            self._stream = stream = await anyio.connect_tcp(host, port)
+            self._socket = stream.extra(SocketAttribute.raw_socket)
+            if self._tls is None:
+                return stream
+            name = request.extensions.get("sni_hostname") or host
+            return await TLSStream.wrap(stream, hostname=name, ssl_context=self._tls, standard_compatible=False)
         except TimeoutError as error:
             raise httpx.ConnectTimeout("timed out") from error
         except (*_BROKEN, anyio.EndOfStream, UnicodeError, OverflowError) as error:
@@ -122,6 +136,13 @@ class _Body(httpx.AsyncByteStream):
             if event is not h11.NEED_DATA:
                 return
             self._http.receive_data(await _read(self._stream, self._timeout))
+
+
+async def _expire(scope: anyio.CancelScope, timeout: float) -> None:
+    """Counts in slices, so that an event loop which is busy starting many runs is not taken for a silent server."""
+    for _ in range(_SLICES):
+        await anyio.sleep(timeout / _SLICES)
+    scope.cancel()
 
 
 async def _read(stream: ByteStream, timeout: float | None) -> bytes:
