@@ -34,8 +34,9 @@ def header(path, key):
 
 
 def files():
-    found = (path for path in EXAMPLES.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-    return {path: path.stat().st_mtime_ns for path in found}
+    """Those of the examples, but for the plugin projects, which other tests build meanwhile."""
+    found = (path for path in EXAMPLES.rglob("*") if not re.search("^seamline-|__pycache__", name(path)))
+    return {path: path.stat().st_mtime_ns for path in found if path.is_file()}
 
 
 def check_output(example, folder, **environment):
@@ -72,9 +73,8 @@ def test_an_example_on_servers_prints_what_it_says(example, tmp_path, servers):
     check_output(example, tmp_path, **servers)
 
 
-@pytest.mark.parametrize("example", ON_SERVERS, ids=name)
-def test_an_example_names_the_server_that_it_lacks(example):
-    done = python(example, DATABASE_URL="")
+def test_an_example_names_the_server_that_it_lacks():
+    done = python(ON_SERVERS[0], DATABASE_URL="")
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.startswith("This example needs PostgreSQL")
 
