@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 from typing import TypedDict
 
-STEPS, WARM_UP, ROUNDS = 1000, 20, 3
+STEPS, WARM_UP, ROUNDS = 1000, 20, 2
 
 
 class State(TypedDict):
