@@ -10,7 +10,7 @@ class Proxy:
     def __init__(self, server):
         self._server, self._listener = server, socket.create_server(("127.0.0.1", 0))
         self.url = server.url(port=self._listener.getsockname()[1]) + "?sslmode=disable&gssencmode=disable"
-        self.lost, self.sent = 0, []
+        self.lost, self.sent, self.refusing = 0, [], False
         self._trap, self._threads, self._ending = None, [], threading.Event()
 
     def lose_reply(self, to, *, silently=False):
@@ -37,7 +37,11 @@ class Proxy:
 
     def _accept(self):
         for listener in self._readable(self._listener):
-            self._start(self._relay, listener.accept()[0])
+            client = listener.accept()[0]
+            if self.refusing:
+                client.close()
+            else:
+                self._start(self._relay, client)
 
     def _relay(self, client):
         with client, suppress(OSError), socket.create_connection(("127.0.0.1", self._server.port)) as upstream:

@@ -11,7 +11,7 @@ from seamline import Agent, JournalError, Message, SessionBusy, Usage, gather, t
 from seamline.entries import Recorded
 from seamline.journal import Letter, RunInfo, cancel_run
 from seamline.testing import ScriptedModel, call
-from seamline_budget import Charge, Reservation
+from seamline_budget import Charge, LedgerError, Reservation
 from seamline_postgres import Postgres, PostgresJournal
 from seamline_schedules import Schedules
 from support.postgres_proxy import Proxy
@@ -105,7 +105,9 @@ async def test_a_holder_frozen_inside_its_commit_is_overtaken_and_its_write_undo
 
 @pytest.mark.parametrize("silently", [False, True])
 async def test_a_commit_whose_reply_was_lost_is_applied_once(place, proxy, silently):
-    async with PostgresJournal(**place | {"url": proxy.url}, timeout_seconds=2 if silently else 30) as journal:
+    async with PostgresJournal(**place):  # making the tables may take longer than the timeout below
+        pass
+    async with PostgresJournal(**place | {"url": proxy.url}, timeout_seconds=3 if silently else 30) as journal:
         lease = await writing(journal)
         proxy.lose_reply(b"append(", silently=silently)
         await lease.append("s", 1, notes(1, 2), run=RunInfo("r", "s", "running"))
@@ -145,6 +147,27 @@ async def test_no_other_write_is_applied_twice_either(place, proxy):
         assert await store.replace(revised := made.model_copy(update={"revision": made.revision + 1}))
         assert not await store.replace(revised)
         assert (len(await store.list("")), proxy.lost) == (1, 6)
+
+
+async def test_a_charge_that_is_sent_anew_after_a_long_outage_counts_once(place, proxy, sql):
+    def spent(times):
+        return [Charge("", "s", "day", "m", Usage(10 * times, 5 * times).replace(cost_usd=times / 4), times)]
+
+    async with Agent(plugins=["budget", Postgres(**place | {"url": proxy.url}, retry_seconds=0)]) as agent:
+        ledger = await agent.seams.spending_ledger(agent=agent)
+        for times, arrives in enumerate([True, False, True], 1):  # each holds all that has failed so far, and more
+            if arrives:
+                proxy.refusing = False
+                await ledger.charges("")  # which leaves a connection in the pool
+                proxy.lose_reply(b"settle(")
+            proxy.refusing = True
+            with pytest.raises(LedgerError):
+                await ledger.settle(spent(times))
+        proxy.refusing = False
+        await ledger.settle(spent(4))
+        await ledger.settle(spent(1))
+        assert (await ledger.charges(""), proxy.lost) == (spent(5), 2)
+        assert sql("SELECT DISTINCT usd::float FROM totals") == [(1.25,)]
 
 
 async def test_a_late_copy_of_an_old_commit_does_not_set_the_status_back(place, sql):

@@ -32,15 +32,35 @@ _SUMS = """
 _HOLD = """
     INSERT INTO holds VALUES ($1, $2, $3, $4, $5, clock_timestamp() + make_interval(secs => $6))
     ON CONFLICT (id) DO UPDATE SET usd = excluded.usd, expires = excluded.expires"""
+# A settlement that failed may have been committed, and its caller sends those charges again. So the next one takes it
+# back if it has a receipt, and otherwise uses up that receipt, which keeps a delayed copy out.
+_SETTLE = """
+    SELECT settle($1, $2, $3), (
+        SELECT count(settle(undoing, CASE WHEN first_time(receipt) THEN '[]' ELSE opposite END, '[]'))
+        FROM json_to_recordset($4) AS failed (receipt uuid, undoing uuid, opposite json)
+    )"""
 
 
 def _keys(reservation: Reservation) -> list[str]:
     return [escape(key) for key in (reservation.id, reservation.tenant, reservation.session_id, reservation.day)]
 
 
+def _row(charge: Charge, sign: int = 1) -> dict[str, object]:
+    return {
+        "tenant": escape(charge.tenant),
+        "day": escape(charge.day),
+        "session": escape(charge.session_id),
+        "model": escape(charge.model),
+        "cost_usd": sign * (charge.usage.cost_usd or 0),
+        "unpriced": sign * charge.unpriced,
+        **{name: sign * getattr(charge.usage, name) for name in _COUNTS},
+    }
+
+
 class PostgresLedger(Ledger):
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._failed: list[dict[str, object]] = []
 
     async def reserve(self, reservation: Reservation) -> Grant:
         keys = _keys(reservation)
@@ -64,21 +84,16 @@ class PostgresLedger(Ledger):
             await self._database.rows(_HOLD, *_keys(reservation), usd, reservation.seconds)
 
     async def settle(self, charges: Sequence[Charge], release: Sequence[str] = ()) -> None:
-        rows = [
-            {
-                "tenant": escape(charge.tenant),
-                "day": escape(charge.day),
-                "session": escape(charge.session_id),
-                "model": escape(charge.model),
-                "cost_usd": charge.usage.cost_usd or 0,
-                "unpriced": charge.unpriced,
-                **{name: getattr(charge.usage, name) for name in _COUNTS},
-            }
-            for charge in charges
-        ]
-        lists = [json.dumps(items, ensure_ascii=False) for items in (rows, [escape(key) for key in release])]
-        with self._database.failing_as(LedgerError):
-            await self._database.rows("SELECT settle($1, $2, $3)", uuid4(), *lists)
+        receipt, failed = str(uuid4()), self._failed[:]
+        lists = [_row(charge) for charge in charges], [escape(key) for key in release], failed
+        try:
+            with self._database.failing_as(LedgerError):
+                await self._database.rows(_SETTLE, receipt, *(json.dumps(x, ensure_ascii=False) for x in lists))
+        except LedgerError:
+            opposite = [_row(charge, -1) for charge in charges]
+            self._failed.append({"receipt": receipt, "undoing": str(uuid4()), "opposite": opposite})
+            raise
+        self._failed = [settlement for settlement in self._failed if settlement not in failed]
 
     async def charges(self, tenant: str, *, since: str = "") -> Sequence[Charge]:
         query = f"""
