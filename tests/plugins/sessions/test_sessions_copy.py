@@ -143,6 +143,19 @@ async def test_an_answer_that_arrives_during_a_move_comes_along():
     assert [letter.answer.value for letter in await target.inbox("t", "s")] == [False, True]
 
 
+async def test_an_answer_that_arrives_while_the_copy_is_read_back_comes_along():
+    source = MemoryJournal()
+    paused = await paused_in(source)
+
+    class Slow(MemoryJournal):
+        async def read(self, *arguments):
+            await Sessions(source, "t").approve("run-s", question=paused.questions[0].id)
+            return await super().read(*arguments)
+
+    assert await outcomes(source, target := Slow(), move=True) == {"s": "copied"}
+    assert [letter.answer.value for letter in await target.inbox("t", "s")] == [False, True]
+
+
 async def test_busy_and_conflicting_sessions_are_refused_and_the_rest_move():
     source, target = MemoryJournal(), MemoryJournal()
     paused = await paused_in(source, "answered")

@@ -57,14 +57,18 @@ async def copy(source: Journal, target: Journal, tenant: str, root: str, childre
                 family = await _family(source, tenant, root, children)
                 there = {name: await _load(target, tenant, name) for name in family}
                 ahead = await _compare(target, tenant, family, there)
-                if ahead or not await _write(target, new, tenant, family, there):
-                    break  # all that the source has was just read back from the target
-                wrote = True
+                if not ahead and await _write(target, new, tenant, family, there):
+                    wrote = True
+                    continue
+                # All that the source had was just read back from the target.
+                if not move:
+                    break
+                await new.append(root, len(there[root].lines), [], sync=True)
+                if len(await source.inbox(tenant, root)) == len(family[root].letters):  # last, as no lease stops one
+                    await old.delete()
+                    break
             else:
                 raise SessionBusy("It kept changing during the copy. Copy it again.")
-            if move:
-                await new.append(root, len(there[root].lines), [], sync=True)
-                await old.delete()
     except SessionBusy as error:
         return Copied(root, "busy", str(error))
     except _Conflict as error:
