@@ -55,7 +55,7 @@ def machine():
 
 def cell(found, name):
     if name not in found:
-        return "-"
+        return "error" if found.get("error") else "-"
     number = f"{found[name]:,.0f}" if found[name] >= 100 else f"{found[name]:#.3g}"
     return f"> {number}" if found["over"] else number + (f" ({found['failed']} failed)" if found.get("failed") else "")
 
@@ -78,8 +78,8 @@ def table(heads, rows):
 def peers(found):
     rows = []
     for scenario, name, title, target in ROWS:
-        if systems := found.get(scenario):
-            rivals = [systems[peer] for peer in PEERS if name in systems.get(peer, ())]
+        systems = found.get(scenario, {})
+        if rivals := [systems[peer] for peer in PEERS if name in systems.get(peer, ())]:
             best = min(rivals, key=lambda rival: (bool(rival.get("failed")), rival[name]))
             ratio = systems["seamline"][name] / best[name]
             cells = [cell(systems.get(system, {}), name) for system in ("seamline", *PEERS)]

@@ -8,6 +8,7 @@ The page describes the method.
 """
 
 import argparse
+import math
 import subprocess
 import sys
 import tempfile
@@ -19,11 +20,11 @@ from environments import PEERS, REQUIREMENTS, environment, version
 from scenarios import KINDS, MiscountError, Sample
 from wire import serving
 
-SHORTEST_CAP, LONGEST_CAP, MARGIN = 6, 60, 1.1  # seconds of CPU; between them, a margin over the best peer so far
-ALLOWANCE, BEST_ALLOWANCE = 5, 25  # a system gets no more samples of a scenario once they have taken so many seconds
+SHORTEST_CAP, LONGEST_CAP, MARGIN = 12, 25, 1.1  # seconds of CPU; between them, a margin over the best peer so far
+ALLOWANCE, BEST_ALLOWANCE = 3, 12  # a system gets no more samples of a scenario once they have taken so many seconds
 
 
-def compare(scenario, systems, url, rounds):
+def compare(scenario, systems, server, rounds):
     """Each system's medians. One that is `over` its cap has lower bounds."""
     kind, _, size = scenario.partition("-")
     taken = {system: [] for system in systems}
@@ -35,11 +36,15 @@ def compare(scenario, systems, url, rounds):
             continue
         cap = LONGEST_CAP if taken[system] else min(max(SHORTEST_CAP, best * MARGIN), LONGEST_CAP)
         with tempfile.TemporaryDirectory() as folder:
-            sample = Sample(system, url, Path(folder), cap if system in PEERS else 0)
+            sample = Sample(system, server, Path(folder), cap if system in PEERS else 0)
             try:
                 taken[system].append(KINDS[kind][0](sample, int(size or 0)))
             except (MiscountError, subprocess.TimeoutExpired) as error:
-                sys.exit(f"{scenario} failed for {system}: {error}")
+                if system not in PEERS:
+                    sys.exit(f"{scenario} failed for {system}: {error}")
+                print(f"{scenario} failed for {system}: {error}", file=sys.stderr)
+                spent[system] = math.inf
+                continue
         spent[system] += sample.process_cpu
         if sample.over:
             over.add(system)
@@ -50,6 +55,8 @@ def compare(scenario, systems, url, rounds):
 
 
 def summary(samples):
+    if not samples:
+        return {"error": True}
     merged = {name: (max if name == "failed" else median)(sample[name] for sample in samples) for name in samples[0]}
     return {name: round(value, 3) for name, value in merged.items()} | {"samples": len(samples)}
 
@@ -58,23 +65,25 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scenarios", nargs="*", default=report.SCENARIOS, help=", ".join(report.SCENARIOS))
     parser.add_argument("--systems", nargs="+", choices=list(REQUIREMENTS), help="measure these, and write nothing")
-    parser.add_argument("--samples", type=int, default=5, help="the most for each system; cold and help take thrice that")
+    parser.add_argument(
+        "--samples", type=int, default=5, help="the most for each system; cold and help take thrice that"
+    )
     arguments = parser.parse_args()
     plan = {}
     for scenario in arguments.scenarios:
         kind, _, size = scenario.partition("-")
         if kind not in KINDS or not (size.isdigit() and int(size) if kind not in ("cold", "help") else not size):
             parser.error(f"There is no scenario '{scenario}'. Write one like these: {', '.join(report.SCENARIOS)}.")
-        chosen = arguments.systems or REQUIREMENTS
+        chosen = arguments.systems or (["seamline"] if scenario == "runs-50" else REQUIREMENTS)  # only a baseline
         plan[scenario] = [system for system in KINDS[kind][1] if system in chosen or system not in REQUIREMENTS]
     if arguments.samples < 1:
         parser.error("--samples must be at least 1.")
     installed = [system for system in REQUIREMENTS if any(system in systems for systems in plan.values())]
     for system in installed:
         environment(system)
-    with serving() as url:
+    with serving() as server:
         for scenario, systems in plan.items():
-            figures = compare(scenario, systems, url, arguments.samples * (3 if scenario in ("cold", "help") else 1))
+            figures = compare(scenario, systems, server, arguments.samples * (3 if scenario in ("cold", "help") else 1))
             print(scenario, *(f"  {system:<14}{found}" for system, found in figures.items()), sep="\n", flush=True)
             if not arguments.systems and scenario in report.SCENARIOS:
                 report.update(scenario, figures, {system: version(system) for system in systems if system in PEERS})

@@ -10,7 +10,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from environments import PEERS, environment
 
@@ -32,7 +31,7 @@ class Sample:
     """`cap` is the CPU that the measured work may take. After it, `cpu` is that work's, or the cap if it is `over`."""
 
     system: str
-    url: str
+    server: str
     folder: Path
     cap: float
     cpu: float = 0
@@ -54,9 +53,9 @@ class Sample:
     def work(self, steps=0, deltas=0, wait=0, runs=1, warm=True, **options):
         """Run client.py, and check the number of requests, calls and deltas."""
         plan = (f"deltas={deltas}" if deltas else f"steps={steps}") + (f" wait={wait}" if wait else "")
-        job = {"system": self.system.replace("-", "_"), "url": self.url, "plan": plan, "runs": runs, "warm": warm}
+        url = f"http://{self.server}/{self.folder.name}/v1"
+        job = {"system": self.system.replace("-", "_"), "url": url, "plan": plan, "runs": runs, "warm": warm}
         job |= {"stream": bool(deltas), "cap": self.cap, **options}
-        self._requests()
         output = self.execute(self.system, "python", Path(__file__).with_name("client.py"), json.dumps(job))
         if self.over:
             self.cpu = self.cap
@@ -65,13 +64,13 @@ class Sample:
         counted = {"requests": self._requests(), "steps": result["steps"], "deltas": result["deltas"]}
         expected = {"requests": (steps + 1) * runs + 2 * warm, "steps": steps * runs, "deltas": deltas}
         if (counted != expected or result["failures"]) and not (runs > 1 and result["failures"]):
-            raise MiscountError(f"expected {expected}, counted {counted}. {result['failures']}")
+            raise MiscountError(f"expected {expected}, counted {counted}. {result['failures'][:1]}")
         self.cpu, self.failed = result["run_cpu"], len(result["failures"])
         return result
 
     def _requests(self):
-        with closing(http.client.HTTPConnection(urlsplit(self.url).netloc)) as connection:
-            connection.request("GET", "/")
+        with closing(http.client.HTTPConnection(self.server)) as connection:
+            connection.request("GET", f"/{self.folder.name}")
             return json.load(connection.getresponse())
 
 
@@ -100,7 +99,8 @@ def deltas(sample, n, api="chat"):
 def cold(sample, n):
     """A new process imports, builds an agent and makes a one-tool run. Its milliseconds and peak megabytes."""
     result = sample.work(steps=1, warm=False)
-    return {"cpu": sample.process_cpu * 1e3, "memory": result["megabytes"]}
+    sample.cpu = sample.process_cpu
+    return {"cpu": sample.cpu * 1e3, "memory": result["megabytes"]}
 
 
 def runs(sample, n):
@@ -122,7 +122,7 @@ KINDS = {  # a scenario is KIND or KIND-N
     "sqlite": (sqlite, tuple(system for system in ALL if system != "pydantic-ai")),
     "deltas": (deltas, (*PAIR, *PEERS)),
     "cold": (cold, (*PAIR, *PEERS)),
-    "runs": (runs, ALL),
+    "runs": (runs, sorted(ALL, key=lambda system: system == "lovia")),  # the slowest here, so it sets no cap
     "help": (help_, ("seamline", "imports")),
     **{
         f"{api}_{measure.__name__}": (partial(measure, api=api), PAIR)

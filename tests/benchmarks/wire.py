@@ -2,7 +2,7 @@
 
 The prompt is the plan: "steps=N" calls the tool `step` N times, "deltas=N" answers in N pieces, and " wait=MS" after
 either delays each reply. Progress is the number of results in a request, so a client that drops history never
-finishes. A GET gives the number of requests since the last GET.
+finishes. `GET /NAME` gives the number of requests that were made under /NAME/.
 """
 
 import json
@@ -12,12 +12,13 @@ import subprocess
 import sys
 import threading
 import time
+from collections import defaultdict
 from contextlib import contextmanager
 
 HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 COMPLETION = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": "wire"}
 USAGE = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
-requests = []
+requests = defaultdict(list)
 
 
 def document(value):
@@ -99,7 +100,7 @@ FORMATS = {  # by the end of the path, with what marks a result
 
 
 def answer(path, body):
-    requests.append(path)
+    requests[path.split(b"/")[1]].append(path)
     reply, marker = FORMATS[path.partition(b"?")[0].rpartition(b"/")[2]]
     kind, count, wait = re.search(rb"(steps|deltas)=(\d+)(?: wait=(\d+))?", body).groups()
     if wait:
@@ -119,8 +120,7 @@ class Handler(socketserver.StreamRequestHandler):
                 if line.lower().startswith(b"content-length:"):
                     length = int(line.partition(b":")[2])
             if start.startswith(b"GET "):
-                reply = document(len(requests))
-                requests.clear()
+                reply = document(len(requests.pop(start.split()[1][1:], ())))
             elif len(body := self.rfile.read(length)) < length or not line:
                 return
             else:
@@ -139,9 +139,9 @@ class Server(socketserver.ThreadingTCPServer):
 
 @contextmanager
 def serving():
-    """The base URL of a server in another process."""
+    """The host and port of a server in another process."""
     with subprocess.Popen([sys.executable, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        yield f"http://127.0.0.1:{int(process.stdout.readline())}/v1"
+        yield f"127.0.0.1:{int(process.stdout.readline())}"
 
 
 if __name__ == "__main__":
