@@ -197,3 +197,23 @@ async def test_a_runs_max_turns_reaches_a_child_in_the_foreground():
     child = Agent(model := ScriptedModel(lambda request: call("look")), tools=[tool(lambda: "seen", name="look")])
     await Agent(plugins=[Relay(child=child, foreground=True)]).run("go", max_turns=3)
     assert len(model.requests) == 3
+
+
+async def test_steering_that_a_child_took_is_stored_as_passed_on_and_what_came_too_late_goes_to_the_next():
+    async def wrap_run(run):
+        await run.accept_input()
+        stream.steer("early")
+        for child in children:
+            await (await run.spawn(child.name, child, "go", foreground=True)).wait()
+            stored.append(sum(bool(getattr(entry, "passed_to", "")) for entry in await run.entries()))
+        return Finish()
+
+    async def steer_late(call_next):
+        result = await call_next()
+        stream.steer("late")
+        return result
+
+    stored, model = [], ScriptedModel(lambda request: "ok")
+    children = [Agent(model, name="a", plugins=[plugin(wrap_run=steer_late)]), Agent(model, name="b")]
+    await (stream := Agent(plugins=[plugin(wrap_run=wrap_run)]).stream("go")).wait()
+    assert ([texts(request) for request in model.requests], stored) == ([["go", "early"], ["go", "late"]], [1, 2])

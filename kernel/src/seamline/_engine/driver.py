@@ -205,7 +205,10 @@ async def _start(
 ) -> Execution | RunResult[Any]:
     """Close what the session's last run left open, and begin a new one."""
     journal, tenant, session_id, last = tree.journal, tree.tenant, tree.session_id, state.run
-    why = "a new message came first."
+    why, key = "a new message came first.", digest("queued", tree.run_id, message)
+    for letter in await journal.inbox(tenant, session_id) if order.on_paused == "queue" else ():
+        if letter.key == key:  # this call is a repeat
+            return await inspect_run(journal, letter.run_id, tenant=tenant)
     if last.started.parent_run_id:
         raise ConfigError(f"Session '{session_id}' belongs to a child of run {last.started.parent_run_id}. Fork it.")
     if state.runs and last.status not in FINAL:
@@ -217,7 +220,7 @@ async def _start(
             )
         if last.status == "paused" or (last.status == "running" and standing.questions):
             if order.on_paused == "queue":
-                await journal.post(tenant, session_id, Letter("follow_up", standing.run_id, message))
+                await journal.post(tenant, session_id, Letter("follow_up", standing.run_id, message, key=key))
                 return standing
             if order.on_paused != "deny":
                 raise SessionPaused(standing.run_id, standing.questions)

@@ -29,11 +29,11 @@ async def admit(ex: Execution, kinds: Container[str], *, only_one: bool = False)
 
 
 async def _next(ex: Execution, kinds: Container[str]) -> e.MessageQueued | None:
-    await _fetch(ex)
+    await _fetch(ex, kinds)
     return next((queued for queued in ex.state.queue.values() if queued.kind in kinds), None)
 
 
-async def _fetch(ex: Execution) -> None:
+async def _fetch(ex: Execution, kinds: Container[str]) -> None:
     """Queue the user's letters. The child stores one before its parent lets go of it, so a crash loses none."""
     for queued in ex.tree.recording.messages(ex.id, ex.state.run.turns) if ex.tree.recording else ():
         if queued.id not in ex.state.delivered:
@@ -43,14 +43,16 @@ async def _fetch(ex: Execution) -> None:
         if letter.message and letter.key not in ex.state.delivered:
             ex.note(e.MessageQueued(letter.key, letter.message, "steer" if letter.kind == "steer" else "follow_up"))
     if (parent := ex.parent) and ex.foreground:
-        await _fetch(parent)
+        await _fetch(parent, kinds)
         for key, queued in list(parent.state.queue.items()):
-            if queued.kind in ("steer", "follow_up") and queued.message.author == "user" and key in parent.state.queue:
+            wanted = queued.kind in kinds and queued.kind in ("steer", "follow_up") and queued.message.author == "user"
+            if wanted and key in parent.state.queue:
                 if key not in ex.state.delivered:
                     ex.note(queued)
                     await ex.commit()
                 if key in parent.state.queue:
                     parent.note(e.MessageDecided(key, admitted=False, passed_to=ex.id))
+                    await parent.commit()
 
 
 async def refusal_of(ex: Execution, text: str) -> str | None:

@@ -157,7 +157,7 @@ class KernelSeams(Protocol):
         """Watch the entries that the run has just stored: in order, and before any effect that depends on them.
 
         It delays the run, and must not act durably. A failure is logged. It misses a commit that a crash follows at
-        once, and what is written for a run that nobody is executing, such as its cancellation.
+        once, and what is written for a run that nobody is executing, such as its submission or cancellation.
         """
 
     @hookspec("notify")
