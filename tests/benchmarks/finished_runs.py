@@ -1,8 +1,9 @@
 """Memory over many finished runs on one agent: python tests/benchmarks/finished_runs.py [RUNS]
 
-One process has an agent with only `sqlite`, and one the `default` preset. Each makes 10,000 runs, ten at a time, each a
-new session with one tool call by a scripted model. The target is flat: from the first fifth of the runs to their end,
-less than one block of Python's memory kept for every ten runs. Resident memory also has SQLite's caches, of 2 MB each.
+One process has an agent with only `sqlite`, and one the `default` preset. Each makes 10,000 runs on a scripted model,
+ten at a time, each in a new session, and every fifth with a tool call. The target is flat: from the first fifth of the
+runs to their end, less than one block of Python's memory kept for every ten runs. Resident memory also has SQLite's
+caches, of 2 MB each.
 """
 
 import gc
@@ -10,6 +11,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from itertools import cycle
 from pathlib import Path
 
 import anyio
@@ -32,13 +34,14 @@ def resident_mb():
 
 async def measure(name, runs, folder):
     async def run():
-        result = await agent.run("Go.")
+        result = await agent.run(prompt := next(prompts))
         model.requests.clear()
         assert result.status == "completed"
-        assert result.messages[2].result.text.strip() == "0"
+        assert prompt != "Step." or result.messages[2].result.text.strip() == "0"
 
     (folder / "agent.toml").write_text(FILES[name])
-    model = ScriptedModel(lambda request: "Done." if request.messages[-1].result else call("step", n=0))
+    model = ScriptedModel(lambda request: call("step", n=0) if request.messages[-1].text == "Step." else "Done.")
+    prompts = cycle(["Step.", *["Answer."] * 4])
     blocks, resident = [], []
     async with Agent.from_file(folder / "agent.toml", model=model, tools=[step]) as agent:
         for _ in range(PARTS):
