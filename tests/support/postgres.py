@@ -123,11 +123,18 @@ class Server:
         pytest.fail(f"PostgreSQL did not start:\n{self.log.read_text(errors='replace')[-3000:]}")
 
 
+def _memory(folder="/dev/shm"):
+    """If it has room and may hold programs: deleting thousands of small files from a busy disk takes seconds."""
+    roomy = os.access(folder, os.W_OK) and shutil.disk_usage(folder).free > 2e9
+    return folder if roomy and not os.statvfs(folder).f_flag & os.ST_NOEXEC else None
+
+
 @contextmanager
 def server(**settings):
     """A running `Server`, with these settings of postgresql.conf. It leaves nothing behind."""
     # Not under pytest's tmp_path, which only its owner may enter.
-    with tempfile.TemporaryDirectory(prefix="seamline-postgres-") as folder:
+    parent = None if "fsync" in settings else _memory()  # whoever sets fsync is measuring the disk
+    with tempfile.TemporaryDirectory(prefix="seamline-postgres-", dir=parent) as folder:
         running = Server(Path(folder), settings)
         try:
             running.start()

@@ -14,6 +14,7 @@ from support.commands import wait_for
 from support.durable import command, die_at, lines, processes, see_through, shop, sleepy_shop, stall
 from support.forked import kernel
 from support.kit import results
+from support.nursery import nursery, race, together
 
 pytestmark = pytest.mark.slow
 
@@ -51,12 +52,18 @@ def till(tmp_path, place):
     return tmp_path / "till.toml"
 
 
+@pytest.fixture(scope="module")
+def pool():
+    with nursery() as pool:
+        yield pool
+
+
 def started(target, *arguments):
     (process := processes.Process(target=target, args=arguments)).start()
     return process
 
 
-def test_a_kill_before_or_after_any_commit_repeats_no_effect_and_loses_nothing(tmp_path, place, sql):
+def test_a_kill_before_or_after_any_commit_repeats_no_effect_and_loses_nothing(tmp_path, place, sql, pool):
     plugins, outcomes = [Postgres(**place, pool_size=1)], Counter()
 
     async def recover(folder):
@@ -71,10 +78,10 @@ def test_a_kill_before_or_after_any_commit_repeats_no_effect_and_loses_nothing(t
 
     for moment in itertools.count():
         (folder := tmp_path / str(moment)).mkdir()
-        (victim := started(die_at, moment, folder, plugins)).join(60)
-        if victim.exitcode == 0:
+        (status,) = pool.submit(together, die_at, (moment, folder, plugins)).result()
+        if status == 0:
             break
-        assert victim.exitcode == -signal.SIGKILL
+        assert status == -signal.SIGKILL
         sql("UPDATE leases SET expires = now()")  # in place of waiting for it
         result = anyio.run(recover, folder)
         assert result.output == "all done"
@@ -90,26 +97,22 @@ def test_a_kill_before_or_after_any_commit_repeats_no_effect_and_loses_nothing(t
     assert all(outcomes[case] for case in [("mail", "unknown"), ("refund", "unknown"), ("upsert", 2), ("ship", 2)])
 
 
-def test_eight_racing_approvers_cause_one_effect(till, tmp_path):
+def test_eight_racing_approvers_cause_one_effect(till, tmp_path, pool):
     agent, home = Agent.from_file(till), os.environ["SEAMLINE_HOME"]
-    for round in range(2):
+    for round in range(int(os.environ.get("RACE_ROUNDS", 2))):
         arguments = ["approve", agent.run_sync(f"order-{round}").run_id, "-f", str(till)]
-        barrier, outputs = processes.Barrier(8), [tmp_path / f"output-{n}" for n in range(8)]
-        rivals = [started(command, barrier, home, output, arguments) for output in outputs]
-        for rival, output in zip(rivals, outputs, strict=True):
-            rival.join(60)
-            assert rival.exitcode in (0, 3), output.read_text()
+        outputs = [tmp_path / f"output-{n}" for n in range(8)]
+        for status, output in zip(pool.submit(race, home, outputs, arguments).result(), outputs, strict=True):
+            assert status in (0, 3), output.read_text()
         assert lines(tmp_path / "effects") == [f"order-{n}" for n in range(round + 1)]
         assert any("refunded" in output.read_text() for output in outputs)
 
 
-def test_processes_that_start_together_make_the_schema_once(till, tmp_path, sql):
-    barrier, outputs = processes.Barrier(8), [tmp_path / f"output-{n}" for n in range(8)]
+def test_processes_that_start_together_make_the_schema_once(till, tmp_path, sql, pool):
+    home, outputs = os.environ["SEAMLINE_HOME"], [tmp_path / f"output-{n}" for n in range(8)]
     arguments = ["runs", "list", "--json", "-f", str(till)]
-    rivals = [started(command, barrier, os.environ["SEAMLINE_HOME"], output, arguments) for output in outputs]
-    for rival, output in zip(rivals, outputs, strict=True):
-        rival.join(60)
-        assert rival.exitcode == 0, output.read_text()
+    for status, output in zip(pool.submit(race, home, outputs, arguments).result(), outputs, strict=True):
+        assert status == 0, output.read_text()
     assert sql("SELECT version FROM seamline_format") == [(1,)]
 
 

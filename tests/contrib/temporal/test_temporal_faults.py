@@ -9,6 +9,7 @@ import pytest
 
 from seamline import Agent
 from seamline import entries as e
+from seamline.journal import fold
 from seamline_postgres import PostgresJournal
 from seamline_temporal import Client
 from support import temporal
@@ -18,10 +19,10 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 RUNS, LEASE, SEED = 200, 2, 11
 
 
-async def until(condition):
+async def until(condition, pause=0.2):
     with anyio.fail_after(240):
         while not (await value if hasattr(value := condition(), "__await__") else value):
-            await anyio.sleep(0.05)
+            await anyio.sleep(pause)
 
 
 async def test_every_run_ends_no_effect_happens_twice_and_nothing_committed_is_lost(
@@ -29,7 +30,7 @@ async def test_every_run_ends_no_effect_happens_twice_and_nothing_committed_is_l
 ):
     url, chance = database_server.database(), random.Random(SEED)
     shop = "model_seconds = 0.1\ntool_seconds = 0.2"
-    options = "max_runs = 6\nheartbeat_seconds = 2"
+    options = "max_runs = 6\nheartbeat_seconds = 2\ntimeout_seconds = 60"
     file = agent_file(tmp_path, url, temporal_server.address, lease=LEASE, shop=shop, temporal=options)
     runs, committed = [], []
 
@@ -44,7 +45,7 @@ async def test_every_run_ends_no_effect_happens_twice_and_nothing_committed_is_l
             before = len(effects(tmp_path))
             await submit(min(12, RUNS - len(runs)))
             with anyio.move_on_after(10):
-                await until(lambda at=before: any(pid == worker.pid for *_, pid in effects(tmp_path)[at:]))
+                await until(lambda at=before: any(pid == worker.pid for *_, pid in effects(tmp_path)[at:]), 0.02)
             await anyio.sleep(chance.uniform(0, 0.2))
             worker.send(signal.SIGSTOP)
             if held := [run for run in await journal.runs("", status="running") if await holder(run) == worker.pid]:
@@ -53,7 +54,10 @@ async def test_every_run_ends_no_effect_happens_twice_and_nothing_committed_is_l
             worker.send(signal.SIGCONT)
 
     async def holder(run):
-        names = [entry.by for entry in await journal.read("", run.session_id) if isinstance(entry, e.RunResumed)]
+        entries = await journal.read("", run.session_id)
+        if sum(message.role == "tool" for message in fold(entries).messages) == 2:
+            return None  # its last commit may be on its way, and would end it with no takeover
+        names = [entry.by for entry in entries if isinstance(entry, e.RunResumed)]
         return names and int(names[-1].removeprefix("worker ").partition("@")[0])
 
     async def remember():
@@ -66,7 +70,7 @@ async def test_every_run_ends_no_effect_happens_twice_and_nothing_committed_is_l
     async def amid_runs():
         before = len(effects(tmp_path))
         await submit(min(25, RUNS - len(runs)))
-        await until(lambda: len(effects(tmp_path)) > before)
+        await until(lambda: len(effects(tmp_path)) > before, 0.02)
         await remember()
 
     with temporal.workers(file) as start:

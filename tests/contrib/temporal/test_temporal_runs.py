@@ -40,7 +40,7 @@ def make(database, temporal_server, tmp_path):
     name = f"t{os.urandom(4).hex()}"
 
     def make(*plugins, model="shop:keeper", arguments=None, **options):
-        options = {"address": temporal_server.address, "task_queue": name, **options}
+        options = {"address": temporal_server.address, "task_queue": name, "timeout_seconds": 60, **options}
         enabled = [Shop(), Postgres(url=database, namespace=name), Temporal(**options), *plugins]
         return Agent(model, plugins=enabled, folder=tmp_path, **(arguments or {}))
 
