@@ -6,6 +6,7 @@ import dataclasses
 import hashlib
 import json
 import re
+from operator import attrgetter
 from typing import Any, ClassVar, NoReturn, Self, dataclass_transform
 
 from pydantic_core import to_jsonable_python
@@ -17,11 +18,24 @@ class Record:
 
     type: ClassVar[str]
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
+    _key: ClassVar[attrgetter[Any]]
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        dataclasses.dataclass(frozen=True)(cls)
+        cls.__doc__ = cls.__doc__ or " "  # generating this, and the three methods below, slows every start
+        dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+        cls._key = attrgetter("type", *(f.name for f in dataclasses.fields(cls) if f.compare))
         cls.type = re.sub(r"(?<=.)([A-Z])", r"_\1", cls.__name__).lower()
+
+    def __eq__(self, other: Any) -> bool:
+        return self._key(self) == self._key(other) if other.__class__ is self.__class__ else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._key(self))
+
+    def __repr__(self) -> str:
+        shown = (f"{f.name}={getattr(self, f.name)!r}" for f in dataclasses.fields(self) if f.repr)
+        return f"{type(self).__qualname__}({', '.join(shown)})"
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
