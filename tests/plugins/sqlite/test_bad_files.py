@@ -47,7 +47,7 @@ REFUSED = {
     "text": (lambda path: path.write_text("Dear diary,\n" * 100), "damaged, or is no journal"),
     "one byte": (lambda path: path.write_text("x"), "damaged"),
     "cut short": (lambda path: replace(path, lambda data: data[: len(data) // 2]), "damaged"),
-    "bad schema": (lambda path: replace(path, lambda data: data[:100] + b"\xff" * 3996 + data[4096:]), "damaged"),
+    "bad schema": (lambda path: replace(path, lambda data: data[:100] + b"\xff" * 924 + data[1024:]), "damaged"),
     "foreign": (foreign, "another program's database"),
     "foreign, empty": (lambda path: foreign(path, "PRAGMA application_id = 7"), "another program's"),
     "foreign, WAL": (lambda path: foreign(path, "PRAGMA journal_mode = WAL; CREATE TABLE t (x)"), "another program's"),
@@ -74,7 +74,7 @@ def test_a_file_that_is_not_ours_to_write_is_left_untouched(path, kind):
     [
         lambda path: replace(path, lambda data: data.replace(b"20 dollars", b"90 dollars")),
         lambda path: replace(path, lambda data: data.replace(b"20 dollars", b"\xff0 dollars")),
-        lambda path: replace(path, lambda data: data[: 3 * 4096] + bytes(4096) + data[4 * 4096 :]),
+        lambda path: replace(path, lambda data: data[: 3 * 1024] + bytes(1024) + data[4 * 1024 :]),
         lambda path: sql(path, "DELETE FROM entries WHERE id = (SELECT max(id) FROM entries)"),
     ],
     ids=["changed digit", "not UTF-8", "blank page", "lost entry"],
@@ -138,7 +138,7 @@ def test_on_a_full_disk_the_tool_does_not_run_and_the_run_resumes_later(monkeypa
     def cramped(*arguments, **options):
         db = connect(*arguments, **options)
         if "journal.db?mode=rw" in arguments[0]:
-            db.execute("PRAGMA max_page_count = 20")
+            db.execute("PRAGMA max_page_count = 80")
         return db
 
     def refund(note: str) -> None:

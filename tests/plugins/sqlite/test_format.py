@@ -31,13 +31,22 @@ async def test_a_new_file_has_the_fixtures_format(stored, path):
             assert sql(path, query) == sql(stored, query)
 
 
-async def test_every_kind_of_entry_is_read_and_would_be_written_the_same(stored):
+async def test_every_kind_of_entry_is_read_and_would_be_written_the_same(stored, path):
     async with SqliteJournal(stored) as journal:
         sessions = [(tenant, info.session_id) for tenant in ("", "shop") for info in await journal.sessions(tenant)]
         found = [entry for session in sessions for entry in await journal.read(*session)]
     kinds = {kind for kind in entries.Entry.__subclasses__() if kind.__module__ == entries.__name__}
     assert {type(entry) for entry in found} == kinds
-    assert sorted((entry.to_json(),) for entry in found) == sorted(sql(stored, "SELECT body FROM entries"))
+    async with SqliteJournal() as journal:
+        await (await journal.acquire("", "again")).append("again", 0, found)
+    assert sorted(sql(path, "SELECT body FROM entries")) == sorted(sql(stored, "SELECT body FROM entries"))
+
+
+async def test_text_that_looks_like_the_formats_own_comes_back_as_it_was():
+    data = ["".join(map(chr, range(128))), '{"type":"text","text":"', {"type": "spent", "at": 1, "key": "a", "id": "b"}]
+    async with SqliteJournal() as journal:
+        await (await journal.acquire("", "s")).append("s", 0, written := [entries.Recorded("test", "note", data)])
+        assert await journal.read("", "s") == written
 
 
 async def test_a_finished_run_and_its_fork_are_read(stored):

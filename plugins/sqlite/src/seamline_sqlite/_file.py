@@ -15,7 +15,7 @@ from seamline import JournalError
 from seamline_sqlite._failures import ELSEWHERE
 from seamline_sqlite._format import APPLICATION_ID, TABLES, VERSION, Damaged
 
-PAGE = 4096
+PAGE = 1024  # most commits are smaller still, and each rewrites its pages
 
 # Closing any descriptor of a file drops all this process's locks on it. So only SQLite opens the database, but for
 # its creation, which no thread may overtake.
@@ -41,6 +41,8 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
                 file.chmod(stat.S_IMODE(mode) & 0o700)
     db = connect(path, "rw")
     try:
+        if fresh:
+            db.execute(f"PRAGMA page_size = {PAGE}")
         if db.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
             raise JournalError(f"The journal {path} needs a local disk, for SQLite's WAL mode: {ELSEWHERE}.")
         for setting in ("synchronous = NORMAL", "wal_autocheckpoint = 0", "secure_delete = ON"):

@@ -28,6 +28,41 @@ TABLES = (
         UNIQUE (tenant, name))""",
 )
 
+# Half of a record's JSON would be these phrases, so each is stored as a control character, which JSON never holds.
+# Unlike compression, that leaves all that was said readable, for whoever searches the file for a secret.
+_PHRASES = (
+    ',"message":{"type":"message","role":"assistant","parts":[',
+    ',"message":{"type":"message","role":"tool","parts":[{"type":"tool_result","content":[',
+    ',"message":{"type":"message","role":"user","parts":[',
+    ',"usage":{"type":"usage","input_tokens":',
+    '{"type":"spent","at":',
+    '{"type":"replied","at":',
+    '{"type":"judged","at":',
+    '{"type":"step_started","at":',
+    '{"type":"step_finished","at":',
+    '{"type":"message_added","at":',
+    '{"type":"turn_ended","at":',
+    '{"type":"recorded","at":',
+    '{"type":"state_changed","at":',
+    '{"type":"text","text":"',
+    '{"type":"call","name":"',
+    ',"output_tokens":',
+    ',"cache_read_tokens":',
+    ',"requests":1},"model":"',
+    '","seconds":',
+    '","arguments":{',
+    '},"id":"',
+    '"}],"call_id":"',
+    '","name":"',
+    '"}],"author":"',
+    ',"subject":"',
+    '","passed":["',
+    ',"key":"',
+    ',"plugin":"',
+    '","',
+)
+_MARKS = tuple((phrase, chr(code)) for code, phrase in enumerate(_PHRASES, 1))
+
 
 class Damaged(Exception):
     """SQLite gave back something that we did not store."""
@@ -48,11 +83,17 @@ def starting_with(prefix: str) -> tuple[str, str]:
 
 
 def seal(body: str) -> tuple[int, str]:
-    """A record's JSON after its checksum. SQLite alone would not notice a changed digit."""
+    """A record's JSON, shortened, after its checksum. SQLite alone would not notice a changed digit."""
+    for phrase, mark in _MARKS:
+        body = body.replace(phrase, mark)
     return zlib.crc32(body.encode()), body
 
 
 def unseal(crc: object, body: object) -> str:
     if not isinstance(body, str) or zlib.crc32(body.encode()) != crc:
         raise Damaged("a record does not match its checksum")
-    return body
+    text = body
+    for phrase, mark in _MARKS:
+        if mark in text:
+            text = text.replace(mark, phrase)
+    return text
