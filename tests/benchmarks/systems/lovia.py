@@ -1,4 +1,4 @@
-"""lovia. Its store is given a write-ahead log, with which it is cheaper than by default."""
+"""lovia. Its store keeps its default journal, which takes less CPU than its write-ahead log."""
 
 from contextlib import asynccontextmanager
 
@@ -11,7 +11,7 @@ from lovia.providers.openai_chat import OpenAIChatProvider
 async def start(job, step, on_delta):
     provider = OpenAIChatProvider("wire", base_url=job.url, api_key="unused")
     agent = lovia.Agent(name="agent", model=provider, tools=[lovia.tool(step)])
-    checkpointer = lovia.SQLiteCheckpointer(job.store, wal=True) if job.store else None
+    checkpointer = lovia.SQLiteCheckpointer(job.store) if job.store else None
 
     async def run(plan, run_id):
         checkpoint = lovia.CheckpointOptions(checkpointer, run_id) if job.store else None
