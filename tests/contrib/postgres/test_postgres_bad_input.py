@@ -121,7 +121,8 @@ async def test_format_1_is_read_and_written(server):
         assert [letter.kind for letter in await journal.inbox("acme", "s")] == ["steer", "answer"]
         (charge,) = await (await agent.seams.spending_ledger(agent=agent)).charges("acme")
         assert charge.usage == Usage(10, 5).replace(requests=1, cost_usd=0.000015)
-        assert [schedule.prompt for schedule in await Schedules(agent, "acme").list()] == ["Report."]
+        (schedule,) = await Schedules(agent, "acme", all_agents=True).list()  # its agent was in another folder
+        assert schedule.prompt == "Report."
         assert (await agent.run("Hi.", tenant="acme")).output == "Hello."
 
 
