@@ -48,6 +48,8 @@ def _points(target: Target) -> list[EntryPoint]:
         if target not in known.names:
             nearest = get_close_matches(target[:200].removeprefix("seamline-"), known.names, 1)
             hint = f"Did you mean '{nearest[0]}'?" if nearest else "`kernel plugins list` shows those that are."
+            if target.endswith(".py") or "/" in target or target == ".":
+                hint = "Give a plugin's name, or an import path such as shop:RefundLimit, and not a file or folder."
             raise ConfigError(
                 f"No plugin named '{target}' is installed. {hint} To install it: {sys.executable} -m pip install PATH"
             )
