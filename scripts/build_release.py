@@ -1,10 +1,9 @@
 """Builds every distribution's wheel and source archive for a release, and checks them. It uploads nothing.
 
-    python scripts/build_release.py [FOLDER]
-
-It needs hatchling and twine, which `tests/run --setup` installs. FOLDER, by default dist/, must be new or empty.
+It needs hatchling and twine, which `tests/run --setup` installs.
 """
 
+import argparse
 import email
 import os
 import re
@@ -66,7 +65,9 @@ def problems(wheels: list[Path]) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    folder = Path(sys.argv[1] if sys.argv[1:] else ROOT / "dist").resolve()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=ROOT / "dist/release", help="new or empty")
+    folder = parser.parse_args().folder.resolve()
     if folder.exists() and any(folder.iterdir()):
         sys.exit(f"{folder} is not empty. Empty it, or name another folder.")
     built = build(folder)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from seamline import Agent, tool
+from seamline import Agent, ConfigError, tool
 from seamline.entries import Answered
 from seamline.testing import ScriptedModel, call
 from support.forked import kernel
@@ -36,3 +36,13 @@ def test_what_a_tool_prints_stays_out_of_the_answer(tmp_path, flags):
     (tmp_path / "a.toml").write_text('model = "script:x"\ntools = ["noisy:shout"]\n[plugins."noisy:Script"]')
     done = kernel("run", "-f", tmp_path / "a.toml", *flags, "go")
     assert "noise" in done.stderr and (done.json["output"] if flags else done.stdout.strip()) == "Done."
+
+
+async def test_a_newcomers_mistakes_get_a_remedy():
+    with pytest.raises(ConfigError, match=r"\{question\.id: True\}"):
+        await Agent().resume("r", True)
+    with pytest.raises(ConfigError, match="only in that agent's memory"):
+        await Agent().resume("r")
+    with pytest.raises(ConfigError, match="a preset's name"):
+        Agent(plugins=["coding"])
+    assert "in quotes" in kernel("run", "Refund", "order", "A1").stderr

@@ -67,7 +67,7 @@ def worker(options: AgentOptions, max_runs: int | None, allow_changed: bool) -> 
 @agent_options
 @click.option("--session", "session_id", metavar="ID", help="Start this session, or go on with it.")
 @click.option("--run-id", metavar="ID", help="Name the run. Repeating it starts no second one.")
-@click.option("--tenant", metavar="KEY", default="", help="The tenant whose sessions these are.")
+@click.option("--tenant", metavar="NAME", default="", help="The tenant whose sessions these are.")
 @click.option("--max-turns", type=click.IntRange(1), metavar="N", help="Stop after this many replies.")
 @click.option("--image", "images", type=click.File("rb"), multiple=True, help="Send an image too. Repeatable.")
 @click.option("--detach", is_flag=True, help="Print the run's id and leave, without following it.")

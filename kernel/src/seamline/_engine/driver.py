@@ -52,6 +52,8 @@ def _check(tree: Tree, order: Order) -> None:
     ):
         if not (isinstance(value, str) and 0 < len(value) <= 200 and value.isprintable()):
             raise ConfigError(f"{name} must be 1 to 200 printable characters, not {value!r:.80}.")
+    if not isinstance(order.answers, Mapping):
+        raise ConfigError(f"Give answers by question id, as in {{question.id: True}}, not {order.answers!r:.80}.")
     if order.max_turns is not None and order.max_turns < 1:
         raise ConfigError(f"max_turns must be at least 1, not {order.max_turns}.")
 

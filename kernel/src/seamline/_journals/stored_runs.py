@@ -10,6 +10,7 @@ import anyio
 
 from seamline import entries as e
 from seamline._engine.state import FINAL, RunState, SessionState, closing_entries, fold
+from seamline._journals.memory import MemoryJournal
 from seamline._journals.store import Journal, Lease, Letter, RunInfo
 from seamline._values.errors import ConfigError, SessionBusy
 from seamline._values.messages import Transcript
@@ -55,8 +56,9 @@ def index_row(session_id: str, run: RunState) -> RunInfo:
 
 async def locate(journal: Journal, tenant: str, run_id: str, *, root: bool = True) -> RunInfo:
     if (info := await journal.find_run(tenant, run_id)) is None:
+        fleeting = " Without one, runs are kept only in that agent's memory." * isinstance(journal, MemoryJournal)
         raise ConfigError(
-            f"This journal has no run '{run_id}'. Check the id, the tenant and the agent's journal plugin."
+            f"This journal has no run '{run_id}'. Check the id, the tenant and the agent's journal plugin.{fleeting}"
         )
     if root and info.parent_run_id:
         raise ConfigError(f"Run {run_id} is a child of run {info.parent_run_id}. Name that one.")

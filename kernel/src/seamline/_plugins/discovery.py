@@ -46,9 +46,10 @@ def installed(group: str) -> Mapping[str, list[EntryPoint]]:
 def find(group: str, name: str) -> EntryPoint:
     kind, known = group.removesuffix("s"), installed(group)
     if name not in known:
+        hint = "That is a preset's name." if name in installed("presets") else suggest(name, known)
         raise ConfigError(
-            f"No {kind} named '{name}' is installed. {suggest(name, known)} "
-            f"If it is missing, install its distribution again: {sys.executable} -m pip install PATH"
+            f"No {kind} named '{name}' is installed. {hint} "
+            f"If it is missing, install its distribution: {sys.executable} -m pip install PATH"
         )
     if len(known[name]) > 1:
         rivals = " and ".join(sorted(point.dist.name if point.dist else point.value for point in known[name]))

@@ -83,7 +83,7 @@ class Recipe:
         document, listed = _merged(layers := self._layers(child))
         tables = document.pop("plugins")
         plugins = _displace({name: self._plugin(name, table) for name, table in tables.items()}, listed)
-        with _at(self.file or "the command line"):
+        with _at(self._place):
             document["tools"] = [discovery.import_object(item, self._folder) for item in document.get("tools", ())]
             if isinstance(output_type := self.output_type or document.get("output_type"), str):
                 output_type = discovery.import_object(output_type, self._folder)
@@ -122,6 +122,10 @@ class Recipe:
         return None if table is None else self._plugin(name, table)
 
     @property
+    def _place(self) -> str:
+        return self.file or ("an agent's table" if _loading.get()[1:] else "the command line")
+
+    @property
     def _folder(self) -> Path:
         return Path(self.file).parent if self.file else Path(self.folder or ".").resolve()
 
@@ -130,7 +134,7 @@ class Recipe:
         default = self.preset or ("default" if "default" in discovery.installed("presets") else None)
         own: dict[str, Any] = read(Path(self.file)) if self.file else {"preset": default if child is None else None}
         own = merge(own, child or {})
-        with _at(self.file or "the command line"):
+        with _at(self._place):
             layers = [*preset_layers(own.pop("preset", None)), (Path(self.file or "").name, own)]
             profiles: dict[str, Any] = reduce(merge, [layer.pop("profiles", {}) for _, layer in layers])
             if self.profile is not None:
@@ -143,7 +147,8 @@ class Recipe:
 
     def _plugin(self, name: str, table: Mapping[str, Any]) -> Plugin:
         written = {key: value for key, value in table.items() if key != "enabled"}
-        with _at(f"[plugins.{name}] of {self.file}" if self.file and name not in self.plugins else "the command line"):
+        place = f"[plugins.{name}] of {self.file}" if self.file and name not in self.plugins else self._place
+        with _at(place + ", or in --set" * (place != "the command line" and name.rpartition(":")[2] in self.options)):
             plugin = configure(plugin_class(name, self._folder), map_text(written, expand))
         plugin.__dict__["_written"] = written
         return plugin

@@ -16,25 +16,27 @@ from seamline.cli._output import print_json, say, write
 MAX_PROMPT_BYTES = 20_000_000
 
 
-@click.command()
+@click.command(context_settings={"allow_extra_args": True})
 @click.argument("prompt")
 @agent_options
 @click.option("--session", "session_id", metavar="ID", help="Start this session, or go on with it.")
 @click.option("--run-id", metavar="ID", help="Name the run. Repeating a finished one prints its result.")
-@click.option("--tenant", metavar="KEY", help="The tenant whose sessions these are.")
+@click.option("--tenant", metavar="NAME", help="The tenant whose sessions these are.")
 @click.option("--max-turns", type=click.IntRange(1), metavar="N", help="Stop after this many replies.")
 @click.option("--image", "images", metavar="FILE", multiple=True, help="Send an image with the prompt. Repeatable.")
 @click.option("--schema", metavar="FILE", help="A JSON Schema that the answer must fit.")
 @click.option(
     "--on-paused",
     type=click.Choice(["raise", "queue", "deny"]),
-    help="If the session is waiting for answers: refuse (the default), queue the prompt, or deny them.",
+    help="If the session is waiting for answers: raise an error (the default), queue the prompt, or deny them.",
 )
 def run(options: AgentOptions, prompt: str, images: tuple[str, ...], schema: str | None, **given: Any) -> int:
     """Run an agent on PROMPT, or with - on standard input.
 
     Exit status: 0 completed, 1 failed, 2 wrong usage or configuration, 3 paused, 4 stopped, 130 cancelled.
     """
+    if click.get_current_context().args:
+        raise click.UsageError("Give one prompt, in quotes. Name an agent file with -f.")
     options._recipe.output_type = _read_schema(Path(schema)) if schema else None
     agent = options.agent()
     if prompt == "-":

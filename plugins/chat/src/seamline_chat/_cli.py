@@ -12,7 +12,7 @@ from seamline.cli import AgentOptions, agent_options
 @agent_options
 @click.option("--session", "session_id", metavar="ID", help="Start this session, or go on with it.")
 @click.option("-c", "--continue", "latest", is_flag=True, help="Go on with the last session.")
-@click.option("--tenant", metavar="KEY", default="", help="The tenant whose sessions these are.")
+@click.option("--tenant", metavar="NAME", default="", help="The tenant whose sessions these are.")
 @click.option("--reasoning", is_flag=True, help="Show the model's reasoning.")
 def chat(options: AgentOptions, session_id: str | None, latest: bool, tenant: str, reasoning: bool) -> int:
     """Talk to an agent. /help lists the commands and keys.

@@ -43,7 +43,7 @@ def _agent(options: AgentOptions, flow: str | None) -> tuple[Agent[Any], Plan]:
 @agent_options
 @click.option("--session", "session_id", metavar="ID", help="Start this session, or go on with it.")
 @click.option("--run-id", metavar="ID", help="Name the run. Repeating a finished one prints its result.")
-@click.option("--tenant", metavar="KEY", help="The tenant whose sessions these are.")
+@click.option("--tenant", metavar="NAME", help="The tenant whose sessions these are.")
 def run(options: AgentOptions, flow: str, text: str | None, **given: Any) -> int:
     """Run FLOW on INPUT: text for its input field, or else a JSON object of fields. - reads standard input.
 

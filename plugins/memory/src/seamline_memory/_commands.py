@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from seamline import Agent
 
 T = TypeVar("T")
-_tenant = click.option("--tenant", default="", help="Whose memories.")
+_tenant = click.option("--tenant", default="", metavar="NAME", help="Whose memories.")
 _scope = click.option("--scope", type=click.Choice(["user", "project", "agent"]), help="Only this scope.")
 _kind = click.option("--kind", help="Only this kind, such as fact or conversation.")
 _tag = click.option("--tag", help="Only with this tag.")

@@ -12,7 +12,7 @@ import click
 
 from seamline.cli import AgentOptions, agent_options, print_json, write
 
-_tenant = click.option("--tenant", metavar="KEY", default="", help="The tenant whose run it is.")
+_tenant = click.option("--tenant", metavar="NAME", default="", help="The tenant whose run it is.")
 
 
 def _ask(options: AgentOptions, tenant: str, explain: Callable[..., Awaitable[Any]], *subject: object) -> Any:

@@ -134,7 +134,7 @@ def remove(name: str, file: str | None, as_json: bool) -> None:
 @click.option("--description", metavar="TEXT", help="What the client is told that the agent is for.")
 @click.option("--http", "port", type=click.IntRange(0, 65535), metavar="PORT", help="Listen on 127.0.0.1. 0 picks one.")
 @click.option("--no-client-answers", is_flag=True, help="Never put a question to the client: use `kernel approve`.")
-@click.option("--tenant", default="", metavar="KEY", help="The tenant whose sessions these are.")
+@click.option("--tenant", default="", metavar="NAME", help="The tenant whose sessions these are.")
 def serve(options: AgentOptions, tools_only: bool, only: Sequence[str], port: int | None, **given: Any) -> None:
     """Offer the agent as one tool, with its gates in force, on standard input and output.
 
