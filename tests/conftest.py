@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 import re
 import tempfile
@@ -36,6 +37,16 @@ def pytest_collection_finish():
 @pytest.fixture(scope="session")
 def all_private_homes(tmp_path_factory):
     return tmp_path_factory.mktemp("homes")
+
+
+@pytest.fixture(autouse=True)
+def logging_as_it_was():
+    """A command that is called in this process sends the log to standard error from then on."""
+    logger = logging.getLogger("seamline")
+    handlers, propagate, level = logger.handlers[:], logger.propagate, logger.level
+    yield
+    logger.handlers, logger.propagate = handlers, propagate
+    logger.setLevel(level)
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,7 @@ import pytest
 from seamline import Agent, Usage, gather
 from seamline.testing import ScriptedModel
 from seamline_budget import Budget, Charge, Reservation
+from seamline_devkit.testing import check_plugin
 from seamline_postgres import Postgres
 from support.forked import kernel
 
@@ -71,3 +72,7 @@ def test_the_commands_of_one_machine_see_what_another_did(place, tmp_path):
     assert created.returncode == 0, created.stderr
     assert [row["prompt"] for row in two("schedules", "list", "--json", "-f", file).json["schedules"]] == ["Report."]
     assert not list(tmp_path.rglob("*.db"))
+
+
+def test_it_passes_every_check(place):
+    assert set(check_plugin("postgres", options=place).to_json()["checks"].values()) == {"passed"}

@@ -282,11 +282,13 @@ def test_questions_are_answered_denied_allowed_always_or_answered_elsewhere(page
     class Offering(Plugin):
         @hookimpl
         def before_tool_call(self, call):
-            return Ask("Large.", offer="every refund") if call.arguments.get("order") == "C" else None
+            if order := call.arguments.get("order"):
+                return Ask("Sure?", offer="every refund" if order == "C" else "")
+            return None
 
     orders = [call("refund", order=order) for order in "ABCD"]
     model = ScriptedModel([call("ask_human", question="Which order?"), orders[:2], *orders[2:], "Done."])
-    server = serve(Agent(model, tools=[refund], plugins=["sessions", Offering()]))
+    server = serve(Agent(model, tools=[refund.function], plugins=["sessions", Offering()]))
     page.goto(server.link)
     send(page, "Refund")
     page.get_by_label("Your answer").fill("The first")

@@ -24,7 +24,7 @@ CHECKS += ["requests", "prefix", "resume", "concurrency", "cancel"]
 OURS = [point.name for point in entry_points(group="seamline.plugins") if point.dist.name.startswith("seamline-")]
 
 
-@pytest.mark.parametrize("name", sorted(OURS))
+@pytest.mark.parametrize("name", sorted(set(OURS) - {"postgres"}))  # which is checked beside its server
 def test_every_plugin_of_ours_passes_every_check(name, monkeypatch):
     if name == "sandbox":
         programs.put_on_path(monkeypatch, "bwrap")
