@@ -105,10 +105,13 @@ def queue_of(agent: Agent[Any]) -> str:
 
 
 def heartbeat(options: Temporal, policy: Mapping[str, Any]) -> float:
-    """A frozen worker's run times out once, and again for each open request that swallows it. All fit in the lease."""
+    """A frozen worker's run times out once, and again for each open request that swallows it.
+
+    All of that fits in the lease, with one share left for the waits in between.
+    """
     leases = [recorded.get("lease_seconds") for recorded in policy.get("plugins", {}).values()]
     lease = min([seconds for seconds in leases if isinstance(seconds, int | float)], default=DEFAULT_LEASE)
-    return options.heartbeat_seconds or max(1, lease / (POLLERS + 1))
+    return options.heartbeat_seconds or max(1, lease / (POLLERS + 2))
 
 
 def journal_plugins(agent: Agent[Any]) -> list[Plugin]:

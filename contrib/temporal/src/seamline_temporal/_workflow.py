@@ -18,7 +18,7 @@ from temporalio.exceptions import ActivityError, CancelledError
 WORKFLOW, ADVANCE, CANCEL, WAKE = "seamline.run", "seamline.advance", "seamline.cancel", "wake"
 LONGEST_GAP = 20  # times `recheck_seconds`
 MOST_MISSES = 5
-RETRY = RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_interval=timedelta(seconds=2))
+RETRY = RetryPolicy(timedelta(seconds=0.2), backoff_coefficient=1.5, maximum_interval=timedelta(seconds=2))
 
 
 @dataclass(frozen=True)
