@@ -144,7 +144,8 @@ async def test_keys_within_a_name_are_its_own():
     assert (await Agent(plugins=[plugin(wrap_run=wrap_run)]).run("go")).output == [[0, 1, 2, 3, 1], 4]
 
 
-async def test_an_innermost_hook_runs_inside_a_childs_own():
+@pytest.mark.parametrize("listed", [1, -1], ids=["listed last", "listed first"])
+async def test_an_innermost_hook_runs_inside_a_childs_own_and_takes_no_other_along(listed):
     order = []
 
     def wrapper(name):
@@ -158,7 +159,7 @@ async def test_an_innermost_hook_runs_inside_a_childs_own():
     child = Agent(model, tools=[tool(lambda: "seen", name="look")], plugins=[plugin(wrap_tool_call=wrapper("child"))])
     outer = plugin("Outer", inherit=True, wrap_tool_call=wrapper("outer"))
     inner = plugin("Inner", inherit="innermost", wrap_tool_call=wrapper("inner"))
-    await Agent(plugins=[outer, inner, Relay(child=child)]).run("go")
+    await Agent(plugins=[*[outer, inner][::listed], Relay(child=child)]).run("go")
     assert (order, results(model.requests[1])[0].text) == (["outer", "child", "inner"], "seen")
 
 

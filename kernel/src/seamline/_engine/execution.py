@@ -121,7 +121,8 @@ class Execution:
             for depth, owner in enumerate(self.lineage):
                 side = outer
                 for hook in owner.agent._seams[seam].hooks if seam in owner.agent._seams else ():
-                    side = inner if hook.inherit == "innermost" else side
+                    # Its own hooks keep their order, and an ancestor's other hooks stay outermost.
+                    side = inner if hook.inherit == "innermost" else side if owner is self else outer
                     if owner is self or hook.inherit:
                         side.append(replace(hook, run=Run(self, hook.plugin, owner), depth=depth, clock=self.clock))
             self._hooks[seam] = outer + inner
