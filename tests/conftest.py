@@ -11,6 +11,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command that a test r
 os.environ.setdefault("OMP_THREAD_LIMIT", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 pytest.register_assert_rewrite("seamline.testing.journal", "seamline.testing.provider", "seamline_schedules.testing")
+pytest.register_assert_rewrite("support.durable")
 
 
 @pytest.hookimpl(optionalhook=True)

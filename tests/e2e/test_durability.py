@@ -14,7 +14,18 @@ import pytest
 from seamline import Agent, SessionBusy
 from seamline_sqlite import Sqlite
 from support.commands import KERNEL, kernel, wait_for
-from support.durable import command, die_at, lines, processes, see_through, shop, sleepy_shop, stall
+from support.durable import (
+    HARD_CASES,
+    check_recovery,
+    command,
+    die_at,
+    lines,
+    processes,
+    see_through,
+    shop,
+    sleepy_shop,
+    stall,
+)
 from support.kit import results
 
 pytestmark = pytest.mark.slow
@@ -82,17 +93,9 @@ def test_a_kill_before_or_after_any_commit_repeats_no_effect_and_loses_nothing(t
             break
         assert victim.exitcode == -signal.SIGKILL
         result = anyio.run(recover, folder, plugins)
-        assert result.output == "all done"
-        effects = Counter(line.split()[0] for line in lines(folder / "effects"))
-        permits = Counter(line.split()[0] for line in set(lines(folder / "approvals")))
-        assert max(effects["mail"], effects["refund"], effects["restock"]) <= 1, moment
-        assert 1 <= effects["ship"] <= 1 + permits["ship"]
-        assert len({line for line in lines(folder / "effects") if line.startswith("upsert")}) == 1  # one key
-        for told in results(result)[:4]:
-            assert effects[told.name] >= 1 if not told.is_error else "outcome is unknown" in told.text
-            outcomes[told.name, "unknown" if told.is_error else effects[told.name]] += 1
+        outcomes += check_recovery(result, folder)
     assert moment > 30
-    assert all(outcomes[case] for case in [("mail", "unknown"), ("refund", "unknown"), ("upsert", 2), ("ship", 2)])
+    assert outcomes.keys() >= HARD_CASES
 
 
 def test_eight_racing_approvers_cause_one_effect(till, tmp_path):

@@ -7,6 +7,7 @@ import itertools
 import os
 import signal
 import sys
+from collections import Counter
 from pathlib import Path
 
 import anyio
@@ -14,6 +15,9 @@ import anyio
 from seamline import Agent, Run, tool
 from seamline.testing import ScriptedModel, call
 from support.forked import processes as processes
+from support.kit import results
+
+HARD_CASES = {("mail", "unknown"), ("refund", "unknown"), ("upsert", 2), ("ship", 2)}
 
 
 def log(file, line):
@@ -64,6 +68,20 @@ async def see_through(agent, folder):
             log(folder / "approvals", f"{question.tool} {question.id}")
         result = await agent.resume("r", {question.id: True for question in result.questions})
     return result
+
+
+def check_recovery(result, folder):
+    """No effect was repeated without leave, and the model was told the truth. Counts what became of each tool."""
+    assert result.output == "all done"
+    effects = Counter(line.split()[0] for line in lines(folder / "effects"))
+    permits = Counter(line.split()[0] for line in set(lines(folder / "approvals")))
+    assert max(effects["mail"], effects["refund"], effects["restock"]) <= 1, folder
+    assert 1 <= effects["ship"] <= 1 + permits["ship"]
+    assert len({line for line in lines(folder / "effects") if line.startswith("upsert")}) == 1  # one key
+    calls = results(result)[:4]
+    for told in calls:
+        assert effects[told.name] >= 1 if not told.is_error else "outcome is unknown" in told.text
+    return Counter((told.name, "unknown" if told.is_error else effects[told.name]) for told in calls)
 
 
 def die_at(moment, folder, plugins):
