@@ -15,6 +15,7 @@ import click
 
 from seamline import Agent, ConfigError
 from seamline.cli import AgentOptions, agent_options, print_json, write
+from seamline_devkit._diagnosable import Diagnosable
 from seamline_devkit._installed import reason
 from seamline_devkit._local_checks import check_program, check_store, programs, stores
 
@@ -107,15 +108,16 @@ def _examine(agent: Agent[Any], report: _Report, connect: bool) -> None:
         with report.trying("store", f"{path} {'is usable' if path.exists() else 'can be made'}."):
             check_store(path, is_file)
     for name, plugin in agent.plugins.items():
-        if callable(diagnose := getattr(plugin, "diagnose", None)):
+        if isinstance(plugin, Diagnosable):
             with report.trying("plugin", f"'{name}' passes its own check."):
-                anyio.run(_call, diagnose, agent)
+                anyio.run(_diagnose, plugin, agent)
     if connect:
         _connect(agent, report, usable)
 
 
-async def _call(function: Any, agent: Agent[Any]) -> None:
-    if inspect.isawaitable(outcome := function(agent)):
+async def _diagnose(plugin: Diagnosable, agent: Agent[Any]) -> None:
+    outcome = plugin.diagnose(agent)
+    if inspect.isawaitable(outcome):
         await outcome
 
 

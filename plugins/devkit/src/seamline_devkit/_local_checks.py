@@ -13,6 +13,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, SecretStr
 
 from seamline import Agent, ConfigError, JournalError, home
+from seamline_devkit._diagnosable import Diagnosable
 
 
 def programs(agent: Agent[Any]) -> Iterator[tuple[str, Any]]:
@@ -33,7 +34,7 @@ def programs(agent: Agent[Any]) -> Iterator[tuple[str, Any]]:
             yield from search(f"{place}.{key}", inner)
 
     for name, plugin in agent.plugins.items():
-        if not hasattr(plugin, "diagnose"):  # which knows better where the plugin looks
+        if not isinstance(plugin, Diagnosable):  # which knows better where the plugin looks
             yield from search(name, plugin)
 
 
