@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import random
 import sqlite3
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,23 +16,33 @@ from typing import Any, TypeVar
 import anyio
 
 from seamline import JournalError
-from seamline_sqlite import _file
-from seamline_sqlite._failures import FAILURES, explained, is_busy, is_damage
+from seamline_sqlite import _disk
+from seamline_sqlite._failures import FAILURES, is_busy, is_damage
 from seamline_sqlite._flusher import Flusher
+from seamline_sqlite._format import JOURNAL
+from seamline_sqlite._handles import Handle
+from seamline_sqlite._versioned import failure, open_file
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
 CHECKPOINT_BYTES = 4_000_000
-COMMIT_BYTES = 2 * _file.PAGE  # what the smallest commit adds to the log
+COMMIT_BYTES = 2 * JOURNAL.page_size  # what the smallest commit adds to the log
 
 
-class _Line:
+_SETTINGS = (
+    "synchronous = NORMAL",
+    "wal_autocheckpoint = 0",
+    "checkpoint_fullfsync = ON",
+    "journal_size_limit = 16777216",
+)
+
+
+class _Line(Handle):
     """A connection, and the queue for it."""
 
-    def __init__(self) -> None:
-        self.db: sqlite3.Connection | None = None
+    def __init__(self, *, read_only: bool = False) -> None:
+        super().__init__(read_only=read_only)
         self.turn = anyio.Lock(fast_acquire=True)
-        self.in_use = threading.Lock()  # asyncio's own cancellation ends a turn while its thread still works
 
 
 def _busy() -> sqlite3.Error:
@@ -45,7 +54,7 @@ def _busy() -> sqlite3.Error:
 class Database:
     def __init__(self, path: Path, busy_seconds: float) -> None:
         self.path, self._busy_seconds = path, busy_seconds
-        self._writer, self._reader = _Line(), _Line()  # two, so that reading goes on while a write waits
+        self._writer, self._reader = _Line(), _Line(read_only=True)  # so reading goes on while a write waits
         self._threads = anyio.CapacityLimiter(4)  # our own, so that tools that fill the shared pool stall no commit
         self._flusher = Flusher()
         self._commits, self._flushed = 0, -1
@@ -55,8 +64,10 @@ class Database:
 
     async def open(self) -> None:
         def connect() -> None:
-            self._writer.db = self._writer.db or _file.open_for_writing(self.path)
-            self._reader.db = self._reader.db or _file.connect(self.path, "ro")
+            self._writer.db = self._writer.db or open_file(self.path, JOURNAL, busy_seconds=0)
+            for setting in _SETTINGS:
+                self._writer.db.execute(f"PRAGMA {setting}")
+            self._reader.db = self._reader.db or _disk.connect(self.path, "ro")
             self._reader.db.execute("SELECT 1 FROM leases LIMIT 1").fetchall()
 
         await self._run(self._writer, connect, thread=True)
@@ -66,9 +77,7 @@ class Database:
             self._flusher.close()
             # The last to close folds the log into the file, unless it is read-only: so a damaged file stays as it is.
             for line in (self._writer, self._reader) if self._broken else (self._reader, self._writer):
-                with line.in_use:
-                    if line.db:
-                        line.db.close()
+                line.close()
 
         self._closed = True
         await self.in_thread(disconnect)
@@ -108,18 +117,18 @@ class Database:
 
         def flush() -> None:
             if self._broken:
-                raise explained(self.path, self._broken)
+                raise failure(self.path, JOURNAL, self._broken)
             if self._flushed >= wanted:
                 return
             commits = self._commits
             try:
-                _file.flush_log(self.path)
+                _disk.flush_log(self.path)
             except OSError as error:
                 if error.filename is None:  # the system may have dropped the pages, and would call a second try good
                     self._broken = error
-                raise explained(self.path, error) from error
+                raise failure(self.path, JOURNAL, error) from error
             if self._flushed < 0:
-                _file.flush_folder(self.path.parent)
+                _disk.flush_folder(self.path.parent)
             self._flushed = commits
 
         wanted = self._commits
@@ -178,11 +187,11 @@ class Database:
                 await anyio.sleep(pause * random.uniform(0.5, 1.5))
                 pause = min(pause * 1.5, 0.02)
 
-    def failure(self, error: BaseException) -> JournalError:
+    def failure(self, error: BaseException) -> Exception:
         """The error for the caller. After damage, nothing more is written."""
         if is_damage(error):
             self._broken = error
-        return explained(self.path, error)
+        return failure(self.path, JOURNAL, error)
 
 
 def _transact(line: _Line, begin: str, work: Work[T]) -> T:

@@ -1,16 +1,16 @@
-"""Saying what went wrong with the file, and what to do about it."""
+"""Saying what went wrong with a file, and what to do about it."""
 
 from __future__ import annotations
 
 import errno
 import sqlite3
-from pathlib import Path
 
-from seamline import JournalError
-from seamline_sqlite._format import Damaged
+
+class Damaged(Exception):
+    """SQLite gave back something that we did not store."""
+
 
 FAILURES = (sqlite3.Error, OSError, Damaged)
-ELSEWHERE = "choose another file with the option sqlite.path or with SEAMLINE_HOME"
 
 
 def _code(error: BaseException) -> int:
@@ -29,19 +29,22 @@ def is_damage(error: BaseException) -> bool:
     )
 
 
-def explained(path: Path, error: BaseException) -> JournalError:
+def is_full(error: BaseException) -> bool:
+    return _code(error) == sqlite3.SQLITE_FULL or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+
+
+def explain(error: BaseException, noun: str, elsewhere: str) -> str:
+    """The cause and the remedy, to follow the file's name."""
     code, number = _code(error), getattr(error, "errno", None)
     cause = getattr(error, "strerror", None) or error
     if is_damage(error):
-        text = f"is damaged, or is no journal ({cause}). Restore it from a backup, move it away, or {ELSEWHERE}"
-    elif is_busy(error):
-        text = "stayed locked by another process. End or continue that process, or raise the option sqlite.busy_seconds"
-    elif code == sqlite3.SQLITE_FULL or number in (errno.ENOSPC, errno.EDQUOT):
-        text = "cannot grow, since the disk is full. What was committed is safe. Free some space and resume"
-    elif code == sqlite3.SQLITE_TOOBIG:
-        text = "cannot hold a record of more than 1 GB. Keep such data in a file"
-    elif code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN) or number in (errno.EACCES, errno.EROFS):
-        text = f"cannot be written ({cause}). Make the file and its folder writable, or {ELSEWHERE}"
-    else:
-        text = f"cannot be used ({cause}). Check that its disk is sound and not full, or {ELSEWHERE}"
-    return JournalError(f"The journal {path} {text}.")
+        return f"is damaged, or is no {noun} ({cause}). Restore it from a backup, move it away, or {elsewhere}"
+    if is_busy(error):
+        return "stayed locked by another process. End or continue that process"
+    if is_full(error):
+        return "cannot grow, since the disk is full. What was committed is safe. Free some space, then go on"
+    if code == sqlite3.SQLITE_TOOBIG:
+        return "cannot hold a record of more than 1 GB. Keep such data in a file"
+    if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN) or number in (errno.EACCES, errno.EROFS):
+        return f"cannot be written ({cause}). Make the file and its folder writable, or {elsewhere}"
+    return f"cannot be used ({cause}). Check that its disk is sound and not full, or {elsewhere}"

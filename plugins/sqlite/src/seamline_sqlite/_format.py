@@ -1,14 +1,16 @@
-"""What is stored, and how. Any change here, or to a stored record, needs a new VERSION and a new fixture."""
+"""What is stored, and how. Any change here, or to a stored record, needs a new step and a new fixture."""
 
 from __future__ import annotations
 
 import zlib
 
-APPLICATION_ID = int.from_bytes(b"Seam")
-VERSION = 1
+from seamline import JournalError
+from seamline_sqlite._failures import Damaged
+from seamline_sqlite._versioned import FileFormat
+
 SPAN = 1 << 32  # an entry's id is its session's id times this, plus its position, so that entries need no index
 
-TABLES = (
+_FORMAT_1 = (
     """CREATE TABLE sessions (
         id INTEGER PRIMARY KEY, tenant TEXT NOT NULL, name TEXT NOT NULL, root TEXT,
         created REAL NOT NULL, updated REAL NOT NULL, length INTEGER NOT NULL, metadata TEXT NOT NULL DEFAULT '{}',
@@ -26,6 +28,17 @@ TABLES = (
         fence INTEGER PRIMARY KEY AUTOINCREMENT, tenant TEXT NOT NULL, name TEXT NOT NULL,
         owner TEXT NOT NULL, pid INTEGER NOT NULL, expires REAL NOT NULL,
         UNIQUE (tenant, name))""",
+)
+
+JOURNAL = FileFormat(
+    noun="journal",
+    package="seamline-sqlite",
+    elsewhere="choose another file with the option sqlite.path or with SEAMLINE_HOME",
+    error=JournalError,
+    application_id=int.from_bytes(b"Seam"),
+    steps=(_FORMAT_1,),
+    wal=True,
+    page_size=1024,  # most commits are smaller still, and each rewrites its pages
 )
 
 # Half of a record's JSON would be these phrases, so each is stored as a control character, which JSON never holds.
@@ -62,10 +75,6 @@ _PHRASES = (
     '","',
 )
 _MARKS = tuple((phrase, chr(code)) for code, phrase in enumerate(_PHRASES, 1))
-
-
-class Damaged(Exception):
-    """SQLite gave back something that we did not store."""
 
 
 def escape(name: str) -> str:

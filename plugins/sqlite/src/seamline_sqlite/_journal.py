@@ -18,7 +18,8 @@ from seamline import ConfigError, JournalError, home
 from seamline.entries import Entry, Status
 from seamline.journal import Journal, Lease, Letter, RunInfo, SessionInfo
 from seamline_sqlite._database import CHECKPOINT_BYTES, Database
-from seamline_sqlite._format import SPAN, Damaged, escape, seal, starting_with, unescape, unseal
+from seamline_sqlite._failures import Damaged
+from seamline_sqlite._format import SPAN, escape, seal, starting_with, unescape, unseal
 from seamline_sqlite._leases import Grant, Leases
 
 R = TypeVar("R", Entry, Letter, RunInfo)

@@ -13,7 +13,7 @@ import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 
-from seamline_sqlite._file import beside, connect
+from seamline_sqlite._disk import beside, connect
 
 
 class Owner:
