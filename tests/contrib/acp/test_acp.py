@@ -200,6 +200,18 @@ async def test_text_and_reasoning_stream(editor):
     assert editor.text("agent_thought_chunk") == "Let me think."
 
 
+async def test_tokens_are_reported_to_an_editor_that_supports_it(editor, tmp_path):
+    await editor.call("refund", order="A1")
+    assert editor.of("token_usage") == []
+
+    supported = schema.ClientSessionCapabilities(token_usage=schema.TokenUsageCapabilities())
+    await editor.agent.initialize(1, client_capabilities=schema.ClientCapabilities(session=supported))
+    await editor.new(tmp_path)
+    await editor.call("refund", order="A1")
+    reported = [(sent.model, sent.usage.input_tokens, sent.usage.output_tokens) for sent in editor.of("token_usage")]
+    assert reported == [("script:x", 10, 5)] * 2  # one for each model call
+
+
 async def test_a_prompt_carries_images_and_resources(editor):
     await editor.send(
         schema.ImageContentBlock(data=PNG, mime_type="image/png"),

@@ -60,7 +60,8 @@ def _reported() -> Iterator[None]:
 
 class Server:
     def __init__(self, agents: Agents, journal: Journal) -> None:
-        self._agents, self._journal, self._forms = agents, journal, False
+        self._agents, self._journal = agents, journal
+        self._capabilities = schema.ClientCapabilities()
         self._sessions: dict[str, Session] = {}
         self._opening = anyio.Lock()
 
@@ -70,8 +71,7 @@ class Server:
     async def initialize(
         self, protocol_version: int, client_capabilities: schema.ClientCapabilities | None = None, **_: Any
     ) -> schema.InitializeResponse:
-        elicitation = client_capabilities and client_capabilities.elicitation
-        self._forms = bool(elicitation and elicitation.form)
+        self._capabilities = client_capabilities or schema.ClientCapabilities()
         return schema.InitializeResponse(
             protocol_version=acp.PROTOCOL_VERSION,
             agent_info=schema.Implementation(name="seamline", title=self._agents.name, version=__version__),
@@ -163,7 +163,7 @@ class Server:
         if (old := self._sessions.get(session_id)) and old.busy:
             await agent.__aexit__()
             raise SessionBusy("This session is still answering a prompt. Wait for it, or cancel it.")
-        session = Session(self._client, self._agents, agent, self._journal, session_id, cwd, self._forms)
+        session = Session(self._client, self._agents, agent, self._journal, session_id, cwd, self._capabilities)
         self._sessions[session_id] = session
         if old:
             await old.agent.__aexit__()

@@ -50,11 +50,20 @@ class _Turn:
 
 class Session:
     def __init__(
-        self, client: Client, agents: Agents, agent: Agent[Any], journal: Journal, name: str, cwd: str, forms: bool
+        self,
+        client: Client,
+        agents: Agents,
+        agent: Agent[Any],
+        journal: Journal,
+        name: str,
+        cwd: str,
+        capabilities: schema.ClientCapabilities,
     ) -> None:
         self.id, self.agent, self._cwd = name, agent, cwd
-        self._client, self._agents, self._journal, self._forms = client, agents, journal, forms
-        self._view = View(client, journal, name)
+        self._client, self._agents, self._journal = client, agents, journal
+        self._forms = bool(capabilities.elicitation and capabilities.elicitation.form)
+        shows_usage = bool(capabilities.session and capabilities.session.token_usage)
+        self._view = View(client, journal, name, shows_usage=shows_usage)
         self._turn: _Turn | None = None
         self._dismissed = self._has_commands = False
 
@@ -272,15 +281,4 @@ def _response(result: RunResult[Any] | None, cancelled: bool) -> schema.PromptRe
         reason = "max_tokens"
     elif "Denied by" in why or "refus" in why:
         reason = "refusal"
-    if result is None:
-        return schema.PromptResponse(stop_reason=reason)
-    used = result.usage
-    usage = schema.Usage(
-        total_tokens=used.total_tokens,
-        input_tokens=used.input_tokens,
-        output_tokens=used.output_tokens,
-        thought_tokens=used.reasoning_tokens,
-        cached_read_tokens=used.cache_read_tokens,
-        cached_write_tokens=used.cache_write_tokens,
-    )
-    return schema.PromptResponse(stop_reason=reason, usage=usage)
+    return schema.PromptResponse(stop_reason=reason)

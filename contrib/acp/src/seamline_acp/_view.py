@@ -17,8 +17,9 @@ from seamline_todo import Plan
 
 
 class View:
-    def __init__(self, client: Client, journal: Journal, session_id: str) -> None:
+    def __init__(self, client: Client, journal: Journal, session_id: str, *, shows_usage: bool) -> None:
         self._client, self._journal, self._session_id = client, journal, session_id
+        self._shows_usage = shows_usage
         self._open: dict[str, Card] = {}
         self._tools: dict[str, dict[str, ToolSpec]] = {}  # by run
         self._speaker = ""  # the run whose text is the answer
@@ -79,6 +80,8 @@ class View:
             case events.QuestionAnswered() if self._open.pop(event.question.id, None):
                 status: schema.ToolCallStatus = "completed" if event.answer else "failed"
                 await self.send(schema.ToolCallProgress(tool_call_id=event.question.id, status=status))
+            case events.UsageCounted() if self._shows_usage:
+                await self.send(_token_usage(event))
             case events.MessageRefused():
                 await self.note("A message was refused:", event.reason)
             case events.Notice(plugin="todo", name="list") if speaking or not event.path:
@@ -131,6 +134,19 @@ class View:
             if item["status"] != "cancelled"  # the protocol has no such status
         ]
         await self.send(schema.AgentPlanUpdate(entries=entries))
+
+
+def _token_usage(event: events.UsageCounted) -> schema.SessionUpdateTokenUsage:
+    used = event.usage
+    usage = schema.Usage(
+        total_tokens=used.total_tokens,
+        input_tokens=used.input_tokens,
+        output_tokens=used.output_tokens,
+        thought_tokens=used.reasoning_tokens,
+        cached_read_tokens=used.cache_read_tokens,
+        cached_write_tokens=used.cache_write_tokens,
+    )
+    return schema.SessionUpdateTokenUsage(usage=usage, model=event.model)
 
 
 def _key(by: events.Event | Question, call_id: str) -> str:
