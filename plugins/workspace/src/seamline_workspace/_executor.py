@@ -4,9 +4,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequenc
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
-from seamline import Run, hookspec
+from seamline_workspace._files import Files
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,8 @@ class Command:
     """Files and folders that must not be read or changed: SEAMLINE_HOME, and the root's `.env`. They may not exist."""
     timeout: float | None = None
     """The seconds after which the workspace kills it. None for a background command."""
+    files: Files | None = None
+    """The rules that go by name, in any folder: hide what is `unreadable`, and keep what is `unwritable` as it is."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,8 @@ class Executor:
     """Runs commands on the host, unconfined. Subclass it to run them elsewhere."""
 
     confines: bool = False
-    """True promises that a command can change only the root and what the user listed, and honours `read_only` and
-    `hidden`. The `trusted` mode then runs every command without asking."""
+    """True promises that a command can change only the root and what the user listed, and honours `read_only`,
+    `hidden` and `files`. The `trusted` mode then runs every command without asking."""
 
     @asynccontextmanager
     async def launch(self, command: Command) -> AsyncIterator[Launch]:
@@ -61,13 +62,3 @@ class Executor:
         """
         shell = "/bin/bash" if Path("/bin/bash").exists() else "/bin/sh"
         yield Launch([shell, "-c", command.text], command.environment, command.root)
-
-
-class WorkspaceSeams(Protocol):
-    @hookspec("exclusive")
-    def executor(self, run: Run) -> Executor | None:
-        """Say where shell commands run. With None, they run on the host.
-
-        Called when a run's tools are collected, so before the first model call, on each resume, and under `describe`
-        (where `run.replaying` is true); never in the `readonly` mode. Raise `ConfigError` to refuse to start.
-        """

@@ -7,16 +7,17 @@ from seamline import Deny, ToolError
 from seamline_workspace._names import show
 from seamline_workspace._policy import Policy, strictest
 from seamline_workspace._root import Place, Root
+from seamline_workspace._withholding import Withholder
 
 
 class Files:
-    """What a run may read without asking, by its workspace and its ancestors'. `Workspace.files(run)` gives one.
+    """What a run may read without asking, by its workspace and its ancestors'. The seam `workspace_files` gives one.
 
     A `str` is a path as the model writes it, and a `Path` is literal. The methods block, so call them in a thread.
     """
 
-    def __init__(self, root: Root, policies: list[Policy]) -> None:
-        self._root, self._policies = root, policies
+    def __init__(self, root: Root, policies: list[Policy], withhold: Withholder) -> None:
+        self._root, self._policies, self._withhold = root, policies, withhold
         self.root = root.path
 
     def locate(self, path: str | Path) -> Path:
@@ -35,6 +36,18 @@ class Files:
     def name(self, target: Path) -> str:
         """A resolved path as the model should see it, and may give it back."""
         return show(str(target.relative_to(self.root) if self._root.holds(target) else target))
+
+    def withhold(self, text: str) -> str:
+        """The text with a mark in place of each key. Pass through it whatever the model is shown of a file."""
+        return self._withhold(text)
+
+    def unreadable(self, folder: Path, names: list[str]) -> set[str]:
+        """Those of a folder's files and folders that a `read` rule denies or asks about. See also `secrets_among`."""
+        return {name for policy in self._policies for name in policy.unreadable(folder, names)}
+
+    def unwritable(self, folder: Path, names: list[str]) -> set[str]:
+        """Those that are protected, or that a `write` rule denies or asks about. They need not exist."""
+        return {name for policy in self._policies for name in policy.unwritable(folder, names)}
 
     def _allowed(self, path: str | Path) -> Place:
         place = self._root.locate(path if isinstance(path, str) else show(str(path)))

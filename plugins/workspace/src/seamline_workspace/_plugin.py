@@ -12,7 +12,7 @@ from pydantic import Field
 
 from seamline import Ask, CallNext, ConfigError, Deny, Plugin, Run, Tool, ToolCall, UnknownOutcome, home, hookimpl, tool
 from seamline_workspace._approvals import note_question
-from seamline_workspace._executor import Command, Executor, WorkspaceSeams
+from seamline_workspace._executor import Command, Executor
 from seamline_workspace._files import Files
 from seamline_workspace._gate import Unfit, judge
 from seamline_workspace._instructions import instructions_from, read_notes
@@ -20,8 +20,10 @@ from seamline_workspace._names import parse, show
 from seamline_workspace._policy import Mode, Policy, Verdict
 from seamline_workspace._root import Root
 from seamline_workspace._rules import Rules
+from seamline_workspace._seams import WorkspaceSeams
 from seamline_workspace._shell import Jobs, ShellTools, environment
 from seamline_workspace._tools import FileTools
+from seamline_workspace._withholding import MARK, Withholder, own_secrets
 
 # A tool's version is one of these and its root. So a resume notices another root or a lost sandbox, and an ancestor's
 # gate knows where a child's path starts and whether its commands are confined.
@@ -122,10 +124,15 @@ class Workspace(Plugin):
         note_question(run, call.id, seen)
         return verdict
 
+    @hookimpl
+    def workspace_files(self, run: Run) -> Files:
+        return self.files(run)
+
     def files(self, run: Run) -> Files:
-        """For other plugins: what this run may read without asking. Make one for each use."""
+        """What this run may read without asking. Make one for each use."""
         root = self._root(run)
-        return Files(root, self._policies(run, root))
+        policies = self._policies(run, root)
+        return Files(root, policies, Withholder(dict.fromkeys(own_secrets([p.agent for p in policies]), MARK)))
 
     def _root(self, run: Run) -> Root:
         return Root(Path(os.path.realpath(run.agent.folder / os.path.expanduser(self.root))))
@@ -148,7 +155,9 @@ class Workspace(Plugin):
         files = [root.path / ".env", *(policy.agent.folder / ".env" for policy in policies)]
         files += filter(None, [(policy.agent.origin or {}).get("env_file") for policy in policies])
         hidden = dict.fromkeys(Path(os.path.realpath(path)) for path in [home(), *filterfalse(os.path.isdir, files)])
-        return Command(text, root.path, environment(self.pass_env), tuple(read_only), tuple(hidden), timeout)
+        return Command(
+            text, root.path, environment(self.pass_env), tuple(read_only), tuple(hidden), timeout, self.files(run)
+        )
 
 
 def _require_posix() -> None:

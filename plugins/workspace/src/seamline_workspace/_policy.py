@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from seamline import Agent, Ask, Deny, ToolError, home
-from seamline_workspace._protected import is_within, protected_paths
+from seamline_workspace._protected import is_protected_file, is_protected_folder, is_within, protected_paths
 from seamline_workspace._root import Place, Root
 from seamline_workspace._rules import Rules, begins_with, path_rule, resembles
 from seamline_workspace._secrets import is_secret, secrets_among
@@ -49,6 +49,10 @@ class Policy:
         return protected_paths(self.agent, self.root.path)
 
     @cached_property
+    def _protected_keys(self) -> set[str]:
+        return {str(path).casefold() for path in self.protected}
+
+    @cached_property
     def _home(self) -> Path:
         return Path(os.path.realpath(home()))
 
@@ -62,12 +66,23 @@ class Policy:
 
     def withheld(self, folder: Path, names: list[str]) -> set[str]:
         """Those of a folder's files that a search must not open."""
+        return secrets_among(folder, names) | self.unreadable(folder, names)
+
+    def unreadable(self, folder: Path, names: list[str]) -> set[str]:
+        """Those of a folder's entries that a rule keeps from being read unasked."""
         if is_within(folder, self._home):
             return set(names)
-        found = secrets_among(folder, names)
-        if patterns := self.read.deny + self.read.ask:
-            found.update(name for name in names if path_rule(patterns, self.root, folder / name))
-        return found
+        return self._under_rules(self.read.deny + self.read.ask, folder, names)
+
+    def unwritable(self, folder: Path, names: list[str]) -> set[str]:
+        """Those that a rule or their protection keeps from being changed unasked."""
+        if self._in_protected_folder(folder):
+            return set(names)
+        found = self._under_rules(self.write.deny + self.write.ask, folder, names)
+        return found | {name for name in names if self._is_protected_entry(folder / name)}
+
+    def _under_rules(self, patterns: tuple[str, ...], folder: Path, names: list[str]) -> set[str]:
+        return {name for name in names if path_rule(patterns, self.root, folder / name)} if patterns else set()
 
     def on_command(self, text: str, start: Root, confined: bool, fed: bool = False) -> Verdict:
         """`fed` is input for a running command. That may be a shell or anything else, so no rule allows it."""
@@ -134,8 +149,20 @@ class Policy:
                     yield Ask(f"The command names {place}, which controls what the agent or git does.")
 
     def _is_protected(self, place: Place) -> bool:
-        names = {place.target.name.casefold(), Path(place.given).name.casefold()}
-        return bool(names & {"agent.toml", ".env"}) or any(is_within(place.target, path) for path in self.protected)
+        """By its target, or by the name through which it was reached."""
+        paths = {place.target, Path(os.path.normpath(self.root.path / place.given))}
+        return any(self._is_protected_entry(path) or self._in_protected_folder(path.parent) for path in paths)
+
+    def _is_protected_entry(self, path: Path) -> bool:
+        if str(path).casefold() in self._protected_keys:
+            return True
+        return is_protected_folder(path, self.root.path) if os.path.isdir(path) else is_protected_file(path)
+
+    def _in_protected_folder(self, folder: Path) -> bool:
+        return any(
+            str(each).casefold() in self._protected_keys or is_protected_folder(each, self.root.path)
+            for each in (folder, *folder.parents)
+        )
 
     def _outside(self, table: dict[Mode, _Objection], rules: Rules, place: Place) -> Verdict:
         objection = table[self.mode]

@@ -1,35 +1,72 @@
-"""The files that decide what the agent, or git, will do next time. None is written without asking."""
+"""The files that decide what the agent, git or an editor will do next time. None is written without asking."""
 
 import os
 import re
-import sys
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from seamline import Agent, home
+from seamline_workspace._git import control_paths
+from seamline_workspace._modules import code_paths, would_be_imported
 
 _MAX_FILES = 100
-_MAX_BYTES = 1_000_000
 _IMPORT_PATH = re.compile(r"([^\W\d]\w*(?:\.\w+)*):[^\W\d][\w.]*")
 _PROSE = frozenset({"description", "instructions", "model", "models"})
 
+# These names count in any folder, and in any case.
+_FOLDERS = frozenset({
+    ".agents", ".claude", ".codex", ".cursor", ".gemini", ".opencode",  # agents' instructions, skills and hooks
+    ".githooks", ".husky",
+    ".devcontainer", ".idea", ".vscode", ".zed",
+})  # fmt: skip
+_FILES = frozenset({
+    "agent.toml", ".env", "agents.md", "agents.override.md", "claude.md", "gemini.md", "skill.md", ".cursorrules",
+    "copilot-instructions.md", ".mcp.json", "mcp.json",
+    ".gitconfig", ".pre-commit-config.yaml", "lefthook.yml", "lefthook.yaml", ".lefthook.yml", "lefthook-local.yml",
+    ".devcontainer.json", ".dir-locals.el", ".exrc", ".nvim.lua", ".nvimrc", ".vimrc",
+    ".bash_profile", ".bashrc", ".envrc", ".profile", ".zprofile", ".zshenv", ".zshrc",
+    "sitecustomize.py", "usercustomize.py",
+})  # fmt: skip
+_ENDINGS = (".code-workspace", ".pth")
+_REPOSITORY_FILES = ("HEAD", "commondir")  # with one of these, git takes a plain folder for a repository
+
 
 def protected_paths(agent: Agent[Any], root: Path) -> list[Path]:
-    """Resolved, and including those that would count if they were made."""
+    """Those that this agent and its repository name. Resolved, and with some that would count if they were made."""
     origin = agent.origin or {}
     paths = [folder / name for folder in (root, agent.folder) for name in ("agent.toml", ".env")]
     paths = [path for path in paths if not os.path.isdir(path)]  # a virtual environment may be named .env
     paths += [root / ".git"] if os.path.isfile(root / ".git") else [root / ".git/hooks", root / ".git/config"]
     paths += [home(), *(Path(origin[key]) for key in ("file", "env_file") if key in origin)]
-    for module in ["__main__", *(type(plugin).__module__ for plugin in agent.plugins.values())]:
-        paths += _loaded(module)
+    paths += control_paths(root)
+    paths += _link_targets(root)
     files = [Path(origin.get("file") or agent.folder / "agent.toml")]
-    paths += _named([origin.get("plugins"), origin.get("options")], agent.folder, files)
+    named = list(_named([origin.get("plugins"), origin.get("options")], agent.folder, files))
     for file in files:  # grows, as an agent file may name those of other agents
-        paths += _named(_document(file), file.parent, files)
-    return list(dict.fromkeys(Path(os.path.realpath(path)) for path in [*paths, *files]))
+        named += _named(_document(file), file.parent, files)
+    resolved = [Path(os.path.realpath(path)) for path in [*paths, *files]]
+    return list(dict.fromkeys([*resolved, *code_paths(named, root)]))
+
+
+def is_protected_folder(folder: Path, root: Path) -> bool:
+    """Whether its name, or a skill in it, protects all that it holds. The root and what is above it never count."""
+    if folder.name.casefold() not in _FOLDERS and not os.path.isfile(folder / "SKILL.md"):
+        return False
+    return not root.is_relative_to(folder)
+
+
+def is_protected_name(name: str) -> bool:
+    folded = name.casefold()
+    return folded in _FILES or folded.endswith(_ENDINGS)
+
+
+def is_protected_file(path: Path) -> bool:
+    """Whether its name and its place protect it, even if nothing has loaded it."""
+    declares_plugins = path.name == "entry_points.txt" and path.parent.suffix in (".dist-info", ".egg-info")
+    return is_protected_name(path.name) or path.name in _REPOSITORY_FILES or declares_plugins or would_be_imported(path)
 
 
 def is_within(path: Path, folder: Path) -> bool:
@@ -37,22 +74,32 @@ def is_within(path: Path, folder: Path) -> bool:
     return f"{path}/".casefold().startswith(f"{folder}/".casefold())
 
 
+def _link_targets(root: Path) -> list[Path]:
+    """A protected name at the top may be a link, as from AGENTS.md to a page of the docs."""
+    links = []
+    with suppress(OSError), os.scandir(root) as entries:
+        links = [entry for entry in entries if entry.is_symlink()]
+    named = [link for link in links if is_protected_name(link.name) or link.name.casefold() in _FOLDERS]
+    return [target for target in (Path(os.path.realpath(link)) for link in named) if not root.is_relative_to(target)]
+
+
 def _document(file: Path) -> dict[str, Any]:
     try:
-        if not file.is_file() or file.stat().st_size > _MAX_BYTES:
-            return {}
-        data = file.read_bytes()
-        return tomllib.loads(data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"))
+        return tomllib.loads(file.read_text("utf-8-sig")) if os.path.isfile(file) else {}
     except (OSError, ValueError, RecursionError):
         return {}
 
 
 def _named(value: object, folder: Path, files: list[Path]) -> Iterator[Path]:
-    """The modules that a part of an agent file names. The agent files that it names are added to `files`."""
+    """The modules and programs that a part of an agent file names. The agent files that it names join `files`."""
     if isinstance(value, dict):
         file = value.get("file")
         if isinstance(file, str) and file.endswith(".toml") and file.isprintable() and len(files) < _MAX_FILES:
             files += {Path(os.path.realpath(folder / file))} - set(files)
+        if isinstance(value.get("command"), str):  # a server that the agent starts, perhaps from a script
+            arguments = value.get("args")
+            words = [value["command"], *(arguments if isinstance(arguments, list) else [])]
+            yield from (folder / str(word) for word in words if os.path.isfile(folder / str(word)))
         value = [item for pair in value.items() if pair[0] not in _PROSE for item in pair]
     if isinstance(value, list):
         for item in value:
@@ -60,15 +107,8 @@ def _named(value: object, folder: Path, files: list[Path]) -> Iterator[Path]:
     elif isinstance(value, str) and (match := _IMPORT_PATH.fullmatch(value)):
         parts = match[1].split(".")
         for end in range(1, len(parts) + 1):
-            yield from _loaded(".".join(parts[:end]))
             package = folder.joinpath(*parts[:end])
-            yield (module := package.with_suffix(".py"))
+            module = package.with_suffix(".py")
+            yield module
             if os.path.isdir(package) or not os.path.isfile(module):
                 yield package / "__init__.py"
-            if os.path.isdir(cache := (package if os.path.isdir(package) else package.parent) / "__pycache__"):
-                yield cache
-
-
-def _loaded(module: str) -> list[Path]:
-    file = getattr(sys.modules.get(module), "__file__", None)
-    return [Path(file)] if file else []
