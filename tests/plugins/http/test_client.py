@@ -224,13 +224,44 @@ async def test_a_busy_event_loop_is_not_taken_for_a_server_that_does_not_connect
             assert (await client.get(server.url)).text == "ok"
 
 
-def test_the_command_line_of_httpx_is_loaded_only_on_demand():
-    program = """
-import sys, seamline_http, httpx
-assert not {"rich", "pygments", "httpx._main"} & set(sys.modules)
-assert not hasattr(httpx, "absent")
-from httpx import *
-main(["--help"])
+async def test_a_client_is_refused_on_another_event_loop():
+    with Server(OK, OK) as server:
+        async with opened() as client:
+            await client.get(server.url)
+            with pytest.raises(ConfigError, match="another process or event loop"):
+                await anyio.to_thread.run_sync(anyio.run, client.get, server.url)
+            await client.get(server.url)
+    assert [request.connection for request in server.requests] == [1, 1]
+
+
+FORKING = """
+import multiprocessing, sys, anyio
+from seamline import Agent, Run
+from seamline.testing import ScriptedModel, call
+from seamline_http import Client
+
+async def fetch(run: Run) -> str:
+    return (await Client.of(run.agent).get(sys.argv[1])).text
+
+def reply(request):
+    return "Done." if request.messages[-1].result else call("fetch")
+
+agent = Agent(ScriptedModel(reply), tools=[fetch], plugins=["http"])
+
+async def main():
+    async with agent:
+        await agent.run("Go.")
+        child = multiprocessing.get_context("fork").Process(target=agent.run_sync, args=["Go."])
+        child.start()
+        child.join()
+        await agent.run("Go.")
+
+anyio.run(main)
 """
-    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "HTTPX" in ended.stdout, ended.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_forked_child_has_its_own_connection_and_leaves_the_parents_open():
+    with Server(OK, OK, OK) as server:
+        subprocess.run([sys.executable, "-c", FORKING, server.url], check=True, timeout=120)
+    assert [request.connection for request in server.requests] == [1, 2, 1]

@@ -217,3 +217,15 @@ def test_bad_settings_are_refused_without_showing_secrets(url, options):
     with pytest.raises(ConfigError) as caught:
         Service(Agent(ScriptedModel([])), url, **options)
     assert "hush" not in str(caught.value)
+
+
+@pytest.mark.parametrize("filler", [b"\n", b": keep-alive\n\n"])
+async def test_keep_alive_lines_do_not_put_off_the_timeout(filler):
+    problem = await failure(Reply(itertools.cycle([filler, 0.01])), http=Http(read_timeout=0.5))
+    assert "sent no part of a reply for 0.5 s" in str(problem) and problem.retryable
+
+
+async def test_a_slow_reply_may_take_longer_than_the_timeout():
+    with Server(Reply([*[b"a\n", 0.05] * 30, b"end\n"])) as server:
+        async with service(server.url, Http(read_timeout=1)) as toy:
+            assert len(await toy.post("talk", b"{}", Lines())) == 30

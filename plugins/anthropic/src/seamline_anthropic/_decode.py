@@ -8,7 +8,6 @@ from seamline_anthropic._blocks import CallBlock, TextBlock, ThinkingBlock
 from seamline_http import BadReply, ErrorReply, EventReader, load_json
 
 MAX_BLOCKS = 2000
-MAX_UNSTREAMED_BYTES = 16_000_000
 _INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _FINISHES: dict[str, Literal["length", "refusal"]] = {
     "max_tokens": "length",
@@ -27,7 +26,6 @@ class MessagesDecoder:
     def __init__(self, deltas: Deltas, origin: str, *, think_tags: bool) -> None:
         self._deltas, self._origin, self._think_tags = deltas, origin, think_tags
         self._events = EventReader()
-        self._unstreamed: bytearray | None = bytearray()  # all bytes so far, until an event shows that this is a stream
         self._blocks: list[_Block] = []
         self._open: dict[int | None, _Block | None] = {}  # by index, and the newest under None
         self._counts: dict[str, int] = {}
@@ -36,14 +34,7 @@ class MessagesDecoder:
         self._done = False
 
     def feed(self, chunk: bytes) -> bool:
-        events = self._events.feed(chunk)
-        if events:
-            self._unstreamed = None
-        elif self._unstreamed is not None:
-            self._unstreamed += chunk
-            if len(self._unstreamed) > MAX_UNSTREAMED_BYTES:
-                raise BadReply(f"{MAX_UNSTREAMED_BYTES // 10**6} MB without an event")
-        for name, data in events:
+        for name, data in self._events.feed(chunk):
             if name == "error":
                 raise _failure(data)
             if not data or name == "ping" or data == b"[DONE]":
@@ -59,8 +50,9 @@ class MessagesDecoder:
         return self._done
 
     def finish(self) -> Response:
-        if self._unstreamed is not None:
-            self._whole(bytes(self._unstreamed).removeprefix(b"\xef\xbb\xbf").strip())
+        body = self._events.unstreamed()
+        if body is not None:
+            self._whole(body)
         if not (reason := self._reason):
             raise BadReply("a reply that ended before it was complete", cut=True)
         if reason == "schema_enforcement_failed":
@@ -76,8 +68,6 @@ class MessagesDecoder:
 
     def _whole(self, body: bytes) -> None:
         """Some servers ignore `stream`, or report an error as plain JSON under status 200."""
-        if body.startswith(b":") or any(field.startswith(body[: len(field)]) for field in (b"data:", b"event:")):
-            return
         if (message := _object(load_json(body))).get("error"):
             raise _failure(message)
         if not isinstance(message.get("content"), list):

@@ -41,6 +41,7 @@ class Endpoint(BaseModel):
 
 
 ANTHROPIC_URL = "https://api.anthropic.com"
+OFFICIAL_HOSTS = {"anthropic": "api.anthropic.com", "minimax-anthropic": "api.minimax.io"}
 BUILT_IN: dict[str, dict[str, Any]] = {
     "minimax-anthropic": {"base_url": "https://api.minimax.io/anthropic", "key_variable": "MINIMAX_API_KEY"},
 }

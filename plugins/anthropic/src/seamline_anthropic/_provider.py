@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -16,7 +16,7 @@ from pydantic import SecretStr
 from seamline import ConfigError, Deltas, ModelError, ModelInfo, Provider, Request, Response
 from seamline_anthropic._decode import MessagesDecoder
 from seamline_anthropic._encode import MessagesEncoder
-from seamline_anthropic._endpoints import Endpoint
+from seamline_anthropic._endpoints import OFFICIAL_HOSTS, Endpoint
 from seamline_anthropic._profiles import profile_of, reported, stated
 from seamline_http import Service
 
@@ -40,6 +40,9 @@ class MessagesProvider(Provider):
     def is_local(self, name: str) -> bool:
         return self._service.is_local
 
+    def is_official(self, name: str) -> bool:
+        return self._service.url.host == OFFICIAL_HOSTS.get(self._prefix)
+
     def check(self, name: str) -> None:
         if not name.strip():
             raise ConfigError(f"The model '{self._prefix}' has no name. Write it as {self._prefix}:MODEL.")
@@ -51,8 +54,8 @@ class MessagesProvider(Provider):
             encoder = MessagesEncoder(profile, self._endpoint.cache or "off", self._service.url.netloc)
             self._encoders[request.model] = encoder
         body, origin = encoder.encode(request)
-        decoder = MessagesDecoder(deltas, origin, think_tags=not encoder.profile.claude)
-        return await self._service.post(f"{self._root}messages", body, decoder)
+        decoder = partial(MessagesDecoder, origin=origin, think_tags=not encoder.profile.claude)
+        return await self._service.generate(f"{self._root}messages", body, deltas, decoder)
 
     async def info(self, name: str) -> ModelInfo:
         """The user's word beats the server's, which beats what the name tells. A silent server is no failure."""

@@ -1,6 +1,5 @@
 """An HTTP client for other plugins, with what all model providers share."""
 
-from seamline_http import _import as _import  # first, since the others import httpx
 from seamline_http._client import Client, Http
 from seamline_http._failures import BadReply, ErrorReply
 from seamline_http._framing import EventReader, LineReader

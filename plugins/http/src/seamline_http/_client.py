@@ -5,6 +5,7 @@ from __future__ import annotations
 import ipaddress
 import os
 import ssl
+import sys
 import urllib.request
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
@@ -29,7 +30,7 @@ class Http(Plugin):
     connect_timeout: PositiveFloat = 10
     """Seconds to connect, TLS included."""
     read_timeout: PositiveFloat = 600
-    """Seconds that a server may stay silent."""
+    """Seconds that a server may stay silent. A model server's keep-alive lines and empty deltas are silence."""
     write_timeout: PositiveFloat = 120
     """Seconds to send a request."""
     proxy: SecretStr | None = None
@@ -105,7 +106,7 @@ class Client(httpx.AsyncClient):
     def _proxy_for(self, url: httpx.URL) -> httpx.Proxy | None:
         if self._proxy is not None:
             return _parse_proxy(self._proxy, "The option http.proxy") if self._proxy else None
-        if _is_loopback(url.host):
+        if is_loopback(url.host):
             return None
         if self._environment_proxies is None:
             self._environment_proxies = urllib.request.getproxies()
@@ -126,6 +127,10 @@ def _tls_context(ca: Path | None, client_cert: Path | None, _version: object) ->
     return context
 
 
+if sys.platform != "win32":  # another thread may hold OpenSSL's lock on a context at the moment of a fork
+    os.register_at_fork(after_in_child=_tls_context.cache_clear)
+
+
 def _parse_proxy(address: str, source: str) -> httpx.Proxy:
     try:
         proxy = httpx.Proxy(address if "://" in address else f"http://{address}")
@@ -136,7 +141,7 @@ def _parse_proxy(address: str, source: str) -> httpx.Proxy:
     return proxy
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -3,7 +3,7 @@
 from seamline_http._failures import BadReply
 
 MAX_EVENT_BYTES = 16_000_000
-_BOM = b"\xef\xbb\xbf"
+_FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
 
 
 class LineReader:
@@ -28,7 +28,7 @@ class LineReader:
                 lines[0] = b"".join((self._partial, lines[0]))
                 self._partial.clear()
             if self._first:
-                lines[0], self._first = lines[0].removeprefix(_BOM), False
+                lines[0], self._first = _opening(lines[0]), False
         self._partial += unfinished
         if len(self._partial) > MAX_EVENT_BYTES:
             raise BadReply(f"a line longer than {MAX_EVENT_BYTES // 10**6} MB")
@@ -36,7 +36,13 @@ class LineReader:
 
     def rest(self) -> bytes:
         """What has come since the last line ending."""
-        return bytes(self._partial).removeprefix(_BOM if self._first else b"")
+        rest = bytes(self._partial)
+        return _opening(rest) if self._first else rest
+
+
+def _opening(line: bytes) -> bytes:
+    """A stream is UTF-8 as the web's standards decode it, which drops a mark at its very start."""
+    return line.decode("utf-8-sig", "surrogateescape").encode("utf-8", "surrogateescape")
 
 
 class EventReader:
@@ -47,6 +53,7 @@ class EventReader:
         self._name = ""
         self._data: list[bytes] = []
         self._size = 0
+        self._unstreamed: bytearray | None = bytearray()  # all bytes so far, until an event shows that this is a stream
 
     def feed(self, chunk: bytes) -> list[tuple[str, bytes]]:
         """The name ("" if none) and data of each event that this chunk completes. Raises BadReply past 16 MB in one.
@@ -75,4 +82,17 @@ class EventReader:
             elif field == b'{"error"':
                 events.append(("error", line))
         self._name, self._size = name, size
+        if events:
+            self._unstreamed = None
+        elif self._unstreamed is not None:
+            self._unstreamed += chunk
+            if len(self._unstreamed) > MAX_EVENT_BYTES:
+                raise BadReply(f"{MAX_EVENT_BYTES // 10**6} MB without an event")
         return events
+
+    def unstreamed(self) -> bytes | None:
+        """The whole body, if it was no stream. Some servers ignore `stream`, or send an error as plain JSON."""
+        body = _opening(bytes(self._unstreamed or b"")).strip()
+        if any(field.startswith(body[: len(field)]) for field in _FIELDS):  # a stream that broke off early
+            return None
+        return body

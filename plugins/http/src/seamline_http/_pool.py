@@ -1,27 +1,45 @@
 """Keeps connections alive between requests, at a cost that does not grow with their number."""
 
+import os
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Hashable
 
 import anyio
+import anyio.lowlevel
 import httpx
+
+from seamline import ConfigError
 
 KEEP_ALIVE_SECONDS = 30.0
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _Link = httpx.AsyncBaseTransport  # one that is given a single request at a time
 
 
+def _here() -> tuple[int, object]:
+    return os.getpid(), anyio.lowlevel.current_token()
+
+
 class Pool(httpx.AsyncBaseTransport):
-    """A stack of idle connections for each origin. A request takes the newest, or has `connect` make another."""
+    """A stack of idle connections for each origin. A request takes the newest, or has `connect` make another.
+
+    It belongs to the process and event loop that made it. A forked child has the same sockets, and would read the
+    parent's replies from them.
+    """
 
     def __init__(self, connect: Callable[[httpx.URL], _Link]) -> None:
         self._connect = connect
+        self._home = _here()
         self._idle: dict[Hashable, deque[tuple[float, _Link]]] = {}
         self._open: set[_Link] = set()
         self._next_sweep = 0.0
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        if _here() != self._home:
+            raise ConfigError(
+                "This HTTP client belongs to another process or event loop. "
+                "Get it with Client.of(run.agent) each time that you need it."
+            )
         url = request.url
         if url.scheme not in ("http", "https"):
             raise httpx.UnsupportedProtocol("The URL must begin with http:// or https://.")
@@ -41,6 +59,8 @@ class Pool(httpx.AsyncBaseTransport):
         return await self._exchange(link, origin, request)
 
     async def aclose(self) -> None:
+        if _here() != self._home:  # closing a socket would hang up for its owner too
+            return
         self._idle.clear()
         for link in list(self._open):
             await self.discard(link)

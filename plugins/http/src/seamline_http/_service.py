@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import inspect
-import ipaddress
+import math
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import anyio
 import httpx
 from pydantic import SecretStr
 
-from seamline import ConfigError, ModelError, __version__
-from seamline_http._client import Client
+from seamline import ConfigError, Deltas, ModelError, __version__
+from seamline_http._client import Client, Http, is_loopback
 from seamline_http._failures import BadReply, ErrorReply, quote, refusal
 from seamline_http._json import load_json
+from seamline_http._watchdog import Watchdog, WatchedDeltas
 
 if TYPE_CHECKING:
     from seamline import Agent
@@ -84,38 +86,46 @@ class Service:
     @property
     def is_local(self) -> bool:
         """Whether requests go to this machine's loopback, through no proxy."""
-        try:
-            loopback = ipaddress.ip_address(self.url.host).is_loopback
-        except ValueError:
-            loopback = self.url.host == "localhost"
-        return loopback and not getattr(self._agent.plugins.get("http"), "proxy", None)
+        proxied = any(isinstance(plugin, Http) and plugin.proxy for plugin in self._agent.plugins.values())
+        return is_loopback(self.url.host) and not proxied
+
+    async def generate(self, path: str, body: bytes, deltas: Deltas, decoder: Callable[[Deltas], Decoder[T]]) -> T:
+        """Like `post`, for a model's reply. `decoder` makes a Decoder that reports to the Deltas it is given.
+
+        Only text, reasoning and arguments keep `http.read_timeout` from running out: pings and empty deltas do not.
+        """
+        return await self._exchange("POST", path, body, lambda watchdog: decoder(WatchedDeltas(deltas, watchdog)))
 
     async def post(self, path: str, body: bytes, decoder: Decoder[T]) -> T:
         """Post JSON to a path under the base URL, and feed the reply to `decoder` as it arrives."""
-        return await self._exchange("POST", path, body, decoder)
+        return await self._exchange("POST", path, body, partial(_WatchedDecoder, decoder))
 
     async def get(self, path: str) -> Any:
         """The JSON at a path under the base URL."""
-        return await self._exchange("GET", path, b"", _WholeJson())
+        return await self._exchange("GET", path, b"", partial(_WatchedDecoder, _WholeJson()))
 
-    async def _exchange(self, method: str, path: str, body: bytes, decoder: Decoder[T]) -> T:
+    async def _exchange(self, method: str, path: str, body: bytes, decoder: Callable[[Watchdog], Decoder[T]]) -> T:
         client = Client.of(self._agent)
+        timeout = client.timeout
         key = self._key if isinstance(self._key, str) else await self._ask_for_key(self._key)
-        request = self._request(method, path, body, key, client.timeout)
+        request = self._request(method, path, body, key, timeout)
         secrets, remedy = (key, *self._secrets), f"Check {self._key_source}."
+        watchdog = Watchdog(timeout.read or math.inf, head_start=(timeout.connect or 0) + (timeout.write or 0))
         try:
-            # Straight to the transport: the client's merging of URLs, headers and cookies would only cost time.
-            response = await client.transport.handle_async_request(request)
-            try:
-                assert isinstance(response.stream, httpx.AsyncByteStream)
-                packed = "content-encoding" in response.headers
-                chunks = response.aiter_bytes() if packed else aiter(response.stream)
-                if 200 <= response.status_code < 300:
-                    return await _decode(chunks, decoder)
-                said = await _error_body(chunks)
-                raise refusal(self._where, response.status_code, response.headers, said, secrets, remedy)
-            finally:
-                await response.aclose()
+            with watchdog.scope:
+                # Straight to the transport: the client's merging of URLs, headers and cookies would only cost time.
+                response = await client.transport.handle_async_request(request)
+                try:
+                    watchdog.progress()
+                    assert isinstance(response.stream, httpx.AsyncByteStream)
+                    packed = "content-encoding" in response.headers
+                    chunks = response.aiter_bytes() if packed else aiter(response.stream)
+                    if 200 <= response.status_code < 300:
+                        return await _decode(chunks, decoder(watchdog))
+                    said = await _error_body(chunks)
+                    raise refusal(self._where, response.status_code, response.headers, said, secrets, remedy)
+                finally:
+                    await response.aclose()
         except ErrorReply as error:
             raise refusal(self._where, None, {}, error.body, secrets, remedy) from None
         except BadReply as error:
@@ -124,7 +134,12 @@ class Service:
             message = f"{self._where} sent {error.problem}{sample}. {remedy}"
             raise ModelError(message, "transport" if error.cut else "protocol") from None
         except httpx.RequestError as error:
-            raise self._unreachable(error, quote(str(error), secrets), client.timeout) from None
+            raise self._unreachable(error, quote(str(error), secrets), timeout) from None
+        raise ModelError(
+            f"{self._where} kept the connection open, but sent no part of a reply for {timeout.read:g} s. "
+            "Try again, or raise http.read_timeout.",
+            "transport",
+        )
 
     def _request(self, method: str, path: str, body: bytes, key: str, timeout: httpx.Timeout) -> httpx.Request:
         if (url := self._urls.get(path)) is None:
@@ -208,6 +223,18 @@ async def _error_body(chunks: AsyncIterator[bytes]) -> bytes:
             if len(body := body + chunk) >= MAX_ERROR_BYTES:
                 break
     return body[:MAX_ERROR_BYTES]
+
+
+class _WatchedDecoder(Generic[T]):
+    def __init__(self, decoder: Decoder[T], watchdog: Watchdog) -> None:
+        self._decoder, self._watchdog = decoder, watchdog
+
+    def feed(self, chunk: bytes) -> bool:
+        self._watchdog.bytes_arrived(chunk)
+        return self._decoder.feed(chunk)
+
+    def finish(self) -> T:
+        return self._decoder.finish()
 
 
 class _WholeJson:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field, FiniteFloat, PositiveInt, SecretStr
@@ -56,6 +56,9 @@ class _OllamaProvider(Provider):
     def is_local(self, name: str) -> bool:
         return self._service.is_local and not name.endswith("cloud")  # a local server relays its cloud models
 
+    def is_official(self, name: str) -> bool:
+        return self._hosted
+
     def check(self, name: str) -> None:
         if not name.strip():
             raise ConfigError("The model 'ollama' has no name. Write it as ollama:MODEL; `ollama list` shows them.")
@@ -63,9 +66,9 @@ class _OllamaProvider(Provider):
 
     async def complete(self, request: Request, deltas: Deltas) -> Response:
         body = self._encoder.encode(request, await self._card(request.model_name))
-        decoder = ChatDecoder(deltas, has_tools=bool(offered(request)), forced=forced(request))
+        decoder = partial(ChatDecoder, has_tools=bool(offered(request)), forced=forced(request))
         with explained():
-            return await self._service.post("api/chat", body, decoder)
+            return await self._service.generate("api/chat", body, deltas, decoder)
 
     async def info(self, name: str) -> ModelInfo:
         try:

@@ -26,6 +26,7 @@ class ChatDecoder(StreamDecoder):
         self._details: list[dict[str, Any]] = []
         self._reason = ""
         self._refused = False
+        self._streamed = True
 
     def _response(self) -> Response:
         if not (self._done or self._reason):
@@ -46,6 +47,7 @@ class ChatDecoder(StreamDecoder):
         return Response(Message("assistant", tuple(parts)), self._usage, finish or "stop")
 
     def _whole(self, reply: dict[str, Any]) -> None:
+        self._streamed = False
         self._event("", reply)
         if not reply.get("choices"):
             raise BadReply("JSON that is not a chat completion", reply)
@@ -66,7 +68,7 @@ class ChatDecoder(StreamDecoder):
             raise BadReply("choices that are not a list of objects", chunk)
         if choice.get("index"):  # another of several candidates
             return
-        if delta := choice.get("delta") or (self._unstreamed is not None and choice.get("message")):
+        if delta := choice.get("delta") or (not self._streamed and choice.get("message")):
             if not isinstance(delta, dict):
                 raise BadReply("a delta that is not an object", chunk)
             if len(delta) == 1 and type(content := delta.get("content")) is str:
@@ -95,7 +97,7 @@ class ChatDecoder(StreamDecoder):
             self._content.feed(refusal)
         if calls := delta.get("tool_calls") or (delta.get("function_call") and {"function": delta["function_call"]}):
             for position, call in enumerate(as_list(calls)):
-                if self._unstreamed is not None:
+                if not self._streamed:
                     call = {**as_object(call), "index": position}
                 self._deltas.arguments(self._calls.add(call))
 

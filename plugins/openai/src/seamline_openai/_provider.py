@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -44,6 +44,9 @@ class OpenAIProvider(Provider):
     def is_local(self, name: str) -> bool:
         return self._service.is_local
 
+    def is_official(self, name: str) -> bool:
+        return self._address.official
+
     def check(self, name: str) -> None:
         if not name.strip():
             raise ConfigError(f"The model '{self._prefix}' has no name. Write it as {self._prefix}:MODEL.")
@@ -53,9 +56,11 @@ class OpenAIProvider(Provider):
         encoder = self._encoder(request.model_name)
         traits = encoder.traits
         fitted = fit(request, traits)
+        body = encoder.encode(request, fitted)
+        if traits.api == "chat":
+            return await self._service.generate(encoder.path, body, deltas, ChatDecoder)
         limit = None if traits.marks_cut_replies else fitted.max_tokens
-        decoder = ChatDecoder(deltas) if traits.api == "chat" else ResponsesDecoder(deltas, limit)
-        return await self._service.post(encoder.path, encoder.encode(request, fitted), decoder)
+        return await self._service.generate(encoder.path, body, deltas, partial(ResponsesDecoder, unmarked_limit=limit))
 
     async def embed(self, name: str, texts: Sequence[str], *, dimensions: int | None = None) -> Embeddings:
         """Embed any number of texts, in batches, with one attempt at each. Call it while the agent is open."""

@@ -24,6 +24,7 @@ _ABLE = {"tools": True, "images": True, "output_schema": True, "forced_tool_choi
 _REASONS = {**_ABLE, "reasoning": True, "rejects": ("stop",)}
 _ALWAYS = {"reasons_by_default": True, "efforts": _LEVELS}
 _NO_CHAT_TOOLS = {"rejects_while_reasoning": (*_SAMPLING, "chat_tools")}
+_UNKNOWN = dict.fromkeys((*_ABLE, "reasoning", "context_window", "max_output_tokens"))
 _OPENAI = {
     "api": "responses",
     "max_tokens_field": "max_completion_tokens",
@@ -33,10 +34,14 @@ _OPENAI = {
     "models": {
         "gpt-3.5*": {"reasoning": False, "images": False, "output_schema": False},
         "gpt-4*": {"reasoning": False, "output_schema": False},
-        "gpt-4o*": {**_ABLE, "context_window": 128_000},
-        "gpt-4.1*": {**_ABLE, "context_window": 1_000_000},
-        "o[134]*": {"reasoning": True, "rejects": ("stop",), **_ALWAYS},
+        "gpt-4o*": {**_ABLE, "context_window": 128_000, "max_output_tokens": 16_384},
+        "gpt-4o-2024-05-13": {"max_output_tokens": 4096},
+        "gpt-4.1*": {**_ABLE, "context_window": 1_000_000, "max_output_tokens": 32_768},
+        "o[134]*": {"reasoning": True, "rejects": ("stop",), **_ALWAYS, "max_output_tokens": 100_000},
         "gpt-5*": {**_REASONS, "context_window": 400_000},
+        "gpt-[56]*": {"max_output_tokens": 128_000},
+        "gpt-5-pro*": {"max_output_tokens": 272_000},
+        "gpt-5*-chat*": {"max_output_tokens": 16_384},
         "gpt-5": _ALWAYS,
         "gpt-5-*": _ALWAYS,
         "gpt-5.1-codex*": _ALWAYS,
@@ -61,10 +66,16 @@ _GEMINI = {
         "gemini-2.5-*": {**_ABLE, "reasoning": True, "context_window": 1_000_000},
         "gemini-2.5-pro*": _ALWAYS,
         "gemini-[34]*": {**_ABLE, **_ALWAYS, "reasoning": True, "context_window": 1_000_000},
-        **dict.fromkeys(("*-live*", "*-tts*", "*-image*"), dict.fromkeys((*_ABLE, "reasoning", "context_window"))),
+        **{glob: {"max_output_tokens": 65_536} for glob in ("gemini-2.5-*", "gemini-3*")},
+        **dict.fromkeys(("*-live*", "*-tts*", "*-image*"), _UNKNOWN),
     },
 }
-_DEEPSEEK_THINKS = {"reasoning": True, "reasons_by_default": True, "context_window": 1_000_000}
+_DEEPSEEK_THINKS = {
+    "reasoning": True,
+    "reasons_by_default": True,
+    "context_window": 1_000_000,
+    "max_output_tokens": 393_216,
+}
 _DEEPSEEK = {
     "tools": True,
     "output_schema": False,
@@ -119,6 +130,7 @@ _ZAI = {
     "models": {
         **{glob: {"context_window": 200_000} for glob in ("glm-4.7*", "glm-5", "glm-5-*", "glm-5.1*")},
         "glm-5.[234]*": {"context_window": 1_000_000},
+        **{glob: {"max_output_tokens": 128_000} for glob in ("glm-4.6", "glm-4.7*", "glm-5*")},
     },
 }
 _MINIMAX = {

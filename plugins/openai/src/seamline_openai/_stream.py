@@ -8,9 +8,7 @@ from seamline_http import BadReply, ErrorReply, EventReader, load_json
 from seamline_openai._shapes import as_object
 from seamline_openai._usage import read_usage
 
-MAX_UNSTREAMED_BYTES = 16_000_000
 _NO_USAGE = Usage()
-_OTHER_FIELDS = (b":", b"id:", b"retry:")
 
 
 class StreamDecoder(ABC):
@@ -19,19 +17,11 @@ class StreamDecoder(ABC):
     def __init__(self, deltas: Deltas) -> None:
         self._deltas = deltas
         self._events = EventReader()
-        self._unstreamed: bytearray | None = bytearray()  # all bytes so far, until an event shows that this is a stream
         self._usage = _NO_USAGE
         self._done = False
 
     def feed(self, chunk: bytes) -> bool:
-        events = self._events.feed(chunk)
-        if events:
-            self._unstreamed = None
-        elif self._unstreamed is not None:
-            self._unstreamed += chunk
-            if len(self._unstreamed) > MAX_UNSTREAMED_BYTES:
-                raise BadReply(f"{MAX_UNSTREAMED_BYTES // 10**6} MB without an event")
-        for name, data in events:
+        for name, data in self._events.feed(chunk):
             if name == "error":
                 raise ErrorReply(data)
             if data.startswith(b"[DONE]"):
@@ -43,9 +33,10 @@ class StreamDecoder(ABC):
         return self._done
 
     def finish(self) -> Response:
-        body = bytes(self._unstreamed or b"").removeprefix(b"\xef\xbb\xbf").strip()
-        if not (b"data:".startswith(body[:5]) or b"event:".startswith(body[:6]) or body.startswith(_OTHER_FIELDS)):
-            self._whole(reply if isinstance(reply := load_json(body), dict) else _unwrapped(reply))
+        body = self._events.unstreamed()
+        if body is not None:
+            reply = load_json(body)
+            self._whole(reply if isinstance(reply, dict) else _unwrapped(reply))
         return self._response()
 
     def _count(self, usage: Any) -> None:
