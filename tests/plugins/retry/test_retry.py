@@ -218,3 +218,21 @@ async def test_a_child_is_retried_by_the_nearest_retry_alone(own, attempts):
     child = Agent(model := ScriptedModel(lambda request: down()), plugins=own)
     result = await Agent(plugins=[Retry(attempts=3, delay=0), plugin(wrap_run=wrap_run)]).run("Go.")
     assert (result.output, len(model.requests)) == ("failed", attempts)
+
+
+async def test_empty_deltas_are_silence():
+    model = Paced(["The", *["", 0.01] * 6000])
+    result = await failure(Agent(model, plugins=[Retry(attempts=1, silence_timeout=0.1)]))
+    assert "silent for 0.1 s in mid-reply" in result.error
+
+
+@pytest.mark.parametrize("script", [[60], ["", 0.01] * 6000, ["The", 60]], ids=["nothing", "empty", "stalled"])
+async def test_the_user_hears_of_a_wait(script, monkeypatch):
+    monkeypatch.setattr("seamline_retry._silence.FIRST_NOTICE_SECONDS", 0.05)
+    notices = []
+    async with Agent(Paced(script), plugins=["retry"]).stream("Go.") as stream:
+        async for event in stream:
+            if isinstance(event, events.Notice):
+                notices.append((event.name, event.data["text"]))
+                stream.cancel()
+    assert notices[0][0] == "waiting" and "Still waiting for Paced" in notices[0][1]

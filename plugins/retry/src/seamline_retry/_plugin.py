@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import random
 from collections import defaultdict
+from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Annotated
 
 import anyio
@@ -11,11 +13,19 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from seamline import CallNext, ModelError, Plugin, Request, Response, Run, hookimpl
 from seamline_retry._breaker import Breaker
-from seamline_retry._silence import call_watched
+from seamline_retry._silence import Waits, call_watched
 from seamline_retry._throttle import Throttle
 
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _RATE_LIMIT_FACTOR = 8  # such limits are counted by the minute
+
+
+@dataclass
+class _Shared:
+    """What an agent's runs have in common."""
+
+    guards: dict[str, tuple[Breaker, Throttle]]  # by model
+    waits: Waits
 
 
 def _has_nearer_retry(run: Run) -> bool:
@@ -61,20 +71,23 @@ class Retry(Plugin):
             breaker = Breaker(self.breaker_failures, self.breaker_cooldown)
             return breaker, Throttle(self.requests_per_minute, self.max_concurrency)
 
-        await call_next(defaultdict(guards))
+        waits = Waits()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(waits.announce)
+            await call_next(_Shared(defaultdict(guards), waits))
+            tasks.cancel_scope.cancel()
 
     @hookimpl(inherit=True)
     async def wrap_model_call(self, run: Run, request: Request, call_next: CallNext) -> Response:
-        if _has_nearer_retry(run):
+        if run.replaying or _has_nearer_retry(run):
             return await call_next()  # type: ignore[no-any-return]
-        if run.replaying:
-            return await call_watched(call_next, request, 0, 0)
-        breaker, throttle = run.resource[request.model]
+        shared: _Shared = run.resource
+        breaker, throttle = shared.guards[request.model]
         breaker.admit(request.model)
         attempt = 1
         while True:
             try:
-                response = await self._attempt(request, call_next, throttle)
+                response = await self._attempt(run, request, call_next, throttle, shared.waits)
             except ModelError as error:
                 if not error.retryable or error.kind == "overflow":
                     breaker.answered()
@@ -91,12 +104,13 @@ class Retry(Plugin):
                 return response
             await anyio.sleep(wait)
 
-    async def _attempt(self, request: Request, call_next: CallNext, throttle: Throttle) -> Response:
+    async def _attempt(
+        self, run: Run, request: Request, call_next: CallNext, throttle: Throttle, waits: Waits
+    ) -> Response:
         try:
-            if not throttle.active:
-                return await call_watched(call_next, request, self.start_timeout, self.silence_timeout)
-            async with throttle.turn():
-                return await call_watched(call_next, request, self.start_timeout, self.silence_timeout)
+            with waits.watching(run, request.model) as wait:
+                async with throttle.turn() if throttle.active else nullcontext():
+                    return await call_watched(call_next, wait, self.start_timeout, self.silence_timeout)
         except ModelError as error:
             if error.kind == "rate_limit" and error.retry_after and error.retry_after <= self.max_retry_after:
                 throttle.hold(error.retry_after)
