@@ -317,7 +317,7 @@ async def test_a_call_larger_than_the_window_is_summarised():
     model = Windowed(script(call("read", n=1, junk="j" * 30_000)))
     assert (await agent_of(model).run(TASK)).output == "Done."
     assert model.overflows == 0
-    assert "".join(map(whole, model.side_calls)).count("j") >= 30_000
+    assert "jjj [...] jjj" in "".join(map(whole, model.side_calls))
 
 
 @pytest.mark.parametrize("unit", ["{} ", "羊{}"])
@@ -401,3 +401,21 @@ async def test_a_compaction_is_announced_and_stores_what_stays_as_positions():
     assert notice.data["after"] < 1700 < 2900 < notice.data["before"]
     (entry,) = await entries(agent, events[-1].result, Compacted)
     assert all(isinstance(item, int) or item.text.startswith("[Cleared") for item in entry.view)
+
+
+@pytest.mark.parametrize(
+    ("reply", "most"),
+    [(call("read", n=0, junk="z" * 500_000), 1), ([call("read", n=n, junk='"z' * 2000) for n in range(150)], 8)],
+    ids=["one enormous call", "many large calls"],
+)
+async def test_a_summary_takes_few_calls_however_much_it_replaces(reply, most):
+    model = Windowed(script(reply), 8000)
+    assert (await agent_of(model).run(TASK)).output == "Done."
+    assert 1 <= len(model.side_calls) <= most
+
+
+async def test_a_small_summariser_is_called_a_bounded_number_of_times():
+    model, small = Windowed(script(*reading(45, talk=3000)), 40_000), Windowed(None, 1000)
+    serving = plugin(models=lambda: {"small": small})
+    assert (await agent_of(model, serving, summary_model="small:x").run(TASK)).output == "Done."
+    assert len(small.side_calls) == 8

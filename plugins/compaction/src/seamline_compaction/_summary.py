@@ -1,4 +1,4 @@
-"""Summarising old turns, in as many side calls as the summariser's window needs."""
+"""Summarising old turns, in a bounded number of side calls."""
 
 from __future__ import annotations
 
@@ -21,9 +21,14 @@ INSTRUCTIONS = (
 )
 # It comes last, or a small model carries on with the record.
 _REQUEST = "The record ends here. Summarise it briefly in plain sentences, at most {words} words, and say nothing else."
+MAX_PARTS = 8  # calls that each read a part of the record. What does not fit is shortened first
 _MAX_OVERFLOWS = 3
 _THINKING = 4096  # tokens allowed beyond the summary, for a model that reasons first
 _SMALLEST_PIECE = 50
+_LONGEST_ARGUMENTS = 2000  # the start and end of a file that was written tell enough about it
+_GAP = " [...] "
+
+_Record = tuple[dict[str, str], str]  # where a text is from, and the text
 
 
 class SummaryFailed(Exception):
@@ -34,7 +39,7 @@ def _line(**fields: Any) -> str:
     return json.dumps(fields, ensure_ascii=False)
 
 
-def _records(message: Message) -> Iterator[tuple[dict[str, str], str]]:
+def _records(message: Message) -> Iterator[_Record]:
     if result := message.result:
         yield {"from": "tool error" if result.is_error else "tool", "id": result.call_id}, result.text
         return
@@ -42,10 +47,40 @@ def _records(message: Message) -> Iterator[tuple[dict[str, str], str]]:
     if text := message.text + "".join(" (an image)" for part in message.parts if isinstance(part, Image)):
         yield {"from": who}, text
     for call in message.calls:
-        yield {"from": who, "calls": call.name, "id": call.id}, json.dumps(call.arguments, ensure_ascii=False)
+        arguments = json.dumps(call.arguments, ensure_ascii=False)
+        yield {"from": who, "calls": call.name, "id": call.id}, _shortened(arguments, _LONGEST_ARGUMENTS)
 
 
-def _take(records: deque[tuple[dict[str, str], str]], room: int) -> list[str]:
+def _shortened(text: str, units: int) -> str:
+    if size.of_text(text) <= units:
+        return text
+    return size.head(text, units * 3 // 4) + _GAP + size.tail(text, units // 4)
+
+
+def _cost(record: _Record) -> int:
+    fields, text = record
+    return size.of_text(_line(**fields, text=text)) + 1
+
+
+def _within(records: deque[_Record], room: int) -> deque[_Record]:
+    """Records that fit `room`. The longest lose their middle, and if that is not enough the oldest are left out."""
+    costs = [_cost(record) for record in records]
+    if sum(costs) <= room:
+        return records
+    share = size.fair_share(costs, room)
+    shorter: deque[_Record] = deque()
+    for (fields, text), cost in zip(records, costs, strict=True):
+        frame = _cost((fields, _GAP))
+        # Quoting makes a text longer, so it is cut in proportion.
+        units = size.of_text(text) * (share - frame) // cost
+        shorter.append((fields, text if cost <= share else _shortened(text, max(units, _SMALLEST_PIECE // 2))))
+    excess = sum(map(_cost, shorter)) - room
+    while excess > 0:
+        excess -= _cost(shorter.popleft())
+    return shorter
+
+
+def _take(records: deque[_Record], room: int) -> list[str]:
     """Remove lines that fit `room` from the front. A record that is too long for a call of its own is split."""
     lines: list[str] = []
     while records:
@@ -77,6 +112,7 @@ async def summarise(
     except ModelError:
         info = ModelInfo()
     summary, overflows, thinks = earlier, 0, bool(info.reasoning)
+    parts_left = MAX_PARTS
     while records:
         units = min(units, window // 8)
         reply = min(window // 4, 2 * units + thinks * int(_THINKING / rate))
@@ -85,7 +121,7 @@ async def summarise(
         room = int(window * 0.85) - reply - size.of_text("\n".join([INSTRUCTIONS, *lines, ask]))
         if room < _SMALLEST_PIECE:
             raise SummaryFailed(f"the window of {model} is too small to write one in")
-        rest = records.copy()
+        rest = _within(records.copy(), parts_left * room)
         prompt = "\n".join([*lines, *_take(rest, room), ask])
         # A resumed run finds the calls that it has paid for; after a failure it must not find the failure.
         key = f"summary {run.state.get('failures', 0)} {thinks} {hashlib.sha256(prompt.encode()).hexdigest()[:16]}"
@@ -102,6 +138,7 @@ async def summarise(
             thinks = True  # the limit went on reasoning
             continue
         summary, records = response.text.strip(), rest
+        parts_left -= 1
         if response.finish == "refusal" or not summary:
             raise SummaryFailed(f"{model} {'refused' if response.finish == 'refusal' else 'gave no text'}")
         if response.finish == "length" or size.of_text(summary) > 3 * units:

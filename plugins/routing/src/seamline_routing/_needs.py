@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 from typing import Literal
 
-from seamline import Call, Image, Message, ModelError, Request, Run, ToolResult
+from seamline import Image, Message, ModelError, Request, Run
 
 Capability = Literal["tools", "images", "reasoning", "output_schema", "forced_tool_choice"]
 _CHARS_PER_TOKEN = 4
@@ -19,12 +19,11 @@ class Needs:
 
     @classmethod
     def of(cls, request: Request) -> Needs:
-        measures = request.messages.map("seamline_routing.measure", _measure)
-        chars = len(request.instructions) + sum(size for size, _ in measures)
+        chars = len(request.instructions) + sum(request.messages.map("seamline_routing.size", _characters))
         chars += sum(len(tool.name) + len(tool.description) + len(json.dumps(tool.schema)) for tool in request.tools)
         wanted: dict[Capability, bool] = {
             "tools": bool(request.tools),
-            "images": any(has_image for _, has_image in measures),
+            "images": any(request.messages.map("seamline_routing.image", _has_image)),
             "reasoning": request.settings.reasoning not in (None, "none"),
             "output_schema": request.output_schema is not None,
             "forced_tool_choice": request.settings.tool_choice not in ("auto", "none"),
@@ -45,8 +44,10 @@ class Needs:
         return None
 
 
-def _measure(message: Message, _: int) -> tuple[int, bool]:
-    """Its characters, and whether it has an image."""
-    parts = [inner for part in message.parts for inner in (part.content if isinstance(part, ToolResult) else [part])]
-    arguments = sum(len(json.dumps(part.arguments, ensure_ascii=False)) for part in parts if isinstance(part, Call))
-    return len(message.text) + arguments, any(isinstance(part, Image) for part in parts)
+def _characters(message: Message, _: int) -> int:
+    return len(message.text) + sum(len(json.dumps(call.arguments, ensure_ascii=False)) for call in message.calls)
+
+
+def _has_image(message: Message, _: int) -> bool:
+    parts = message.result.content if message.result else message.parts
+    return any(isinstance(part, Image) for part in parts)
