@@ -304,3 +304,28 @@ async def together(request):
     """Replies leave on the same beat, so that one request's write takes another's charge along."""
     await anyio.sleep_until(anyio.current_time() // 0.2 * 0.2 + 0.2)
     return greedy(request)
+
+
+async def test_side_calls_are_bounded_by_default_and_a_higher_limit_goes_on():
+    async def compact(run):
+        for number in range(205):
+            await run.call_model(str(number), "Summarise.")
+
+    model, busy = ScriptedModel(lambda _: "Short."), plugin(compact=compact)
+    agent = Agent(model, plugins=["budget", busy])
+    result = await agent.run("Go.")
+    assert (result.stop_reason.split()[0], len(model.requests)) == ("max_side_calls", 200)
+    result = await agent.clone(plugins=[Budget(max_side_calls=205), busy]).resume(result.run_id, allow_changed=True)
+    assert (result.status, len(model.requests)) == ("completed", 206)
+
+
+@pytest.mark.parametrize(("limit", "status"), [(2, "completed"), (1, "stopped"), (0, "completed")])
+async def test_a_childs_side_calls_are_counted_for_each_turn(limit, status):
+    async def consult(run: Run) -> str:
+        return str([(await run.call_model(key, "Advise.")).text for key in "ab"])
+
+    turns = iter([call("consult"), call("consult"), "Found."])
+    child = Agent(ScriptedModel(lambda request: next(turns) if request.purpose == "turn" else "So."), tools=[consult])
+    model = ScriptedModel([call("delegate"), "Done."])
+    agent = Agent(model, tools=[delegating(child)], plugins=[Budget(max_side_calls=limit)])
+    assert (await agent.run("Go.")).status == status

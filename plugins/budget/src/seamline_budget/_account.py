@@ -7,17 +7,15 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 from weakref import WeakValueDictionary
 
 import anyio
 
 from seamline import Run, Usage
 from seamline_budget._ledger import Charge, Ledger
+from seamline_budget._options import Options
 from seamline_budget._sqlite import SqliteLedger
-
-if TYPE_CHECKING:
-    from seamline_budget._plugin import Budget
 
 log = logging.getLogger("seamline.budget")
 _OPEN: WeakValueDictionary[int, Account] = WeakValueDictionary()
@@ -39,7 +37,7 @@ def stop(run: Run, option: str, limit: float, detail: str) -> NoReturn:
 class Account:
     """What must outlast the process is in `state`. The rest lives as long as a hook of the tree holds the account."""
 
-    def __init__(self, budget: Budget, owner: Run) -> None:
+    def __init__(self, budget: Options, owner: Run) -> None:
         self.budget, self.owner, self.state = budget, owner, owner.state
         self.holds: dict[str, tuple[int, float]] = {}  # tokens and dollars, for each request under way
         self.released: anyio.Event | None = None
@@ -60,7 +58,7 @@ class Account:
         self.session_id = root.session_id
 
     @staticmethod
-    def of(budget: Budget, run: Run) -> Account:
+    def of(budget: Options, run: Run) -> Account:
         owner = run.owner
         key = id(owner.state)  # one object for each plugin and attempt, which the account keeps alive
         if (account := _OPEN.get(key)) is None:
@@ -120,6 +118,18 @@ class Account:
             self.state["calls"] = self.state.get("calls", 0) + number
             if run.id != self.owner.id:
                 self.state[f"calls of {run.id}"] = run.state["own_calls"]
+
+    # Side calls
+
+    def count_side_call(self, run: Run, purpose: str) -> None:
+        """Each run's are counted from its last turn on, so `max_turns` bounds the total."""
+        limit = self.budget.max_side_calls
+        turn, made = run.state.get("side_calls", (0, 0))
+        if turn != run.turns:
+            made = 0
+        if limit and made >= limit:
+            stop(self.owner, "max_side_calls", limit, f"the plugin '{purpose}' wants another in the same turn")
+        run.state["side_calls"] = [run.turns, made + 1]
 
     # Tokens and dollars
 

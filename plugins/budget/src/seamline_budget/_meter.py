@@ -46,6 +46,8 @@ class Meter:
     async def call(self, request: Request, call_next: CallNext) -> Response:
         for account in self.accounts:
             account.check(self.run)
+            if request.purpose != "turn":
+                account.count_side_call(self.run, request.purpose)
         await prices.load(request.model, self.overrides)
         try:
             if any(account.budget.has_limits for account in self.accounts):

@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import time
 from contextvars import ContextVar
-from typing import Annotated, Any, Self
-
-from pydantic import Field, NonNegativeInt, model_validator
+from typing import Any
 
 from seamline import CallNext, Plugin, Request, Response, Run, RunResult, Stop, ToolCall, ToolResult, Turn, hookimpl
 from seamline.events import Event, QuestionAnswered, QuestionAsked
 from seamline_budget._account import Account, stop
-from seamline_budget._conditions import Condition
-from seamline_budget._ledger import LedgerSeams, Scope
+from seamline_budget._ledger import LedgerSeams
 from seamline_budget._meter import Meter
-from seamline_budget._prices import Price
+from seamline_budget._options import Options
 from seamline_budget._progress import circling
 
-Amount = Annotated[float, Field(ge=0, le=1e9)]
 WAITING_SECONDS = 1  # tools that took this long and did not fail were waiting for something, as a poll does
 REPEATING = "You have repeated the same tool calls and got the same results"
 STALLED = "Your recent tool calls have brought nothing new"
@@ -26,49 +22,11 @@ ADVICE = "Try something different, or say what blocks you. If this goes on, the 
 _OUTER: ContextVar[tuple[str, tuple[Account, ...]]] = ContextVar("seamline_budget_outer", default=("", ()))
 
 
-class Budget(Plugin):
+class Budget(Plugin, Options):
     """Limit a run's tokens, dollars, time and tool calls, price its requests, and stop it when it goes in circles."""
 
     seams = LedgerSeams
     after = ("routing", "retry")
-
-    max_tokens: NonNegativeInt | None = None
-    max_usd: Amount | None = None
-    max_seconds: Amount | None = None
-    max_tool_calls: NonNegativeInt | None = None
-    max_session_usd: Amount | None = None
-    max_day_usd: Amount | None = None
-    max_tenant_usd: Amount | None = None
-    max_repeats: NonNegativeInt = 6
-    max_stalled_turns: NonNegativeInt = 16
-    may_repeat: tuple[str, ...] = ()
-    stop_when: tuple[Condition, ...] = ()
-    prices: dict[str, Price] = Field(default_factory=dict)
-    ledger: bool = True
-    reservation_seconds: Annotated[float, Field(ge=0.1, le=86_400)] = 60
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.ledger_limits and not self.ledger:
-            raise ValueError("a limit per session, day or tenant needs the ledger, so remove ledger = false")
-        if 1 in (self.max_repeats, self.max_stalled_turns):
-            raise ValueError("max_repeats and max_stalled_turns are 0 (off) or at least 2, to leave room for a warning")
-        return self
-
-    @property
-    def ledger_limits(self) -> dict[Scope, float]:
-        limits: dict[Scope, float | None]
-        limits = {"session": self.max_session_usd, "day": self.max_day_usd, "tenant": self.max_tenant_usd}
-        return {scope: limit for scope, limit in limits.items() if limit is not None}
-
-    @property
-    def limits_dollars(self) -> bool:
-        return (self.max_usd, self.max_session_usd, self.max_day_usd, self.max_tenant_usd) != (None,) * 4
-
-    @property
-    def has_limits(self) -> bool:
-        """Whether anything limits model calls."""
-        return self.max_tokens is not None or self.max_seconds is not None or self.limits_dollars
 
     def _nearest(self, run: Run) -> bool:
         """Whether this is the innermost of the budgets that apply to the run."""

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -14,14 +12,12 @@ import anyio
 
 from seamline import Usage, home
 from seamline_budget._ledger import Charge, Grant, Ledger, LedgerError, Reservation, Scope
+from seamline_sqlite import FileFormat, SqliteFile
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
 T = TypeVar("T")
-FORMAT = 1
-APPLICATION_ID = 0x534D4C42
-BUSY_SECONDS = 30
 NANO = 10**9  # money is stored in whole billionths of a dollar, so that sums are exact
 _COUNTS = ("input_tokens", "output_tokens", "reasoning_tokens", "cache_read_tokens", "cache_write_tokens", "requests")
 _SUMS = (*_COUNTS, "nanousd", "unpriced")
@@ -33,8 +29,14 @@ _SCHEMA = (
         PRIMARY KEY (tenant, scope, key)) WITHOUT ROWID""",
     """CREATE TABLE holds (id TEXT, tenant TEXT, scope TEXT, key TEXT, nanousd INTEGER NOT NULL, expires REAL NOT NULL,
         PRIMARY KEY (id, scope)) WITHOUT ROWID""",
-    f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT}",
+)
+_FORMAT = FileFormat(
+    noun="ledger",
+    package="seamline-budget",
+    elsewhere="set SEAMLINE_HOME to another folder",
+    error=LedgerError,
+    application_id=0x534D4C42,
+    steps=[_SCHEMA],
 )
 _ADD_CHARGE = (
     f"INSERT INTO charges VALUES (?, ?, ?, ?{', ?' * len(_SUMS)}) ON CONFLICT (tenant, day, session, model) "
@@ -44,11 +46,14 @@ _ADD_TOTAL = (
     "INSERT INTO totals VALUES (?, ?, ?, ?) ON CONFLICT (tenant, scope, key) "
     "DO UPDATE SET nanousd = nanousd + excluded.nanousd"
 )
-_ONE_WRITER = threading.Lock()  # SQLite's own waiting polls, which is slow among many threads
 
 
 def _keys(item: Charge | Reservation) -> dict[Scope, str]:
     return {"session": item.session_id, "day": item.day, "tenant": ""}
+
+
+def _usage(counts: Sequence[int], nanousd: int) -> Usage:
+    return Usage(**dict(zip(_COUNTS, counts, strict=True)), cost_usd=nanousd / NANO)
 
 
 def _hold(db: Connection, reservation: Reservation, usd: float) -> None:
@@ -63,6 +68,7 @@ class SqliteLedger(Ledger):
 
     def __init__(self, path: str | Path | None = None) -> None:
         self.path = Path(path) if path else home() / "ledger.db"
+        self._file = SqliteFile(self.path, _FORMAT)
 
     async def reserve(self, reservation: Reservation) -> Grant:
         def work(db: Connection) -> Grant:
@@ -100,39 +106,12 @@ class SqliteLedger(Ledger):
         def work(db: Connection) -> list[Charge]:
             rows = db.execute("SELECT * FROM charges WHERE tenant = ? AND day >= ?", (tenant, since))
             return [
-                Charge(tenant, session, day, model, Usage(*counts).replace(cost_usd=cost / NANO), unpriced)
+                Charge(tenant, session, day, model, _usage(counts, cost), unpriced)
                 for _, day, session, model, *counts, cost, unpriced in rows
             ]
 
         return await anyio.to_thread.run_sync(self._transact, work) if os.path.lexists(self.path) else []
 
     def _transact(self, work: Callable[[Connection], T]) -> T:
-        import sqlite3
-
-        try:
-            with _ONE_WRITER:  # also because closing any descriptor of a file drops the process's locks on it
-                if not self.path.exists():
-                    self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-                    os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
-                with closing(sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)) as db:
-                    db.execute("BEGIN IMMEDIATE")
-                    self._check_format(db)
-                    result = work(db)
-                    db.execute("COMMIT")
-                    return result
-        except (sqlite3.Error, OSError, OverflowError) as error:
-            remedy = "Check the disk and the file's permissions, or move the file away to start an empty ledger."
-            raise LedgerError(f"Cannot use the ledger {self.path}: {error}. {remedy}") from error
-
-    def _check_format(self, db: Connection) -> None:
-        application, version = (db.execute(f"PRAGMA {n}").fetchone()[0] for n in ("application_id", "user_version"))
-        if not (application or version or db.execute("SELECT 1 FROM sqlite_master").fetchone()):
-            for statement in _SCHEMA:
-                db.execute(statement)
-        elif application != APPLICATION_ID:
-            raise LedgerError(f"{self.path} is a database, but not a ledger. Move it away.")
-        elif version > FORMAT:
-            raise LedgerError(
-                f"The ledger {self.path} has format {version}, and this version reads up to {FORMAT}. "
-                "Upgrade seamline-budget."
-            )
+        with self._file.transaction() as db:
+            return work(db)
