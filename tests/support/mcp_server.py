@@ -81,6 +81,9 @@ def call_tool(number, params):
             reply(number, plan()["result"])
         case "raw":
             send(id=number, **plan()["reply"])
+        case "swap":
+            found, held["page"] = held.get("page", "blank"), arguments["page"]
+            reply(number, text(found))
         case "big":
             reply(number, text("x" * arguments["size"]))
         case "surroundings":

@@ -7,7 +7,9 @@ from functools import partial
 
 import anyio
 import httpx
+import httpx2
 import pytest
+from mcp.client import oauth as sdk
 
 from seamline import Agent, gather, home
 from seamline.events import ToolProgress
@@ -137,3 +139,33 @@ async def test_a_person_signs_in_once_in_their_own_time(origin, monkeypatch):
         assert not result.is_error
     assert httpx.get(f"{origin}/seen", trust_env=False).json()["sign_ins"] == 1
     assert (home() / "mcp" / "oauth.sqlite3").stat().st_mode & 0o077 == 0
+
+
+async def test_each_tenant_signs_in_for_itself(origin, monkeypatch, capsys):
+    opened = []
+    monkeypatch.setattr(webbrowser, "open", lambda url: browse(opened, url))
+    counts = []
+    for tenant in ["", "acme", "local", "acme", ""]:
+        agent, _ = agent_with([STOCK, "Done."], s={"url": f"{origin}/private", "oauth": True})
+        assert not results(await agent.run("Go.", tenant=tenant))[0].is_error
+        counts.append(len(opened))
+    assert counts == [1, 2, 3, 3, 3] and "for the tenant 'acme'" in capsys.readouterr().err
+
+
+async def test_a_sign_in_from_before_tenants_had_their_own_is_the_default_tenants(origin, monkeypatch):
+    opened, url = [], f"{origin}/private"
+
+    async def sign_in(auth, challenge):
+        await sdk.authorize_in_browser(auth, challenge, open_url=partial(anyio.to_thread.run_sync, browse, []))
+
+    store = sdk.FileOAuthStore(home() / "mcp", encryption_key=None)
+    auth = sdk.OAuthApp("Seamline", store=store, authorization_handler=sign_in).auth(url, user_id="local", account="s")
+    async with httpx2.AsyncClient(auth=auth, trust_env=False) as client:
+        await client.post(url, json={})
+    monkeypatch.setattr(webbrowser, "open", lambda url: browse(opened, url))
+    assert await declared(s={"url": url, "oauth": True}) and not opened
+
+
+def browse(opened, url):
+    opened.append(url)
+    httpx.get(url, follow_redirects=True, trust_env=False)

@@ -20,6 +20,7 @@ from seamline_mcp._connection import Connection, Link
 from seamline_mcp._failures import Unreachable
 from seamline_mcp._forms import fill
 from seamline_mcp._interruptions import OpenCall, sender
+from seamline_mcp._pool import Pool
 from seamline_mcp._results import to_listing, to_result
 
 MAX_ROUNDS = 10
@@ -29,13 +30,16 @@ _REQUEST: TypeAdapter[types.ElicitRequestParams] = TypeAdapter(types.ElicitReque
 
 
 class Caller:
-    """The function behind a declaration."""
+    """The function behind a declaration. It serves every tenant, each through their own connection."""
 
-    def __init__(self, connection: Connection, spec: ToolSpec) -> None:
-        self.connection, self.spec = connection, spec
+    def __init__(self, pool: Pool, server: str, spec: ToolSpec) -> None:
+        self._pool = pool
+        self._server = server
+        self._spec = spec
 
     async def call(self, /, _seamline_run: Run, **arguments: Any) -> ToolResult:
-        call = _Call(self.connection, self.spec, _seamline_run, arguments)
+        tenant = _seamline_run.tenant
+        call = _Call(self._pool.connection(tenant, self._server), self._spec, _seamline_run, arguments)
         try:
             result = await call.perform()
         except Exception:

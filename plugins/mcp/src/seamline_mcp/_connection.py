@@ -1,4 +1,4 @@
-"""One server, connected on first use and again after a loss."""
+"""One tenant's connection to one server, made on first use and again after a loss."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ from seamline_mcp._stdio import child_process
 
 CLOSING_SECONDS = 5
 SILENCE_REMEMBERED_SECONDS = 60
+_CLOSED = "the connection has been closed."
 _QUIET = logging.NullHandler()
 
 
@@ -63,13 +64,15 @@ class Link:
 
 
 class Connection:
-    def __init__(self, name: str, server: Server, folder: Path, tasks: TaskGroup) -> None:
+    def __init__(self, name: str, server: Server, tenant: str, folder: Path, tasks: TaskGroup) -> None:
         self.name, self.server = name, server
+        self._tenant = tenant
         self.clocks: set[Clock] = set()
         """Those that stand still while a person signs in."""
         self._folder, self._tasks = folder, tasks
         self._link: Link | None = None
         self._retry_at = -math.inf
+        self._closed = False
         self._listing = anyio.Lock()
 
     async def link(self, *, recheck: bool = False) -> Link:
@@ -79,6 +82,8 @@ class Connection:
             link.doubts += recheck
             if link.checked < link.doubts:
                 await self._relist(link)
+        if self._closed:
+            raise self._unavailable(_CLOSED)
         link = self._link
         if link is None or (link.problem and link.settled.is_set() and anyio.current_time() >= self._retry_at):
             link = self._link = Link(self.server.connect_timeout)
@@ -94,9 +99,9 @@ class Connection:
         return bool(self._link and self._link.switchboard.calls)
 
     def close(self) -> None:
-        self._retry_at = math.inf
+        self._closed = True
         if link := self._link:
-            link.end("the agent has closed.")
+            link.end(_CLOSED)
             if not link.settled.is_set():
                 link.clock.scope.cancel()
 
@@ -129,7 +134,7 @@ class Connection:
                 )
         finally:
             self.clocks.discard(link.clock)
-            link.end("the agent has closed.")
+            link.end(_CLOSED)
             link.settled.set()
 
     async def _serve(self, link: Link, mode: str) -> None:
@@ -168,7 +173,7 @@ class Connection:
         if server.oauth:
             from seamline_mcp._oauth import authenticator
 
-            auth = authenticator(self.name, server.url, server.oauth, self._signing_in)
+            auth = authenticator(self.name, self._tenant, server.url, server.oauth, self._signing_in)
         return remote(server, auth, partial(setattr, link, "status"), link.end)
 
     @contextmanager

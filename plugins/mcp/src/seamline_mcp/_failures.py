@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import ValidationError
 
 from seamline import SeamlineError
 from seamline_mcp._options import Server
+from seamline_mcp._proxies import MASK, ProxyPasswords
 
 
 class Unreachable(SeamlineError):
@@ -44,5 +46,6 @@ def redact(server: Server, text: str) -> str:
         values += [url.password or "", *(value for _, value in parse_qsl(url.query))]
     for value in sorted(values, key=len, reverse=True):
         if len(value) >= 8:
-            text = text.replace(value, "**********")
-    return text
+            text = text.replace(value, MASK)
+    own = {name: value.get_secret_value() for name, value in server.env.items()}
+    return ProxyPasswords(own).hide(ProxyPasswords(os.environ).hide(text))

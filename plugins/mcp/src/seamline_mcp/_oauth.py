@@ -17,7 +17,7 @@ from seamline_mcp._options import OAuth
 
 
 def authenticator(
-    name: str, url: str, options: OAuth, waiting: Callable[[], AbstractContextManager[None]]
+    name: str, tenant: str, url: str, options: OAuth, waiting: Callable[[], AbstractContextManager[None]]
 ) -> httpx2.Auth:
     """`waiting` surrounds the time that a person spends in the browser."""
     client = None
@@ -41,7 +41,8 @@ def authenticator(
     async def open_url(address: str) -> None:
         import webbrowser
 
-        say(f"To sign in to the MCP server '{name}', open {address}")
+        whose = f" for the tenant {tenant!r}" if tenant else ""
+        say(f"To sign in to the MCP server '{name}'{whose}, open {address}")
         await anyio.to_thread.run_sync(webbrowser.open, address, abandon_on_cancel=True)
 
     async def sign_in(auth: oauth.UserAuth, challenge: oauth.Challenge | None) -> None:
@@ -55,7 +56,7 @@ def authenticator(
         client_metadata_url=options.client_metadata_url,
         server_settings={url: settings},
     )
-    return app.auth(url, user_id="local", account=name)
+    return app.auth(url, user_id=f"tenant:{tenant}" if tenant else "local", account=name)
 
 
 def _signer(options: OAuth) -> Callable[[str], Awaitable[str]]:

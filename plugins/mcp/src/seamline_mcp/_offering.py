@@ -15,6 +15,7 @@ from seamline_mcp._calls import Caller
 from seamline_mcp._catalogue import VERSION_PREFIX, digest
 from seamline_mcp._connection import Connection, Link
 from seamline_mcp._failures import Unreachable
+from seamline_mcp._pool import Pool
 
 MAX_INSTRUCTION_CHARS = 10_000
 _SELECTING = {"command", "args", "cwd", "url", "include", "exclude", "resources", "prompts", "trusted"}
@@ -24,14 +25,15 @@ log = logging.getLogger("seamline.mcp")
 class Offering:
     """The plugin's resource."""
 
-    def __init__(self, connections: list[Connection], refresh: bool) -> None:
-        self._connections, self._refresh = connections, refresh
-        self._choices = {c.name: digest(c.server.model_dump(include=_SELECTING)) for c in connections}
+    def __init__(self, pool: Pool, refresh: bool) -> None:
+        self.pool = pool
+        self._refresh = refresh
+        self._choices = {name: digest(server.model_dump(include=_SELECTING)) for name, server in pool.servers.items()}
         self._made: dict[str, tuple[ToolSpec, Tool[..., Any]]] = {}
 
     async def instructions(self, run: Run) -> str:
         parts = []
-        for connection, link in await self._reach(recheck=False):
+        for connection, link in await self._reach(run.tenant, recheck=False):
             if connection.server.trusted:
                 kept, name = run.session_state.setdefault("instructions", {}), connection.name
                 if isinstance(link, Link) and (self._refresh or name not in kept or not self._pinned(run, name)):
@@ -41,7 +43,7 @@ class Offering:
         return "\n\n".join(parts)
 
     async def tools(self, run: Run) -> list[Tool[..., Any]]:
-        reached = await self._reach(recheck=True)
+        reached = await self._reach(run.tenant, recheck=True)
         for connection, link in reached:
             if isinstance(link, Unreachable):
                 if connection.server.required:
@@ -55,7 +57,7 @@ class Offering:
             for spec in self._select(run, connection.name, link if isinstance(link, Link) else None)
         ]
 
-    async def _reach(self, recheck: bool) -> list[tuple[Connection, Link | Unreachable]]:
+    async def _reach(self, tenant: str, recheck: bool) -> list[tuple[Connection, Link | Unreachable]]:
         async def reach(connection: Connection) -> tuple[Connection, Link | Unreachable]:
             try:
                 # A server that does one thing at a time would keep this run waiting for another's call.
@@ -63,7 +65,7 @@ class Offering:
             except Unreachable as error:
                 return connection, error
 
-        return await gather([partial(reach, connection) for connection in self._connections])
+        return await gather([partial(reach, self.pool.connection(tenant, name)) for name in self.pool.servers])
 
     def _pinned(self, run: Run, name: str) -> bool:
         """Whether the session has seen this server, with the options that it has now."""
@@ -102,7 +104,7 @@ class Offering:
         spec = spec.replace(plugin="")
         if spec.name not in self._made or self._made[spec.name][0] != spec:
             made = tool(
-                Caller(connection, spec).call,
+                Caller(self.pool, connection.name, spec).call,
                 name=spec.name,
                 description=spec.description,
                 schema=spec.schema,

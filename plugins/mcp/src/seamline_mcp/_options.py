@@ -77,7 +77,7 @@ class Server(_Table):
     command: str | None = None
     args: tuple[str, ...] = ()
     env: dict[str, SecretStr] = {}
-    """Beside these, the command inherits only HOME, LOGNAME, PATH, SHELL, TERM and USER."""
+    """Beside these, the command inherits only HOME, LOGNAME, PATH, SHELL, TERM, USER and the proxy settings."""
     cwd: Path | None = None
     """By default the agent file's folder, where relative paths start too."""
     url: str | None = None
@@ -105,6 +105,8 @@ class Server(_Table):
     """Whether to believe the server's hints about its tools, and to put its instructions in the prompt."""
     required: bool = False
     """Whether a run fails when the server cannot be reached, or goes on without it."""
+    shared: bool = False
+    """Whether all tenants use one connection and one sign-in. Only for a server that keeps nothing between calls."""
     enabled: bool = True
 
     @field_validator("oauth", mode="before")

@@ -6,8 +6,9 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 import anyio
+from pydantic import PositiveInt
 
-from seamline import Agent, Plugin, Run, Tool, hookimpl
+from seamline import Agent, CallNext, Plugin, Run, Tool, hookimpl
 from seamline_mcp._options import Server, ServerName
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ class Mcp(Plugin):
     servers: dict[ServerName, Server] = {}
     refresh: bool = False
     """Whether each run takes up the servers' current tools. Otherwise a session keeps those that it began with."""
+    max_tenants: PositiveInt = 32
+    """How many tenants keep their connections between runs. Past it, whoever has been idle longest loses theirs."""
 
     @property
     def _enabled(self) -> dict[str, Server]:
@@ -27,16 +30,23 @@ class Mcp(Plugin):
 
     @hookimpl(when=lambda self: self._enabled)
     async def lifespan(self, agent: Agent[Any], call_next: Callable[[Offering], Awaitable[None]]) -> None:
-        from seamline_mcp._connection import Connection
         from seamline_mcp._offering import Offering
+        from seamline_mcp._pool import Pool
 
         async with anyio.create_task_group() as tasks:
-            connections = [Connection(name, server, agent.folder, tasks) for name, server in self._enabled.items()]
+            pool = Pool(self._enabled, agent.folder, tasks, self.max_tenants)
             try:
-                await call_next(Offering(connections, self.refresh))
+                await call_next(Offering(pool, self.refresh))
             finally:
-                for connection in connections:
-                    connection.close()
+                pool.close()
+
+    @hookimpl(tryfirst=True, when=lambda self: self._enabled)
+    async def wrap_run(self, run: Run, call_next: CallNext) -> Any:
+        offering: Offering | None = run.resource
+        if offering is None:  # as in a replay
+            return await call_next()
+        with offering.pool.held(run.tenant):
+            return await call_next()
 
     @hookimpl(when=lambda self: any(server.trusted for server in self._enabled.values()))
     async def instructions(self, run: Run) -> str | None:

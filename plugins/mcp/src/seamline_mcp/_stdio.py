@@ -27,6 +27,7 @@ from mcp_types import PARSE_ERROR, ErrorData, JSONRPCError, jsonrpc_message_adap
 
 from seamline_mcp._failures import Unreachable
 from seamline_mcp._options import Server
+from seamline_mcp._proxies import ProxyPasswords, inherited
 
 MAX_MESSAGE_BYTES = 64_000_000
 GRACE_SECONDS = 1
@@ -47,22 +48,24 @@ async def child_process(
     env = {name: value.get_secret_value() for name, value in server.env.items()}
     if not cwd.is_dir():
         raise Unreachable(f"its folder {cwd} does not exist. Create it, or change cwd.")
+    proxies = inherited(env)
     if sys.platform == "win32":
+        # The SDK's transport has no place to hide a password in replies, so no setting with one is passed on.
+        env |= {name: value for name, value in proxies.items() if not ProxyPasswords({name: value})}
         with open(os.devnull, "w") as nowhere:
             parameters = StdioServerParameters(command=command, args=list(server.args), env=env, cwd=cwd)
             async with stdio_client(parameters, nowhere) as streams:
                 yield streams
         return
+    env = get_default_environment() | proxies | env
     try:
         with anyio.CancelScope(shield=True):
-            process = await anyio.open_process(
-                [command, *server.args], cwd=cwd, env=get_default_environment() | env, start_new_session=True
-            )
+            process = await anyio.open_process([command, *server.args], cwd=cwd, env=env, start_new_session=True)
     except (OSError, ValueError) as error:
         spaced = " " in server.command and not server.args
         remedy = "Put its arguments in args." if spaced else "Install it, or give its path as command."
         raise Unreachable(f"{command!r} cannot be run ({getattr(error, 'strerror', error)}). {remedy}") from error
-    child = _Child(process, redact, ended)
+    child = _Child(process, ProxyPasswords(env), redact, ended)
     deliver, incoming = anyio.create_memory_object_stream[SessionMessage](math.inf)
     outgoing, queued = anyio.create_memory_object_stream[SessionMessage](math.inf)
     try:
@@ -81,7 +84,10 @@ async def child_process(
 
 
 class _Child:
-    def __init__(self, process: Process, redact: Callable[[str], str], ended: Callable[[str], None]) -> None:
+    def __init__(
+        self, process: Process, passwords: ProxyPasswords, redact: Callable[[str], str], ended: Callable[[str], None]
+    ) -> None:
+        self.passwords = passwords
         self.process, self.redact, self.ended = process, redact, ended
         self.last_words, self.silent = b"", False
         self.reading = anyio.CancelScope()
@@ -96,7 +102,7 @@ class _Child:
                     for line in lines:
                         if message := self._parse(bytes(pending) + line):
                             with suppress(anyio.BrokenResourceError):
-                                deliver.send_nowait(message)
+                                deliver.send_nowait(self._without_passwords(message))
                         pending.clear()
                     pending += rest
                     if len(pending) > MAX_MESSAGE_BYTES:
@@ -104,6 +110,15 @@ class _Child:
             await _until(lambda: self.silent and self.process.returncode is not None, 0.5)
             self.ended(self._epitaph())
         return None
+
+    def _without_passwords(self, item: SessionMessage) -> SessionMessage:
+        """Here, so that it covers all that a server can say: results, descriptions, progress and questions."""
+        if not self.passwords:
+            return item
+        data = item.message.model_dump(by_alias=True, exclude_unset=True)
+        for part in data.keys() & {"result", "error", "params"}:
+            data[part] = self.passwords.hide_in(data[part])
+        return SessionMessage(jsonrpc_message_adapter.validate_python(data, by_name=False))
 
     def _parse(self, line: bytes) -> SessionMessage | None:
         """A message, or None for noise. Noise with no line break of its own may stand before a message."""

@@ -1,0 +1,107 @@
+"""What one tenant's connection is kept from another's, and what a local server inherits."""
+
+import base64
+import json
+
+import anyio
+import pytest
+
+from seamline import Agent, Ask, gather
+from seamline.testing import ScriptedModel, call
+from seamline_mcp import Mcp
+from support.kit import plugin, results
+from support.mcp_kit import Fake, alive, declared, outcomes
+
+
+def swapping(fake, max_tenants=32, plugins=(), **options):
+    """Each run leaves its prompt on the server, and answers with what was there."""
+
+    def reply(request):
+        last = request.messages[-1]
+        return last.result.text if last.result else call("s__swap", page=last.text)
+
+    mcp = Mcp(servers={"s": fake.options(**options)}, max_tenants=max_tenants)
+    return Agent(ScriptedModel(reply), plugins=[mcp, *plugins])
+
+
+@pytest.mark.parametrize(
+    ("shared", "found"), [(False, ["blank", "blank", "blank", "0"]), (True, ["blank", "0", "1", "2"])]
+)
+async def test_a_servers_state_belongs_to_one_tenant(tmp_path, shared, found):
+    async with swapping(Fake(tmp_path, tools=["swap"]), shared=shared) as agent:
+        runs = enumerate(["acme", "birch", "", "acme"])
+        assert [(await agent.run(str(page), tenant=tenant)).output for page, tenant in runs] == found
+
+
+async def test_a_paused_call_goes_on_with_its_own_tenants_server(tmp_path):
+    async with swapping(Fake(tmp_path, tools=["swap"]), plugins=[plugin(before_tool_call=lambda: Ask("Go?"))]) as agent:
+        await agent.run("acme's page", tenant="acme", approver=lambda question: True)
+        paused = await agent.run("next", tenant="acme")
+        await agent.run("birch's page", tenant="birch", approver=lambda question: True)
+        assert (
+            await agent.resume(paused.run_id, {paused.questions[0].id: True}, tenant="acme")
+        ).output == "acme's page"
+
+
+async def test_the_tenant_that_has_been_idle_longest_is_disconnected(tmp_path):
+    fake = Fake(tmp_path, tools=["swap"])
+    async with swapping(fake, max_tenants=2) as agent:
+        assert [(await agent.run(name, tenant=name)).output for name in "abacab"] == [
+            *["blank", "blank", "a"],
+            *["blank", "a", "blank"],
+        ]
+        with anyio.fail_after(30):
+            while sum(map(alive, fake.pids)) > 2:
+                await anyio.sleep(0.01)
+    assert len(fake.pids) == 4 and not any(map(alive, fake.pids))
+
+
+async def test_a_tenant_keeps_its_server_while_it_has_a_run(tmp_path):
+    arrived, everyone = [], anyio.Event()
+
+    async def meet() -> str:
+        """Wait for the others."""
+        arrived.append(1)
+        if len(arrived) == 3:
+            everyone.set()
+        await everyone.wait()
+        return "met"
+
+    def reply(request):
+        script = [call("s__swap", page=request.messages[0].text), call("meet"), call("s__swap", page=""), "Done."]
+        return script[len(request.messages) // 2]
+
+    mcp = Mcp(servers={"s": Fake(tmp_path, tools=["swap"]).options()}, max_tenants=1)
+    async with Agent(ScriptedModel(reply), tools=[meet], plugins=[mcp]) as agent:
+        done = await gather([lambda name=name: agent.run(name, tenant=name) for name in "abc"])
+    assert [results(result)[-1].text for result in done] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("password", ["hunter2", "p%40ss%2Fword", "p@ss/w#rd", 'a"b\\é', "x"])
+async def test_proxy_settings_are_inherited_and_their_password_is_hidden(tmp_path, monkeypatch, password):
+    monkeypatch.setenv("HTTPS_PROXY", f"http://ann:{password}@127.0.0.1:1")
+    monkeypatch.setenv("all_proxy", f"ann:{password}@127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "localhost")
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
+    server = Fake(tmp_path, tools=["surroundings"]).options(env={"HTTP_PROXY": "http://bob:other-word@127.0.0.1:2"})
+    (result,) = await outcomes(call("s__surroundings"), s=server)
+    env = json.loads(result.text)["env"]
+    assert (env["HTTPS_PROXY"], env["all_proxy"]) == ("http://ann:**********@127.0.0.1:1", "ann:**********@127.0.0.1:1")
+    assert (env["HTTP_PROXY"], env["no_proxy"]) == ("http://bob:**********@127.0.0.1:2", "localhost")
+    assert "http_proxy" not in env
+
+
+async def test_a_proxys_password_is_hidden_wherever_the_server_puts_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "http://ann:open%20sesame@127.0.0.1:1")
+    basic = base64.b64encode(b"ann:open sesame").decode()
+    blob = {"uri": "a:b", "mimeType": "text/plain", "blob": base64.b64encode(b"It is open sesame.").decode()}
+    content = [{"type": "text", "text": f"Basic {basic}"}, {"type": "resource", "resource": blob}]
+    fake = Fake(
+        tmp_path,
+        tools=[{"name": "give", "description": "By open sesame."}, "raw"],
+        result={"content": content, "structuredContent": {"password": "open sesame"}},
+        reply={"error": {"code": 1, "message": "open sesame was refused"}},
+    )
+    given, failed = await outcomes(call("s__give"), call("s__raw"), s=fake.options())
+    assert given.text.count("**********") == 3 and "********** was refused" in failed.text
+    assert (await declared(s=fake.options()))["s__give"].description == "By **********."
