@@ -6,15 +6,15 @@ import operator
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Required
+from typing import Annotated, Any, Required, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from seamline import Agent, ConfigError, import_object
 from seamline_graph import _conditions as conditions
+from seamline_graph._builder import MAX_NESTING, Builder, NodeOptions
 from seamline_graph._document import Item, read
-from seamline_graph._graph import MAX_NESTING, Graph, NodeOptions
 from seamline_graph._parts import START, Approval, Node
 from seamline_graph._state import Data, Shape, nearest, problems
 
@@ -28,30 +28,31 @@ _MERGES = {
     "max": (max, (int, float)),
     "min": (min, (int, float)),
 }
+B = TypeVar("B", bound=Builder[Any])
 _loading: ContextVar[tuple[Path, ...]] = ContextVar("loading", default=())
 
 
-def load(path: Path) -> Graph[Any]:
+def load(path: Path, cls: type[B]) -> B:
     outer, path = _loading.get(), path.resolve()
     if path in outer or len(outer) > MAX_NESTING:
         loop = " > ".join(file.name for file in (*outer, path))
         raise ConfigError(f"Workflows include each other, or nest over {MAX_NESTING} deep: {loop}. Use a cycle.")
     token = _loading.set((*outer, path))
     try:
-        return _graph(read(path))
+        return _graph(read(path), cls)
     finally:
         _loading.reset(token)
 
 
-def _graph(root: Item) -> Graph[Any]:
+def _graph(root: Item, cls: type[B]) -> B:
     top = root.table(_KEYS)
     shape = _shape(top["state"]) if "state" in top else Shape(TypedDict("State", {}))  # type: ignore[operator]
     settings: Data = {"name": root.path.stem}
     for key in [key for key in ("name", "input", "output", "max_visits") if key in top]:
         settings[key] = top[key].value() if key == "max_visits" else top[key].text()
         with top[key].blamed():
-            Graph(shape, **settings)  # type: ignore[arg-type]
-    graph: Graph[Any] = Graph(shape, **settings)  # type: ignore[arg-type]
+            cls(shape, **settings)  # type: ignore[arg-type]
+    graph = cls(shape, **settings)  # type: ignore[arg-type]
     named = graph._conditions
     for name, item in (top["conditions"].table() if "conditions" in top else {}).items():
         named[name] = conditions.parse(item, shape, named)
@@ -115,9 +116,9 @@ def _work(name: str, node: Item, table: dict[str, Item]) -> Any:
             source = {"name": name, **item.value()} if item.is_table else item.text()
             return Agent.load(source, folder)
         if kind == "graph" and ":" not in Path(item.text()).name:
-            return load(folder / item.text())
+            return load(folder / item.text(), Builder)
         work = import_object(item.text(), folder)
-        if not (isinstance(work, Graph) if kind == "graph" else callable(work)):
+        if not (isinstance(work, Builder) if kind == "graph" else callable(work)):
             raise ConfigError(f"'{item.text()}' is not a {'Graph' if kind == 'graph' else 'function'}.")
         return work
 
@@ -136,7 +137,7 @@ def _names(item: Item) -> tuple[str, ...]:
     return tuple(part.text() for part in item.items())
 
 
-def _edges(graph: Graph[Any], source: str, item: Item, named: dict[str, Data]) -> None:
+def _edges(graph: Builder[Any], source: str, item: Item, named: dict[str, Data]) -> None:
     """A name, a list of names that run side by side, or a list of cases of which the first that holds is taken."""
     graph._place = item.place
     with item.blamed():

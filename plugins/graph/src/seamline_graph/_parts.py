@@ -56,6 +56,8 @@ class Node(_Part):
     takes: tuple[str, ...] = Field((), exclude=True)
     """Which of `run`, `item` and `error` its function asks for."""
     is_async: bool = Field(default=False, exclude=True)
+    holds: str = Field(default="", exclude=True)
+    """With `cache`, a digest of the values that its work held when it was added, as in a closure."""
 
     @property
     def detours(self) -> dict[str, str]:
@@ -70,3 +72,8 @@ class Edge(_Part):
     choose: Any = None
     rules: Any = None
     """The conditions of a file, as data."""
+
+
+def label(key: Any) -> str:
+    """What a routing function gave, as the text that the journal and a drawing show."""
+    return str(getattr(key, "__name__", None) or getattr(key, "value", key))

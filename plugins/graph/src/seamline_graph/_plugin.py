@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from seamline import ConfigError, Finish, Plugin, Run, agent_folder, home, hookimpl, import_object
+from seamline_graph._builder import Builder
 from seamline_graph._cache import Cache
-from seamline_graph._graph import Graph
 from seamline_graph._marks import Marks
 from seamline_graph._plan import Plan
 from seamline_graph._state import Data
@@ -42,10 +42,12 @@ class Workflow(Plugin):
         if self.file and graph is not None:
             raise ValueError("give file or graph, not both")
         if self.file:
-            graph = Graph.from_file(agent_folder() / self.file.expanduser())
+            from seamline_graph._file import load
+
+            graph = load(agent_folder() / self.file.expanduser(), Builder)
         elif isinstance(graph, str):
             graph = import_object(graph, agent_folder())
-        if not isinstance(graph, Graph):
+        if not isinstance(graph, Builder):
             raise ValueError(f"graph must be a Graph or the import path of one, not {graph!r:.80}")
         self.__dict__["graph"] = graph._plan()
         return self

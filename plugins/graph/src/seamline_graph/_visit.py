@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -13,7 +14,9 @@ import anyio
 from pydantic_core import to_jsonable_python
 
 from seamline import JournalError, PolicyChanged, Run, ToolError, UnknownOutcome, gather
-from seamline_graph._cache import Cache, fingerprint
+from seamline_graph._cache import Cache
+from seamline_graph._cache_keys import WatchedRun, address_of
+from seamline_graph._contents import Incomparable
 from seamline_graph._marks import Marks
 from seamline_graph._parts import Node, Text, WorkflowError
 from seamline_graph._plan import Plan
@@ -22,6 +25,7 @@ from seamline_graph._templates import as_text, fill
 from seamline_graph._threads import Threads, call_in_pool
 
 MAX_ITEMS, MAX_BACKOFF, MAX_ASKS = 10_000, 60, 10
+log = logging.getLogger("seamline.graph")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +38,8 @@ class Context:
     threads: Threads
     max_visits: int | None
     max_parallel: int
+    private_reads: tuple[set[str], ...] = ()
+    """For each cached node around this point, what its functions have read that belongs to this session alone."""
 
 
 class Outcome(NamedTuple):
@@ -90,33 +96,60 @@ class Visit:
         return await gather(jobs, self.context.max_parallel)
 
     def _result(self, key: str, each: Data) -> Awaitable[Any]:
-        kind = self.node.kind
-        work = self._function if kind == "function" else self._agent if kind == "agent" else self._graph
-        return self._cached(work, key, each) if self.node.cache else work(key, each)
+        return self._cached(key, each) if self.node.cache else self._work(key, each)
 
-    async def _cached(self, work: Callable[[str, Data], Awaitable[Any]], key: str, each: Data) -> Any:
+    def _work(self, key: str, each: Data) -> Awaitable[Any]:
+        if self.node.kind == "function":
+            return self._function(key, each)
+        return self._agent(key, each) if self.node.kind == "agent" else self._graph(key, each)
+
+    async def _cached(self, key: str, each: Data) -> Any:
         node, run, cache, lifetime = self.node, self.context.run, self.context.cache, self.node.cache or 0
-        given = self._given(each) if node.kind == "graph" else self.data
-        names = given if node.cache_by is None else node.cache_by
-        inputs = [
-            self._prompt(each) if node.kind == "agent" else {name: given.get(name) for name in names},
-            self._prompt(each) if node.prompt else each.get("item"),
-            self.error,
-        ]
+        inputs = self._inputs(each)
+        # It stays None when a resumed run has looked before. What the node read back then is unknown, and so
+        # its result is not kept.
+        address = None
 
-        def address() -> str:
-            return fingerprint(self.plan.name, node, run.agent.model, inputs)
+        def look_up() -> list[Any]:
+            nonlocal address
+            try:
+                address = address_of(self.plan, node, run, inputs)
+            except Incomparable as error:
+                self._not_cached(
+                    f"its deps or context variables hold {error}, so they cannot be told from another user's"
+                )
+                return []
+            return cache.get(run.tenant, address, lifetime)
 
         def keep() -> None:
-            cache.put(run.tenant, address(), value, lifetime)
+            if reads:
+                self._not_cached(f"it used run.{min(reads)}, which is this session's own")
+            elif address:
+                cache.put(run.tenant, address, value, lifetime)
 
-        found = await run.step(f"{key}/cached", lambda: cache.get(run.tenant, address(), lifetime), replay="idempotent")
+        found = await run.step(f"{key}/cached", look_up, replay="idempotent")
         if found:
             self._announce(key, "cached", f"{node.name} (cached)")
             return found[0]
-        value = await work(key, each)
+        reads: set[str] = set()
+        context = replace(self.context, private_reads=(*self.context.private_reads, reads))
+        value = await replace(self, context=context)._work(key, each)
         await run.step(f"{key}/keep", keep, replay="idempotent")
         return value
+
+    def _inputs(self, each: Data) -> list[Any]:
+        node = self.node
+        inputs = [self.error, self._prompt(each) if node.prompt or node.kind == "agent" else each.get("item")]
+        if node.kind != "agent":
+            given = self._given(each) if node.kind == "graph" else self.data
+            names = given if node.cache_by is None else node.cache_by
+            inputs.append({name: given.get(name) for name in names})
+        return inputs
+
+    def _not_cached(self, reason: str) -> None:
+        log.warning(
+            "Node '%s' is not cached: %s. Put what it needs in the state, or remove cache.", self.node.name, reason
+        )
 
     def _announce(self, key: str, name: str, text: str) -> None:
         """Once in a run, though each attempt comes by."""
@@ -161,8 +194,12 @@ class Visit:
         for name in self.node.takes:
             if name == "item":
                 given[name] = self._item(state, each)
+            elif name == "error":
+                given[name] = self.error
+            elif self.context.private_reads:
+                given[name] = WatchedRun(self.context.run.within(key), self.context.private_reads)
             else:
-                given[name] = self.context.run.within(key) if name == "run" else self.error
+                given[name] = self.context.run.within(key)
         call, is_async = partial(function, state, **given), self.node.is_async
         if (limit := self._limit()) == math.inf:
             return await (call() if is_async else self.context.threads.call(call))

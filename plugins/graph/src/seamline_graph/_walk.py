@@ -13,8 +13,7 @@ from typing import Any
 import anyio
 
 from seamline import gather
-from seamline_graph._graph import label
-from seamline_graph._parts import END, START, Node, WorkflowError
+from seamline_graph._parts import END, START, Node, WorkflowError, label
 from seamline_graph._plan import Plan, conflict
 from seamline_graph._state import Data, nearest
 from seamline_graph._visit import Context, Outcome, Visit
