@@ -6,12 +6,29 @@ import tempfile
 
 import pytest
 
+from support import programs, slow
+
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command that a test runs compiles all its imports again
 # The threads of llama.cpp and NumPy spin while they wait for each other, and crawl when they share cores.
 os.environ.setdefault("OMP_THREAD_LIMIT", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 pytest.register_assert_rewrite("seamline.testing.journal", "seamline.testing.provider", "seamline_schedules.testing")
 pytest.register_assert_rewrite("support.durable")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the slow tests, and skip those that need a server")
+
+
+def pytest_configure(config):
+    programs.quick = config.option.quick
+    if config.option.quick and not config.option.markexpr:
+        config.option.markexpr = "not slow"
+
+
+def pytest_itemcollected(item):
+    if slow.is_listed(item.path, item.originalname):
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -5,12 +5,14 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 4 * * 1" # weekly, with the newest release of every dependency
 
 permissions:
   contents: read
 
 concurrency:
-  group: ${{ github.workflow }}-${{ github.ref }}
+  group: ${{ github.workflow }}-${{ github.event_name }}-${{ github.ref }}
   cancel-in-progress: true
 
 jobs:
@@ -28,9 +30,13 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-      - uses: mamba-org/setup-micromamba@v2 # tests/run installs the real servers with it
+      - uses: mamba-org/setup-micromamba@v2 # tests/run --all installs the real servers with it
         with:
           init-shell: none
       - name: Let bubblewrap make user namespaces
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - run: tests/run # GitHub sets CI=true, so a test that lacks its program fails
+      # GitHub sets CI=true, so a test that lacks its program fails.
+      - if: github.event_name != 'schedule'
+        run: tests/run --all
+      - if: github.event_name == 'schedule'
+        run: tests/run --all --latest

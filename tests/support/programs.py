@@ -1,4 +1,4 @@
-"""Programs that tests need beside Python: finding one, and running one as a server. `tests/run` installs them."""
+"""Programs that tests need beside Python: finding one, and running one as a server."""
 
 import os
 import shutil
@@ -13,14 +13,21 @@ import httpx
 import pytest
 
 TOOLS = Path(__file__).parents[2] / ".tools"
+LIGHT = ("bwrap", "ty")  # no servers, so the quick run uses them where they are present
+quick = False  # set by pytest's --quick
 
 
 def find(command):
-    """The path of a program that `tests/run` installed, or that is on PATH. Without one: skip, or fail under CI."""
+    """The path of a program that `tests/run --all` installed, or that is on PATH.
+
+    Without one the test skips, or fails in a full run under CI.
+    """
+    if quick and command not in LIGHT:
+        pytest.skip(f"The quick run does not use {command}. Run `tests/run --all`.")
     if path := shutil.which(command, path=TOOLS / command / "bin") or shutil.which(command):
         return Path(path)
-    reason = f"{command} is not installed. Put it on PATH, or install micromamba and run `tests/run --setup`."
-    if os.environ.get("CI", "").lower() in ("true", "1"):
+    reason = f"{command} is not installed. Put it on PATH, or install micromamba and run `tests/run --all --setup`."
+    if not quick and os.environ.get("CI", "").lower() in ("true", "1"):
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason)
 
