@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -17,9 +18,15 @@ def uv(*arguments, **environment):
 
 
 def test_from_a_git_url(fresh, clone):
-    """The first run has shown that each package builds in isolation, so here they share one copy of the backend."""
-    uv("pip", "install", "--quiet", "--python", fresh.bin / "python", "hatchling")
-    fresh.run("pip", "install", "--no-compile", "--no-build-isolation", f"git+{clone.as_uri()}")
+    """The first run has shown that pip builds each package in isolation and fetches what it needs.
+
+    So here the faster uv brings the backend and others' packages, and pip must find all of ours without an index.
+    """
+    manifests = [clone / "kernel/pyproject.toml", *clone.glob("plugins/*/pyproject.toml")]
+    needed = {line for path in manifests for line in tomllib.loads(path.read_text())["project"]["dependencies"]}
+    others = sorted(line for line in needed if not line.startswith("seamline"))
+    uv("pip", "install", "--quiet", "--python", fresh.bin / "python", "hatchling", *others)
+    fresh.run("pip", "install", "--no-compile", "--no-build-isolation", "--no-index", f"git+{clone.as_uri()}")
     fresh.check_installed(clone)
 
 
