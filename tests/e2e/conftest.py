@@ -30,6 +30,7 @@ class Environment:
             "presets",
             "devkit",
             "evals",
+            "formats",
         }
         assert "read_file" in [tool["name"] for tool in description["tools"]]
         assert len(list(self.bin.parent.glob("lib/*/site-packages/seamline*/py.typed"))) == len(plugins) + 1
