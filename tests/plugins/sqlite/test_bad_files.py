@@ -9,7 +9,7 @@ import pytest
 
 from seamline import Agent, JournalError, RunFailed
 from seamline.testing import ScriptedModel, call
-from seamline_sqlite import Sqlite
+from seamline_sqlite import Sqlite, SqliteJournal
 
 
 def chat(**options):
@@ -39,6 +39,12 @@ def crashed_foreign(path):
             shutil.copy(f"{source}{suffix}", f"{path}{suffix}")
 
 
+def blank_entries(path):
+    with closing(sqlite3.connect(path)) as db:
+        (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'entries'").fetchone()
+    replace(path, lambda data: data[: (page - 1) * 1024] + bytes(1024) + data[page * 1024 :])
+
+
 def contents(folder):
     return {file.name: (file.read_bytes(), file.stat().st_mode) for file in folder.iterdir() if "-shm" not in file.name}
 
@@ -52,7 +58,7 @@ REFUSED = {
     "foreign, empty": (lambda path: foreign(path, "PRAGMA application_id = 7"), "another program's"),
     "foreign, WAL": (lambda path: foreign(path, "PRAGMA journal_mode = WAL; CREATE TABLE t (x)"), "another program's"),
     "foreign, crashed": (crashed_foreign, "another program's"),
-    "newer": (lambda path: sql(path, "PRAGMA user_version = 2"), "has format 2.* Upgrade"),
+    "newer": (lambda path: sql(path, "PRAGMA user_version = 3"), "has format 3.* Upgrade"),
 }
 
 
@@ -74,7 +80,7 @@ def test_a_file_that_is_not_ours_to_write_is_left_untouched(path, kind):
     [
         lambda path: replace(path, lambda data: data.replace(b"20 dollars", b"90 dollars")),
         lambda path: replace(path, lambda data: data.replace(b"20 dollars", b"\xff0 dollars")),
-        lambda path: replace(path, lambda data: data[: 3 * 1024] + bytes(1024) + data[4 * 1024 :]),
+        blank_entries,
         lambda path: sql(path, "DELETE FROM entries WHERE id = (SELECT max(id) FROM entries)"),
     ],
     ids=["changed digit", "not UTF-8", "blank page", "lost entry"],
@@ -138,7 +144,7 @@ def test_on_a_full_disk_the_tool_does_not_run_and_the_run_resumes_later(monkeypa
     def cramped(*arguments, **options):
         db = connect(*arguments, **options)
         if "journal.db?mode=rw" in arguments[0]:
-            db.execute("PRAGMA max_page_count = 80")
+            db.execute("PRAGMA max_page_count = 120")
         return db
 
     def refund(note: str) -> None:
@@ -181,5 +187,5 @@ def test_a_write_that_the_system_cuts_off_loses_nothing_committed(python, path):
     assert "not full" in error
     with closing(sqlite3.connect(path)) as db:
         assert db.execute("PRAGMA integrity_check").fetchone() == ("ok",)
-        assert db.execute("SELECT count(*) FROM entries").fetchone()[0] == int(committed) > 0
-    assert os.listdir(path.parent) == ["journal.db"]
+    assert sorted(os.listdir(path.parent)) == ["journal.db", "journal.db-reserve"]
+    assert len(SqliteJournal().read_blocking("", "s")) == int(committed) > 0

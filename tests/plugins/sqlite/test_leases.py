@@ -50,7 +50,7 @@ async def test_a_dead_holder_is_replaced_at_once_whatever_its_pid_now_means(pyth
         sql(path, "UPDATE leases SET pid = ?", os.getpid())  # dead, and its pid is in use again
         await (await journal.acquire("", "s")).append("s", 1, NOTE)
         assert await journal.read("", "s") == NOTE * 2
-    assert os.listdir(path.parent) == ["journal.db"]
+    assert sorted(os.listdir(path.parent)) == ["journal.db", "journal.db-reserve"]
 
 
 async def test_looking_at_a_holder_in_this_process_does_not_free_its_lease(python):

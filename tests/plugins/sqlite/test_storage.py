@@ -1,5 +1,4 @@
 import os
-import random
 import sqlite3
 import stat
 import threading
@@ -9,9 +8,8 @@ from functools import partial
 import anyio
 import pytest
 
-from seamline import Agent, ConfigError, JournalError, Message, RunFailed, SessionBusy, gather, tool
+from seamline import Agent, ConfigError, JournalError, RunFailed, SessionBusy, gather, tool
 from seamline.entries import Recorded
-from seamline.journal import Letter, RunInfo
 from seamline.testing import ScriptedModel, call
 from seamline_sqlite import Sqlite, SqliteJournal
 from support.kit import approve
@@ -34,14 +32,14 @@ def flushes(monkeypatch):
 
 def test_the_entry_point_keeps_runs_in_the_home_folder(path):
     first = Agent(ScriptedModel(["Hello."]), plugins=["sqlite"]).run_sync("Hi.", run_id="r")
-    assert os.listdir(path.parent) == ["journal.db"]
+    assert sorted(os.listdir(path.parent)) == ["journal.db", "journal.db-reserve"]
     assert Agent(ScriptedModel([]), plugins=["sqlite"]).run_sync("Hi.", run_id="r").output == first.output
 
 
 def test_a_relative_path_starts_at_the_agent_file(tmp_path):
     (tmp_path / "agent.toml").write_text('[plugins.sqlite]\npath = "state/a b?#%41.db"')
     Agent.from_file(tmp_path / "agent.toml", model=ScriptedModel(["Hello."])).run_sync("Hi.")
-    assert os.listdir(tmp_path / "state") == ["a b?#%41.db"]
+    assert sorted(os.listdir(tmp_path / "state")) == ["a b?#%41.db", "a b?#%41.db-reserve"]
 
 
 @pytest.mark.parametrize("seconds", [0, -1, float("nan"), float("inf")])
@@ -67,7 +65,7 @@ async def test_only_the_owner_can_read_any_file(path, exists):
             path.touch(0o666)
         async with SqliteJournal() as journal:
             await (await journal.acquire("", "s")).append("s", 0, NOTE)
-            assert [stat.S_IMODE(file.stat().st_mode) for file in path.parent.iterdir()] == [0o600] * 4
+            assert [stat.S_IMODE(file.stat().st_mode) for file in path.parent.iterdir()] == [0o600] * 5
             assert stat.S_IMODE(path.parent.stat().st_mode) == 0o700
     finally:
         os.umask(mask)
@@ -190,36 +188,6 @@ async def test_the_log_stays_small_while_many_write(path):
     async with SqliteJournal() as journal:
         await gather([partial(write, name) for name in "abcde"])
         assert os.stat(f"{path}-wal").st_size < 8_000_000
-
-
-async def test_deleting_leaves_no_trace_in_any_file(path):
-    sizes = random.Random(1)
-    async with SqliteJournal() as journal, SqliteJournal() as peer:
-        leases = {f"private{n}x": await journal.acquire("", f"private{n}x") for n in range(6)}
-        for position in range(100):  # side by side, so that rows move between pages
-            for name, lease in leases.items():
-                text = f"{name}-said " * sizes.choice([1, 5, 20, 60, 400])
-                run = RunInfo(f"{name}-said-{position}", name, "running", title=text[:80])
-                await lease.append(name, position, [Recorded("test", "note", text)], run=run)
-        for name in leases:
-            await peer.annotate("", name, {"title": f"{name}-said"})
-            await peer.post("", name, Letter("steer", "r", Message.user(f"{name}-said")))
-        for name, lease in leases.items():
-            assert len(await peer.read("", name)) == 100
-            await lease.delete()
-            assert not [file for file in path.parent.iterdir() if f"{name}-said".encode() in file.read_bytes()]
-
-
-async def test_a_delete_that_a_reader_holds_up_says_so(path):
-    async with SqliteJournal(busy_seconds=0.05) as journal:
-        lease = await journal.acquire("", "s")
-        await lease.append("s", 0, NOTE)
-        with closing(sqlite3.connect(path, isolation_level=None)) as reader:
-            reader.execute("BEGIN")
-            reader.execute("SELECT * FROM entries").fetchall()
-            with pytest.raises(JournalError, match="deleted, but traces may remain"):
-                await lease.delete()
-        assert not await journal.sessions("")
 
 
 async def test_listing_reads_no_transcript(path):

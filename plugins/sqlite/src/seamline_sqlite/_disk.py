@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sqlite3
 import sys
 from contextlib import suppress
@@ -18,6 +19,10 @@ def size_of(path: Path) -> int:
         return path.stat().st_size
     except FileNotFoundError:
         return 0
+
+
+def free_bytes(path: Path) -> int:
+    return shutil.disk_usage(path.parent).free
 
 
 def connect(path: Path, mode: str, busy_seconds: float = 0) -> sqlite3.Connection:

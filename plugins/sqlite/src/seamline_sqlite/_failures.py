@@ -10,7 +10,11 @@ class Damaged(Exception):
     """SQLite gave back something that we did not store."""
 
 
-FAILURES = (sqlite3.Error, OSError, Damaged)
+class InUse(Exception):
+    """The file needs an upgrade, and another process has it open."""
+
+
+FAILURES = (sqlite3.Error, OSError, Damaged, InUse)
 
 
 def _code(error: BaseException) -> int:
@@ -18,7 +22,7 @@ def _code(error: BaseException) -> int:
 
 
 def is_busy(error: BaseException) -> bool:
-    return _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
+    return isinstance(error, InUse) or _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
 
 
 def is_damage(error: BaseException) -> bool:
@@ -33,12 +37,22 @@ def is_full(error: BaseException) -> bool:
     return _code(error) == sqlite3.SQLITE_FULL or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
 
 
+def may_lack_room(error: BaseException | None) -> bool:
+    """SQLite reports some writes to a full disk, and any past a quota, as plain I/O errors."""
+    return error is not None and (is_full(error) or _code(error) == sqlite3.SQLITE_IOERR)
+
+
 def explain(error: BaseException, noun: str, elsewhere: str) -> str:
     """The cause and the remedy, to follow the file's name."""
     code, number = _code(error), getattr(error, "errno", None)
     cause = getattr(error, "strerror", None) or error
     if is_damage(error):
         return f"is damaged, or is no {noun} ({cause}). Restore it from a backup, move it away, or {elsewhere}"
+    if isinstance(error, InUse):
+        return (
+            "has an older format, and cannot be upgraded while another process has it open. Nothing was changed. "
+            "Stop the processes of the older release, then try again"
+        )
     if is_busy(error):
         return "stayed locked by another process. End or continue that process"
     if is_full(error):

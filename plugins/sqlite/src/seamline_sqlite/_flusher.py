@@ -15,12 +15,12 @@ import anyio
 
 
 class Flusher:
-    """Runs jobs in turn, for one event loop. A job goes on if whoever waits for it is cancelled."""
+    """Runs jobs in turn. A job goes on if whoever waits for it is cancelled."""
 
     def __init__(self) -> None:
-        loop: Any = anyio.lowlevel.current_token().native_token
-        self._on_loop = getattr(loop, "call_soon_threadsafe", None) or loop.run_sync_soon  # asyncio's, or trio's
-        self._jobs: SimpleQueue[tuple[Callable[[], None], list[BaseException], anyio.Event] | None] = SimpleQueue()
+        self._jobs: SimpleQueue[tuple[Callable[[], None], list[BaseException], Callable[[], None]] | None] = (
+            SimpleQueue()
+        )
         self._thread: threading.Thread | None = None
 
     async def run(self, job: Callable[[], None]) -> None:
@@ -29,19 +29,22 @@ class Flusher:
             thread.start()
             self._thread = thread
         raised: list[BaseException] = []
-        self._jobs.put((job, raised, done := anyio.Event()))
+        done = anyio.Event()
+        loop: Any = anyio.lowlevel.current_token().native_token
+        call_soon = getattr(loop, "call_soon_threadsafe", None) or loop.run_sync_soon  # asyncio's, or trio's
+        self._jobs.put((job, raised, lambda: call_soon(done.set)))
         await done.wait()
         if raised:
             raise raised.pop()
 
     def _serve(self) -> None:
-        for job, raised, done in iter(self._jobs.get, None):
+        for job, raised, report in iter(self._jobs.get, None):
             try:
                 job()
             except BaseException as error:
                 raised.append(error)
             with suppress(RuntimeError):  # the loop has ended
-                self._on_loop(done.set)
+                report()
 
     def close(self) -> None:
         """Blocks until the jobs that were given are done. Give no more."""

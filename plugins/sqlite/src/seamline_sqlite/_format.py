@@ -1,14 +1,18 @@
-"""What is stored, and how. Any change here, or to a stored record, needs a new step and a new fixture."""
+"""The journal's tables. Never edit a released step: add the next one, and a fixture."""
 
 from __future__ import annotations
 
-import zlib
+import sqlite3
+from contextlib import suppress
 
 from seamline import JournalError
+from seamline.journal import RunInfo
+from seamline_sqlite import _titles
 from seamline_sqlite._failures import Damaged
+from seamline_sqlite._records import PAGE, SPAN, block, frame, put_text, seal, unseal
 from seamline_sqlite._versioned import FileFormat
 
-SPAN = 1 << 32  # an entry's id is its session's id times this, plus its position, so that entries need no index
+ERASING = "\x01"  # the tenant of a deleted session whose rows are still being removed; no escaped name is this
 
 _FORMAT_1 = (
     """CREATE TABLE sessions (
@@ -30,79 +34,76 @@ _FORMAT_1 = (
         UNIQUE (tenant, name))""",
 )
 
+# Each table of (id, body) but `titles` holds blocks: see _records.py.
+_FORMAT_2 = (
+    "ALTER TABLE sessions RENAME TO old_sessions",
+    "ALTER TABLE runs RENAME TO old_runs",
+    "ALTER TABLE letters RENAME TO old_letters",
+    "DROP INDEX runs_of_session",
+    # `stale` is 0 while the search index has all of the session. Each new title gives it another value.
+    """CREATE TABLE sessions (
+        id INTEGER PRIMARY KEY, tenant TEXT NOT NULL, name TEXT NOT NULL, root TEXT,
+        created REAL NOT NULL, updated REAL NOT NULL, length INTEGER NOT NULL, stale INTEGER NOT NULL DEFAULT 1,
+        UNIQUE (tenant, name))""",
+    "CREATE INDEX sessions_of_root ON sessions (tenant, root) WHERE root IS NOT NULL",
+    "CREATE INDEX stale_sessions ON sessions (tenant) WHERE stale",
+    "CREATE TABLE metadata (id INTEGER PRIMARY KEY, body BLOB NOT NULL)",
+    "CREATE TABLE snapshots (id INTEGER PRIMARY KEY, body BLOB NOT NULL)",
+    "CREATE TABLE blocks (id INTEGER PRIMARY KEY, body BLOB NOT NULL)",
+    """CREATE TABLE runs (
+        id INTEGER PRIMARY KEY, tenant TEXT NOT NULL, name TEXT NOT NULL, session INTEGER NOT NULL,
+        status TEXT NOT NULL, crc INTEGER NOT NULL, body TEXT NOT NULL, title INTEGER,
+        UNIQUE (tenant, name))""",
+    "CREATE INDEX runs_of_session ON runs (session)",
+    "CREATE INDEX unfinished_runs ON runs (tenant, status) WHERE status != 'completed'",
+    "CREATE TABLE titles (id INTEGER PRIMARY KEY, body BLOB NOT NULL)",
+    "CREATE TABLE blank_titles (size INTEGER, id INTEGER, PRIMARY KEY (size, id)) WITHOUT ROWID",
+    "CREATE TABLE letters (id INTEGER PRIMARY KEY, body BLOB NOT NULL)",
+    """CREATE TABLE letter_keys (
+        session INTEGER, key TEXT, letter INTEGER NOT NULL, PRIMARY KEY (session, key)) WITHOUT ROWID""",
+    "CREATE TABLE vocabularies (id INTEGER PRIMARY KEY, body BLOB NOT NULL)",
+    """CREATE TABLE indexed (
+        place INTEGER PRIMARY KEY, session INTEGER NOT NULL UNIQUE, tenant TEXT NOT NULL, length INTEGER NOT NULL)""",
+    "CREATE VIRTUAL TABLE fragments USING fts5 (keys, content='', detail=none, columnsize=0, tokenize=ascii)",
+)
+
+
+def _to_format_2(db: sqlite3.Connection) -> None:
+    """Entries stay where they are. Titles, metadata and letters move to where they can be erased."""
+    for statement in _FORMAT_2:
+        db.execute(statement)
+
+    db.execute("INSERT INTO sessions SELECT id, tenant, name, root, created, updated, length, 1 FROM old_sessions")
+    for session, metadata in db.execute("SELECT id, metadata FROM old_sessions WHERE metadata != '{}'"):
+        put_text(db, "metadata", session, metadata)
+
+    for *columns, crc, body in db.execute("SELECT * FROM old_runs"):
+        title = None
+        with suppress(Damaged, ValueError):  # a damaged row stays as it is, and is reported when it is read
+            run = RunInfo.from_json(unseal(crc, body))
+            title = _titles.keep(db, run.title)
+            crc, body = seal(run.replace(title="").to_json())
+        db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*columns, crc, body, title))
+
+    letters = """
+        SELECT session, key, row_number() OVER (PARTITION BY session ORDER BY id) - 1, crc, CAST(body AS BLOB)
+        FROM old_letters"""
+    for session, key, position, crc, body in db.execute(letters):
+        letter = session * SPAN + position
+        db.execute("INSERT INTO letters VALUES (?, ?)", (letter, block([frame(crc, body)])))
+        db.execute("INSERT INTO letter_keys VALUES (?, ?, ?)", (session, key, letter))
+
+    for table in ("old_sessions", "old_runs", "old_letters"):
+        db.execute(f"DROP TABLE {table}")
+
+
 JOURNAL = FileFormat(
     noun="journal",
     package="seamline-sqlite",
     elsewhere="choose another file with the option sqlite.path or with SEAMLINE_HOME",
     error=JournalError,
     application_id=int.from_bytes(b"Seam"),
-    steps=(_FORMAT_1,),
+    steps=(_FORMAT_1, _to_format_2),
     wal=True,
-    page_size=1024,  # most commits are smaller still, and each rewrites its pages
+    new_file_settings=(f"page_size = {PAGE}", "auto_vacuum = INCREMENTAL"),
 )
-
-# Half of a record's JSON would be these phrases, so each is stored as a control character, which JSON never holds.
-# Unlike compression, that leaves all that was said readable, for whoever searches the file for a secret.
-_PHRASES = (
-    ',"message":{"type":"message","role":"assistant","parts":[',
-    ',"message":{"type":"message","role":"tool","parts":[{"type":"tool_result","content":[',
-    ',"message":{"type":"message","role":"user","parts":[',
-    ',"usage":{"type":"usage","input_tokens":',
-    '{"type":"spent","at":',
-    '{"type":"replied","at":',
-    '{"type":"judged","at":',
-    '{"type":"step_started","at":',
-    '{"type":"step_finished","at":',
-    '{"type":"message_added","at":',
-    '{"type":"turn_ended","at":',
-    '{"type":"recorded","at":',
-    '{"type":"state_changed","at":',
-    '{"type":"text","text":"',
-    '{"type":"call","name":"',
-    ',"output_tokens":',
-    ',"cache_read_tokens":',
-    ',"requests":1},"model":"',
-    '","seconds":',
-    '","arguments":{',
-    '},"id":"',
-    '"}],"call_id":"',
-    '","name":"',
-    '"}],"author":"',
-    ',"subject":"',
-    '","passed":["',
-    ',"key":"',
-    ',"plugin":"',
-    '","',
-)
-_MARKS = tuple((phrase, chr(code)) for code, phrase in enumerate(_PHRASES, 1))
-
-
-def escape(name: str) -> str:
-    """Any string as printable ASCII, keeping its prefixes: SQLite refuses lone surrogates and may stop at NUL."""
-    return name.encode("unicode_escape").decode()
-
-
-def unescape(name: str) -> str:
-    return name.encode().decode("unicode_escape")
-
-
-def starting_with(prefix: str) -> tuple[str, str]:
-    """The bounds of the escaped names that start with `prefix`."""
-    return escape(prefix), escape(prefix) + "\x7f"
-
-
-def seal(body: str) -> tuple[int, str]:
-    """A record's JSON, shortened, after its checksum. SQLite alone would not notice a changed digit."""
-    for phrase, mark in _MARKS:
-        body = body.replace(phrase, mark)
-    return zlib.crc32(body.encode()), body
-
-
-def unseal(crc: object, body: object) -> str:
-    if not isinstance(body, str) or zlib.crc32(body.encode()) != crc:
-        raise Damaged("a record does not match its checksum")
-    text = body
-    for phrase, mark in _MARKS:
-        if mark in text:
-            text = text.replace(mark, phrase)
-    return text

@@ -1,15 +1,17 @@
-"""The journal's operations, as SQL."""
+"""What anyone can do with the journal, as SQL."""
 
 from __future__ import annotations
 
 import json
+import logging
 import math
 import os
 import sqlite3
-import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import anyio
 from pydantic_core import to_jsonable_python
@@ -17,13 +19,28 @@ from pydantic_core import to_jsonable_python
 from seamline import ConfigError, JournalError, home
 from seamline.entries import Entry, Status
 from seamline.journal import Journal, Lease, Letter, RunInfo, SessionInfo
-from seamline_sqlite._database import CHECKPOINT_BYTES, Database
-from seamline_sqlite._failures import Damaged
-from seamline_sqlite._format import SPAN, escape, seal, starting_with, unescape, unseal
-from seamline_sqlite._leases import Grant, Leases
+from seamline_sqlite import _entries, _erasing, _search
+from seamline_sqlite._database import Database, revive
+from seamline_sqlite._disk import connect
+from seamline_sqlite._failures import FAILURES, Damaged
+from seamline_sqlite._format import ERASING, JOURNAL
+from seamline_sqlite._handles import Handle
+from seamline_sqlite._leases import Leases
+from seamline_sqlite._records import (
+    Sealed,
+    escape,
+    get_text,
+    put_text,
+    span_of,
+    starting_with,
+    text_of,
+    unescape,
+    unframe,
+)
+from seamline_sqlite._titles import title_in
+from seamline_sqlite._versioned import failure, stored_version
+from seamline_sqlite._writer import Writer, letter_body
 
-R = TypeVar("R", Entry, Letter, RunInfo)
-_SESSION = "(SELECT id FROM sessions WHERE tenant = ? AND name = ?)"
 _FEW = 200  # more records than this are read in a thread
 
 
@@ -46,6 +63,9 @@ class SqliteJournal(Journal):
         self._leases = Leases(self._opened, self._lease_seconds)
         try:
             await self._opened.open()
+            if await _erasing.is_unfinished(self._opened):
+                with suppress(JournalError):  # the next deletion reports what is in the way
+                    await _erasing.finish(self._opened)
         except BaseException:
             await self.__aexit__()
             raise
@@ -65,40 +85,56 @@ class SqliteJournal(Journal):
             raise JournalError(f"The journal {self.path} is closed. Use it inside its `async with`.")
         return self._opened
 
-    def _revive(self, kind: type[R], rows: Iterable[tuple[object, object]]) -> list[R]:
-        try:
-            return [kind.from_json(unseal(*row)) for row in rows]
-        except Damaged as error:
-            raise self._database.failure(error) from error
-        except ValueError as error:  # its checksum is right, so this is what was written
-            raise JournalError(
-                f"The journal {self.path} holds a record that this version cannot read ({error}). Upgrade Seamline."
-            ) from error
-
     async def acquire(self, tenant: str, session_id: str) -> Lease:
-        return _Lease(self._database, self._leases, await self._leases.grant(tenant, session_id))
+        return Writer(self._database, self._leases, await self._leases.grant(tenant, session_id))
+
+    async def is_leased(self, tenant: str, session_id: str) -> bool:
+        return await self._database.read(lambda db: self._leases.holder(db, tenant, session_id) is not None)
 
     async def read(self, tenant: str, session_id: str, start: int = 0) -> Sequence[Entry]:
-        def fetch(db: sqlite3.Connection, most: float = math.inf) -> list[Any] | None:
-            query = "SELECT id, length FROM sessions WHERE tenant = ? AND name = ?"
-            session, length = db.execute(query, (escape(tenant), escape(session_id))).fetchone() or (0, 0)
+        def fetch(db: sqlite3.Connection, most: float = math.inf) -> list[Sealed] | None:
+            session, length = _look_up(db, tenant, session_id)
             if length - start > most:
                 return None
-            query = "SELECT crc, body FROM entries WHERE id >= ? AND id < ? ORDER BY id"
-            rows = db.execute(query, (session * SPAN + min(start, length), (session + 1) * SPAN)).fetchall()
-            if len(rows) != max(length - start, 0):
-                raise Damaged(f"entries of session {session_id!r} are missing")
-            return rows
+            return _entries.fetch(db, session, start, length)
 
         database = self._database
-        if (few := await database.read(lambda db: fetch(db, _FEW))) is not None:
-            return self._revive(Entry, few)
-        rows = await database.read(fetch, thread=True) or ()
-        return await database.in_thread(lambda: self._revive(Entry, rows))
+        few = await database.read(partial(fetch, most=_FEW))
+        if few is not None:
+            return database.revive(Entry, few)
+        records = await database.read(fetch, thread=True) or ()
+        return await database.in_thread(lambda: database.revive(Entry, records))
+
+    def read_blocking(self, tenant: str, session_id: str) -> Sequence[Entry]:
+        handle = Handle()  # which keeps a fork waiting meanwhile
+        try:
+            # Writable, since the last connection to close removes the log only if it is.
+            with handle.in_use, closing(connect(self.path, "rw", self._busy_seconds)) as db:
+                db.execute("BEGIN")
+                stored_version(db, self.path, JOURNAL)
+                session, length = _look_up(db, tenant, session_id)
+                records = _entries.fetch(db, session, 0, length)
+            return revive(self.path, Entry, records)
+        except FAILURES as error:
+            raise failure(self.path, JOURNAL, error) from error
+
+    async def snapshot(self, tenant: str, session_id: str) -> str | None:
+        text = await self._database.read(lambda db: get_text(db, "snapshots", _look_up(db, tenant, session_id)[0]))
+        return None if text is None else str(json.loads(text))
+
+    async def search(self, tenant: str, words: Sequence[str], *, limit: int, offset: int = 0) -> Sequence[str] | None:
+        database = self._database
+        try:
+            await _search.catch_up(database, tenant)
+        except JournalError as error:  # on a full disk, say, the sessions can still be read
+            logging.getLogger("seamline.sqlite").warning("The search index is out of date, and is not used. %s", error)
+            return None
+        found = await database.read(lambda db: _search.find(db, tenant, words, offset + limit), thread=True)
+        return found[offset:]
 
     async def find_run(self, tenant: str, run_id: str) -> RunInfo | None:
-        query = "SELECT crc, body FROM runs WHERE tenant = ? AND name = ?"
-        return next(iter(self._revive(RunInfo, await self._database.rows(query, escape(tenant), escape(run_id)))), None)
+        found = await self._select_runs("runs", "tenant = ? AND name = ?", [escape(tenant), escape(run_id)], limit=1)
+        return next(iter(found), None)
 
     async def runs(
         self,
@@ -109,29 +145,50 @@ class SqliteJournal(Journal):
         prefix: str = "",
         limit: int | None = None,
     ) -> Sequence[RunInfo]:
-        where = "tenant = ?" if session_id is None else f"session = {_SESSION}"
-        rows = await self._database.rows(
-            f"SELECT crc, body FROM runs WHERE {where} AND name BETWEEN ? AND ? AND status = coalesce(?, status) "
-            "ORDER BY id DESC LIMIT coalesce(?, -1)",
-            *map(escape, [tenant] if session_id is None else [tenant, session_id]),
-            *starting_with(prefix),
-            status,
-            limit,
-            thread=session_id is None,
-        )
-        return self._revive(RunInfo, rows)
+        table, where, values = "runs", "tenant = ?", [escape(tenant)]
+        if session_id is not None:
+            where = "session = (SELECT id FROM sessions WHERE tenant = ? AND name = ?)"
+            values.append(escape(session_id))
+        elif status not in (None, "completed"):
+            table = "runs INDEXED BY unfinished_runs"
+            where += " AND status != 'completed'"
+        if status is not None:
+            where += " AND status = ?"
+            values.append(status)
+        where += " AND name BETWEEN ? AND ?"
+        values += starting_with(prefix)
+        return await self._select_runs(table, where, values, limit=limit, thread=session_id is None)
+
+    async def _select_runs(
+        self, table: str, where: str, values: Sequence[str], *, limit: int | None, thread: bool = False
+    ) -> list[RunInfo]:
+        query = f"""
+            SELECT crc, chosen.body, titles.body FROM (
+                SELECT * FROM {table} WHERE {where} AND session NOT IN (SELECT id FROM sessions WHERE tenant = ?)
+                ORDER BY id DESC LIMIT coalesce(?, -1)
+            ) AS chosen LEFT JOIN titles ON titles.id = title ORDER BY chosen.id DESC"""
+
+        def fetch(db: sqlite3.Connection) -> list[RunInfo]:
+            rows = db.execute(query, (*values, ERASING, limit)).fetchall()
+            runs = revive(self.path, RunInfo, [(crc, body) for crc, body, _ in rows])
+            return [run.replace(title=title_in(row[2])) for run, row in zip(runs, rows, strict=True)]
+
+        return await self._database.read(fetch, thread=thread)
 
     async def sessions(self, tenant: str, *, prefix: str = "", limit: int | None = None) -> Sequence[SessionInfo]:
+        query = """
+            SELECT name, created, updated, length, body, root FROM (
+                SELECT * FROM sessions WHERE tenant = ? AND name BETWEEN ? AND ?
+                ORDER BY updated DESC, id DESC LIMIT coalesce(?, -1)
+            ) LEFT JOIN metadata USING (id) ORDER BY updated DESC, id DESC"""
+
         def fetch(db: sqlite3.Connection) -> list[SessionInfo]:
-            rows = db.execute(
-                "SELECT name, created, updated, length, metadata, root FROM sessions "
-                "WHERE tenant = ? AND name BETWEEN ? AND ? ORDER BY updated DESC, id DESC LIMIT coalesce(?, -1)",
-                (escape(tenant), *starting_with(prefix), limit),
-            ).fetchall()
-            return [
-                SessionInfo(unescape(name), created, updated, length, _metadata(metadata), root and unescape(root))
-                for name, created, updated, length, metadata, root in rows
-            ]
+            found = []
+            rows = db.execute(query, (escape(tenant), *starting_with(prefix), limit)).fetchall()
+            for name, created, updated, length, body, root in rows:
+                metadata = _metadata(body and text_of(body))
+                found.append(SessionInfo(unescape(name), created, updated, length, metadata, root and unescape(root)))
+            return found
 
         return await self._database.read(fetch, thread=True)
 
@@ -140,110 +197,60 @@ class SqliteJournal(Journal):
 
         def merge(db: sqlite3.Connection) -> None:
             session = _existing(db, tenant, session_id)
-            (old,) = db.execute("SELECT metadata FROM sessions WHERE id = ?", (session,)).fetchone()
-            new = {key: value for key, value in (_metadata(old) | changes).items() if value is not None}
-            db.execute("UPDATE sessions SET metadata = ? WHERE id = ?", (json.dumps(new), session))
+            merged = _metadata(get_text(db, "metadata", session)) | changes
+            kept = {key: value for key, value in merged.items() if value is not None}
+            put_text(db, "metadata", session, json.dumps(kept))
+            if "title" in changes:
+                db.execute("UPDATE sessions SET stale = random() | 1 WHERE id = ?", (session,))
 
         await self._database.write(merge)
 
     async def post(self, tenant: str, session_id: str, letter: Letter) -> Letter:
-        sealed = seal(letter.to_json())
+        body = letter_body(letter)
 
-        def add(db: sqlite3.Connection) -> list[Any]:
-            key = _existing(db, tenant, session_id), escape(letter.key)
-            db.execute("INSERT OR IGNORE INTO letters (session, key, crc, body) VALUES (?, ?, ?, ?)", key + sealed)
-            return db.execute("SELECT crc, body FROM letters WHERE session = ? AND key = ?", key).fetchall()
+        def add(db: sqlite3.Connection) -> list[Sealed]:
+            session, key = _existing(db, tenant, session_id), escape(letter.key)
+            query = "SELECT body FROM letter_keys JOIN letters ON id = letter WHERE session = ? AND key = ?"
+            standing = db.execute(query, (session, key)).fetchone()
+            if standing:
+                return unframe(standing[0])
+            first, last = span_of(session)
+            query = "SELECT coalesce(max(id) + 1, ?) FROM letters WHERE id BETWEEN ? AND ?"
+            (place,) = db.execute(query, (first, first, last)).fetchone()
+            db.execute("INSERT INTO letters VALUES (?, ?)", (place, body))
+            db.execute("INSERT INTO letter_keys VALUES (?, ?, ?)", (session, key, place))
+            return unframe(body)
 
         database = self._database
-        (standing,) = self._revive(Letter, await database.write(add, len(sealed[1])))
+        (standing,) = database.revive(Letter, await database.write(add, len(body)))
         self._leases.announce(tenant, session_id)
         await database.flush()  # whoever is told that a denial or a cancel is stored may rely on it
         return standing
 
     async def inbox(self, tenant: str, session_id: str, start: int = 0) -> Sequence[Letter]:
-        query = f"SELECT crc, body FROM letters WHERE session = {_SESSION} ORDER BY id LIMIT -1 OFFSET ?"
-        return self._revive(Letter, await self._database.rows(query, escape(tenant), escape(session_id), start))
+        def fetch(db: sqlite3.Connection) -> list[Sealed]:
+            session, _ = _look_up(db, tenant, session_id)
+            rows = db.execute("SELECT body FROM letters WHERE id BETWEEN ? AND ? ORDER BY id", span_of(session, start))
+            return [unframe(body)[0] for (body,) in rows.fetchall()]
+
+        return self._database.revive(Letter, await self._database.read(fetch))
+
+
+def _look_up(db: sqlite3.Connection, tenant: str, session_id: str) -> tuple[int, int]:
+    """A session's id and length. Both are 0 for an unknown one, and no row belongs to session 0."""
+    query = "SELECT id, length FROM sessions WHERE tenant = ? AND name = ?"
+    return db.execute(query, (escape(tenant), escape(session_id))).fetchone() or (0, 0)
 
 
 def _existing(db: sqlite3.Connection, tenant: str, session_id: str) -> int:
-    session: int | None = db.execute(f"SELECT {_SESSION}", (escape(tenant), escape(session_id))).fetchone()[0]
-    if session is None:
+    session, _ = _look_up(db, tenant, session_id)
+    if not session:
         raise JournalError(f"There is no session {session_id!r}.")
     return session
 
 
-def _metadata(text: str) -> dict[str, Any]:
+def _metadata(text: str | None) -> dict[str, Any]:
     try:
-        return dict(json.loads(text))
+        return dict(json.loads(text or "{}"))
     except (ValueError, TypeError) as error:
         raise Damaged("a session's metadata is not JSON") from error
-
-
-class _Lease(Lease):
-    def __init__(self, database: Database, leases: Leases, grant: Grant) -> None:
-        self._database, self._leases, self._grant = database, leases, grant
-        self._tenant, self._root = escape(grant.tenant), escape(grant.session_id)
-
-    async def append(
-        self, session_id: str, start: int, entries: Sequence[Entry], *, run: RunInfo | None = None, sync: bool = False
-    ) -> None:
-        tenant, name, sealed = self._tenant, escape(session_id), [seal(entry.to_json()) for entry in entries]
-
-        def commit(db: sqlite3.Connection) -> None:
-            self._leases.check(db, self._grant)
-            found = db.execute("SELECT id, root, length FROM sessions WHERE tenant = ? AND name = ?", (tenant, name))
-            session, root, length = found.fetchone() or (None, None if name == self._root else self._root, 0)
-            if (name if root is None else root) != self._root or not 0 <= start <= length:
-                raise JournalError(f"This lease cannot write position {start} of session {session_id!r}.")
-            if new := sealed[length - start :]:
-                now = time.time()
-                if session is None:
-                    session = db.execute(
-                        "INSERT INTO sessions (tenant, name, root, created, updated, length) VALUES (?, ?, ?, ?, ?, ?)",
-                        (tenant, name, root, now, now, len(new)),
-                    ).lastrowid
-                else:
-                    query = "UPDATE sessions SET length = ?, updated = ? WHERE id = ?"
-                    db.execute(query, (length + len(new), now, session))
-                assert session
-                rows = [(place, *record) for place, record in enumerate(new, session * SPAN + length)]
-                db.executemany("INSERT INTO entries VALUES (?, ?, ?)", rows)
-            if run and session:
-                self._index(db, session, run)
-
-        await self._database.write(commit, sum(len(body) for _, body in sealed))
-        if sync:
-            await self._database.flush()
-
-    def _index(self, db: sqlite3.Connection, session: int, run: RunInfo) -> None:
-        if not db.execute(
-            "INSERT INTO runs (tenant, name, session, status, crc, body) VALUES (?, ?, ?, ?, ?, ?) "
-            "ON CONFLICT (tenant, name) DO UPDATE "
-            "SET status = excluded.status, crc = excluded.crc, body = excluded.body WHERE session = excluded.session",
-            (self._tenant, escape(run.run_id), session, run.status, *seal(run.to_json())),
-        ).rowcount:
-            raise JournalError(f"Another session has a run {run.run_id!r}. Choose another run id.")
-
-    async def wait(self, seen: int) -> None:
-        await self._leases.wait(self._grant, seen)
-
-    async def delete(self) -> None:
-        def erase(db: sqlite3.Connection) -> None:
-            self._leases.check(db, self._grant)
-            query = "SELECT id FROM sessions WHERE tenant = ? AND ? IN (name, root)"
-            for (session,) in db.execute(query, (self._tenant, self._root)).fetchall():
-                db.execute("DELETE FROM entries WHERE id >= ? AND id < ?", (session * SPAN, (session + 1) * SPAN))
-                db.execute("DELETE FROM runs WHERE session = ?", (session,))
-                db.execute("DELETE FROM letters WHERE session = ?", (session,))
-                db.execute("DELETE FROM sessions WHERE id = ?", (session,))
-
-        await self._database.write(erase, CHECKPOINT_BYTES)
-        try:
-            await self._database.purge()
-        except JournalError as error:
-            raise JournalError(
-                f"The session is deleted, but traces may remain until the next delete. {error}"
-            ) from error
-
-    async def release(self) -> None:
-        await self._leases.release(self._grant)

@@ -13,12 +13,15 @@ import anyio
 
 from seamline import JournalError, SessionBusy
 from seamline_sqlite._database import Database
-from seamline_sqlite._format import escape
 from seamline_sqlite._owners import Owner
+from seamline_sqlite._records import SPAN, escape
 
 POLL_SECONDS = 0.05
-_NEWS = """
-    SELECT fence, (SELECT count(*) FROM letters WHERE session = sessions.id)
+_NEWS = f"""
+    SELECT fence, coalesce((
+        SELECT id % {SPAN} + 1 FROM letters WHERE id >= sessions.id * {SPAN} AND id < (sessions.id + 1) * {SPAN}
+        ORDER BY id DESC LIMIT 1
+    ), 0)
     FROM leases LEFT JOIN sessions USING (tenant, name) WHERE fence IN (SELECT value FROM json_each(?))"""
 
 
@@ -52,20 +55,27 @@ class Leases:
         self._held: set[int] = set()
         self._waiters: dict[_Waiter, None] = {}
 
+    def holder(self, db: sqlite3.Connection, tenant: str, session_id: str) -> int | None:
+        """The process id of the live writer that holds the session. This only reads."""
+        query = "SELECT fence, owner, pid, expires FROM leases WHERE tenant = ? AND name = ?"
+        found = db.execute(query, (escape(tenant), escape(session_id))).fetchone()
+        if not found:
+            return None
+        fence, owner, pid, expires = found
+        if owner == self.owner.name:
+            return int(pid) if fence in self._held else None
+        is_live = expires > time.time() and self.owner.sees(owner)
+        return int(pid) if is_live else None
+
     async def grant(self, tenant: str, session_id: str) -> Grant:
         key = escape(tenant), escape(session_id)
 
         def refuse_if_held(db: sqlite3.Connection) -> None:
-            query = "SELECT fence, owner, pid, expires FROM leases WHERE tenant = ? AND name = ?"
-            for fence, owner, pid, expires in db.execute(query, key).fetchall():
-                if (
-                    fence in self._held
-                    if owner == self.owner.name
-                    else expires > time.time() and self.owner.sees(owner)
-                ):
-                    raise SessionBusy(
-                        f"Session {session_id!r} is busy with another run, in process {pid}. Wait for it, or steer it."
-                    )
+            pid = self.holder(db, tenant, session_id)
+            if pid is not None:
+                raise SessionBusy(
+                    f"Session {session_id!r} is busy with another run, in process {pid}. Wait for it, or steer it."
+                )
 
         def take(db: sqlite3.Connection) -> Grant:
             refuse_if_held(db)
@@ -79,7 +89,7 @@ class Leases:
             return Grant(tenant, session_id, fence, now)
 
         await self._database.read(refuse_if_held)  # a refusal need not wait for the write lock
-        grant = await self._database.write(take)
+        grant = await self._database.write(take, adds=False)
         self._held.add(grant.fence)
         return grant
 
@@ -100,12 +110,15 @@ class Leases:
             grant.renewed = now
 
     async def release(self, grant: Grant) -> None:
+        def remove(db: sqlite3.Connection) -> None:
+            db.execute("DELETE FROM leases WHERE fence = ?", (grant.fence,))
+
         if grant.fence not in self._held:
             return
         self._held.remove(grant.fence)
         try:
             with anyio.CancelScope(shield=True):
-                await self._database.write(lambda db: db.execute("DELETE FROM leases WHERE fence = ?", (grant.fence,)))
+                await self._database.write(remove, adds=False)
         except JournalError as error:  # it lapses with this journal or in time, and must not hide the run's result
             logging.getLogger("seamline.sqlite").info("A lease was left to run out: %s", error)
 
@@ -145,7 +158,7 @@ class Leases:
     async def _keep_all(self) -> None:
         now, waiters = time.time(), list(self._waiters)
         if any(abs(now - waiter.grant.renewed) > self._seconds / 3 for waiter in waiters):
-            await self._database.write(lambda db: self._renew(db, [waiter.grant for waiter in waiters]))
+            await self._database.write(lambda db: self._renew(db, [waiter.grant for waiter in waiters]), adds=False)
         news = await self._news(waiters)
         for waiter in waiters:
             if waiter.grant.fence not in news or news[waiter.grant.fence] > waiter.seen:

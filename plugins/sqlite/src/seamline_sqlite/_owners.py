@@ -14,19 +14,20 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from seamline_sqlite._disk import beside, connect
+from seamline_sqlite._handles import Handle
 
 
 class Owner:
     def __init__(self, journal: Path) -> None:
         self.name, self._journal = os.urandom(8).hex(), journal
-        self._lock: sqlite3.Connection | None = None
+        self._lock = Handle()
 
     def _file(self, name: str) -> Path:
         return beside(self._journal, f"owner-{name}")
 
     def appear(self) -> None:
         """Call this in a write transaction, so that nobody sweeps a file that is not locked yet."""
-        if self._lock:
+        if self._lock.db:
             return
         pattern = re.compile(re.escape(self._file("").name) + "([0-9a-f]{16})")
         for file in os.listdir(self._journal.parent):
@@ -41,7 +42,7 @@ class Owner:
         except BaseException:
             lock.close()
             raise
-        self._lock = lock
+        self._lock.db = lock
 
     def sees(self, name: str) -> bool:
         """Whether that owner is alive. In doubt it is, and its leases must run out."""
@@ -53,7 +54,7 @@ class Owner:
         return False
 
     def leave(self) -> None:
-        if self._lock:
+        if self._lock.db:  # so not in a forked child, whose parent is the owner
             self._lock.close()
-        with suppress(OSError):
-            self._file(self.name).unlink()
+            with suppress(OSError):
+                self._file(self.name).unlink()

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seamline_sqlite._disk import beside, connect, flush_folder, size_of
-from seamline_sqlite._failures import FAILURES, Damaged, explain
+from seamline_sqlite._failures import FAILURES, Damaged, InUse, explain, is_busy
 from seamline_sqlite._handles import Handle
 
 Step = Sequence[str] | Callable[[sqlite3.Connection], None]
@@ -42,7 +42,8 @@ class FileFormat:
     statements, or a function of the connection."""
     wal: bool = False
     """Whether to keep a write-ahead log. Commits are faster with one, but deleted text stays in it for a while."""
-    page_size: int = 4096
+    new_file_settings: Sequence[str] = ()
+    """Pragmas that only an empty file takes, such as "page_size = 1024"."""
 
     @property
     def version(self) -> int:
@@ -97,12 +98,13 @@ def open_file(path: Path, format: FileFormat, busy_seconds: float) -> sqlite3.Co
         version = stored_version(db, path, format)
         _make_private(path)
         if not version:
-            db.execute(f"PRAGMA page_size = {format.page_size}")
+            for setting in format.new_file_settings:
+                db.execute(f"PRAGMA {setting}")
         if format.wal and db.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
             raise format.error(f"The {format.noun} {path} needs a local disk, for WAL mode: {format.elsewhere}.")
         db.execute("PRAGMA secure_delete = ON")
         if version < format.version:
-            _migrate(db, path, format)
+            _migrate(db, path, format, alone=format.wal and version > 0)
     except BaseException:
         db.close()
         raise
@@ -128,10 +130,20 @@ def stored_version(db: sqlite3.Connection, path: Path, format: FileFormat) -> in
     return int(version)
 
 
-def _migrate(db: sqlite3.Connection, path: Path, format: FileFormat) -> None:
-    """One transaction, so a kill leaves the old format or the new one."""
+def _migrate(db: sqlite3.Connection, path: Path, format: FileFormat, *, alone: bool) -> None:
+    """One transaction, so a kill leaves the old format or the new one.
+
+    With `alone`, nobody else may have the file open, since an older release would go on writing its own format.
+    """
+    if alone:
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")
     with db:
-        db.execute("BEGIN IMMEDIATE")
+        try:
+            db.execute("BEGIN IMMEDIATE")
+        except sqlite3.Error as error:
+            if alone and is_busy(error):
+                raise InUse from error
+            raise
         version = stored_version(db, path, format)  # another process may have come first
         for step in format.steps[version:]:
             if callable(step):
@@ -141,6 +153,9 @@ def _migrate(db: sqlite3.Connection, path: Path, format: FileFormat) -> None:
                     db.execute(statement)
         db.execute(f"PRAGMA application_id = {format.application_id}")
         db.execute(f"PRAGMA user_version = {format.version}")
+    if alone:
+        db.execute("PRAGMA locking_mode = NORMAL")
+        stored_version(db, path, format)  # the lock goes with the next use of the file
 
 
 def _create(path: Path, format: FileFormat) -> None:
@@ -161,8 +176,9 @@ def _examine_leftovers(path: Path, format: FileFormat, busy_seconds: float) -> N
     logged, size = size_of(beside(path, "wal")), size_of(path)
     if 0 < size < 512 or (logged and not size):  # SQLite would take some of these for new, and overwrite them
         raise Damaged("it is too short")
-    # Without a log, our own killed writers leave a rollback journal, which only a writable connection can apply.
-    foreign_rollback = format.wal and size > format.page_size and size_of(beside(path, "journal"))
+    # Our own killed writers leave a rollback journal, which only a writable connection can apply. With a log, they
+    # can do so only while the file has one page.
+    foreign_rollback = format.wal and size > 4096 and size_of(beside(path, "journal"))
     if logged or foreign_rollback:
         with closing(connect(path, "ro", busy_seconds)) as db:
             stored_version(db, path, format)
