@@ -329,3 +329,44 @@ async def test_a_childs_side_calls_are_counted_for_each_turn(limit, status):
     model = ScriptedModel([call("delegate"), "Done."])
     agent = Agent(model, tools=[delegating(child)], plugins=[Budget(max_side_calls=limit)])
     assert (await agent.run("Go.")).status == status
+
+
+def wordy(own_limit, *, refuses=False):
+    """Wants 20,000 tokens, and does not say what its limit is."""
+
+    def reply(request):
+        limit = request.settings.max_tokens or own_limit
+        if refuses and limit > own_limit:
+            return ModelError("max_tokens is too large.", "rejected")
+        tokens = min(20_000, limit, own_limit)
+        return say("Words.", usage=Usage(10, tokens), finish="stop" if tokens == 20_000 else "length")
+
+    return ScriptedModel(reply)
+
+
+@pytest.mark.parametrize(
+    ("model", "usd", "sent", "reason"),
+    [
+        (lambda: wordy(64_000), 100, [None], None),
+        (lambda: wordy(64_000), 0.5, [50_000], None),
+        (lambda: wordy(64_000), 0.1, [10_000], "max_usd (0.1) was reached"),
+        (lambda: wordy(16_000), 0.5, [50_000], "output limit"),
+        (lambda: wordy(16_000, refuses=True), 0.5, [50_000, 8192], "Give it as the setting max_tokens"),
+    ],
+)
+async def test_a_model_keeps_its_own_limit_while_the_money_allows_and_a_stop_names_the_cause(model, usd, sent, reason):
+    model = model()
+    result = await Agent(model, plugins=[Budget(max_usd=usd, prices={"*": {"input": 0, "output": 10}})]).run("Go.")
+    assert [request.settings.max_tokens for request in model.requests] == sent
+    assert reason in result.stop_reason if reason else result.status == "completed"
+    assert result.usage.cost_usd <= usd
+
+
+async def test_circling_is_noticed_across_pauses_and_not_across_runs():
+    model = ScriptedModel(lambda request: call("echo"))
+    agent = Agent(model, tools=[tool(echo, needs_approval=True)], plugins=["budget"])
+    for requests in (7, 14):
+        result = await agent.run("Go.", session_id="s")
+        while result.status == "paused":
+            result = await agent.resume(result.run_id, answers=approve(result))
+        assert (result.stop_reason.split()[0], len(model.requests)) == ("max_repeats", requests)

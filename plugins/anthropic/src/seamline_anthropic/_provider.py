@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 import anyio
 from pydantic import SecretStr
@@ -41,7 +42,7 @@ class MessagesProvider(Provider):
         return self._service.is_local
 
     def is_official(self, name: str) -> bool:
-        return self._service.url.host == OFFICIAL_HOSTS.get(self._prefix)
+        return urlsplit(self._endpoint.base_url or "").hostname == OFFICIAL_HOSTS.get(self._prefix)
 
     def check(self, name: str) -> None:
         if not name.strip():

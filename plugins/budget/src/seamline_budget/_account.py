@@ -15,9 +15,11 @@ import anyio
 from seamline import Run, Usage
 from seamline_budget._ledger import Charge, Ledger
 from seamline_budget._options import Options
+from seamline_budget._progress import Trail
 from seamline_budget._sqlite import SqliteLedger
 
 log = logging.getLogger("seamline.budget")
+NO_ROOM = "the rest does not cover the next reply"
 _OPEN: WeakValueDictionary[int, Account] = WeakValueDictionary()
 
 
@@ -43,6 +45,8 @@ class Account:
         self.released: anyio.Event | None = None
         self.priced: int = self.state.get("priced", 0)  # requests whose cost is known
         self.replied: dict[str, float] = {}  # when each run last heard from its model
+        self.trails: dict[str, Trail] = {}  # by run
+        self.limit_refusers: set[str] = set()  # models that took no output limit as high as the money allows
         self.charges: list[Charge] = []  # not in the ledger yet
         self.releases: list[str] = []
         self._ledger: Ledger | None = None
@@ -79,6 +83,7 @@ class Account:
             self.seconds_left(run)
             self._questions = {key: asker for key, asker in self._questions.items() if asker != run.id}
             self.replied.pop(run.id, None)
+            self.trails.pop(run.id, None)
             if not self._members:
                 _OPEN.pop(id(self.state), None)
                 self._report_cost()
@@ -144,9 +149,8 @@ class Account:
         if (limit := self.budget.max_tokens) is not None and (used := self.owner.usage.total_tokens) >= limit:
             stop(self.owner, "max_tokens", limit, f"{used:,} tokens are used")
 
-    def out_of_dollars(self) -> NoReturn:
-        detail = f"${self.usd:.4f} is spent, and the rest does not cover the next reply"
-        stop(self.owner, "max_usd", self.budget.max_usd or 0, detail)
+    def out_of_dollars(self, why: str = NO_ROOM) -> NoReturn:
+        stop(self.owner, "max_usd", self.budget.max_usd or 0, f"${self.usd:.4f} is spent, and {why}")
 
     def release(self, hold: str) -> None:
         if self.holds.pop(hold, None) and self.released:

@@ -16,9 +16,9 @@ import anyio
 from seamline import CallNext, ConfigError, ModelError, Request, Response, Run, Stopped, Usage
 from seamline.events import UsageCounted
 from seamline_budget import _prices as prices
-from seamline_budget._account import Account, log, stop
+from seamline_budget._account import NO_ROOM, Account, log, stop
 from seamline_budget._ledger import Charge, Grant, Reservation, Scope
-from seamline_budget._worst_case import WorstCase, message_size, remember, worst_case
+from seamline_budget._worst_case import SAFE_OUTPUT_TOKENS, WorstCase, message_size, remember, worst_case
 
 _ENCLOSING: ContextVar[Meter | None] = ContextVar("seamline_budget_enclosing", default=None)
 
@@ -84,18 +84,44 @@ class Meter:
         await self._hold_in_runs(case, nested)
         if case.most and not self.run.replaying:
             await self._hold_in_ledger(case, nested and outer is not None and outer.reservation is not None)
-        output = case.output_within(self.allowed)
-        if output < case.output_tokens or (case.usd_per_output_token and not case.binding):
-            request = request.replace(settings=request.settings.replace(max_tokens=output))
         token = _ENCLOSING.set(self)
         try:
-            response = await (self._send_renewing if self.reservation else self._send)(request, call_next)
+            response = await self._send_within(case, request, call_next)
         finally:
             _ENCLOSING.reset(token)
         if response.message.author == request.model:
             remember(self.run, request, response.usage.input_tokens)
-        if response.finish == "length" and output < case.output_tokens:
-            self._out_of_dollars()
+        return response
+
+    async def _send_within(self, case: WorstCase, request: Request, call_next: CallNext) -> Response:
+        """Leave the model its own output limit while the money covers that, and else lower it."""
+        send = self._send_renewing if self.reservation else self._send
+        affordable = case.output_within(self.allowed)
+        if affordable >= case.output_tokens:
+            return await send(request, call_next)
+
+        async def lowered_to(limit: int, why: str) -> Response:
+            response = await send(request.replace(settings=request.settings.replace(max_tokens=limit)), call_next)
+            # A reply that is cut well short of our limit has met the model's own.
+            if response.finish == "length" and not 0 < response.usage.output_tokens < limit * 0.9:
+                self._out_of_dollars(why)
+            return response
+
+        if case.limit_is_known or affordable <= SAFE_OUTPUT_TOKENS:
+            return await lowered_to(affordable, NO_ROOM)
+        # The money may cover more than the model can write, and some servers refuse such a limit.
+        if request.model not in self.top.limit_refusers:
+            try:
+                return await lowered_to(affordable, NO_ROOM)
+            except ModelError as error:
+                if error.kind not in ("rejected", "overflow") or self.usd:
+                    raise
+        why = (
+            f"the reply was held to {SAFE_OUTPUT_TOKENS:,} tokens, since the output limit of {request.model} is "
+            "unknown. Give it as the setting max_tokens"
+        )
+        response = await lowered_to(SAFE_OUTPUT_TOKENS, why)
+        self.top.limit_refusers.add(request.model)
         return response
 
     async def _hold_in_runs(self, case: WorstCase, nested: bool) -> None:
@@ -115,7 +141,7 @@ class Meter:
             busy.released = busy.released or anyio.Event()
             await busy.released.wait()
         for account in self.accounts:
-            account.holds[self.id] = (case.input_tokens + case.output_tokens, self.allowed)
+            account.holds[self.id] = (case.tokens, self.allowed)
 
     def _crowded(self, account: Account) -> bool:
         if not account.holds:
@@ -155,13 +181,13 @@ class Meter:
         if grant.usd < self.allowed:
             self.allowed, self.tightest = grant.usd, None
 
-    def _out_of_dollars(self) -> NoReturn:
+    def _out_of_dollars(self, why: str = NO_ROOM) -> NoReturn:
         if self.tightest:
-            self.tightest.out_of_dollars()
+            self.tightest.out_of_dollars(why)
         assert self.grant
-        limit, account = self.limiters[scope := self.grant.scope]
-        detail = f"${self.grant.spent + self.usd:.4f} is spent, and the rest does not cover the next reply"
-        stop(account.owner, f"max_{scope}_usd", limit, detail)
+        scope = self.grant.scope
+        limit, account = self.limiters[scope]
+        stop(account.owner, f"max_{scope}_usd", limit, f"${self.grant.spent + self.usd:.4f} is spent, and {why}")
 
     async def _send_renewing(self, request: Request, call_next: CallNext) -> Response:
         async def renew(reservation: Reservation) -> None:

@@ -12,7 +12,7 @@ from seamline_budget._account import Account, stop
 from seamline_budget._ledger import LedgerSeams
 from seamline_budget._meter import Meter
 from seamline_budget._options import Options
-from seamline_budget._progress import circling
+from seamline_budget._progress import Trail
 
 WAITING_SECONDS = 1  # tools that took this long and did not fail were waiting for something, as a poll does
 REPEATING = "You have repeated the same tool calls and got the same results"
@@ -102,11 +102,14 @@ class Budget(Plugin, Options):
         return None
 
     def _check_progress(self, run: Run, turn: Turn) -> None:
-        repeats, stalled = circling(run.messages, turn.number, run.state.get("waited", 0), self.may_repeat)
+        account = Account.of(self, run)
+        if run.id not in account.trails:
+            account.trails[run.id] = Trail(run.messages, turn.number)
+        repeats, stalled = account.trails[run.id].circling(run.messages, run.state.get("waited", 0), self.may_repeat)
         if not stalled or not self._nearest(run):
             return
         now = time.monotonic()
-        took = now - Account.of(self, run).replied.get(run.id, now)
+        took = now - account.replied.get(run.id, now)
         if took >= WAITING_SECONDS and not any(result.is_error for result in turn.results):
             run.state["waited"] = len(run.messages)
             return

@@ -11,18 +11,24 @@ from seamline_budget._prices import Tariff
 IMAGE_TOKENS = 5_000
 FRAME_TOKENS = 16  # what a server puts around a message or a tool
 TOOL_PROMPT_TOKENS = 600  # what a server adds to explain tools
-ASSUMED_OUTPUT_TOKENS = 8_192
+LARGEST_OUTPUT_TOKENS = 1_048_576  # no model is known to write more
+SAFE_OUTPUT_TOKENS = 8_192  # a limit that nearly every model takes
 LEAST_OUTPUT_TOKENS = 16  # some servers refuse a lower limit
 
 
 class WorstCase(NamedTuple):
-    """`binding` says whether the server keeps to `output_tokens` without being told."""
+    """Unless `limit_is_known`, `output_tokens` is only a ceiling that the model's own limit cannot be above."""
 
     input_tokens: int
     output_tokens: int
-    binding: bool
+    limit_is_known: bool
     input_usd: float = 0
     usd_per_output_token: float = 0
+
+    @property
+    def tokens(self) -> int:
+        """What to hold under `max_tokens`, which a request may pass. The ceiling would let only one run at a time."""
+        return self.input_tokens + (self.output_tokens if self.limit_is_known else SAFE_OUTPUT_TOKENS)
 
     @property
     def most(self) -> float:
@@ -82,7 +88,7 @@ async def worst_case(run: Run, request: Request, tariff: Tariff | None) -> Worst
     info = await run.model_info(request.model)
     tokens = min(tokens, info.context_window or tokens)
     limit = min(filter(None, (request.settings.max_tokens, info.max_output_tokens)), default=None)
-    case = WorstCase(tokens, limit or ASSUMED_OUTPUT_TOKENS, limit is not None)
+    case = WorstCase(tokens, limit or info.context_window or LARGEST_OUTPUT_TOKENS, limit is not None)
     if tariff is None:
         return case
     plain = tariff(Usage(tokens))
