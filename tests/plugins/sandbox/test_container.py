@@ -60,12 +60,19 @@ def test_the_command_line_confines_and_limits(engine, shell, root, write, monkey
     assert ("--http-proxy=false" in argv) == (engine.name == "podman")
     rows = csv.reader(flag.removeprefix("--mount=") for flag in argv if flag.startswith("--mount="))
     mounts = {row[2].removeprefix("target="): (row[1].removeprefix("source="), *row[3:]) for row in rows}
+    assert mounts.pop("/etc/sandbox-git")[1:] == ("readonly",)
     assert all(target.startswith(str(root)) for target in mounts) and mounts[str(root)] == (str(root),)
     assert mounts[f"{root}/.git/config"][1:] == mounts[f"{root}/.git/hooks"][1:] == ("readonly",)
     assert not os.path.exists(mounts[str(odd)][0])  # an empty stand-in, since removed
     variables = (engine.folder / "env").read_text()
     assert "A=b c\n" in variables and "hunter2" not in variables
     assert engine.removed_what_it_ran()
+
+
+def test_what_a_container_leaves_is_swept(engine, shell, root):
+    engine.does("run", f"mkdir {root}/.vscode")
+    assert "undid changes to '.vscode'" in shell("work", image="alpine")
+    assert not (root / ".vscode").exists() and engine.removed_what_it_ran()
 
 
 def test_the_network_can_be_enabled(engine, shell):

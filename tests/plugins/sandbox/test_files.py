@@ -96,7 +96,7 @@ def test_seamline_home_is_hidden_wherever_it_is_mounted(shell, tmp_path, monkeyp
     (tmp_path / "shared").mkdir(exist_ok=True)
     (seamline.home() / "journal").write_text("hunter2")
     told = shell(f"cat ../{place}/journal; touch ../{place}/new", mounts=[tmp_path / "shared"])
-    assert "hunter2" not in told and "Read-only file system" in told
+    assert "hunter2" not in told and told.count("Permission denied") == 2
     assert not (seamline.home() / "new").exists()
 
 
@@ -115,13 +115,14 @@ def test_git_works_but_its_hooks_and_configuration_stay(shell, root, write):
 
 
 def test_a_protected_file_cannot_be_made_and_nothing_is_left_in_its_place(shell, root):
-    shell("rmdir .env; echo KEY=1 > .env; mkdir -p .git/hooks; touch .git/hooks/x; touch ordinary")
+    shell("rmdir .env; echo KEY=1 > .env; touch ordinary")
     assert os.listdir(root) == ["ordinary"]
 
 
 async def test_a_placeholder_lasts_until_the_last_command_ends(root):
     async def overlap(run):
-        executor, command = await run.seams.executor(), Command("true", root, {}, read_only=[root / "absent"])
+        executor, files = await run.seams.executor(), await run.seams.workspace_files()
+        command = Command("true", root, {}, read_only=[root / "absent"], files=files)
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(executor.launch(command))
             async with executor.launch(command):

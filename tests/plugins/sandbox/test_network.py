@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import anyio
 import pytest
 
+from seamline.testing import call
 from support.kit import results
 
 pytestmark = pytest.mark.usefixtures("bwrap")
@@ -77,7 +78,7 @@ def test_what_is_not_listed_is_refused_by_every_route(shell, servers):
     listed, other = servers
     routes = [fetch("get", other.at), fetch("tunnel", other.at), fetch("get", f"{listed.at}/to/{other.at}")]
     told = shell("; ".join([*routes, fetch("direct", other.at)]), hosts=[listed.at])
-    assert told.count("403") == 3 and "Connection refused" in told and f"refused to connect to {other.at}" in told
+    assert told.count("Forbidden") == 3 and "Connection refused" in told and f"refused to connect to {other.at}" in told
     assert not other.hosts
 
 
@@ -91,7 +92,7 @@ def test_a_wildcard_covers_only_subdomains_with_public_addresses(shell, servers,
     names = ["a.shop.test", "myshop.test", "shop.test", "MIRROR.test."]
     command = "; ".join(fetch("get", f"{name}:{port}") for name in names)
     told = shell(command, hosts=[f"*.shop.test:{port}", f"mirror.test:{port}"])
-    assert told.count("403") == 3 and told.count("served") == 1
+    assert told.count("403: ") == 3 and told.count("served") == 1
     assert asked == ["a.shop.test", "mirror.test"]  # an unlisted name is not even looked up
 
 
@@ -100,3 +101,35 @@ def test_the_proxy_survives_bad_requests(shell, servers):
     lines = f"nonsense 'GET / HTTP/1.1' 'CONNECT a:99999 HTTP/1.1' 'GET http://a@{servers[0].at}/ HTTP/1.1'"
     told = shell(f"for line in {lines}; do {send}; done; {fetch('get', servers[0].at)}", hosts=[servers[0].at])
     assert told.count("400 Bad Request") == 4 and "served" in told
+
+
+SERVE = "python -S -m http.server --bind 127.0.0.1 8123"
+WAIT = "for i in $(seq 300); do (: </dev/tcp/127.0.0.1/8123) 2>/dev/null && break; sleep 0.05; done"
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_command_reaches_the_runs_own_background_server_and_no_more(shell, servers, write, listed):
+    write("page", "from-my-server")
+    routes = [WAIT, fetch("get", "127.0.0.1:8123/page"), *(fetch("get", server.at) for server in servers[1:])]
+    routes.append(
+        fetch("tunnel", f"localhost:{servers[0].server_port}") if listed else "grep Cap[EP] /proc/self/status"
+    )
+    hosts = [f"localhost:{servers[0].server_port}"] if listed else []
+    told = shell(call("shell", command=SERVE, background=True, timeout=60), "; ".join(routes), hosts=hosts)
+    assert "from-my-server" in told and "Connection refused" in told and not servers[1].hosts
+    assert "served" in told if listed else told.count("0000000000000000") == 2
+
+
+def test_another_run_does_not_reach_that_server(shell, servers):
+    def other_run():
+        seen.append(shell(fetch("direct", "127.0.0.1:8123")))
+
+    seen = []
+    shell(call("shell", command=SERVE, background=True), WAIT, other_run)
+    assert "Connection refused" in seen[0]
+
+
+def test_the_hosts_proxy_stays_outside_and_no_editor_waits(shell, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "http://me:hunter2@proxy.invalid:3128")
+    told = shell("env; git var GIT_EDITOR")
+    assert "proxy.invalid" not in told and "GIT_EDITOR=" in told

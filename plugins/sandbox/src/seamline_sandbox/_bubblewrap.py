@@ -16,11 +16,14 @@ import anyio
 
 from seamline import ConfigError, ToolError
 from seamline_sandbox._environment import inside_environment
+from seamline_sandbox._guard import Guard, Protection, blocking_stack
 from seamline_sandbox._hosts import Host
 from seamline_sandbox._limits import MIB, Limits, Watch
-from seamline_sandbox._proxy import HAND_OVER, Proxy
+from seamline_sandbox._network import SharedNetwork
+from seamline_sandbox._paths import within
+from seamline_sandbox._proxy import FIRST_PORT, HAND_OVER, Proxy
 from seamline_sandbox._python import find_environment, needed_by
-from seamline_sandbox._view import Layout, Mount, View, within
+from seamline_sandbox._view import HIDDEN_MODE, HIDDEN_NOTE, Layout, Mount
 from seamline_workspace import Command, Executor, Launch
 
 _ISOLATION = "--unshare-all --unshare-user --disable-userns --cap-drop ALL --new-session --die-with-parent --clearenv"
@@ -39,6 +42,8 @@ _ALTERNATIVE = "or set sandbox.image to use Docker or Podman. No command runs un
 @dataclass
 class Bubblewrap(Executor):
     program: str | None
+    nsenter: str | None
+    guard: Guard
     layout: Layout
     limits: Limits
     variables: Mapping[str, str] = field(repr=False)
@@ -47,7 +52,7 @@ class Bubblewrap(Executor):
     confines = True
 
     def __post_init__(self) -> None:
-        self._view = View(self.layout)
+        self._shared_network = SharedNetwork(self.program, self.nsenter)
 
     async def check(self) -> None:
         """Start an empty sandbox, since only trying shows whether this system allows one."""
@@ -56,9 +61,9 @@ class Bubblewrap(Executor):
         with ExitStack() as stack:
             argv = [
                 *_lasting_parent(),
-                *self._start(),
+                *self._start(share_network=self.network is True),
                 "--ro-bind-fd",
-                str(fd := _pin(Path("/dev/null"), stack)),
+                str(fd := _descriptor_of(Path("/dev/null"), stack)),
                 "/tmp/probe",
             ]
             try:
@@ -78,43 +83,67 @@ class Bubblewrap(Executor):
 
     @asynccontextmanager
     async def launch(self, command: Command) -> AsyncIterator[Launch]:
-        with ExitStack() as stack:
-            proxy = Proxy(self.network) if self.network and self.network is not True else None
+        async with blocking_stack() as stack:
             try:
                 report, reporter = os.pipe()
                 stack.callback(os.close, report)
                 stack.callback(os.close, reporter)
-                argv, inherited = await anyio.to_thread.run_sync(self._prepare, command, proxy, stack)
+                entrance, port = await self._join_network(command, stack)
+                proxy = Proxy(self.network, port) if self.network and self.network is not True else None
+                options, inherited, protection = await anyio.to_thread.run_sync(self._prepare, command, proxy, stack)
             except OSError as error:
                 raise ToolError(f"The sandbox could not be prepared, so the command did not run: {error}") from error
+            argv = [*entrance, *self._start(share_network=self.network is True or bool(entrance)), *options]
             script = self._system_limits()
             if proxy:
                 outer, inner = map(stack.enter_context, socket.socketpair())
                 inherited.append(inner.fileno())
-                hand_over = [os.path.realpath(sys.executable), "-I", "-S", "-c", HAND_OVER, str(inner.fileno())]
+                hand_over = [
+                    os.path.realpath(sys.executable),
+                    "-I",
+                    "-S",
+                    "-c",
+                    HAND_OVER,
+                    str(inner.fileno()),
+                    str(port),
+                ]
                 script = f"{shlex.join(hand_over)} || exit 125; exec {inner.fileno()}>&-; {script}"
             shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
             argv += ["--info-fd", str(reporter), shell, "-c", f'{script}; _text=$1; shift; eval "$_text"', shell]
             argv, inherited = [*_lasting_parent(), *argv, command.text], [*inherited, reporter]
             watch = Watch(self.limits, report)
 
+            async def finish() -> None:
+                with anyio.CancelScope(shield=True):
+                    await protection.finish(watch.kill)
+
             async def explain(status: int) -> str | None:
-                return (status and watch.reason) or (proxy.explain() if proxy else None)
+                await finish()
+                notes = [watch.reason if status else None, proxy and proxy.explain(), *protection.notes(status)]
+                return " ".join(filter(None, notes)) or None
 
             failure = None
             async with anyio.create_task_group() as group:
                 group.start_soon(watch.run)
+                group.start_soon(protection.watch, watch.kill)
                 if proxy:
                     group.start_soon(proxy.serve, outer)
                 try:
                     yield Launch(argv, {}, Path("/"), inherited, self.limits.seconds, explain)
                 except Exception as error:  # or the task group would wrap it
                     failure = error
+                finally:
+                    await finish()
                 group.cancel_scope.cancel()
             if failure:
                 raise failure
 
-    def _start(self) -> list[str]:
+    async def _join_network(self, command: Command, stack: ExitStack) -> tuple[list[str], int]:
+        if self.network is True:
+            return [], FIRST_PORT
+        return await anyio.to_thread.run_sync(stack.enter_context, self._shared_network.joined(command.background))
+
+    def _start(self, share_network: bool) -> list[str]:
         if self.program is None:
             raise ConfigError(
                 "The sandbox needs Linux with bubblewrap, and found no `bwrap` on PATH outside the workspace. "
@@ -122,40 +151,33 @@ class Bubblewrap(Executor):
             )
         size = ("--size", str(self.limits.memory_mb * MIB))
         return [
-            *(self.program, *_ISOLATION.split(), *["--share-net"] * (self.network is True)),
+            *(self.program, *_ISOLATION.split(), *["--share-net"] * share_network),
             *_system_mounts(bool(self.network)),
             *("--proc", "/proc", "--dev", "/dev", *size, "--tmpfs", "/dev/shm", *size, "--tmpfs", "/tmp"),
         ]
 
-    def _prepare(self, command: Command, proxy: Proxy | None, stack: ExitStack) -> tuple[list[str], list[int]]:
+    def _prepare(
+        self, command: Command, proxy: Proxy | None, stack: ExitStack
+    ) -> tuple[list[str], list[int], Protection]:
         changeable = [command.root, *(path.resolve() for path in self.layout.writable)]
         python = find_environment(command.root) if self.python is True else self.python
         programs = needed_by(python, changeable) if python else []
         if proxy:
             programs += needed_by(Path(sys.base_prefix), changeable)
-        mounts = self._view.mounts(command, stack, programs)
+        protection = self.guard.protect(command, stack, programs)
+        mounts = list(protection.mounts)
         # A system folder may hold something hidden, as when SEAMLINE_HOME is under /usr/local.
         mounts += [
             Mount(path, "none", path)
             for path in command.hidden
             if str(path).startswith(("/usr/", "/lib/")) and path.exists() and all(m.path != path for m in mounts)
         ]
-        argv, inherited, sealed = self._start(), [], []
+        argv, inherited = _mount_options(mounts, stack)
         for name in _COPIED:
             with suppress(FileNotFoundError, PermissionError):
                 inherited.append(os.open(name, os.O_RDONLY))
                 stack.callback(os.close, inherited[-1])
                 argv += ["--file", str(inherited[-1]), name]
-        for mount in mounts:
-            if mount.access != "none":
-                inherited.append(_pin(mount.source, stack))
-                argv += ["--bind-fd" if mount.access == "write" else "--ro-bind-fd", str(inherited[-1])]
-            elif mount.source.is_dir():
-                argv += ["--tmpfs"]
-                sealed += ["--remount-ro", str(mount.path)]
-            else:
-                argv += ["--ro-bind", "/dev/null"]
-            argv.append(str(mount.path))
 
         listed = [*self.layout.readable, *changeable]
         folders = [str(python / "bin")] if python else []
@@ -171,7 +193,7 @@ class Bubblewrap(Executor):
         inherited.append(settings := os.memfd_create("environment"))
         stack.callback(os.close, settings)
         os.pwrite(settings, os.fsencode("".join(f"--setenv\0{k}\0{v}\0" for k, v in environment.items())), 0)
-        return [*argv, *sealed, *_SEALED, "--args", str(settings), "--chdir", str(command.root)], inherited
+        return [*argv, *_SEALED, "--args", str(settings), "--chdir", str(command.root)], inherited, protection
 
     def _system_limits(self) -> str:
         """These bound what can happen between two measurements. They are looser, so that a kill has its reason."""
@@ -202,7 +224,40 @@ def _system_mounts(network: bool) -> tuple[str, ...]:
     return tuple(argv)
 
 
-def _pin(path: Path, stack: ExitStack) -> int:
+def _mount_options(mounts: Sequence[Mount], stack: ExitStack) -> tuple[list[str], list[int]]:
+    """Bubblewrap's options for these mounts, and the descriptors that they name."""
+    argv: list[str] = []
+    inherited: list[int] = []
+
+    def bind(mount: Mount) -> None:
+        inherited.append(_descriptor_of(mount.source, stack))
+        argv.extend(["--bind-fd" if mount.access == "write" else "--ro-bind-fd", str(inherited[-1]), str(mount.path)])
+
+    # No file can be renamed from one mount into another, which `git mv` needs. But a folder cannot be moved even if the
+    # mount on it is covered. So the pins go first, on a copy of their area which the real one then covers.
+    pins = [mount for mount in mounts if mount.is_pin]
+    real = [mount for mount in mounts if not mount.is_pin]
+    for mount in real:
+        inside = [pin for pin in pins if within(pin.path, mount.path)] if mount.access == "write" else []
+        if inside:
+            bind(mount)
+            for pin in reversed(inside):
+                argv += ["--tmpfs", str(pin.path)]
+        if mount.access != "none":
+            bind(mount)
+        elif mount.source.is_dir():
+            argv += ["--tmpfs", str(mount.path)]
+            if not any(within(other.path, mount.path) for other in real if other is not mount):
+                argv += ["--dir", str(mount.path / HIDDEN_NOTE), "--chmod", f"{HIDDEN_MODE:o}", str(mount.path)]
+        else:
+            argv += ["--ro-bind", "/dev/null", str(mount.path)]
+    for mount in real:
+        if mount.access == "none" and mount.source.is_dir():
+            argv += ["--remount-ro", str(mount.path)]
+    return argv, inherited
+
+
+def _descriptor_of(path: Path, stack: ExitStack) -> int:
     """A descriptor to mount from. By name, a running command could swap in a link and have its target mounted."""
     descriptor = os.open(path, os.O_PATH)
     stack.callback(os.close, descriptor)

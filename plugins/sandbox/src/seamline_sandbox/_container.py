@@ -16,8 +16,9 @@ import anyio
 
 from seamline import ConfigError, ToolError
 from seamline_sandbox._environment import inside_environment
+from seamline_sandbox._guard import Guard, Protection, blocking_stack
 from seamline_sandbox._limits import Limits
-from seamline_sandbox._view import Layout, Mount, View
+from seamline_sandbox._view import HIDDEN_MODE, HIDDEN_NOTE, Layout, Mount
 from seamline_workspace import Command, Executor, Launch
 
 PATIENCE = 20
@@ -29,14 +30,12 @@ _log = logging.getLogger("seamline.sandbox")
 class Container(Executor):
     program: str | None
     image: str
+    guard: Guard
     layout: Layout
     limits: Limits
     variables: Mapping[str, str] = field(repr=False)
     network: bool
     confines = True
-
-    def __post_init__(self) -> None:
-        self._view = View(self.layout)
 
     async def check(self) -> None:
         found, answer = await self._ask("image", "inspect", "--format", "{{.Id}}", self.image)
@@ -52,16 +51,23 @@ class Container(Executor):
         name = f"seamline-{uuid.uuid4().hex}"
         remove = ["rm", "--force", "--volumes", *["--time=0"] * self._podman(), name]
 
-        async def explain(status: int) -> str | None:
-            if status == 0:
-                return None
-            if await self._ask("inspect", "--format", "{{.State.OOMKilled}}", name) == (True, "true"):
-                return self.limits.over_memory()
-            return self.limits.over_cpu() if status == 128 + signal.SIGXCPU else None
+        async def kill() -> None:
+            """Killing the client leaves the container running."""
+            removed, answer = await self._ask(*remove)
+            if not removed:
+                _log.warning("The container %s may still be running. Remove it by hand. %s", name, answer)
 
-        with ExitStack() as stack:
+        async def stop() -> None:
+            await self._ask("kill", name)
+
+        async def explain(status: int) -> str | None:
+            limit = await self._exceeded_limit(name, status)
+            await protection.finish(kill)
+            return " ".join(filter(None, [limit, *protection.notes(status)])) or None
+
+        async with blocking_stack() as stack:
             try:
-                argv = await anyio.to_thread.run_sync(self._prepare, command, name, stack)
+                argv, protection = await anyio.to_thread.run_sync(self._prepare, command, name, stack)
                 # Its input closes if this process is killed, and it then removes the container.
                 standby = await anyio.open_process(
                     ["/bin/sh", "-c", 'read -r _; exec "$@"', "standby", self._engine(), *remove],
@@ -71,22 +77,36 @@ class Container(Executor):
                 )
             except OSError as error:
                 raise ToolError(f"The sandbox could not be prepared, so the command did not run: {error}") from error
-            try:
-                # The client needs the user's settings to find its engine. It passes none of them on.
-                yield Launch(argv, dict(os.environ), Path("/"), timeout=self.limits.seconds, explain=explain)
-            finally:
-                with anyio.CancelScope(shield=True):  # killing the client leaves the container running
-                    removed, answer = await self._ask(*remove)
-                    with suppress(ProcessLookupError):
-                        standby.kill()
-                    await standby.aclose()
-                if not removed:
-                    _log.warning("The container %s may still be running. Remove it by hand. %s", name, answer)
+            failure = None
+            async with anyio.create_task_group() as group:
+                group.start_soon(protection.watch, stop)
+                try:
+                    # The client needs the user's settings to find its engine. It passes none of them on.
+                    yield Launch(argv, dict(os.environ), Path("/"), timeout=self.limits.seconds, explain=explain)
+                except Exception as error:  # or the task group would wrap it
+                    failure = error
+                finally:
+                    with anyio.CancelScope(shield=True):
+                        await protection.finish(kill)
+                        with suppress(ProcessLookupError):
+                            standby.kill()
+                        await standby.aclose()
+                group.cancel_scope.cancel()
+            if failure:
+                raise failure
 
-    def _prepare(self, command: Command, name: str, stack: ExitStack) -> list[str]:
+    async def _exceeded_limit(self, name: str, status: int) -> str | None:
+        if status == 0:
+            return None
+        if await self._ask("inspect", "--format", "{{.State.OOMKilled}}", name) == (True, "true"):
+            return self.limits.over_memory()
+        return self.limits.over_cpu() if status == 128 + signal.SIGXCPU else None
+
+    def _prepare(self, command: Command, name: str, stack: ExitStack) -> tuple[list[str], Protection]:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="seamline-"))).resolve()
-        (scratch / "folder").mkdir()
-        (scratch / "file").touch()
+        (scratch / "folder" / HIDDEN_NOTE).mkdir(parents=True)
+        (scratch / "folder").chmod(HIDDEN_MODE)
+        (scratch / "file").touch(mode=0)  # if it could be read, git would take it for emptied
         environment = inside_environment(command, [command.root, *self.layout.readable, *self.layout.writable])
         environment |= self.variables
         if broken := [key for key, value in environment.items() if set(value) & set("\0\r\n")]:
@@ -102,8 +122,10 @@ class Container(Executor):
             argv.append("--network=none")
         if self._podman():
             argv += ["--http-proxy=false", *["--userns=keep-id"] * (os.getuid() != 0)]
-        argv += [_mount_flag(mount, scratch) for mount in self._view.mounts(command, stack)]
-        return [*argv, f"--workdir={command.root}", "--entrypoint=/bin/sh", self.image, "-c", _SHELL, command.text]
+        protection = self.guard.protect(command, stack)
+        argv += [_mount_flag(mount, scratch) for mount in protection.mounts]
+        argv += [f"--workdir={command.root}", "--entrypoint=/bin/sh", self.image, "-c", _SHELL, command.text]
+        return argv, protection
 
     def _engine(self) -> str:
         if self.program is None:

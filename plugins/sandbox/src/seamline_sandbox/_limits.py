@@ -14,6 +14,7 @@ import anyio
 
 INTERVAL = 0.05
 MIB = 2**20
+_PATIENCE = 5
 _GONE = (FileNotFoundError, ProcessLookupError)
 
 
@@ -44,14 +45,13 @@ class Watch:
     def __init__(self, limits: Limits, report: int) -> None:
         self.limits, self.report = limits, report
         self.reason: str | None = None
+        self._text = b""
+        os.set_blocking(report, False)
 
     async def run(self) -> None:
         await anyio.sleep(INTERVAL)  # most commands are over by then
-        text = b""
-        while not text.rstrip().endswith(b"}"):
-            await anyio.wait_readable(self.report)
-            text += os.read(self.report, 4096)
-        started = json.loads(text)
+        while not (started := self._started()):
+            await anyio.sleep(INTERVAL)
         with ExitStack() as stack, suppress(*_GONE):
             first = _open(stack, f"/proc/{started['child-pid']}", flags=os.O_PATH)
             try:
@@ -67,6 +67,26 @@ class Watch:
             os.stat("stat", dir_fd=first)  # raises if it has ended meanwhile
             os.kill(started["child-pid"], signal.SIGKILL)
             self.reason = reason
+
+    async def kill(self) -> None:
+        """Return once no process of the command is left. Bubblewrap itself exits a moment before the last of them."""
+        started = self._started()
+        if not started:
+            return
+        with ExitStack() as stack, suppress(*_GONE), anyio.move_on_after(_PATIENCE):
+            first = os.pidfd_open(started["child-pid"])
+            stack.callback(os.close, first)
+            with suppress(PermissionError):  # it is ending, or its number is another user's
+                if os.stat(f"/proc/{started['child-pid']}/ns/pid").st_ino != started["pid-namespace"]:
+                    return
+                signal.pidfd_send_signal(first, signal.SIGKILL)
+            await anyio.wait_readable(first)
+
+    def _started(self) -> dict[str, int] | None:
+        """Bubblewrap's report, once it is whole. The command does not start before that."""
+        with suppress(BlockingIOError):
+            self._text += os.read(self.report, 4096)
+        return dict(json.loads(self._text)) if self._text.rstrip().endswith(b"}") else None
 
     def _measure(self, first: int) -> str | None:
         with ExitStack() as stack:

@@ -11,10 +11,13 @@ from pydantic import AfterValidator, Field, SecretStr, StringConstraints, model_
 from seamline import ConfigError, Plugin, Run, hookimpl
 from seamline_sandbox._bubblewrap import Bubblewrap
 from seamline_sandbox._container import Container
+from seamline_sandbox._git import Git
+from seamline_sandbox._guard import Guard
 from seamline_sandbox._hosts import Host
 from seamline_sandbox._limits import Limits
+from seamline_sandbox._paths import within_any
 from seamline_sandbox._view import Layout
-from seamline_workspace import Executor, Workspace
+from seamline_workspace import Executor
 
 
 def _checked_host(text: str) -> str:
@@ -78,17 +81,20 @@ class Sandbox(Plugin):
         layout = Layout(tuple(map(place, self.mounts)), tuple(map(place, self.writable)), self.reveal, folders)
         limits = Limits(self.max_seconds, self.max_cpu_seconds, self.max_memory_mb, self.max_processes)
         variables = {name: value.get_secret_value() for name, value in self.env.items()}
-        roots = [place(plugin.root) for plugin in run.agent.plugins.values() if isinstance(plugin, Workspace)]
-        changeable = [path.resolve() for path in (*roots, *layout.writable)]
+        root: Path = (await run.seams.workspace_files()).root
+        changeable = [path.resolve() for path in (root, *layout.writable)]
+        guard = Guard(root, layout, Git(_find(["git"], changeable)))
         executor: Bubblewrap | Container
         if self.image:
             program = _find([self.engine] if self.engine else ["docker", "podman"], changeable)
-            executor = Container(program, self.image, layout, limits, variables, self.network)
+            executor = Container(program, self.image, guard, layout, limits, variables, self.network)
         else:
             program = _find(["bwrap"], changeable) if sys.platform == "linux" else None
             python = place(self.python) if isinstance(self.python, Path) else self.python
             network = self.network or tuple(map(Host.parse, self.hosts))
-            executor = Bubblewrap(program, layout, limits, variables, network, python)
+            executor = Bubblewrap(
+                program, _find(["nsenter"], changeable), guard, layout, limits, variables, network, python
+            )
         if not run.replaying:
             _check_mounts(layout, changeable)
             await executor.check()
@@ -110,6 +116,13 @@ def _check_mounts(layout: Layout, changeable: list[Path]) -> None:
     for path in (*changeable, *(path.resolve() for path in layout.readable)):
         if path in (Path("/"), Path("/dev")) or path.is_relative_to("/proc"):
             raise ConfigError(f"The sandbox cannot confine a command that sees '{path}'. Name narrower folders.")
+    visible = [*changeable, *(path.resolve() for path in layout.readable)]
+    for path in changeable:
+        if path.name == ".git" and changeable[0].is_relative_to(path.parent) and not within_any(path.parent, visible):
+            raise ConfigError(
+                f"With '{path}' alone, git would take every file outside the workspace for deleted. "
+                f"Add '{path.parent}' to sandbox.mounts."
+            )
     for path in (*layout.readable, *layout.writable):
         if not path.exists():
             raise ConfigError(f"The sandbox cannot mount '{path}', which does not exist. Create it, or drop it.")

@@ -17,12 +17,13 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 
 from seamline_sandbox._hosts import Host
 
-PORT = 31280
+FIRST_PORT = 31280
 MAX_HEAD = 65_536
 MAX_CONNECTIONS = 128
 PATIENCE = 30
 HAND_OVER = f"""import _socket as s, sys
-listener = s.socket(); listener.bind(("127.0.0.1", {PORT})); listener.listen({MAX_CONNECTIONS})
+listener = s.socket(); listener.setsockopt(s.SOL_SOCKET, s.SO_REUSEADDR, 1)
+listener.bind(("127.0.0.1", int(sys.argv[2]))); listener.listen({MAX_CONNECTIONS})
 rights = s.SOL_SOCKET, s.SCM_RIGHTS, listener.fileno().to_bytes(4, sys.byteorder)
 s.socket(fileno=int(sys.argv[1])).sendmsg([b"."], [rights])""".replace("\n", "; ")
 """Runs inside, before the command. As one line, it leaves the line numbers in the shell's errors right."""
@@ -39,14 +40,14 @@ class _Refusal(Exception):
 class Proxy:
     """Serves one command."""
 
-    def __init__(self, hosts: Sequence[Host]) -> None:
-        self.hosts = hosts
+    def __init__(self, hosts: Sequence[Host], port: int) -> None:
+        self.hosts, self.port = hosts, port
         self.refused: list[str] = []
 
     def environment(self) -> dict[str, str]:
         """Servers that the command starts are reached directly, unless this machine's loopback is listed."""
         direct = [name for name in ("localhost", "127.0.0.1", "::1") if all(h.name != name for h in self.hosts)]
-        names = dict.fromkeys(("http_proxy", "https_proxy"), f"http://127.0.0.1:{PORT}")
+        names = dict.fromkeys(("http_proxy", "https_proxy"), f"http://127.0.0.1:{self.port}")
         names["no_proxy"] = ",".join(direct)
         return names | {name.upper(): value for name, value in names.items()}
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from seamline_sandbox._view import within
+from seamline_sandbox._paths import within
 
 _PARTS = ("bin", "lib", "lib64", "include", "ssl", "pyvenv.cfg")
 
