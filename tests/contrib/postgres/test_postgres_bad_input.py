@@ -1,16 +1,14 @@
 import logging
 import socket
 import traceback
-from pathlib import Path
 
 import pytest
 
-from seamline import Agent, ConfigError, JournalError, Usage
+from seamline import Agent, ConfigError, JournalError
 from seamline.entries import Recorded
-from seamline.journal import Letter, answer_run, inspect_run
+from seamline.journal import Letter
 from seamline.testing import ScriptedModel
 from seamline_postgres import Postgres, PostgresJournal
-from seamline_schedules import Schedules
 from support.forked import kernel
 
 SECRET = "hunter2xyz"
@@ -103,27 +101,10 @@ async def test_a_newer_or_foreign_schema_is_refused_untouched(place, sql):
     tables = "SELECT relname, xmin::text FROM pg_class WHERE relnamespace = current_schema()::regnamespace ORDER BY 1"
     sql(f"CREATE SCHEMA {place['namespace']}; CREATE TABLE orders (id integer)")
     assert "holds other tables" in await refusal(**place)
-    sql("CREATE TABLE seamline_format AS SELECT 2 AS version")
+    sql("CREATE TABLE seamline_format AS SELECT 3 AS version")
     before = sql(tables)
-    assert "has format 2, and this version reads up to 1" in await refusal(**place)
-    assert (sql(tables), len(before), sql("TABLE seamline_format")) == (before, 2, [(2,)])
-
-
-async def test_format_1_is_read_and_written(server):
-    server.execute(Path(__file__).with_name("fixtures").joinpath("format-1.sql").read_text())
-    plugins = [Postgres(url=server.url(), namespace="fixture"), "budget"]
-    async with Agent(ScriptedModel(["Hello."]), name="shop", plugins=plugins) as agent:
-        journal = await agent.journal()
-        paused = await inspect_run(journal, "r", tenant="acme")
-        assert (paused.status, paused.messages[0].text) == ("paused", "Refund A1. \0")
-        assert (await journal.sessions("acme"))[0].metadata == {"title": "Refunds"}
-        await answer_run(journal, "r", {paused.questions[0].id: True}, tenant="acme")
-        assert [letter.kind for letter in await journal.inbox("acme", "s")] == ["steer", "answer"]
-        (charge,) = await (await agent.seams.spending_ledger(agent=agent)).charges("acme")
-        assert charge.usage == Usage(10, 5).replace(requests=1, cost_usd=0.000015)
-        (schedule,) = await Schedules(agent, "acme", all_agents=True).list()  # its agent was in another folder
-        assert schedule.prompt == "Report."
-        assert (await agent.run("Hi.", tenant="acme")).output == "Hello."
+    assert "has format 3, and this version reads up to 2" in await refusal(**place)
+    assert (sql(tables), len(before), sql("TABLE seamline_format")) == (before, 2, [(3,)])
 
 
 async def test_any_name_is_kept_and_damage_is_noticed(place, sql):

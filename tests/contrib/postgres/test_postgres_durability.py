@@ -116,7 +116,7 @@ def test_processes_that_start_together_make_the_schema_once(till, tmp_path, sql,
     arguments = ["runs", "list", "--json", "-f", str(till)]
     for status, output in zip(pool.submit(race, home, outputs, arguments).result(), outputs, strict=True):
         assert status == 0, output.read_text()
-    assert sql("SELECT version FROM seamline_format") == [(1,)]
+    assert sql("SELECT version FROM seamline_format") == [(2,)]
 
 
 def test_a_writer_that_stalls_past_its_lease_cannot_write_when_it_wakes(tmp_path, place, sql):

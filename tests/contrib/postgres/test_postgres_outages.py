@@ -81,8 +81,12 @@ async def test_a_waiting_writer_learns_that_its_lease_is_lost(place, sql):
 
 
 async def test_a_holder_frozen_inside_its_commit_is_overtaken_and_its_write_undone(place, sql):
-    async with PostgresJournal(**place) as journal, PostgresJournal(**place, lease_seconds=1) as peer:
+    async with (
+        PostgresJournal(**place, lease_seconds=3600) as journal,
+        PostgresJournal(**place, lease_seconds=1) as peer,
+    ):
         old = await writing(journal)
+        await until(lambda: sql("SELECT FROM pg_stat_activity WHERE query LIKE '%WITH renewed%' AND state = 'idle'"))
         ((fence,),) = sql("UPDATE leases SET expires = now() RETURNING fence")
         frozen = psycopg.connect(place["url"], options=f"-csearch_path={place['namespace']}")
         line, new = notes("stale")[0].to_json(), None
@@ -189,9 +193,9 @@ async def test_a_letter_wakes_its_run_though_it_came_while_nobody_listened(place
         async def post(key, *, cut):
             await until(lambda: len(sql(f"SELECT {listeners}")) == 1)
             await anyio.sleep(0.05)
-            if cut:  # the loop stands still meanwhile, so the listener is not back before the letter
-                sql(f"SELECT pg_terminate_backend(pid, 10000) {listeners}")
+            if cut:  # its notification goes nowhere, so only counting after the reconnection finds it
                 sql("SELECT post('', 's', %s, %s, '')", [key, Letter("cancel", "r", key=key).to_json()])
+                sql(f"SELECT pg_terminate_backend(pid, 10000) {listeners}")
             else:
                 async with PostgresJournal(**place) as peer:
                     await peer.post("", "s", Letter("steer", "r", Message.user("Go on."), key=key))

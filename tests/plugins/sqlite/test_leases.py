@@ -44,9 +44,11 @@ async def test_a_dead_holder_is_replaced_at_once_whatever_its_pid_now_means(pyth
         sql(path, "UPDATE leases SET pid = ?", 2**30)  # alive, with a pid that means nothing here
         with pytest.raises(SessionBusy):
             await journal.acquire("", "s")
+        assert await journal.is_leased("", "s")
 
         holder.kill()
         holder.wait()
+        assert not await journal.is_leased("", "s")
         sql(path, "UPDATE leases SET pid = ?", os.getpid())  # dead, and its pid is in use again
         await (await journal.acquire("", "s")).append("s", 1, NOTE)
         assert await journal.read("", "s") == NOTE * 2
@@ -136,3 +138,45 @@ async def test_an_unused_lease_leaves_no_row(path):
         await lease.append("s", 0, [], sync=True)
         await lease.release()
     assert sql(path, "SELECT name FROM leases UNION SELECT name FROM sessions") == []
+
+
+def test_a_forked_child_neither_drops_nor_keeps_its_parents_leases(python):
+    code = """
+        import anyio, os, sys
+        from concurrent.futures import ThreadPoolExecutor
+        from seamline import JournalError
+        from seamline.entries import Recorded
+        from seamline_sqlite import SqliteJournal
+
+        async def child(inherited, lease):
+            try:
+                await lease.append("s", 1, [Recorded("test", "child")])
+            except JournalError as error:
+                print("forked" in str(error))
+            await lease.release()
+            await inherited.__aexit__()
+            async with SqliteJournal() as own:
+                print(await own.is_leased("", "s"), flush=True)
+                sys.stdin.readline()  # meanwhile the parent dies, and another process opens and closes the journal
+                await (await own.acquire("", "s")).append("s", 1, [Recorded("test", "note", at=1)])
+                print("written", flush=True)
+                os._exit(0)
+
+        async def main():
+            async with SqliteJournal(lease_seconds=3600) as journal:
+                lease = await journal.acquire("", "s")
+                await lease.append("s", 0, [Recorded("test", "note", at=1)], sync=True)
+                if not os.fork():
+                    ThreadPoolExecutor().submit(anyio.run, child, journal, lease).result()
+                await anyio.sleep_forever()
+
+        anyio.run(main)
+    """
+    parent = python(code)
+    assert [parent.stdout.readline() for _ in range(2)] == ["True\n"] * 2
+    parent.kill()
+    parent.wait()
+    assert SqliteJournal().read_blocking("", "s") == NOTE
+    print(file=parent.stdin, flush=True)
+    assert parent.stdout.readline() == "written\n"
+    assert SqliteJournal().read_blocking("", "s") == NOTE * 2

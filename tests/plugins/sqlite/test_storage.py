@@ -1,9 +1,11 @@
 import os
+import shutil
 import sqlite3
 import stat
 import threading
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 import anyio
 import pytest
@@ -91,7 +93,8 @@ async def test_nul_and_lone_surrogates_survive_a_pause():
         assert (await journal.sessions(""))[0].metadata["title"].endswith("c")
 
 
-def test_eight_processes_start_together_on_a_fresh_store(python, tmp_path):
+@pytest.mark.slow
+def test_eight_processes_start_together_on_a_fresh_or_an_older_store(python, tmp_path):
     code = """
         import sys
         from seamline import Agent
@@ -106,13 +109,18 @@ def test_eight_processes_start_together_on_a_fresh_store(python, tmp_path):
     """
     processes = [python(code) for _ in range(8)]
     assert [process.stdout.readline() for process in processes] == ["ready\n"] * 8
-    for attempt in range(3):
+    for attempt in range(6):
         path = tmp_path / str(attempt) / "journal.db"
+        if attempt % 2:
+            path.parent.mkdir()
+            shutil.copy(Path(__file__).with_name("fixtures") / "format-1.db", path)
         for process in processes:
             print(path, file=process.stdin, flush=True)
         assert [process.stdout.readline() for process in processes] == ["Done.\n"] * 8
         with closing(sqlite3.connect(path)) as db:
-            assert db.execute("SELECT count(*) FROM runs WHERE status = 'completed'").fetchone() == (8,)
+            assert db.execute("SELECT count(*) FROM runs WHERE status = 'completed'").fetchone() == (
+                8 + attempt % 2 * 2,
+            )
 
 
 async def test_the_loop_and_readers_go_on_while_another_process_has_the_lock(path):

@@ -5,8 +5,10 @@ psycopg's own async classes need asyncio, and drop the connection when anyio can
 
 from __future__ import annotations
 
+import os
 from contextlib import suppress
 from typing import Any
+from weakref import WeakSet
 
 import anyio
 import psycopg
@@ -23,8 +25,10 @@ GRACE_SECONDS = 1  # a cancel waits this long for the statement in flight, which
 
 class Connection:
     def __init__(self, owner: psycopg.Connection[Any], timeout: float) -> None:
-        self._owner, self._pq, self._timeout = owner, owner.pgconn, timeout
+        self._owner, self._pq, self.timeout = owner, owner.pgconn, timeout
         self._pq.nonblocking = 1
+        self.settings: object = None  # those that were last made on it
+        _open.add(self)
 
     @classmethod
     async def open(cls, address: Address, timeout: float) -> Connection:
@@ -45,6 +49,12 @@ class Connection:
     def close(self) -> None:
         self._owner.close()
 
+    def disown(self) -> None:
+        """Close a forked child's copy, without the goodbye that would end the connection for its parent."""
+        with suppress(psycopg.Error), open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), self._pq.socket)
+        self.close()
+
     @property
     def idle(self) -> bool:
         return self._pq.status == ConnStatus.OK and self._pq.transaction_status == TransactionStatus.IDLE
@@ -60,10 +70,10 @@ class Connection:
             with anyio.move_on_after(GRACE_SECONDS, shield=True) as grace:
                 await self._collect(results)
             if grace.cancelled_caught:
-                with anyio.fail_after(self._timeout):
+                with anyio.fail_after(self.timeout):
                     await self._collect(results)
         except TimeoutError:
-            raise Failure(TIMED_OUT, f"no reply came within {self._timeout:g} seconds") from None
+            raise Failure(TIMED_OUT, f"no reply came within {self.timeout:g} seconds") from None
         except (psycopg.OperationalError, OSError) as error:
             raise Failure(LOST, str(error)) from None
         for result in results:
@@ -102,6 +112,18 @@ class Connection:
         except (psycopg.OperationalError, OSError) as error:
             raise Failure(LOST, str(error)) from None
         return payloads
+
+
+_open: WeakSet[Connection] = WeakSet()
+
+
+def _disown_all() -> None:
+    for connection in list(_open):
+        connection.disown()
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_disown_all)
 
 
 def _text(value: bytes | None) -> str | None:

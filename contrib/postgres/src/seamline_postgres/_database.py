@@ -1,4 +1,4 @@
-"""The pool of connections, which outlasts a lost server by trying again."""
+"""One journal's use of the pool, which outlasts a lost server by trying again."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ import anyio
 
 from seamline import JournalError, SeamlineError
 from seamline_postgres import _schema
-from seamline_postgres._address import Address
-from seamline_postgres._failures import REFUSED, Failure
+from seamline_postgres._failures import CROWDED, REFUSED, Failure
+from seamline_postgres._options import Options
+from seamline_postgres._pool import Pool
 
 if TYPE_CHECKING:
     from seamline_postgres._connection import Connection, Rows
@@ -30,38 +31,32 @@ _SETTINGS = """
 
 
 class Database:
-    def __init__(self, address: Address, namespace: str, size: int, retry: float, timeout: float) -> None:
-        self.namespace, self.retry_seconds, self._address, self._timeout = namespace, retry, address, timeout
-        self._slots = anyio.Semaphore(size, fast_acquire=True)
-        self.lock_takers = anyio.Semaphore(max(1, size // 4))  # so that a queue for a lock never fills the pool
-        self._idle: list[Connection] = []
-        self._unreachable: Failure | None = None
+    def __init__(self, pool: Pool, options: Options) -> None:
+        self.pool, self.namespace, self.retry_seconds = pool, options.namespace, options.retry_seconds
+        self._size, self._timeout = options.pool_size, options.timeout_seconds
+        self._settings = (self.namespace, max(1, round(self._timeout * 1000)))
         self._opened = self._closed = False
 
     async def open(self) -> None:
-        with self.failing_as(JournalError):
-            await self.rows("SELECT FROM leases LIMIT 0")
+        self.pool.join(self._size)
+        try:
+            with self.failing_as(JournalError):
+                await self.rows("SELECT FROM leases LIMIT 0")
+        except BaseException:
+            self.close()
+            raise
         self._opened = True
 
     def close(self) -> None:
         self._closed = True
-        self._drop_idle()
+        if not self.pool.is_inherited:
+            self.pool.leave(self._size)
 
-    def _drop_idle(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
-
-    async def connect(self, timeout: float | None = None) -> Connection:
-        from seamline_postgres._connection import Connection  # psycopg is slow to import
-
-        db = await Connection.open(self._address, timeout or self._timeout)
-        try:
-            await db.rows(_SETTINGS, self.namespace, max(1, round(self._timeout * 1000)))
-            await _schema.prepare(db, self.namespace, create=not self._opened)
-        except BaseException:
-            db.close()
-            raise
-        return db
+    def require_open(self) -> None:
+        if self._closed:
+            raise closed()
+        if self.pool.is_inherited:
+            raise JournalError("The PostgreSQL journal was opened before this process was forked. Open it anew.")
 
     async def rows(self, query: str, *values: object) -> Rows:
         """Run one statement, which must be harmless to repeat."""
@@ -78,7 +73,7 @@ class Database:
                 if not failure.passing or (failure.code == REFUSED and not self._opened):
                     raise
                 if failure.disconnected:
-                    self._drop_idle()
+                    self.pool.drop_idle()
                 if deadline is None:  # always a second try, since a pooled connection may have died long ago
                     deadline = anyio.current_time() + self.retry_seconds
                 elif anyio.current_time() >= deadline:
@@ -87,29 +82,49 @@ class Database:
             pause = min(pause * 2, 1)
 
     async def _attempt(self, work: Callable[[Connection], Awaitable[T]]) -> T:
-        known = self._unreachable
-        async with self._slots:
-            if self._closed:
-                raise closed()
-            if not self._idle and (failure := self._unreachable) and failure is not known:
-                raise Failure(failure.code, str(failure))  # or all in the queue would wait out a timeout each, in turn
+        self.require_open()
+        pool, known_failure = self.pool, self.pool.unreachable
+        # Each user of a connection gives up by then, unless its event loop is blocked, perhaps waiting for this one.
+        patience = 60 + self._timeout + self.retry_seconds
+        if not await pool.slots.acquire(patience):
+            raise Failure(CROWDED, f"none of this process's connections came free in {patience:g} seconds")
+        try:
+            self.require_open()
+            db = pool.take(self._settings) or await self._connect(known_failure)
             try:
-                db = self._idle.pop() if self._idle else await self.connect()
-            except Failure as error:
-                self._unreachable = error if error.code == REFUSED else None
-                raise
-            self._unreachable = None
-            try:
+                await self._prepare(db)
                 return await work(db)
             finally:
-                if db.idle and not self._closed:
-                    self._idle.append(db)
-                else:
-                    db.close()
+                pool.give_back(db)
+        finally:
+            pool.slots.release()
+
+    async def _connect(self, known_failure: Failure | None) -> Connection:
+        from seamline_postgres._connection import Connection  # psycopg is slow to import
+
+        failure = self.pool.unreachable
+        if failure and failure is not known_failure:  # or all in the queue would wait out a timeout each, in turn
+            raise Failure(failure.code, str(failure))
+        try:
+            db = await Connection.open(self.pool.address, self._timeout)
+        except Failure as error:
+            self.pool.unreachable = error if error.code == REFUSED else None
+            raise
+        self.pool.unreachable = None
+        return db
+
+    async def _prepare(self, db: Connection) -> None:
+        """The connection may be new, or have last served another schema."""
+        if db.settings == self._settings and self._opened:
+            return
+        db.settings, db.timeout = None, self._timeout
+        await db.rows(_SETTINGS, *self._settings)
+        await _schema.prepare(db, self.namespace, create=not self._opened)
+        db.settings = self._settings
 
     def explain(self, failure: Failure) -> str:
-        cause = self._address.masked(str(failure))
-        return f"Cannot use PostgreSQL ({self._address}): {cause}. {failure.remedy(self.namespace)}".rstrip()
+        cause = self.pool.address.masked(str(failure))
+        return f"Cannot use PostgreSQL ({self.pool.address}): {cause}. {failure.remedy(self.namespace)}".rstrip()
 
     @contextmanager
     def failing_as(self, kind: type[SeamlineError]) -> Iterator[None]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-LOST, TIMED_OUT, REFUSED, UNFIT = "08006", "08T00", "08001", "SL000"
+LOST, TIMED_OUT, REFUSED, UNFIT, CROWDED = "08006", "08T00", "08001", "SL000", "SL004"
 
 _REACH = "Check that the server is running, and the host and port in the option postgres.url."
 # libpq gives no code for a failure to connect, so its text has to do.
@@ -31,6 +31,7 @@ _REMEDIES = {
     "57014": "Raise the option postgres.timeout_seconds, or look for a lock in pg_stat_activity.",
     "57": _REACH,
     UNFIT: "",
+    CROWDED: "Look for code that blocks an event loop, or raise the option postgres.pool_size.",
 }
 
 

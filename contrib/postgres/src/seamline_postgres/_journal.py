@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 import json
+import logging
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, Self
 
 import anyio
 from pydantic import SecretStr
@@ -14,18 +15,19 @@ from pydantic_core import to_jsonable_python
 from seamline import JournalError
 from seamline.entries import Entry, Status
 from seamline.journal import Journal, Lease, Letter, RunInfo, SessionInfo
+from seamline_postgres import _search
 from seamline_postgres._address import Address
 from seamline_postgres._database import Database, closed
-from seamline_postgres._failures import Failure
-from seamline_postgres._leases import Grant, Leases, topic
+from seamline_postgres._leases import Leases, topic
 from seamline_postgres._names import escape, unescape
 from seamline_postgres._options import Options
+from seamline_postgres._pool import Pool, pool_for
+from seamline_postgres._records import R, revive, within_limit
+from seamline_postgres._writer import Writer
 
 if TYPE_CHECKING:
     from seamline_postgres._connection import Rows
 
-R = TypeVar("R", Entry, Letter, RunInfo)
-MAX_COMMIT_BYTES = 256_000_000
 _SESSION = "(SELECT id FROM sessions WHERE tenant = $1 AND name = $2)"
 _FEW = 200  # more records than this are decoded in a thread
 
@@ -59,31 +61,17 @@ class PostgresJournal(Journal):
     async def __aenter__(self) -> Self:
         if self._opened:
             raise JournalError("The PostgreSQL journal is already open. Share it, or make another PostgresJournal.")
-        given = self._options
-        database = Database(self._address, given.namespace, given.pool_size, given.retry_seconds, given.timeout_seconds)
-        try:
-            await database.open()
-        except BaseException:
-            database.close()
-            raise
-        self._opened, self._leases = database, Leases(database, given.lease_seconds)
-        self._keeping = anyio.CancelScope(shield=True)  # runs that are being cancelled still need their leases
-        self._tasks = await anyio.create_task_group().__aenter__()
-        self._tasks.start_soon(self._keep)
+        database = Database(pool_for(self._address), self._options)
+        await database.open()
+        self._opened, self._leases = database, Leases(database, self._options.lease_seconds)
         return self
-
-    async def _keep(self) -> None:
-        with self._keeping:
-            await self._leases.keep()
 
     async def __aexit__(self, *_: object) -> None:
         database, self._opened = self._database, None
         try:
-            self._keeping.cancel()
-            await self._leases.release_all()
+            await self._leases.close()
         finally:
             database.close()
-            await self._tasks.__aexit__(None, None, None)  # the block's own error goes on as it is, in no group
 
     @property
     def _database(self) -> Database:
@@ -96,24 +84,52 @@ class PostgresJournal(Journal):
             return await self._database.rows(query, *(escape(v) if isinstance(v, str) else v for v in values))
 
     async def _records(self, kind: type[R], query: str, *values: object) -> list[R]:
-        rows = await self._rows(query, *values)
-        return _revive(kind, rows) if len(rows) <= _FEW else await anyio.to_thread.run_sync(_revive, kind, rows)
+        return await _revive(kind, await self._rows(query, *values))
 
     async def acquire(self, tenant: str, session_id: str) -> Lease:
-        return _Lease(self._database, self._leases, await self._leases.grant(tenant, session_id))
+        return Writer(self._database, self._leases, await self._leases.grant(tenant, session_id))
+
+    async def is_leased(self, tenant: str, session_id: str) -> bool:
+        self._database.require_open()
+        return await self._leases.is_held(tenant, session_id)
 
     async def read(self, tenant: str, session_id: str, start: int = 0) -> Sequence[Entry]:
-        query = """
-            SELECT body, length FROM sessions LEFT JOIN entries ON session = id AND place >= $3::bigint
-            WHERE tenant = $1 AND name = $2 AND length > $3::bigint ORDER BY place"""
-        rows = await self._rows(query, tenant, session_id, start)
-        if rows and (rows[0][0] is None or len(rows) != int(rows[0][1]) - start):
-            raise JournalError(f"Entries of session {session_id!r} are missing. Restore the database from a backup.")
-        return _revive(Entry, rows) if len(rows) <= _FEW else await anyio.to_thread.run_sync(_revive, Entry, rows)
+        return await _read(self._database, tenant, session_id, start)
+
+    def read_blocking(self, tenant: str, session_id: str) -> Sequence[Entry]:
+        async def read() -> Sequence[Entry]:
+            # Apart from the shared pool, all of which may be in use by the event loop that this call blocks.
+            database = Database(Pool(self._address), self._options)
+            await database.open()
+            try:
+                return await _read(database, tenant, session_id, 0)
+            finally:
+                database.close()
+
+        shared = pool_for(self._address)
+        with shared.blocking_read, ThreadPoolExecutor(1) as thread:
+            return thread.submit(anyio.run, read).result()
+
+    async def snapshot(self, tenant: str, session_id: str) -> str | None:
+        rows = await self._rows(f"SELECT body FROM snapshots WHERE session = {_SESSION}", tenant, session_id)
+        return str(json.loads(rows[0][0])) if rows else None
+
+    async def search(self, tenant: str, words: Sequence[str], *, limit: int, offset: int = 0) -> Sequence[str] | None:
+        database = self._database
+        try:
+            with database.failing_as(JournalError):
+                await _search.catch_up(database, tenant)
+        except JournalError as error:  # a role that may only read, say, can still read the sessions
+            logging.getLogger("seamline.postgres").warning(
+                "The search index is out of date, and is not used. %s", error
+            )
+            return None
+        with database.failing_as(JournalError):
+            return (await _search.find(database, tenant, words, offset + limit))[offset:]
 
     async def find_run(self, tenant: str, run_id: str) -> RunInfo | None:
-        rows = await self._rows("SELECT body FROM runs WHERE tenant = $1 AND name = $2", tenant, run_id)
-        return next(iter(_revive(RunInfo, rows)), None)
+        found = await self._records(RunInfo, "SELECT body FROM runs WHERE tenant = $1 AND name = $2", tenant, run_id)
+        return next(iter(found), None)
 
     async def runs(
         self,
@@ -155,67 +171,33 @@ class PostgresJournal(Journal):
                 raise JournalError(f"There is no session {session_id!r}.")
 
     async def post(self, tenant: str, session_id: str, letter: Letter) -> Letter:
-        names, body = map(escape, (tenant, session_id, letter.key)), _within_limit(letter.to_json())
+        names, body = map(escape, (tenant, session_id, letter.key)), within_limit(letter.to_json())
         with self._database.failing_as(JournalError):
             query = "SELECT post($1, $2, $3, $4, $5)"
             ((standing,),) = await self._database.rows(query, *names, body, topic(tenant, session_id))
         if standing is None:
             raise JournalError(f"There is no session {session_id!r}.")
-        return _revive(Letter, [[standing or body]])[0]
+        return revive(Letter, [standing or body])[0]
 
     async def inbox(self, tenant: str, session_id: str, start: int = 0) -> Sequence[Letter]:
         query = f"SELECT body FROM letters WHERE session = {_SESSION} AND place >= $3::bigint ORDER BY place"
         return await self._records(Letter, query, tenant, session_id, start)
 
 
-def _revive(kind: type[R], rows: Rows) -> list[R]:
-    try:
-        return [kind.from_json(row[0]) for row in rows]
-    except ValueError as error:
-        raise JournalError(
-            f"The PostgreSQL journal holds a record that this version cannot read ({error}). Upgrade Seamline."
-        ) from error
+async def _read(database: Database, tenant: str, session_id: str, start: int) -> list[Entry]:
+    query = f"""
+        SELECT body, length FROM sessions
+        LEFT JOIN entries ON session = {_SESSION} AND place >= $3::bigint
+        WHERE tenant = $1 AND name = $2 AND length > $3::bigint ORDER BY place"""
+    with database.failing_as(JournalError):
+        rows = await database.rows(query, escape(tenant), escape(session_id), start)
+    if rows and (rows[0][0] is None or len(rows) != int(rows[0][1]) - start):
+        raise JournalError(f"Entries of session {session_id!r} are missing. Restore the database from a backup.")
+    return await _revive(Entry, rows)
 
 
-def _within_limit(text: str) -> str:
-    if len(text) > MAX_COMMIT_BYTES:
-        raise JournalError(f"One commit holds at most {MAX_COMMIT_BYTES // 10**6} MB. Keep such data in a file.")
-    return text
-
-
-class _Lease(Lease):
-    def __init__(self, database: Database, leases: Leases, grant: Grant) -> None:
-        self._database, self._leases, self._grant, self._serials = database, leases, grant, itertools.count()
-
-    async def append(
-        self, session_id: str, start: int, entries: Sequence[Entry], *, run: RunInfo | None = None, sync: bool = False
-    ) -> None:
-        """Every commit is synced: the server may restart while its clients live on."""
-        self._leases.check(self._grant)
-        lines = _within_limit("\n".join([entry.to_json() for entry in entries]))
-        row = (escape(run.run_id), run.status, run.to_json(), next(self._serials)) if run else (None,) * 4
-        query, lease = "SELECT append($1, $2, $3, $4, $5, $6, $7, $8, $9)", (self._grant.fence, self._leases.term)
-        try:
-            await self._database.rows(query, *lease, escape(session_id), start, lines, *row)
-        except Failure as failure:
-            if failure.code == "SL002":
-                raise JournalError(f"This lease cannot write position {start} of session {session_id!r}.") from None
-            if failure.code == "SL003" and run:
-                raise JournalError(f"Another session has a run {run.run_id!r}. Choose another run id.") from None
-            raise self._error(failure) from None
-
-    async def wait(self, seen: int) -> None:
-        await self._leases.wait(self._grant, seen)
-
-    async def delete(self) -> None:
-        self._leases.check(self._grant)
-        try:
-            await self._database.rows("SELECT erase($1)", self._grant.fence)
-        except Failure as failure:
-            raise self._error(failure) from None
-
-    async def release(self) -> None:
-        await self._leases.release(self._grant)
-
-    def _error(self, failure: Failure) -> Exception:
-        return self._grant.lost() if failure.code == "SL001" else JournalError(self._database.explain(failure))
+async def _revive(kind: type[R], rows: Rows) -> list[R]:
+    lines = [row[0] for row in rows]
+    if len(lines) <= _FEW:
+        return revive(kind, lines)
+    return await anyio.to_thread.run_sync(revive, kind, lines)

@@ -7,8 +7,10 @@ import json
 import logging
 import os
 import socket
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
@@ -18,19 +20,27 @@ from seamline import JournalError, SessionBusy
 from seamline_postgres._database import Database
 from seamline_postgres._failures import Failure
 from seamline_postgres._names import escape, unescape
+from seamline_postgres._threads import this_loop
 
 if TYPE_CHECKING:
     from seamline_postgres._connection import Connection
 
 log = logging.getLogger("seamline.postgres")
 RELEASE_SECONDS = 5
-_LETTERS = "SELECT fence, coalesce(letters, 0) FROM leases LEFT JOIN sessions USING (tenant, name) WHERE fence"
+# The keeper's connection serves many schemas, so these name theirs.
+_LETTERS = """
+    SELECT fence, coalesce(letters, 0) FROM "{0}".leases LEFT JOIN "{0}".sessions USING (tenant, name)
+    WHERE fence = ANY ($1::uuid[])"""
 # A row that is locked is being written under, and that write renews it.
-_RENEW = f"""
+_RENEW = (
+    """
     WITH renewed AS (
-        UPDATE leases SET expires = clock_timestamp() + $2::interval
-        WHERE fence = ANY (ARRAY(SELECT fence FROM leases WHERE fence = ANY ($1::uuid[]) FOR UPDATE SKIP LOCKED))
-    ) {_LETTERS} = ANY ($1::uuid[])"""
+        UPDATE "{0}".leases SET expires = clock_timestamp() + $2::interval WHERE fence = ANY (ARRAY(
+            SELECT fence FROM "{0}".leases WHERE fence = ANY ($1::uuid[]) FOR UPDATE SKIP LOCKED
+        ))
+    )"""
+    + _LETTERS
+)
 
 
 def topic(tenant: str, session_id: str) -> str:
@@ -62,18 +72,29 @@ def _fences(grants: Iterable[Grant]) -> str:
 
 
 class Leases:
-    """`keep` does all the waiting and renewing, so a run that waits costs no connection, timer or query."""
+    """The pool's keeper does all the waiting and renewing, so a run that waits costs no connection, timer or query."""
 
     def __init__(self, database: Database, seconds: float) -> None:
-        self.term = f"{seconds:f} seconds"
-        self._database, self._seconds = database, seconds
+        self.namespace, self.seconds, self.term = database.namespace, seconds, f"{seconds:f} seconds"
+        self._database = database
         self._held: dict[str, Grant] = {}  # by topic
-        self._needed = anyio.Event()
+        self._call_soon = this_loop()
+        self._is_kept = False
+        self._loop_answers = True
+        self._contact, self._warned = time.monotonic(), False
         self._outage: str | None = None
 
     def check(self, grant: Grant) -> None:
+        self._database.require_open()
         if self._held.get(grant.topic) is not grant:
             raise grant.lost()
+
+    async def is_held(self, tenant: str, session_id: str) -> bool:
+        if topic(tenant, session_id) in self._held:
+            return True
+        query = "SELECT FROM leases WHERE tenant = $1 AND name = $2 AND expires > clock_timestamp()"
+        with self._database.failing_as(JournalError):
+            return bool(await self._database.rows(query, escape(tenant), escape(session_id)))
 
     async def grant(self, tenant: str, session_id: str) -> Grant:
         grant = Grant(session_id, topic(tenant, session_id))
@@ -96,25 +117,36 @@ class Leases:
                 f"Session {session_id!r} is busy with another run, in {unescape(rival)}. Wait for it, or steer it. "
                 f"If that process is gone, the session is free in {left} s."
             )
-        if overtaken := self._held.get(grant.topic):
+        overtaken = self._held.get(grant.topic)
+        if overtaken:
             overtaken.wake()
         self._held[grant.topic] = grant
-        self._needed.set()
+        if not self._is_kept:
+            self._is_kept, self._contact = True, time.monotonic()
+            self._database.pool.keeper.add(self)
         return grant
 
     async def release(self, grant: Grant) -> None:
         if self._forget(grant):
             await self._give_up([grant])
 
-    async def release_all(self) -> None:
-        if grants := [grant for grant in list(self._held.values()) if self._forget(grant)]:
-            await self._give_up(grants)
+    async def close(self) -> None:
+        if self._database.pool.is_inherited:  # the leases are the parent's
+            return
+        grants = [grant for grant in list(self._held.values()) if self._forget(grant)]
+        try:
+            if grants:
+                await self._give_up(grants)
+        finally:
+            if self._is_kept:
+                await self._database.pool.keeper.remove(self)
 
     def _forget(self, grant: Grant) -> bool:
-        if held := self._held.get(grant.topic) is grant:
-            del self._held[grant.topic]
-            grant.wake()
-        return held
+        if self._held.get(grant.topic) is not grant:
+            return False
+        del self._held[grant.topic]
+        grant.wake()
+        return True
 
     async def _give_up(self, grants: list[Grant]) -> None:
         """A failure must not hide the run's result, and the leases run out anyway."""
@@ -130,7 +162,7 @@ class Leases:
             self.check(grant)
             news = grant.news
             with self._database.failing_as(JournalError):
-                found = await self._database.rows(f"{_LETTERS} = $1", grant.fence)
+                found = await self._database.rows(_LETTERS.format(self.namespace), _fences([grant]))
             if not found:
                 self._forget(grant)
                 raise grant.lost()
@@ -141,42 +173,40 @@ class Leases:
             if self._outage:
                 raise JournalError(self._outage)
 
-    async def keep(self) -> None:
-        """Listen and renew until cancelled, on a connection apart from the pool, so that no queue delays a renewal."""
-        await self._needed.wait()
-        self._contact, warned = anyio.current_time(), 0.0
-        while True:
-            try:
-                db = await self._database.connect(timeout=max(self._seconds / 3, 2))
-                try:
-                    await self._listen(db)
-                finally:
-                    db.close()
-            except Failure as failure:
-                problem, silence = self._database.explain(failure), anyio.current_time() - self._contact
-                if warned != self._contact:
-                    warned = self._contact
-                    log.info("Reconnecting. %s", problem)
-                if silence > max(self._seconds, self._database.retry_seconds):  # others may have the sessions by now
-                    self._outage = problem
-                    for grant in self._held.values():
-                        grant.wake()
-                await anyio.sleep(min(0.05 + silence / 10, 1, self._seconds / 3))
+    # The keeper's thread calls the next three. They leave all changes to this journal's own event loop.
 
-    async def _listen(self, db: Connection) -> None:
-        await db.rows(f'LISTEN "{self._database.namespace}"')
-        while True:  # counting the letters after LISTEN finds those that came while nobody listened
-            due, grants = anyio.current_time() + self._seconds / 3, list(self._held.values())
-            standing = {fence: int(count) for fence, count in await db.rows(_RENEW, _fences(grants), self.term)}
-            self._contact, self._outage = anyio.current_time(), None
-            for grant in grants:
-                if grant.fence not in standing:
-                    self._forget(grant)
-                elif standing[grant.fence] > grant.letters:
-                    grant.wake()
-            while True:
-                for heard in await db.notifications(max(due - anyio.current_time(), 0)):
-                    if heard in self._held:
-                        self._held[heard].wake()
-                if anyio.current_time() >= due:
-                    break
+    async def renew(self, db: Connection) -> None:
+        if not self._loop_answers:  # it is stalled, and its leases must run out
+            return
+        grants = list(self._held.values())
+        rows = await db.rows(_RENEW.format(self.namespace), _fences(grants), self.term)
+        self._loop_answers = False
+        self._call_soon(partial(self._renewed, grants, {fence: int(letters) for fence, letters in rows}))
+
+    def hear(self, topics: list[str]) -> None:
+        for heard in topics:
+            grant = self._held.get(heard)
+            if grant:
+                self._call_soon(grant.wake)
+
+    def note_failure(self, failure: Failure) -> None:
+        self._call_soon(partial(self._failed, self._database.explain(failure)))
+
+    def _renewed(self, grants: list[Grant], standing: dict[str, int]) -> None:
+        self._loop_answers = True
+        self._contact, self._warned, self._outage = time.monotonic(), False, None
+        for grant in grants:
+            if grant.fence not in standing:
+                self._forget(grant)
+            elif standing[grant.fence] > grant.letters:
+                grant.wake()
+
+    def _failed(self, problem: str) -> None:
+        if not self._warned:
+            self._warned = True
+            log.info("Reconnecting. %s", problem)
+        # After so long, others may have the sessions.
+        if time.monotonic() - self._contact > max(self.seconds, self._database.retry_seconds):
+            self._outage = problem
+            for grant in self._held.values():
+                grant.wake()

@@ -75,9 +75,14 @@ class PostgresLedger(Ledger):
             await db.rows("COMMIT")
             return grant
 
-        with self._database.failing_as(LedgerError):
-            async with self._database.lock_takers:
+        lock_takers = self._database.pool.lock_takers
+        self._database.require_open()
+        await lock_takers.acquire()
+        try:
+            with self._database.failing_as(LedgerError):
                 return await self._database.run(decide)
+        finally:
+            lock_takers.release()
 
     async def renew(self, reservation: Reservation, usd: float) -> None:
         with self._database.failing_as(LedgerError):

@@ -16,7 +16,7 @@ class Options(Plugin):
     """How long a writer that died or stalled keeps its session."""
     # These three may differ between machines, so they are no part of a run's policy.
     pool_size: int = Field(default=8, ge=1, le=1_000, exclude=True)
-    """The most connections for reading and writing. One more listens and renews leases."""
+    """The most connections of this process to the address. One more listens and renews leases."""
     retry_seconds: float = Field(default=30, ge=0, le=3_600, exclude=True)
     """How long to keep trying when the server is lost."""
     timeout_seconds: float = Field(default=30, gt=0, le=3_600, exclude=True)

@@ -1,4 +1,4 @@
-"""Recognising the schema, and making it once however many processes start together."""
+"""Recognising the schema, and making or upgrading it once however many processes start together."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from seamline_postgres._failures import UNFIT, Failure
 if TYPE_CHECKING:
     from seamline_postgres._connection import Connection
 
-VERSION = 1
+VERSION = 2
 OLDEST_SERVER = 14
 _LOOK = """
     SELECT count(n.oid) > 0, count(c.oid) > 0, bool_or(c.relname = 'seamline_format'),
@@ -43,12 +43,22 @@ async def prepare(db: Connection, namespace: str, *, create: bool) -> None:
     if await _version(db, namespace) == VERSION:
         return
     if not create:
-        raise Failure("42P01", "its tables are gone")
+        raise Failure("42P01", "its tables are gone, or were put back to an older format")
     await db.rows("BEGIN")
     await db.rows("SELECT pg_advisory_xact_lock(hashtext('seamline format'), hashtext($1))", namespace)
-    if (version := await _version(db, namespace)) is None:
+    version = await _version(db, namespace)  # another process may have come first
+    if version is None:
         await db.rows(f'CREATE SCHEMA "{namespace}"')
     await db.rows(f"SELECT to_regclass('\"{namespace}\".seamline_format')")  # fails plainly without USAGE
-    for step in range((version or 0) + 1, VERSION + 1):
-        await db.rows(files("seamline_postgres").joinpath(f"format-{step}.sql").read_text(encoding="utf-8"))
+    try:
+        for step in range((version or 0) + 1, VERSION + 1):
+            await db.rows(files("seamline_postgres").joinpath(f"format-{step}.sql").read_text(encoding="utf-8"))
+    except Failure as failure:
+        if version and failure.code == "42501":
+            raise Failure(
+                UNFIT,
+                f"the schema {namespace} has format {version}, and only the role that owns its tables can upgrade it. "
+                "Nothing was changed. Run `kernel runs list` once as that role",
+            ) from None
+        raise
     await db.rows("COMMIT")

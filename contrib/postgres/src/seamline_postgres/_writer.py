@@ -1,0 +1,75 @@
+"""What the holder of a lease can do, as SQL. Each write checks the fence in its own transaction."""
+
+from __future__ import annotations
+
+import itertools
+import json
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from seamline import JournalError
+from seamline.entries import Entry
+from seamline.journal import Lease, Letter, RunInfo
+from seamline_postgres._database import Database
+from seamline_postgres._failures import Failure
+from seamline_postgres._leases import Grant, Leases
+from seamline_postgres._names import escape
+from seamline_postgres._records import revive, within_limit
+
+if TYPE_CHECKING:
+    from seamline_postgres._connection import Rows
+
+_LETTERS = """
+    SELECT body FROM letters WHERE key = ANY (ARRAY(SELECT json_array_elements_text($2)))
+    AND session = (SELECT id FROM leases JOIN sessions USING (tenant, name) WHERE fence = $1)"""
+
+
+class Writer(Lease):
+    def __init__(self, database: Database, leases: Leases, grant: Grant) -> None:
+        self._database, self._leases, self._grant, self._serials = database, leases, grant, itertools.count()
+
+    async def append(
+        self, session_id: str, start: int, entries: Sequence[Entry], *, run: RunInfo | None = None, sync: bool = False
+    ) -> None:
+        """Every commit is synced: the server may restart while its clients live on."""
+        self._leases.check(self._grant)
+        lines = within_limit("\n".join([entry.to_json() for entry in entries]))
+        row = (escape(run.run_id), run.status, run.to_json(), next(self._serials)) if run else (None,) * 4
+        query, lease = "SELECT append($1, $2, $3, $4, $5, $6, $7, $8, $9)", (self._grant.fence, self._leases.term)
+        try:
+            await self._database.rows(query, *lease, escape(session_id), start, lines, *row)
+        except Failure as failure:
+            if failure.code == "SL002":
+                raise JournalError(f"This lease cannot write position {start} of session {session_id!r}.") from None
+            if failure.code == "SL003" and run:
+                raise JournalError(f"Another session has a run {run.run_id!r}. Choose another run id.") from None
+            raise self._error(failure) from None
+
+    async def wait(self, seen: int) -> None:
+        await self._leases.wait(self._grant, seen)
+
+    async def erase_letters(self, keys: Collection[str]) -> None:
+        rows = await self._rows(_LETTERS, json.dumps([escape(key) for key in keys], ensure_ascii=False))
+        letters = revive(Letter, [body for (body,) in rows])
+        bodies = {escape(letter.key): letter.replace(message=None).to_json() for letter in letters if letter.message}
+        await self._rows("SELECT replace_letters($1, $2)", json.dumps(bodies, ensure_ascii=False))
+
+    async def keep_snapshot(self, text: str) -> None:
+        await self._rows("SELECT keep_snapshot($1, $2)", within_limit(json.dumps(text)))
+
+    async def delete(self) -> None:
+        await self._rows("SELECT erase($1)")
+
+    async def release(self) -> None:
+        await self._leases.release(self._grant)
+
+    async def _rows(self, query: str, *values: object) -> Rows:
+        """Run a statement whose first value is the fence."""
+        self._leases.check(self._grant)
+        try:
+            return await self._database.rows(query, self._grant.fence, *values)
+        except Failure as failure:
+            raise self._error(failure) from None
+
+    def _error(self, failure: Failure) -> Exception:
+        return self._grant.lost() if failure.code == "SL001" else JournalError(self._database.explain(failure))
