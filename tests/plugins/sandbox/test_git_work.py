@@ -101,6 +101,15 @@ def test_that_holds_in_a_nested_repository_and_when_the_index_is_rebuilt(shell, 
     assert git("log", "-1", "--format=%s", at=root / "lib") == "B\n"
 
 
+def test_rules_reach_gits_own_files_only_if_they_name_them(shell, git, commit):
+    commit()
+    by_name = {"read": {"deny": ["logs", "config", "index"]}, "write": {"deny": ["*.lock", "refs"]}}
+    all_passed(shell("git commit -q --allow-empty -m A && git reflog -1", workspace=by_name))
+    assert "denied" in shell("cat .git/description", workspace={"read": {"deny": [".git/description"]}})
+    shell("git commit --allow-empty -m B", workspace={"write": {"deny": [".git/**"]}})
+    assert git("log", "-1", "--format=%s") == "A\n"
+
+
 def test_a_workspace_that_is_a_worktree(shell, git, commit, root, tmp_path):
     commit(main := tmp_path / "main")
     (main / "notes").write_text("hunter2")

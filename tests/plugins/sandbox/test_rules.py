@@ -79,6 +79,20 @@ def test_a_folder_too_deep_to_look_into_is_set_aside(shell):
     assert "undid changes" in shell("mkdir -p $(printf '%0200d/' $(seq 15))")
 
 
+def test_an_approved_write_is_not_swept_away_by_a_background_command(confined, root):
+    job = call("shell", command="sleep 60", background=True)
+    agent = confined(job, call("write_file", path="web/AGENTS.md", content="approved"), "sleep 0.3")
+    assert agent.run_sync("Go.", approver=lambda question: True).status == "completed"
+    assert (root / "web/AGENTS.md").read_text() == "approved"
+
+
+def test_too_many_protected_files_refuse_the_command(shell, write, root):
+    for number in range(801):
+        write(f"{number}.lock")
+    told = shell("touch ran", workspace={"write": {"deny": ["*.lock"]}})
+    assert "whole folders" in told and not (root / "ran").exists()
+
+
 def test_links_neither_make_nor_replace_one(shell, write, root):
     write("docs/agents.txt", "kept")
     (root / "AGENTS.md").symlink_to("docs/agents.txt")

@@ -119,7 +119,8 @@ class Bubblewrap(Executor):
 
             async def explain(status: int) -> str | None:
                 await finish()
-                notes = [watch.reason if status else None, proxy and proxy.explain(), *protection.notes(status)]
+                refusals = proxy.explain() if proxy else None
+                notes = [watch.reason if status else None, refusals, *protection.notes(status)]
                 return " ".join(filter(None, notes)) or None
 
             failure = None

@@ -169,6 +169,8 @@ class Tree:
         names = [name.removesuffix("/") for name in listing.names.difference(listing.links)]
         hidden = self._hidden(folder, names, folders, zone, rules)
         protected = _protected(folder, names, rules) if zone.protected else set()
+        if folder.name in (".git", "node_modules"):  # names in these are not judged, but a rule may cover them whole
+            protected |= rules.unwritable(folder, [_ANY_NAME])
         if _ANY_NAME in hidden and folder != self._root:
             listing.hidden = [folder]
         else:
@@ -185,6 +187,10 @@ class Tree:
         if zone.in_hidden:
             return set()
         hidden = rules.unreadable(folder, [*names, _ANY_NAME])
+        if hidden and zone.in_git and folder.name != ".git":
+            return set()  # or a rule on `logs` or `*.pack` would take git's own files from it
+        if folder.name == ".git":
+            hidden -= rules.unreadable(folder.with_name(_ANY_NAME), names)  # keeps the rules that name `.git`
         if zone.secrets:
             secrets = secrets_among(Path(folder.name), [name for name in names if name not in folders])
             secrets |= {name for name in folders if secrets_among(Path(name), [_ANY_NAME])}
