@@ -136,6 +136,41 @@ async def test_changes_by_the_shell_are_seen_in_open_and_unopened_files(root):
     assert "Cannot resolve imported module `extra`" in deleted
 
 
+async def test_nothing_is_inferred_from_a_withheld_file(root):
+    (root / ".conf").mkdir()
+    for name in ("private.py", "vault/keys.py", ".conf/real.py"):
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text('PIN = "hunter2"\ndef check(pin="hunter2"):\n    """Is it hunter2?"""\n')
+    (root / "linked.py").symlink_to(".conf/real.py")
+    (root / "again.py").write_text("from vault.keys import PIN as CODE\n")
+    imports = "from private import PIN, check\nfrom again import CODE\nfrom linked import PIN as LINKED\n"
+    (root / "uses.py").write_text(imports + "alias = PIN\nother = check\nthird = LINKED\n")
+    calls = [
+        *(call("lsp_hover", path="uses.py", symbol=name) for name in ("PIN", "CODE", "alias", "other", "third")),
+        call("lsp_completions", path="uses.py", text="ali"),
+        call("lsp_diagnostics", path="uses.py"),
+        call("edit_file", path="uses.py", old="other = check", new="other: int = alias"),
+    ]
+    told = await results(root, *calls, read={"deny": ["private.py", ".conf"], "ask": ["vault/**"]})
+    assert "hunter2" not in str(told) and told[-2] == "No problems in 'uses.py'."
+    (root / "uses.py").write_text(imports + "alias = PIN\nother = check\nthird = LINKED\n")
+    assert ["hunter2" in text for text in await results(root, *calls)] == [True] * 6 + [False, True]
+
+
+async def test_a_key_in_a_readable_file_is_masked(root):
+    (root / "conf.py").write_text('API_KEY = "f3a9c1d7e5b2480a96cd"\nNAME = "an-ordinary-long-name"\n')
+    (root / "uses.py").write_text("from conf import API_KEY, NAME\nnumber: int = API_KEY\n")
+    *told, name = await results(
+        root,
+        call("lsp_hover", path="uses.py", symbol="API_KEY"),
+        call("lsp_definition", path="uses.py", symbol="API_KEY"),
+        call("lsp_diagnostics", path="uses.py"),
+        call("write_file", path="new.py", content="from conf import API_KEY\nnumber: int = API_KEY\n"),
+        call("lsp_hover", path="uses.py", symbol="NAME"),
+    )
+    assert all("withheld" in text and "f3a9c1" not in text for text in told) and "an-ordinary-long-name" in name
+
+
 async def test_a_file_that_the_workspace_withholds_is_never_shown(root):
     (root / "private.py").write_text('from shop import Order\nPIN = "hunter2"\n')
     (root / "uses.py").write_text("import private\nprint(private.PIN)\n")

@@ -15,6 +15,7 @@ from seamline_lsp._connection import Connection, Lost, Refused
 from seamline_lsp._options import Server, language_of
 from seamline_lsp._problems import Problem, problems_in
 from seamline_lsp._source import Source, path_of
+from seamline_lsp._withheld import stand_in_for, withheld_sources
 from seamline_workspace import Files
 
 MAX_OPEN = 20
@@ -70,6 +71,7 @@ class Client:
         self.connection = Connection(self._handle, patience.timeout)
         self._capabilities: dict[str, Any] = {}
         self._documents: dict[Path, _Document] = {}  # the last used comes last
+        self._withheld: set[Path] = set()  # these are open too, with stand-ins for their text
         self._disk: Snapshot = {}
         self._versions, self._stirred_at = count(1), 0.0
         self._folders = [{"uri": root.as_uri(), "name": root.name}]
@@ -108,6 +110,14 @@ class Client:
         return await self.connection.request(f"textDocument/{feature}", params)
 
     @property
+    def has_stand_ins(self) -> bool:
+        return bool(self._withheld)
+
+    @property
+    def has_empty_stand_ins(self) -> bool:
+        return not all(map(stand_in_for, self._withheld))
+
+    @property
     def sources(self) -> list[Source]:
         return [document.source for document in self._documents.values()]
 
@@ -115,19 +125,22 @@ class Client:
         """Tell the server what has changed on the disk. Afterwards, only files that this run may read are open."""
         paths = list(self._documents)
 
-        def look() -> tuple[Snapshot, dict[Path, Source]]:
+        def look() -> tuple[Snapshot, dict[Path, Source], set[Path]]:
             sources = {}
             for path in paths:
                 with suppress(ToolError):
                     sources[path] = Source.read(files, path)
-            return snapshot(self._root), sources
+            return snapshot(self._root), sources, withheld_sources(files, self._server.extensions)
 
-        disk, sources = await anyio.to_thread.run_sync(look)
+        disk, sources, withheld = await anyio.to_thread.run_sync(look)
+        readable = [path for path in paths if path in sources and sources[path].path == path]
         for path in paths:
-            if path in sources and sources[path].path == path:
-                self.show(sources[path])
-            else:
+            # What the server has published about an open file may quote one that is now withheld.
+            if path not in readable or withheld - self._withheld:
                 self._close(path)
+        self._withhold(withheld)
+        for path in readable:
+            self.show(sources[path])
         if events := changes(self._disk, disk):
             self._tell("workspace/didChangeWatchedFiles", {"changes": events})
         self._disk = disk
@@ -172,6 +185,15 @@ class Client:
         if document.pushed is None:
             return [] if trust_silence and document.was_clean else None
         return problems_in(source, document.pushed)
+
+    def _withhold(self, paths: set[Path]) -> None:
+        for path in self._withheld - paths:
+            self._tell("textDocument/didClose", {"textDocument": {"uri": path.as_uri()}})
+        for path in paths - self._withheld:
+            document = {"uri": path.as_uri(), "version": next(self._versions), "text": stand_in_for(path)}
+            document["languageId"] = language_of(self._server, path)
+            self._tell("textDocument/didOpen", {"textDocument": document})
+        self._withheld = paths
 
     def _close(self, path: Path) -> None:
         del self._documents[path]

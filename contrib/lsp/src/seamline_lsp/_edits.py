@@ -12,6 +12,7 @@ from seamline_lsp._client import Client
 from seamline_lsp._pool import Pool
 from seamline_lsp._problems import ERROR, Problem, added
 from seamline_lsp._source import Source
+from seamline_lsp._withheld import EMPTY_NOTE, without_keys
 from seamline_lsp._wording import listing
 from seamline_workspace import Files
 
@@ -27,6 +28,7 @@ class Edit:
     files: Files
     limit: int
     _new: list[Problem] | None = None
+    _note: str = ""
 
     async def perform(self, call_next: CallNext) -> ToolResult:
         before = await self._step("before", self._before)
@@ -39,7 +41,8 @@ class Edit:
 
         async def new_errors(path: str) -> str:
             """List the errors that an edit has added."""
-            return listing(await self._added(before) or [], self.limit)
+            errors = listing(await self._added(before) or [], self.limit)
+            return without_keys(self.files, errors) + (self._note if errors else "")
 
         if before is False or (count := await self._step("after", after)) is None:
             return _with_note(result, _UNCHECKED)
@@ -92,6 +95,7 @@ class Edit:
         async def work(client: Client) -> dict[str, list[Problem] | None]:
             if await to_thread.run_sync(path.exists):
                 client.show(await to_thread.run_sync(Source.read, self.files, path))
+            self._note = EMPTY_NOTE if client.has_empty_stand_ins else ""
             found = {one.name: await client.problems(one, trust_silence=True) for one in reversed(client.sources)}
             return {name: some and [one for one in some if one.severity == ERROR] for name, some in found.items()}
 

@@ -1,10 +1,10 @@
 """The places that a server names, held to what the workspace lets the run read."""
 
-from pathlib import Path
 from typing import Any
 
 from seamline import ToolError
 from seamline_lsp._source import Source, path_of
+from seamline_lsp._withheld import is_readable
 from seamline_lsp._wording import clip, listing
 from seamline_workspace import Files
 
@@ -25,7 +25,7 @@ def describe(files: Files, locations: Locations, limit: int) -> str:
     lines: list[str] = []
     total = withheld = 0
     for uri, rows in sorted(locations.items()):
-        if not (path := path_of(uri)) or not _readable(files, path):
+        if not (path := path_of(uri)) or not is_readable(files, path):
             withheld += len(rows)
             continue
         total += len(rows)
@@ -40,14 +40,10 @@ def describe(files: Files, locations: Locations, limit: int) -> str:
 
 
 def any_guarded(files: Files, locations: Locations) -> bool:
-    """Whether one is in a file of the workspace that is kept from the model. A library outside it is not."""
-    paths = filter(None, map(path_of, locations))
-    return any(path.is_relative_to(files.root) and not _readable(files, path) for path in paths)
-
-
-def _readable(files: Files, path: Path) -> bool:
-    try:
-        files.locate(path)
-    except ToolError:
-        return False
-    return True
+    """Whether one is in a file that is kept from the model. Outside the root, only a rule makes it so."""
+    for path in filter(None, map(path_of, locations)):
+        if path.is_relative_to(files.root) and not is_readable(files, path):
+            return True
+        if files.unreadable(path.parent, [path.name]):
+            return True
+    return False

@@ -60,7 +60,7 @@ class Lsp(Plugin):
                 "Language servers run outside the sandbox, and some run code or settings that the model can write. "
                 "Set lsp.outside_sandbox = true to accept that, or drop the lsp plugin."
             )
-        code = CodeTools(_workspace(run), self.max_results)
+        code = CodeTools(self.max_results)
         asking = tool(effects=("read", "execute"), replay="idempotent")
         return [
             asking(code.lsp_definition),

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote_to_bytes, urlsplit
 
+import webencodings  # type: ignore[import-untyped]
+
 from seamline import ToolError
 from seamline_workspace import Files
 
@@ -28,9 +30,10 @@ class Source:
     def read(cls, files: Files, path: str | Path) -> Self:
         target = files.locate(path)
         data, name = files.read(path, MAX_FILE_BYTES), files.name(target)
-        if b"\0" in data:
-            raise ToolError(f"'{name}' is binary or not UTF-8, so a language server cannot use it. Use read_file.")
-        return cls(target, name, data.decode("utf-8-sig", "replace"))
+        text: str = webencodings.decode(data, "utf-8", "replace")[0]
+        if "\0" in text:
+            raise ToolError(f"'{name}' is binary, so a language server cannot use it. Use read_file.")
+        return cls(target, name, text)
 
     @cached_property
     def lines(self) -> list[str]:

@@ -12,8 +12,9 @@ from seamline_lsp._client import Client
 from seamline_lsp._locations import any_guarded, describe, locations_in
 from seamline_lsp._pool import Pool
 from seamline_lsp._source import Source
+from seamline_lsp._withheld import EMPTY_NOTE, without_keys
 from seamline_lsp._wording import completion_lines, hover_text, listing
-from seamline_workspace import Files, Workspace
+from seamline_workspace import Files
 
 _Work = Callable[[Client, Files, Source], Awaitable[str]]
 _Question = Callable[[Client, Files, dict[str, Any]], Awaitable[str]]
@@ -21,7 +22,6 @@ _Question = Callable[[Client, Files, dict[str, Any]], Awaitable[str]]
 
 @dataclass
 class CodeTools:
-    workspace: Workspace
     limit: int
 
     async def lsp_definition(self, run: Run, path: str, symbol: str, line: int = 0) -> str:
@@ -50,7 +50,10 @@ class CodeTools:
 
         async def question(client: Client, files: Files, at: dict[str, Any]) -> str:
             found = locations_in(await client.ask("references", at | {"context": {"includeDeclaration": True}}))
-            return await to_thread.run_sync(describe, files, found, self.limit)
+            text = await to_thread.run_sync(describe, files, found, self.limit)
+            if text and client.has_stand_ins:
+                text += "\n[Files that the workspace does not let you read were not searched.]"
+            return text
 
         return await self._about(run, path, symbol, line, question, "references to")
 
@@ -64,8 +67,9 @@ class CodeTools:
         """
 
         async def question(client: Client, files: Files, at: dict[str, Any]) -> str:
-            await _refuse_guarded(client, files, at)
-            return hover_text(await client.ask("hover", at))
+            is_defined = await _refuse_guarded(client, files, at)
+            text = hover_text(await client.ask("hover", at))
+            return text + _perhaps_withheld(client) if text and not is_defined else text
 
         return await self._about(run, path, symbol, line, question, "information on")
 
@@ -100,7 +104,9 @@ class CodeTools:
                 return (
                     f"The language server has said nothing about '{source.name}'. It may be clean, or not checked yet."
                 )
-            return listing(problems, self.limit) or f"No problems in '{source.name}'."
+            if not problems:
+                return f"No problems in '{source.name}'."
+            return listing(problems, self.limit) + (EMPTY_NOTE if client.has_empty_stand_ins else "")
 
         return await self._with(run, path, work)
 
@@ -110,25 +116,34 @@ class CodeTools:
                 if answer := await question(client, files, source.at(row, column)):
                     moved = line > 0 and line != row + 1
                     return answer + (f"\n[{symbol!r} is not on line {line}. This is for line {row + 1}.]" * moved)
-            return f"The language server has no {what} {symbol!r}. Give another line, or use search_files."
+            nothing = f"The language server has no {what} {symbol!r}. Give another line, or use search_files."
+            return nothing + _perhaps_withheld(client)
 
         return await self._with(run, path, work)
 
     async def _with(self, run: Run, path: str, work: _Work) -> str:
         pool: Pool = run.resource
-        files = self.workspace.files(run)
+        files: Files = await run.seams.workspace_files()
         source = await to_thread.run_sync(Source.read, files, path)
 
         async def shown(client: Client) -> str:
             client.show(source)
             return await work(client, files, source)
 
-        return await pool.use(files, source.path, shown)
+        return without_keys(files, await pool.use(files, source.path, shown))
 
 
-async def _refuse_guarded(client: Client, files: Files, at: dict[str, Any]) -> None:
-    """A name's type and documentation quote the file that defines it."""
-    if client.can("definition"):
-        found = locations_in(await client.ask("definition", at))
-        if await to_thread.run_sync(any_guarded, files, found):
-            raise ToolError("That is defined in a file that the workspace does not let you read.")
+async def _refuse_guarded(client: Client, files: Files, at: dict[str, Any]) -> bool:
+    """A name's type and documentation quote the file that defines it. Gives whether the server knows that file."""
+    if not client.can("definition"):
+        return False
+    found = locations_in(await client.ask("definition", at))
+    if await to_thread.run_sync(any_guarded, files, found):
+        raise ToolError("That is defined in a file that the workspace does not let you read.")
+    return bool(found)
+
+
+def _perhaps_withheld(client: Client) -> str:
+    if not client.has_stand_ins:
+        return ""
+    return "\n[It may be defined in a file that the workspace does not let you read.]"
