@@ -64,7 +64,7 @@ def test_a_cancel_at_any_commit_leaves_a_sound_session(native):
         await asyncio.wait([task := asyncio.create_task(run())])
         acted, journal.n = journal.acted, -1
         if n > 1:
-            assert [run.status for run in await journal.runs("")] in (["cancelled"], ["completed"])
+            assert [run.status for run in await journal.runs("")] in (["stopped"], ["completed"])
         assert (await agent.run("after", session_id="s")).output == "done"
         assert len(paid) == len(set(paid))
         return acted

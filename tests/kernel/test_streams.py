@@ -59,13 +59,14 @@ async def test_text_streamed_before_a_cancel_is_kept_as_a_draft():
 
 async def test_the_callers_own_cancellation_passes_through_and_is_recorded():
     seen = []
-    agent = Agent(
-        ScriptedModel([call("hang")]), tools=[hang], plugins=[plugin(on_event=lambda event: seen.append(event))]
-    )
+    watcher = plugin(on_event=lambda event: seen.append(event))
+    agent = Agent(ScriptedModel([call("hang"), "done"]), tools=[hang], plugins=[watcher], shutdown_grace=0.05)
     with anyio.move_on_after(0.3) as scope:
         await agent.run("go", run_id="r")
     assert scope.cancelled_caught
-    assert (await agent.resume("r")).status == seen[-1].result.status == "cancelled"
+    left = seen[-1].result
+    assert (left.status, left.stop_kind, left.stopped_by) == ("stopped", "shutdown", "caller")
+    assert (await agent.resume("r")).output == "done"
 
 
 async def test_steering_arrives_at_the_next_turn_and_follow_ups_at_the_end_one_by_one():
@@ -78,14 +79,14 @@ async def test_steering_arrives_at_the_next_turn_and_follow_ups_at_the_end_one_b
     assert texts(await stream.wait())[3:] == ["use metres", "a", "then this", "b", "and that", "c"]
 
 
-async def test_leaving_a_stream_cancels_its_run_and_leaves_no_task():
+async def test_leaving_a_stream_stops_its_run_and_leaves_no_task():
     before = len(anyio.get_running_tasks())
-    async with Agent(ScriptedModel([call("hang")]), tools=[hang]).stream("go") as stream:
+    async with Agent(ScriptedModel([call("hang")]), tools=[hang], shutdown_grace=0.05).stream("go") as stream:
         async for event in stream:
             if isinstance(event, events.ToolStarted):
                 break
     await anyio.wait_all_tasks_blocked()
-    assert stream.result.status == "cancelled"
+    assert stream.result.status == "stopped"
     assert len(anyio.get_running_tasks()) == before
 
 

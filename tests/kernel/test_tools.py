@@ -139,8 +139,8 @@ async def test_a_ready_schema_is_sent_as_it_is_and_checked():
     )
     assert echo.spec.schema == schema
     assert good.text == '{"tree": {"kids": [{"kids": []}]}, "other": 1}'
-    assert "tree: Field required" in missing.text
-    assert "less than or equal to 5" in large.text
+    assert "'tree' is a required property" in missing.text
+    assert "n: 5.5 is greater than the maximum of 5" in large.text
 
 
 async def test_bad_calls_say_how_to_mend_them_and_the_others_run():

@@ -12,7 +12,7 @@ from pathlib import Path
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload(
     [
-        *("seamline._api", "seamline._setup.agent_file", "seamline.cli._follow", "seamline.testing"),
+        *("seamline._api", "seamline._config.agent_file", "seamline.cli._follow", "seamline.testing"),
         *(f"seamline_{name}" for name in ("budget", "compaction", "presets", "retry", "sqlite", "workspace")),
         *("seamline_sessions._cli.control", "seamline_postgres._connection"),
         *("anyio._backends._asyncio", "pytest", "tomllib"),

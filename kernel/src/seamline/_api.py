@@ -1,17 +1,19 @@
 """The public names of `seamline`."""
 
-from seamline._agent import Agent
+from seamline._agent.agent import Agent
+from seamline._agent.stream import Stream
+from seamline._agent.tools import Tool, tool
+from seamline._config.agent_file import agent_folder
+from seamline._config.documents import agent_file_schema
+from seamline._config.files import decode_text, home, read_text
 from seamline._engine.children import Child
-from seamline._engine.tasks import gather
-from seamline._plugins.discovery import import_object
-from seamline._plugins.plugin import Plugin, hookimpl, hookspec
-from seamline._plugins.seams import CallNext, KernelSeams
-from seamline._run import Run
-from seamline._setup.agent_file import agent_folder
-from seamline._setup.documents import agent_file_schema
-from seamline._setup.files import home
-from seamline._stream import Stream
-from seamline._tools import Tool, ToolCall, tool
+from seamline._engine.run import Run
+from seamline._seams.discovery import import_object
+from seamline._seams.markers import HookInfo, SeamInfo, hookimpl, hooks_of, hookspec, seams_of
+from seamline._seams.plugin import Plugin, roles_of
+from seamline._seams.specs import CallNext, KernelSeams
+from seamline._seams.tasks import gather
+from seamline._seams.wiring import Wiring
 from seamline._values.errors import (
     BrokenPlugin,
     ConfigError,
@@ -21,24 +23,38 @@ from seamline._values.errors import (
     Paused,
     PluginError,
     PolicyChanged,
-    RunFailed,
     SeamlineError,
     SessionBusy,
-    SessionPaused,
     Stopped,
     ToolError,
     UnknownOutcome,
+    suggest,
 )
-from seamline._values.messages import Call, Image, Message, Reasoning, Text, ToolResult, Transcript
-from seamline._values.models import Deltas, ModelInfo, Provider, Request, Response, Settings, ToolSpec, Usage
-from seamline._values.result import RunResult
-from seamline._values.verdicts import Answer, Ask, Continue, Deny, Finish, Question, Stop, Turn
+from seamline._values.messages import Call, Image, Message, Reasoning, Text, ToolResult
+from seamline._values.models import (
+    Deltas,
+    Embedder,
+    Embeddings,
+    ModelInfo,
+    Provider,
+    Request,
+    Response,
+    Settings,
+    ToolCall,
+    ToolSpec,
+)
+from seamline._values.result import RunFailed, RunResult
+from seamline._values.transcript import Transcript
+from seamline._values.usage import Usage
+from seamline._values.verdicts import Answer, Ask, Continue, Deny, Finish, Question, SessionPaused, Stop, Turn
 
 __all__ = [
     "Agent", "Answer", "Ask", "BrokenPlugin", "Call", "CallNext", "Child", "ConfigError", "Continue", "Deltas", "Deny",
-    "Finish", "Image", "JournalError", "KernelSeams", "Message", "ModelError", "ModelInfo", "NoOutput", "Paused",
-    "Plugin", "PluginError", "PolicyChanged", "Provider", "Question", "Reasoning", "Request", "Response", "Run",
-    "RunFailed", "RunResult", "SeamlineError", "SessionBusy", "SessionPaused", "Settings", "Stop", "Stopped", "Stream",
-    "Text", "Tool", "ToolCall", "ToolError", "ToolResult", "ToolSpec", "Transcript", "Turn", "UnknownOutcome", "Usage",
-    "agent_file_schema", "agent_folder", "gather", "home", "hookimpl", "hookspec", "import_object", "tool",
+    "Embedder", "Embeddings", "Finish", "HookInfo", "Image", "JournalError", "KernelSeams", "Message", "ModelError",
+    "ModelInfo", "NoOutput", "Paused", "Plugin", "PluginError", "PolicyChanged", "Provider", "Question", "Reasoning",
+    "Request", "Response", "Run", "RunFailed", "RunResult", "SeamInfo", "SeamlineError", "SessionBusy", "SessionPaused",
+    "Settings", "Stop", "Stopped", "Stream", "Text", "Tool", "ToolCall", "ToolError", "ToolResult", "ToolSpec",
+    "Transcript", "Turn", "UnknownOutcome", "Usage", "Wiring", "agent_file_schema", "agent_folder", "decode_text",
+    "gather", "home", "hookimpl", "hooks_of", "hookspec", "import_object", "read_text", "roles_of", "seams_of",
+    "suggest", "tool",
 ]  # fmt: skip

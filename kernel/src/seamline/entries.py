@@ -1,4 +1,4 @@
-"""The entries of a journal. A run is the stretch from one `RunStarted` to the next."""
+"""The entries of a journal. A session is a list of them, and a run is the stretch from one `RunStarted` to the next."""
 
 from __future__ import annotations
 
@@ -7,22 +7,26 @@ from dataclasses import field
 from typing import Any, Literal
 
 from seamline._values.messages import Call, Message
-from seamline._values.models import ToolSpec, Usage
+from seamline._values.models import ToolSpec
 from seamline._values.records import Stored
-from seamline._values.verdicts import Answer, Question
+from seamline._values.result import Status as Status
+from seamline._values.result import StopKind
+from seamline._values.usage import Usage
+from seamline._values.verdicts import About, Answer, Question
 
-Status = Literal["running", "completed", "paused", "stopped", "cancelled", "failed"]
+MessageKind = Literal["input", "steer", "follow_up", "note"]
 
 
 class Entry(Stored):
-    """`at` is in seconds since the epoch."""
+    """One recorded fact. `at` is when it happened, in seconds since the epoch."""
 
     at: float = field(default_factory=lambda: round(time.time(), 3), kw_only=True)
 
 
 class RunStarted(Entry):
-    """`input` is a digest. `needs` names what `resume` must be given again, and `origin` says what built the agent.
+    """The first entry of a run. `input` is a digest of its input, and `cwd` is the process's current folder.
 
+    `needs` names the arguments that `resume` must be given again, and `origin` says what built the agent.
     `executor` is "PLUGIN" or "PLUGIN:DETAIL" for a run that was enqueued: commands hand it over, and do not resume it.
     """
 
@@ -34,29 +38,42 @@ class RunStarted(Entry):
     max_turns: int | None = None
     origin: dict[str, Any] | None = None
     executor: str = ""
+    cwd: str = ""
 
 
 class RunResumed(Entry):
+    """The start of another attempt at the run. `origin` is set if it differs from the run's, and then replaces it."""
+
     by: str = ""
     max_turns: int | None = None
+    origin: dict[str, Any] | None = None
 
 
 class RunEnded(Entry):
+    """The end of an attempt. The fields are those of `RunResult`."""
+
     status: Status
     stop_reason: str | None = None
     error: str | None = None
     output: Any = None
     stopped_by: str = ""
+    stop_kind: StopKind | None = None
 
 
 class Configured(Entry):
-    """The agent's model, plugins and options, and its plugins' versions. Written when they change."""
+    """The agent's model, plugins and options, and its plugins' versions. It is written when they change.
+
+    `sealed` has, by plugin, a salted hash of the options that `policy` masks but that still decide what is allowed.
+    """
 
     policy: dict[str, Any]
     versions: dict[str, Any]
+    sealed: dict[str, Any] | None = None
 
 
 class Instruction(Stored):
+    """One plugin's part of the system prompt."""
+
     plugin: str
     text: str
 
@@ -68,16 +85,33 @@ class Prepared(Entry):
     tools: tuple[ToolSpec, ...] | None = None
 
 
+class MessageHeld(Entry):
+    """A placeholder for a message or a reply that awaits the guardrails. Its text is in the inbox, under `letter`.
+
+    If it is admitted, a `MessageQueued` or `Replied` with the text follows. If not, the text is erased.
+    """
+
+    id: str
+    kind: MessageKind | Literal["reply"]
+    author: str
+    letter: str
+    finish: str = "stop"
+
+
 class MessageQueued(Entry):
     """A message that waits for a turn to begin. All but a `note` pass the input guardrails first."""
 
     id: str
     message: Message
-    kind: Literal["input", "steer", "follow_up", "note"]
+    kind: MessageKind
+
+    @property
+    def author(self) -> str:
+        return self.message.author
 
 
 class MessageDecided(Entry):
-    """A queued message, or the held reply (whose id is "reply"), joins the conversation or is dropped.
+    """The decision that a queued message, or the held reply (whose id is "reply"), joins the conversation or not.
 
     One that a child in the foreground took is dropped here, and `passed_to` is the child's run id.
     """
@@ -94,7 +128,7 @@ class MessageAdded(Entry):
 
 
 class Replied(Entry):
-    """The model's reply opens a turn. One that is `held` waits for the output guardrails."""
+    """The model's reply, which opens a turn. One that was `held` joins the conversation with its `MessageDecided`."""
 
     message: Message
     finish: str = "stop"
@@ -102,11 +136,11 @@ class Replied(Entry):
 
 
 class TurnEnded(Entry):
-    pass
+    """The end of a turn that another follows."""
 
 
 class Spent(Entry):
-    """One attempt at a model call, or what a plugin counted."""
+    """The usage of one attempt at a model call, or what a plugin counted."""
 
     usage: Usage
     model: str = ""
@@ -114,75 +148,98 @@ class Spent(Entry):
     seconds: float = 0
 
 
+class CallChanged(Entry):
+    """The arguments that a `transform_call` hook gave a call. The model's message keeps those that it wrote."""
+
+    call_id: str
+    plugin: str
+    arguments: dict[str, Any]
+
+
 class Objection(Stored):
+    """One gate's `Deny` or `Ask`."""
+
     plugin: str
     verdict: Literal["deny", "ask"]
     reason: str
 
 
 class Judged(Entry):
-    """Every gate's verdict on one subject. `call` is set for a nested call, which no message holds."""
+    """Every gate's verdict on one call, input or reply. `subject` is the id of a call or a queued message.
+
+    `call` is set for a nested call, which no message holds.
+    """
 
     subject: str
     passed: tuple[str, ...] = ()
     objections: tuple[Objection, ...] = ()
     call: Call | None = None
+    about: About = "call"
 
 
 class Asked(Entry):
+    """A question. A guardrail's has no `detail` here, since that is the text in question: `inspect_run` has it."""
+
     question: Question
 
 
 class Answered(Entry):
+    """The answer that the run has taken for a question."""
+
     question_id: str
     answer: Answer
 
 
 class StepStarted(Entry):
-    """Committed before the work begins. A tool call's key is its id, and its result finishes it."""
+    """The start of a step, committed before its work begins. A tool call's key is its id; its result finishes it."""
 
     key: str
 
 
 class StepSuspended(Entry):
-    """The step was left at a known point, so entering it again is no replay."""
+    """A step that was left at a known point, so that entering it again repeats no effect."""
 
     key: str
 
 
 class StepFinished(Entry):
+    """A step's value. A nested call's is its `ToolResult`, as JSON text."""
+
     key: str
     value: Any = None
 
 
 class Spawned(Entry):
-    """A child, whose run and session both have the id `run_id`."""
+    """A child, whose run and session both have the id `run_id`. `call_id` is the call whose tool started it."""
 
     key: str
     run_id: str
     plugin: str
+    call_id: str | None = None
 
 
 class Compacted(Entry):
-    """The new view: each item is a position in the old view, or a new message."""
+    """The model's new view of the session. Each item is a position in the old view, or a new message."""
 
     plugin: str
     view: tuple[int | Message, ...]
 
 
 class RequestAltered(Entry):
-    """Plugins changed what is being sent. Per plugin, and under "" for the request as sent: its length and digest."""
+    """The length and digest of a request that plugins changed: after each plugin, and under "" as it was sent."""
 
     marks: dict[str, Any]
 
 
 class PrefixChanged(Entry):
-    """A plugin changed what had already been sent. Earlier reasoning is stale from here on."""
+    """A plugin's change to what had already been sent. Earlier reasoning is stale from here on."""
 
     plugin: str
 
 
 class StateChanged(Entry):
+    """A change to a plugin's `run.state` or `run.session_state`."""
+
     plugin: str
     scope: Literal["run", "session"]
     values: dict[str, Any]
@@ -198,6 +255,6 @@ class Recorded(Entry):
 
 
 class Forked(Entry):
-    """The entries before this one were copied from another session, and their runs belong to that one."""
+    """The point of a fork. The entries before it were copied from another session, which their runs belong to."""
 
     session_id: str

@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from seamline._values.messages import Message, ToolResult
-from seamline._values.models import Usage
 from seamline._values.records import Record
+from seamline._values.result import RunResult
+from seamline._values.usage import Usage
 from seamline._values.verdicts import Answer, Question
-
-if TYPE_CHECKING:
-    from seamline._values.result import RunResult
 
 
 class Event(Record):
-    """`path` names the agents from the root's child down to the one that spoke. It is empty for the root."""
+    """Something that happened in a run. `agent` is the name of the agent that speaks.
+
+    For a child, `path` names the agents from the root's child down to it, and `parent_call_id` is the call in its
+    parent that started it, if a tool did.
+    """
 
     run_id: str = field(default="", kw_only=True)
     path: tuple[str, ...] = field(default=(), kw_only=True)
+    agent: str = field(default="", kw_only=True, compare=False)
+    parent_call_id: str | None = field(default=None, kw_only=True, compare=False)
 
 
 class Started(Event):
-    """A child in the `foreground` has the conversation: its text is the answer, which its parent then repeats."""
+    """The start of an attempt. A child in the `foreground` has the conversation, so its text is the answer."""
 
     session_id: str
     resumed: bool
@@ -30,10 +34,14 @@ class Started(Event):
 
 
 class TextDelta(Event):
+    """A piece of a reply's text."""
+
     text: str
 
 
 class ReasoningDelta(Event):
+    """A piece of a reply's reasoning."""
+
     text: str
 
 
@@ -44,15 +52,19 @@ class ArgumentsDelta(Event):
 
 
 class Discard(Event):
-    """Drop the text and reasoning streamed so far in this turn: they are not part of the reply."""
+    """A signal to drop the text and reasoning streamed so far in this turn: they are not part of the reply."""
 
 
 class UsageCounted(Event):
+    """The usage of one attempt at a model call, or what a plugin counted."""
+
     usage: Usage
     model: str
 
 
 class Reply(Event):
+    """A whole reply, once it is part of the conversation."""
+
     message: Message
 
 
@@ -63,12 +75,16 @@ class MessageRefused(Event):
 
 
 class ToolStarted(Event):
+    """A call has passed the gates, and is about to run."""
+
     call_id: str
     name: str
     arguments: dict[str, Any]
 
 
 class ToolProgress(Event):
+    """What a running tool reported with `run.progress`."""
+
     call_id: str
     text: str
     fraction: float | None = None
@@ -81,10 +97,14 @@ class ToolFinished(Event):
 
 
 class QuestionAsked(Event):
+    """A question that nobody has answered yet."""
+
     question: Question
 
 
 class QuestionAnswered(Event):
+    """A question with the answer that the run has taken."""
+
     question: Question
     answer: Answer
 
@@ -98,6 +118,8 @@ class Notice(Event):
 
 
 class ChildFinished(Event):
+    """The end of a child's attempt."""
+
     result: RunResult[Any]
 
 

@@ -1,1 +1,1 @@
-"""Executing a run. The guarantees about calls, requests and crashes are kept here. Start with `loop`."""
+"""What executes a run. Start with `loop`; `driver` is the way in."""

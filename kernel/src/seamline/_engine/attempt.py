@@ -1,211 +1,244 @@
-"""One attempt at a run, root or child: from its first entry or its resumption to its `RunEnded`."""
+"""One attempt at a run, root or child: from its first entry, or its resumption, to its `RunEnded`."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Awaitable, Iterable
+import os
+from collections.abc import Awaitable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 
 from seamline import entries as e
+from seamline._engine.abandoning import CANCELLED, abandon_child
+from seamline._engine.broadcast import OBSERVERS_GRACE
+from seamline._engine.control import StopCause
 from seamline._engine.execution import Execution
-from seamline._engine.guardrails import admit, refusal_of
+from seamline._engine.guardrails import admit, enqueue, judge_output, release_progress
 from seamline._engine.loop import loop
-from seamline._engine.model_calls import discard, show
 from seamline._engine.preparation import collect_tools
-from seamline._engine.state import FINAL, SessionState, closing_entries
-from seamline._engine.tasks import gravest, uninterrupted
-from seamline._journals.stored_runs import abandon, family, summarise
-from seamline._plugins.dispatch import Hook, Values, around, log, notify
-from seamline._plugins.policy import differences
-from seamline._values.errors import Paused, PluginError, PolicyChanged, Stopped, explain
-from seamline._values.messages import Message, Text, as_text
-from seamline._values.records import digest, plain, scrub
+from seamline._journal.inbox import with_detail
+from seamline._journal.state import FINAL, closing_entries
+from seamline._journal.stored_runs import descendants, summarise
+from seamline._seams.dispatch import Around, Hook, Values, notify
+from seamline._seams.tasks import uninterrupted
+from seamline._values.errors import Paused, PluginError, PolicyChanged, Stopped, explain, most_severe
+from seamline._values.json_values import as_text, plain, scrub
+from seamline._values.messages import Message, Text
+from seamline._values.records import digest
 from seamline._values.result import RunResult
+from seamline._values.usage import Spending
 from seamline._values.verdicts import Finish
-from seamline.events import ChildFinished, Event, Finished, Started
-
-if TYPE_CHECKING:
-    from seamline._agent import Agent
-
-OBSERVERS_GRACE = 10
+from seamline.events import ChildFinished, Finished, Started
 
 
 def begin(
-    ex: Execution, message: Message, max_turns: int | None, needs: Iterable[str] = (), executor: str = ""
+    ex: Execution, message: Message, max_turns: int | None, needs: tuple[str, ...] = (), executor: str = ""
 ) -> None:
-    agent, parent = ex.agent, ex.parent.id if ex.parent else None
-    origin = agent.origin if agent._rebuildable else None
-    ex.note(e.RunStarted(ex.id, agent.name, digest(message), parent, tuple(needs), max_turns, origin, executor))
-    _note_configuration(ex)
-    ex.note(e.MessageQueued("input", message, "input"))
+    """Note a new run's first entries."""
+    started = e.RunStarted(
+        run_id=ex.id,
+        agent=ex.blueprint.name,
+        input=digest(message),
+        parent_run_id=ex.parent.id if ex.parent else None,
+        needs=needs,
+        max_turns=max_turns,
+        origin=ex.blueprint.origin,
+        executor=executor,
+    )
+    with suppress(OSError):  # the current folder may have been deleted
+        started = started.replace(cwd=os.getcwd())
+    ex.writer.note(started)
+    _note_policy(ex)
+    enqueue(ex, e.MessageQueued("input", message, "input"))
 
 
-async def take_up(ex: Execution, max_turns: int | None) -> None:
+async def resume(ex: Execution, message: Message | None, max_turns: int | None) -> None:
     """Ready a stored run for another attempt, or raise PolicyChanged."""
-    state, tree = ex.state, ex.tree
-    ex.usage = summarise(ex.session_id, state, await family(tree.journal, tree.tenant, state.run)).usage
-    ex.note(e.RunResumed(tree.by, max_turns))
-    check_policy(state, ex.agent, tree.allow_changed)
-    if state.run.prepared:
+    request = ex.shared.request
+    run = ex.state.run
+    changes = ex.blueprint.policy.changes_since(ex.state.configured)
+    if changes and not request.allow_changed:
+        raise PolicyChanged(changes)
+    ex.spending = Spending((await stored_result(ex)).usage)
+    new_origin = None if ex.blueprint.origin == run.origin else ex.blueprint.origin
+    ex.writer.note(e.RunResumed(request.by, max_turns, new_origin))
+    held_input = ex.state.queue.get("input")
+    if message and isinstance(held_input, e.MessageHeld):  # a crash may have come before its text was stored
+        ex.writer.hold(held_input.letter, message)
+    if run.prepared:
         with suppress(Paused, Stopped):  # a hook that must ask will do so in the attempt, which then checks the tools
             await collect_tools(ex)
-    _note_configuration(ex)
+    _note_policy(ex)
 
 
-def check_policy(state: SessionState, agent: Agent[Any], allow_changed: bool) -> None:
-    changes = list(differences(state.configured and state.configured.policy, agent.policy))
-    if changes and not allow_changed:
-        raise PolicyChanged(changes)
+def _note_policy(ex: Execution) -> None:
+    entry = ex.blueprint.policy.entry_after(ex.state.configured)
+    if entry:
+        ex.writer.note(entry)
 
 
-def _note_configuration(ex: Execution) -> None:
-    old, policy, versions = ex.state.configured, ex.agent.policy, ex.agent._versions
-    if old is None or old.versions != versions or any(differences(old.policy, policy)):
-        ex.note(e.Configured(policy, versions))
+async def stored_result(ex: Execution) -> RunResult[Any]:
+    """The run's result as the journal has it, with its output in the agent's type."""
+    session = ex.shared.session
+    run = ex.state.runs[ex.id]
+    below = await descendants(session.journal, session.tenant, run)
+    result = summarise(ex.session_id, ex.state, run, below, session.inbox.texts)
+    if result.status == "completed":
+        return result.replace(_output=ex.blueprint.parse_output(result.output))
+    return result
 
 
 async def attempt(ex: Execution, resumed: bool) -> RunResult[Any]:
-    """Raises nothing but the caller's own cancellation, and records the end even then."""
-    result: RunResult[Any] | None = None
+    """Execute the run until it ends or must wait. The end is recorded whatever happens, and a failure is a result."""
+    wrappers = _RunWrappers(ex)
+    result: RunResult[Any] | None = None  # stays None if the attempt is cut short
     try:
-        async with anyio.create_task_group() as background:
-            observers = _Observers(ex, background) if ex.hooks("on_event") and not ex.tree.replaying else None
-            try:
-                ex.emit(Started(ex.session_id, resumed, ex.foreground))
-                with ex.scope:
-                    async with anyio.create_task_group() as ex.tasks:
-                        result = await _wrapped_loop(ex)
-                        _settle_children(ex, result)
-            finally:
-                if observers:
-                    observers.close()
+        async with ex.broadcast.observed_by(ex.hooks("on_event")):
+            ex.broadcast.emit(Started(ex.session_id, resumed, ex.foreground))
+            with ex.control.attempt_scope():
+                async with anyio.create_task_group() as ex.child_tasks:
+                    result = await wrappers.run()
+                    _release_children(ex, result)
     finally:
-        ended = await uninterrupted(partial(_end, ex, result))
+        ended = await uninterrupted(partial(_end, ex, result, wrappers.last_word))
     return ended
 
 
-def _outcome(ex: Execution, status: e.Status, **fields: Any) -> RunResult[Any]:
-    questions = tuple(ex.state.run.open.values())
-    return RunResult(status, ex.id, ex.session_id, ex.usage, questions=questions, messages=ex.state.messages, **fields)
+def _result(ex: Execution, status: e.Status, **fields: Any) -> RunResult[Any]:
+    texts = ex.shared.session.inbox.texts
+    questions = tuple(with_detail(question, texts) for question in ex.state.run.open.values())
+    usage = ex.spending.total
+    return RunResult(status, ex.id, ex.session_id, usage, questions=questions, messages=ex.state.messages, **fields)
 
 
-async def _settled(ex: Execution, work: Awaitable[Finish | RunResult[Any]]) -> RunResult[Any]:
-    try:
-        given = await work
-        return _outcome(ex, "completed", _output=given.output) if isinstance(given, Finish) else given
-    except (Paused, Stopped, BaseExceptionGroup) as raised:
-        if isinstance(signal := gravest(raised), Paused):
-            return _outcome(ex, "paused")
-        if isinstance(signal, Stopped):
-            return _outcome(ex, "stopped", stop_reason=str(signal))
-        raise signal from signal.__cause__
+def _stopped(ex: Execution, cause: StopCause) -> RunResult[Any]:
+    reason = scrub(str(cause.reason)) or "stopped"
+    return _result(ex, "stopped", stop_reason=reason, stop_kind=cause.kind, stopped_by=cause.by)
 
 
-async def _wrapped_loop(ex: Execution) -> RunResult[Any]:
-    entered = False
+def _failed(ex: Execution, error: Exception) -> RunResult[Any]:
+    return _result(ex, "failed", error=ex.shared.secrets.hide(explain(error)), exception=error)
 
-    async def innermost(_: Values) -> RunResult[Any]:
-        nonlocal entered
-        entered = True
-        return await _settled(ex, loop(ex))
 
-    def descend(hook: Hook, values: Values) -> Values:
-        return values
+class _RunWrappers(Around):
+    """The `wrap_run` hooks around the loop. At each layer, a pause or a stop becomes a result."""
 
-    async def outermost() -> Finish | RunResult[Any]:
-        await ex.commit()
-        given = await around(ex.hooks("wrap_run"), {}, innermost, descend, (RunResult, Finish), partial(_settled, ex))
-        if isinstance(given, RunResult) and given.status != "completed":
-            if given.run_id != ex.id:
+    expected = (RunResult, Finish)
+
+    def __init__(self, ex: Execution) -> None:
+        super().__init__(ex.hooks("wrap_run"))
+        self.ex = ex
+        self.author = self.hooks[-1].plugin if self.hooks else None  # of an output that no message holds
+        self.last_word: Message | None = None  # such an output, as a message
+
+    async def run(self) -> RunResult[Any]:
+        try:
+            return await self._settled(self._guarded_output())
+        except Exception as error:
+            return _failed(self.ex, error)
+
+    async def _guarded_output(self) -> RunResult[Any] | Finish:
+        ex = self.ex
+        await ex.writer.commit()
+        result = await self.enter({})
+        ex.writer.note_plugin_states()  # state with no JSON form fails the run here, where that can be recorded
+        if result.status != "completed":
+            if result.run_id != ex.id:
                 raise PluginError("A wrap_run hook returned another run's unfinished result. Return Finish(output).")
-            return given
-        await admit(ex, ("input",))
-        output = plain(given.output)
-        ex.agent._parse(output)
-        if refusal := await refusal_of(ex, text := as_text(output)):
+            return result
+        await admit(ex, ("input",))  # for a hook that replaced the loop, and never asked for it
+        await release_progress(ex)
+        output = plain(result.output)
+        ex.blueprint.parse_output(output)
+        refusal = await judge_output(ex, as_text(output))
+        if refusal:
             ex.stop(refusal)
-        if (author := ex.finisher if entered else ex.hooks("wrap_run")[-1].plugin) and not ex.state.waiting:
-            ex.last_word = Message("assistant", (Text(text),), author)
-            show(ex, ex.last_word)
+        if self.author and not ex.state.waiting:
+            self.last_word = Message("assistant", (Text(as_text(output)),), self.author)
+            ex.broadcast.show(self.last_word)
         return Finish(output)
 
-    try:
-        return await _settled(ex, outermost())
-    except Exception as error:
-        return _outcome(ex, "failed", error=scrub(explain(error)), exception=error)
+    def inward(self, hook: Hook, values: Values) -> Values:
+        return values
+
+    async def enter(self, values: Values, layer: int = 0) -> RunResult[Any]:
+        return await self._settled(super().enter(values, layer))
+
+    async def innermost(self, values: Values) -> Finish:
+        self.author = None
+        finish, self.author = await loop(self.ex)
+        return finish
+
+    async def _settled(self, work: Awaitable[Finish | RunResult[Any]]) -> RunResult[Any]:
+        try:
+            given = await work
+        except (Paused, Stopped, BaseExceptionGroup) as raised:
+            signal = most_severe(raised)
+            if isinstance(signal, Paused):
+                return _result(self.ex, "paused")
+            if isinstance(signal, Stopped):
+                return _stopped(self.ex, self.ex.control.cause or StopCause(str(signal), "plugin"))
+            raise signal from signal.__cause__
+        if isinstance(given, Finish):
+            return _result(self.ex, "completed", _output=given.output)
+        return given
 
 
-def _settle_children(ex: Execution, result: RunResult[Any]) -> None:
-    """None outlives its parent. After a pause they run on until they finish or pause too."""
+def _release_children(ex: Execution, result: RunResult[Any]) -> None:
+    """No child outlives its parent. After a pause they run on until they finish or pause too."""
     if result.status in FINAL:
         for child in ex.children.values():
             child.cancel()
     elif result.status != "paused":
-        ex.halt("the parent failed")
+        ex.control.stop(StopCause("the parent failed", "shutdown"))
 
 
-async def _end(ex: Execution, result: RunResult[Any] | None) -> RunResult[Any]:
-    tree, state = ex.tree, ex.state
-    cancelled = any(member.cancelled for member in ex.lineage)
-    if result is None or (cancelled and result.status != "completed"):
-        suspended = tree.shutdown_at < math.inf and not cancelled
-        result = _outcome(ex, "stopped", stop_reason="shutdown") if suspended else _outcome(ex, "cancelled")
+async def _end(ex: Execution, result: RunResult[Any] | None, last_word: Message | None) -> RunResult[Any]:
+    """Record the attempt's end, and announce it."""
+    if ex.control.cancelled and (result is None or result.status != "completed"):
+        result = _result(ex, "cancelled")
+    elif result is None:
+        shutdown = ex.control.lineage[0].cause
+        result = _stopped(
+            ex, shutdown if shutdown and shutdown.kind == "shutdown" else StopCause("shutdown", "shutdown")
+        )
     try:
-        if state.run.reply:
-            ex.draft.clear()  # that text is in the reply
-        last_word = ex.last_word if result.status == "completed" else None
-        if result.status == "cancelled" and any(ex.draft):
-            last_word = Message("assistant", (Text("".join(ex.draft)),), ex.agent.model or "", draft=True)
-        else:
-            discard(ex)
-        if result.status in FINAL:
-            why = "the run was cancelled." if result.status == "cancelled" else "the run had ended."
-            for entry in closing_entries(state, why):
-                ex.note(entry)
-        for key, child in state.run.children.items():
-            if result.status in FINAL or (key in ex.children and ex.children[key]._cancelled):
-                await abandon(tree.journal, tree.tenant, tree.lease, child, "the run was cancelled.")
-        await ex.commit()
-        if last_word:  # in one commit with the end, since no request may end on it
-            ex.note(e.MessageAdded(last_word))
-        stopper = ex.stopped_by if result.status == "stopped" else ""
-        ex.note(e.RunEnded(result.status, result.stop_reason, result.error, result._output, stopper))
-        await ex.commit()
-        ended = summarise(ex.session_id, state, await family(tree.journal, tree.tenant, state.run))
-        output = ex.agent._parse(ended.output) if ended.status == "completed" else None
-        result = ended.replace(exception=result.exception, _output=output)
+        await _record_end(ex, result, last_word)
+        result = (await stored_result(ex)).replace(exception=result.exception)
     except Exception as error:
-        result = _outcome(ex, "failed", error=scrub(explain(error)), exception=error)
-    if ex.parent and tree.listener:
-        tree.listener(ChildFinished(result, run_id=ex.id, path=ex.path))
-    ex.closed = True
-    if ex.observe:
-        with anyio.move_on_after(OBSERVERS_GRACE):
-            await notify(ex.hooks("on_event"), {"event": Finished(result, run_id=ex.id, path=ex.path)})
+        result = _failed(ex, error)
+    if ex.parent:
+        ex.broadcast.emit(ChildFinished(result))
+    ex.writer.closed = True
+    ex.broadcast.listeners.clear()
+    with anyio.move_on_after(OBSERVERS_GRACE):
+        await notify(ex.hooks("on_event"), {"event": Finished(result, **ex.broadcast.speaker)})
     return result
 
 
-class _Observers:
-    """Feeds the `on_event` hooks from a task of its own, so that none can delay a turn."""
-
-    def __init__(self, ex: Execution, tasks: anyio.abc.TaskGroup) -> None:
-        self.ex, self.scope = ex, anyio.CancelScope(shield=True)
-        self.sender, self.receiver = anyio.create_memory_object_stream[Event](math.inf)
-        ex.observe = self.sender.send_nowait
-        tasks.start_soon(self.feed)
-
-    async def feed(self) -> None:
-        with self.scope, self.receiver:
-            async for event in self.receiver:
-                await notify(self.ex.hooks("on_event"), {"event": event})
-        if self.scope.cancelled_caught:
-            log.warning("An on_event hook was still busy %d s after the run, and missed events.", OBSERVERS_GRACE)
-
-    def close(self) -> None:
-        self.ex.observe = lambda event: None
-        self.sender.close()
-        self.scope.deadline = anyio.current_time() + OBSERVERS_GRACE
+async def _record_end(ex: Execution, result: RunResult[Any], last_word: Message | None) -> None:
+    run = ex.state.run
+    draft = "" if run.reply else "".join(ex.broadcast.draft)  # text that was streamed, and is in no reply
+    if result.status != "completed":
+        last_word = None
+    if result.status == "cancelled" and draft:
+        last_word = Message("assistant", (Text(draft),), ex.blueprint.model or "", draft=True)
+    elif not run.reply:
+        ex.broadcast.discard_draft()
+    if result.status in FINAL:
+        for entry in closing_entries(ex.state, CANCELLED if result.status == "cancelled" else "the run had ended."):
+            ex.writer.note(entry)
+    for child_id in run.children.values():
+        control = ex.shared.controls.get(child_id)
+        if result.status in FINAL or (control and control.cancelled):
+            await abandon_child(ex, child_id, CANCELLED)
+    await ex.writer.commit()
+    if last_word:  # in one commit with the end, since no request may end on it
+        ex.writer.note(e.MessageAdded(last_word))
+    ended = e.RunEnded(result.status, result.stop_reason, result.error, result._output)
+    if result.status == "stopped":  # a wrapper that made the result itself may have left these out
+        ended = ended.replace(stopped_by=result.stopped_by or "kernel", stop_kind=result.stop_kind or "plugin")
+    ex.writer.note(ended)
+    await ex.writer.commit()

@@ -1,40 +1,69 @@
-"""Child runs: each has its own session, under the root's tenant and lease."""
+"""Child runs. Each has its own session, under the root's tenant and lease."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import anyio
 
 from seamline import entries as e
-from seamline._engine.attempt import attempt, begin, take_up
-from seamline._engine.execution import Execution
-from seamline._engine.state import FINAL, fold
-from seamline._journals.stored_runs import abandon, family, summarise
-from seamline._plugins.lifespans import opened
-from seamline._values.errors import ConfigError, JournalError, Paused, PluginError, PolicyChanged, Stopped, explain
-from seamline._values.messages import Message, malformation, without_reasoning
+from seamline._engine.abandoning import CANCELLED, abandon_child
+from seamline._engine.attempt import attempt, begin, resume, stored_result
+from seamline._engine.blueprint import Blueprint
+from seamline._engine.control import Control
+from seamline._engine.execution import Execution, Placement
+from seamline._engine.steps import check_reuse
+from seamline._journal.state import FINAL
+from seamline._values.errors import (
+    ConfigError,
+    JournalError,
+    Paused,
+    PluginError,
+    PolicyChanged,
+    Stopped,
+    StoppedAtChild,
+    explain,
+)
+from seamline._values.messages import Message
 from seamline._values.records import digest
 from seamline._values.result import RunResult
-
-if TYPE_CHECKING:
-    from seamline._agent import Agent
+from seamline._values.transcript import malformation
 
 MAX_DEPTH = 32
+
+
+@dataclass(frozen=True)
+class ChildRequest:
+    """The arguments of `run.spawn`."""
+
+    key: str
+    plugin: str
+    blueprint: Blueprint
+    message: Message
+    history: Sequence[Message]
+    deps: Any
+    max_turns: int | None
+    resumable: bool  # whether one that failed or stopped is resumed with its parent
+    placement: Placement
 
 
 class Child:
     """A handle on a child run."""
 
-    def __init__(self, parent: Execution, key: str, run_id: str, foreground: bool, resume: bool) -> None:
-        self._parent, self._key, self.run_id = parent, key, run_id
-        self._foreground, self._resume = foreground, resume or foreground
-        self._execution: Execution | None = None
-        self._result: RunResult[Any] | None = None
-        self._cancelled, self._done = False, anyio.Event()
-        self._opening = anyio.CancelScope()
+    def __init__(self, parent: Execution, run_id: str, request: ChildRequest) -> None:
+        self.run_id = run_id
+        self._parent = parent
+        self._request = request
+        self._result: RunResult[Any] = RunResult("stopped", run_id, run_id)  # stands if it never begins
+        self._done = anyio.Event()
+        self._control = Control(parent.control)
+        parent.shared.controls[run_id] = self._control
+        if run_id in parent.shared.session.inbox.cancelled:
+            self.cancel()
+        parent.child_tasks.start_soon(self._run)
 
     @property
     def done(self) -> bool:
@@ -42,109 +71,76 @@ class Child:
         return self._done.is_set()
 
     def cancel(self) -> None:
-        self._cancelled = True
-        if self._execution:
-            self._execution.cancel()
-        else:
-            self._opening.cancel()
+        """End the child for good."""
+        self._control.cancel()
 
     async def wait(self) -> RunResult[Any]:
         """The child's result, also if it failed or stopped. A paused child pauses the caller."""
         await self._done.wait()
-        parent, result = self._parent, self._result
-        if result is None or result.status not in FINAL:
+        parent = self._parent
+        if self._result.status not in FINAL:
             try:
                 await parent.checkpoint()
             except Stopped as stop:  # what stopped this run stopped the child, and resuming rejoins it
-                stop._at_child = True
-                raise
-        assert result
-        if self._cancelled and result.status not in FINAL:
-            tree = parent.tree
-            await abandon(tree.journal, tree.tenant, tree.lease, self.run_id, "the run was cancelled.")
-            result = self._result = result.replace(status="cancelled", questions=())
-        if result.status == "paused":
+                raise StoppedAtChild(str(stop)) from None
+            if self._control.cancelled:
+                await abandon_child(parent, self.run_id, CANCELLED)
+                self._result = self._result.replace(status="cancelled", questions=(), stop_kind=None, stopped_by=None)
+        if self._result.status == "paused":
             raise Paused
-        if isinstance(result.exception, JournalError | PolicyChanged):
-            raise result.exception
-        if self._key not in parent.state.run.steps and not self._resume:
-            parent.note(e.StepFinished(self._key))
-        return result
+        if isinstance(self._result.exception, JournalError | PolicyChanged):
+            raise self._result.exception
+        # The parent will act on this result, so a resumed parent must get the same one.
+        if not self._request.resumable and self._request.key not in parent.state.run.steps:
+            parent.writer.note(e.StepFinished(self._request.key))
+        return self._result
 
-    async def _run(
-        self,
-        agent: Agent[Any],
-        message: Message,
-        history: Sequence[Message],
-        deps: Any,
-        max_turns: int | None,
-    ) -> None:
-        parent, tree = self._parent, self._parent.tree
+    async def _run(self) -> None:
         try:
-            state = fold(await tree.journal.read(tree.tenant, self.run_id))
-            if state.runs and (state.run.status in FINAL or self._key in parent.state.run.steps):
-                result = summarise(self.run_id, state, await family(tree.journal, tree.tenant, state.run))
-                self._result = (
-                    result.replace(_output=agent._parse(result.output)) if result.status == "completed" else result
-                )
-                return
-            async with AsyncExitStack() as stack:
-                with self._opening:
-                    await stack.enter_async_context(opened(agent, unless=tree.replaying))
-                if self._opening.cancelled_caught:
-                    self._result = RunResult("stopped", self.run_id, self.run_id)  # which `wait` makes "cancelled"
-                    return
-                ex = self._execution = Execution(agent, tree, self.run_id, self.run_id, state, deps, parent)
-                ex.foreground = self._foreground
-                if resumed := bool(state.runs):
-                    await take_up(ex, max_turns)
-                else:
-                    for earlier in history:
-                        ex.note(e.MessageAdded(earlier))
-                    begin(ex, message, max_turns)
-                if self._cancelled:
-                    ex.cancel()
-                self._result = await attempt(ex, resumed)
+            await self._execute()
         except Exception as error:
             self._result = RunResult("failed", self.run_id, self.run_id, error=explain(error), exception=error)
         finally:
             self._done.set()
 
+    async def _execute(self) -> None:
+        request = self._request
+        shared = self._parent.shared
+        state = await shared.session.read(self.run_id)
+        ex = Execution(request.blueprint, shared, self.run_id, state, self._control, request.deps, request.placement)
+        resumed = bool(state.runs)
+        if resumed and (state.run.status in FINAL or request.key in self._parent.state.run.steps):
+            self._result = await stored_result(ex)
+            return
+        async with AsyncExitStack() as stack:
+            with self._control.opening_scope() as opening:
+                await stack.enter_async_context(shared.source.open(request.blueprint))
+            if opening.cancelled_caught:
+                return
+            if resumed:
+                await resume(ex, None, request.max_turns)
+            else:
+                for message in request.history:
+                    ex.writer.note(e.MessageAdded(message))
+                begin(ex, request.message, request.max_turns)
+            self._result = await attempt(ex, resumed)
 
-async def spawn(
-    ex: Execution,
-    key: str,
-    plugin: str,
-    agent: Agent[Any],
-    message: Message,
-    history: Sequence[Message],
-    deps: Any,
-    max_turns: int | None,
-    foreground: bool,
-    resume: bool,
-) -> Child:
+
+async def spawn(ex: Execution, request: ChildRequest) -> Child:
+    """Start a child, or give the one that has the key."""
     await ex.checkpoint()
-    if key in ex.children:
-        return ex.children[key]
-    if len(ex.path) >= MAX_DEPTH:
+    key = request.key
+    check_reuse(ex, key, (request.blueprint.name, request.message), is_taken=key in ex.children)
+    if ex.depth >= MAX_DEPTH:
         raise ConfigError(f"Children are nested more than {MAX_DEPTH} deep, so they may loop: {' > '.join(ex.path)}.")
-    history = _settled(history)
-    if problem := malformation([*history, message]):
-        raise PluginError(f"Plugin '{plugin}' gave a child a malformed history: {problem}.")
-    max_turns = max_turns or (ex.state.run.max_turns if foreground else None)
+    problem = malformation([*request.history, request.message])
+    if problem:
+        raise PluginError(f"Plugin '{request.plugin}' gave a child a malformed history: {problem}.")
     run_id = digest(ex.session_id, ex.id, key)
     if key not in ex.state.run.children:
-        ex.note(e.Spawned(key, run_id, plugin))
-    await ex.commit()
+        ex.writer.note(e.Spawned(key, run_id, request.plugin, request.placement.call_id))
+    await ex.writer.commit()
     if key not in ex.children:
-        child = ex.children[key] = ex.tree.descendants[run_id] = Child(ex, key, run_id, foreground, resume)
-        child._cancelled = run_id in ex.tree.unwanted
-        ex.tasks.start_soon(child._run, agent._under(ex.agent), message, history, deps, max_turns)
-    return ex.children[key]
-
-
-def _settled(history: Sequence[Message]) -> list[Message]:
-    """Without the turn that is still open, as the caller's own is when a tool hands over `run.messages`."""
-    messages = list(without_reasoning(history))
-    last = next((index for index in reversed(range(len(messages))) if messages[index].role != "tool"), 0)
-    return messages[:last] if messages and len(messages[last].calls) > len(messages) - last - 1 else messages
+        ex.children[key] = Child(ex, run_id, request)
+    child: Child = ex.children[key]
+    return child

@@ -1,296 +1,291 @@
-"""A root run: holding its session, reading its inbox, and deciding whether it starts, resumes or is over."""
+"""The way in: holding a root run's session, and deciding whether the run starts, resumes or is over."""
 
 from __future__ import annotations
 
-import math
-import os
-import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from typing import Any
 
 import anyio
 
-from seamline._engine.attempt import attempt, begin, check_policy, take_up
-from seamline._engine.execution import Execution, Tree
-from seamline._engine.state import FINAL, SessionState, closing_entries, fold
-from seamline._engine.tasks import uninterrupted
-from seamline._journals.store import Journal, Letter
-from seamline._journals.stored_runs import abandon, answer_run, family, inspect_run, locate, summarise
-from seamline._plugins.lifespans import opened
-from seamline._values.errors import ConfigError, SessionBusy, SessionPaused
-from seamline._values.messages import Message, Prompt
+from seamline._engine.abandoning import CANCELLED, abandon, abandon_child
+from seamline._engine.attempt import attempt, begin, resume, stored_result
+from seamline._engine.blueprint import Blueprint
+from seamline._engine.broadcast import Listener
+from seamline._engine.control import Control
+from seamline._engine.execution import Execution, Shared
+from seamline._engine.request import RunRequest
+from seamline._engine.run import Run
+from seamline._engine.source import Source
+from seamline._journal.inbox import Inbox
+from seamline._journal.session import HeldSession
+from seamline._journal.state import FINAL, SessionState, closing_entries, fold
+from seamline._journal.store import Journal, Letter
+from seamline._journal.stored_runs import answer_run, inspect_run, locate, locate_root, root_session
+from seamline._seams.tasks import uninterrupted
+from seamline._values.errors import ConfigError, PolicyChanged, SessionBusy
 from seamline._values.records import digest
 from seamline._values.result import RunResult
-from seamline._values.verdicts import AnswerLike
-
-if TYPE_CHECKING:
-    from seamline._agent import Agent
-
-OnPaused = Literal["raise", "queue", "deny"]
+from seamline._values.verdicts import SessionPaused
 
 
-@dataclass
-class Order:
-    """What the caller asked for. Without a prompt it is a resume."""
+class Driver:
+    """One caller's request. It exists before the run does, so that a `Stream` can steer or cancel the run early."""
 
-    prompt: Prompt | None = None
-    answers: Mapping[str, AnswerLike] = field(default_factory=dict)
-    deps: Any = None
-    output_type: Any = None
-    max_turns: int | None = None
-    on_paused: OnPaused = "raise"
-    metadata: Mapping[str, Any] | None = None
-    executor: str = ""
+    def __init__(self, blueprint: Blueprint, request: RunRequest, source: Source) -> None:
+        self.blueprint = blueprint
+        self.request = request
+        self.source = source
+        self.control = Control()
+        self.inbox = Inbox()
+        self.listener: Listener | None = None
+        self.has_acted = False
+        """Whether the run has done anything that the caller would want to resume."""
 
+    async def execute(self) -> RunResult[Any]:
+        """Start or resume the run. What refuses it before it begins is raised; after that, a failure is a result."""
+        async with AsyncExitStack() as stack:
+            with self.control.opening_scope() as opening:
+                await stack.enter_async_context(self.source.open(self.blueprint))
+                journal = await self.source.journal(self.blueprint)
+                await self._resolve_session(journal)
+            if opening.cancelled_caught:
+                return RunResult("cancelled", self.request.run_id, self.request.session_id)
+            try:
+                result = await self._hold_and_attempt(journal)
+            except SessionBusy:
+                result = await self._beside_the_holder(journal)
+            return await self._take_late_letters(journal, result)
 
-def _check(tree: Tree, order: Order) -> None:
-    for name, value in (
-        ("run_id", tree.run_id),
-        ("session_id", tree.session_id or "-"),
-        ("tenant", tree.tenant or "-"),
-    ):
-        if not (isinstance(value, str) and 0 < len(value) <= 200 and value.isprintable()):
-            raise ConfigError(f"{name} must be 1 to 200 printable characters, not {value!r:.80}.")
-    if not isinstance(order.answers, Mapping):
-        raise ConfigError(f"Give answers by question id, as in {{question.id: True}}, not {order.answers!r:.80}.")
-    if order.max_turns is not None and order.max_turns < 1:
-        raise ConfigError(f"max_turns must be at least 1, not {order.max_turns}.")
+    async def enqueue(self, journal: Journal) -> str:
+        """Store a new run without executing it, and give the id of the run that will read its input."""
+        if await self._resolve_session(journal):
+            self._check_input(fold(await journal.read(self.request.tenant, self.request.session_id)))
+            return self.request.run_id
+        async with self._holding(journal) as ex:
+            if ex.id in ex.state.runs:
+                self._check_input(ex.state)
+                return ex.id
+            paused = await self._start(ex)
+            if paused:
+                return paused.run_id
+            await self._store_beginning(ex, sync=True)
+            return ex.id
 
+    async def cancel(self, journal: Journal) -> None:
+        """Cancel a run, or a child alone: at once if nobody is executing it, else by a letter to whoever is."""
+        run_id, tenant = self.request.run_id, self.request.tenant
+        info = await locate(journal, tenant, run_id)
+        if info.status in FINAL:
+            return
+        self.request = replace(self.request, session_id=await root_session(journal, tenant, info))
+        await journal.post(tenant, self.request.session_id, Letter("cancel", run_id))
+        with suppress(SessionBusy):
+            async with self._holding(journal) as ex:
+                if info.parent_run_id:
+                    await abandon_child(self._latest_run(ex), run_id, CANCELLED)
+                elif ex.state.run.started.run_id == run_id and ex.state.run.status not in FINAL:
+                    await abandon(ex, CANCELLED)
+                await ex.shared.session.read_inbox()
+                await ex.shared.session.tidy_inbox()
 
-async def drive(agent: Agent[Any], tree: Tree, order: Order) -> RunResult[Any]:
-    """Raises for what refuses the run before it has begun. Afterwards, a failure is a result."""
-    _check(tree, order)
-    message = None if order.prompt is None else Message.user(order.prompt)
-    tree.thread, tree.one_prompt, tree.replaying = threading.get_ident(), anyio.Lock(), tree.recording is not None
-    with agent._in_progress(tree):
-        if order.output_type is not None:
-            agent = agent._with_output(order.output_type)
-        async with opened(agent, unless=tree.replaying):
-            tree.journal = tree.recording.journal if tree.recording else await agent.journal()
-            return await _catch_up(agent, tree, order, await _hold(agent, tree, order, message))
-
-
-async def enqueue_run(
-    journal: Journal,
-    agent: Agent[Any],
-    prompt: Prompt,
-    *,
-    executor: str,
-    run_id: str | None = None,
-    session_id: str | None = None,
-    tenant: str = "",
-    max_turns: int | None = None,
-    on_paused: OnPaused = "raise",
-    metadata: Mapping[str, Any] | None = None,
-    by: str = "caller",
-) -> str:
-    """Store a run for another process to `resume`, and give its id. It opens nothing of the agent, and calls no hook.
-
-    Repeating an id with the same input writes nothing. A message that is queued for a paused run gives that run's id.
-    """
-    tree = Tree(os.urandom(8).hex() if run_id is None else run_id, session_id or "", tenant, by=by, replaying=True)
-    order, message = Order(max_turns=max_turns, on_paused=on_paused, executor=executor), Message.user(prompt)
-    _check(tree, order)
-    tree.journal = journal
-    if await _place(tree, message):
-        _check_input(tree, message, fold(await journal.read(tenant, tree.session_id)))
-        return tree.run_id
-    tree.lease = await journal.acquire(tenant, tree.session_id)
-    try:
-        if tree.run_id in (state := fold(await journal.read(tenant, tree.session_id))).runs:
-            _check_input(tree, message, state)
-        elif isinstance(made := await _start(agent, tree, order, message, state), Execution):
-            await made.commit(sync=True)
-            if metadata:
-                await journal.annotate(tenant, tree.session_id, metadata)
+    async def _resolve_session(self, journal: Journal) -> bool:
+        """Settle which session the run is in. True if the run exists."""
+        request = self.request
+        if request.message:
+            info = await journal.find_run(request.tenant, request.run_id)
         else:
-            return made.run_id
-        return tree.run_id
-    finally:
-        await uninterrupted(tree.lease.release)
+            info = await locate_root(journal, request.tenant, request.run_id)
+        if info and (info.parent_run_id or request.session_id not in ("", info.session_id)):
+            raise ConfigError(f"Run '{request.run_id}' exists in session '{info.session_id}'. Choose another run id.")
+        # A new session's id is derived, so that two processes that start one run id meet at one lease.
+        session_id = info.session_id if info else request.session_id or digest("session", request.run_id)
+        self.request = replace(request, session_id=session_id)
+        return info is not None
 
-
-async def _catch_up(agent: Agent[Any], tree: Tree, order: Order, result: RunResult[Any]) -> RunResult[Any]:
-    """Whoever answered or cancelled just before the lease was released found the session busy, and left it to us."""
-    tried: set[str] = set()
-    while result.questions and result.run_id == tree.run_id:
-        letters, waiting = await tree.journal.inbox(tree.tenant, tree.session_id), {q.id for q in result.questions}
-        late = {m.key for m in letters if m.key in waiting or (m.kind, m.run_id) == ("cancel", tree.run_id)}
-        result = result.replace(questions=tuple(question for question in result.questions if question.id not in late))
-        if late <= tried or result.status != "paused" or tree.shutdown_at < math.inf:
-            break
-        tried |= late
+    @asynccontextmanager
+    async def _holding(self, journal: Journal) -> AsyncIterator[Execution]:
+        """Take the session's lease, and give an execution for the requested run, which may not exist yet."""
+        request = self.request
+        lease = await journal.acquire(request.tenant, request.session_id)
+        session = HeldSession(journal, request.tenant, request.session_id, lease, self.inbox)
         try:
-            result = await _hold(agent, tree, Order(deps=order.deps, output_type=order.output_type), None)
-        except SessionBusy:
-            break
-    return result
+            await session.load(request.run_id)
+            shared = Shared(request, session, self.source, self.listener, Run)
+            shared.controls[request.run_id] = self.control
+            yield Execution(self.blueprint, shared, request.run_id, session.state, self.control, request.deps)
+        finally:
+            await uninterrupted(session.release)
 
+    def _latest_run(self, ex: Execution) -> Execution:
+        return Execution(self.blueprint, ex.shared, ex.state.run.started.run_id, ex.state, Control())
 
-async def _place(tree: Tree, message: Message | None) -> bool:
-    """Settle which session the run is in. True if the run exists."""
-    journal, tenant = tree.journal, tree.tenant
-    info = await (journal.find_run(tenant, tree.run_id) if message else locate(journal, tenant, tree.run_id))
-    if info and (info.parent_run_id or tree.session_id not in ("", info.session_id)):
-        raise ConfigError(f"Run '{tree.run_id}' exists in session '{info.session_id}'. Choose another run id.")
-    # Derived, so that two processes that start one run id meet at one lease.
-    tree.session_id = info.session_id if info else tree.session_id or digest("session", tree.run_id)
-    return info is not None
+    async def _hold_and_attempt(self, journal: Journal) -> RunResult[Any]:
+        request = self.request
+        async with self._holding(journal) as ex:
+            resumed = request.run_id in ex.state.runs
+            if resumed and self._is_over(ex.state):
+                await self._store_answers(journal)  # which refuses any that conflict
+                return await stored_result(ex)
+            if resumed:
+                await ex.shared.session.read_inbox()  # a `tools` hook may need an answer that is there
+                await resume(ex, request.message, request.max_turns)
+            else:
+                paused = await self._start(ex)
+                if paused:
+                    return paused
+            if self.blueprint.model and not self.blueprint.wiring.with_role("loop"):
+                await ex.provider(self.blueprint.model)  # a missing key refuses the run before anything is stored
+            await self._store_answers(journal)
+            await self._store_beginning(ex)
+            return await self._attempt_and_watch_inbox(ex, resumed)
 
+    async def _beside_the_holder(self, journal: Journal) -> RunResult[Any]:
+        """While another writer has the session, a finished run still gives its result, and answers are stored."""
+        request = self.request
+        state = fold(await journal.read(request.tenant, request.session_id))
+        if request.run_id in state.runs:
+            is_over = self._is_over(state)
+            await self._store_answers(journal)
+            if is_over:
+                result = await inspect_run(journal, request.run_id, tenant=request.tenant)
+                if result.status == "completed":
+                    return result.replace(_output=self.blueprint.parse_output(result.output))
+                return result
+        return await self._hold_and_attempt(journal)  # raises SessionBusy, unless the holder has just left
 
-def _check_input(tree: Tree, message: Message | None, state: SessionState) -> None:
-    if message and digest(message) != state.runs[tree.run_id].started.input:
-        raise ConfigError(f"Run '{tree.run_id}' exists with other input. Choose another run id.")
+    def _check_input(self, state: SessionState) -> None:
+        request = self.request
+        if request.message and digest(request.message) != state.runs[request.run_id].started.input:
+            raise ConfigError(f"Run '{request.run_id}' exists with other input. Choose another run id.")
 
+    def _is_over(self, state: SessionState) -> bool:
+        """True if the stored run is final, and False if this request may resume it. Otherwise it raises."""
+        request = self.request
+        run = state.runs[request.run_id]
+        self._check_input(state)
+        if run.status in FINAL:
+            return True
+        if run is not state.run:
+            follower = state.run.started.run_id
+            raise ConfigError(f"Run {request.run_id} cannot be resumed, since run {follower} has followed it.")
+        for name in run.started.needs:
+            if getattr(request, name) is None:
+                raise ConfigError(
+                    f"Run {request.run_id} was started with {name}=, which is never stored. Pass it again."
+                )
+        changes = self.blueprint.policy.changes_since(state.configured)
+        if changes and not request.allow_changed:
+            raise PolicyChanged(changes)
+        return False
 
-async def _hold(agent: Agent[Any], tree: Tree, order: Order, message: Message | None) -> RunResult[Any]:
-    journal, tenant, exists = tree.journal, tree.tenant, await _place(tree, message)
-    try:
-        tree.lease = await journal.acquire(tenant, tree.session_id)
-    except SessionBusy:
-        if not exists:
-            raise
-        state = fold(await journal.read(tenant, tree.session_id))
-        if finished := await _check_known(agent, tree, order, message, state):
-            return finished
-        if not order.answers:
-            raise
-        await answer_run(journal, tree.run_id, order.answers, tenant=tenant, by=tree.by)  # for the holder to use
-        tree.lease = await journal.acquire(tenant, tree.session_id)  # unless it has just left
-    try:
-        state = fold(await journal.read(tenant, tree.session_id))
-        if resumed := tree.run_id in state.runs:
-            if finished := await _check_known(agent, tree, order, message, state):
-                return finished
-            ex = Execution(agent, tree, tree.run_id, tree.session_id, state, order.deps)
-            await take_up(ex, order.max_turns)
-        elif message is None:
-            raise ConfigError(f"Run '{tree.run_id}' was deleted.")
-        elif isinstance(made := await _start(agent, tree, order, message, state), Execution):
-            ex = made
-        else:
-            return made
-        loops = all("call_next" in hook.parameters for hook in agent._seams["wrap_run"].hooks)
-        if agent.model and loops and not tree.replaying:
-            await ex.provider(agent.model)
-        if order.answers:
-            await answer_run(journal, tree.run_id, order.answers, tenant=tenant, by=tree.by)
-        return await _attend(ex, order, resumed)
-    finally:
-        tree.root = None
-        await uninterrupted(tree.lease.release)
+    async def _store_answers(self, journal: Journal) -> None:
+        request = self.request
+        if request.answers:
+            await answer_run(journal, request.run_id, request.answers, tenant=request.tenant, by=request.by)
 
-
-async def _check_known(
-    agent: Agent[Any], tree: Tree, order: Order, message: Message | None, state: SessionState
-) -> RunResult[Any] | None:
-    """The result of a run that is over, None for one that may be resumed, or the reason why it may not."""
-    run = state.runs[tree.run_id]
-    _check_input(tree, message, state)
-    if run.status in FINAL:
-        if order.answers:
-            await answer_run(tree.journal, tree.run_id, order.answers, tenant=tree.tenant, by=tree.by)
-        result = summarise(tree.session_id, state, await family(tree.journal, tree.tenant, run))
-        return result.replace(_output=agent._parse(result.output)) if run.status == "completed" else result
-    if run is not state.run:
-        raise ConfigError(f"Run {tree.run_id} cannot be resumed, since run {state.run.started.run_id} has followed it.")
-    for name in run.started.needs:
-        if getattr(order, name) is None:
-            raise ConfigError(f"Run {tree.run_id} was started with {name}=, which is never stored. Pass it again.")
-    check_policy(state, agent, tree.allow_changed)
-    return None
-
-
-async def _start(
-    agent: Agent[Any], tree: Tree, order: Order, message: Message, state: SessionState
-) -> Execution | RunResult[Any]:
-    """Close what the session's last run left open, and begin a new one."""
-    journal, tenant, session_id, last = tree.journal, tree.tenant, tree.session_id, state.run
-    why, key = "a new message came first.", digest("queued", tree.run_id, message)
-    for letter in await journal.inbox(tenant, session_id) if order.on_paused == "queue" else ():
-        if letter.key == key:  # this call is a repeat
-            return await inspect_run(journal, letter.run_id, tenant=tenant)
-    if last.started.parent_run_id:
-        raise ConfigError(f"Session '{session_id}' belongs to a child of run {last.started.parent_run_id}. Fork it.")
-    if state.runs and last.status not in FINAL:
-        standing = await inspect_run(journal, last.started.run_id, tenant=tenant)
-        going_on = last.status in ("running", "paused") or standing.stop_reason == "shutdown"
-        if last.started.executor and going_on and not standing.questions:
-            raise SessionBusy(
-                f"Session '{session_id}' has run {standing.run_id} waiting for a worker. Steer or cancel it."
+    async def _start(self, ex: Execution) -> RunResult[Any] | None:
+        """Begin a new run, after closing the session's last. If the input is queued for a paused run, give that run."""
+        request = self.request
+        session = ex.shared.session
+        last = ex.state.run
+        if request.message is None:
+            raise ConfigError(f"Run '{request.run_id}' was deleted.")
+        if last.started.parent_run_id:
+            raise ConfigError(
+                f"Session '{session.id}' belongs to a child of run {last.started.parent_run_id}. Fork it."
             )
-        if last.status == "paused" or (last.status == "running" and standing.questions):
-            if order.on_paused == "queue":
-                await journal.post(tenant, session_id, Letter("follow_up", standing.run_id, message, key=key))
-                return standing
-            if order.on_paused != "deny":
-                raise SessionPaused(standing.run_id, standing.questions)
-            why = "it was denied, since a new message came first."
-            refusals = {question.id: False for question in standing.questions}
-            await answer_run(journal, standing.run_id, refusals, tenant=tenant, by=tree.by)
-        for ended in [session_id] if last.status in ("paused", "running") else last.children.values():
-            await abandon(journal, tenant, tree.lease, ended, why)
-        for entry in await journal.read(tenant, session_id, state.length):
-            state.apply(entry)
-    ex = Execution(agent, tree, tree.run_id, session_id, state, order.deps)
-    for entry in closing_entries(state, why):
-        ex.note(entry)
-    needs = [name for name in ("deps", "output_type") if getattr(order, name) is not None]
-    begin(ex, message, order.max_turns, needs, order.executor)
-    return ex
+        follow_up = Letter(
+            "follow_up", last.started.run_id, request.message, key=digest("queued", ex.id, request.message)
+        )
+        if request.on_paused == "queue":
+            for letter in await session.journal.inbox(session.tenant, session.id):
+                if letter.key == follow_up.key:  # this request is a repeat
+                    return await inspect_run(session.journal, letter.run_id, tenant=session.tenant)
 
+        why = "a new message came first."
+        if ex.state.runs and last.status not in FINAL:
+            standing = await inspect_run(session.journal, last.started.run_id, tenant=session.tenant)
+            is_underway = last.status in ("running", "paused")
+            if last.started.executor and not standing.questions and (is_underway or standing.stop_kind == "shutdown"):
+                waiting = f"Session '{session.id}' has run {standing.run_id} waiting for a worker."
+                raise SessionBusy(f"{waiting} Steer or cancel it.")
+            if last.status == "paused" or (is_underway and standing.questions):
+                if request.on_paused == "raise":
+                    raise SessionPaused(standing.run_id, standing.questions)
+                if request.on_paused == "queue":
+                    await session.post(follow_up)
+                    return standing
+                why = "it was denied, since a new message came first."
+                refusals = {question.id: False for question in standing.questions}
+                await answer_run(session.journal, standing.run_id, refusals, tenant=session.tenant, by=request.by)
+            if is_underway:
+                await abandon(self._latest_run(ex), why)
+            else:  # a run that stopped or failed keeps that status
+                for child_id in last.children.values():
+                    await abandon_child(self._latest_run(ex), child_id, why)
 
-async def _attend(ex: Execution, order: Order, resumed: bool) -> RunResult[Any]:
-    """Make the attempt while watching the inbox, which also keeps the lease."""
-    tree, lost = ex.tree, None
-    journal, place = tree.journal, (tree.tenant, tree.session_id)
+        for entry in closing_entries(ex.state, why):
+            ex.writer.note(entry)
+        needs = tuple(name for name in ("deps", "output_type") if getattr(request, name) is not None)
+        begin(ex, request.message, request.max_turns, needs, request.executor)
+        return None
 
-    async def watch(seen: int) -> None:
-        nonlocal lost
-        try:
-            while True:
-                await tree.lease.wait(seen)
-                seen += _receive(ex, await journal.inbox(*place, seen))
-        except Exception as error:
-            lost = error
-            tree.shut_down(0)
+    async def _store_beginning(self, ex: Execution, sync: bool = False) -> None:
+        session = ex.shared.session
+        await ex.writer.commit(sync=sync)
+        if self.request.metadata:
+            await session.journal.annotate(session.tenant, session.id, self.request.metadata)
 
-    with anyio.CancelScope(shield=True):  # once the run is stored as running, the attempt must record its end
-        await ex.commit()
-        if order.metadata:
-            await journal.annotate(*place, order.metadata)
-        seen = _receive(ex, await journal.inbox(*place))
-    tree.root, tree.over = ex, False
-    if tree.cancelled:
-        ex.cancel()
-    if tree.shutdown_at < math.inf:
-        tree.shut_down(0)
-    async with anyio.create_task_group() as background:
-        background.start_soon(watch, seen)
-        result = await attempt(ex, resumed)
-        background.cancel_scope.cancel()
-    if lost and result.status not in FINAL:
-        return result.replace(status="failed", stop_reason=None, error=str(lost), exception=lost)
-    while tree.letters and result.status != "cancelled":  # too late for this attempt: keep them for the next
-        await journal.post(*place, tree.letters.pop(0))
-    tree.over = True
-    return result
+    async def _attempt_and_watch_inbox(self, ex: Execution, resumed: bool) -> RunResult[Any]:
+        session = ex.shared.session
+        lost: Exception | None = None
 
+        async def watch() -> None:
+            nonlocal lost
+            try:
+                while True:
+                    await session.lease.wait(self.inbox.position)  # this also keeps the lease
+                    await self._obey_inbox(ex)
+            except Exception as error:
+                lost = error
+                self.control.shut_down(0)
 
-def _receive(ex: Execution, letters: Sequence[Letter]) -> int:
-    tree = ex.tree
-    for letter in letters:
-        if letter.answer is not None:
-            tree.answers[letter.key] = letter.answer
-            if letter.key in tree.prompts:
-                tree.prompts[letter.key][1].cancel()
-        elif letter.kind == "cancel":
-            tree.unwanted.add(letter.run_id)
-            if letter.run_id == ex.id:
-                tree.cancel()
-            elif child := tree.descendants.get(letter.run_id):
-                child.cancel()
-        elif (addressee := ex.state.runs.get(letter.run_id)) is None or addressee.status != "cancelled":
-            tree.letters.append(letter)
-    return len(letters)
+        await self._obey_inbox(ex)
+        async with anyio.create_task_group() as background:
+            background.start_soon(watch)
+            result = await attempt(ex, resumed)
+            background.cancel_scope.cancel()
+        run = ex.state.run
+        self.has_acted = bool(result.usage.requests or run.steps or run.children or run.questions)
+        if lost and result.status not in FINAL:
+            return RunResult("failed", ex.id, session.id, result.usage, error=str(lost), exception=lost)
+        await session.tidy_inbox()
+        return result
+
+    async def _obey_inbox(self, ex: Execution) -> None:
+        await ex.shared.session.read_inbox()
+        for run_id in self.inbox.cancelled & ex.shared.controls.keys():
+            ex.shared.controls[run_id].cancel()
+        for question_id in self.inbox.answers.keys() & self.control.prompts.keys():
+            self.control.prompts[question_id].cancel()
+
+    async def _take_late_letters(self, journal: Journal, result: RunResult[Any]) -> RunResult[Any]:
+        """Whoever answered or cancelled just before the lease was released found the session busy. We act on it."""
+        self.request = request = replace(self.request, message=None, answers={}, max_turns=None, metadata=None)
+        tried: set[str] = set()
+        while result.questions and result.run_id == request.run_id:
+            letters = await journal.inbox(request.tenant, request.session_id)
+            waiting = {question.id: question for question in result.questions}
+            late = {letter.key for letter in letters if letter.key in waiting}
+            late |= {letter.key for letter in letters if letter.kind == "cancel" and letter.run_id == request.run_id}
+            result = result.replace(questions=tuple(waiting[key] for key in waiting if key not in late))
+            if late <= tried or result.status != "paused" or self.control.cause:
+                break
+            tried |= late
+            try:
+                result = await self._hold_and_attempt(journal)
+            except SessionBusy:
+                break
+        return result

@@ -1,229 +1,149 @@
-"""A run while it executes: its fold, its uncommitted entries, its bound hooks and its listeners."""
+"""A run while it executes."""
 
 from __future__ import annotations
 
-import math
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
 
 import anyio
 from anyio.abc import TaskGroup
 
 from seamline import entries as e
-from seamline._engine.state import SessionState
-from seamline._journals.store import Journal, Lease, Letter
-from seamline._journals.stored_runs import index_row
-from seamline._plugins.discovery import unknown_prefix
-from seamline._plugins.dispatch import Clock, Hook, notify
-from seamline._values.errors import PluginError, Stopped
-from seamline._values.messages import Message
-from seamline._values.models import Provider, ToolSpec, Usage
-from seamline._values.records import plain, scrub
-from seamline._values.verdicts import Answer
-from seamline.events import Event, UsageCounted
+from seamline._engine.blueprint import BaseTool, Blueprint
+from seamline._engine.broadcast import Broadcast, Listener
+from seamline._engine.control import Control, StopCause
+from seamline._engine.request import RunRequest
+from seamline._engine.source import Source
+from seamline._journal.session import HeldSession
+from seamline._journal.state import SessionState
+from seamline._journal.writer import Writer
+from seamline._seams.dispatch import Clock, Hook, notify
+from seamline._seams.wiring import hooks_through
+from seamline._values.errors import Stopped
+from seamline._values.models import Provider, ToolSpec
+from seamline._values.secrets import Secrets
+from seamline._values.usage import Spending, Usage
+from seamline.events import UsageCounted
 
-if TYPE_CHECKING:
-    from seamline._agent import Agent
-    from seamline._engine.children import Child
-    from seamline._journals.recording import Recording
-    from seamline._tools import Tool
+Offer = tuple[BaseTool, ToolSpec]
+"""A tool, and its declaration with the name of the plugin that offers it."""
 
 
-@dataclass(eq=False)
-class Tree:
-    """What a root run shares with its descendants. It exists before the run does, so that a handle can hold it."""
+@dataclass(frozen=True)
+class Shared:
+    """What a root run shares with its descendants."""
 
-    run_id: str
-    session_id: str = ""
-    tenant: str = ""
-    approver: Callable[..., Any] | None = None
-    listener: Callable[[Event], None] | None = None
-    allow_changed: bool = False
-    by: str = "caller"
-    recording: Recording | None = None
-    replaying: bool = False
-    describing: bool = False
-    cancelled: bool = False
-    over: bool = False  # too late for letters
-    shutdown_at: float = math.inf
-    thread: int = 0
-    root: Execution | None = None
-    letters: list[Letter] = field(default_factory=list)  # steering and follow-ups, not queued yet
-    answers: dict[str, Answer] = field(default_factory=dict)
-    unwanted: set[str] = field(default_factory=set)  # descendants that a letter cancelled, by run id
-    descendants: dict[str, Child] = field(default_factory=dict)
-    prompts: dict[str, tuple[Execution, anyio.CancelScope]] = field(default_factory=dict)  # before the approver
-    journal: Journal = field(init=False)
-    lease: Lease = field(init=False)
-    one_prompt: anyio.Lock = field(init=False)
+    request: RunRequest
+    session: HeldSession
+    source: Source
+    listener: Listener | None
+    make_run: Callable[..., Any]  # the class `Run`, which is built on the rest of the engine
+    secrets: Secrets = field(default_factory=Secrets)
+    controls: dict[str, Control] = field(default_factory=dict)  # by run id
+    approver_lock: anyio.Lock = field(default_factory=anyio.Lock)
+    thread: int = field(default_factory=threading.get_ident)
 
-    def cancel(self) -> None:
-        self.cancelled = True
-        if self.root:
-            self.root.cancel()
 
-    def shut_down(self, grace: float) -> None:
-        """Start nothing more, give what is running `grace` seconds, and leave the run resumable."""
-        self.shutdown_at = min(self.shutdown_at, anyio.current_time() + grace)
-        if self.root:
-            self.root.halt("shutdown")
-            self.root.scope.deadline = self.shutdown_at
+@dataclass(frozen=True)
+class Placement:
+    """Where a child stands: its parent, the call that started it, and whether it has the conversation."""
+
+    parent: Execution | None = None
+    call_id: str | None = None
+    foreground: bool = False
 
 
 class Execution:
-    tasks: TaskGroup  # its children
+    """One attempt at one run: its agent, its place among its ancestors, and the objects that work for it.
+
+    `writer` has its state and stores its entries, `control` ends it early, and `broadcast` sends its events.
+    """
+
+    child_tasks: TaskGroup  # set while the attempt lasts
 
     def __init__(
         self,
-        agent: Agent[Any],
-        tree: Tree,
+        blueprint: Blueprint,
+        shared: Shared,
         run_id: str,
-        session_id: str,
         state: SessionState,
+        control: Control,
         deps: Any = None,
-        parent: Execution | None = None,
+        placement: Placement | None = None,
     ) -> None:
-        self.agent, self.tree, self.state, self.deps, self.parent = agent, tree, state, deps, parent
-        self.id, self.session_id = run_id, session_id
+        placement = placement or Placement()
+        parent = placement.parent
+        self.blueprint = blueprint
+        self.shared = shared
+        self.id = run_id
+        self.deps = deps
+        self.parent = parent
+        self.foreground = placement.foreground
         self.lineage: tuple[Execution, ...] = (*parent.lineage, self) if parent else (self,)
-        self.path: tuple[str, ...] = (*parent.path, agent.name) if parent else ()
-        self.usage = Usage()  # with its descendants'
-        self.scope = anyio.CancelScope()
-        self.cancelled = self.closed = False
-        self.foreground = False  # whether it takes its parent's steering and follow-ups
-        self.stop_reason: str | None = None
-        self.stopped_by = "kernel"
-        self._checked: set[str] = set()
-        self.tools: dict[str, tuple[Tool[..., Any], ToolSpec]] | None = None
-        self.system_prompt: str | None = None
-        self.draft: list[str] = []
-        self.finisher = ""  # the plugin whose Finish no message holds
-        self.last_word: Message | None = None  # that output as a message, stored with the run's end
-        self.passed_text: str | None = None
-        self.children: dict[str, Child] = {}
+        self.path = tuple(member.blueprint.name for member in self.lineage[1:])
+        self.depth = len(self.path)
+        self.session_id = run_id if parent else shared.session.id
+        self.state = state
+        self.writer = Writer(shared.session, self.session_id, state, shared.secrets, self._report_commit)
+        self.control = control
+        self.broadcast = Broadcast(
+            shared.listener, run_id=run_id, path=self.path, agent=blueprint.name, parent_call_id=placement.call_id
+        )
+        self.spending = Spending()  # with its descendants'
         self.clock = Clock()
-        self.locks: dict[str, anyio.Lock] = {}
-        self.observe: Callable[[Event], None] | None = None
+        # Each of the rest belongs to one module, and lasts for this attempt.
+        self.offers: dict[str, Offer] | None = None  # preparation
+        self.children: dict[str, Any] = {}  # children
+        self.key_locks: dict[str, anyio.Lock] = {}  # steps
+        self.key_inputs: dict[str, object] = {}  # steps
+        self.cleared_output: str | None = None  # guardrails
         self._hooks: dict[str, list[Hook]] = {}
-        self._pending: list[e.Entry] = []
-        self._writing = anyio.Lock(fast_acquire=True)
-        self._indexed: object = None
-        self._working: dict[tuple[str, Literal["run", "session"]], dict[str, Any]] = {}
 
     def hooks(self, seam: str) -> list[Hook]:
-        """Ancestors' inherited hooks, outermost first, then its own. A plugin that both have runs for each."""
+        """A seam's hooks for this run, inherited ones included, each bound to its plugin's `Run`."""
         if seam not in self._hooks:
-            from seamline._run import Run
-
-            outer, inner = list[Hook](), list[Hook]()
-            for depth, owner in enumerate(self.lineage):
-                side = outer
-                for hook in owner.agent._seams[seam].hooks if seam in owner.agent._seams else ():
-                    # Its own hooks keep their order, and an ancestor's other hooks stay outermost.
-                    side = inner if hook.inherit == "innermost" else side if owner is self else outer
-                    if owner is self or hook.inherit:
-                        side.append(replace(hook, run=Run(self, hook.plugin, owner), depth=depth, clock=self.clock))
-            self._hooks[seam] = outer + inner
+            wirings = [member.blueprint.wiring for member in self.lineage]
+            found = [] if seam in self.shared.source.silent_seams else hooks_through(wirings, seam)
+            self._hooks[seam] = [
+                Hook(hook.plugin, hook.info, hook.function, self.run_for(hook.plugin, depth), depth, self.clock)
+                for depth, hook in found
+            ]
         return self._hooks[seam]
 
-    def note(self, entry: e.Entry) -> None:
-        """Apply an entry now. It is stored by the next commit, which precedes any effect that depends on it."""
-        if self.closed:
-            raise PluginError(f"Run {self.id} has ended, so nothing more can be recorded in it.")
-        self.state.apply(entry)
-        self._pending.append(entry)
+    def run_for(self, plugin: str, owner_depth: int = -1, **more: Any) -> Any:
+        """The `Run` for a plugin of this run's agent, or of the ancestor at that depth."""
+        return self.shared.make_run(self, plugin, self.lineage[owner_depth], **more)
 
-    async def commit(self, *, sync: bool = False) -> None:
-        async with self._writing:
-            if self._working:
-                self._note_state()
-            if entries := self._pending[:]:
-                run = self.state.run
-                row = (
-                    None if (version := (run.started, run.status)) == self._indexed else index_row(self.session_id, run)
-                )
-                start = self.state.length - len(entries)
-                await self.tree.lease.append(self.session_id, start, entries, run=row, sync=sync)
-                del self._pending[: len(entries)]  # only now: a commit that fails or is cancelled is sent again
-                self._indexed = version
-                if (hooks := self.hooks("on_commit")) and not self.tree.replaying:
-                    await notify(hooks, {"entries": entries})
-            elif sync:  # a sibling's commit took this step's entry along, perhaps without syncing
-                await self.tree.lease.append(self.session_id, self.state.length, [], sync=True)
+    async def _report_commit(self, entries: Sequence[e.Entry]) -> None:
+        await notify(self.hooks("on_commit"), {"entries": entries})
 
-    def plugin_state(self, plugin: str, scope: Literal["run", "session"]) -> dict[str, Any]:
-        if (plugin, scope) not in self._working:
-            self._working.setdefault((plugin, scope), plain(self._stored_state(plugin, scope)))
-        return self._working[plugin, scope]
-
-    def _stored_state(self, plugin: str, scope: str) -> dict[str, Any]:
-        return (self.state.run if scope == "run" else self.state).plugin_state.get(plugin, {})
-
-    def _note_state(self) -> None:
-        for (plugin, scope), working in list(self._working.items()):
-            if working != (stored := self._stored_state(plugin, scope)):
-                try:
-                    values = plain({k: v for k, v in working.items() if k not in stored or stored[k] != v})
-                except (ValueError, RecursionError) as error:
-                    del self._working[plugin, scope]
-                    raise PluginError(f"The state of plugin '{plugin}' has no JSON form: {error}") from error
-                changed = {key: value for key, value in values.items() if key not in stored or stored[key] != value}
-                if (removed := tuple(stored.keys() - values.keys() - working.keys())) or changed:
-                    self.note(e.StateChanged(plugin, scope, changed, removed))
-
-    def emit(self, event: Event) -> None:
-        if not self.closed:
-            event.__dict__.update(run_id=self.id, path=self.path)
-            if self.tree.listener:
-                self.tree.listener(event)
-            if self.observe:
-                self.observe(event)
-
-    def on_loop(self, function: Callable[..., Any], *args: Any) -> Any:
-        """For what a sync tool may call from its thread."""
-        if threading.get_ident() == self.tree.thread:
-            return function(*args)
-        return None if self.closed else anyio.from_thread.run_sync(function, *args)
+    async def provider(self, model: str, key: str | None = None) -> Provider:
+        agents = [member.blueprint for member in self.lineage]
+        return await self.shared.source.provider(agents, model, self.run_for("kernel"), key)
 
     def spend(self, usage: Usage, model: str, purpose: str, seconds: float = 0) -> None:
-        self.note(e.Spent(usage, model, purpose, seconds))
+        self.writer.note(e.Spent(usage, model, purpose, seconds))
         for member in self.lineage:
-            member.usage += usage
-        if self.tree.listener or self.observe:
-            self.emit(UsageCounted(usage, model))
+            member.spending.add(usage, model)
+        self.broadcast.emit(UsageCounted(usage, model))
 
-    def cancel(self) -> None:
-        self.cancelled = True
-        self.scope.cancel()
-
-    def halt(self, reason: str, by: str = "kernel") -> None:
-        """Start nothing more here or below, and wait for no person."""
-        if not self.stop_reason:
-            self.stop_reason, self.stopped_by = scrub(str(reason)) or "stopped", by
-        for asker, scope in list(self.tree.prompts.values()):
-            if self in asker.lineage:
-                scope.cancel()
-
-    def stop(self, reason: str, by: str = "kernel") -> NoReturn:
-        self.on_loop(self.halt, reason, by)
-        raise Stopped(self.stop_reason)
-
-    async def provider(self, model: str) -> Provider:
-        """Its own agent's provider for a model, else an ancestor's, whose inherited hook may have chosen the model."""
-        prefix, _, name = model.partition(":")
-        for member in reversed(self.lineage):
-            if provider := (await member.agent.providers()).get(prefix):
-                if model not in self._checked:
-                    provider.check(name)
-                    self._checked.add(model)
-                return provider
-        raise unknown_prefix(model, list(await self.agent.providers()))
+    def stop(self, cause: StopCause) -> NoReturn:
+        self.on_loop(self.control.stop, cause)
+        raise Stopped((self.control.cause or cause).reason)
 
     async def checkpoint(self) -> None:
         """Comes before anything that costs or acts, so that no hook can swallow a stop or a cancel."""
         await anyio.lowlevel.checkpoint_if_cancelled()
-        for member in self.lineage:
-            if member.stop_reason:
-                self.stop(member.stop_reason)
+        cause = self.control.cause
+        if cause:
+            raise Stopped(cause.reason)
+
+    def on_loop(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Call a function on the event loop, also from a sync tool's thread. One that outlives the run gets None."""
+        if threading.get_ident() == self.shared.thread:
+            return function(*args)
+        if self.writer.closed:
+            return None
+        return anyio.from_thread.run_sync(function, *args)

@@ -1,75 +1,165 @@
-"""Letting messages in and text out."""
+"""Letting messages in and text out. Text that awaits a verdict is held in the inbox, so that a denial can erase it."""
 
 from __future__ import annotations
 
 from collections.abc import Container
+from uuid import uuid4
 
 from seamline import entries as e
+from seamline._engine.control import StopCause
 from seamline._engine.execution import Execution
-from seamline._engine.model_calls import show
-from seamline._engine.questions import judge
+from seamline._engine.gates import Refusal, Subject, judge, record_verdicts
+from seamline._values.errors import JournalError
+from seamline._values.messages import Reasoning, without_reasoning
+from seamline._values.models import Response
 from seamline._values.records import digest
-from seamline.events import MessageRefused, Reply
+from seamline.events import MessageRefused, Reply, ToolProgress
+
+Queued = e.MessageQueued | e.MessageHeld
+
+
+def enqueue(ex: Execution, queued: e.MessageQueued, reader: Execution | None = None) -> None:
+    """Queue a message for this run, or for the child in the foreground that will be its `reader`."""
+    if queued.kind == "note" or not (reader or ex).hooks("input_guardrail"):
+        ex.writer.note(queued)
+        return
+    # Steering may be in the inbox already, under its id. Every run's input has the same id.
+    letter = uuid4().hex if queued.kind == "input" else queued.id
+    ex.writer.hold(letter, queued.message)
+    ex.writer.note(e.MessageHeld(queued.id, queued.kind, queued.author, letter))
 
 
 async def admit(ex: Execution, kinds: Container[str], *, only_one: bool = False) -> bool:
     """Move queued messages of these kinds into the conversation. True if any got in."""
+    if ex.state.run.input_refused:
+        ex.stop(StopCause("the input was denied, and is not kept. Send it in a new run.", "guardrail"))
     admitted = False
-    while queued := await _next(ex, kinds):
-        hooks = () if queued.kind == "note" else ex.hooks("input_guardrail")
-        refusal = await judge(ex, hooks, {"message": queued.message}, queued.id, None)
-        if refusal and queued.kind == "input":
-            ex.stop(refusal)  # it stays queued, so that resuming meets the guardrails again
-        ex.note(e.MessageDecided(queued.id, admitted=not refusal))
-        if refusal:
-            ex.emit(MessageRefused(refusal))
-        elif (admitted := True) and only_one:
+    while not (admitted and only_one):
+        await _fetch(ex, kinds, ex)
+        waiting = [queued for queued in ex.state.queue.values() if queued.kind in kinds]
+        if not waiting:
             break
+        admitted |= await _decide(ex, waiting[0])
     return admitted
 
 
-async def _next(ex: Execution, kinds: Container[str]) -> e.MessageQueued | None:
-    await _fetch(ex, kinds)
-    return next((queued for queued in ex.state.queue.values() if queued.kind in kinds), None)
+async def _decide(ex: Execution, queued: Queued) -> bool:
+    whole = _with_text(ex, queued)
+    refusal: Refusal | None = Refusal("its text was not stored")
+    if whole:
+        hooks = () if queued.kind == "note" else ex.hooks("input_guardrail")
+        subject = Subject(queued.id, "input", {"message": whole.message}, text=whole.message.text)
+        refusal = await judge(ex, hooks, subject)
+    elif queued.kind == "input":
+        raise JournalError("The run crashed before its input was stored. Run it again, with its run id and input.")
+
+    if isinstance(queued, e.MessageHeld) and whole and not refusal:
+        ex.writer.note(whole)
+    # If a guardrail only failed, the input stays queued, so that resuming tries the guardrail again.
+    if not refusal or refusal.final or queued.kind != "input":
+        ex.writer.note(e.MessageDecided(queued.id, admitted=not refusal))
+    if refusal and queued.kind == "input":
+        ex.stop(StopCause(refusal.text, "guardrail", refusal.by))
+    if refusal:
+        ex.broadcast.emit(MessageRefused(refusal.text))
+    return not refusal
 
 
-async def _fetch(ex: Execution, kinds: Container[str]) -> None:
-    """Queue the user's letters. The child stores one before its parent lets go of it, so a crash loses none."""
-    for queued in ex.tree.recording.messages(ex.id, ex.state.run.turns) if ex.tree.recording else ():
-        if queued.id not in ex.state.delivered:
-            ex.note(queued)
-    while ex.parent is None and ex.tree.letters:
-        letter = ex.tree.letters.pop(0)
-        if letter.message and letter.key not in ex.state.delivered:
-            ex.note(e.MessageQueued(letter.key, letter.message, "steer" if letter.kind == "steer" else "follow_up"))
-    if (parent := ex.parent) and ex.foreground:
-        await _fetch(parent, kinds)
-        for key, queued in list(parent.state.queue.items()):
-            wanted = queued.kind in kinds and queued.kind in ("steer", "follow_up") and queued.message.author == "user"
-            if wanted and key in parent.state.queue:
-                if key not in ex.state.delivered:
-                    ex.note(queued)
-                    await ex.commit()
-                if key in parent.state.queue:
-                    parent.note(e.MessageDecided(key, admitted=False, passed_to=ex.id))
-                    await parent.commit()
+def _with_text(ex: Execution, queued: Queued) -> e.MessageQueued | None:
+    """None if the inbox lacks a held message's text, as a fork's does."""
+    if isinstance(queued, e.MessageQueued):
+        return queued
+    message = ex.shared.session.inbox.texts.get(queued.letter)
+    assert queued.kind != "reply"
+    return e.MessageQueued(queued.id, message, queued.kind) if message else None
 
 
-async def refusal_of(ex: Execution, text: str) -> str | None:
-    if not text or text == ex.passed_text:
-        return None
-    subject = f"output {ex.state.run.turns}"
-    if not (refusal := await judge(ex, ex.hooks("output_guardrail"), {"text": text}, subject, digest(text))):
-        ex.passed_text = text
-    return refusal
+async def _fetch(ex: Execution, kinds: Container[str], reader: Execution) -> None:
+    """Queue the user's steering and follow-ups. They come to the root, which passes them to a foreground child."""
+    arrived = list(ex.shared.source.steering(ex.id, ex.state.run.turns))
+    unread = ex.shared.session.inbox.unread
+    while unread and ex.parent is None:
+        letter = unread.pop(0)
+        assert letter.message
+        arrived.append(e.MessageQueued(letter.key, letter.message, "steer" if letter.kind == "steer" else "follow_up"))
+    for message in arrived:
+        if message.id not in ex.state.delivered:
+            enqueue(ex, message, reader)
+    if ex.parent and ex.foreground:
+        await _fetch(ex.parent, kinds, reader)
+        await _take_from_parent(ex, ex.parent, kinds, reader)
 
 
-async def release_reply(ex: Execution, reply: e.Replied) -> None:
-    """Show a reply that was held back, or drop it and stop."""
-    refusal = await refusal_of(ex, reply.message.text)
-    ex.note(e.MessageDecided("reply", admitted=not refusal))
+async def _take_from_parent(ex: Execution, parent: Execution, kinds: Container[str], reader: Execution) -> None:
+    """The child stores a message before its parent lets go of it, so a crash loses none."""
+    for key, queued in list(parent.state.queue.items()):
+        is_wanted = queued.kind in kinds and queued.kind in ("steer", "follow_up") and queued.author == "user"
+        whole = _with_text(parent, queued)
+        if is_wanted and whole and key in parent.state.queue and key not in ex.state.delivered:
+            enqueue(ex, whole, reader)
+            await ex.writer.commit()
+        if is_wanted and key in parent.state.queue:  # a sibling may have taken it meanwhile
+            parent.writer.note(e.MessageDecided(key, admitted=False, passed_to=ex.id))
+            await parent.writer.commit()
+
+
+def hold_reply(ex: Execution, response: Response) -> None:
+    letter = uuid4().hex
+    ex.writer.hold(letter, response.message)
+    ex.writer.note(e.MessageHeld("reply", "reply", response.message.author, letter, response.finish))
+
+
+async def release_reply(ex: Execution) -> None:
+    """Show the reply that was held back, or drop it and stop."""
+    held = ex.state.run.held_reply
+    reply = ex.state.run.reply  # a journal of format 1 has a held reply here, with its text
+    if held:
+        reply = e.Replied(ex.shared.session.inbox.texts[held.letter], held.finish, held=True)
+    assert reply
+    refusal = await judge_output(ex, reply.message.text)
+    if held and not refusal:
+        reasoning = "\n".join(part.text for part in reply.message.parts if isinstance(part, Reasoning))
+        if not await _may_show(ex, f"reasoning {ex.state.run.turns}", reasoning):
+            reply = reply.replace(message=without_reasoning(reply.message))
+        ex.writer.note(reply)
+    if held:
+        ex.writer.forget(held.letter)
+    ex.writer.note(e.MessageDecided("reply", admitted=not refusal))
     if refusal:
         ex.stop(refusal)
-    await ex.commit()
-    show(ex, reply.message)
-    ex.emit(Reply(reply.message))
+    await ex.writer.commit()
+    ex.broadcast.show(reply.message)
+    ex.broadcast.emit(Reply(reply.message))
+
+
+async def judge_output(ex: Execution, text: str) -> StopCause | None:
+    """Why the text may not be shown, or None. The run's output is not judged again if it is the last reply's text."""
+    if not text or text == ex.cleared_output:
+        return None
+    subject = Subject(f"output {ex.state.run.turns}", "reply", {"text": text}, digest(text), text)
+    refusal = await judge(ex, ex.hooks("output_guardrail"), subject)
+    if refusal:
+        return StopCause(refusal.text, "guardrail", refusal.by)
+    ex.cleared_output = text
+    return None
+
+
+async def _may_show(ex: Execution, name: str, text: str) -> bool:
+    """For text that the run can do without, and so is worth no question."""
+    subject = Subject(name, "reply", {"text": text})
+    return not text.strip() or not await record_verdicts(ex, ex.hooks("output_guardrail"), subject)
+
+
+def report_progress(ex: Execution, event: ToolProgress) -> None:
+    if ex.hooks("output_guardrail") and ex.broadcast.listeners:
+        ex.broadcast.held_progress.append(event)
+    else:
+        ex.broadcast.emit(event)
+
+
+async def release_progress(ex: Execution) -> None:
+    events = ex.broadcast.held_progress[:]
+    ex.broadcast.held_progress.clear()
+    if events and await _may_show(ex, "progress", "\n".join(event.text for event in events)):
+        for event in events:
+            ex.broadcast.emit(event)

@@ -2,137 +2,144 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from seamline._engine.broadcast import Broadcast
 from seamline._engine.execution import Execution
-from seamline._engine.prefix import Edits, check_prefix, edited
-from seamline._journals.recording import Recording
-from seamline._plugins.dispatch import Hook, Values, around
-from seamline._values.errors import PluginError
-from seamline._values.messages import Call, Message, Part, Reasoning, Text
-from seamline._values.models import Request, Response, Usage
-from seamline._values.records import scrub
-from seamline.events import ArgumentsDelta, Discard, Event, ReasoningDelta, TextDelta, UsageCounted
+from seamline._journal.prefix import Edits, check_prefix, with_edit
+from seamline._seams.dispatch import Around, Hook, Values
+from seamline._values.json_values import scrub
+from seamline._values.messages import Message
+from seamline._values.models import Request, Response
+from seamline._values.replies import tidy_reply
+from seamline._values.usage import Usage
+from seamline.events import ArgumentsDelta, Event, ReasoningDelta, TextDelta, UsageCounted
 
-Watchers = tuple[Callable[[Any], object], ...]
-_NOTHING = Usage()
-_CUT = "The reply reached the output limit, so none of its calls ran. Make them again, with less in each."
-
-
-class _Relay:
-    """One attempt's deltas, on their way to the wrappers' watchers and, if they are `shown`, to the run's readers."""
-
-    def __init__(self, ex: Execution, watchers: Watchers, shown: bool) -> None:
-        self.ex, self.watchers, self.shown = ex, watchers, shown
-        self.spent = _NOTHING
-        self.heard = bool(watchers or (shown and (ex.tree.listener or ex.observe)))
-
-    def _pass_on(self, event: Event, piece: str) -> None:
-        for watcher in self.watchers:
-            watcher(event)
-        if self.shown:
-            self.ex.draft.append(piece)
-            self.ex.emit(event)
-
-    def text(self, piece: str) -> None:
-        if self.heard:
-            self._pass_on(TextDelta(scrub(piece)), piece)
-        elif self.shown:
-            self.ex.draft.append(piece)
-
-    def reasoning(self, piece: str) -> None:
-        if self.heard:
-            self._pass_on(ReasoningDelta(scrub(piece)), "")
-
-    def arguments(self, piece: str) -> None:
-        for watcher in self.watchers:
-            watcher(ArgumentsDelta(piece))
-
-    def usage(self, usage: Usage) -> None:
-        self.spent = usage
-
-
-def discard(ex: Execution) -> None:
-    if ex.draft:
-        ex.draft.clear()
-        ex.emit(Discard())
+_NO_USAGE = Usage()
 
 
 async def call_model(
     ex: Execution,
     request: Request,
+    *,
     base: Request | None = None,
     edits: Edits = (),
-    shown: bool = False,
+    streamed: bool = False,
     key: str | None = None,
 ) -> Response:
-    """`base` is a turn's request before plugins changed it. A side call has none, but its step's `key`."""
+    """Get one reply. `base` is a turn's request before any `edits`. A side call has none, but has its step's `key`."""
+    await ex.checkpoint()
+    wrappers = _ModelWrappers(ex, base, streamed, key)
+    response = await wrappers.enter({"request": request, "edits": edits, "watchers": (), "prices": ()})
+    return tidy_reply(response, partial(ex.shared.source.call_id, ex.state.call_ids))
 
-    async def send(values: Values) -> Response:
+
+class _ModelWrappers(Around):
+    expected = Response
+
+    def __init__(self, ex: Execution, base: Request | None, streamed: bool, key: str | None) -> None:
+        super().__init__(ex.hooks("wrap_model_call"))
+        self.ex = ex
+        self.base = base
+        self.streamed = streamed
+        self.key = key
+
+    def inward(
+        self, hook: Hook, values: Values, request: Request | None = None, *, on_delta: Any = None, price: Any = None
+    ) -> Values:
+        inner = dict(values)
+        if request is not None and request is not values["request"]:
+            inner["request"] = request
+            inner["edits"] = with_edit(values["edits"], hook.plugin, values["request"], request)
+        if on_delta:
+            inner["watchers"] = (on_delta, *values["watchers"])
+        if price:
+            inner["prices"] = (price, *values["prices"])
+        return inner
+
+    def outward(self, hook: Hook, result: Response, received: list[Response]) -> Response:
+        """Name the wrapper as the author of a reply that it did not get from further in."""
+        message = result.message
+        for inner in reversed(received):
+            if inner.message.parts == message.parts:
+                return result if inner is result else result.replace(message=inner.message)
+        model = received[-1].message.model if received else message.model
+        return result.replace(message=message.replace(author=hook.plugin, based_on=model))
+
+    async def innermost(self, values: Values) -> Response:
+        """One attempt."""
+        ex = self.ex
         await ex.checkpoint()
         request: Request = values["request"]
-        source = ex.tree.recording or await ex.provider(request.model)
-        if base and (values["edits"] or ex.state.marks):
-            request = check_prefix(ex, base, values["edits"], request)
-        if shown:
-            discard(ex)
-        relay, began = _Relay(ex, values["watchers"], shown), time.monotonic()
+        provider = await ex.provider(request.model, self.key)
+        if self.base and (values["edits"] or ex.state.marks):
+            request = check_prefix(ex.writer, self.base, values["edits"], request)
+        if self.streamed:
+            ex.broadcast.discard_draft()
+        relay = _Relay(ex.broadcast if self.streamed else None, values["watchers"])
+        began = time.monotonic()
         try:
-            if isinstance(source, Recording):
-                from seamline._run import Run
-
-                response = await source.reply(Run(ex, "kernel", ex), request, key)
-            else:
-                response = await source.complete(request, relay)
-            relay.spent = relay.spent if response.usage == _NOTHING else response.usage
-        finally:
-            usage = Usage(**{**relay.spent.__dict__, "requests": 1})
-            ex.spend(usage, request.model, request.purpose, round(time.monotonic() - began, 3))
-            for watcher in relay.watchers:
-                watcher(UsageCounted(usage, request.model))
+            response = await provider.complete(request, relay)
+            if response.usage != _NO_USAGE:
+                relay.usage(response.usage)
+        except Exception:
+            await self._count(request, values, relay.reported, began)
+            raise
+        except BaseException:  # a cancelled task cannot commit, so the end of the attempt does
+            self._note(request, values, relay.reported, began)
+            raise
+        usage = await self._count(request, values, relay.reported, began)
         return Response(Message("assistant", response.message.parts, request.model), usage, response.finish)
 
-    await ex.checkpoint()
-    if ex.tree.describing:
-        raise PluginError("describe calls no model")
-    values = {"request": request, "edits": edits, "watchers": ()}
-    response: Response = await around(ex.hooks("wrap_model_call"), values, send, _descend, Response)
-    parts = [_own(ex, part, response.finish) for part in response.message.parts]
-    kept = tuple([part for part in parts if part is not None])
-    return Response(
-        Message("assistant", kept, response.message.author or request.model), response.usage, response.finish
-    )
+    async def _count(self, request: Request, values: Values, reported: Usage, began: float) -> Usage:
+        usage = self._note(request, values, reported, began)
+        # Plugins' code comes next, and a crash there must not lose what was paid for.
+        if self.hooks or self.ex.hooks("before_tool_call") or self.ex.hooks("output_guardrail"):
+            await self.ex.writer.commit()
+        return usage
+
+    def _note(self, request: Request, values: Values, reported: Usage, began: float) -> Usage:
+        usage = reported.replace(requests=1)
+        try:
+            for price in values["prices"]:
+                if usage.cost_usd is None:
+                    usage = usage.replace(cost_usd=price(request.model, usage))
+        finally:
+            self.ex.spend(usage, request.model, request.purpose, round(time.monotonic() - began, 3))
+        for watcher in values["watchers"]:
+            watcher(UsageCounted(usage, request.model))
+        return usage
 
 
-def _descend(hook: Hook, values: Values, request: Request | None = None, *, on_delta: Any = None) -> Values:
-    if request is not None and request is not values["request"]:
-        values = {
-            **values,
-            "request": request,
-            "edits": edited(values["edits"], hook.plugin, values["request"], request),
-        }
-    return {**values, "watchers": (on_delta, *values["watchers"])} if on_delta else values
+class _Relay:
+    """One attempt's deltas, on their way to the wrappers' watchers and, if the reply is streamed, the run's readers."""
 
+    def __init__(self, broadcast: Broadcast | None, watchers: tuple[Callable[[Any], object], ...]) -> None:
+        self.reported = _NO_USAGE
+        self._watchers = watchers
+        self._draft = broadcast.draft if broadcast else []
+        self._receivers = [*watchers, broadcast.emit] if broadcast and broadcast.listeners else watchers
 
-def _own(ex: Execution, part: Part, finish: str) -> Part | None:
-    """Servers reuse call ids, so each call gets one of ours: nine letters and digits, which every service accepts."""
-    if not isinstance(part, Call):
-        return None if part.type == "tool_result" or (type(part) is Text and not (part.text or part.opaque)) else part
-    call_id = part.id if ex.tree.recording else ""
-    while not call_id or call_id in ex.state.call_ids:
-        call_id = os.urandom(5).hex()[:9]
-    error = part.error if finish == "stop" else _CUT if finish == "length" else "Not run: the reply was refused."
-    return Call(part.name or "unnamed", part.arguments, call_id, error, part.opaque)
+    def _send(self, event: Event) -> None:
+        for receiver in self._receivers:
+            receiver(event)
 
+    def text(self, piece: str) -> None:
+        if self._receivers:
+            self._send(TextDelta(scrub(piece)))
+        self._draft.append(piece)
 
-def show(ex: Execution, message: Message) -> None:
-    """See that readers get the reply's text, though it was held back, never streamed, or changed by a wrapper."""
-    if scrub("".join(ex.draft)) != message.text or not ex.draft:
-        discard(ex)
-        for part in message.parts:
-            if isinstance(part, Text | Reasoning) and part.text:
-                ex.emit(TextDelta(part.text) if isinstance(part, Text) else ReasoningDelta(part.text))
-    ex.draft.clear()
+    def reasoning(self, piece: str) -> None:
+        if self._receivers:
+            self._send(ReasoningDelta(scrub(piece)))
+            self._draft.append("")  # so that a retry discards the reasoning too
+
+    def arguments(self, piece: str) -> None:
+        for watcher in self._watchers:
+            watcher(ArgumentsDelta(piece))
+
+    def usage(self, usage: Usage) -> None:
+        self.reported = usage

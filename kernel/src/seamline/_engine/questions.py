@@ -1,137 +1,98 @@
-"""Gates' verdicts, and the questions that they and plugins ask."""
+"""Getting a question answered: from the record, by a hook, by the approver, or after a pause."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
-from itertools import product
-from typing import Any
 
 import anyio
 
 from seamline import entries as e
 from seamline._engine.execution import Execution
-from seamline._engine.tasks import call_anything
-from seamline._journals.stored_runs import EXPIRED, post_answer
-from seamline._plugins.dispatch import Hook, Values, gate
+from seamline._journal.inbox import EXPIRED, detail_key, has_expired, post_answer, with_detail
+from seamline._seams.tasks import call_anything
 from seamline._values.errors import Paused
-from seamline._values.messages import Call
-from seamline._values.records import digest, scrub
-from seamline._values.verdicts import Answer, Ask, Deny, Question, to_answer
+from seamline._values.json_values import scrub
+from seamline._values.messages import Message, Text
+from seamline._values.records import digest
+from seamline._values.verdicts import Answer, Question, to_answer
 from seamline.events import QuestionAnswered, QuestionAsked
 
 
-async def judge(
-    ex: Execution,
-    hooks: Sequence[Hook],
-    values: Values,
-    subject: str,
-    content: Any,
-    nested: Call | None = None,
-) -> str | None:
-    """Why the subject is refused, or None if it may go on. Pauses if that takes an answer that nobody gives.
-
-    An approval holds for this `content`, the gates that asked and the details they showed. A refusal always holds.
-    """
-    given = await _judge(ex, hooks, values, subject, content, nested)
-    return await ex.tree.recording.refusal(ex.id, subject, given) if ex.tree.recording else given
-
-
-async def _judge(
-    ex: Execution, hooks: Sequence[Hook], values: Values, subject: str, content: Any, nested: Call | None
-) -> str | None:
-    run = ex.state.run
-    objections = await gate(hooks, values)
-    if hooks or nested or ex.tree.recording:
-        passed = tuple([hook.plugin for hook in hooks if not any(hook is other for other, _ in objections)])
-        listed = [e.Objection(h.plugin, "deny" if isinstance(v, Deny) else "ask", str(v.reason)) for h, v in objections]
-        ex.note(e.Judged(subject, passed, tuple(listed), nested))
-    if denials := [f"Denied by {hook.plugin}: {v.reason}" for hook, v in objections if isinstance(v, Deny)]:
-        return "\n".join(denials)
-    if not objections and not run.questions:
-        return None
-    binding, approved = digest(content), set[tuple[str, str]]()
-    for question in [question for question in run.questions.values() if question.subject == subject]:
-        if (answer := await _recorded(ex, question)) is not None and not answer:
-            return refusal(answer)
-        if answer and question.binding == binding:
-            shown = f"\n{question.detail}\n"
-            details = [v.detail for _, v in objections if isinstance(v, Ask) and f"\n{v.detail}\n" in shown]
-            approved.update(product(question.asked_by, ["", *details]))
-    asks = [(hook, v) for hook, v in objections if isinstance(v, Ask) and (_asker(ex, hook), v.detail) not in approved]
-    if not asks:
-        return None
-    call, expiries = values.get("call"), [v.expires_in for _, v in asks if v.expires_in is not None]
-    shown = "" if call else values["text"] if "text" in values else values["message"].text
-    question = Question(
-        "",
-        "approval",
-        "; ".join(dict.fromkeys(str(v.reason) for _, v in asks if v.reason)) or "approval is needed",
-        call and call.name,
-        call and call.arguments,
-        "\n".join(dict.fromkeys(v.detail for _, v in asks if v.detail)) or shown,
-        tuple(_asker(ex, hook) for hook, _ in asks),
-        time.time() + min(expiries) if expiries else None,
-        subject=subject,
-        binding=binding,
-        offer=scrub("; ".join(offers)) if all(offers := dict.fromkeys(v.offer for _, v in asks)) else "",
-    )
-    answer = await ask(ex, question, min(hook.depth for hook, _ in asks))
-    return None if answer else refusal(answer)
-
-
-def _asker(ex: Execution, hook: Hook) -> str:
-    return hook.plugin + "^" * (len(ex.path) - hook.depth)  # one ^ for each generation above the run
-
-
-def refusal(answer: Answer) -> str:
-    return f"Denied by {answer.by}" + (f": {answer.reason}" if answer.reason else ".")
-
-
 async def ask(ex: Execution, question: Question, depth: int) -> Answer:
-    """The recorded answer, a hook's or the approver's; else a pause. Plugins below `depth` have no say."""
-    tree, key = ex.tree, digest(ex.id, question.subject, question.binding, question.asked_by, question.detail)[:12]
-    if key not in ex.state.run.questions:
-        texts = {"reason": scrub(question.reason), "detail": scrub(question.detail)}
-        ex.note(e.Asked(question.replace(id=key, run_id=ex.id, path=ex.path, **texts)))
-    question = ex.state.run.questions[key]
-    if (answer := await _recorded(ex, question)) is not None:
-        return answer
-    await ex.commit()
-    ex.emit(QuestionAsked(question))
-    for hook in () if tree.replaying else ex.hooks("answer"):
-        if hook.depth <= depth and (given := await hook.call({"question": question})) is not None:
-            answer = to_answer(question, given, hook.plugin)
-            break
-    else:
-        answer = await _prompt(ex, question) if tree.approver else None
+    """The answer, or else raise Paused. `depth` is that of the asker: the plugins of runs below it have no say."""
+    question = _record(ex, question)
+    answer = await recorded_answer(ex, question)
     if answer is not None:
-        tree.answers[key] = await post_answer(tree.journal, tree.tenant, tree.session_id, question, answer)
-    if (answer := await _recorded(ex, question)) is None:
+        return answer
+    await ex.writer.commit()
+    ex.broadcast.emit(QuestionAsked(question))
+    answer = await _ask_hooks(ex, question, depth)
+    if answer is None:
+        answer = await _ask_approver(ex, question)
+    if answer is not None:
+        await _post(ex, question, answer)
+    answer = await recorded_answer(ex, question)
+    if answer is None:
         raise Paused
     return answer
 
 
-async def _recorded(ex: Execution, question: Question) -> Answer | None:
-    tree, answers = ex.tree, ex.state.run.answers
+def _record(ex: Execution, question: Question) -> Question:
+    """The question as it is stored. Its id comes from its content, so asking again finds the earlier one."""
+    question_id = digest(ex.id, question.subject, question.binding, question.asked_by, question.detail)[:12]
+    if question_id not in ex.state.run.questions:
+        question = question.replace(
+            id=question_id, run_id=ex.id, path=ex.path, reason=scrub(question.reason), detail=scrub(question.detail)
+        )
+        if question.about in ("input", "reply"):  # the detail is the text in question, which may yet be denied
+            ex.writer.hold(detail_key(question), Message("user", (Text(question.detail),)))
+            question = question.replace(detail="")
+        ex.writer.note(e.Asked(question))
+    return with_detail(ex.state.run.questions[question_id], ex.shared.session.inbox.texts)
+
+
+async def recorded_answer(ex: Execution, question: Question) -> Answer | None:
+    """The answer that the run has, or that it now takes from the inbox."""
+    in_inbox = ex.shared.session.inbox.answers
+    answers = ex.state.run.answers
     if question.id not in answers:
-        if question.id not in tree.answers and question.expires_at is not None and time.time() >= question.expires_at:
-            tree.answers[question.id] = await post_answer(tree.journal, tree.tenant, tree.session_id, question, EXPIRED)
-        if (answer := tree.answers.get(question.id)) is not None:
-            ex.note(e.Answered(question.id, answer))
-            ex.emit(QuestionAnswered(question, answer))
+        if question.id not in in_inbox and has_expired(question):
+            await _post(ex, question, EXPIRED)
+        if question.id in in_inbox:
+            ex.writer.note(e.Answered(question.id, in_inbox[question.id]))
+            ex.broadcast.emit(QuestionAnswered(question, in_inbox[question.id]))
     return answers.get(question.id)
 
 
-async def _prompt(ex: Execution, question: Question) -> Answer | None:
-    """Ask the approver, one question at a time, until it expires or somebody answers through the journal."""
-    tree, approver = ex.tree, ex.tree.approver
-    assert approver
-    with anyio.move_on_after(question.expires_at and max(0, question.expires_at - time.time() + 0.01)) as scope:
-        tree.prompts[question.id] = ex, scope
-        async with tree.one_prompt:
-            if question.id in tree.answers or any(member.stop_reason for member in ex.lineage):
-                return None
-            given = await call_anything(approver, question)
-            return None if given is None else to_answer(question, given, "approver" if tree.by == "caller" else tree.by)
+async def _post(ex: Execution, question: Question, answer: Answer) -> None:
+    """Every answer goes through the inbox, since another process may be answering at the same moment."""
+    session = ex.shared.session
+    standing = await post_answer(session.journal, session.tenant, session.id, question, answer)
+    session.inbox.answers[question.id] = standing
+
+
+async def _ask_hooks(ex: Execution, question: Question, depth: int) -> Answer | None:
+    for hook in ex.hooks("answer"):
+        if hook.depth <= depth:
+            given = await hook.call({"question": question})
+            if given is not None:
+                return to_answer(question, given, hook.plugin)
     return None
+
+
+async def _ask_approver(ex: Execution, question: Question) -> Answer | None:
+    """Ask one question at a time, until it expires, the run stops, or somebody answers through the inbox."""
+    request = ex.shared.request
+    if request.approver is None:
+        return None
+    patience = question.expires_at and max(0, question.expires_at - time.time() + 0.01)
+    given = None
+    with anyio.move_on_after(patience) as waiting:
+        for control in ex.control.lineage:
+            control.prompts[question.id] = waiting
+        async with ex.shared.approver_lock:
+            if question.id not in ex.shared.session.inbox.answers and not ex.control.cause:
+                given = await call_anything(request.approver, question)
+    if given is None:
+        return None
+    return to_answer(question, given, "approver" if request.by == "caller" else request.by)

@@ -1,1 +1,1 @@
-"""The immutable values that pass between the kernel, its plugins and its callers."""
+"""The lowest layer: messages, verdicts, usage and errors. They are plain values, and do no I/O."""

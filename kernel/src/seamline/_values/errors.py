@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
-
-if TYPE_CHECKING:
-    from seamline._values.result import RunResult
-    from seamline._values.verdicts import Question
+from typing import Literal
 
 ErrorKind = Literal[
     "authentication", "quota", "rate_limit", "overflow", "rejected", "transport", "protocol", "unsupported"
@@ -15,11 +11,11 @@ ErrorKind = Literal[
 
 
 class SeamlineError(Exception):
-    """The root of the tree. Its text gives the cause and the remedy."""
+    """The base class of Seamline's errors. Its text gives the cause and the remedy."""
 
 
 class ConfigError(SeamlineError):
-    """Wrong usage or configuration: mend it and try again."""
+    """Wrong usage or configuration: fix it and try again."""
 
 
 class BrokenPlugin(ConfigError):
@@ -40,17 +36,6 @@ class PolicyChanged(ConfigError):
         self.differences = tuple(differences)
 
 
-class SessionPaused(ConfigError):
-    """A new run was started on a session that is waiting for answers."""
-
-    def __init__(self, run_id: str, questions: Sequence[Question]) -> None:
-        super().__init__(
-            f"The session's run {run_id} is waiting for {len(questions)} answer(s). "
-            'Answer and resume it, or pass on_paused="queue" or "deny" (--on-paused).'
-        )
-        self.run_id, self.questions = run_id, tuple(questions)
-
-
 class PluginError(SeamlineError):
     """A plugin broke the contract of a seam."""
 
@@ -68,12 +53,16 @@ class ModelError(SeamlineError):
         status: int | None = None,
     ) -> None:
         super().__init__(message)
-        self.kind, self.retry_after, self.status = kind, retry_after, status
-        self.retryable = kind in ("rate_limit", "transport") if retryable is None else retryable
+        if retryable is None:
+            retryable = kind in ("rate_limit", "transport")
+        self.kind = kind
+        self.retryable = retryable
+        self.retry_after = retry_after
+        self.status = status
 
 
 class ToolError(SeamlineError):
-    """Raise this in a tool to give the model exactly this text as an error. It is never retried."""
+    """A tool's own error message. The model gets exactly this text, and the call is never retried."""
 
 
 class UnknownOutcome(SeamlineError):
@@ -88,39 +77,55 @@ class SessionBusy(JournalError):
     """Another writer holds the session, or has taken it over."""
 
 
-class RunFailed(SeamlineError):
-    """A run failed. `result.error` is the cause, and the run can be resumed."""
-
-    def __init__(self, result: RunResult[Any]) -> None:
-        super().__init__(f"Run {result.run_id} failed: {result.error}")
-        self.result = result
-
-
 class NoOutput(SeamlineError):
     """`output` was read from a run that did not complete."""
 
 
 class Paused(BaseException):
-    """Unwinds a run that must wait for an answer. Like cancellation, it is not an error: let it pass."""
+    """The signal that unwinds a run which must wait for an answer. Like cancellation, it is no error: let it pass."""
 
 
 class Stopped(BaseException):
-    """Unwinds a run after `run.stop`. Let it pass."""
+    """The signal that unwinds a run after `run.stop`. Let it pass."""
 
-    _at_child = False  # raised while waiting for a child, so the waiter may be entered again
+
+class StoppedAtChild(Stopped):
+    """A stop that came while waiting for a child. Like a pause, it lets the waiting code be entered again."""
+
+
+def most_severe(error: BaseException) -> BaseException:
+    """The error itself or, from a group, the one that decides the outcome: a failure, else a stop, else a pause."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+    leaves = map(most_severe, error.exceptions)
+    return min(leaves, key=lambda leaf: (isinstance(leaf, Paused), isinstance(leaf, Stopped)))
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that names the nearest of the known names, or else lists them."""
+    """A sentence for an error message, which names the nearest of the known names, or else lists them."""
     import difflib
 
     names = sorted(set(known))
-    if nearest := difflib.get_close_matches(name[:200], names, 1):
+    nearest = difflib.get_close_matches(name[:200], names, 1)
+    if nearest:
         return f"Did you mean '{nearest[0]}'?"
-    return f"Choose from: {', '.join(names[:50])}." if names else "There are none."
+    if names:
+        return f"Choose from: {', '.join(names[:50])}."
+    return "There are none."
+
+
+def require_known(names: Iterable[object], known: Iterable[str], problem: str) -> None:
+    """Raise ConfigError for the first name that is not known. `problem` is the message up to that name."""
+    known = list(known)
+    for name in names:
+        if name not in known:
+            raise ConfigError(f"{problem} '{name}'. {suggest(str(name), known)}")
 
 
 def explain(error: BaseException) -> str:
-    """One line for people and models: our errors speak for themselves, others get their type."""
-    text = str(error) if isinstance(error, SeamlineError) else f"{type(error).__name__}: {error}".removesuffix(": ")
-    return " ".join([text, *(f"({note})" for note in getattr(error, "__notes__", ()))])
+    """An error as one line for people and models. Ours speak for themselves, and others get their type."""
+    text = str(error)
+    if not isinstance(error, SeamlineError):
+        text = f"{type(error).__name__}: {text}".removesuffix(": ")
+    notes = [f"({note})" for note in getattr(error, "__notes__", ())]
+    return " ".join([text, *notes])

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import base64
 import json
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import islice
-from typing import Any, Literal, TypeVar, overload
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 from seamline._values.errors import ConfigError
-from seamline._values.records import Stored, freeze, plain, scrub
+from seamline._values.json_values import as_text, freeze, scrub
+from seamline._values.records import Stored
 
-T = TypeVar("T")
 MAX_IMAGE_BYTES = 20_000_000
 MAX_ARGUMENT_DEPTH = 64
-_SIGNATURES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"WEBP": "webp"}
+_IMAGE_SIGNATURES = {"png": (0, b"\x89PNG"), "jpeg": (0, b"\xff\xd8\xff"), "gif": (0, b"GIF8"), "webp": (8, b"WEBP")}
+
+Outcome = Literal["ok", "error", "invalid", "denied", "not_run", "timeout", "interrupted"]
 
 
 class Text(Stored):
+    """Text in a message."""
+
     text: str
     opaque: Any = None
 
@@ -26,6 +29,8 @@ class Text(Stored):
 
 
 class Reasoning(Stored):
+    """What a model thought before it answered."""
+
     text: str
     opaque: Any = None
 
@@ -34,7 +39,7 @@ class Reasoning(Stored):
 
 
 class Image(Stored):
-    """An image: `data` is base64."""
+    """An image in a message. `data` is base64."""
 
     data: str
     media_type: str
@@ -42,17 +47,17 @@ class Image(Stored):
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Image:
-        """A PNG, JPEG, GIF or WebP image of at most 20 MB."""
+        """An image from a PNG, JPEG, GIF or WebP file of at most 20 MB."""
         if len(data) > MAX_IMAGE_BYTES:
             raise ConfigError(f"The image is larger than {MAX_IMAGE_BYTES // 10**6} MB. Scale it down.")
-        for signature, name in _SIGNATURES.items():
-            if data.startswith(signature, 8 if name == "webp" else 0):
+        for name, (offset, signature) in _IMAGE_SIGNATURES.items():
+            if data.startswith(signature, offset):
                 return cls(base64.b64encode(data).decode(), f"image/{name}")
         raise ConfigError("The data is not a PNG, JPEG, GIF or WebP image. Convert it to one of them.")
 
 
 class Call(Stored):
-    """A tool call as the model wrote it. The kernel gives it its `id`; one with an `error` is never run."""
+    """A tool call as the model wrote it. The kernel gives it its `id`. One with an `error` is never run."""
 
     name: str
     arguments: dict[str, Any]
@@ -65,29 +70,44 @@ class Call(Stored):
 
     @classmethod
     def parse(cls, name: str, arguments: Any, opaque: Any = None) -> Call:
-        """A call from what a server sent as arguments: JSON text, an object or nothing. Never raises."""
-        value = arguments
+        """A call from what a server sent as arguments: JSON text, an object or nothing. It never raises."""
         try:
-            for _ in range(2):  # some models encode the object twice
-                value = json.loads(value.strip() or "{}", strict=False) if isinstance(value, str) else value
-            if not isinstance(value := {} if value is None else value, dict):
-                raise ValueError("found another JSON value")
-            if _too_deep(value):
-                raise ValueError(f"nested more than {MAX_ARGUMENT_DEPTH} deep")
-            json.dumps(value, allow_nan=False)
+            return cls(name, _as_object(arguments), opaque=opaque)
         except (ValueError, RecursionError) as error:
             problem = f"The arguments are not a valid JSON object ({error}): {str(arguments)[:200]!r}."
             return cls(name, {}, error=f"{problem} Call the tool again with one complete object.", opaque=opaque)
-        return cls(name, value, opaque=opaque)
 
 
-def _too_deep(value: Any, depth: int = 0) -> bool:
-    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return depth > MAX_ARGUMENT_DEPTH or any(_too_deep(child, depth + 1) for child in children)
+def _as_object(value: Any) -> dict[str, Any]:
+    for _ in range(2):  # some models encode the object twice
+        if isinstance(value, str):
+            value = json.loads(value.strip() or "{}", strict=False)
+    if value is None:
+        return {}
+    if not isinstance(value, dict):
+        raise ValueError("found another JSON value")
+    _check_depth(value, 0)
+    json.dumps(value, allow_nan=False)  # Python reads NaN, which is not JSON
+    return value
+
+
+def _check_depth(value: Any, depth: int) -> None:
+    if depth > MAX_ARGUMENT_DEPTH:
+        raise ValueError(f"nested more than {MAX_ARGUMENT_DEPTH} deep")
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        for child in value:
+            _check_depth(child, depth + 1)
 
 
 class ToolResult(Stored):
-    """What a call gave. With `final`, the run finishes with `output` once the turn's calls are done."""
+    """The result of a tool call. With `final`, the run finishes with `output` once the turn's calls are done.
+
+    `outcome` says what happened. The tool ran for "ok" and "error". It did not for "invalid" (no such tool, or wrong
+    arguments), "denied" and "not_run". After "timeout" and "interrupted", its effects are unknown.
+    `is_error` is true for every outcome but "ok".
+    """
 
     content: tuple[Text | Image, ...]
     is_error: bool = False
@@ -96,32 +116,44 @@ class ToolResult(Stored):
     final: bool = False
     output: Any = None
     opaque: Any = None
+    outcome: Outcome = "ok"
+
+    def __post_init__(self) -> None:
+        if not self.is_error:
+            self.__dict__["outcome"] = "ok"
+        elif self.outcome == "ok":
+            self.__dict__["outcome"] = "error"
 
     @classmethod
     def of(cls, value: Any, *, is_error: bool = False) -> ToolResult:
-        """A result from text, an image, a list that mixes them, or any value that has a JSON form."""
+        """A result from text, an image, a list that mixes them, or any other value, which is given as JSON."""
         if isinstance(value, ToolResult):
             return value
-        mixed = isinstance(value, list | tuple) and any(isinstance(item, Text | Image) for item in value)
-        items = value if mixed else [value]
-        return cls(tuple([item if isinstance(item, Text | Image) else Text(as_text(item)) for item in items]), is_error)
+        is_mixed = isinstance(value, list | tuple) and any(isinstance(item, Text | Image) for item in value)
+        parts = []
+        for item in value if is_mixed else [value]:
+            if not isinstance(item, Text | Image):
+                item = Text(as_text(item))
+            parts.append(item)
+        return cls(tuple(parts), is_error)
 
     @property
     def text(self) -> str:
         return "\n".join([part.text for part in self.content if isinstance(part, Text)])
 
 
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False)
+def failure(outcome: Outcome, text: str) -> ToolResult:
+    return ToolResult((Text(text),), is_error=True, outcome=outcome)
 
 
 Part = Text | Image | Reasoning | Call | ToolResult
 
 
 class Message(Stored):
-    """Ordered parts. A `tool` message holds exactly one result.
+    """One message of a conversation, made of ordered parts. A `tool` message holds exactly one result.
 
-    `author` is "user", a plugin's name, "kernel" or, for a reply, the model's full name.
+    `author` is "user", "kernel", a plugin's name or, for a reply, the model's full name. When a wrapper made or changed
+    a reply or a result, that plugin is the author, and `based_on` is the model or the tool's plugin, if there was one.
     A `draft` is text that was streamed before a cancel.
     """
 
@@ -129,18 +161,27 @@ class Message(Stored):
     parts: tuple[Part, ...]
     author: str = ""
     draft: bool = False
+    based_on: str = ""
 
     @classmethod
     def user(cls, content: Prompt, author: str = "user") -> Message:
         """A user's message from text, or from a list of texts and images."""
-        given: Any = content.parts if isinstance(content, Message) else content
-        items = given if isinstance(given, list | tuple) else [given]
+        items: Any = content
+        if isinstance(content, Message):
+            items = content.parts
+        elif not isinstance(content, list | tuple):
+            items = [content]
         parts = tuple(Text(item) if isinstance(item, str) else item for item in items)
         if not all(isinstance(part, Text | Image) for part in parts):
             raise ConfigError(f"A message is text, or a list of texts and images, not {content!r:.80}.")
         if not any(isinstance(part, Image) or part.text.strip() for part in parts):
             raise ConfigError("The message is empty. Give some text or an image.")
         return cls("user", parts, author)
+
+    @property
+    def model(self) -> str:
+        """The model behind a reply, also if a plugin changed the reply. Its parts' `opaque` is that model's."""
+        return self.based_on or self.author
 
     @property
     def text(self) -> str:
@@ -152,7 +193,10 @@ class Message(Stored):
 
     @property
     def result(self) -> ToolResult | None:
-        return self.parts[0] if self.parts and isinstance(self.parts[0], ToolResult) else None
+        """The result that a `tool` message holds."""
+        if self.parts and isinstance(self.parts[0], ToolResult):
+            return self.parts[0]
+        return None
 
     @property
     def is_error(self) -> bool:
@@ -162,87 +206,14 @@ class Message(Stored):
 Prompt = str | Message | Sequence[str | Text | Image]
 
 
-class Transcript(Sequence[Message]):
-    """An immutable sequence of messages. A session's successive views share storage, so taking one costs nothing."""
-
-    __slots__ = ("_items", "_length", "_mapped")
-
-    def __init__(self, messages: Iterable[Message] = ()) -> None:
-        self._items = list(messages)
-        self._length = len(self._items)
-        self._mapped: dict[Hashable, list[Any]] = {}
-
-    def map(self, key: Hashable, convert: Callable[[Message, int], T]) -> Sequence[T]:
-        """`convert(message, index)` for each message, computed once per `key` however long the session grows.
-
-        This is how a provider encodes only what is new. Use the result at once: it may grow with the session.
-        """
-        done = self._mapped.setdefault(key, [])
-        for index in range(len(done), self._length):
-            done.append(convert(self._items[index], index))
-        return done if len(done) == self._length else done[: self._length]
-
-    def _then(self, message: Message) -> Transcript:
-        """The next view. Only the fold calls this, and only on its newest view."""
-        self._items.append(message)
-        view = object.__new__(Transcript)
-        view._items, view._length, view._mapped = self._items, self._length + 1, self._mapped
-        return view
-
-    @overload
-    def __getitem__(self, index: int) -> Message: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Message]: ...
-    def __getitem__(self, index: int | slice) -> Message | list[Message]:
-        found = range(self._length)[index]
-        return self._items[found] if isinstance(found, int) else [self._items[i] for i in found]
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __iter__(self) -> Iterator[Message]:
-        return islice(self._items, self._length)
-
-    def __add__(self, more: Iterable[Message]) -> Transcript:
-        return Transcript([*self, *more])
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and list(self) == list(other)
-
-    def __repr__(self) -> str:
-        return f"Transcript({list(self)!r})"
+def masked(parts: Sequence[Any], mask: Callable[[str], str]) -> tuple[Any, ...]:
+    """The parts, with `mask` applied to those that are text."""
+    return tuple([part.replace(text=mask(part.text)) if isinstance(part, Text) else part for part in parts])
 
 
-def malformation(messages: Iterable[Message]) -> str | None:
-    """Why a strict server would refuse these messages, or None."""
-    waiting: list[str] = []
-    seen: set[str] = set()
-    role = None
-    for index, message in enumerate(messages):
-        if not isinstance(message, Message):
-            return f"item {index} is not a Message"
-        role, result = message.role, message.result
-        if waiting:
-            if role != "tool" or result is None or len(message.parts) > 1 or result.call_id != waiting[0]:
-                return f"message {index} should be the result of call {waiting[0]}"
-            waiting.pop(0)
-        elif role == "tool" or any(isinstance(part, ToolResult) for part in message.parts):
-            return f"message {index} is a result that follows no call"
-        for call in message.calls:
-            if role != "assistant" or not call.id or call.id in seen:
-                return f"message {index} holds a call that is misplaced, or whose id is missing or used twice"
-            seen.add(call.id)
-            waiting.append(call.id)
-    if waiting:
-        return f"call {waiting[0]} has no result"
-    return None if role in ("user", "tool") else "the last message is neither a user's nor a result"
-
-
-def without_reasoning(messages: Iterable[Message]) -> Transcript:
-    """Reasoning is signed against all that came before it, so it is stale once the prefix has changed."""
-    return Transcript(
-        m.replace(parts=kept)
-        if len(kept := tuple(p for p in m.parts if type(p) is not Reasoning)) < len(m.parts)
-        else m
-        for m in messages
-    )
+def without_reasoning(message: Message) -> Message:
+    """The message without its reasoning: the very same object if it has none."""
+    kept = tuple([part for part in message.parts if type(part) is not Reasoning])
+    if len(kept) == len(message.parts):
+        return message
+    return message.replace(parts=kept)

@@ -8,38 +8,13 @@ from typing import Any, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
-from seamline._values.messages import Message, Transcript
+from seamline._values.messages import Message
 from seamline._values.records import Record, Stored
+from seamline._values.transcript import Transcript
+from seamline._values.usage import Usage
 
 Effect = Literal["read", "write", "execute", "network"]
 Replay = Literal["never", "idempotent", "ask"]
-
-
-class Usage(Stored):
-    """Input includes the cached tokens, and output includes reasoning. `cost_usd` is None unless a plugin prices it."""
-
-    input_tokens: int = 0
-    output_tokens: int = 0
-    reasoning_tokens: int = 0
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-    requests: int = 0
-    cost_usd: float | None = None
-
-    @property
-    def total_tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
-
-    def __add__(self, other: Usage) -> Usage:
-        return Usage(
-            self.input_tokens + other.input_tokens,
-            self.output_tokens + other.output_tokens,
-            self.reasoning_tokens + other.reasoning_tokens,
-            self.cache_read_tokens + other.cache_read_tokens,
-            self.cache_write_tokens + other.cache_write_tokens,
-            self.requests + other.requests,
-            self.cost_usd if other.cost_usd is None else (self.cost_usd or 0) + other.cost_usd,
-        )
 
 
 class Settings(BaseModel):
@@ -74,6 +49,15 @@ class ToolSpec(Stored):
     needs_approval: bool = False
     version: str = ""
     plugin: str = ""
+
+
+class ToolCall(Record):
+    """A call that has passed validation. `arguments` is read-only JSON, with the function's defaults filled in."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    tool: ToolSpec
 
 
 class Request(Record):
@@ -124,7 +108,7 @@ class ModelInfo(Record):
 
 
 class Deltas(Protocol):
-    """Where a provider reports a reply as it arrives, from the event loop. A method may raise to abort the call."""
+    """What a provider reports a reply to as it arrives, from the event loop. A method may raise to abort the call."""
 
     def text(self, piece: str) -> None: ...
     def reasoning(self, piece: str) -> None: ...
@@ -136,7 +120,7 @@ class Deltas(Protocol):
 
 
 class Provider(ABC):
-    """Serves the models of one prefix. `name` is a model's name without the prefix."""
+    """The connection to the models of one prefix. In its methods, `name` is a model's name without the prefix."""
 
     @abstractmethod
     async def complete(self, request: Request, deltas: Deltas) -> Response:
@@ -149,11 +133,32 @@ class Provider(ABC):
         """True only if it is known that a call to this model stays on this machine. Use no network."""
         return False
 
+    def is_official(self, name: str) -> bool | None:
+        """Whether calls go to the vendor's own address, where list prices apply. None if unknown. Use no network."""
+        return None
+
     async def info(self, name: str) -> ModelInfo:
+        """What the model can do, as far as that is known."""
         return ModelInfo()
 
     async def list_models(self) -> Sequence[str]:
+        """The names of the models that it serves, if it can list them."""
         return ()
 
     async def warm(self, name: str) -> None:
         """Load a local model, so that the first call need not wait."""
+
+
+class Embeddings(Record):
+    """One vector for each text, in order, and what making them used."""
+
+    vectors: list[list[float]]
+    usage: Usage = Usage()
+
+
+class Embedder(ABC):
+    """A second base class for a provider that can also make embeddings."""
+
+    @abstractmethod
+    async def embed(self, name: str, texts: Sequence[str]) -> Embeddings:
+        """Embed the texts with the model of that name, or raise ModelError."""

@@ -1,4 +1,4 @@
-"""Immutable records, and their JSON form."""
+"""Immutable records, and the JSON that a journal stores them as."""
 
 from __future__ import annotations
 
@@ -7,34 +7,37 @@ import hashlib
 import json
 import re
 from operator import attrgetter
-from typing import Any, ClassVar, NoReturn, Self, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
-from pydantic_core import to_jsonable_python
+from seamline._values.format1 import UPGRADES
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 class Record:
-    """Every subclass is a frozen dataclass. `type` is its name in snake case."""
+    """An immutable value. Every subclass is a frozen dataclass, and `type` is its name in snake case."""
 
     type: ClassVar[str]
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
-    _key: ClassVar[attrgetter[Any]]
+    _compared: ClassVar[attrgetter[Any]]
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls.__doc__ = cls.__doc__ or " "  # generating this, and the three methods below, slows every start
+        # dataclass() would generate a docstring, __eq__, __hash__ and __repr__ for each class, which slows every start.
+        cls.__doc__ = cls.__doc__ or " "
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
-        cls._key = attrgetter("type", *(f.name for f in dataclasses.fields(cls) if f.compare))
+        cls._compared = attrgetter("type", *(field.name for field in dataclasses.fields(cls) if field.compare))
         cls.type = re.sub(r"(?<=.)([A-Z])", r"_\1", cls.__name__).lower()
 
     def __eq__(self, other: Any) -> bool:
-        return self._key(self) == self._key(other) if other.__class__ is self.__class__ else NotImplemented
+        if other.__class__ is not self.__class__:
+            return NotImplemented
+        return bool(self._compared(self) == self._compared(other))
 
     def __hash__(self) -> int:
-        return hash(self._key(self))
+        return hash(self._compared(self))
 
     def __repr__(self) -> str:
-        shown = (f"{f.name}={getattr(self, f.name)!r}" for f in dataclasses.fields(self) if f.repr)
+        shown = (f"{field.name}={getattr(self, field.name)!r}" for field in dataclasses.fields(self) if field.repr)
         return f"{type(self).__qualname__}({', '.join(shown)})"
 
     def replace(self, **changes: Any) -> Self:
@@ -42,18 +45,20 @@ class Record:
         return dataclasses.replace(self, **changes)
 
 
-_STORED: dict[str, type[Stored]] = {}
+_STORED_CLASSES: dict[str, type[Stored]] = {}
 
 
 class Stored(Record):
     """A record that journals keep. Its class name and field names are part of the stored format."""
 
-    _layout: ClassVar[dict[str, tuple[Any, bool]]]  # per field: its default, and whether it holds free-form JSON
+    _defaults: ClassVar[dict[str, Any]]
+    _holds_records: ClassVar[dict[str, bool]]  # by field; one whose type mentions Any holds free-form JSON instead
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        cls._layout = {f.name: (f.default, "Any" in str(f.type)) for f in dataclasses.fields(cls)}
-        _STORED.setdefault(cls.type, cls)
+        cls._defaults = {field.name: field.default for field in dataclasses.fields(cls)}
+        cls._holds_records = {field.name: "Any" not in str(field.type) for field in dataclasses.fields(cls)}
+        _STORED_CLASSES.setdefault(cls.type, cls)
 
     def to_json(self) -> str:
         """The record as one line of ASCII JSON. Fields at their default are left out."""
@@ -61,7 +66,7 @@ class Stored(Record):
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        """The reverse of `to_json`. Raises ValueError for anything else."""
+        """The record that `to_json` wrote, in this format or an older one. Raises ValueError for anything else."""
         try:
             record = _revive(json.loads(text))
         except (KeyError, TypeError) as error:
@@ -72,8 +77,9 @@ class Stored(Record):
 
 
 def _flatten(record: Stored) -> dict[str, Any]:
-    data, values = {"type": record.type}, record.__dict__
-    for name, (default, _) in record._layout.items():
+    data = {"type": record.type}
+    values = record.__dict__
+    for name, default in record._defaults.items():
         if values[name] != default:
             data[name] = values[name]
     return data
@@ -87,53 +93,13 @@ def _revive(value: Any) -> Any:
         return tuple(map(_revive, value))
     if type(value) is not dict:
         return value
-    cls = _STORED[value.pop("type")]
-    return cls(**{name: item if cls._layout[name][1] else _revive(item) for name, item in value.items()})
-
-
-def _refuse(*_: Any, **__: Any) -> NoReturn:
-    raise TypeError("A call's arguments are read-only, so that what was approved is what runs. Work on a copy.")
-
-
-class _FrozenDict(dict[str, Any]):
-    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
-
-    def __reduce__(self) -> Any:
-        return dict, (dict(self),)
-
-
-class _FrozenList(list[Any]):
-    __setitem__ = __delitem__ = __iadd__ = __imul__ = append = clear = extend = _refuse
-    insert = pop = remove = reverse = sort = _refuse
-
-    def __reduce__(self) -> Any:
-        return list, (list(self),)
-
-
-def map_text(value: Any, change: Any, mapping: Any = dict, sequence: Any = list) -> Any:
-    """A copy of a JSON value with `change` applied to every string in it."""
-    if isinstance(value, str):
-        return change(value)
-    if isinstance(value, dict):
-        return mapping({map_text(k, change): map_text(v, change, mapping, sequence) for k, v in value.items()})
-    if isinstance(value, list | tuple):
-        return sequence([map_text(item, change, mapping, sequence) for item in value])
-    return value
-
-
-def freeze(value: Any) -> Any:
-    """A read-only copy of a JSON value."""
-    return value if type(value) is _FrozenDict else map_text(value, scrub, _FrozenDict, _FrozenList)
-
-
-def scrub(text: str) -> str:
-    """Join surrogate pairs and replace lone surrogates, which no encoder or service accepts."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-def plain(value: Any) -> Any:
-    """A JSON copy of a value, as the journal will give it back. Raises ValueError if there is none."""
-    return to_jsonable_python(map_text(value, scrub), inf_nan_mode="strings")
+    cls = _STORED_CLASSES[value.pop("type")]
+    if cls.type in UPGRADES:
+        value = UPGRADES[cls.type](value) | value
+    for name, item in value.items():
+        if cls._holds_records[name]:
+            value[name] = _revive(item)
+    return cls(**value)
 
 
 def digest(*values: Any) -> str:

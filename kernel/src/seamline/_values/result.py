@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from dataclasses import field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar, cast
 
-from seamline._values.errors import NoOutput
-from seamline._values.messages import Transcript
-from seamline._values.models import Usage
+from seamline._values.errors import NoOutput, SeamlineError
 from seamline._values.records import Record
+from seamline._values.transcript import Transcript
+from seamline._values.usage import Usage
 from seamline._values.verdicts import Question
-from seamline.entries import Status
 
 T_co = TypeVar("T_co", covariant=True)
+Status = Literal["running", "completed", "paused", "stopped", "cancelled", "failed"]
+StopKind = Literal["max_turns", "output_limit", "refusal", "guardrail", "shutdown", "plugin"]
 
 
 class RunResult(Record, Generic[T_co]):
-    """`usage` and `questions` include those of descendants, and `messages` is the session up to the run's end.
+    """The state that a run is in when it returns. `usage` and `questions` include those of its descendants.
 
-    `exception` is the cause of a failure, in the process where it happened. `details` has, by plugin, what it put in
-    `run.state["details"]`.
+    `messages` is the session up to the run's end. `details` has, by plugin, what it put in `run.state["details"]`.
+    `exception` is the cause of a failure, in the process where it happened.
+
+    For a stopped run, `stop_reason` is for people and `stop_kind` is for programs. `stopped_by` is a plugin's name,
+    "kernel", whoever refused an approval, or "caller" if the caller left before the run was over.
     """
 
     status: Status
@@ -33,17 +37,32 @@ class RunResult(Record, Generic[T_co]):
     exception: BaseException | None = field(default=None, repr=False, compare=False)
     _output: T_co | None = None
     details: dict[str, Any] = field(default_factory=dict, repr=False)
+    stop_kind: StopKind | None = None
+    stopped_by: str | None = None
 
     @property
     def output(self) -> T_co:
+        """The answer of a completed run. For any other, this raises NoOutput."""
         if self.status != "completed":
-            raise NoOutput(f"Run {self.run_id} has no output: it is {self.status}{self._why(' ({})')}.")
-        return self._output  # type: ignore[return-value]
+            why = self._why and f" ({self._why})"
+            raise NoOutput(f"Run {self.run_id} has no output: it is {self.status}{why}.")
+        return cast(T_co, self._output)
 
     def __str__(self) -> str:
         """The output, or in brackets why there is none."""
-        return str(self._output) if self.status == "completed" else f"[{self.status}{self._why(': {}')}]"
+        if self.status == "completed":
+            return str(self._output)
+        why = self._why and f": {self._why}"
+        return f"[{self.status}{why}]"
 
-    def _why(self, form: str) -> str:
-        why = self.stop_reason or self.error or "; ".join(question.reason for question in self.questions)
-        return why and form.format(why)
+    @property
+    def _why(self) -> str:
+        return self.stop_reason or self.error or "; ".join(question.reason for question in self.questions)
+
+
+class RunFailed(SeamlineError):
+    """A run failed. `result.error` is the cause, and the run can be resumed."""
+
+    def __init__(self, result: RunResult[Any]) -> None:
+        super().__init__(f"Run {result.run_id} failed: {result.error}")
+        self.result = result

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from seamline._values.errors import ConfigError
+from seamline._values.json_values import scrub
 from seamline._values.messages import Message, Prompt, ToolResult
-from seamline._values.records import Record, Stored, scrub
+from seamline._values.records import Record, Stored
+
+About = Literal["call", "input", "reply", "repeat", "plugin"]
 
 
 class Deny(Record):
-    """Refuse. Nothing lifts it, and the model is told the reason."""
+    """A gate's refusal. Nothing lifts it, and the model is told the reason."""
 
     reason: str = ""
 
 
 class Ask(Record):
-    """Go on only with a recorded approval. Expiry, in seconds, denies.
+    """A gate's demand for a recorded approval. If nobody answers in `expires_in` seconds, that is a denial.
 
     `detail`, such as a diff, is shown with the question and is part of what is approved: if it changes, it asks again.
     `offer` says what an answer of "always" would allow from then on; the gate finds that answer with `run.answers`.
@@ -30,19 +34,19 @@ class Ask(Record):
 
 
 class Stop(Record):
-    """End the run as `stopped`. It can be resumed."""
+    """A `turn_end` verdict that ends the run as `stopped`. The run can be resumed."""
 
     reason: str
 
 
 class Continue(Record):
-    """Give the model this message, and another turn."""
+    """A `turn_end` verdict that gives the model this message, and another turn."""
 
     message: Prompt
 
 
 class Finish(Record):
-    """Complete the run with this output, which must have a JSON form."""
+    """A verdict, or a tool's return value, that completes the run with this output, which must have a JSON form."""
 
     output: Any = None
 
@@ -56,9 +60,9 @@ class Turn(Record):
 
 
 class Answer(Stored):
-    """True approves, False refuses, and text answers a request for input. It is truthy unless it refuses.
+    """An answer to a question. True approves, False refuses, and text answers a request for input.
 
-    An approval with `always` also accepts the question's `offer`.
+    It is truthy unless it refuses. An approval with `always` also accepts the question's `offer`.
     """
 
     value: bool | str
@@ -74,7 +78,12 @@ AnswerLike = bool | str | Deny | Answer
 
 
 class Question(Stored):
-    """What a run is waiting for. `subject` is the call, message or step that it is about, and `binding` its content."""
+    """Something that a run needs a person to approve or answer.
+
+    `about` says what raised it: a gate on a "call", a guardrail on the "input" or a "reply", a "repeat" of work that a
+    crash interrupted, or a "plugin" or tool with `run.ask`. `call_id` is the call that it is about or that asks it.
+    `subject` is the kernel's key for the thing asked about, and `binding` is a digest of that thing's content.
+    """
 
     id: str
     kind: Literal["approval", "input"]
@@ -89,20 +98,39 @@ class Question(Stored):
     subject: str = ""
     binding: str = ""
     offer: str = ""
+    about: About = "plugin"
+    call_id: str | None = None
 
 
-def to_answer(question: Question, given: object, by: str) -> Answer:
-    """Only True itself approves: a text such as "no" must never pass for it."""
+class SessionPaused(ConfigError):
+    """A new run was started on a session that is waiting for answers."""
+
+    def __init__(self, run_id: str, questions: Sequence[Question]) -> None:
+        super().__init__(
+            f"The session's run {run_id} is waiting for {len(questions)} answer(s). "
+            'Answer and resume it, or pass on_paused="queue" or "deny" (--on-paused).'
+        )
+        self.run_id = run_id
+        self.questions = tuple(questions)
+
+
+def to_answer(question: Question, given: Any, by: str) -> Answer:
+    """What somebody gave, as an answer that fits the question. Only True itself approves, never a text such as "no"."""
     if isinstance(given, Deny):
         given = Answer(False, given.reason)
-    answer = given if isinstance(given, Answer) else Answer(given)  # type: ignore[arg-type]
-    value, approval = answer.value, question.kind == "approval"
-    if not (value is False or (value is True if approval else isinstance(value, str))):
-        wanted = "True (kernel approve)" if approval else "text (kernel answer)"
+    elif not isinstance(given, Answer):
+        given = Answer(given)
+    value = given.value
+    if question.kind == "approval":
+        fits, wanted = value is True, "True (kernel approve)"
+    else:
+        fits, wanted = isinstance(value, str), "text (kernel answer)"
+    if not fits and value is not False:
         raise ConfigError(
             f"Question {question.id} takes {wanted}, False or Deny(reason) (kernel deny), not {value!r:.80}."
         )
-    if answer.always and not (value is True and question.offer):
+    if given.always and not (value is True and question.offer):
         raise ConfigError(f"Question {question.id} cannot be answered with 'always'. Answer it just this once.")
-    value = scrub(value) if isinstance(value, str) else value
-    return Answer(value, scrub(answer.reason), answer.by or by, answer.always)
+    if isinstance(value, str):
+        value = scrub(value)
+    return Answer(value, scrub(given.reason), given.by or by, given.always)

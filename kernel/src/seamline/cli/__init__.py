@@ -1,7 +1,7 @@
 """The `kernel` command, and what a plugin's command builds on. Nothing heavy loads before a command runs."""
 
-from seamline._plugins.discovery import installed
-from seamline._plugins.discovery import load as load_installed
+from seamline._seams.discovery import installed
+from seamline._seams.discovery import load as load_installed
 from seamline.cli._main import main
 from seamline.cli._options import AgentOptions, agent_options, user_name
 from seamline.cli._output import print_json, printable, question_text, report, result_json, say, write

@@ -50,7 +50,7 @@ def run(options: AgentOptions, prompt: str, images: tuple[str, ...], schema: str
 
 
 def _read_schema(path: Path) -> dict[str, Any]:
-    from seamline._setup.files import read_text
+    from seamline._config.files import read_text
 
     try:
         schema = json.loads(read_text(path))
@@ -83,7 +83,7 @@ def describe(options: AgentOptions, connect: bool, view: str | None, other: str 
     """Show what an agent is made of. This calls no model."""
     from dataclasses import replace
 
-    from seamline._plugins.discovery import installed
+    from seamline._seams.discovery import installed
     from seamline.cli import _description as views
 
     if other and view:

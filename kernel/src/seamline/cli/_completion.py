@@ -9,7 +9,7 @@ from contextlib import redirect_stdout
 import click
 from click.shell_completion import CompletionItem
 
-from seamline._plugins.discovery import installed
+from seamline._seams.discovery import installed
 from seamline._values.errors import ConfigError
 
 

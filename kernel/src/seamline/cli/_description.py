@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from seamline._plugins.policy import differences
+from seamline._seams.policy import differences
 from seamline.cli._output import printable, write
 
 Description = dict[str, Any]

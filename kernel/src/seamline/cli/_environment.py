@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from seamline._setup.files import read_text
+from seamline._config.files import read_text
 from seamline._values.errors import ConfigError
 
 _LINE = re.compile(

@@ -40,7 +40,7 @@ def follow(
         return on_busy()
     if options.debug and result.exception:
         say("".join(traceback.format_exception(result.exception)))
-    flags = options.flags(tenant) if agent._seams["journal"].hooks else None
+    flags = options.flags(tenant) if agent.wiring.hooks("journal") else None
     status = report(result, as_json=options.as_json, flags=flags, streamed=screen.last_reply)
     if flags is not None and result.status in ("paused", "stopped") and (secrets := options._unrecorded(agent)):
         say(f"Secrets are not stored, so give --set again for: {', '.join(secrets)}")

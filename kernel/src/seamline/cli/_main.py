@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from seamline import __version__
-from seamline._plugins import discovery
+from seamline._seams import discovery
 from seamline._values.errors import ConfigError, SeamlineError, explain, suggest
 from seamline.cli import _commands
 from seamline.cli._output import failure_json, print_json, say

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from seamline import Agent, ConfigError, gather
-from seamline._plugins.discovery import unknown_prefix
+from seamline._seams.discovery import unknown_prefix
 
 
 async def survey(agent: Agent[Any], warm: bool) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from seamline.cli._output import output_kept, say
 
 if TYPE_CHECKING:
     from seamline import Agent, Plugin, Stream
-    from seamline._setup.agent_file import Recipe
+    from seamline._config.agent_file import Recipe
 
 Start = Callable[[Callable[..., Any] | None], "Stream[Any]"]
 
@@ -101,19 +101,19 @@ class AgentOptions:
         """
         from dataclasses import replace
 
-        from seamline._setup.agent_file import Recipe
+        from seamline._config.agent_file import Recipe
 
         recipe = self._recipe
         if missing_ok and recipe.file and not os.path.lexists(recipe.file):
             say(f"There is no file {recipe.file}, so the default journal is used.")
             recipe = replace(recipe, file=None, profile=None, folder=os.path.dirname(recipe.file))
         agent = recipe.build_journal()
-        return agent if agent._seams["journal"].hooks else Recipe().build_journal()
+        return agent if agent.wiring.hooks("journal") else Recipe().build_journal()
 
     def rebuild(self, origin: Mapping[str, Any] | None) -> Agent[Any] | None:
         """The agent that a run recorded as its `origin`, with these flags on top. None if no trusted file gives it."""
-        from seamline._setup.agent_file import Recipe
-        from seamline._setup.documents import merge
+        from seamline._config.agent_file import Recipe
+        from seamline._config.documents import merge
         from seamline.cli._environment import load_variables
         from seamline.cli._trust import is_trusted
 
@@ -151,8 +151,8 @@ class AgentOptions:
         """What another command needs to find the same journal from any folder. A run records the rest of its agent."""
         import shlex
 
-        from seamline._plugins.policy import recordable
-        from seamline._setup.agent_file import Recipe, _without_secrets
+        from seamline._config.agent_file import Recipe, _without_secrets
+        from seamline._seams.policy import recordable
         from seamline.cli._trust import is_trusted
 
         recipe, here = self._recipe, Path.cwd()
@@ -182,8 +182,8 @@ class AgentOptions:
 
     @functools.cached_property
     def _recipe(self) -> Recipe:
-        from seamline._setup.agent_file import Recipe
-        from seamline._setup.documents import merge
+        from seamline._config.agent_file import Recipe
+        from seamline._config.documents import merge
         from seamline.cli._environment import load_variables
         from seamline.cli._trust import is_trusted, require_trust
 

@@ -80,7 +80,7 @@ def failure_json(status: str, error: str) -> dict[str, Any]:
 
 def result_json(result: RunResult[Any]) -> dict[str, Any]:
     """What `kernel run --json` prints."""
-    from seamline._values.records import plain
+    from seamline._values.json_values import plain
 
     shown = ("id", "tool", "arguments", "reason", "kind", "detail", "offer", "asked_by", "expires_at", "path")
     return {
@@ -104,7 +104,7 @@ def report(result: RunResult[Any], *, as_json: bool, flags: str | None = "", str
     import shlex
 
     from seamline._values.errors import ConfigError
-    from seamline._values.messages import as_text
+    from seamline._values.json_values import as_text
 
     def command(verb: str, more: str = "", text: str = "") -> str:
         run = shlex.quote(result.run_id) + text

@@ -7,7 +7,7 @@ import json
 import sys
 from pathlib import Path
 
-from seamline._setup.files import home
+from seamline._config.files import home
 from seamline._values.errors import ConfigError
 from seamline.cli._output import say
 

@@ -10,8 +10,10 @@ from typing import Any, Literal, cast
 import anyio
 
 from seamline._values.errors import ModelError
-from seamline._values.messages import Call, Message, Reasoning, Text, malformation
-from seamline._values.models import Deltas, ModelInfo, Provider, Request, Response, Usage
+from seamline._values.messages import Call, Message, Reasoning, Text
+from seamline._values.models import Deltas, ModelInfo, Provider, Request, Response
+from seamline._values.transcript import malformation
+from seamline._values.usage import Usage
 
 
 def call(name: str, /, **arguments: Any) -> Call:

@@ -1,0 +1,1 @@
+"""What users build agents from: `Agent`, `@tool`, `Stream` and the built-in plugins."""

@@ -1,0 +1,59 @@
+"""Storing and cancelling runs without opening their agent."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from seamline._agent.agent import Agent
+from seamline._engine.driver import Driver
+from seamline._engine.request import OnPaused, RunRequest
+from seamline._engine.source import Source
+from seamline._journal.store import Journal
+from seamline._values.messages import Message, Prompt
+
+
+class _Unopened(Source):
+    silent_seams = ("on_commit",)  # the only hooks that storing a run would call
+
+
+async def enqueue_run(
+    journal: Journal,
+    agent: Agent[Any],
+    prompt: Prompt,
+    *,
+    executor: str,
+    run_id: str | None = None,
+    session_id: str | None = None,
+    tenant: str = "",
+    max_turns: int | None = None,
+    on_paused: OnPaused = "raise",
+    metadata: Mapping[str, Any] | None = None,
+    by: str = "caller",
+) -> str:
+    """Store a run for another process to `resume`, and give its id. It opens nothing of the agent, and calls no hook.
+
+    Repeating an id with the same input writes nothing. A message that is queued for a paused run gives that run's id.
+    """
+    request = RunRequest(
+        Message.user(prompt),
+        session_id=session_id or "",
+        tenant=tenant,
+        max_turns=max_turns,
+        on_paused=on_paused,
+        metadata=metadata,
+        by=by,
+        executor=executor,
+    )
+    if run_id is not None:
+        request = replace(request, run_id=run_id)
+    return await Driver(agent.blueprint, request, _Unopened()).enqueue(journal)
+
+
+async def cancel_run(journal: Journal, run_id: str, *, tenant: str = "") -> None:
+    """Cancel a run, or a child alone: at once if nobody is executing it, else by a letter to whoever is.
+
+    No hook hears of a cancel that is done here. Where the agent is at hand, use `agent.cancel`, so that its logs do.
+    """
+    await Driver(Agent().blueprint, RunRequest(run_id=run_id, tenant=tenant), Source()).cancel(journal)

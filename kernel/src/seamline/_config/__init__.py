@@ -1,0 +1,1 @@
+"""Agent files, presets and `describe`."""

@@ -1,0 +1,64 @@
+"""All that the engine knows of an agent and its tools."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from seamline._journal.store import Journal
+from seamline._seams.policy import Policy
+from seamline._seams.wiring import Wiring
+from seamline._values.messages import ToolResult
+from seamline._values.models import Provider, Settings, ToolCall, ToolSpec
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """What the engine needs in order to run an agent. It only hands `agent` itself on, to hooks."""
+
+    agent: Any
+    name: str
+    model: str | None
+    settings: Settings
+    max_turns: int
+    max_parallel_calls: int
+    wiring: Wiring
+    policy: Policy
+    origin: dict[str, Any] | None  # set only if it builds this very agent
+    journal: Callable[[], Awaitable[Journal]]
+    providers: Callable[[], Awaitable[Mapping[str, Provider]]]
+    as_tool: Callable[[Any], BaseTool]  # for the plain functions that a `tools` hook may give
+    parse_output: Callable[[Any], Any]  # from JSON to the output type
+    with_model: Callable[[str], Blueprint]  # for a child that takes its parent's model
+
+
+class BaseTool(ABC):
+    """A tool, as the engine uses it. `values` are a call's arguments in the types that its function takes."""
+
+    name: str
+    parallel: bool
+    pure: bool
+
+    @property
+    @abstractmethod
+    def spec(self) -> ToolSpec: ...
+
+    @abstractmethod
+    def validate(self, arguments: Mapping[str, Any], shown: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The values, and the arguments as read-only JSON for the gates. Raises ToolError if they do not fit.
+
+        A default that differs each time, such as a fresh id, keeps the value that it was `shown` with earlier.
+        """
+
+    @abstractmethod
+    async def wants_approval(self, values: Mapping[str, Any], run: Any, call: ToolCall) -> bool: ...
+
+    @abstractmethod
+    async def invoke(self, values: Callable[[], Mapping[str, Any]], run: Any) -> ToolResult:
+        """Run the function, with fresh values for each attempt. What goes wrong becomes a result."""
+
+    @abstractmethod
+    def shorten(self, result: ToolResult) -> ToolResult:
+        """The result, cut to the tool's limit."""

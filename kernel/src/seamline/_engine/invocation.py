@@ -1,0 +1,131 @@
+"""A call that has passed the gates, on its way through the wrappers to its tool."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+from seamline import entries as e
+from seamline._engine import steps
+from seamline._engine.blueprint import BaseTool
+from seamline._engine.execution import Execution
+from seamline._seams.dispatch import Around, Hook, Values, log
+from seamline._values.errors import JournalError, Paused, PluginError, PolicyChanged, Stopped, explain, most_severe
+from seamline._values.json_values import map_text
+from seamline._values.messages import Call, ToolResult, failure, masked
+from seamline._values.models import ToolCall
+from seamline._values.secrets import Mask, replacer
+from seamline.events import ToolStarted
+
+
+class Invocation(Around):
+    """One attempt at a call. Once it has run, `author` is the tool's plugin, or a wrapper that gave another result."""
+
+    expected = ToolResult
+
+    def __init__(
+        self,
+        ex: Execution,
+        written: Call,
+        arguments: Mapping[str, Any],
+        call: ToolCall,
+        tool: BaseTool,
+        validated: Mapping[str, Any],
+    ) -> None:
+        super().__init__(ex.hooks("wrap_tool_call"))
+        self.written = written
+        self.author = call.tool.plugin
+        self.based_on = ""
+        self._ex = ex
+        self._arguments = arguments
+        self._call = call
+        self._tool = tool
+        self._unused_values = [validated]
+        self._entered = False
+        self._result: ToolResult | None = None
+        # A wrapper may pause after the tool has run. Its result then waits under this key.
+        self._kept_key = f"{call.id} result"
+
+    def as_effect(self) -> AbstractContextManager[None]:
+        return self._ex.control.effect(not steps.is_repeatable(self._call.tool.replay, self._tool.pure))
+
+    async def run(self) -> ToolResult:
+        ex, call = self._ex, self._call
+        was_in_doubt = ex.state.run.phase_of(call.id) == "started"
+        await steps.start(ex, call.id, call.tool.replay)
+        ex.broadcast.emit(ToolStarted(call.id, call.name, call.arguments))
+        try:
+            result = await self.enter({"call": call, "fill": {}, "masks": ()})
+        except BaseException as raised:
+            error = most_severe(raised)
+            if isinstance(error, Exception) and not isinstance(error, JournalError | PolicyChanged):
+                return self._wrapper_failed(error)
+            is_between_acts = self._result is not None and isinstance(error, Paused | Stopped)
+            if self._result and is_between_acts:
+                ex.writer.note(e.StepFinished(self._kept_key, self._result.to_json()))
+            if is_between_acts or steps.suspends(error) or not (self._entered or was_in_doubt):
+                ex.writer.note(e.StepSuspended(call.id))
+            raise
+        return ex.shared.source.result_to_store(self._tool, ex.id, call.id, result)
+
+    def _wrapper_failed(self, error: Exception) -> ToolResult:
+        problem = self._ex.shared.secrets.hide(explain(error))
+        log.warning("A wrapper of tool '%s' failed: %s", self._call.name, problem, exc_info=True)
+        if self._entered or self._kept_key in self._ex.state.run.steps:
+            return failure("error", f"The tool may have run, and a plugin failed: {problem}")
+        return failure("not_run", f"The tool did not run, and a plugin failed: {problem}")
+
+    def inward(
+        self,
+        hook: Hook,
+        values: Values,
+        call: object = None,
+        *,
+        fill: Mapping[str, str] | None = None,
+        mask: Mask | None = None,
+    ) -> Values:
+        if call is not None and call is not self._call:
+            raise PluginError(f"Plugin '{hook.plugin}' tried to change a call that has passed the gates.")
+        inner = dict(values)
+        if fill:
+            self._ex.shared.secrets.add(fill)
+            inner["fill"] = {**fill, **values["fill"]}
+        if mask:
+            inner["masks"] = (mask, *values["masks"])
+        return inner
+
+    def outward(self, hook: Hook, result: ToolResult, received: list[ToolResult]) -> ToolResult:
+        if result not in received:
+            self.based_on = self._call.tool.plugin if received else ""
+            self.author = hook.plugin
+        return result
+
+    async def innermost(self, values: Values) -> ToolResult:
+        ex, call = self._ex, self._call
+        if self._kept_key in ex.state.run.steps:
+            return ToolResult.from_json(ex.state.run.steps[self._kept_key].value)
+        if self._entered and call.tool.replay != "idempotent":
+            raise PluginError(f"A wrapper called '{call.name}' a second time, but the tool is not idempotent.")
+        self._entered = True
+        fill = replacer(values["fill"])
+
+        def fresh_values() -> Mapping[str, Any]:
+            """The function may change what it is given, so no two attempts share their values."""
+            if self._unused_values and not values["fill"]:
+                return self._unused_values.pop()
+            return self._tool.validate(map_text(self._arguments, fill), call.arguments)[0]
+
+        def mask(text: str) -> str:
+            for each in (ex.shared.secrets.hide, *values["masks"]):
+                text = each(text)
+            return text
+
+        run = ex.run_for(call.tool.plugin, call_id=call.id, mask=mask, fill=fill)
+        result = await ex.shared.source.result(self._tool, run, call, fresh_values)
+        if values["masks"] or ex.shared.secrets:
+            content = masked(result.content, mask)
+            output = map_text(result.output, mask)
+            result = result.replace(content=content, output=output, opaque=map_text(result.opaque, mask))
+        self._result = result
+        return result

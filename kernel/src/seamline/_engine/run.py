@@ -1,0 +1,348 @@
+"""`Run`: all that a hook or a tool may touch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from time import time
+from typing import TYPE_CHECKING, Any, NoReturn, get_args
+from uuid import uuid4
+
+from seamline import entries as e
+from seamline._engine import children, guardrails, model_calls, preparation, questions, steps, tool_calls
+from seamline._engine.blueprint import BaseTool
+from seamline._engine.control import StopCause
+from seamline._engine.execution import Execution, Placement
+from seamline._seams import lifespans
+from seamline._seams.declared import Seams
+from seamline._values.errors import PluginError, require_known
+from seamline._values.json_values import map_text, plain, scrub
+from seamline._values.keys import KeyKind, scope_within
+from seamline._values.messages import Call, Message, Prompt, ToolResult, masked, without_reasoning
+from seamline._values.models import ModelInfo, Replay, Request, Response, Settings, ToolSpec
+from seamline._values.records import digest
+from seamline._values.secrets import Mask
+from seamline._values.transcript import Transcript, malformation, without_open_turn
+from seamline._values.usage import Usage
+from seamline._values.verdicts import Answer, Question
+from seamline.events import Notice, ToolProgress
+
+if TYPE_CHECKING:  # only for those who use `run.agent`; the engine works from its blueprint
+    from seamline._agent.agent import Agent
+
+
+class Run:
+    """A run, as one plugin or tool sees it. What it says is recorded under the plugin's name.
+
+    `step`, `ask`, `call_model`, `call_tool` and `spawn` take a key, and happen once for each key. In a tool, a key
+    covers that call. In a hook it covers the whole run, so add `call.id` to get one step for each call.
+
+    A pause enters a hook or tool again from the top, so an effect that comes before an `ask`, a `call_tool` or a
+    child's `wait` belongs in a `step`. The sync methods work from a tool's thread too.
+    """
+
+    def __init__(
+        self,
+        ex: Execution,
+        plugin: str,
+        owner: Execution,
+        call_id: str | None = None,
+        mask: Mask | None = None,
+        fill: Mask = str,
+    ) -> None:
+        self.id = ex.id
+        self.session_id = ex.session_id
+        self.tenant = ex.shared.request.tenant
+        self.agent: Agent[Any] = ex.blueprint.agent
+        self.deps: Any = ex.deps
+        self.call_id = call_id
+        """In a tool, the id of its call."""
+        self.replaying = ex.shared.source.replaying
+        """True when nothing is real, as in a replay and under `describe`: leave the outside world alone."""
+        self.attended = ex.shared.request.approver is not None
+        """Whether an approver is there to answer questions."""
+        self._ex = ex
+        self._plugin = plugin
+        self._owner = owner
+        self._mask = mask or ex.shared.secrets.hide
+        self._fill = fill
+        # A plugin that parent and child both have keeps separate state for each.
+        self._name = plugin + "^" * (ex.depth - owner.depth)
+        self._scope = call_id or self._name
+
+    # Look
+
+    @property
+    def parent(self) -> Run | None:
+        """The run that spawned this one."""
+        return self._ancestor(self._ex.parent) if self._ex.parent else None
+
+    @property
+    def owner(self) -> Run:
+        """The run whose agent enabled this plugin: an ancestor, in a gate or hook that was inherited."""
+        return self if self._owner is self._ex else self._ancestor(self._owner)
+
+    def _ancestor(self, ex: Execution) -> Run:
+        owner = ex.lineage[min(self._owner.depth, ex.depth)]
+        return Run(ex, self._plugin, owner, mask=self._mask, fill=self._fill)
+
+    @property
+    def usage(self) -> Usage:
+        """The usage so far, with retries, side calls, descendants and earlier attempts."""
+        return self._ex.spending.total
+
+    @property
+    def turns(self) -> int:
+        """The number of replies that the run has had."""
+        return self._ex.state.run.turns
+
+    @property
+    def messages(self) -> Transcript:
+        """The whole session, uncompacted. Looking behind a compaction may make it read the session's history."""
+        return self._ex.state.messages
+
+    @property
+    def view(self) -> Transcript:
+        """The session as the model sees it, after any compaction."""
+        return self._ex.state.view
+
+    @property
+    def tools(self) -> tuple[ToolSpec, ...]:
+        """The tools that the model is offered. In a run without a loop, those that `call_tool` has found."""
+        if self._ex.offers and not self._ex.state.run.prepared:
+            return tuple(spec for _, spec in self._ex.offers.values())
+        return self._ex.state.tools
+
+    @property
+    def idempotency_key(self) -> str:
+        """A key that is the same for every attempt at this tool call, and for no other call."""
+        return f"{digest(self.tenant, self.session_id, self.id)}-{digest(self._key('step', ''))}"
+
+    @property
+    def resource(self) -> Any:
+        """What this plugin's `lifespan` holds open, or None."""
+        if self.replaying:
+            return None
+        return self._ex.on_loop(lifespans.resource, self._owner.blueprint.wiring, self._plugin)
+
+    @property
+    def timings(self) -> Mapping[str, float]:
+        """The seconds that this attempt has spent in each plugin's hooks. The clock starts when this is first read."""
+        self._ex.clock.running = True
+        return dict(self._ex.clock.seconds)
+
+    def answers(self, call_id: str) -> list[tuple[Question, Answer]]:
+        """The gates' questions about a call that have been answered, with their answers."""
+        run = self._ex.state.run
+        answered = [(run.questions[question_id], answer) for question_id, answer in run.answers.items()]
+        return [(question, answer) for question, answer in answered if question.subject == call_id]
+
+    async def model_info(self, model: str | None = None) -> ModelInfo:
+        """What a model can do. The default is the agent's."""
+        model = model or self._ex.blueprint.model or ""
+        provider = await self._ex.provider(model)
+        return await provider.info(model.partition(":")[2])
+
+    async def entries(self, session_id: str | None = None) -> Sequence[e.Entry]:
+        """The committed entries of this session, or of another of the tenant's. The open turn's may be missing."""
+        return await self._ex.shared.session.journal.read(self.tenant, session_id or self.session_id)
+
+    # Remember
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """This plugin's JSON for this run. Change it in place; it is stored with the next commit."""
+        return self._ex.writer.plugin_state(self._name, "run")
+
+    @property
+    def session_state(self) -> dict[str, Any]:
+        """This plugin's JSON for the session and its forks."""
+        return self._ex.writer.plugin_state(self._name, "session")
+
+    # Speak
+
+    def emit(self, name: str, data: Any = None) -> None:
+        """Send a `Notice` to streams and `on_event` hooks. It is not stored."""
+        self._ex.on_loop(self._ex.broadcast.emit, Notice(self._plugin, self._mask(name), self._json(data)))
+
+    def progress(self, text: str, fraction: float | None = None) -> None:
+        """Tell streams how far the work has come. An output guardrail holds it back until the call ends."""
+        event = ToolProgress(self.call_id or "", self._mask(text), fraction)
+        self._ex.on_loop(guardrails.report_progress, self._ex, event)
+
+    def record(self, name: str, data: Any = None) -> None:
+        """Store an entry of this plugin's own in the journal."""
+        self._ex.on_loop(self._ex.writer.note, e.Recorded(self._plugin, self._mask(name), self._json(data)))
+
+    def count(self, usage: Usage, model: str = "") -> None:
+        """Add usage that the kernel cannot see, such as an embedding's tokens or a fee.
+
+        A `Usage` with only a cost is the price of an earlier request to that `model`, if one has no price yet.
+        """
+        self._ex.on_loop(self._ex.spend, usage, model, self._plugin)
+
+    def add_message(self, message: Prompt) -> None:
+        """Show the model a message at the session's next turn. It causes no turn, and passes no guardrail."""
+        self._ex.on_loop(guardrails.enqueue, self._ex, e.MessageQueued(uuid4().hex, self._message(message), "note"))
+
+    def steer(self, message: Prompt) -> None:
+        """Like `add_message`, but it passes the input guardrails, and the run does not finish before it is read."""
+        self._ex.on_loop(guardrails.enqueue, self._ex, e.MessageQueued(uuid4().hex, self._message(message), "steer"))
+
+    def stop(self, reason: str) -> NoReturn:
+        """End the run as `stopped`, with its descendants. Calls that are running finish, and nothing else starts."""
+        self._ex.stop(StopCause(self._mask(reason), "plugin", self._plugin))
+
+    @property
+    def seams(self) -> Any:
+        """The seams that plugins declare. Call one as `await run.seams.NAME(argument=...)`."""
+        return Seams(self._owner.blueprint.wiring, self._owner.hooks)
+
+    # Act durably
+
+    async def accept_input(self) -> Message:
+        """The run's input, once it has passed the guardrails. For a `wrap_run` that does the work itself."""
+        await guardrails.admit(self._ex, ("input",))
+        assert self._ex.state.run.input
+        return self._ex.state.run.input
+
+    async def step(self, key: str, function: Callable[[], Any], *, replay: Replay = "never", pure: bool = False) -> Any:
+        """Run a function once and give its result, as JSON. Repeating the key gives the recorded result.
+
+        After an attempt that raised or never finished, "never" raises UnknownOutcome, "idempotent" runs it again, and
+        "ask" lets an operator decide. A sync function runs in a thread. A replay takes the value from its recording,
+        unless the function is `pure`: it acts only through `run`.
+        """
+        require_known([replay], get_args(Replay), "A step's replay cannot be")
+        key = self._key("step", key)
+        if not pure:
+            function = self._ex.shared.source.step(self, key, function)
+        # The record has placeholders where the value had this call's secrets.
+        return map_text(await steps.step(self._ex, key, function, replay, pure), self._fill)
+
+    async def ask(
+        self, key: str, text: str, *, approval: bool = False, detail: str = "", expires_in: float | None = None
+    ) -> Answer:
+        """Ask a person for text, or with `approval` for a yes or no. The run pauses if nobody is there."""
+        text = self._mask(text)
+        detail = self._mask(detail)
+        question = Question(
+            id="",
+            kind="approval" if approval else "input",
+            reason=text,
+            detail=detail,
+            asked_by=(self._name,),
+            expires_at=None if expires_in is None else time() + expires_in,
+            subject=self._key("ask", key),
+            binding=digest(text, detail),
+            call_id=self.call_id,
+        )
+        return await questions.ask(self._ex, question, self._owner.depth)
+
+    async def call_model(
+        self,
+        key: str,
+        prompt: Prompt | Sequence[Message],
+        *,
+        instructions: str = "",
+        model: str | None = None,
+        settings: Settings | None = None,
+        output_schema: dict[str, Any] | None = None,
+    ) -> Response:
+        """Make a side call, as a step: wrapped and counted, but neither streamed nor added to the conversation."""
+        request = Request(
+            model=model or self._ex.blueprint.model or "",
+            instructions=self._mask(instructions),
+            messages=self._conversation(prompt),
+            tools=(),
+            settings=settings or Settings.model_construct(),
+            output_schema=output_schema,
+            session_id=self.session_id,
+            purpose=self._plugin,
+        )
+        key = self._key("step", key)
+        is_finished = self._ex.state.run.phase_of(key) == "finished"
+        steps.check_reuse(self._ex, key, digest(request.instructions, list(request.messages)), is_finished)
+
+        async def call() -> str:
+            return (await model_calls.call_model(self._ex, request, key=key)).to_json()
+
+        return Response.from_json(await steps.step(self._ex, key, call, "idempotent", pure=True))
+
+    async def call_tool(self, key: str, tool: str | BaseTool, arguments: Mapping[str, Any]) -> ToolResult:
+        """Call one of the run's tools by name, or any `Tool`, through the gates. A denial is an error result."""
+        offers = await preparation.collect_tools(self._ex)
+        if isinstance(tool, str):
+            name, offer = tool, offers.get(tool)
+        else:
+            name, offer = tool.name, preparation.offer(self._ex, tool, self._plugin)
+        call = Call(name, self._json(dict(arguments)), self._key("call", key))
+        return await tool_calls.nested_call(self._ex, call, offer)
+
+    async def spawn(
+        self,
+        key: str,
+        agent: Agent[Any],
+        prompt: Prompt,
+        *,
+        history: Sequence[Message] = (),
+        deps: Any = None,
+        max_turns: int | None = None,
+        foreground: bool = False,
+        resume: bool = False,
+    ) -> children.Child:
+        """Start a child, or rejoin it. It passes this run's gates, and has its `deps` and model unless it has others.
+
+        In the `foreground`, it gets the user's steering and follow-ups in this run's place. There, and if it was always
+        spawned with `resume`, one that failed or stopped is resumed with this run. Otherwise what `wait` gave stands.
+        """
+        ex = self._ex
+        blueprint = agent.blueprint
+        if ex.blueprint.model and not blueprint.model:
+            blueprint = blueprint.with_model(ex.blueprint.model)
+        message = self._message(prompt)
+        if foreground:
+            max_turns = max_turns or ex.state.run.max_turns
+            if isinstance(prompt, Message) and prompt.author:  # the user's message stays the user's
+                message = message.replace(author=prompt.author)
+        request = children.ChildRequest(
+            key=self._key("child", key),
+            plugin=self._plugin,
+            blueprint=blueprint,
+            message=message,
+            # A tool that hands over `run.messages` is itself in the middle of a turn.
+            history=without_open_turn([without_reasoning(self._masked(earlier)) for earlier in history]),
+            deps=self.deps if deps is None else deps,
+            max_turns=max_turns,
+            resumable=resume or foreground,
+            placement=Placement(ex, self.call_id, foreground),
+        )
+        return await children.spawn(ex, request)
+
+    def within(self, name: str) -> Run:
+        """The same run, with keys and an idempotency key of its own: for code that is entered many times."""
+        inner = copy(self)
+        inner._scope = scope_within(self._scope, scrub(name))
+        return inner
+
+    def _key(self, kind: KeyKind, name: str) -> str:
+        return f"{self._scope}/{kind}/{self._ex.shared.secrets.hide(name)}"
+
+    def _json(self, data: Any) -> Any:
+        return map_text(plain(data), self._mask)
+
+    def _message(self, content: Any) -> Message:
+        return self._masked(Message.user(content, self._plugin))
+
+    def _masked(self, message: Message) -> Message:
+        return message.replace(parts=masked(message.parts, self._mask))
+
+    def _conversation(self, prompt: Any) -> Transcript:
+        if prompt and isinstance(prompt, Sequence) and all(isinstance(item, Message) for item in prompt):
+            messages = Transcript(map(self._masked, prompt))
+        else:
+            messages = Transcript([self._message(prompt)])
+        problem = malformation(messages)
+        if problem:
+            raise PluginError(f"Plugin '{self._plugin}' made a malformed request, so nothing was sent: {problem}.")
+        return messages

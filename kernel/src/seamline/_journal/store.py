@@ -1,0 +1,165 @@
+"""The interface of a journal."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import field
+from functools import cached_property
+from typing import Any, Literal
+from uuid import uuid4
+
+from seamline._journal.cache import SessionCache
+from seamline._values.errors import JournalError
+from seamline._values.messages import Message
+from seamline._values.records import Stored
+from seamline._values.verdicts import Answer
+from seamline.entries import Entry, Status
+
+
+class RunInfo(Stored):
+    """A row of the index of runs. `title` is the start of the input. A crashed run stays `running`."""
+
+    run_id: str
+    session_id: str
+    status: Status
+    agent: str = ""
+    title: str = ""
+    started: float = 0
+    updated: float = 0
+    parent_run_id: str | None = None
+
+
+class SessionInfo(Stored):
+    """A row of the index of sessions. For a child's session, `root` is the session whose lease covers it."""
+
+    session_id: str
+    created: float
+    updated: float
+    length: int
+    metadata: dict[str, Any]
+    root: str | None = None
+
+
+class Letter(Stored):
+    """An item of a session's inbox, through which any process can reach a run.
+
+    An answer's `key` is its question's id, so the first answer stands. A run posts a "held" letter to itself, to keep
+    text that awaits the guardrails out of its entries. A letter's `message` is erased once it is no longer needed.
+    """
+
+    kind: Literal["steer", "follow_up", "answer", "cancel", "held"]
+    run_id: str
+    message: Message | None = None
+    answer: Answer | None = None
+    key: str = field(default_factory=lambda: uuid4().hex)
+    at: float = field(default_factory=time.time)
+
+
+class Lease(ABC):
+    """The right to write one session and its children's. Once another writer has it, writes raise SessionBusy."""
+
+    @abstractmethod
+    async def append(
+        self, session_id: str, start: int, entries: Sequence[Entry], *, run: RunInfo | None = None, sync: bool = False
+    ) -> None:
+        """Commit entries at positions from `start` on, and index `run`, all or nothing.
+
+        A session exists from its first entry. Positions that are already filled are skipped, so a commit whose reply
+        was lost may be repeated. A gap, or a run id that another session has, is a JournalError. A commit survives a
+        killed process; with `sync` it and all before it survive a power cut.
+        """
+
+    @abstractmethod
+    async def wait(self, seen: int) -> None:
+        """Return once the inbox holds more than `seen` letters. Meanwhile keep the lease, or raise SessionBusy."""
+
+    @abstractmethod
+    async def delete(self) -> None:
+        """Erase the session with its children, runs and letters."""
+
+    @abstractmethod
+    async def release(self) -> None:
+        """Give up the lease. Harmless if it is already lost or released."""
+
+    async def erase_letters(self, keys: Collection[str]) -> None:
+        """Set these letters' `message` to None, leaving no copy. They keep their keys and their positions.
+
+        Without this, text that a guardrail denied stays in the store's inbox.
+        """
+
+    async def keep_snapshot(self, text: str) -> None:
+        """Replace the text that `Journal.snapshot` gives for this session. It is erased with the session."""
+
+
+class Journal(ABC):
+    """A store of sessions. Ids are per tenant, and nothing crosses tenants. Failures are JournalError."""
+
+    shared: bool = False
+    """Whether processes on several machines can use it."""
+
+    @abstractmethod
+    async def acquire(self, tenant: str, session_id: str) -> Lease:
+        """Become the session's one writer, or raise SessionBusy at once."""
+
+    @abstractmethod
+    async def read(self, tenant: str, session_id: str, start: int = 0) -> Sequence[Entry]:
+        """The entries from position `start` on. An unknown session has none."""
+
+    @abstractmethod
+    async def find_run(self, tenant: str, run_id: str) -> RunInfo | None: ...
+
+    @abstractmethod
+    async def runs(
+        self,
+        tenant: str,
+        *,
+        session_id: str | None = None,
+        status: Status | None = None,
+        prefix: str = "",
+        limit: int | None = None,
+    ) -> Sequence[RunInfo]:
+        """Runs whose id starts with `prefix`, the last started first. This reads no entries."""
+
+    @abstractmethod
+    async def sessions(self, tenant: str, *, prefix: str = "", limit: int | None = None) -> Sequence[SessionInfo]:
+        """Sessions whose id starts with `prefix`, the last written first. This reads no entries."""
+
+    @abstractmethod
+    async def annotate(self, tenant: str, session_id: str, metadata: Mapping[str, Any]) -> None:
+        """Merge JSON values into an existing session's metadata; None removes a key. This needs no lease."""
+
+    @abstractmethod
+    async def post(self, tenant: str, session_id: str, letter: Letter) -> Letter:
+        """Add a letter to an existing session's inbox, unless its key is taken. Return the one that has the key."""
+
+    @abstractmethod
+    async def inbox(self, tenant: str, session_id: str, start: int = 0) -> Sequence[Letter]:
+        """The letters from position `start` on, in order of arrival. Reading removes none."""
+
+    # A store works without the methods below.
+
+    async def is_leased(self, tenant: str, session_id: str) -> bool | None:
+        """Whether a live writer holds the session, or None if the store cannot tell. It never disturbs the lease."""
+        return None
+
+    async def search(self, tenant: str, words: Sequence[str], *, limit: int, offset: int = 0) -> Sequence[str] | None:
+        """The ids of sessions whose messages hold all the words, in any case, the last written first.
+
+        The caller reads those sessions, so a false hit is harmless and a miss is not. None means there is no index.
+        """
+        return None
+
+    async def snapshot(self, tenant: str, session_id: str) -> str | None:
+        """What `Lease.keep_snapshot` last kept. It spares a new process the history behind a compaction."""
+        return None
+
+    def read_blocking(self, tenant: str, session_id: str) -> Sequence[Entry]:
+        """All the entries, from any thread, even once the journal is closed. A store with snapshots must have it."""
+        raise JournalError(f"{type(self).__name__} keeps snapshots, so it must implement read_blocking.")
+
+    @cached_property
+    def cache(self) -> SessionCache:
+        """The kernel's memory of the sessions that it last ran in this journal. A store leaves it alone."""
+        return SessionCache()

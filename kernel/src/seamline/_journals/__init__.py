@@ -1,1 +1,0 @@
-"""The interface of a journal, the one in memory, and what needs nothing but a journal."""

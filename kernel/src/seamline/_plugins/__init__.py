@@ -1,1 +1,0 @@
-"""Declaring, finding, ordering and calling plugins. Start with `seams`."""

@@ -1,0 +1,1 @@
+"""Plugins and seams: finding plugins, ordering their hooks, calling them, and holding their resources."""

@@ -1,0 +1,177 @@
+"""Finding what is installed, and importing only what is named."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import re
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache, reduce
+from pathlib import Path
+from typing import Any
+
+from importlib_metadata import EntryPoint, distributions
+
+from seamline import __version__
+from seamline._values.errors import BrokenPlugin, ConfigError, explain, suggest
+
+
+@cache
+def _scan(path: tuple[str, ...]) -> dict[str, dict[str, list[EntryPoint]]]:
+    """All entry points, by group and name. `path` only keys the cache.
+
+    `entry_points()` would parse every distribution's metadata, and fail if one's is damaged.
+    """
+    copies: dict[str, list[Any]] = {}
+    for dist in distributions():
+        with suppress(Exception):
+            copies.setdefault(getattr(dist, "_normalized_name", None) or dist.name, []).append(dist)
+    groups: dict[str, dict[str, list[EntryPoint]]] = {}
+    for name, found in copies.items():
+        try:
+            points = _intact_copy(found).entry_points
+        except Exception as error:
+            print(f"Warning: the entry points of {name!r} cannot be read: {error!r}. Reinstall it.", file=sys.stderr)
+            continue
+        for point in points:
+            groups.setdefault(point.group, {}).setdefault(point.name, []).append(point)
+    return {group: dict(sorted(named.items())) for group, named in groups.items()}
+
+
+def _intact_copy(copies: list[Any]) -> Any:
+    """Several folders of the path may show one distribution, and an upgrade may leave an empty one behind."""
+    if len(copies) > 1:
+        for copy in copies:
+            if copy.read_text("METADATA") or copy.read_text("PKG-INFO"):
+                return copy
+    return copies[0]
+
+
+def installed(group: str) -> Mapping[str, list[EntryPoint]]:
+    """The entry points of `seamline.GROUP`, by name. A name with several is a clash."""
+    return _scan(tuple(sys.path)).get(f"seamline.{group}", {})
+
+
+def find(group: str, name: str) -> EntryPoint:
+    kind = group.removesuffix("s")
+    known = installed(group)
+    if name not in known:
+        hint = "That is a preset's name." if name in installed("presets") else suggest(name, known)
+        raise ConfigError(
+            f"No {kind} named '{name}' is installed. {hint} "
+            f"If it is missing, install its distribution: {sys.executable} -m pip install PATH"
+        )
+    if len(known[name]) > 1:
+        rivals = " and ".join(sorted(point.dist.name if point.dist else point.value for point in known[name]))
+        raise BrokenPlugin(name, f"is claimed as a {kind} by both {rivals}. Uninstall one of them.")
+    return known[name][0]
+
+
+def load(group: str, name: str) -> Any:
+    """The object that an entry point of `seamline.GROUP` names."""
+    point = find(group, name)
+    needed = _newer_kernel(point)
+    if needed:
+        raise BrokenPlugin(
+            name, f"needs seamline-kernel {needed} or later, and this is {__version__}. Upgrade the kernel."
+        )
+    try:
+        return point.load()
+    except (Exception, SystemExit) as error:
+        remedy = f"Fix or reinstall {point.dist.name if point.dist else point.module}, or do without it."
+        raise BrokenPlugin(name, f"cannot be loaded: {explain(error)}. {remedy}") from error
+
+
+def _newer_kernel(point: EntryPoint) -> str | None:
+    """The kernel version that a distribution requires at least, if this one is older."""
+
+    def release(text: str) -> tuple[int, ...]:
+        return (*map(int, re.findall(r"\d+", text)), 0, 0)[:3]
+
+    head = ((point.dist and point.dist.read_text("METADATA")) or "").partition("\n\n")[0]
+    found = re.search(r"(?im)^Requires-Dist: seamline[-_.]kernel\b[^;\n]*?(?:>=|~=|==) *(\d[\d.]*\d|\d)[^;\n]*$", head)
+    if found and release(found[1]) > release(__version__):
+        return found[1]
+    return None
+
+
+def published_as(cls: type) -> EntryPoint | None:
+    """A class's entry point. Only modules that are already imported are looked at."""
+    for points in installed("plugins").values():
+        for point in points:
+            if vars(sys.modules.get(point.module, object)).get(point.attr) is cls:
+                return point
+    return None
+
+
+def version(point: EntryPoint) -> str:
+    """A plugin's version. The name of its metadata's folder usually has it, and parsing the metadata is slow."""
+    named = re.fullmatch(r"[^-]+-([^-]+)\.dist-info", getattr(point.dist, "_path", Path()).name)
+    if named:
+        return named[1]
+    return point.dist.version if point.dist else ""
+
+
+def plugin_for(prefix: str) -> str | None:
+    """The plugin that serves a model prefix: the one of that name, else one that lists it in `seamline.models`."""
+    plugins = installed("plugins")
+    if prefix in plugins:
+        return prefix
+    if prefix not in installed("models"):
+        return None
+    target = find("models", prefix).value
+    return next((name for name, points in plugins.items() if points[0].value == target), None)
+
+
+def unknown_prefix(model: str, offered: list[str]) -> ConfigError:
+    from difflib import get_close_matches
+
+    prefix = model.partition(":")[0]
+    served = [*offered, *installed("models")]  # a plugin need not list its own name there
+    hint = suggest(prefix, [*served, *get_close_matches(prefix, installed("plugins"), 1, 0.75)])
+    return ConfigError(f"No plugin serves the prefix '{prefix}' of model '{model}' (write PREFIX:NAME). {hint}")
+
+
+def import_object(path: str, folder: Path) -> Any:
+    """The object at "module:name". Modules in `folder` come first."""
+    module_name, _, attribute = path.partition(":")
+    if not all(part.isidentifier() for part in [*module_name.split("."), *attribute.split(".")]):
+        raise ConfigError(f"'{path}' is not an import path. Write it as module:name, as in shop:refund.")
+    top = module_name.partition(".")[0]
+    local = next((file for file in (folder / f"{top}.py", folder / top / "__init__.py") if file.is_file()), None)
+    if (local or (folder / top).is_dir()) and str(folder) not in sys.path:
+        sys.path.append(str(folder))  # last, so that the folder's other files shadow nothing
+    try:
+        if local:
+            alias = _import_file(top, local)
+            module = importlib.import_module(alias + module_name.removeprefix(top))
+        else:
+            module = importlib.import_module(module_name)
+    except (Exception, SystemExit) as error:
+        raise ConfigError(f"Cannot import '{path}' from {folder}: {explain(error)}") from error
+    try:
+        return reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        hint = suggest(attribute, (name for name in vars(module) if not name.startswith("_")))
+        raise ConfigError(f"Module '{module_name}' has no '{attribute}'. {hint}") from None
+
+
+def _import_file(name: str, file: Path) -> str:
+    """The name to import the file by: its own, unless that means another module, such as another agent's."""
+    importlib.invalidate_caches()
+    known = getattr(sys.modules[name], "__spec__", None) if name in sys.modules else importlib.util.find_spec(name)
+    if known and known.origin and Path(known.origin).resolve() == file.resolve():
+        return name
+    alias = f"{name}@{abs(hash(file.resolve()))}"
+    if alias not in sys.modules:
+        spec = importlib.util.spec_from_file_location(alias, file)
+        assert spec and spec.loader
+        sys.modules[alias] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[alias])
+        except BaseException:
+            del sys.modules[alias]
+            raise
+    return alias
