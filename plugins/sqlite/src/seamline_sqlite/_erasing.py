@@ -14,7 +14,7 @@ from pathlib import Path
 from seamline import JournalError
 from seamline_sqlite import _entries, _search, _titles
 from seamline_sqlite._database import Database
-from seamline_sqlite._disk import free_bytes, size_of
+from seamline_sqlite._disk import free_bytes
 from seamline_sqlite._failures import may_lack_room
 from seamline_sqlite._format import ERASING
 from seamline_sqlite._records import PAGE, span_of
@@ -112,7 +112,9 @@ def _remove_rows(db: sqlite3.Connection, session: int, budget: int) -> int:
 def _make_shrinkable(db: sqlite3.Connection, path: Path) -> None:
     """A file that began in format 1 must be rewritten once. Until there is room for that, it reuses its free pages."""
     (shrinks,) = db.execute("PRAGMA auto_vacuum").fetchone()
-    if shrinks or free_bytes(path) < 3 * size_of(path):
+    query = "SELECT page_count - freelist_count FROM pragma_page_count, pragma_freelist_count"
+    (pages_in_use,) = db.execute(query).fetchone()
+    if shrinks or free_bytes(path) < 2.2 * pages_in_use * PAGE:  # for SQLite's copy, and for the log
         return
     db.execute("PRAGMA auto_vacuum = INCREMENTAL")
     try:
