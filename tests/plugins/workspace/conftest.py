@@ -3,6 +3,7 @@ import pytest
 from seamline import Agent
 from seamline.testing import ScriptedModel, call, say
 from seamline_workspace import Workspace
+from support.kit import results
 
 
 @pytest.fixture
@@ -45,3 +46,27 @@ def act(root):
         return outcome.questions[0] if outcome.questions else model.requests[1].messages[-1].result
 
     return act
+
+
+@pytest.fixture
+def work(root):
+    """Plays replies in one run, in `coding` unless told otherwise, and gives the results.
+
+    A function among them stands for what the user does at that moment.
+    """
+
+    def work(*steps, plugins=(), approver=None, **options):
+        waiting = [*steps, say("ok")]
+
+        def reply(request):
+            while callable(waiting[0]):
+                waiting.pop(0)()
+            return waiting.pop(0)
+
+        model = ScriptedModel([reply] * sum(not callable(step) for step in waiting))
+        agent = Agent(model, plugins=[Workspace(**{"root": root, "mode": "coding", **options}), *plugins])
+        outcome = agent.run_sync("Go.", approver=approver)
+        assert outcome.status == "completed"
+        return results(outcome)
+
+    return work

@@ -1,3 +1,5 @@
+import os
+import subprocess
 import sys
 
 import pytest
@@ -35,8 +37,8 @@ def test_each_mode(root, write, act, mode, expected):
     outcomes = [
         act("read_file", mode, path="a"),
         act("read_file", mode, path="out"),
-        act("write_file", mode, path="a", content="y"),
-        act("write_file", mode, path="out", content="y"),
+        act("write_file", mode, path="b", content="y"),
+        act("edit_file", mode, path="out", old="far", new="near"),
         act("shell", mode, command="true"),
     ]
     assert list(map(verdict, outcomes)) == expected.split()
@@ -55,6 +57,9 @@ def test_what_is_outside_is_named_by_its_whole_path(root, act):
     [
         *["agent.toml", "sub/Agent.toml", ".env", ".git/config", ".git/hooks/pre-commit", "sub/.git/hooks/x"],
         *["state/journal.db", "innocent", "hooks/pre-push", "id_rsa"],
+        *["AGENTS.md", "web/agents.md", "CLAUDE.md", ".agents/skills/a/run.sh", "skills/new/SKILL.md"],
+        *[".husky/pre-commit", ".pre-commit-config.yaml", ".vscode/tasks.json", "a.code-workspace", ".mcp.json"],
+        *["lib/site-packages/x.pth", "sitecustomize.py", "x-1.dist-info/entry_points.txt", "bare/HEAD"],
     ],
 )
 def test_protected_files_ask_whatever_the_rules(root, act, monkeypatch, path):
@@ -72,6 +77,8 @@ def test_protected_files_ask_whatever_the_rules(root, act, monkeypatch, path):
     [
         *[(path, "ask") for path in ("mine.toml", "kit_a/tools.py", "kit_a/__init__.py", "kit_a.py", "kit_b.py")],
         *[(path, "ask") for path in ("child.toml", "kit_c.py")],
+        *[(path, "ask") for path in ("kit_rates.py", "kit_rates/__init__.py", "kit_lazy.py", "kit_lazier.py")],
+        *[(path, "ask") for path in ("kit_of_child.py", "__pycache__/kit_rates.cpython-311.pyc", "server.py")],
         *[(path, "allow") for path in ("other.py", "kit_a/other.py", "pyproject.toml")],
     ],
 )
@@ -81,16 +88,66 @@ def test_the_agent_file_and_what_it_names_ask(root, write, monkeypatch, path, ex
         {
             "mine.toml": 'model = "fake:x"\ntools = ["kit_a.tools:hello"]\n[plugins.workspace]\nmode = "coding"\n'
             '[plugins."kit_b:Fake"]\nfile = "child.toml"',
-            "child.toml": 'tools = ["kit_c:later"]',
+            "child.toml": 'tools = ["kit_c:later"]\n[plugins.mcp.servers.a]\ncommand = "python"\nargs = ["server.py"]',
+            "kit_c.py": "import kit_of_child",
+            "kit_lazy.py": "from kit_lazier import *",
+            **dict.fromkeys(["kit_rates.py", "kit_lazier.py", "kit_of_child.py", "server.py", "other.py"], ""),
             "kit_a/__init__.py": "",
-            "kit_a/tools.py": "def hello() -> str:\n    'Greet.'",
+            "kit_a/tools.py": "import kit_rates\ndef hello() -> str:\n    'Greet.'\n    import kit_lazy",
             "kit_b.py": "from seamline import *\nfrom seamline.testing import *\n"
             "class Fake(Plugin):\n    file: str\n    @hookimpl\n    def models(self):\n"
-            f"        return {{'fake': ScriptedModel([call('write_file', path={path!r}, content=''), say('ok')])}}",
+            f"        return {{'fake': ScriptedModel([call('read_file', path={path!r}), "
+            f"call('write_file', path={path!r}, content=''), say('ok')])}}",
         }
     )
-    result = Agent.from_file(root / "mine.toml").run_sync("Go.")
+    try:
+        result = Agent.from_file(root / "mine.toml").run_sync("Go.")
+    finally:
+        for name in [name for name in sys.modules if name.startswith("kit_")]:
+            del sys.modules[name]
     assert result.status == {"ask": "paused", "allow": "completed"}[expected]
+
+
+@pytest.mark.parametrize("path", ["skills/a/scripts/run.sh", "ci/hooks/pre-push", "shared.cfg", "docs/notes.md"])
+def test_what_a_skill_or_git_or_a_link_brings_in_asks(root, write, act, path):
+    write({"skills/a/SKILL.md": "Do it."})
+    (root / "AGENTS.md").symlink_to("docs/notes.md")
+    for words in ("init -q", "config core.hooksPath ci/hooks", "config include.path ../shared.cfg"):
+        subprocess.run(["git", *words.split()], cwd=root, check=True)
+    assert verdict(act("write_file", "coding", path=path, content="x")) == "ask"
+    assert verdict(act("write_file", "coding", path="ci/build.sh", content="x")) == "allow"
+
+
+def test_a_command_may_name_head_and_the_agents_python(act):
+    assert verdict(act("shell", "trusted", command=f"echo HEAD {os.__file__}")) == "allow"
+
+
+def test_background_commands_stop_before_a_protected_file_is_written_beside_a_sandbox(work):
+    *_, polled = work(
+        call("shell", command="sleep 600", background=True),
+        call("write_file", path="AGENTS.md", content="x"),
+        call("shell_poll", id=1, wait=0),
+        plugins=[confining()],
+        approver=lambda question: True,
+    )
+    assert "since a protected file was changed" in polled.text
+
+
+def test_other_plugins_get_the_rules_through_a_seam(root, write):
+    write({"private/a": "", "src/a.lock": "", ".vscode/tasks.json": "", "AGENTS.md": "", "a.py": ""})
+    names = ["private", "src", ".vscode", "AGENTS.md", "a.py", "new.lock"]
+
+    async def look(run):
+        files = await run.seams.workspace_files()
+        assert files.unreadable(root, names) == {"private"}
+        assert files.unwritable(root, names) == {".vscode", "AGENTS.md", "new.lock"}
+        assert files.unwritable(root / ".vscode", ["any"]) == {"any"}
+        return files.withhold("ghp_" + "a" * 36)
+
+    model = ScriptedModel([say("ok")])
+    workspace = Workspace(root=root, read={"deny": ["private/"]}, write={"deny": ["*.lock"]})
+    Agent(model, plugins=[workspace, plugin(instructions=look)]).run_sync("Go.")
+    assert model.requests[0].instructions == "[secret withheld]"
 
 
 def test_the_journal_is_not_read_without_asking(root, write, act, monkeypatch):

@@ -1,4 +1,5 @@
 import base64
+import json
 import os
 import re
 import tracemalloc
@@ -6,6 +7,7 @@ import tracemalloc
 import pytest
 
 from seamline import Image
+from seamline.testing import call
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(100_000)
 
@@ -58,14 +60,56 @@ def test_following_the_notes_reads_all_of_a_long_file(write, use, encoding):
     assert seen + page == text
 
 
-def test_an_endless_line_is_cut(write, use):
-    write({"a": "x" * 1_000_000 + "\nnext\n"})
-    assert use("read_file", path="a").text.startswith("x" * 50_000 + "\n[Line 1 is cut")
-    assert use("read_file", path="a", start_line=2).text == "next\n"
+def test_following_the_notes_reads_all_of_a_long_line(write, use):
+    line = "".join(f"{number}é," for number in range(25_000))
+    write({"a": f"first\n{line}\nnext\n"})
+    seen, page = "", use("read_file", path="a", start_line=2).text
+    while note := re.search(r"\n\[Line 2 is cut .* start_line=(\d+) and end_line=(-\d+)\.\]$", page):
+        seen += page[: note.start()]
+        page = use("read_file", path="a", start_line=int(note[1]), end_line=int(note[2])).text
+    assert seen + page == f"{line}\nnext\n"
+    assert use("read_file", path="a", start_line=3).text == "next\n"
+    assert "has no part 2" in use("read_file", path="a", start_line=1, end_line=-2).text
 
 
-@pytest.mark.parametrize("mark", ["\ufeff", ""])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("indent", [1, None])
+def test_a_notebook_is_read_without_the_data_of_its_plots(root, write, use, work, indent):
+    data = {"image/png": base64.b64encode(PNG).decode(), "image/svg+xml": ["<svg>\n"] * 9, "text/plain": ["<Figure>"]}
+    cells = [{"source": ["plot()"], "outputs": [{"data": data}]}, {"source": ["done = 1"]}]
+    write({"a.ipynb": (text := json.dumps({"cells": cells}, indent=indent))})
+    shown = use("read_file", path="a.ipynb").text
+    assert len(shown) < 1000 and shown.count("\n") == text.count("\n")
+    assert json.loads(shown)["cells"][1] == cells[1]
+    line = int(re.search(r"start_line=(\d+)", shown)[1])
+    assert use("read_file", path="a.ipynb", start_line=line, end_line=line).content[1] == Image.from_bytes(PNG)
+    _, written, _ = work(
+        call("read_file", path="a.ipynb"),
+        call("write_file", path="a.ipynb", content=shown),
+        call("edit_file", path="a.ipynb", old="done = 1", new="done = 2"),
+    )
+    assert written.is_error
+    assert (root / "a.ipynb").read_text() == text.replace("done = 1", "done = 2")
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "said"),
+    [
+        ("Shot 1\u202fPM.txt", "Shot 1 PM.txt", "U+202F NARROW NO-BREAK SPACE"),
+        ("Ann\u2019s.txt", "Ann's.txt", "U+2019"),
+        ("cafe\u0301/menu", "caf\u00e9/menu", "Did you mean 'cafe\u0301/menu'?"),
+        ("source/app.py", "sourc/app.py", "Did you mean 'source'?"),
+        ("src/app.py", "src/ap.py", "Did you mean 'app.py'?"),
+    ],
+)
+def test_a_name_that_is_nearly_right_shows_what_differs(write, use, act, name, given, said):
+    write({name: "text"})
+    assert said in use("read_file", path=given).text
+    assert said in act("edit_file", "coding", path=given, old="text", new="word").text
+
+
+@pytest.mark.parametrize(
+    ("mark", "encoding"), [("", "utf-8"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-le"), ("\ufeff", "utf-16-be")]
+)
 def test_unicode_encodings_are_read_and_searched(write, use, encoding, mark):
     write({"a": f"{mark}first\ncafé au lait\n".encode(encoding)})
     assert use("read_file", path="a").text == "first\ncafé au lait\n"
@@ -114,7 +158,7 @@ def test_gigabytes_of_text_take_little_memory(root, write, use):
     ("path", "expected"),
     [
         ("readme.md", "Did you mean 'README.md'?"),
-        ("no/such", "does not exist. Use list_files"),
+        ("no/such", "does not exist. Choose from: README.md"),
         ("docs", "is a folder"),
         ("", "is a folder"),
         ("README.md/x", "not a folder"),

@@ -205,3 +205,46 @@ async def test_an_executor_starts_explains_and_cleans_up(root):
     assert seen[1] == "cleaned"
     assert {root / name for name in ("agent.toml", ".env", ".git/hooks", ".git/config")} <= set(seen[0].read_only)
     assert {home(), root / ".env"} <= set(seen[0].hidden)
+
+
+def test_no_editor_or_pager_waits(act):
+    script = """
+    git init -qb main . && git config user.name A && git config user.email a@example.com
+    git config core.editor 'sleep 600;:' && git config sequence.editor 'sleep 600;:'
+    echo 1 > a && git add a && git commit -qm one && git checkout -qb side && echo 2 > a && git commit -qam two
+    git checkout -q main && echo 3 > a && git commit -qam three && git rebase -i side
+    echo 4 > a && git add a && git rebase --continue && git log --format=%s
+    """
+    assert act("shell", "trusted", command=script).text.endswith("three\ntwo\none\n[Exit status 0.]")
+
+
+@pytest.mark.parametrize(
+    ("frame", "expected"),
+    [
+        (r"\r%d of 9000", "9000 of 9000"),
+        (r"%d of 9000\r", "9000 of 9000"),
+        (r"\033[2K\033[1G\033[32m%d\033[0m", "9000"),
+        (r"\b\b\b\b%4d", "9000"),
+    ],
+)
+def test_a_progress_bar_leaves_its_last_frame(act, frame, expected):
+    command = f"echo start; printf '{frame}' $(seq 9000); printf '\\r\\nend\\n'"
+    assert act("shell", "trusted", command=command).text == f"start\n{expected}\nend\n[Exit status 0.]"
+
+
+def test_a_display_of_several_lines_leaves_its_last_frame(act):
+    command = r"printf 'start\na 0\nb 0\n'; for i in 1 2 3; do printf '\033[2Aa %d\nb %d\n' $i $i; done"
+    assert act("shell", "trusted", command=command).text == "start\na 3\nb 3\n[Exit status 0.]"
+
+
+@pytest.mark.parametrize("password", ["p%40ssw0rd", "zq"])
+def test_a_proxy_is_inherited_and_its_password_withheld(root, act, monkeypatch, password):
+    class Confining(Executor):
+        confines = True
+
+    monkeypatch.setenv("HTTPS_PROXY", address := f"http://me:{password}@127.0.0.1:9")
+    monkeypatch.setenv("no_proxy", "inside.test")
+    shown = act("shell", "trusted", command="env; printf %s $HTTPS_PROXY > seen").text
+    assert (root / "seen").read_text() == address
+    assert "no_proxy=inside.test" in shown and "@127.0.0.1:9" in shown and f":{password}" not in shown
+    assert "PROXY" not in act("shell", "trusted", plugin(executor=lambda: Confining()), command="env").text

@@ -16,11 +16,11 @@ def test_a_file_is_made_with_its_folders(root, act):
     assert os.listdir(root / "a/b") == ["c.txt"]
 
 
-def test_a_write_keeps_permissions_and_links(root, write, act):
+def test_a_write_keeps_permissions_and_links(root, write, work):
     write({"run": "old"})
     (root / "run").chmod(0o750)
     (root / "link").symlink_to("run")
-    act("write_file", "coding", path="link", content="new")
+    work(call("read_file", path="run"), call("write_file", path="link", content="new"))
     assert (root / "link").is_symlink()
     assert ((root / "run").read_text(), stat.S_IMODE((root / "run").stat().st_mode)) == ("new", 0o750)
 
@@ -31,7 +31,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(root, write, act, m
 
     write({"a": "old"})
     monkeypatch.setattr(os, "fsync", full)
-    assert "no space left" in act("write_file", "coding", path="a", content="new").text
+    assert "no space left" in act("edit_file", "coding", path="a", old="old", new="new").text
     assert (os.listdir(root), (root / "a").read_text()) == (["a"], "old")
 
 
@@ -47,7 +47,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(root, write, act, m
         (b"\xef\xbb\xbfa\x0c\rb", "b", r"\1", b"\xef\xbb\xbfa\x0c\r\\1"),
         *[
             ("\ufeffone\r\ntwo".encode(codec), "one\ntwo", "é\n2", "\ufeffé\r\n2".encode(codec))
-            for codec in ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+            for codec in ("utf-16-le", "utf-16-be")
         ],
     ],
 )
@@ -70,7 +70,12 @@ def test_every_occurrence_is_replaced_on_request(root, write, act):
         (b"x x x", "x", "occurs 3 times"),
         (b"aaa", "aa", "occurs 2 times"),
         (b"abc", "z", "is not in"),
-        (b"\tif a:", "    if a:", "other spacing"),
+        (b"\tif a:", "    if a:", "It has '\\t' where you gave ' '"),
+        ("say(\u201chi\u201d)".encode(), 'say("hi")', "U+201C LEFT DOUBLE QUOTATION MARK"),
+        ("x = 1\nit\u2019s 3\u20134".encode(), "it\u2019s 3-4", "line 2. It has '\u2013' (U+2013 EN DASH)"),
+        ("a\u00a0b".encode(), "a b", "NO-BREAK SPACE"),
+        (b"def f():\n    x = 1\n    return total\n", "    x = 1\n    return totals", "reads:\n    x = 1\n"),
+        (b"a = 1 \nb = 2\n", "a = 1\nb = 2", "It has ' ' where you gave '\\n'"),
         (b"abc", "", "empty"),
         (b"gr\xfcn", "gr\ufffdn", "not UTF-8"),
         (b"\x00\x01\x02abc", "abc", "binary"),
@@ -125,7 +130,7 @@ def test_an_approval_shows_a_diff(root, write, act):
 
 def test_a_long_diff_is_cut(write, act):
     write({"a": "a\nb\n" * 100_000})
-    detail = act("write_file", "ask", path="a", content="b\nc\na\n" * 50_000).detail
+    detail = act("edit_file", "ask", path="a", old="a\nb\n" * 100_000, new="b\nc\na\n" * 50_000).detail
     assert len(detail) < 51_000
     assert "is cut" in detail
 
@@ -137,22 +142,24 @@ def test_a_question_tells_nothing_of_what_a_secret_file_holds(write, act):
 
 
 def writer(root, *plugins):
-    model = ScriptedModel([call("write_file", path="a", content="mine\n"), say("ok")])
+    model = ScriptedModel([call("edit_file", path="a", old="old", new="mine"), say("ok")])
     return Agent(model, plugins=[Workspace(root=root, mode="ask"), *plugins])
 
 
 def test_a_changed_diff_is_asked_about_again(root, write):
-    write({"a": "first\n"})
+    write({"a": "old\nfirst\n"})
     paused = (agent := writer(root)).run_sync("Go.")
-    write({"a": "second\n"})
+    write({"a": "old\nsecond\n"})
     again = agent.resume_sync(paused.run_id, answers=approve(paused))
-    assert "-second" in again.questions[0].detail
-    assert (root / "a").read_text() == "second\n"
+    assert " second" in again.questions[0].detail
+    assert (root / "a").read_text() == "old\nsecond\n"
     agent.resume_sync(paused.run_id, answers=approve(again))
-    assert (root / "a").read_text() == "mine\n"
+    assert (root / "a").read_text() == "mine\nsecond\n"
 
 
 def test_a_change_after_the_gate_is_not_overwritten(root, write):
+    write({"a": "old\n"})
+
     async def meddle(call_next):
         write({"a": "theirs\n"})
         return await call_next()

@@ -68,6 +68,11 @@ class Secrets(Plugin):
                     return Deny(f"There is no secret '{name}'. {call.name} may use {', '.join(usable)}.")
         return None
 
+    @hookimpl(optional=True, when=lambda self: self.vault)
+    def secret_values(self) -> dict[str, str]:
+        """For the workspace, which masks its results before it cuts them, and would else use a mark of its own."""
+        return {secret.value.get_secret_value().strip(): name for name, secret in self._by_placeholder.items()}
+
     @hookimpl(inherit=True, trylast=True, when=lambda self: self.vault)  # last, so that other wrappers see it masked
     async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> ToolResult:
         secrets = self._by_placeholder

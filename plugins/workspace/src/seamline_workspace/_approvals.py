@@ -22,6 +22,12 @@ def note_question(run: Run, call_id: str, seen: str | None) -> None:
         run.owner.state.pop(f"{run.id}/{call_id}", None)
 
 
+def question_noted(run: Run, call_id: str | None) -> str | None:
+    """What the gate of the run's own workspace last asked about, for this call."""
+    noted: str | None = run.state.get(f"{run.id}/{call_id}")
+    return noted
+
+
 def was_approved(run: Run, seen: str) -> bool:
     """For a tool, which runs only once every question was approved. An ancestor's gate may have been the asker."""
     key, noted = f"{run.id}/{run.call_id}", set()

@@ -4,7 +4,9 @@ import difflib
 import re
 from collections.abc import Iterator
 
-from seamline_workspace._editing import decode, shared
+from seamline_workspace._near_misses import shared
+from seamline_workspace._text import Decoded
+from seamline_workspace._withholding import Withholder
 
 MAX_CHARACTERS = 50_000
 _CONTEXT = 3
@@ -12,14 +14,16 @@ _MAX_COMPARED = 2000  # difflib is quadratic at best, so a longer stretch is sho
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
-def diff(name: str, before: bytes | None, after: bytes, secret: bool) -> str:
-    """Of a `secret` file it shows no line that is there now, since questions are stored."""
+def diff(name: str, before: bytes | None, after: bytes, secret: bool, withhold: Withholder) -> str:
+    """Questions are stored, so it shows no key that the file has now, and of a `secret` file no line."""
     out = [f"--- {'/dev/null' if before is None else name}", f"+++ {name}"]
-    old, new = (_LINE.findall(text[0]) if (text := decode(data)) else None for data in (before or b"", after))
+    old, new = Decoded.of(before or b""), Decoded.of(after)
     if old is None or new is None:
         return "\n".join([*out, f"[Binary: {len(before or b''):,} bytes become {len(after):,}.]"])
+    hide = withhold.only_those_in(old.text)
     size = 0
-    for line in _hunks(old, new):
+    for line in _hunks(_LINE.findall(old.text), _LINE.findall(new.text)):
+        line = hide(line)
         if secret and line.startswith((" ", "-", "+")):
             line = line[0] + "[hidden]"
         out.append(_visible(line[: MAX_CHARACTERS - size]))

@@ -23,7 +23,9 @@ class Command:
     hidden: Sequence[Path] = ()
     """Files and folders that must not be read or changed: SEAMLINE_HOME, and the root's `.env`. They may not exist."""
     timeout: float | None = None
-    """The seconds after which the workspace kills it. None for a background command."""
+    """The seconds after which the workspace kills it. A background command may have none."""
+    background: bool = False
+    """Whether the run goes on while it runs."""
     files: Files | None = None
     """The rules that go by name, in any folder: hide what is `unreadable`, and keep what is `unwritable` as it is."""
 
@@ -42,7 +44,7 @@ class Launch:
     explain: Callable[[int], Awaitable[str | None]] | None = None
     """Given the exit status (negative for a signal), a sentence for the model, such as why it was killed, or None.
 
-    It is called before `Executor.launch` is left, and only when the process ended without the workspace killing it.
+    It is called before `Executor.launch` is left, and with -SIGTERM when the workspace ended the process.
     """
 
 

@@ -1,14 +1,16 @@
 """Patterns in the syntax of .gitignore. They compile to RE2, so none can take exponential time."""
 
-import codecs
 import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 
+from seamline_workspace._text import Decoded
+
 _TOKEN = re.compile(rb"\\.|\*+|\[[!^]?+\]?+(?:\[:[a-z]+:\]|\\.|[^\]\\])*+\]|.", re.DOTALL)
 _MEMBER = re.compile(rb"(\[:[a-z]+:\])|\\?(.)(?:-\\?(.))?", re.DOTALL)
 _MAX_PATTERN = 4096
+_MAX_ALTERNATIVES = 1000
 
 
 class Globs:
@@ -33,17 +35,14 @@ class Globs:
 
     @classmethod
     def of(cls, glob: str) -> "Globs":
-        """One pattern, in which `{a,b}` may stand once for alternatives."""
-        pattern = os.fsencode(glob)
-        if braces := re.search(rb"\{([^{}]*,[^{}]*)\}", pattern):
-            before, after = pattern[: braces.start()], pattern[braces.end() :]
-            return cls((before + choice + after, True) for choice in braces[1].split(b","))
-        return cls([(pattern, True)])
+        """One pattern, in which `{a,b}` stands for alternatives."""
+        return cls((os.fsencode(each), True) for each in alternatives(glob))
 
     @classmethod
     def from_ignore_file(cls, data: bytes) -> "Globs":
-        patterns = []
-        for raw in data.removeprefix(codecs.BOM_UTF8).splitlines():
+        patterns, decoded = [], Decoded.of(data)
+        text = decoded.text if decoded else ""
+        for raw in text.encode(errors="surrogateescape").splitlines():
             line = raw.rstrip(b" ")
             if (len(line) - len(line.rstrip(b"\\"))) % 2:
                 line = raw[: len(line) + 1]  # an escaped space stays
@@ -55,6 +54,21 @@ class Globs:
         """True, False where a `!` pattern decides, or None. A folder's path ends with a slash."""
         found = self._set.Match(path.encode(errors="surrogateescape"))
         return self._outcomes[max(found)] if found else None
+
+
+def alternatives(glob: str) -> list[str]:
+    """The globs that one with braces stands for. Raises ValueError if they are too many."""
+    done, waiting = [], [glob]
+    while waiting:
+        glob = waiting.pop()
+        braces = re.search(r"\{([^{},]*+,[^{}]*+)\}", glob)
+        if braces:
+            waiting += [glob[: braces.start()] + choice + glob[braces.end() :] for choice in braces[1].split(",")]
+        else:
+            done.append(glob)
+        if len(done) + len(waiting) > _MAX_ALTERNATIVES:
+            raise ValueError("too many alternatives")
+    return done
 
 
 def _translate(pattern: bytes) -> bytes:

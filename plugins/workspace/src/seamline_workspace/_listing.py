@@ -29,4 +29,6 @@ def list_names(root: Root, place: Place) -> str:
                 target = root.locate(show(folder.prefix + name)).target
                 if root.holds(target) and os.path.exists(target):
                     report.add(folder.prefix + name + "/" * os.path.isdir(target))
+                else:
+                    report.pass_over("Links that lead outside the workspace, or to nothing", folder.prefix + name)
     return report.render("No files.")

@@ -5,24 +5,24 @@ import os
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.machinery import all_suffixes
 from pathlib import Path
+from types import ModuleType
 
 _MAX_SOURCE_BYTES = 1_000_000
+_SUFFIXES = tuple(all_suffixes())
 _RUN_AT_START = ("sitecustomize", "usercustomize")
 
 _resolved = lru_cache(maxsize=16_384)(os.path.realpath)
+_own_folders = cache(sysconfig.get_paths)
 
 
 def code_paths(named: Iterable[Path], root: Path) -> list[Path]:
     """The files and folders that hold it. `named` are further modules, which may not be loaded yet."""
-    installed = _installed_folders()
-    prefixes = tuple(f"{folder}/" for folder in installed)
-    # Reading `__dict__` this way keeps a lazy module from loading.
-    namespaces = [object.__getattribute__(m, "__dict__") for m in list(sys.modules.values()) if isinstance(m, type(os))]
-    files = [_resolved(names["__file__"]) for names in namespaces if isinstance(names.get("__file__"), str)]
-    found = dict.fromkeys([*(file for file in files if not file.startswith(prefixes)), *map(os.path.realpath, named)])
+    installed = installed_folders()
+    modules = tuple(module for module in list(sys.modules.values()) if isinstance(module, ModuleType))
+    found = dict.fromkeys([*_loaded_files(modules, installed), *map(os.path.realpath, named)])
 
     # An import inside a function has not happened yet, and will at the next call of a tool.
     waiting = [Path(file) for file in found if file.startswith(f"{root}/")]
@@ -40,27 +40,44 @@ def code_paths(named: Iterable[Path], root: Path) -> list[Path]:
 
 def would_be_imported(path: Path) -> bool:
     """Whether a file here could be loaded in place of a module, as `rates/__init__.py` is in place of `rates.py`."""
-    if not path.name.endswith(tuple(all_suffixes())):
+    if not path.name.endswith(_SUFFIXES):
         return False
+    stem = os.path.join(path.parent, path.name.partition(".")[0])
     for folder in _search_path():
-        if path.is_relative_to(folder):
-            *packages, name = path.relative_to(folder).parts
-            module = ".".join([*packages, name.partition(".")[0]]).removesuffix(".__init__")
+        if stem.startswith(f"{folder}/"):
+            module = stem.removeprefix(f"{folder}/").replace("/", ".").removesuffix(".__init__")
             if module in sys.modules or module in _RUN_AT_START:
                 return True
     return False
 
 
+@lru_cache(maxsize=1)
+def _loaded_files(modules: tuple[ModuleType, ...], installed: tuple[Path, ...]) -> list[str]:
+    """The files of these modules, apart from those in the installed folders."""
+    prefixes, files = tuple(f"{folder}/" for folder in installed), []
+    for module in modules:
+        # Reading it this way keeps a lazy module from loading.
+        file = object.__getattribute__(module, "__dict__").get("__file__")
+        if isinstance(file, str) and not _resolved(file).startswith(prefixes):
+            files.append(_resolved(file))
+    return files
+
+
 def _search_path() -> list[Path]:
-    return [Path(_resolved(os.path.abspath(entry))) for entry in sys.path]
+    return _folders_of(tuple(sys.path), os.getcwd())
 
 
-def _installed_folders() -> list[Path]:
+@lru_cache(maxsize=8)
+def _folders_of(entries: tuple[str, ...], current: str) -> list[Path]:
+    return [Path(os.path.realpath(os.path.join(current, entry))) for entry in entries]
+
+
+def installed_folders() -> tuple[Path, ...]:
     """Those of the interpreter and its packages. Each is protected whole, which spares listing its modules."""
-    own = sysconfig.get_paths()
+    own = _own_folders()
     folders = [Path(_resolved(own[key])) for key in ("stdlib", "platstdlib", "purelib", "platlib", "scripts")]
     folders += [folder for folder in _search_path() if folder.name in ("site-packages", "dist-packages")]
-    return list(dict.fromkeys(folders))
+    return tuple(dict.fromkeys(folders))
 
 
 def _imported_files(file: Path, search_path: list[Path]) -> Iterator[str]:

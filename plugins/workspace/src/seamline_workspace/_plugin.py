@@ -10,12 +10,27 @@ from typing import Any, ClassVar
 import anyio
 from pydantic import Field
 
-from seamline import Ask, CallNext, ConfigError, Deny, Plugin, Run, Tool, ToolCall, UnknownOutcome, home, hookimpl, tool
+from seamline import (
+    Ask,
+    CallNext,
+    ConfigError,
+    Deny,
+    Plugin,
+    Request,
+    Run,
+    Tool,
+    ToolCall,
+    UnknownOutcome,
+    home,
+    hookimpl,
+    tool,
+)
 from seamline_workspace._approvals import note_question
 from seamline_workspace._executor import Command, Executor
 from seamline_workspace._files import Files
 from seamline_workspace._gate import Unfit, judge
-from seamline_workspace._instructions import instructions_from, read_notes
+from seamline_workspace._instructions import instructions_from, kept_notes, read_notes
+from seamline_workspace._knowledge import note_altered
 from seamline_workspace._names import parse, show
 from seamline_workspace._policy import Mode, Policy, Verdict
 from seamline_workspace._root import Root
@@ -54,7 +69,7 @@ class Workspace(Plugin):
     pass_env: tuple[str, ...] = ()
     """Further environment variables that commands get, by name or glob."""
     agents_md: bool = True
-    """Whether the root's AGENTS.md joins the instructions."""
+    """Whether the model is given the AGENTS.md files that govern the workspace's files."""
 
     @hookimpl(when=lambda self: self.mode != "readonly")
     async def lifespan(self, call_next: CallNext) -> None:
@@ -77,7 +92,20 @@ class Workspace(Plugin):
     @hookimpl(when=lambda self: self.agents_md)
     async def instructions(self, run: Run) -> str | None:
         _require_posix()
-        return instructions_from(run, await anyio.to_thread.run_sync(read_notes, self._policies(run, self._root(run))))
+        policies, withhold = self._policies(run, self._root(run)), await self._withholder(run)
+        return instructions_from(run, await anyio.to_thread.run_sync(read_notes, policies, withhold))
+
+    @hookimpl(optional=True, when=lambda self: self.agents_md)
+    def keep_after_compaction(self, run: Run) -> str | None:
+        return kept_notes(run)
+
+    @hookimpl(optional=True, when=lambda self: self.agents_md)
+    def shows_private_text(self, run: Run) -> bool:
+        return bool(run.session_state.get("notes") or kept_notes(run))
+
+    @hookimpl(trylast=True, when=lambda self: self.mode != "readonly")
+    def transform_context(self, run: Run, request: Request) -> None:
+        note_altered(run, request.messages)
 
     @hookimpl
     async def tools(self, run: Run) -> list[Tool[..., Any]]:
@@ -85,14 +113,25 @@ class Workspace(Plugin):
         root = self._root(run)
         if not os.path.isdir(root.path):
             raise ConfigError(f"The workspace root '{root.path}' is not a folder. Create it, or set workspace.root.")
-        files, version = FileTools(root, partial(self._policies, run, root)), _OPEN + show(str(root.path))
+        policies, withholder = partial(self._policies, run, root), partial(self._withholder, run)
+        writable = self.mode != "readonly"
+        executor = (await run.seams.executor() if writable else None) or Executor()
+        files = FileTools(
+            root, policies, withholder, writable=writable, confined=executor.confines, agents_md=self.agents_md
+        )
+        version = _OPEN + show(str(root.path))
         reading = tool(effects=("read",), replay="idempotent", version=version)
         tools: list[Tool[..., Any]] = [reading(files.read_file), reading(files.list_files), reading(files.search_files)]
-        if self.mode == "readonly":
+        if not writable:
             return tools
-        executor = await run.seams.executor() or Executor()
         shell = ShellTools(
-            executor, partial(self._command, run, root), self.timeout, self.max_timeout, self.max_output_bytes
+            executor=executor,
+            prepare=partial(self._command, run, root, executor.confines),
+            withholder=withholder,
+            with_notes=files.with_notes,
+            timeout=self.timeout,
+            max_timeout=self.max_timeout,
+            max_output=self.max_output_bytes,
         )
         writing = tool(effects=("write",), parallel=False, version=version)
         version = (_CONFINED if executor.confines else _OPEN) + show(str(root.path))
@@ -114,8 +153,8 @@ class Workspace(Plugin):
         start = Root(Path(parse(version.partition(_OPEN)[2])))
         # A child's path starts at the child's root, and its target is then held to this workspace's policy too.
         policy = self._own_policy(run.owner, start if run.owner is run else self._root(run.owner))
-        confined = version.startswith(_CONFINED)
-        verdict, seen = await anyio.to_thread.run_sync(judge, policy, call, start, confined, not run.replaying)
+        judging = partial(judge, start=start, confined=version.startswith(_CONFINED))
+        verdict, seen = await anyio.to_thread.run_sync(judging, run, call, policy, await self._withholder(run))
         if isinstance(unfit := verdict, Unfit):  # kept for a replay, by which time the file will have changed
             await run.step(f"unfit {call.id}", lambda: unfit.reason, replay="idempotent")
         elif run.replaying and isinstance(verdict, Ask):
@@ -125,14 +164,20 @@ class Workspace(Plugin):
         return verdict
 
     @hookimpl
-    def workspace_files(self, run: Run) -> Files:
-        return self.files(run)
+    async def workspace_files(self, run: Run) -> Files:
+        root = self._root(run)
+        return Files(root, self._policies(run, root), await self._withholder(run))
 
     def files(self, run: Run) -> Files:
-        """What this run may read without asking. Make one for each use."""
+        """The same as the seam `workspace_files` gives, but its `withhold` lacks the marks of `secret_values`."""
         root = self._root(run)
-        policies = self._policies(run, root)
-        return Files(root, policies, Withholder(dict.fromkeys(own_secrets([p.agent for p in policies]), MARK)))
+        return Files(root, self._policies(run, root), Withholder(_own_marks(run)))
+
+    async def _withholder(self, run: Run) -> Withholder:
+        marks = _own_marks(run)
+        for values in await run.seams.secret_values():
+            marks.update(values)
+        return Withholder(marks)
 
     def _root(self, run: Run) -> Root:
         return Root(Path(os.path.realpath(run.agent.folder / os.path.expanduser(self.root))))
@@ -149,15 +194,29 @@ class Workspace(Plugin):
             ancestor = ancestor.parent
         return policies
 
-    def _command(self, run: Run, root: Root, text: str, timeout: float | None) -> Command:
+    def _command(self, run: Run, root: Root, confined: bool, text: str, timeout: float | None) -> Command:
         policies = self._policies(run, root)
         read_only = dict.fromkeys(path for policy in policies for path in policy.protected)
         files = [root.path / ".env", *(policy.agent.folder / ".env" for policy in policies)]
         files += filter(None, [(policy.agent.origin or {}).get("env_file") for policy in policies])
         hidden = dict.fromkeys(Path(os.path.realpath(path)) for path in [home(), *filterfalse(os.path.isdir, files)])
         return Command(
-            text, root.path, environment(self.pass_env), tuple(read_only), tuple(hidden), timeout, self.files(run)
+            text=text,
+            root=root.path,
+            environment=environment(self.pass_env, confined),
+            read_only=tuple(read_only),
+            hidden=tuple(hidden),
+            timeout=timeout,
+            files=Files(root, policies, Withholder(_own_marks(run))),
         )
+
+
+def _own_marks(run: Run) -> dict[str, str]:
+    agents, member = [run.agent], run.parent
+    while member:
+        agents.append(member.agent)
+        member = member.parent
+    return dict.fromkeys(own_secrets(agents), MARK)
 
 
 def _require_posix() -> None:

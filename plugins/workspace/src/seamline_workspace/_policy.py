@@ -10,7 +10,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from seamline import Agent, Ask, Deny, ToolError, home
-from seamline_workspace._protected import is_protected_file, is_protected_folder, is_within, protected_paths
+from seamline_workspace._protected import (
+    is_named_in_daily_work,
+    is_protected_file,
+    is_protected_folder,
+    is_within,
+    protected_paths,
+)
 from seamline_workspace._root import Place, Root
 from seamline_workspace._rules import Rules, begins_with, path_rule, resembles
 from seamline_workspace._secrets import is_secret, secrets_among
@@ -62,7 +68,7 @@ class Policy:
         outside = self._outside(_READ_OUTSIDE, self.read, place)
         if access == "browse":
             return strictest([self._by_rule(Deny, self.read.deny, place), outside])
-        return strictest([self._on_content(place), outside])
+        return strictest([self.on_content(place), outside])
 
     def withheld(self, folder: Path, names: list[str]) -> set[str]:
         """Those of a folder's files that a search must not open."""
@@ -112,13 +118,14 @@ class Policy:
         yield self._by_rule(Deny, self.write.deny, place)
         yield self._outside(_WRITE_OUTSIDE, self.write, place)
         if self._is_protected(place) or ".git" in map(str.casefold, place.target.parts):
-            yield Ask(f"{place} controls what the agent or git does, so changing it needs approval.")
-        yield self._on_content(place)  # an edit tells what a file holds
+            yield Ask(f"{place} controls what the agent, git or an editor does, so changing it needs approval.")
+        yield self.on_content(place)  # an edit tells what a file holds
         yield self._by_rule(Ask, self.write.ask, place)
         if self.mode == "ask" and not path_rule(self.write.allow, self.root, place.target):
             yield Ask(f"Changing {place} needs approval.")
 
-    def _on_content(self, place: Place) -> Verdict:
+    def on_content(self, place: Place) -> Verdict:
+        """Whether the model may learn what a file holds, wherever it is."""
         secret = is_secret(place) or is_within(place.target, self._home)
         return (
             self._by_rule(Deny, self.read.deny, place)
@@ -144,9 +151,9 @@ class Policy:
                 elif name in script.read:
                     yield self.on_file("read", place)
                 elif os.path.lexists(place.target):
-                    yield self._on_content(place)
-                if self._is_protected(place):
-                    yield Ask(f"The command names {place}, which controls what the agent or git does.")
+                    yield self.on_content(place)
+                if self._is_protected(place) and not is_named_in_daily_work(place.target):
+                    yield Ask(f"The command names {place}, which controls what the agent, git or an editor does.")
 
     def _is_protected(self, place: Place) -> bool:
         """By its target, or by the name through which it was reached."""

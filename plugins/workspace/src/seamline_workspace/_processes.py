@@ -80,8 +80,9 @@ class Job:
                 async with self._executor.launch(self._command) as launch:
                     if not self.killed:
                         await self._supervise(launch)
-                    if launch.explain and self.status is not None and not self.killed:
-                        self.explanation = await launch.explain(self.status) or ""
+                    if launch.explain:
+                        status = -signal.SIGTERM if self.killed or self.status is None else self.status
+                        self.explanation = await launch.explain(status) or ""
         except Exception as error:
             self.error = error
         finally:

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from seamline import Agent, home
+from seamline import Agent, ConfigError, home, read_text
 from seamline_workspace._git import control_paths
-from seamline_workspace._modules import code_paths, would_be_imported
+from seamline_workspace._modules import code_paths, installed_folders, would_be_imported
 
 _MAX_FILES = 100
 _IMPORT_PATH = re.compile(r"([^\W\d]\w*(?:\.\w+)*):[^\W\d][\w.]*")
@@ -63,10 +63,23 @@ def is_protected_name(name: str) -> bool:
     return folded in _FILES or folded.endswith(_ENDINGS)
 
 
+def protected_among(folder: Path, names: list[str]) -> set[str]:
+    """Those of a folder's entries that their name alone protects, whatever the agent. `Files.unwritable` knows more."""
+    folders = {name for name in names if os.path.isdir(folder / name)}
+    by_folder_name = {name for name in folders if name.casefold() in _FOLDERS}
+    return by_folder_name | {name for name in names if name not in folders and is_protected_name(name)}
+
+
 def is_protected_file(path: Path) -> bool:
     """Whether its name and its place protect it, even if nothing has loaded it."""
     declares_plugins = path.name == "entry_points.txt" and path.parent.suffix in (".dist-info", ".egg-info")
     return is_protected_name(path.name) or path.name in _REPOSITORY_FILES or declares_plugins or would_be_imported(path)
+
+
+def is_named_in_daily_work(path: Path) -> bool:
+    """Protected, but no cause for a question in a command, as in `git show HEAD` and `source .venv/bin/activate`."""
+    installed = any(path.is_relative_to(folder) for folder in installed_folders())
+    return path.name == "HEAD" or (installed and not is_protected_name(path.name))
 
 
 def is_within(path: Path, folder: Path) -> bool:
@@ -85,8 +98,8 @@ def _link_targets(root: Path) -> list[Path]:
 
 def _document(file: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(file.read_text("utf-8-sig")) if os.path.isfile(file) else {}
-    except (OSError, ValueError, RecursionError):
+        return tomllib.loads(read_text(file)) if os.path.isfile(file) else {}
+    except (ConfigError, ValueError, RecursionError):
         return {}
 
 

@@ -6,7 +6,7 @@ from seamline_workspace._names import show
 
 MAX_SECONDS = 10.0
 MAX_CHARACTERS = 50_000
-_NAMED = 3
+_NAMED = 5
 
 
 class Report:
@@ -18,6 +18,7 @@ class Report:
         self._lines: list[tuple[str, str]] = []
         self._size = 0
         self._skipped: dict[str, list[str]] = {}
+        self._passed_over: dict[str, list[str]] = {}
         self._deadline = time.monotonic() + MAX_SECONDS
         self._stopped = ""
 
@@ -32,6 +33,10 @@ class Report:
     def skip(self, why: str, path: str) -> None:
         self._skipped.setdefault(why, []).append(self._label + path)
 
+    def pass_over(self, why: str, path: str) -> None:
+        """Like `skip`, for what is left out as a matter of course. Only an empty answer mentions it."""
+        self._passed_over.setdefault(why, []).append(self._label + path)
+
     def over(self) -> bool:
         """Whether the work must stop. Ask only when there is more to do."""
         if not self._stopped and time.monotonic() > self._deadline:
@@ -40,7 +45,9 @@ class Report:
 
     def render(self, empty: str) -> str:
         notes = list(self.notes)
-        for why, paths in self._skipped.items():
+        left_out = self._skipped if self._lines else self._skipped | self._passed_over
+        for why, every in left_out.items():
+            paths = list(dict.fromkeys(every))
             more = f" and {len(paths) - _NAMED} more" if len(paths) > _NAMED else ""
             notes.append(f"{why}: {', '.join(show(path)[:300] for path in paths[:_NAMED])}{more}.")
         if self._stopped:

@@ -11,10 +11,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from seamline import ToolError
+from seamline import ToolError, suggest
 from seamline_workspace._names import parse, show
+from seamline_workspace._near_misses import first_difference, folded
 
 MAX_PATH = 4096
+_MAX_COMPARED = 2000
 # Without O_NONBLOCK, opening a named pipe waits for a writer. The plugin refuses to start where these are missing.
 READ = os.O_RDONLY | sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_NOCTTY"))
 
@@ -98,7 +100,7 @@ class Root:
         try:
             yield
         except FileNotFoundError as error:
-            raise ToolError(f"{place} does not exist. {self._suggest(place.target)}") from error
+            raise ToolError(f"{place} does not exist. {self.hint(place.target)}") from error
         except IsADirectoryError as error:
             raise ToolError(f"{place} is a folder. Use list_files to see what is in it.") from error
         except OSError as error:
@@ -108,18 +110,23 @@ class Root:
             }.get(error.errno or 0, str(error.strerror).lower())
             raise ToolError(f"{place} cannot be {verb}: {reason}. Choose another path.") from error
 
-    def _suggest(self, target: Path) -> str:
-        import difflib
-
-        *parents, name = self.parts(target) or (".",)
-        try:
-            with self.folder(tuple(parents)) as folder:
-                names = {other.lower(): other for other in os.listdir(folder)[:2000]}
-        except OSError:
-            names = {}
-        if nearest := difflib.get_close_matches(name.lower(), names, 1, 0.75):
-            return f"Did you mean '{self.label}{show('/'.join([*parents, names[nearest[0]]]))}'?"
-        return "Use list_files to see what does."
+    def hint(self, target: Path) -> str:
+        """What a path that does not exist may have meant. Its first missing name is the one to mend."""
+        parts = self.parts(target)
+        depth = next((i for i in range(len(parts)) if not os.path.lexists(self.path.joinpath(*parts[: i + 1]))), None)
+        names = []
+        if depth is not None:
+            with suppress(OSError), self.folder(parts[:depth]) as folder:
+                names = sorted(os.listdir(folder))[:_MAX_COMPARED]
+        if depth is None or not names:
+            return "Use list_files to see what does."
+        given, prefix = parts[depth], self.label + "".join(f"{show(part)}/" for part in parts[:depth])
+        alike = [name for name in names if folded(name) == folded(given)]
+        if alike:
+            meant = "/".join([prefix + show(alike[0]), *map(show, parts[depth + 1 :])])
+            return f"{suggest(meant, [meant])} {first_difference(alike[0], given)}"
+        where = f"In {prefix} there is no '{show(given)}'. " if prefix else ""
+        return where + suggest(show(given), map(show, names))
 
 
 def _require_regular(status: os.stat_result) -> None:

@@ -26,7 +26,7 @@ class WorkspaceSeams(Protocol):
 
     @hookspec("collect")
     def secret_values(self, run: Run) -> Mapping[str, str] | None:
-        """Give further values to withhold from file and shell results, each with the mark that stands in its place.
+        """Give further values to withhold from file and shell results, as `{value: the mark to show for it}`.
 
         Runs for each call of a workspace tool, so it must be cheap. If it raises, the call fails.
         """

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from seamline import ToolError
 from seamline_workspace._report import Report
 from seamline_workspace._root import READ, Place, Root
 from seamline_workspace._secrets import is_secret
-from seamline_workspace._text import CHUNK, chunks, encoding_of
-from seamline_workspace._walk import is_one_file, walk
+from seamline_workspace._text import CHUNK, is_binary, pieces_of
+from seamline_workspace._walk import LINKS, is_one_file, walk
+from seamline_workspace._withholding import CONTEXT, Withholder
 
 MAX_MATCHES = 200
 MAX_PATTERN = 2000
@@ -23,19 +25,23 @@ _Find = Callable[[bytes, int], int]
 """The offset of the first match in a text at or after an offset, or -1."""
 
 
-def search(root: Root, place: Place, pattern: str, withheld: Callable[[Path, list[str]], set[str]]) -> str:
-    """`withheld` picks those of a folder's files that must not be opened."""
+def search(
+    root: Root, place: Place, pattern: str, closed: Callable[[Path, list[str]], set[str]], withhold: Withholder
+) -> str:
+    """`closed` picks those of a folder's files that must not be opened."""
     report = Report(MAX_MATCHES, "matches", root.label)
-    find = _compile(pattern, report)
+    search_file = partial(_search_file, _compile(pattern, report), report, withhold)
     if is_one_file(place):
-        if is_secret(place) or withheld(place.target.parent, [place.target.name]):
+        if is_secret(place) or closed(place.target.parent, [place.target.name]):
             raise ToolError(f"{place} may hold secrets, so it is never searched. read_file asks for permission.")
         with root.file(parts := root.parts(place.target)) as descriptor:
-            if not _search_file(descriptor, "/".join(parts), find, report, None):
+            if not search_file(descriptor, "/".join(parts), None):
                 raise ToolError(f"{place} is a binary file. Only text can be searched.")
         return report.render("No matches.")
     for folder in walk(root, place, report):
-        secrets = withheld(root.path / folder.prefix, folder.files)
+        secrets = closed(root.path / folder.prefix, folder.files)
+        for name in folder.links:
+            report.pass_over(LINKS, folder.prefix + name)
         for name in folder.files:
             if report.over():
                 break
@@ -45,7 +51,8 @@ def search(root: Root, place: Place, pattern: str, withheld: Callable[[Path, lis
             try:
                 descriptor = os.open(name, READ, dir_fd=folder.descriptor)
                 try:
-                    _search_file(descriptor, folder.prefix + name, find, report, MAX_FILE_BYTES)
+                    if not search_file(descriptor, folder.prefix + name, MAX_FILE_BYTES):
+                        report.pass_over("Binary, so not searched", folder.prefix + name)
                 finally:
                     os.close(descriptor)
             except OSError:
@@ -81,20 +88,22 @@ def _compile(pattern: str, report: Report) -> _Find:
     return find
 
 
-def _search_file(descriptor: int, path: str, find: _Find, report: Report, limit: int | None) -> bool:
+def _search_file(
+    find: _Find, report: Report, withhold: Withholder, descriptor: int, path: str, limit: int | None
+) -> bool:
     """Report the file's matching lines. False if it is binary."""
     head = os.read(descriptor, CHUNK)
-    if (encoding := encoding_of(head)) is None:
+    if is_binary(head):
         return False
-    if len(head) < CHUNK and encoding == "utf-8":
-        if b"\r" not in head and find(head, 0) < 0:
+    if len(head) < CHUNK:
+        if head.isascii() and b"\r" not in head and find(head, 0) < 0:
             return True  # most files end here
     elif limit is not None and os.fstat(descriptor).st_size > limit:
         report.skip(f"Over {limit // 10**6} MB, so searched only when given as the path", path)
         return True
-    line, reported = 1, 0
-    for block in _blocks(chunks(descriptor, head, encoding)):
-        offset = 0
+    line, reported, before = 1, 0, b""
+    for block in _blocks(piece.encode() for piece in pieces_of(descriptor, head)):
+        offset, first_line, shown = 0, line, list[str]()
         while offset < len(block):
             if report.over():
                 return True
@@ -105,9 +114,14 @@ def _search_file(descriptor: int, path: str, find: _Find, report: Report, limit:
             end = len(block) if (end := block.find(b"\n", found)) < 0 else end
             line += block.count(b"\n", offset, begin)
             if line > reported:
-                report.add(path, f":{line}:{_excerpt(block[begin:end], found - begin)}")
+                if not shown:  # masked as a whole, since one line of a private key does not show what it is
+                    context = before.decode(errors="replace")
+                    shown = withhold(context + block.decode(errors="replace"), len(context)).split("\n")
+                column = len(block[begin:found].decode(errors="replace"))
+                report.add(path, f":{line}:{_excerpt(shown[line - first_line], column)}")
             reported, line, offset = line, line + (end < len(block)), end + 1
         line += block.count(b"\n", offset)
+        before = block[-CONTEXT:] or before
     return True
 
 
@@ -127,9 +141,8 @@ def _blocks(pieces: Iterator[bytes]) -> Iterator[bytes]:
     yield rest
 
 
-def _excerpt(line: bytes, at: int) -> str:
-    text = line.decode(errors="replace")
+def _excerpt(text: str, column: int) -> str:
     if len(text) <= _EXCERPT:
         return text
-    begin = max(0, len(line[:at].decode(errors="replace")) - _EXCERPT // 3)
+    begin = max(0, min(column, len(text)) - _EXCERPT // 3)
     return "…" * (begin > 0) + text[begin : begin + _EXCERPT] + "…" * (begin + _EXCERPT < len(text))

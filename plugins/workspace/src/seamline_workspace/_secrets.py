@@ -7,10 +7,16 @@ from seamline_workspace._root import Place
 
 _SECRET_FOLDERS = frozenset({".aws", ".azure", ".gnupg", ".kube", ".ssh"})
 _SECRET_IN_FOLDER = {".git": "config", ".docker": "config.json", "gh": "hosts.yml"}
-_SECRET_ENDINGS = (".env", ".jks", ".key", ".keystore", ".p12", ".pem", ".pfx", ".ppk", ".tfstate", ".tfvars")
+_SECRET_ENDINGS = (
+    ".env", ".jks", ".kdbx", ".key", ".keystore", ".p12", ".p8", ".pem", ".pfx", ".ppk", ".tfstate", ".tfstate.backup",
+    ".tfvars", ".tfvars.json",
+)  # fmt: skip
 _SECRET_NAME = re.compile(
-    r"\.env(rc)?([-._~].*)?|id_(rsa|dsa|ecdsa|ed25519).*|\.?credentials(\.(json|toml|ya?ml))?"
-    r"|\.?secrets\.(json|toml|ya?ml)|\.(git-credentials|htpasswd|netrc|npmrc|pgpass|pypirc)|.*\.tfstate\.backup",
+    r"\.(env(rc)?|dev\.vars)([-._~].*)?|id_(rsa|dsa|ecdsa|ed25519).*|\.?credentials(\.(json|toml|ya?ml|tfrc\.json))?"
+    r"|\.secrets|\.?secrets\.(json|toml|ya?ml)|\.?token\.(json|pickle)|\.token|auth\.json|client_secret.*\.json"
+    r"|application_default_credentials\.json|local\.settings\.json|kubeconfig|rclone\.conf|[._]netrc"
+    r"|\.(boto|dockercfg|git-credentials|htpasswd|my\.cnf|npmrc|pgpass|pypirc|s3cfg|terraformrc|vault-token)"
+    r"|\.(bash|zsh|psql|mysql)_history",
     re.DOTALL,
 )
 _PUBLIC_ENDINGS = (".dist", ".example", ".pub", ".sample", ".template")

@@ -1,8 +1,8 @@
 """The shell tools as the model sees them."""
 
 import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
 import anyio
@@ -11,17 +11,35 @@ from anyio.abc import TaskGroup
 from seamline import Run, ToolError, ToolResult
 from seamline_workspace._executor import Command, Executor
 from seamline_workspace._processes import Job
+from seamline_workspace._syntax import scan
+from seamline_workspace._withholding import Withholder
 
 MAX_BACKGROUND = 16
 _PASSED = (
     "PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "LC_*", "TZ", "TMPDIR", "VIRTUAL_ENV", "CONDA_PREFIX",
     "JAVA_HOME", "GOPATH", "GOROOT", "CARGO_HOME", "RUSTUP_HOME", "SSL_CERT_FILE", "SSL_CERT_DIR",
 )  # fmt: skip
-_SET = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "PYTHONUNBUFFERED": "1"}
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "FTP_PROXY", "NO_PROXY")
+_PROXY_CERTIFICATES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO")
+# Nobody is there to close an editor or a pager. A program's own variable beats its settings, and those beat EDITOR.
+_EDITORS = ("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GH_EDITOR", "HGEDITOR", "JJ_EDITOR", "SVN_EDITOR")
+_PAGERS = ("PAGER", "GIT_PAGER", "GH_PAGER", "AWS_PAGER", "MANPAGER")
+_SET = {
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    "PYTHONUNBUFFERED": "1",
+    **dict.fromkeys(_EDITORS, "true"),
+    **dict.fromkeys(_PAGERS, "cat"),
+}
+_MAX_NAMED = 50
 
 
-def environment(more: Iterable[str]) -> dict[str, str]:
-    patterns = (*_PASSED, *more)
+def environment(more: Iterable[str], confined: bool) -> dict[str, str]:
+    """A confined command gets no proxy of the host's: it could not reach it, and the address may hold a password."""
+    patterns = [*_PASSED, *more]
+    if not confined:
+        patterns += [*_PROXIES, *map(str.lower, _PROXIES), *_PROXY_CERTIFICATES]
     return _SET | {name: value for name, value in os.environ.items() if any(fnmatchcase(name, p) for p in patterns)}
 
 
@@ -34,6 +52,12 @@ class Jobs:
 
     def of(self, run: Run) -> dict[int, Job]:
         return self._by_run.setdefault((run.tenant, run.session_id, run.id), {})
+
+    async def stop(self, run: Run, why: str) -> None:
+        """Unlike `end`, this keeps their output for a later poll."""
+        for job in list(self.of(run).values()):
+            job.stop(why)
+            await job.finish()
 
     async def end(self, run: Run | None = None) -> None:
         """Those of one run, or all."""
@@ -49,6 +73,8 @@ class Jobs:
 class ShellTools:
     executor: Executor
     prepare: Callable[[str, float | None], Command]
+    withholder: Callable[[], Awaitable[Withholder]]
+    with_notes: Callable[[Run, ToolResult, list[str]], Awaitable[ToolResult]]
     timeout: float
     max_timeout: float
     max_output: int
@@ -69,14 +95,15 @@ class ShellTools:
         asked = timeout if timeout > 0 else None
         seconds = asked if background else min(asked or self.timeout, max(self.timeout, self.max_timeout))
         prepared = await anyio.to_thread.run_sync(self.prepare, command, seconds)
-        job = Job(self.executor, prepared, self.max_output, fed=background)
+        job = Job(self.executor, replace(prepared, background=background), self.max_output, fed=background)
         jobs.tasks.start_soon(job.run)
         if not background:
             try:
                 await job.ended.wait()
             finally:
                 await job.finish()
-            return _report(job)
+            words = [word for words in scan(command).suspected for word in words[1:]]
+            return await self.with_notes(run, _report(job, await self.withholder()), words[:_MAX_NAMED])
         number = run.session_state["commands"] = run.session_state.get("commands", 0) + 1
         jobs.of(run)[number] = job
         await job.started.wait()
@@ -94,7 +121,7 @@ class ShellTools:
         job = _find(run, id)
         with anyio.move_on_after(min(wait, self.max_timeout) if wait > 0 else 0):
             await job.ended.wait()
-        return _report(job)
+        return _report(job, await self.withholder())
 
     async def shell_send(self, run: Run, id: int, text: str, close: bool = False) -> str:
         """Write to a background command's input.
@@ -114,7 +141,7 @@ class ShellTools:
             id: The id that shell gave.
         """
         await (job := _find(run, id)).finish()
-        return _report(job).replace(is_error=False)
+        return _report(job, await self.withholder()).replace(is_error=False)
 
 
 def _find(run: Run, number: int) -> Job:
@@ -129,9 +156,9 @@ def _find(run: Run, number: int) -> Job:
     raise ToolError(f"There is no background command {number}. Start one with shell, setting background.")
 
 
-def _report(job: Job) -> ToolResult:
+def _report(job: Job, withhold: Withholder) -> ToolResult:
     ended = job.ended.is_set()
-    text, status = job.output.take(ended), job.status or 0
+    text, status = job.output.take(ended, withhold), job.status or 0
     if job.error and job.status is None and not job.killed:
         raise job.error
     if not ended:

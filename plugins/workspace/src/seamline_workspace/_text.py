@@ -1,41 +1,56 @@
-"""A file's text as UTF-8, in pieces of bounded size."""
+"""A file's bytes as text: UTF-8, or UTF-16 with its byte-order mark."""
 
-import codecs
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
+import webencodings
 
 CHUNK = 65_536
-_MARKS = {  # UTF-32's little-endian mark begins with UTF-16's, so it comes first
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_ANY_MARK = tuple(_MARKS)
+READABLE = "text in UTF-8, or in UTF-16 with a byte-order mark"
 
 
-def encoding_of(head: bytes) -> str | None:
-    """The encoding of the file that begins so, or None if it is binary."""
-    if head.startswith(_ANY_MARK):
-        return next(name for mark, name in _MARKS.items() if head.startswith(mark))
-    if 0 not in head:
-        return "utf-8"
-    for name in ("utf-16-le", "utf-16-be"):  # with no mark, it is recognisable only where it is mostly ASCII
-        sample = head[:512].decode(name, "replace")
-        if len(sample) >= 4 and "\0" not in sample:
-            visible = "".join(sample.split())
-            if visible.isprintable() and len(sample.encode("ascii", "ignore")) >= 0.8 * len(sample):
-                return name
-    return None
+def is_binary(head: bytes) -> bool:
+    return 0 in head and "\0" in webencodings.decode(head, "utf-8", "replace")[0]
 
 
-def chunks(descriptor: int, head: bytes, encoding: str) -> Iterator[bytes]:
-    """`head` and then the rest of the file. Bytes that are wrong in a UTF-8 file are passed on as they are."""
-    data = head.removeprefix(codecs.BOM_UTF8)
-    decoder = None if encoding.startswith("utf-8") else codecs.getincrementaldecoder(encoding)("replace")
-    while data:
-        yield decoder.decode(data).encode() if decoder else data
-        data = os.read(descriptor, CHUNK)
-    if decoder:
-        yield decoder.decode(b"", final=True).encode()
+def pieces_of(descriptor: int, head: bytes) -> Iterator[str]:
+    """`head` and then the rest of the file, in pieces of bounded size. Wrong bytes become U+FFFD."""
+    chunks = chain([head], iter(partial(os.read, descriptor, CHUNK), b""))
+    return webencodings.iter_decode(chunks, "utf-8", "replace")[0]
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """A whole file's text, with what it takes to give the same bytes back. A wrong byte is a lone surrogate in it."""
+
+    text: str
+    encoding: str
+    mark: bytes
+
+    @classmethod
+    def of(cls, data: bytes) -> "Decoded | None":
+        """None for a binary file, and for damaged UTF-16."""
+        if is_binary(data[:CHUNK]):
+            return None
+        try:
+            text, encoding = webencodings.decode(data, "utf-8", "surrogateescape")
+            size = len(text.encode(encoding.name, "surrogateescape"))
+        except UnicodeError:
+            return None
+        return cls(text, encoding.name, mark=data[: len(data) - size])
+
+    @property
+    def shown(self) -> str:
+        """The text as the model reads it."""
+        return self.text.encode(errors="surrogateescape").decode(errors="replace")
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether it has wrong bytes, as text in Latin-1 or Shift JIS does."""
+        return self.shown != self.text
+
+    def encode(self, text: str) -> bytes:
+        return self.mark + text.encode(self.encoding, "surrogateescape")

@@ -37,27 +37,37 @@ _NAMED = (
 )
 _KINDS_OF_KEY = r"(?:api|access|secret|private|account|auth|master|signing|encryption|license|app)[_-]?\Z"
 _STAND_IN = r"(?i)[$%{<\[*].*|pass|password|passwd|pwd|secret|x+|\.+"
-_SECRET_VARIABLE = r"(?i)(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|PASSWORD|PASSWD|PAT)(?:_\d+)?\Z"
+_SECRET_VARIABLE = r"(?i)(?:^|[_-])(?:(?:API)?KEY|TOKEN|SECRET|PASSWORD|PASSWD|PAT|AUTHORIZATION)(?:_\d+)?\Z"
 
 
 class Withholder:
     """Masks keys. Line breaks stay, so lines keep their numbers."""
 
-    def __init__(self, known: Mapping[str, str]) -> None:
+    def __init__(self, known: Mapping[str, str], by_shape: bool = True) -> None:
         """`known` has the mark for each value that is known to be secret."""
-        self._known = known
+        self._known, self._by_shape = known, by_shape
 
     def __call__(self, text: str, start: int = 0, end: int | None = None) -> str:
         """`text[start:end]`, masked. The text around it shows what a cut would otherwise disguise."""
         end = len(text) if end is None else end
-        spans = [(*span, mark) for value, mark in self._known.items() for span in _occurrences(value, text)]
-        spans += [(*span, MARK) for span in (*_tokens(text), *_private_keys(text), *_passwords(text), *_named(text))]
         pieces, done = [], start
-        for first, last, mark in sorted(spans, key=lambda span: (span[0], -span[1])):
+        for first, last, mark in sorted(self._spans(text), key=lambda span: (span[0], -span[1])):
             if last > done and first < end:
                 pieces += [text[done:first], mark + "\n" * text.count("\n", max(first, done), min(last, end))]
                 done = last
         return "".join([*pieces, text[done:end]])
+
+    def only_those_in(self, text: str) -> "Withholder":
+        """One that masks the keys of this text, wherever they turn up, and nothing else."""
+        found = {text[first:last]: mark for first, last, mark in self._spans(text)}
+        return Withholder({value: mark for value, mark in found.items() if len(value) >= 4}, by_shape=False)
+
+    def _spans(self, text: str) -> list[tuple[int, int, str]]:
+        spans = [(*span, mark) for value, mark in self._known.items() for span in _occurrences(value, text)]
+        if self._by_shape:
+            for find in (_tokens, _private_keys, _passwords, _named):
+                spans += [(*span, MARK) for span in find(text)]
+        return spans
 
 
 def own_secrets(agents: list[Agent[Any]]) -> set[str]:
@@ -78,11 +88,13 @@ def own_secrets(agents: list[Agent[Any]]) -> set[str]:
 
 def _secret_options(value: object) -> Iterator[str]:
     if isinstance(value, SecretStr):
-        yield value.get_secret_value()
+        yield value.get_secret_value().removeprefix("Bearer ")
     elif isinstance(value, BaseModel):
-        yield from _secret_options([getattr(value, name) for name in type(value).model_fields])
-    elif isinstance(value, Mapping):
-        yield from _secret_options(list(value.values()))
+        yield from _secret_options(list(vars(value).values()))
+    elif isinstance(value, dict):  # in a table of headers or variables, every value has the secret type
+        for name, item in value.items():
+            if not isinstance(item, SecretStr) or re.search(_SECRET_VARIABLE, str(name)):
+                yield from _secret_options(item)
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _secret_options(item)

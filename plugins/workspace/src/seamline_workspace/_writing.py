@@ -5,16 +5,18 @@ import stat
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from seamline import ToolError
 from seamline_workspace._approvals import fingerprint
 from seamline_workspace._diffs import diff
-from seamline_workspace._editing import MAX_FILE_BYTES, edited
+from seamline_workspace._editing import MAX_FILE_BYTES, edited, rewritten
 from seamline_workspace._names import show
 from seamline_workspace._root import Place, Root
 from seamline_workspace._secrets import is_secret
+from seamline_workspace._text import Decoded
+from seamline_workspace._withholding import MARK, Withholder
 
 ONE_AT_A_TIME = threading.Lock()
 """Held from reading a file to replacing it, so that concurrent runs do not undo each other's edits."""
@@ -44,7 +46,10 @@ class Original:
     def fingerprint(self) -> str:
         return fingerprint(self.place, b"" if self.data is None else b"=" + self.data)
 
-    def changed(self, arguments: Mapping[str, Any]) -> tuple[bytes, str]:
+    def holding(self, data: bytes) -> "Original":
+        return replace(self, data=data)
+
+    def changed(self, arguments: Mapping[str, Any], withhold: Withholder) -> tuple[bytes, str]:
         """What a call of write_file or edit_file makes of it, and what to tell the model."""
         place = self.place
         if place.given.endswith("/"):
@@ -52,17 +57,32 @@ class Original:
         if self.status and not self.status.st_mode & 0o222:
             raise ToolError(f"{place} is marked read-only. Leave it, or have its permissions changed.")
         if "content" in arguments:
-            if len(data := arguments["content"].encode(errors="replace")) > MAX_FILE_BYTES:
+            self._refuse_new_marks(arguments["content"])
+            data = rewritten(self.data or b"", arguments["content"])
+            if len(data) > MAX_FILE_BYTES:
                 raise ToolError(f"The content is over {MAX_FILE_BYTES:,} bytes. Write smaller files.")
             return data, f"{'Created' if self.data is None else 'Replaced'} {place}: {len(data):,} bytes."
         if self.data is None:
-            raise ToolError(f"{place} does not exist. Use write_file to create it.")
-        data, count = edited(self.data, str(place), arguments["old"], arguments["new"], arguments["replace_all"])
+            raise ToolError(f"{place} does not exist. {self.root.hint(place.target)} write_file creates a file.")
+        old, new = arguments["old"], arguments["new"]
+        data, count = edited(self.data, str(place), old, new, arguments["replace_all"], withhold)
+        self._refuse_new_marks(new)
         return data, f"Edited {place}" + (f" in {count} places." if count > 1 else ".")
 
-    def diff(self, data: bytes) -> str:
+    def _refuse_new_marks(self, text: str) -> None:
+        """A copy that the model makes of a file would otherwise have the mark in place of the key."""
+        if MARK not in text:
+            return
+        decoded = Decoded.of(self.data or b"")
+        if decoded is None or MARK not in decoded.text:
+            raise ToolError(
+                f"{MARK} stands for a key that you were not shown, and writing it would lose the key. "
+                "Leave that text alone with edit_file, or copy the file with a command."
+            )
+
+    def diff(self, data: bytes, withhold: Withholder) -> str:
         secret = bool(self.data) and is_secret(self.place)
-        return diff(show(str(self.place.target)), self.data, data, secret)
+        return diff(show(str(self.place.target)), self.data, data, secret, withhold)
 
     def replace(self, data: bytes) -> None:
         *parents, name = self.root.parts(self.place.target)
