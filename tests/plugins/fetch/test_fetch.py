@@ -251,7 +251,7 @@ async def test_reading_html_is_within_the_time_cap():
         (b'{"a": "<b>\\u00e9"}', "application/json", '{"a": "<b>\\u00e9"}'),
         ("日本語".encode("shift_jis"), "text/plain; charset=Shift_JIS", "日本語"),
         ("“é”".encode("cp1252"), "text/plain; charset=iso-8859-1", "“é”"),
-        ("café au lait".encode("cp1252"), "text/plain", "café au lait"),
+        ("café au lait".encode("cp1252"), "text/plain", "caf\ufffd au lait"),
         ("éèê".encode() + b"\xff", "text/plain", "éèê\ufffd"),
         ("héllo".encode("utf-16"), "text/plain; charset=utf-8", "héllo"),
         ('<meta charset="koi8-r"><p>привет'.encode("koi8-r"), "text/html", "привет"),

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import anyio
 from pydantic import Field, IPvAnyNetwork, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
-from seamline import Plugin, Run, Tool, ToolError, hookimpl, tool
+from seamline import Ask, Plugin, Run, Tool, ToolCall, ToolError, hookimpl, tool
 from seamline_fetch import _clock
 from seamline_fetch._addresses import Guard, resolve
 from seamline_fetch._download import download
+from seamline_fetch._leaks import FetchSeams, judge
 from seamline_fetch._network import Network
 from seamline_fetch._reading import pages, readable
 
@@ -22,6 +23,7 @@ class Fetch(Plugin):
     """Tell the time, and read public web pages."""
 
     require = ("http",)
+    seams: ClassVar[type | None] = FetchSeams
 
     timeout: PositiveFloat = 30
     """Seconds for a whole fetch, from the first look-up to the finished text."""
@@ -36,6 +38,8 @@ class Fetch(Plugin):
     """The zone in which `now` answers unless asked for another. By default the machine's."""
     resolver: Callable[[str], Awaitable[Sequence[str]]] | None = None
     """Replaces DNS: gives a host's addresses, which are judged like any others."""
+    ask_after_reading: bool = True
+    """Whether a URL or a query of the model's own making needs approval once the model has seen private text."""
 
     @field_validator("timezone")
     @classmethod
@@ -50,6 +54,10 @@ class Fetch(Plugin):
             tool(self.now, effects=(), replay="idempotent"),
             tool(self.http_fetch, effects=("network",), replay="idempotent"),
         ]
+
+    @hookimpl(when=lambda self: self.ask_after_reading)
+    async def before_tool_call(self, run: Run, call: ToolCall) -> Ask | None:
+        return await judge(run, call)
 
     def now(self, timezone: str = "") -> str:
         """Get the current date and time.

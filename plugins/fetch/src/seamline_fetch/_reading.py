@@ -1,9 +1,7 @@
 """From a document's bytes to pages of text."""
 
-import codecs
 import re
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import anyio
@@ -11,10 +9,7 @@ import anyio
 from seamline import ToolError
 from seamline_fetch._download import Document
 
-_MARKS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _DECLARED = re.compile(rb"""<(?:meta[^>]{0,200}charset|\?xml[^>]{0,200}encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
-_SUPERSETS = {"ascii": "cp1252", "iso8859-1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932"}
-_NOT_CHARSETS = ("idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7", "undefined")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -42,20 +37,16 @@ def pages(text: str, size: int) -> list[str]:
 
 
 def _decode(body: bytes, document: Document) -> str:
-    marked = next((name for mark, name in _MARKS.items() if body.startswith(mark)), None)
-    declared = _DECLARED.search(body[:4_096]) if document.media_type.endswith("ml") or not document.media_type else None
-    # A declaration that could be read as ASCII is not in UTF-16, whatever it says.
-    own = declared[1].decode() if declared and b"16" not in declared[1][3:6] else None
-    for label in filter(None, (marked, document.charset, own)):
-        with suppress(LookupError, ValueError):
-            if (name := codecs.lookup(label).name) not in _NOT_CHARSETS:
-                return body.decode(_SUPERSETS.get(name, name), "replace")
-    try:
-        return codecs.getincrementaldecoder("utf-8")().decode(body, final=not document.cut)
-    except UnicodeDecodeError:
-        text = body.decode(errors="replace")
-        mostly_utf8 = len(text) - len(text.encode("ascii", "ignore")) > 2 * text.count("\ufffd")
-        return text if mostly_utf8 else body.decode("cp1252", "replace")
+    """In the encoding that the header declares, else the page itself, else UTF-8."""
+    import webencodings
+
+    label = document.charset
+    if not label and (document.media_type.endswith("ml") or not document.media_type):
+        declared = _DECLARED.search(body[:4_096])
+        # A declaration that could be read as ASCII is not in UTF-16, whatever it says.
+        if declared and not declared[1].lower().startswith(b"utf-16"):
+            label = declared[1].decode()
+    return webencodings.decode(body, webencodings.lookup(label or "") or "utf-8", "replace")[0]
 
 
 async def _markdown(html: str, url: str) -> str:
