@@ -15,6 +15,7 @@ def census():
 
 
 @pytest.mark.parametrize("text", ["[plugins.sqlite]", 'preset = "default"'], ids=["sqlite", "default"])
+@pytest.mark.slow
 async def test_finished_runs_leave_no_objects_behind(tmp_path, text):
     async def refund() -> str:
         """Refund."""
@@ -29,5 +30,5 @@ async def test_finished_runs_leave_no_objects_behind(tmp_path, text):
     (tmp_path / "agent.toml").write_text(text)
     model = ScriptedModel(lambda request: "Done." if request.messages[-1].result else call("refund"))
     async with Agent.from_file(tmp_path / "agent.toml", model=model, tools=[refund]) as agent:
-        before = await census_after(2)
+        before = await census_after(260)  # more sessions than the kernel keeps folded
         assert not await census_after(5) - before

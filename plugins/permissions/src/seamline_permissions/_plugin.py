@@ -110,4 +110,4 @@ class Permissions(Plugin):
         if self.unattended == "allow":
             return grants.is_ours(run, question) or None
         # Not the kernel's "run it again?", which could repeat an effect, nor a question about text.
-        return (question.kind == "approval" and bool(question.tool) and "kernel" not in question.asked_by) or None
+        return question.about == "call" or None

@@ -5,14 +5,13 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Iterable, Sequence
-from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
-from seamline import ConfigError, ToolCall, ToolSpec, import_object
+from seamline import ConfigError, ToolCall, ToolSpec, import_object, suggest
 from seamline_permissions._conditions import Condition, matches, meets
 
 _imported = lru_cache(maxsize=256)(import_object)
@@ -111,15 +110,10 @@ def verify(kind: str, rule: Rule, tools: Sequence[ToolSpec], folder: Path) -> No
     place = f"Plugin permissions: the {kind} rule for '{rule.tool}'"
     remedy = f'If it is for a tool that the agent does not list, write {{tool = "{rule.tool}", optional = true}}.'
     if not named and kind != "allow" and not rule.optional and (rule.tool != "*" or rule.arguments):
-        raise ConfigError(f"{place} matches no tool. {_nearest(rule.tool, [tool.name for tool in tools])}{remedy}")
+        raise ConfigError(f"{place} matches no tool. {suggest(rule.tool, [tool.name for tool in tools])} {remedy}")
     if not named or (rule.optional and named[0].name != rule.tool):
         return
     for path in rule.arguments:
         if not any(_takes(tool, path) or tool.schema.get("additionalProperties") for tool in named):
             known = sorted({name for tool in named for name in tool.schema["properties"]})
-            hint = _nearest(path, known) or f"There are: {', '.join(known) or 'none'}."
-            raise ConfigError(f"{place} names an unknown argument, '{path}'. {hint}".strip())
-
-
-def _nearest(name: str, known: Sequence[str]) -> str:
-    return "".join(f"Did you mean '{match}'? " for match in get_close_matches(name, known, 1))
+            raise ConfigError(f"{place} names an unknown argument, '{path}'. {suggest(path, known)}")

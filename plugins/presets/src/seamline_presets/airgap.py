@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from seamline import Agent, CallNext, ConfigError, Deny, Plugin, Request, Run, ToolCall, ToolSpec, hookimpl
+
+
+@runtime_checkable
+class ConnectsOut(Protocol):
+    """A plugin that connects to other machines as it opens, which is before its tools can be judged."""
+
+    def remote_services(self) -> Mapping[str, str]:
+        """Each service's name for an error, by the pattern of its tools: `{"wiki__*": "the MCP server 'wiki'"}`."""
 
 
 class Airgap(Plugin):
@@ -26,14 +35,14 @@ class Airgap(Plugin):
         """`kernel doctor` calls this too."""
         models = [agent.model] if agent.model else []
         own = f"{(agent.model or '').partition(':')[0]}:"
-        for name, plugin in agent.plugins.items():
+        for plugin in agent.plugins.values():
             models += [other for other in plugin.required() if other.endswith(":") and other != own]
-            servers = getattr(plugin, "servers", None) if name == "mcp" else None
-            for key, server in (servers or {}).items():
-                if server.enabled and server.url and not _matches(f"{key}__*", self.allow_tools):
+            services = plugin.remote_services() if isinstance(plugin, ConnectsOut) else {}
+            for tools, service in services.items():
+                if not _matches(tools, self.allow_tools):
                     raise ConfigError(
-                        f"This agent is air-gapped, but the MCP server '{key}' is reached over the network. "
-                        f"Remove it, or add '{key}__*' to airgap.allow_tools."
+                        f"This agent is air-gapped, but {service} is reached over the network. "
+                        f"Remove it, or add '{tools}' to airgap.allow_tools."
                     )
         for model in models:
             await self._check_model([agent], model)
