@@ -88,7 +88,7 @@ def test_every_package_is_shown():
             assert re.search(sign, code), f"{example.name} does not use {package}"
             shown.add(package)
     packages = [*ROOT.glob("plugins/*/pyproject.toml"), *ROOT.glob("contrib/*/pyproject.toml")]
-    assert shown == {path.parent.name for path in packages}
+    assert shown == {path.parent.name for path in packages} - {"formats"}  # a library, whose README has its example
 
 
 def test_the_examples_are_numbered_short_labelled_and_indexed():

@@ -48,7 +48,7 @@ def test_descriptions_come_first_then_the_body_then_files(make, use):
     assert offered(prompt) == {"crates": "About crates."} and "The body." not in prompt
     assert "The body." in body.text and "references/sizes.md" in body.text and "Twelve." not in body.text
     assert text.text == "Twelve." and isinstance(image.content[0], Image) and binary.is_error
-    assert typo.is_error and "Try one of: crates." in typo.text
+    assert typo.is_error and "Did you mean 'crates'?" in typo.text
 
 
 def test_a_long_file_comes_in_pages(make, use):
@@ -100,7 +100,7 @@ def test_descriptions_load_in_full(make, use, written, description):
     assert offered(prompt) == {"crates": description} and "\nA\n---\nB\n" in body.text
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize("newline", ["\r\n", "\r", "\r\r\n"])
 def test_marks_and_line_ends_do_not_matter(make, use, encoding, newline):
     text = "\ufeff\n--- \nName: crates\ndescription: Use when: café\n---\t\nOne\nTwo\n"
@@ -116,8 +116,8 @@ BROKEN = {
     "unclosed": ("---\nname: a\ndescription: [oops\n---\n", "Line 3"),
     "prose": ("---\njust words\n---\n", "Line 2"),
     "listed": ("---\ndescription: [a, b]\n---\n", "must be text"),
-    "latin": (b"---\ndescription: caf\xe9\n---\n", "Line 2 is not UTF-8"),
-    "deep": ("---\ndescription: a\nx: " + "[" * 9000 + "\n---\n", "nested"),
+    "latin": (b"---\ndescription: caf\xe9\n---\n", "line 2, is not UTF-8"),
+    "deep": ("---\ndescription: a\nx: " + "[" * 9000 + "\n---\n", "Line 3"),
     "wide": ("---\ndescription: " + "a" * 40_000 + "\n---\n", "32,000"),
     "long": ("---\ndescription: a\n---\n" + "a" * 200_001, "200,000"),
 }

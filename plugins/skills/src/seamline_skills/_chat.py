@@ -1,12 +1,11 @@
 """/skills and /skill, for the `chat_commands` seam."""
 
 from collections.abc import Awaitable, Callable
-from difflib import get_close_matches
 from typing import Any
 
 from anyio import to_thread
 
-from seamline import Agent, ConfigError, Finish, Plugin, Run, hookimpl
+from seamline import Agent, ConfigError, Finish, Plugin, Run, hookimpl, suggest
 from seamline_skills._content import body_of
 from seamline_skills._skill import Skill
 
@@ -30,7 +29,7 @@ def commands(plugin: Plugin, offered: Offered) -> dict[str, Any]:
         async def look(run: Run) -> None:
             found.update((await offered(run))[0])
 
-        sources = [other for other in chat.agent.plugins.values() if hasattr(other, "skill_source")]
+        sources = [other for other in chat.agent.wiring.filling("skill_source").values() if other is not plugin]
         scratch = Agent(plugins=[_Lookup(look=look), plugin, *sources], folder=chat.agent.folder)
         await scratch.run("List the skills.", tenant=chat.tenant)
         return found
@@ -44,9 +43,7 @@ def commands(plugin: Plugin, offered: Offered) -> dict[str, Any]:
         """Send a skill's instructions, with a task."""
         name, *task = text.split(None, 1) or [""]
         if name not in (known := await on_offer(chat)):
-            near = get_close_matches(name[:200], known, 1)
-            remedy = f"Did you mean {near[0]}?" if near else "Write /skill NAME, with a name that /skills lists."
-            raise ConfigError(f"There is no skill {name!r:.200}. {remedy}")
+            raise ConfigError(f"There is no skill {name!r:.200}. {suggest(name, known)}")
         body = await to_thread.run_sync(body_of, known[name])
         await chat.send(f"Use the skill {name}.{''.join(f' {words}' for words in task)}\n\n{body}")
 

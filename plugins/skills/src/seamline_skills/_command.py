@@ -39,7 +39,7 @@ def _configured(options: AgentOptions) -> tuple[Skills, Path]:
     plugin = next((plugin for plugin in agent.plugins.values() if isinstance(plugin, Skills)), None)
     if plugin is None:
         say("This agent does not use skills. To enable them, add [plugins.skills] to its file, or -p skills.")
-    elif plugin.where or any(hasattr(other, "skill_source") for other in agent.plugins.values()):
+    elif plugin.where or agent.wiring.filling("skill_source"):
         say("Only folders are read here. `kernel describe` also applies the agent's own sources and filter.")
     return plugin or Skills(), agent.folder
 

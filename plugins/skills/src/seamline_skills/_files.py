@@ -6,15 +6,10 @@ import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
+from seamline import ConfigError, decode_text
 from seamline_skills._skill import BadSkill
 
 MAX_FILE_BYTES = 20_000_000
-_MARKS = {
-    b"\xff\xfe\x00\x00": "utf-32",
-    b"\x00\x00\xfe\xff": "utf-32",
-    b"\xff\xfe": "utf-16",
-    b"\xfe\xff": "utf-16",
-}
 
 
 def skipped(name: str) -> bool:
@@ -22,16 +17,13 @@ def skipped(name: str) -> bool:
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, or UTF-16 or UTF-32 with its mark, with any line ends."""
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8-sig")
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise BadSkill(f"Line {line} is not UTF-8. If the file is text, save it as UTF-8.") from None
+        text = decode_text(data, "The file")
+    except ConfigError as error:
+        raise BadSkill(str(error)) from None
     if "\0" in text:
         raise BadSkill("It holds NUL bytes. If the file is text, save it as UTF-8.")
-    return re.sub(r"\r+\n", "\n", text).replace("\r", "\n") if "\r" in text else text
+    return text
 
 
 def relative_path(path: str) -> str:

@@ -3,13 +3,14 @@
 import re
 import textwrap
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
+from seamline import ConfigError
 from seamline_skills._skill import BadSkill
 
 MAX_FRONTMATTER_CHARS = 32_000
-MAX_NESTING = 32
-_OPENING = re.compile(r"[\s\ufeff]*-{3,}[^\S\n]*(?:#.*)?\n")
+_OPENING = re.compile(r"\s*-{3,}[^\S\n]*(?:#.*)?\n")
 _CLOSING = re.compile(r"^(?:-{3,}|\.\.\.)[^\S\n]*(?:#.*)?$", re.M)
 _FIELD = re.compile(r"([\w-]+)[^\S\n]*:(.*)", re.S)
 _CLOSERS = {"[": "]", "{": "}", '"': '"', "'": "'"}
@@ -89,14 +90,9 @@ def _is_cut(written: str, value: Any) -> bool:
 
 def _yaml(text: str) -> Any:
     """With every scalar as text, so that `no` and `1.10` stay as written. None if it is not YAML."""
-    import yaml
+    from seamline_formats.yaml_files import parse_yaml  # an agent without skills need not import PyYAML
 
     try:
-        depth = 0
-        for event in yaml.parse(text, yaml.BaseLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            if depth > MAX_NESTING:
-                raise BadSkill(f"Its frontmatter is nested more than {MAX_NESTING} deep. Flatten it.")
-        return yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, ValueError, OverflowError):
+        return parse_yaml(text, Path("SKILL.md")).data(unquoted=str)
+    except ConfigError:
         return None

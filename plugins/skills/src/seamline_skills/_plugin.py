@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Callable, Iterable
-from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from hashlib import sha256
 from pathlib import Path
@@ -11,7 +10,20 @@ from typing import Any, ClassVar, Protocol
 
 from anyio import to_thread
 
-from seamline import ConfigError, Image, Plugin, PluginError, Run, Tool, ToolError, home, hookimpl, hookspec, tool
+from seamline import (
+    ConfigError,
+    Image,
+    Plugin,
+    PluginError,
+    Run,
+    Tool,
+    ToolError,
+    home,
+    hookimpl,
+    hookspec,
+    suggest,
+    tool,
+)
 from seamline_skills._catalogue import changes, introduction
 from seamline_skills._content import body_of, file_of
 from seamline_skills._folders import Finding, scan_all
@@ -122,9 +134,7 @@ class Skills(Plugin):
         skills, _ = await self._offered(run)
         if skill := skills.get(one_line(name)):
             return skill
-        near = get_close_matches(name[:200].lower(), skills, 3) or sorted(skills)[:50]
-        remedy = f"Try one of: {', '.join(near)}." if near else "None is available."
-        raise ToolError(f"There is no skill {name!r:.200}. {remedy}")
+        raise ToolError(f"There is no skill {name!r:.200}. {suggest(name.lower(), skills)}")
 
     @tool(effects=("read",), replay="idempotent", max_chars=2 * MAX_BODY_CHARS)
     async def load_skill(self, run: Run, name: str) -> str:
