@@ -188,7 +188,7 @@ async def test_stores_of_format_1_are_read():
 
 @pytest.mark.parametrize(
     ("change", "problem"),
-    [("user_version = 2", "has format 2.*Upgrade"), ("application_id = 1", "not a memory archive"), (None, "damaged")],
+    [("user_version = 2", "has format 2.*Upgrade"), ("application_id = 1", "another program's"), (None, "damaged")],
 )
 async def test_an_archive_that_is_not_ours_to_read_is_refused_untouched(change, problem, caplog):
     with closing(sqlite3.connect(path := install_format_1())) as db:

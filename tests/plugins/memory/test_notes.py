@@ -185,7 +185,7 @@ async def test_forgetting_a_note_leaves_its_neighbours_as_they_were():
         (b'- x <!-- {"expires": "soon"} -->\n', "line 1: the note's comment cannot be read .expires"),
         (b"- x\n```\ncode\n", "line 2: this code block never ends"),
         (b"<!-- seamline-memory format 2 -->\n- x\n", "has format 2.*Upgrade"),
-        (b"x" * 1_000_001, "at most 1,000,000 bytes"),
+        (b"x" * 1_000_001, "1,000,000 bytes"),
     ],
     ids=["encoding", "comment", "fence", "newer", "huge"],
 )

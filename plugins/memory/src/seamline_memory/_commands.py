@@ -18,7 +18,8 @@ from seamline.cli import AgentOptions, agent_options, print_json, say, write
 from seamline_memory._files import load
 from seamline_memory._items import Filter, Item, Place, Scope, line_of
 from seamline_memory._memories import MAX_RESULTS, Memories
-from seamline_memory._plugin import Memory, enabled_in
+from seamline_memory._options import enabled_in
+from seamline_memory._plugin import Memory
 
 if TYPE_CHECKING:
     from seamline import Agent
@@ -129,7 +130,7 @@ def _edit(memories: Memories, place: Place) -> None:
             f"The editor '{editor}' failed, so nothing was changed. Check $VISUAL and $EDITOR."
         ) from error
     try:
-        if os.path.exists(name) and (after := load(name)[0]) != before:
+        if os.path.exists(name) and (after := load(name)) != before:
             memories._library.merge_edit(place, before, after)
     except ConfigError as error:
         raise ConfigError(f"{error}\nNothing was changed. Your edit is in {name}") from error
@@ -148,14 +149,15 @@ def _use(options: AgentOptions, tenant: str, work: Callable[[Memories], Awaitabl
 
 def _only_memory(agent: Agent[Any]) -> Agent[Any]:
     """The agent without the plugins that memory has no use for, so that none of them starts a server."""
-    plugins = {name: plugin for name, plugin in agent.plugins.items() if name not in ("agent", "output")}
+    plugins = agent.wiring.enabled
     if not any(isinstance(plugin, Memory) for plugin in plugins.values()):
         return agent.clone(model=None, plugins=[Memory()])
     name, options = enabled_in(agent)
     seams = ["memory_notes", "memory_index", *(["models"] if isinstance(options.embedder, str) else [])]
-    needed = [name, *(key for key, plugin in plugins.items() if any(hasattr(plugin, seam) for seam in seams))]
+    needed = [name, *(key for seam in seams for key in agent.wiring.filling(seam) if key in plugins)]
     for key in needed:
-        needed += [other for other in plugins[key].required() if other in plugins and other not in needed]
+        for role in plugins[key].required():
+            needed += [other for other in agent.wiring.with_role(role) if other in plugins and other not in needed]
     return agent.clone(model=None, plugins=[plugin for key, plugin in plugins.items() if key in needed])
 
 

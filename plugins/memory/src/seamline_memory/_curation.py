@@ -11,10 +11,9 @@ from anyio.abc import TaskStatus
 from pydantic import BaseModel, Field, ValidationError
 
 from seamline import Agent, ConfigError, Finish, ModelError, Plugin, Run, hookimpl
-from seamline_memory._items import Filter, digest, line_of
+from seamline_memory._items import Filter, Item, digest, line_of
 from seamline_memory._library import NotesFull
 from seamline_memory._memories import Memories, log, reason
-from seamline_memory._tools import source_of
 
 MAX_CHARS, MAX_NOTES = 12_000, 10
 CURATE = (
@@ -53,15 +52,15 @@ class MemoryCuration(Plugin):
 
 
 async def curate(
-    run: Run, memories: Memories, passages: Sequence[str], turn: anyio.Lock, task_status: TaskStatus
+    run: Run, memories: Memories, passages: Sequence[Item], turn: anyio.Lock, task_status: TaskStatus
 ) -> None:
     """It counts as started once it holds the agent's other resources, which then stay open until it is done."""
     options, started = memories._options, False
     # Another instance of this plugin stands in, for plugins that need its seams. It would deadlock on its own lifespan.
     stand_in = options.model_copy(update={"curate": False})
-    others = [
-        stand_in if p is options else p for name, p in run.agent.plugins.items() if name not in ("agent", "output")
-    ]
+    wiring = run.agent.wiring
+    loops = wiring.with_role("loop")  # curation takes that role
+    others = [stand_in if plugin is options else plugin for name, plugin in wiring.enabled.items() if name not in loops]
     clone = partial(run.agent.clone, name="memory-curation", instructions=(), tools=(), output_type=None)
     try:
         async with clone(plugins=others):
@@ -74,27 +73,28 @@ async def curate(
                     proposals = await _propose(clone(plugins=[*others, curation]), run, passages)
                 for proposal in proposals:
                     old = (proposal.supersedes or "").strip("[] ")
-                    await _save(memories, proposal, old if old in {n.id for n in notes} else None, source_of(run))
+                    await _save(memories, proposal, old if old in {n.id for n in notes} else None, passages)
     except Exception as error:
         log.warning("Memory could not curate run %s: %s", run.id, reason(error))
     if not started:
         task_status.started()
 
 
-async def _propose(agent: Agent[Any], run: Run, passages: Sequence[str]) -> list[_Proposal]:
-    text = "\n".join(passages)
+async def _propose(agent: Agent[Any], run: Run, passages: Sequence[Item]) -> list[_Proposal]:
+    text = "\n".join(passage.text for passage in passages)
     text = text if len(text) <= MAX_CHARS else f"{text[: MAX_CHARS // 2]}\n[...]\n{text[-MAX_CHARS // 2 :]}"
     run_id = f"curate-{digest(run.session_id, run.id)}"
     result = await agent.run(text, run_id=run_id, tenant=run.tenant, deps=run.deps, metadata={"curates": run.id})
     return _Proposals.model_validate_json(result.output).notes
 
 
-async def _save(memories: Memories, proposal: _Proposal, old: str | None, source: str) -> None:
-    save = partial(memories.remember, proposal.fact, kind=proposal.kind, source=source, supersedes=old)
+async def _save(memories: Memories, proposal: _Proposal, old: str | None, passages: Sequence[Item]) -> None:
+    save = partial(memories.remember, proposal.fact, kind=proposal.kind, source=passages[0].source, supersedes=old)
     try:
         try:
-            await save()
+            saved = await save()
         except NotesFull:
-            await save(pinned=False)
+            saved = await save(pinned=False)
+        await anyio.to_thread.run_sync(memories._library.forgetting.note_origin, saved.id, saved.scope, passages)
     except ConfigError as error:
         log.warning("Memory dropped a curated note: %s", error)

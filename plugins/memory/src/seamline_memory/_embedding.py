@@ -5,21 +5,19 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 
-from seamline import Agent, ConfigError, Run, import_object
-
-if TYPE_CHECKING:
-    from seamline_memory._plugin import Memory
+from seamline import Agent, ConfigError, Embedder, Run, import_object
+from seamline_memory._options import Options
 
 
-class Embedder:
-    def __init__(self, options: Memory, agent: Agent[Any], run: Run | None) -> None:
+class TextEmbedder:
+    def __init__(self, options: Options, agent: Agent[Any], run: Run | None) -> None:
         given: Any = options.embedder or import_object(options.embedder_function or "", agent.folder)
         self._given, self._agent, self._run = given, agent, run
-        named = given if hasattr(given, "__qualname__") else type(given)
+        named = given if hasattr(given, "__qualname__") else type(given)  # a function, or a callable object
         self.name = given if isinstance(given, str) else f"{named.__module__}:{named.__qualname__}"
         self._version = options.embedder_version
 
@@ -33,9 +31,9 @@ class Embedder:
         elif not callable(self._given):
             raise ConfigError("memory.embedder_function must name a function from a list of texts to their vectors.")
 
-    async def _provider(self) -> Any:
+    async def _provider(self) -> Embedder:
         provider = (await self._agent.providers()).get(self._given.partition(":")[0])
-        if not hasattr(provider, "embed"):
+        if not isinstance(provider, Embedder):
             raise ConfigError(
                 f"No enabled provider makes embeddings with '{self._given}'. Give memory.embedder as PREFIX:NAME for "
                 "one that does, or give a function's import path as memory.embedder_function."

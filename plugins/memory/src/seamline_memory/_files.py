@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
-from seamline import ConfigError
+from seamline import ConfigError, read_text
+from seamline_formats import encode_like
 from seamline_memory._items import Place, digest
 
 MAX_BYTES, LOCK_SECONDS = 1_000_000, 30
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be", b"": "utf-8"}
 
 
 def tenant_folder(root: Path, tenant: str) -> Path:
@@ -46,7 +45,7 @@ class NoteFiles:
         return _path(self._root, place)
 
     def read(self, place: Place) -> str:
-        return load(self.where(place))[0]
+        return load(self.where(place))
 
     def update(self, place: Place, change: Callable[[str], str]) -> None:
         from filelock import FileLock, Timeout
@@ -55,43 +54,31 @@ class NoteFiles:
         try:
             make_private(path.parent)
             with FileLock(path.with_name(".lock"), timeout=LOCK_SECONDS, mode=0o600):
-                old, mark, newline = load(str(path))
-                if (new := change(old)) != old:
-                    _replace(path, mark + new.replace("\n", newline).encode(_MARKS[mark]))
+                old = load(str(path))
+                new = change(old)
+                if new != old:
+                    _replace(path, encode_like(path.read_bytes() if path.exists() else b"", new))
         except Timeout:
             raise ConfigError(f"Another process has held {path} for {LOCK_SECONDS} seconds. Try again.") from None
         except OSError as error:
             raise ConfigError(f"Cannot write {path}: {error.strerror}. The notes are as they were.") from error
 
 
-def load(path: str) -> tuple[str, bytes, str]:
-    """The text, and the byte order mark and line end to write it back with."""
+def load(path: str) -> str:
     try:
-        with open(path, "rb") as file:
-            data = file.read(min(os.fstat(file.fileno()).st_size, MAX_BYTES) + 1)
-    except FileNotFoundError:
-        return "", b"", "\n"
-    except OSError as error:
-        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
-    _check_size(path, data)
-    mark = next(mark for mark in _MARKS if data.startswith(mark))
-    try:
-        text = data[len(mark) :].decode(_MARKS[mark])
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ConfigError(f"{path}, line {line}, is not UTF-8. Save the file as UTF-8.") from error
+        text = read_text(Path(path), max_bytes=MAX_BYTES)
+    except ConfigError as error:
+        if isinstance(error.__cause__, FileNotFoundError):
+            return ""
+        raise
     if "\0" in text:
         raise ConfigError(f"{path} is not UTF-8 text: it holds zero bytes. Save the file as UTF-8.")
-    return re.sub(r"\r+\n|\r", "\n", text).lstrip("\ufeff"), mark, "\r\n" if "\r\n" in text else "\n"
-
-
-def _check_size(path: object, data: bytes) -> None:
-    if len(data) > MAX_BYTES:
-        raise ConfigError(f"{path} may have at most {MAX_BYTES:,} bytes. Move some of its text elsewhere.")
+    return text
 
 
 def _replace(path: Path, data: bytes) -> None:
-    _check_size(path, data)
+    if len(data) > MAX_BYTES:
+        raise ConfigError(f"{path} may have at most {MAX_BYTES:,} bytes. Move some of its text elsewhere.")
     target = path.resolve()  # a link to the file stays a link
     draft = target.with_name(f".{target.name}.new")
     try:

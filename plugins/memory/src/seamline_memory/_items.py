@@ -8,12 +8,13 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from seamline import ConfigError
 
 Scope = Literal["user", "project", "agent"]
+Expiry = datetime | timedelta | None
 MAX_TEXT, MAX_LABEL, MAX_TAGS = 4_000, 250, 20
 
 
@@ -85,6 +86,29 @@ def checked_tags(tags: Iterable[str]) -> tuple[str, ...]:
     if len(given) > MAX_TAGS:
         raise ConfigError(f"A memory takes at most {MAX_TAGS} tags, not {len(given)}. Keep those that matter.")
     return tuple(dict.fromkeys(one_line(tag, "A tag", MAX_LABEL) for tag in given))
+
+
+def new_item(
+    place: Place,
+    text: str,
+    kind: str,
+    tags: tuple[str, ...],
+    source: str,
+    expires: Expiry,
+    pinned: bool,
+    apart: str | None = None,
+) -> Item:
+    text, now = one_line(text, "The memory", MAX_TEXT), datetime.now(UTC)
+    text = text.replace("&lt;!--", "<!--") if pinned else text  # as MEMORY.md will read it
+    try:
+        expires = now + expires if isinstance(expires, timedelta) else expires and expires.astimezone(UTC)
+    except OverflowError:
+        raise ConfigError("The expiry is too far off. Leave it out to keep the memory for good.") from None
+    if expires and expires <= now:
+        raise ConfigError(f"The expiry, {expires:%Y-%m-%d %H:%M} UTC, has passed. Give a later one, or none.")
+    kind, source = one_line(kind, "The kind", MAX_LABEL), source and one_line(source, "The source", MAX_LABEL)
+    id = identify(place, text if apart is None else f"{apart}\0{text}")
+    return Item(id, text, place.scope, kind, tags, source, now.replace(microsecond=0), expires, pinned)
 
 
 def line_of(item: Item, *, dated: bool = False) -> str:

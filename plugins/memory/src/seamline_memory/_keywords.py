@@ -26,6 +26,13 @@ _COMMON = frozenset(
         "this to was we were what when where which who why with you your",
     )
 )
+_EVERYDAY = _COMMON | frozenset(
+    re.findall(
+        r"\w+",
+        "all also always am any assistant been but can could don he her here him his if its just no not now ok okay "
+        "please remember she should so than thanks their them then there these they those us user very will would yes",
+    )
+)
 
 
 def _folded(text: str) -> str:
@@ -63,3 +70,21 @@ def _any_of(phrases: Iterable[str]) -> str:
     distinct = list(dict.fromkeys(phrases))
     telling = [phrase for phrase in distinct if phrase not in _COMMON] or distinct
     return " OR ".join(f'"{phrase}"' for phrase in telling[:MAX_TERMS])
+
+
+def telling_words(text: str) -> set[str]:
+    """The words that say what a text is about, in a form that ignores case, accents and English endings."""
+    text = re.sub(r"['’](s|m|re|ve|ll|d|t)\b", "", _folded(text))
+    words: set[str] = set()
+    for number, part in enumerate(re.split(_RUN, text)):
+        if number % 2:
+            words |= {first + second for first, second in pairwise(part)} or {part}
+            continue
+        plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", part))
+        joined = re.sub(r"(?<=\d)[ ,.-](?=\d)", "", plain)  # 77-31 is also 7731
+        words |= {_stem(word) for word in _pieces(f"{plain} {joined}") if word not in _EVERYDAY}
+    return words
+
+
+def _stem(word: str) -> str:
+    return re.sub(r"(?<=[a-z]{3})(ies|ing|ed|es|[sey])$", "", word)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from seamline import ConfigError
+from seamline_memory._forgetting import Forgetting, is_record
 from seamline_memory._items import Filter, Item, Place, identify, line_of
+from seamline_memory._keywords import telling_words
 from seamline_memory._markdown import Document, parse
 from seamline_memory._seams import Index, NoteStore
 
@@ -23,6 +26,10 @@ class Library:
     index: Index
     places: Sequence[Place]
     max_chars: int
+
+    @property
+    def forgetting(self) -> Forgetting:
+        return Forgetting(self.index, self.places)
 
     def place(self, scope: str) -> Place:
         for place in self.places:
@@ -44,18 +51,27 @@ class Library:
         self.notes.update(place, apply)
 
     def catch_up(self) -> None:
-        """Have the index follow what people did to the notes."""
+        """Have the index follow what people did to the notes, and what was forgotten in other projects."""
         copies = self.index.select(self.places, Filter(pinned=True, history=True))
         for place in self.places:
             if set(self.document(place).notes) != {item for item in copies if item.scope == place.scope}:
                 self.change(place, lambda document: document)
+        self.forgetting.clear_conversations()
 
     def _mirror(self, place: Place, notes: Sequence[Item]) -> None:
         copies = self.index.select([place], Filter(pinned=True, history=True))
-        if gone := {item.id for item in copies} - {item.id for item in notes}:
-            self.index.erase([place], [item.id for item in self._with_history([c for c in copies if c.id in gone])])
-        if new := set(notes) - set(copies):
-            self.index.put(place, [note for note in notes if note in new])
+        present, copied = {note.id for note in notes}, set(copies)
+        gone = [copy for copy in copies if copy.id not in present]
+        new = [note for note in notes if note not in copied]
+        if gone:
+            # A person has deleted or corrected them in an editor, unless they expired or were only reworded.
+            typed = " ".join(note.text for note in new)
+            kept = telling_words(typed)
+            deleted = [note for note in gone if not note.expired and telling_words(note.text) - kept]
+            self.forgetting.withdraw(deleted, correction=typed)
+            self.index.erase([place], [item.id for item in self._with_history(gone)])
+        if new:
+            self.index.put(place, new)
 
     def find(self, id_or_text: str) -> list[Item]:
         """A text may stand in several scopes."""
@@ -80,6 +96,7 @@ class Library:
 
         def retire(document: Document) -> Document:
             assert old
+            self.forgetting.withdraw([old], correction=item.text, source=item.source)
             self.index.put(self.place(old.scope), [replace(old, pinned=False, superseded_by=item.id)])
             return document.changed(drop=[old.id])
 
@@ -87,15 +104,23 @@ class Library:
         if old and old.scope != item.scope:
             self.change(self.place(old.scope), retire)
 
-    def erase(self, items: Sequence[Item]) -> list[Item]:
-        """The earlier versions that these superseded go with them."""
-        doomed = self._with_history(items)
-        ids = [item.id for item in doomed]
-        if archived := [item.id for item in doomed if not item.pinned]:
+    def erase(self, facts: Sequence[Item], others: Sequence[Item], asked_in: str) -> list[Item]:
+        """The earlier versions that these superseded go with them, and so do the conversations that say the `facts`."""
+        doomed = self._with_history([*facts, *others])
+        self.forgetting.withdraw(self._with_history(facts), source=asked_in)
+
+        def without(ids: list[str], document: Document) -> Document:
+            self.index.erase(self.places, ids)  # or they would be taken for notes that a person has deleted
+            return document.changed(drop=ids)
+
+        archived = [item.id for item in doomed if not item.pinned]
+        if archived:
             self.index.erase(self.places, archived)
-        for scope in {item.scope for item in doomed if item.pinned}:
-            self.change(self.place(scope), lambda document: document.changed(drop=set(ids)))
-        return doomed
+        for place in self.places:
+            notes = [item.id for item in doomed if item.pinned and item.scope == place.scope]
+            if notes:
+                self.change(place, partial(without, notes))
+        return [item for item in doomed if not is_record(item)]
 
     def _with_history(self, items: Sequence[Item]) -> list[Item]:
         found, waiting = dict[str, Item](), list(reversed(items))

@@ -5,31 +5,28 @@ from __future__ import annotations
 import logging
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 from anyio.to_thread import run_sync
 
 from seamline import Agent, ConfigError, Run
-from seamline_memory._embedding import Embedder
-from seamline_memory._items import MAX_LABEL, MAX_TEXT, Filter, Item, Place, Scope, checked_tags, identify, one_line
+from seamline_memory._embedding import TextEmbedder
+from seamline_memory._forgetting import CONVERSATION, is_record
+from seamline_memory._items import MAX_TEXT, Expiry, Filter, Item, Place, Scope, checked_tags, new_item, one_line
 from seamline_memory._library import Library
-
-if TYPE_CHECKING:
-    from seamline_memory._plugin import Memory
+from seamline_memory._options import Options, enabled_in
 
 log = logging.getLogger("seamline.memory")
 MAX_QUERY, MAX_RESULTS = 2_000, 1_000
 BATCH, BATCHES_PER_RECALL = 64, 8
 FUSION_DEPTH, FUSION_OFFSET = 50, 60
-Expiry = datetime | timedelta | None
 
 
 class Memories:
     """Get one from `Memories.open(agent)` or, in a tool or hook, from `Memories.of(run)`."""
 
-    def __init__(self, options: Memory, library: Library, embedder: Embedder | None) -> None:
+    def __init__(self, options: Options, library: Library, embedder: TextEmbedder | None) -> None:
         self._options, self._library, self._embedder = options, library, embedder
 
     @classmethod
@@ -46,8 +43,6 @@ class Memories:
 
     @classmethod
     async def _of(cls, agent: Agent[Any], tenant: str, run: Run | None) -> Memories:
-        from seamline_memory._plugin import enabled_in
-
         name, options = enabled_in(agent)
         if (resources := agent.resource(name)) is None:
             raise ConfigError("Memories are closed, as they are while a run is replayed. Check run.replaying first.")
@@ -59,7 +54,7 @@ class Memories:
             options.places(agent, tenant),
             options.max_chars,
         )
-        return cls(options, library, Embedder(options, agent, run) if options.embeds else None)
+        return cls(options, library, TextEmbedder(options, agent, run) if options.embeds else None)
 
     async def remember(
         self,
@@ -76,10 +71,11 @@ class Memories:
         """Save a note or, without `pinned`, a memory that only `recall` finds.
 
         `supersedes` is the id or exact text of a memory that this one replaces, and whose scope it takes by default.
+        The passages of conversations that say the old one are erased.
         """
         old = await self._one(supersedes) if supersedes else None
         place = self._library.place(scope or (old.scope if old else self._options.default_scope))
-        item = _new(place, fact, kind, checked_tags(tags), source, expires, pinned)
+        item = new_item(place, fact, kind, checked_tags(tags), source, expires, pinned)
         if old and old.superseded_by not in (None, item.id):
             raise ConfigError(f"Memory {old.id} is already superseded by {old.superseded_by}. Supersede that one.")
         await run_sync(self._library.add, item, old if old and old.id != item.id else None)
@@ -100,24 +96,30 @@ class Memories:
 
         def save() -> Sequence[Item]:
             given = [texts] if isinstance(texts, str) else texts
-            items = [_new(place, text, kind, labels, source, expires, False, apart=source) for text in given]
+            items = [new_item(place, text, kind, labels, source, expires, False, apart=source) for text in given]
             self._library.index.put(place, items)
             return items
 
         return await run_sync(save)
 
     async def forget(self, *ids_or_texts: str, source: str | None = None) -> Sequence[Item]:
-        """Erase these memories, or all from one source, with those that they superseded. Gives what was erased."""
+        """Erase these memories, or all from one source, with those that they superseded. Gives those memories.
+
+        The passages of conversations that say the same are erased too, and are not archived again.
+        """
+        return await run_sync(self._forget, ids_or_texts, source, "")
+
+    def _forget(self, ids_or_texts: Sequence[str], source: str | None, asked_in: str) -> Sequence[Item]:
         library = self._library
-
-        def erase() -> Sequence[Item]:
-            found = [item for given in ids_or_texts for item in library.find(given)]
-            if source is not None:
-                library.catch_up()
-                found += library.index.select(library.places, Filter(source=source, history=True))
-            return library.erase(found)
-
-        return await run_sync(erase)
+        facts = [item for given in ids_or_texts for item in library.find(given)]
+        others: list[Item] = []
+        if source is not None:
+            library.catch_up()
+            for item in library.index.select(library.places, Filter(source=source, history=True)):
+                # An import or a whole conversation is no one fact, and its words would be found everywhere.
+                is_fact = item.kind != CONVERSATION and (item.pinned or source.startswith("session:"))
+                (facts if is_fact else others).append(item)
+        return library.erase(facts, others, asked_in)
 
     async def list(
         self, *, scope: Scope | None = None, only: Filter | None = None, limit: int | None = None
@@ -126,7 +128,10 @@ class Memories:
 
         def select() -> Sequence[Item]:
             self._library.catch_up()
-            return self._library.index.select(self._places(scope), only or Filter(), limit)
+            wanted = only or Filter()
+            # With history come the records of forgetting, which must not count towards the limit.
+            found = self._library.index.select(self._places(scope), wanted, None if wanted.history else limit)
+            return [item for item in found if not is_record(item)][:limit]
 
         return await run_sync(select)
 
@@ -153,7 +158,7 @@ class Memories:
                     rankings = [await self._by_meaning(self._embedder, queries[0], places, wanted, depth), *rankings]
             except Exception as error:
                 log.warning("Memory searched by keywords alone, since embedding failed: %s", reason(error))
-        return _fused(rankings)[:limit]
+        return [item for item in _fused(rankings) if not is_record(item)][:limit]
 
     async def embed_all(self) -> int:
         """Embed all that lacks a vector, which `recall` does a few hundred at a time. Gives the number."""
@@ -166,7 +171,7 @@ class Memories:
         return total
 
     async def _by_meaning(
-        self, embedder: Embedder, query: str, places: Sequence[Place], only: Filter, depth: int
+        self, embedder: TextEmbedder, query: str, places: Sequence[Place], only: Filter, depth: int
     ) -> Sequence[Item]:
         (vector,) = await embedder([query])
         space = embedder.space(vector)
@@ -176,7 +181,7 @@ class Memories:
         found = await run_sync(self._library.index.nearest, places, space, vector, only, depth)
         return [item for item, similarity in found if similarity >= self._options.min_similarity]
 
-    async def _embed_batch(self, embedder: Embedder, space: str) -> int:
+    async def _embed_batch(self, embedder: TextEmbedder, space: str) -> int:
         index = self._library.index
         if items := await run_sync(index.unembedded, self._library.places, space, BATCH):
             vectors = await embedder([item.text[:MAX_TEXT] for item in items])
@@ -198,29 +203,6 @@ class Memories:
 
 def reason(error: Exception) -> str:
     return "it took too long (memory.side_timeout)" if isinstance(error, TimeoutError) else str(error) or repr(error)
-
-
-def _new(
-    place: Place,
-    text: str,
-    kind: str,
-    tags: tuple[str, ...],
-    source: str,
-    expires: Expiry,
-    pinned: bool,
-    apart: str | None = None,
-) -> Item:
-    text, now = one_line(text, "The memory", MAX_TEXT), datetime.now(UTC)
-    text = text.replace("&lt;!--", "<!--") if pinned else text  # as MEMORY.md will read it
-    try:
-        expires = now + expires if isinstance(expires, timedelta) else expires and expires.astimezone(UTC)
-    except OverflowError:
-        raise ConfigError("The expiry is too far off. Leave it out to keep the memory for good.") from None
-    if expires and expires <= now:
-        raise ConfigError(f"The expiry, {expires:%Y-%m-%d %H:%M} UTC, has passed. Give a later one, or none.")
-    kind, source = one_line(kind, "The kind", MAX_LABEL), source and one_line(source, "The source", MAX_LABEL)
-    id = identify(place, text if apart is None else f"{apart}\0{text}")
-    return Item(id, text, place.scope, kind, tags, source, now.replace(microsecond=0), expires, pinned)
 
 
 def _fused(rankings: Sequence[Sequence[Item]]) -> list[Item]:

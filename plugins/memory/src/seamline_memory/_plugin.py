@@ -1,80 +1,32 @@
-"""The plugin: its options and its hooks."""
+"""The plugin's hooks."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from datetime import timedelta
-from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import anyio
-from pydantic import Field, model_validator
 
-from seamline import Agent, CallNext, ConfigError, Plugin, Run, RunResult, Tool, Turn, home, hookimpl
+from seamline import Agent, CallNext, ConfigError, Run, RunResult, Tool, Turn, hookimpl
+from seamline_memory import _conversation as conversation
 from seamline_memory import _prompt as prompt
-from seamline_memory._conversation import spoken
-from seamline_memory._embedding import Embedder
+from seamline_memory._embedding import TextEmbedder
 from seamline_memory._files import NoteFiles
-from seamline_memory._items import Place, Scope
 from seamline_memory._memories import Memories, log, reason
+from seamline_memory._options import Options
 from seamline_memory._resources import Resources
 from seamline_memory._seams import MemorySeams
-from seamline_memory._tools import forget, recall, remember, source_of
+from seamline_memory._tools import forget, recall, remember
 
 
-class Memory(Plugin):
+class Memory(Options):
     """Notes that are always in the prompt, and an archive to search."""
 
     seams: ClassVar[type | None] = MemorySeams
 
-    scopes: tuple[Scope, ...] = Field(default=("user", "project", "agent"), min_length=1)
-    scope: Scope | None = None
-    project: str | None = Field(default=None, min_length=1)
-    folder: Path | None = None
-    max_chars: int = Field(default=4_000, ge=100, le=200_000)
-    archive: bool = True
-    archive_days: float | None = Field(default=None, gt=0, le=36_500)
-    recall_limit: int = Field(default=8, ge=1, le=100)
-    embedder: str | Callable[[list[str]], Any] | None = None
-    embedder_function: str | None = None
-    embedder_version: str = ""
-    min_similarity: float = Field(default=0.2, ge=-1, le=1)
-    curate: bool = False
-    expand_queries: bool = False
-    summarise_recall: bool = False
-    model: str | None = None
-    side_timeout: float = Field(default=60, gt=0)
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.scope and self.scope not in self.scopes:
-            raise ValueError(f"scope '{self.scope}' is not among the scopes. Add it there, or choose one of them")
-        if self.embedder and self.embedder_function:
-            raise ValueError("give embedder or embedder_function, not both")
-        return self
-
-    def required(self) -> Iterable[str]:
-        return [f"{name.partition(':')[0]}:" for name in (self.model, self.embedder) if isinstance(name, str)]
-
-    @property
-    def default_scope(self) -> Scope:
-        return self.scope or ("project" if "project" in self.scopes else self.scopes[0])
-
-    @property
-    def embeds(self) -> bool:
-        return bool(self.embedder or self.embedder_function)
-
-    def places(self, agent: Agent[Any], tenant: str) -> list[Place]:
-        names = {"user": "", "project": self.project or str(agent.folder), "agent": agent.name}
-        return [Place(tenant, scope, names[scope]) for scope in dict.fromkeys(self.scopes)]
-
-    def _root(self, agent: Agent[Any]) -> Path:
-        return agent.folder / self.folder.expanduser() if self.folder else home() / "memory"
-
     @hookimpl
     async def lifespan(self, agent: Agent[Any], call_next: CallNext) -> None:
         if self.embeds:
-            await Embedder(self, agent, None).check()
+            await TextEmbedder(self, agent, None).check()
         resources = Resources(self._root(agent), anyio.create_task_group())
         try:
             async with resources.tasks:
@@ -111,25 +63,28 @@ class Memory(Plugin):
         title = "Your notes have changed since the instructions were written:"
         return prompt.changes(dict(state.get("snapshot", ())), state.get("known", {}), title)
 
+    @hookimpl(optional=True)
+    def shows_private_text(self, run: Run) -> bool:
+        return bool(run.session_state.get("snapshot") or run.session_state.get("known"))
+
     @hookimpl(when=lambda self: self.archive or self.curate)
     async def wrap_run(self, run: Run, call_next: CallNext) -> RunResult[Any]:
         start = run.state.setdefault("start", len(run.messages))
+        conversation.begin(run, start)
         result: RunResult[Any] = await call_next()
         if result.status == "completed" and not run.replaying and run.parent is None:
             try:
-                await self._keep(run, await spoken(run, start))
+                await self._keep(run, conversation.spoken(run, start))
             except Exception as error:  # the answer is worth more than its copy
                 log.warning("Memory could not archive run %s: %s", run.id, reason(error))
         return result
 
-    async def _keep(self, run: Run, passages: list[str]) -> None:
-        if not passages:
+    async def _keep(self, run: Run, texts: list[str]) -> None:
+        if not texts:
             return
         memories = await Memories.of(run)
-        if self.archive:
-            expires = timedelta(days=self.archive_days) if self.archive_days else None
-            await memories.archive(passages, kind="conversation", source=source_of(run), expires=expires)
-        if self.curate:
+        passages = await conversation.keep(run, memories, texts)
+        if self.curate and passages:
             from seamline_memory._curation import curate
 
             await run.resource.tasks.start(curate, run, memories, passages, run.resource.curation_turn(run.tenant))
@@ -155,10 +110,3 @@ class Memory(Plugin):
         if news := prompt.changes(run.session_state["known"], now, "Your notes have changed (this needs no reply):"):
             run.add_message(news)
         run.session_state["known"] = now
-
-
-def enabled_in(agent: Agent[Any]) -> tuple[str, Memory]:
-    for name, plugin in agent.plugins.items():
-        if isinstance(plugin, Memory):
-            return name, plugin
-    raise ConfigError("The agent has no memory. Add 'memory' to its plugins.")

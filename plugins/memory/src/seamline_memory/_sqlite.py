@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import json
-import os
 import sqlite3
-import threading
 import time
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from seamline import ConfigError
-from seamline_memory._files import LOCK_SECONDS, make_private
+from seamline_memory._files import LOCK_SECONDS
 from seamline_memory._items import Filter, Item, Place, storable
 from seamline_memory._keywords import TOKENIZER, expressions, indexed
+from seamline_sqlite import FileFormat, SqliteFile
 
-FORMAT, APPLICATION = 1, 0x534D4D59
 PURGE_SECONDS = 3600  # erasing rewrites the keyword index, so expired memories go in batches
 _SCHEMA = (
     """CREATE TABLE items (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, place TEXT NOT NULL, text TEXT NOT NULL,
@@ -32,8 +29,14 @@ _SCHEMA = (
     "CREATE TABLE vectors (number INTEGER, space TEXT, vector BLOB NOT NULL, PRIMARY KEY (number, space))",
     """CREATE TRIGGER erased AFTER DELETE ON items BEGIN
     DELETE FROM words WHERE rowid = old.number; DELETE FROM vectors WHERE number = old.number; END""",
-    f"PRAGMA application_id = {APPLICATION}",
-    f"PRAGMA user_version = {FORMAT}",
+)
+_FORMAT = FileFormat(
+    noun="memory archive",
+    package="seamline-memory",
+    elsewhere="set the option memory.folder",
+    error=ConfigError,
+    application_id=0x534D4D59,
+    steps=[_SCHEMA],
 )
 _COLUMNS = "id, place, items.text, kind, tags, source, created, expires, pinned, superseded_by"
 
@@ -42,18 +45,14 @@ class SqliteIndex:
     """It keeps no write-ahead log, which would hold erased text, and it makes no file until there is a write."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._lock = path, threading.RLock()
-        self._db: sqlite3.Connection | None = None
+        self._file = SqliteFile(path, _FORMAT, busy_seconds=LOCK_SECONDS, keep_open=True)
 
     def close(self) -> None:
         """A later use opens it again."""
-        with self._lock:
-            if self._db:
-                self._db.close()
-            self._db = None
+        self._file.close()
 
     def put(self, place: Place, items: Sequence[Item]) -> None:
-        with self._writing() as db:
+        with self._file.transaction() as db:
             if db.execute("SELECT 1 FROM items WHERE expires <= ?", [time.time() - PURGE_SECONDS]).fetchone():
                 db.execute("DELETE FROM items WHERE expires <= ?", [time.time()])
                 _drop_dead_words(db)
@@ -68,7 +67,7 @@ class SqliteIndex:
 
     def erase(self, places: Sequence[Place], ids: Sequence[str]) -> None:
         where, values = _conditions(places, Filter(history=True))
-        with self._writing() as db:
+        with self._file.transaction() as db:
             if db.executemany(f"DELETE FROM items WHERE {where} AND id = ?", [[*values, id] for id in ids]).rowcount:
                 _drop_dead_words(db)
 
@@ -95,7 +94,7 @@ class SqliteIndex:
 
     def put_vectors(self, space: str, vectors: Mapping[str, Sequence[float]]) -> None:
         rows = [(space, array("f", vector).tobytes(), id) for id, vector in vectors.items()]
-        with self._writing() as db:
+        with self._file.transaction() as db:
             db.executemany("INSERT OR REPLACE INTO vectors SELECT number, ?, ? FROM items WHERE id = ?", rows)
 
     def nearest(
@@ -106,70 +105,21 @@ class SqliteIndex:
         where, values = _conditions(places, only)
         query = f"SELECT id, vector FROM items JOIN vectors USING (number) WHERE space = ? AND {where}"
         wanted, best = np.asarray(vector, np.float32), list[tuple[float, str]]()
-        with self._reading() as db:
-            cursor = db.execute(query, [space, *values]) if db else None
-            while cursor and (rows := cursor.fetchmany(2048)):
+        if not self._file.path.exists():
+            return []
+        with self._file.transaction(write=False) as db:
+            cursor = db.execute(query, [space, *values])
+            while rows := cursor.fetchmany(2048):
                 scores = np.frombuffer(b"".join([row[1] for row in rows]), np.float32).reshape(len(rows), -1) @ wanted
                 best += [(float(scores[n]), rows[n][0]) for n in np.argsort(-scores)[:limit]]
         ranked = sorted(best, reverse=True)[:limit]
         return [(item, score) for score, id in ranked for item in self.select(places, Filter(id=id, history=True))]
 
     def _items(self, query: str, values: Sequence[object]) -> list[Item]:
-        with self._reading() as db:
-            return [_item(*row) for row in db.execute(query, values).fetchall()] if db else []
-
-    @contextmanager
-    def _reading(self, *, create: bool = False) -> Iterator[sqlite3.Connection | None]:
-        with self._lock:
-            try:
-                if self._db is None and (create or self._path.exists()):
-                    self._db = self._open()
-                yield self._db
-            except (sqlite3.Error, OSError) as error:
-                remedy = "Check the disk and the file's permissions. If it is damaged, move it away to start afresh."
-                raise ConfigError(f"Cannot use the memory archive {self._path}: {error}. {remedy}") from error
-
-    @contextmanager
-    def _writing(self) -> Iterator[sqlite3.Connection]:
-        with self._reading(create=True) as db:
-            assert db
-            with db:
-                db.execute("BEGIN IMMEDIATE")
-                self._is_ready(db)  # a newer version may have upgraded the file since it was opened
-                yield db
-
-    def _open(self) -> sqlite3.Connection:
-        make_private(self._path.parent)
-        with _creating:
-            if not self._path.exists():
-                os.close(os.open(self._path, os.O_CREAT | os.O_WRONLY, 0o600))
-        db = sqlite3.connect(self._path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False)
-        try:
-            db.execute("PRAGMA secure_delete = ON")
-            if not self._is_ready(db):
-                with db:
-                    db.execute("BEGIN IMMEDIATE")
-                    for statement in () if self._is_ready(db) else _SCHEMA:
-                        db.execute(statement)
-        except BaseException:
-            db.close()
-            raise
-        return db
-
-    def _is_ready(self, db: sqlite3.Connection) -> bool:
-        application, version, tables = db.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        if tables and application != APPLICATION:
-            raise ConfigError(f"{self._path} is not a memory archive. Move it away, or choose another folder.")
-        if version > FORMAT:
-            raise ConfigError(
-                f"{self._path} has format {version}, and this version reads {FORMAT}. Upgrade seamline-memory."
-            )
-        return bool(tables)
-
-
-_creating = threading.Lock()  # closing any descriptor of a file drops the locks that this process has on it
+        if not self._file.path.exists():
+            return []
+        with self._file.transaction(write=False) as db:
+            return [_item(*row) for row in db.execute(query, values).fetchall()]
 
 
 def _drop_dead_words(db: sqlite3.Connection) -> None:

@@ -11,6 +11,7 @@ import anyio
 from pydantic import Field
 
 from seamline import ConfigError, Run, ToolError, tool
+from seamline_memory._conversation import note_saved, source_of
 from seamline_memory._items import Filter, Scope, line_of
 from seamline_memory._memories import Memories, log, reason
 from seamline_memory._prompt import heard
@@ -57,6 +58,7 @@ async def remember(
             supersedes=old.id if old else None,
             pinned=pinned,
         )
+    note_saved(run, item)
     heard(run, added=item, removed=[old.id] if old else [])
     return f"Remembered as [{item.id}]" + (f", in place of [{old.id}]." if old and old.id != item.id else ".")
 
@@ -69,7 +71,8 @@ async def forget(run: Run, memory: str) -> str:
         memory: Its id, or its exact text.
     """
     with _told_to_model():
-        erased = [item.id for item in await (await Memories.of(run)).forget(memory)]
+        memories = await Memories.of(run)
+        erased = [item.id for item in await anyio.to_thread.run_sync(memories._forget, [memory], None, source_of(run))]
     if not erased:
         raise ToolError("No memory has that id or exact text. It may be erased already; use recall to check.")
     heard(run, removed=erased)
@@ -96,10 +99,6 @@ async def recall(run: Run, query: str, kind: str | None = None, tag: str | None 
     if options.summarise_recall:
         return await _side_call(run, memories, "summarise", SUMMARISE, f"Query: {query}\n\n{listing}") or listing
     return listing
-
-
-def source_of(run: Run) -> str:
-    return f"session:{run.session_id}"
 
 
 async def _side_call(run: Run, memories: Memories, key: str, instructions: str, prompt: str) -> str:
