@@ -45,6 +45,13 @@ def test_the_import_contracts_are_kept(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_the_kernels_layers_are_kept():
+    """The contract is in kernel/pyproject.toml."""
+    command = [Path(sys.executable).with_name("lint-imports"), "--no-cache", ROOT / "kernel/pyproject.toml"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 @pytest.mark.parametrize("project", PROJECTS, ids=lambda project: project.name)
 def test_a_plugin_imports_public_names_of_distributions_that_it_declares(project):
     manifest = tomllib.loads((project / "pyproject.toml").read_text())["project"]

@@ -129,6 +129,8 @@ def _read_docstring(text: str, names: list[str]) -> tuple[str, dict[str, str]]:
         if written and set(written) <= set(names) and parameter.description:
             notes.update(dict.fromkeys(written, " ".join(parameter.description.split())))
             lines = _without_note(lines, parameter.arg_name, parameter.description)
+    if not notes:
+        return text, {}
     rest = "\n".join(lines)
     # A heading with nothing left under it goes too, as do Sphinx's types, which the schema has.
     rest = re.sub(r"\A\w+:?(\n-+)?(\n+(?=\w.*\n-+$)|(?<=:)\n+(?=\S)|\s*\Z)|^:type .*\n?", "", rest, flags=re.MULTILINE)

@@ -1,0 +1,187 @@
+"""Denied text and secrets are in no entry, letter, index or event."""
+
+import anyio
+import pytest
+
+from seamline import Agent, Ask, Deny, Message, Run, RunFailed, events
+from seamline.entries import Judged
+from seamline.journal import Letter, MemoryJournal, cancel_run, enqueue_run, inspect_run
+from seamline.testing import ScriptedModel, call, say
+from support.kit import approve, drain, entries, plugin, results, texts
+
+CARD = "4111 1111 1111 1111"
+
+
+async def stored(agent):
+    """All that the agent's journal holds, as text."""
+    journal = await agent.journal()
+    found = [*await journal.runs("")]
+    for session in await journal.sessions(""):
+        found += [*await journal.read("", session.session_id), *await journal.inbox("", session.session_id)]
+    return "\n".join(record.to_json() for record in found)
+
+
+def guard(verdict=Deny("a card number")):  # noqa: B008
+    return plugin(
+        "Cards",
+        input_guardrail=lambda message: verdict if CARD in message.text else None,
+        output_guardrail=lambda text: verdict if CARD in text else None,
+    )
+
+
+async def test_denied_input_leaves_its_verdict_and_no_text():
+    agent = Agent(ScriptedModel(["Hello."]), plugins=[guard()])
+    result = await agent.run(f"My card is {CARD}", session_id="s")
+    assert (result.status, result.stop_kind, result.stopped_by) == ("stopped", "guardrail", "Cards")
+    assert CARD not in await stored(agent)
+    (judged,) = await entries(agent, result, Judged)
+    assert (judged.about, judged.objections[0].reason) == ("input", "a card number")
+    assert (await agent.resume(result.run_id)).stop_kind == "guardrail"
+    assert texts(await agent.run("Hi.", session_id="s")) == ["Hi.", "Hello."]
+    assert [run.title for run in await (await agent.journal()).runs("")] == ["Hi.", ""]
+
+
+async def test_a_denied_reply_is_in_no_store_or_event():
+    agent = Agent(ScriptedModel([[f"It is {CARD}", call("pay", card=CARD)], "I cannot say."]), plugins=[guard()])
+    seen = await drain(stream := agent.stream("Which card?"))
+    assert stream.result.stop_kind == "guardrail"
+    assert CARD not in await stored(agent) + repr(seen)
+    assert (await agent.resume(stream.run_id)).output == "I cannot say."
+
+
+@pytest.mark.parametrize("where", ["input", "reply"])
+@pytest.mark.parametrize("ending", ["approve", "deny", "cancel", "new message"])
+async def test_text_that_awaits_a_person_is_held_apart_and_erased_unless_approved(where, ending):
+    said = {"input": (CARD, "Noted."), "reply": ("Which?", CARD)}[where]
+    agent = Agent(ScriptedModel(lambda request: "Bye." if "Bye" in request.messages[-1].text else said[1]))
+    agent = agent.with_plugins(guard(Ask("a card")))
+    paused = await agent.run(said[0], session_id="s")
+    journal = await agent.journal()
+    assert CARD not in repr(await entries(agent, paused))
+    for result in (paused, await inspect_run(journal, paused.run_id)):
+        assert [(question.about, question.detail) for question in result.questions] == [(where, CARD)]
+    if ending == "approve":
+        assert texts(await agent.resume(paused.run_id, approve(paused))) == list(said)
+        assert not any(letter.message for letter in await journal.inbox("", "s"))
+        return
+    if ending == "deny":
+        await agent.resume(paused.run_id, {paused.questions[0].id: False})
+    elif ending == "cancel":
+        await cancel_run(journal, paused.run_id)
+    else:
+        await agent.run("Bye.", session_id="s", on_paused="deny")
+    assert CARD not in await stored(agent)
+
+
+@pytest.mark.parametrize("by_letter", [False, True])
+async def test_denied_steering_is_erased(by_letter):
+    async def wait():
+        if by_letter:
+            await (await agent.journal()).post("", "s", Letter("steer", stream.run_id, Message.user(CARD)))
+            await anyio.wait_all_tasks_blocked()
+        else:
+            stream.steer(CARD)
+
+    agent = Agent(ScriptedModel([call("wait"), "done"]), tools=[wait], plugins=[guard()])
+    seen = await drain(stream := agent.stream("go", session_id="s"))
+    assert any(isinstance(event, events.MessageRefused) for event in seen)
+    assert stream.result.output == "done" and CARD not in await stored(agent)
+
+
+async def test_a_childs_denied_text_is_erased_and_its_waiting_text_survives_the_pause():
+    async def delegate(run: Run):
+        return str(await (await run.spawn("c", child, "Which card?")).wait())
+
+    child = Agent(ScriptedModel([CARD]), name="clerk")
+    agent = Agent(ScriptedModel([call("delegate"), "done"]), tools=[delegate], plugins=[guard(Ask("a card"))])
+    paused = await agent.run("go")
+    assert (await agent.resume(paused.run_id)).questions[0].detail == CARD
+    assert (await agent.resume(paused.run_id, {paused.questions[0].id: False})).output == "done"
+    assert CARD not in await stored(agent)
+
+
+async def test_enqueued_input_waits_apart_from_the_entries():
+    agent = Agent(ScriptedModel([]), plugins=[guard()])
+    run_id = await enqueue_run(await agent.journal(), agent, CARD, executor="worker", session_id="s")
+    assert CARD not in repr(await (await agent.journal()).read("", "s"))
+    assert (await agent.resume(run_id)).stop_kind == "guardrail"
+    assert CARD not in await stored(agent)
+
+
+async def test_input_survives_a_guardrail_that_only_failed():
+    outages = [ConnectionError("the judge is away")]
+
+    def input_guardrail():
+        if outages:
+            raise outages.pop()
+
+    agent = Agent(ScriptedModel(["Hello."]), plugins=[plugin(input_guardrail=input_guardrail)])
+    stopped = await agent.run("Hi.")
+    assert stopped.status == "stopped"
+    assert texts(await agent.resume(stopped.run_id)) == ["Hi.", "Hello."]
+
+
+async def test_a_crash_before_the_held_input_is_stored_says_how_to_go_on():
+    class Dying(MemoryJournal):
+        alive = False
+
+        async def post(self, *args):
+            if not self.alive:
+                self.alive = True
+                raise OSError("killed")
+            return await super().post(*args)
+
+    journal = Dying()
+    agent = Agent(ScriptedModel(["Hello."]), plugins=[guard(), plugin(journal=lambda: journal)])
+    with pytest.raises(OSError, match="killed"):
+        await agent.run("Hi.", run_id="r")
+    with pytest.raises(RunFailed, match="Run it again, with its run id and input"):
+        await agent.resume("r")
+    assert (await agent.run("Hi.", run_id="r")).output == "Hello."
+
+
+async def test_reasoning_and_progress_pass_the_output_guardrails_too():
+    def look(run: Run, note: str):
+        run.progress(note.replace("CARD", CARD))
+
+    replies = [
+        [say("", reasoning="Let me look."), call("look", note="halfway")],
+        [say("", reasoning=f"It is {CARD}"), call("look", note="found CARD")],
+        "I cannot say.",
+    ]
+    agent = Agent(ScriptedModel(replies), tools=[look], plugins=[guard()])
+    seen = await drain(stream := agent.stream("go"))
+    assert stream.result.output == "I cannot say."
+    assert CARD not in await stored(agent) + repr(seen)
+    asides = [event.text for event in seen if isinstance(event, events.ReasoningDelta | events.ToolProgress)]
+    assert asides == ["Let me look.", "halfway"]
+
+
+async def test_a_filled_secret_is_masked_through_every_handle_on_a_run():
+    used = []
+
+    async def log_in(run: Run, password: str):
+        for handle in (run, run.parent, run.parent.owner, run.within("x")):
+            handle.record("seen", password)
+            handle.add_message(f"The password is {password}")
+            handle.emit("seen", password)
+            handle.progress(password)
+        run.state["password"] = run.parent.session_state["password"] = password
+        used.append(await run.step(f"url with {password}", lambda: f"https://x/?p={password}"))
+        await run.ask("sure", f"Use {password}?", approval=True)
+        return password
+
+    async def delegate(run: Run):
+        return (await (await run.spawn("c", child, "Log in.")).wait()).output
+
+    async def fill(call_next):
+        return await call_next(fill={"<pw>": "hunter2"})
+
+    child_model, model = ScriptedModel([call("log_in", password="<pw>"), "in"]), ScriptedModel([call("delegate"), "ok"])
+    child = Agent(child_model, tools=[log_in], plugins=[plugin(wrap_tool_call=fill)])
+    agent = Agent(model, tools=[delegate])
+    seen = await drain(stream := agent.stream("go"))
+    done = await agent.resume(stream.run_id, approve(stream.result))
+    assert (done.output, results(done)[0].text) == ("ok", "in")
+    assert used == ["https://x/?p=hunter2"] * 2  # the tool itself has the true value, after the pause too
+    assert "hunter2" not in await stored(agent) + repr([seen, model.requests, child_model.requests])
