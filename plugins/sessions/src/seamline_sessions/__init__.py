@@ -5,20 +5,33 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from seamline_sessions._ask_human import AskHuman
+    from seamline_sessions._conversation import Conversation
     from seamline_sessions._copy import Copied
     from seamline_sessions._ids import Ambiguous, NotFound
+    from seamline_sessions._origins import CannotResume, Executor
+    from seamline_sessions._runs import RunRow
     from seamline_sessions._search import Hit
     from seamline_sessions._sessions import Sessions
+    from seamline_sessions._stored import StoredCall, StoredQuestion, StoredRun
+    from seamline_sessions._tail import Tail
     from seamline_sessions._timeline import Moment
 else:
     _MODULES = {
         "Ambiguous": "_ids",
         "AskHuman": "_ask_human",
+        "CannotResume": "_origins",
+        "Conversation": "_conversation",
         "Copied": "_copy",
+        "Executor": "_origins",
         "Hit": "_search",
         "Moment": "_timeline",
         "NotFound": "_ids",
+        "RunRow": "_runs",
         "Sessions": "_sessions",
+        "StoredCall": "_stored",
+        "StoredQuestion": "_stored",
+        "StoredRun": "_stored",
+        "Tail": "_tail",
     }
 
     def __getattr__(name):
@@ -27,4 +40,20 @@ else:
         return globals().setdefault(name, getattr(import_module(f"{__name__}.{_MODULES[name]}"), name))
 
 
-__all__ = ["Ambiguous", "AskHuman", "Copied", "Hit", "Moment", "NotFound", "Sessions"]
+__all__ = [
+    "Ambiguous",
+    "AskHuman",
+    "CannotResume",
+    "Conversation",
+    "Copied",
+    "Executor",
+    "Hit",
+    "Moment",
+    "NotFound",
+    "RunRow",
+    "Sessions",
+    "StoredCall",
+    "StoredQuestion",
+    "StoredRun",
+    "Tail",
+]

@@ -11,7 +11,7 @@ from seamline import Agent, ConfigError, Finish, Message, ModelError, Plugin, Ru
 from seamline import entries as e
 from seamline.journal import SessionState
 from seamline_sessions._export import message_text
-from seamline_sessions._ids import choose
+from seamline_sessions._ids import NotFound
 
 NOTE = "The conversation was rewound to this point. Whatever the branch left behind did was not undone."
 INSTRUCTIONS = (
@@ -38,7 +38,9 @@ def after_message(entries: Sequence[e.Entry], keep: int) -> int:
 def before_run(entries: Sequence[e.Entry], runs: int, before: str | None) -> int:
     starts = [(entry.run_id, position) for position, entry in enumerate(entries) if isinstance(entry, e.RunStarted)]
     if before is not None:
-        return choose("run", before, dict(starts), "Name one of this session's.")
+        if before not in dict(starts):
+            raise NotFound(f"There is no run '{before}'. Name one of this session's.")
+        return dict(starts)[before]
     if not 0 < runs <= len(starts):
         raise ConfigError(f"The session has {len(starts)} run(s), so it cannot go back by {runs}.")
     return starts[-runs][1]
@@ -72,5 +74,4 @@ class BranchSummary(Plugin):
 
 def summariser(agent: Agent[Any], left: Sequence[Message]) -> Agent[Any]:
     branch = "\n\n".join(_clipped(message_text(*numbered), MAX_MESSAGE_CHARS) for numbered in enumerate(left, 1))
-    plugins = [plugin for name, plugin in agent.plugins.items() if name not in ("agent", "output")]
-    return agent.clone(plugins=[BranchSummary(branch=branch), *plugins], output_type=None)
+    return agent.clone(plugins=[BranchSummary(branch=branch), *agent.wiring.enabled.values()], output_type=None)

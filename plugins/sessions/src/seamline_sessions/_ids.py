@@ -1,15 +1,18 @@
-"""Ids, which may be shortened."""
+"""Checking ids, and expanding those that a person has shortened."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TypeVar
+import re
+from collections.abc import Collection, Sequence
 
 from seamline import ConfigError
 
-T = TypeVar("T")
 MAX_NAME = 200
 MAX_LISTED = 10
+MIN_SHORTENED = 4
+WHERE = "Check the id, the tenant and the journal."
+# The ids of runs and sessions that Seamline makes. One of digits alone is more likely somebody's order number.
+_GENERATED = re.compile(r"(?!\d+$)[0-9a-f]{16}")
 
 
 class NotFound(ConfigError):
@@ -30,12 +33,21 @@ def checked(what: str, name: str) -> str:
     return name
 
 
-def choose(kind: str, prefix: str, known: Mapping[str, T], remedy: str) -> T:
-    """The one whose id is `prefix`, else the only one whose id starts with it."""
-    matches = [prefix] if prefix in known else [key for key in known if key.startswith(prefix)]
+def expand(kind: str, typed: str, known: Collection[str], remedy: str = WHERE, *, to_change: bool = False) -> str:
+    """The id that is `typed`, else the only one that starts with it.
+
+    Ids that people choose often start alike, as customer-1 and customer-12 do. So `to_change` expands none of those.
+    """
+    if typed in known:
+        return typed
+    matches = [name for name in known if name.startswith(typed)]
     if not matches:
-        raise NotFound(f"There is no {kind} '{prefix}'. {remedy}")
+        raise NotFound(f"There is no {kind} '{typed}'. {remedy}")
+    listed = ", ".join(matches[:MAX_LISTED])
+    if len(matches) > MAX_LISTED:
+        listed += " and more"
+    if to_change and (len(typed) < MIN_SHORTENED or not any(map(_GENERATED.fullmatch, matches))):
+        raise NotFound(f"There is no {kind} '{typed}'. To act on one that starts so, give its whole id: {listed}.")
     if len(matches) > 1:
-        listed = ", ".join(matches[:MAX_LISTED]) + (" and more" if len(matches) > MAX_LISTED else "")
-        raise Ambiguous(f"'{prefix}' is the start of several {kind}s: {listed}. Give more of the id.", matches)
-    return known[matches[0]]
+        raise Ambiguous(f"'{typed}' is the start of several {kind}s: {listed}. Give more of the id.", matches)
+    return matches[0]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from seamline import Message
 from seamline import entries as e
 from seamline_sessions._export import blocks, call_text
+from seamline_sessions._stored import StoredRun
 
 
 @dataclass(frozen=True)
@@ -23,24 +24,22 @@ class Moment:
     text: str
 
 
-def stretch(entries: Sequence[e.Entry], run_id: str) -> Sequence[e.Entry]:
-    """A run's own entries. It is the last of its id, since a fork's copied runs may have been deleted since."""
-    starts = [(index, entry.run_id) for index, entry in enumerate(entries) if isinstance(entry, e.RunStarted)]
-    first = max((index for index, name in starts if name == run_id), default=len(entries))
-    return entries[first : next((index for index, _ in starts if index > first), None)]
+def timeline(run: StoredRun) -> list[Moment]:
+    """The moments of a run and its descendants. Their paths start at that run."""
+    return [replace(moment, path=moment.path[len(run.path) :]) for moment in _interleave(run)]
 
 
-def interleave(family: Mapping[str, Sequence[e.Entry]], run_id: str, path: tuple[str, ...] = ()) -> list[Moment]:
+def _interleave(run: StoredRun) -> list[Moment]:
     """Times are in whole milliseconds, so within one a child goes after its start and before its parent's reaction."""
     moments: list[Moment] = []
     pending: deque[Moment] = deque()
-    for entry, kind, text in _narrate(family[run_id]):
+    children = iter(run.children)
+    for entry, kind, text in _narrate(run):
         while pending and (pending[0].at < entry.at or (pending[0].at == entry.at and kind != "resumed")):
             moments.append(pending.popleft())
-        moments.append(Moment(entry.at, run_id, path, kind, text))
-        if isinstance(entry, e.Spawned) and (own := family[entry.run_id]) and isinstance(own[0], e.RunStarted):
-            child = interleave(family, entry.run_id, (*path, own[0].agent))
-            pending = deque(sorted([*pending, *child], key=lambda moment: moment.at))
+        moments.append(Moment(entry.at, run.run_id, run.path, kind, text))
+        if isinstance(entry, e.Spawned):
+            pending = deque(sorted([*pending, *_interleave(next(children))], key=lambda moment: moment.at))
     return [*moments, *pending]
 
 
@@ -48,11 +47,34 @@ def _content(message: Message) -> str:
     return "\n".join(f"[{label}] {text}" if label else text for label, text in blocks(message))
 
 
-def _narrate(entries: Sequence[e.Entry]) -> Iterator[tuple[e.Entry, str, str]]:
+def _never_admitted(entries: Sequence[e.Entry]) -> set[int]:
+    """The positions of the messages and replies that the guardrails denied, or have yet to admit."""
+    undecided: dict[str, int] = {}  # by id
+    objected: set[str] = {"reply"}  # a reply is queued only for the guardrails, and a message also without any
+    denied = set()
+    for position, entry in enumerate(entries):
+        match entry:
+            case e.MessageQueued():
+                undecided[entry.id] = position
+            case e.Replied(held=True):
+                undecided["reply"] = position
+            case e.Judged() if entry.objections:
+                objected.add(entry.subject)
+            case e.MessageDecided() if entry.id in undecided:
+                queued_at = undecided.pop(entry.id)
+                if not entry.admitted and not entry.passed_to:
+                    denied.add(queued_at)
+    return denied | {position for key, position in undecided.items() if key in objected}
+
+
+def _narrate(run: StoredRun) -> Iterator[tuple[e.Entry, str, str]]:
     """Each entry that matters to a reader, with a kind and a text."""
-    names: dict[str, str] = {}
-    queued: dict[str, str] = {"reply": "the reply"}
-    for entry in entries:
+    names = {key: stored.call.name for key, stored in run.calls.items()}
+    # Format 1 stored a text before the guardrails had judged it. One that they never admitted is not told.
+    withheld = _never_admitted(run.entries)
+    for position, entry in enumerate(run.entries):
+        if position in withheld:
+            continue
         match entry:
             case e.RunStarted():
                 yield entry, "started", f"agent {entry.agent}"
@@ -62,29 +84,28 @@ def _narrate(entries: Sequence[e.Entry]) -> Iterator[tuple[e.Entry, str, str]]:
                 plugins = ", ".join(policy.get("plugins", ())) or "none"
                 yield entry, "configured", f"model {policy.get('model') or 'none'}; plugins: {plugins}"
             case e.MessageQueued():
-                queued[entry.id] = _content(entry.message)
-                yield entry, entry.kind, f"{entry.message.author}: {queued[entry.id]}"
+                yield entry, entry.kind, f"{entry.message.author}: {_content(entry.message)}"
+            case e.MessageHeld():
+                yield entry, "held", f"the {entry.kind.replace('_', '-')}, for the guardrails"
             case e.MessageDecided(admitted=False, passed_to=""):
-                yield entry, "dropped", queued.get(entry.id, "")
+                yield entry, "dropped", "the reply" if entry.id == "reply" else "the message"
             case e.Spent(usage=usage):
                 tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out, {entry.seconds:.1f} s"
-                yield (
-                    entry,
-                    "model",
-                    f"{entry.model}{'' if entry.purpose == 'turn' else f' for {entry.purpose}'}: {tokens}",
-                )
+                purpose = "" if entry.purpose == "turn" else f" for {entry.purpose}"
+                yield entry, "model", f"{entry.model}{purpose}: {tokens}"
             case e.Replied(message=message):
                 if message.text:
                     yield entry, "reply", message.text
                 for call in message.calls:
-                    names[call.id] = call.name
                     yield entry, "call", call_text(call)
+            case e.CallChanged():
+                arguments = json.dumps(entry.arguments, ensure_ascii=False)
+                yield entry, "changed", f"{entry.plugin} gave {names.get(entry.call_id, entry.call_id)} {arguments}"
             case e.Judged():
                 if entry.call:
-                    names[entry.call.id] = entry.call.name
                     yield entry, "call", call_text(entry.call)
                 for objection in entry.objections:
-                    subject = names.get(entry.subject, entry.subject)
+                    subject = names.get(entry.subject, f"the {entry.about}")
                     yield entry, "gate", f"{objection.plugin} says {objection.verdict} to {subject}: {objection.reason}"
             case e.Asked(question=question):
                 yield entry, "asked", f"{question.id}: {question.reason}"

@@ -12,7 +12,8 @@ from seamline.entries import RunStarted
 from seamline.journal import RunInfo
 from seamline_sessions._cli.scope import Scope
 from seamline_sessions._ids import checked
-from seamline_sessions._sessions import FINAL, Sessions
+from seamline_sessions._runs import FINAL
+from seamline_sessions._sessions import Sessions
 
 
 def answer_and_resume(

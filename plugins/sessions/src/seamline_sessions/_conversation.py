@@ -1,0 +1,376 @@
+"""`Conversation`: what every front end does to start, answer, resume, steer and cancel runs."""
+
+from __future__ import annotations
+
+import inspect
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any
+
+import anyio
+
+from seamline import (
+    Agent,
+    Answer,
+    ConfigError,
+    Image,
+    Message,
+    PolicyChanged,
+    Question,
+    RunResult,
+    SeamlineError,
+    SessionBusy,
+    Stream,
+    Text,
+    events,
+)
+from seamline.cli import AgentOptions
+from seamline.journal import answer_run
+from seamline_sessions._origins import executor_of, in_its_folder, rebuilt_agent, require_needs
+from seamline_sessions._runs import FINAL, RunRow
+from seamline_sessions._sessions import Sessions
+from seamline_sessions._stored import StoredRun
+
+Prompt = str | Message | Sequence[str | Text | Image]
+POLL_SECONDS = 0.3
+HANDOVER_TRIES, HANDOVER_SECONDS = 100, 0.05
+
+
+class Conversation:
+    """A front end's handle on a session, which executes one run at a time. Use it inside `async with agent`.
+
+    `send` and `resume` return once the run has ended or paused. A refusal is a failed result too: its `exception` says
+    why, and `started` is then False. If their task is cancelled, the run stops and can be resumed.
+
+    Args:
+        session_id: Without one, `send` starts a new session and `resume` adopts its run's.
+        by: Who is recorded as answering and resuming.
+        show: Gets each event, sync or async. The last of a `send` or `resume` is its one `Finished`.
+        ask: Gets a question once `show` has returned for all the events before it. With None for an answer, or
+            without `ask`, the run pauses. It is cancelled if the question is answered elsewhere.
+        options: The flags that built `agent`. With them, a run that had other options goes on with those.
+        any_agent: Also go on with a run of another trusted agent file. Only for the person who owns the machine.
+        change_folder: Change the process's folder for a run that began in another. Without it, that run is refused.
+    """
+
+    def __init__(
+        self,
+        agent: Agent[Any],
+        session_id: str = "",
+        *,
+        tenant: str = "",
+        by: str = "caller",
+        deps: Any = None,
+        show: Callable[[events.Event], Awaitable[None] | None] | None = None,
+        ask: Callable[[Question], Awaitable[Answer | None]] | None = None,
+        options: AgentOptions | None = None,
+        any_agent: bool = False,
+        change_folder: bool = False,
+    ) -> None:
+        self.agent = agent
+        self.session_id = session_id
+        self.tenant = tenant
+        self.started = False
+        """Whether the latest `send` or `resume` got as far as executing its run."""
+        self._by = by
+        self._deps = deps
+        self._show = show
+        self._ask = ask
+        self._options = options
+        self._any_agent = any_agent
+        self._change_folder = change_folder
+        self._idle: anyio.Event | None = None  # exists while a `send` or `resume` is under way
+        self._stream: Stream[Any] | None = None
+        self._waits: set[anyio.CancelScope] = set()  # for a person, or for an executor
+        self._interrupted = False
+        self._left = False
+
+    async def sessions(self) -> Sessions:
+        """The tenant's stored runs and sessions."""
+        return Sessions(await self.agent.journal(), self.tenant, agent=self.agent)
+
+    async def last_run(self) -> RunRow | None:
+        """The session's latest run, if it has had one."""
+        sessions = await self.sessions()
+        latest = await sessions.journal.runs(self.tenant, session_id=self.session_id, limit=1)
+        return await sessions.run(latest[0].run_id) if latest else None
+
+    async def unfinished(self) -> RunResult[object] | None:
+        """The session's latest run as it stands, unless that is completed or cancelled."""
+        last = await self.last_run()
+        if last is None or last.status in FINAL:
+            return None
+        return await (await self.sessions()).inspect(last.run_id)
+
+    # Executing
+
+    async def send(self, prompt: Prompt, **options: Any) -> RunResult[Any]:
+        """Start a run. `options` are those of `Agent.stream`, such as `run_id`, `on_paused` and `metadata`."""
+        with self._busy():
+            result = await self._follow(self.agent.stream, prompt, session_id=self.session_id or None, **options)
+            return await self._finish(result)
+
+    async def resume(
+        self,
+        run_id: str,
+        answers: Mapping[str, Answer] | None = None,
+        *,
+        steer: Prompt | None = None,
+        allow_changed: bool = False,
+        max_turns: int | None = None,
+        more_turns: bool = False,
+    ) -> RunResult[Any]:
+        """Go on with a run, or with a child's root: with its own agent and in its own folder, or at its executor.
+
+        `answers` are by question id, and `steer` is a message for the model's next turn. With `more_turns`, a run that
+        has used up its turns gets as many again. If the `exception` is SessionBusy, the answers and the message are
+        stored for the process that has the run. If it is CannotResume, another process must go on.
+        """
+        with self._busy():
+            try:
+                sessions = await self.sessions()
+                run = await sessions.read((await sessions.root(run_id)).run_id)
+                self.session_id = self.session_id or run.session_id
+                state = run.state.run
+                is_used_up = state.status == "stopped" and state.turns >= (state.max_turns or self.agent.max_turns)
+                if more_turns and is_used_up and max_turns is None:
+                    max_turns = state.turns + self.agent.max_turns
+                how = {"allow_changed": allow_changed, "max_turns": max_turns}
+                if run.started.executor and state.status not in FINAL:
+                    result = await self._hand_over(sessions, run, answers, steer, how)
+                else:
+                    result = await self._resume_here(sessions, run, answers, steer, how)
+            except SeamlineError as error:
+                result = RunResult("failed", run_id, self.session_id, error=str(error), exception=error)
+            return await self._finish(result)
+
+    async def answer_for_another(self, run_id: str) -> dict[str, Answer]:
+        """Put a run's open questions to `ask`, and store the answers for whoever goes on with it."""
+        sessions = await self.sessions()
+
+        async def dismiss_once_answered(question: Question, scope: anyio.CancelScope) -> None:
+            while question in (await sessions.inspect(run_id)).questions:
+                await anyio.sleep(POLL_SECONDS)
+            scope.cancel()
+
+        answers = {}
+        for question in (await sessions.inspect(run_id)).questions:
+            answer = None
+            async with anyio.create_task_group() as race:
+                race.start_soon(dismiss_once_answered, question, race.cancel_scope)
+                answer = await self._put(question)
+                race.cancel_scope.cancel()
+            if answer is not None:
+                await answer_run(sessions.journal, run_id, {question.id: answer}, tenant=self.tenant, by=self._by)
+                answers[question.id] = answer
+        return answers
+
+    # Reaching a run
+
+    def steer(self, prompt: Prompt) -> bool:
+        """Give the run that is being executed a message at its next turn. False if there is none."""
+        return self._stream is not None and self._stream.steer(prompt)
+
+    def interrupt(self) -> bool:
+        """Cancel for good the run of the `send` or `resume` that is under way. False if there is none."""
+        if self._idle is None:
+            return False
+        self._interrupted = True
+        if self._stream:
+            self._stream.cancel()
+        else:
+            self._end_waits()
+        return True
+
+    def leave(self) -> None:
+        """The user has gone, so nothing more is asked. A run at a question pauses, and any other stops."""
+        self._left = True
+        if self._stream and not self._waits:
+            self._stream.shut_down(self.agent.shutdown_grace)
+        self._end_waits()
+
+    async def cancel(self, run_id: str | None = None, *, alone: bool = False) -> RunRow | None:
+        """Cancel a run for good, through its own agent so that its logs record it. See `Sessions.cancel`.
+
+        Without an id, it is the session's latest, whether it is being executed here, elsewhere or not at all.
+        """
+        idle = self._idle
+        if idle and (run_id is None or (self._stream and self._stream.run_id == run_id)):
+            self.interrupt()
+            await idle.wait()
+        if run_id is None:
+            last = await self.last_run()
+            if last is None or last.status in FINAL:
+                return last
+            run_id = last.run_id
+        sessions = await self.sessions()
+        run = await sessions.read((await sessions.root(run_id)).run_id)
+        agent = self.agent
+        if run.state.run.origin != agent.origin:
+            agent = next(iter(await self._rebuilt_agents(run)), agent)
+        return await Sessions(sessions.journal, self.tenant, agent=agent).cancel(run_id, alone=alone)
+
+    # Resuming
+
+    async def _hand_over(
+        self,
+        sessions: Sessions,
+        run: StoredRun,
+        answers: Mapping[str, Answer] | None,
+        steer: Prompt | None,
+        how: dict[str, Any],
+    ) -> RunResult[Any]:
+        # These are stored first, so that they stand whatever becomes of the executor.
+        await answer_run(sessions.journal, run.run_id, answers or {}, tenant=self.tenant, by=self._by)
+        if steer:
+            await sessions.steer(run.run_id, steer)
+        executor = executor_of(run, self.agent, self._options)
+        if not self._interrupted:
+            with self._waiting():
+                return await executor.go_on(sessions.journal, run.run_id, tenant=self.tenant, by=self._by, **how)
+        if self._interrupted:
+            await sessions.cancel(run.run_id)
+        return await sessions.inspect(run.run_id)
+
+    async def _resume_here(
+        self,
+        sessions: Sessions,
+        run: StoredRun,
+        answers: Mapping[str, Answer] | None,
+        steer: Prompt | None,
+        how: dict[str, Any],
+    ) -> RunResult[Any]:
+        async def attempt(agent: Agent[Any]) -> RunResult[Any]:
+            for _ in range(HANDOVER_TRIES):
+                result = await self._follow(agent.resume_stream, run.run_id, answers, steer=steer, **how)
+                # The answers are stored. A holder that is not executing the run is about to do so, or to leave.
+                if not (answers and self._was_held(result)) or (await sessions.run(run.run_id)).status == "running":
+                    break
+                await anyio.sleep(HANDOVER_SECONDS)
+            return result
+
+        with self._place_for(run, how["allow_changed"]):
+            result = await attempt(self.agent)
+            if isinstance(result.exception, PolicyChanged) and not self.started:
+                for agent in await self._rebuilt_agents(run):
+                    other = await attempt(agent)
+                    if self.started or not isinstance(other.exception, PolicyChanged):
+                        result = other
+                        break
+        if steer and self._was_held(result):
+            await sessions.steer(run.run_id, steer)
+        return result
+
+    def _place_for(self, run: StoredRun, allow_changed: bool) -> AbstractContextManager[None]:
+        if run.state.run.status in FINAL:  # resuming only gives its result
+            return nullcontext()
+        require_needs(run, self._deps)
+        if not run.started.cwd and run.started.origin == self.agent.origin:  # our own run, from format 1
+            return nullcontext()
+        return in_its_folder(run, may_change=self._change_folder, allow_changed=allow_changed)
+
+    async def _rebuilt_agents(self, run: StoredRun) -> list[Agent[Any]]:
+        """The run's own agent: as it was recorded, and then with this front end's flags, which may hold its secrets."""
+        origin, mine = run.state.run.origin, self.agent.origin or {}
+        # A rebuilt agent would not share a journal that is in memory.
+        if not (origin and self._options and self.agent.wiring.filling("journal")):
+            return []
+        if not self._any_agent and any(origin.get(key) != mine.get(key) for key in ("file", "preset", "folder")):
+            return []
+        # Naming a preset only keeps ./agent.toml from being looked for.
+        no_flags = AgentOptions(None, "default", None, None, (), (), None, False, self._options.debug)
+        agents = []
+        for flags in (no_flags, self._options):
+            agent = None
+            with suppress(ConfigError):
+                agent = await anyio.to_thread.run_sync(rebuilt_agent, run, flags)
+            # A run that was copied to this journal still names the agent of the one that it came from.
+            if agent and (flags is self._options or _journal_options(agent) == _journal_options(self.agent)):
+                agents.append(agent)
+        return agents
+
+    def _was_held(self, result: RunResult[Any]) -> bool:
+        return isinstance(result.exception, SessionBusy) and not self.started
+
+    # Events and questions
+
+    async def _follow(
+        self, start: Callable[..., Stream[Any]], *arguments: Any, steer: Prompt | None = None, **options: Any
+    ) -> RunResult[Any]:
+        shown = defaultdict[str, anyio.Event](anyio.Event)  # by question id
+
+        async def approver(question: Question) -> Answer | None:
+            await shown[question.id].wait()
+            del shown[question.id]
+            return await self._put(question)
+
+        options |= {"tenant": self.tenant, "by": self._by, "deps": self._deps}
+        stream = self._stream = start(*arguments, approver=approver if self._ask else None, **options)
+        if steer:
+            stream.steer(steer)
+        if self._interrupted:
+            stream.cancel()
+        elif self._left:
+            stream.shut_down(0)
+        try:
+            async with stream:
+                async for event in stream:
+                    if isinstance(event, events.Started):
+                        self.started = True
+                        self.session_id = self.session_id or event.session_id
+                    if not isinstance(event, events.Finished):  # another attempt may follow
+                        await self._tell(event)
+                    if isinstance(event, events.QuestionAsked):
+                        shown[event.question.id].set()
+            return await stream.wait()
+        finally:
+            self._stream = None
+
+    async def _finish(self, result: RunResult[Any]) -> RunResult[Any]:
+        await self._tell(events.Finished(result, run_id=result.run_id, agent=self.agent.name))
+        return result
+
+    async def _tell(self, event: events.Event) -> None:
+        showing = self._show(event) if self._show else None
+        if inspect.isawaitable(showing):
+            await showing
+
+    async def _put(self, question: Question) -> Answer | None:
+        if self._ask:
+            with self._waiting():
+                await anyio.lowlevel.checkpoint_if_cancelled()
+                return await self._ask(question)
+        return None
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        """Surrounds a wait that ends when the user leaves."""
+        with anyio.CancelScope() as scope:
+            if self._left:
+                scope.cancel()
+            self._waits.add(scope)
+            try:
+                yield
+            finally:
+                self._waits.remove(scope)
+
+    def _end_waits(self) -> None:
+        for scope in self._waits:
+            scope.cancel()
+
+    @contextmanager
+    def _busy(self) -> Iterator[None]:
+        if self._idle:
+            raise SessionBusy("This conversation is still executing a run. Wait for it, steer it or cancel it.")
+        idle = self._idle = anyio.Event()
+        self.started = self._interrupted = False
+        try:
+            yield
+        finally:
+            self._idle = None
+            idle.set()
+
+
+def _journal_options(agent: Agent[Any]) -> list[dict[str, Any]]:
+    return [plugin.model_dump() for plugin in agent.wiring.filling("journal").values()]

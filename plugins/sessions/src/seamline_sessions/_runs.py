@@ -1,0 +1,272 @@
+"""The half of `Sessions` that is about runs: finding, reading, answering, steering and cancelling them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Literal, TypeVar, get_args
+
+from seamline import Agent, Answer, ConfigError, Image, Message, Question, RunResult, Text, suggest
+from seamline import entries as e
+from seamline.cli import question_text
+from seamline.journal import Journal, Letter, RunInfo, answer_run, cancel_run, inspect_run
+from seamline_sessions._ids import MAX_LISTED, WHERE, Ambiguous, NotFound, checked, expand
+from seamline_sessions._stored import StoredRun
+from seamline_sessions._tail import FINAL as FINAL
+from seamline_sessions._timeline import Moment, timeline
+
+T = TypeVar("T")
+RunStatus = Literal[e.Status, "interrupted"]
+log = logging.getLogger("seamline.sessions")
+
+
+class RunRow(RunInfo):
+    """A row of the index of runs, with the run's true status.
+
+    It is "interrupted" if the process that was executing it has died, and no executor will pick it up.
+    """
+
+    status: RunStatus  # type: ignore[assignment]
+
+
+class Runs:
+    def __init__(self, journal: Journal, tenant: str = "", *, agent: Agent[Any] | None = None) -> None:
+        self.journal = journal
+        self.tenant = checked("A tenant", tenant) if tenant else ""
+        self._agent = agent
+
+    # Finding
+
+    async def runs(
+        self,
+        *,
+        status: RunStatus | None = None,
+        session: str | None = None,
+        children: bool = False,
+        limit: int | None = None,
+    ) -> Sequence[RunRow]:
+        """The last started first. This reads no transcript, except that of a run that may have been interrupted."""
+        if status not in (None, *get_args(RunStatus)):
+            raise ConfigError(f"There is no status {status!r:.80}. {suggest(str(status), get_args(RunStatus))}")
+        if session is not None and session not in await self._session_ids(session):
+            raise NotFound(f"There is no session '{session}'. {WHERE}")
+        stored_status = "running" if status == "interrupted" else status
+
+        async def fetch(most: int | None) -> list[RunRow]:
+            rows = await self.journal.runs(self.tenant, session_id=session, status=stored_status, limit=most)
+            return [await self._with_true_status(row) for row in rows]
+
+        def is_wanted(row: RunRow) -> bool:
+            return status in (None, row.status) and (children or session is not None or not row.parent_run_id)
+
+        return await first_rows(fetch, is_wanted, limit)
+
+    async def run(self, run: str) -> RunRow:
+        """The run that has this id."""
+        return await self._with_true_status(await self._indexed(run))
+
+    async def root(self, run: str) -> RunRow:
+        """The run itself or, for a child, the ancestor that is resumed."""
+        return await self._with_true_status((await self._lineage(run))[0])
+
+    async def expand_run(self, typed: str, *, to_change: bool = False) -> str:
+        """For a command line: the id of the run that a person means by the start of one.
+
+        With `to_change`, only an id that Seamline generated may be shortened, and to no less than four characters.
+        """
+        if await self.journal.find_run(self.tenant, checked("A run's id", typed)):
+            return typed
+        found = await self.journal.runs(self.tenant, prefix=typed, limit=MAX_LISTED + 1)
+        return expand("run", typed, [row.run_id for row in found], to_change=to_change)
+
+    async def _session_ids(self, prefix: str) -> list[str]:
+        found = await self.journal.sessions(self.tenant, prefix=checked("A session's id", prefix))
+        return [info.session_id for info in found]
+
+    async def _indexed(self, run: str) -> RunInfo:
+        info = await self.journal.find_run(self.tenant, checked("A run's id", run))
+        if info is None:
+            raise NotFound(f"There is no run '{run}'. {WHERE}")
+        return info
+
+    async def _lineage(self, run: str) -> list[RunInfo]:
+        """From the root down to the run."""
+        lineage = [await self._indexed(run)]
+        while lineage[0].parent_run_id:
+            lineage.insert(0, await self._indexed(lineage[0].parent_run_id))
+        return lineage
+
+    async def _with_true_status(self, info: RunInfo) -> RunRow:
+        row = RunRow(**vars(info))
+        if info.status != "running":
+            return row
+        try:
+            root = (await self._lineage(info.run_id))[0]
+            if await self.journal.is_leased(self.tenant, root.session_id) is not False:
+                return row
+            if (await self.started(root.run_id)).executor:
+                return row
+            now = await self._indexed(info.run_id)
+        except NotFound:  # it was deleted just now
+            return row
+        if now != info:  # the lease was free because the run had just ended
+            return RunRow(**vars(now))
+        return row.replace(status="interrupted")
+
+    # Reading
+
+    async def read(self, run: str) -> StoredRun:
+        """All that the journal holds of a run and its descendants."""
+        lineage = await self._lineage(run)
+        top = StoredRun(run, lineage[-1].session_id, tuple(info.agent for info in lineage[1:]))
+        for member in top.family():
+            member.extend(await self.journal.read(self.tenant, member.session_id))
+        if not top.entries:
+            raise NotFound(f"Run {run} was deleted.")
+        top.add_answers(await self.journal.inbox(self.tenant, lineage[0].session_id))
+        return top
+
+    async def started(self, run: str) -> e.RunStarted:
+        """The run's first entry, which says what `resume` needs again."""
+        for entry in reversed(await self.journal.read(self.tenant, (await self._indexed(run)).session_id)):
+            if isinstance(entry, e.RunStarted) and entry.run_id == run:
+                return entry
+        raise NotFound(f"Run {run} was deleted.")
+
+    async def inspect(self, run: str) -> RunResult[object]:
+        """The run as it stands. Its `questions` are those that still need an answer, its children's included."""
+        await self._indexed(run)
+        return await inspect_run(self.journal, run, tenant=self.tenant)
+
+    async def timeline(self, run: str) -> Sequence[Moment]:
+        """What happened in the run and its descendants, in order of time."""
+        return timeline(await self.read(run))
+
+    # Answering
+
+    async def open_questions(self) -> Sequence[Question]:
+        """The questions that wait for an answer, in all the tenant's runs."""
+        questions: list[Question] = []
+        for status in ("paused", "running"):
+            for info in await self.journal.runs(self.tenant, status=status):
+                if not info.parent_run_id:
+                    questions += (await self.inspect(info.run_id)).questions
+        return questions
+
+    async def question(
+        self, run: str, question: str | None = None, *, kind: Literal["approval", "input"] | None = None
+    ) -> Question:
+        """The question that an answer is meant for: the one named, else the only open one, else the last answered.
+
+        `run` may be the id of an open question instead. Among answered questions, one of this `kind` is preferred.
+        """
+        if await self.journal.find_run(self.tenant, checked("A run's id", run)) is None:
+            named = [found for found in await self.open_questions() if found.id == run]
+            if not named:
+                raise NotFound(f"There is no run or open question '{run}'. {WHERE}")
+            return await self.question(named[0].run_id, question or run)
+        standing = await self.inspect(run)
+        waiting = [found for found in standing.questions if question in (None, found.id)]
+        if len(waiting) == 1:
+            return waiting[0]
+        listed = "".join(f"\n{question_text(found)}" for found in standing.questions)
+        if waiting:
+            message = f"Run {run} has {len(waiting)} open questions. Name one (--question ID):"
+            raise Ambiguous(message + listed, [found.id for found in waiting])
+        family = (await self.read(run)).family()
+        asked = {key: stored.question for member in family for key, stored in member.questions.items()}
+        if question is not None:
+            if checked("A question's id", question) in asked:
+                return asked[question]
+            remedy = f"Run {run} is waiting for:{listed}" if listed else f"Run {run} has none open."
+            raise NotFound(f"There is no question '{question}'. {remedy}")
+        answered = [asked[key] for key in await self._answers(await self.root(run)) if key in asked]
+        if not answered:
+            raise NotFound(f"Run {run} is {(await self.run(run)).status}, and has no question to answer.")
+        of_the_kind = [found for found in answered if found.kind == kind]
+        return (of_the_kind or answered)[-1]
+
+    async def approve(
+        self, run: str, *, question: str | None = None, by: str = "caller", always: bool = False
+    ) -> Answer:
+        """Store an approval, and return the answer that stands: an earlier equal one, or the denial of an expiry."""
+        return await self._give(await self.question(run, question, kind="approval"), Answer(True, "", by, always))
+
+    async def deny(self, run: str, reason: str = "", *, question: str | None = None, by: str = "caller") -> Answer:
+        """Store a refusal. The model is told the reason."""
+        return await self._give(await self.question(run, question), Answer(False, reason, by))
+
+    async def answer(self, run: str, text: str, *, question: str | None = None, by: str = "caller") -> Answer:
+        """Store the text that a question asked for."""
+        return await self._give(await self.question(run, question, kind="input"), Answer(text, by=by))
+
+    async def _give(self, question: Question, answer: Answer) -> Answer:
+        root = await self.root(question.run_id)
+        checked("The answerer's name", answer.by)
+        await answer_run(self.journal, root.run_id, {question.id: answer}, tenant=self.tenant)
+        return (await self._answers(root))[question.id]
+
+    async def _answers(self, root: RunInfo) -> dict[str, Answer]:
+        letters = await self.journal.inbox(self.tenant, root.session_id)
+        return {letter.key: letter.answer for letter in letters if letter.answer is not None}
+
+    # Steering and cancelling
+
+    async def steer(
+        self, run: str, message: str | Message | Sequence[str | Text | Image], *, follow_up: bool = False
+    ) -> RunRow:
+        """Give the model a message at its next turn or, as a follow-up, when it would otherwise finish."""
+        info, content = await self.root(run), Message.user(message)
+        latest = await self.journal.runs(self.tenant, session_id=info.session_id, limit=1)
+        if info.status in FINAL or latest[0].run_id != info.run_id:
+            state = info.status if info.status in FINAL else f"followed by run {latest[0].run_id}"
+            raise ConfigError(
+                f"Run {info.run_id} was {state}. Send the message to session {info.session_id} as a new run."
+            )
+        await self.journal.post(
+            self.tenant, info.session_id, Letter("follow_up" if follow_up else "steer", info.run_id, content)
+        )
+        return info
+
+    async def cancel(self, run: str, *, alone: bool = False) -> RunRow:
+        """End a run for good: for a child, its root or, with `alone`, only the child.
+
+        If a process is executing it, the status changes once that one has read the request. If none is, the agent that
+        this was opened with records the cancel, as in its audit log. Without an agent, only the journal does.
+        """
+        root = await self.root(run)
+        latest = await self.journal.runs(self.tenant, session_id=root.session_id, limit=1)
+        if root.status not in FINAL and latest[0].run_id != root.run_id:
+            raise ConfigError(f"Run {root.run_id} is over already: run {latest[0].run_id} has followed it.")
+        run_id = run if alone else root.run_id
+        if (await self._indexed(run_id)).status in FINAL:
+            return await self.run(run_id)
+        if self._agent:
+            try:
+                await self._agent.cancel(run_id, tenant=self.tenant)
+                return await self.run(run_id)
+            except Exception as error:  # a server that is down, say, must not keep a run from being cancelled
+                log.warning("The agent of run %s failed, so its logs may miss the cancel: %s", run_id, error)
+        await cancel_run(self.journal, run_id, tenant=self.tenant)
+        return await self.run(run_id)
+
+
+def check_limit(limit: int | None) -> None:
+    if limit is not None and limit < 1:
+        raise ConfigError(f"The limit must be at least 1, not {limit}.")
+
+
+async def first_rows(
+    fetch: Callable[[int | None], Awaitable[Sequence[T]]], is_wanted: Callable[[T], bool], limit: int | None
+) -> Sequence[T]:
+    """The first `limit` wanted rows, from a store that cannot tell which are wanted."""
+    check_limit(limit)
+    if limit is None:
+        return [row for row in await fetch(None) if is_wanted(row)]
+    most = min(limit, 2**31)
+    while True:
+        rows = await fetch(most)
+        found = [row for row in rows if is_wanted(row)]
+        if len(found) >= limit or len(rows) < most:
+            return found[:limit]
+        most *= 4

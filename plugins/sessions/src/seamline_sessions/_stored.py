@@ -1,0 +1,252 @@
+"""A run as its journal holds it: its entries, its descendants, and what became of each call. Nothing here does I/O."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from seamline import Answer, Call, Question, ToolResult, ToolSpec, Usage
+from seamline import entries as e
+from seamline.journal import Letter, SessionState, fold, read_key
+
+
+@dataclass
+class StoredQuestion:
+    """A question with its answer. An answer that is not `taken` is in the inbox, and the run has yet to read it."""
+
+    question: Question
+    asked_at: float
+    answer: Answer | None = None
+    answered_at: float | None = None
+    taken: bool = False
+
+
+@dataclass
+class StoredCall:
+    """A tool call with its verdicts, questions and result. Times are in seconds since the epoch.
+
+    `call` is as it was written. A `nested` call was made by the tool of the call `caller_id`, or else by a hook of
+    `plugin`. `tool` is None unless the run offered that tool to the model. The gates judge again on each resume, so
+    `verdicts` may have several rounds. `seconds` leaves out pauses, and attempts that a crash cut short.
+    """
+
+    call: Call
+    at: float
+    turn: int
+    tool: ToolSpec | None = None
+    nested: bool = False
+    caller_id: str | None = None
+    plugin: str | None = None
+    changes: list[e.CallChanged] = field(default_factory=list)
+    verdicts: list[e.Judged] = field(default_factory=list)
+    questions: list[StoredQuestion] = field(default_factory=list)
+    attempts: int = 0
+    started_at: float | None = None
+    finished_at: float | None = None
+    seconds: float | None = None
+    result: ToolResult | None = None
+    author: str = ""  # of the result, as in `Message`; a nested call's is not recorded
+    based_on: str = ""
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the gates and the tool were given."""
+        return self.changes[-1].arguments if self.changes else self.call.arguments
+
+
+class StoredRun:
+    """One run of a session, with its descendants. `Sessions.read` gives one, and `Tail` keeps one up to date.
+
+    Attributes:
+        path: The names of the agents from the root's child down to this run. It is empty for a root.
+        spawned: For a child that was reached from its parent, the parent's entry that started it.
+        before: The session's entries before the run.
+        entries: The run's own entries. There are none if it has not begun, or was deleted.
+        state: The session as the run left it. `state.run` has the run's status, latest origin, turns and steps.
+        calls: By id, in the order that they were made, nested ones included.
+        questions: By id, all that the run asked, about calls or anything else.
+        followed_by: The id of the session's next run. A run that has one cannot be resumed.
+    """
+
+    def __init__(
+        self, run_id: str, session_id: str, path: tuple[str, ...] = (), spawned: e.Spawned | None = None
+    ) -> None:
+        self.run_id = run_id
+        self.session_id = session_id
+        self.path = path
+        self.spawned = spawned
+        self.before: list[e.Entry] = []
+        self.entries: list[e.Entry] = []
+        self.state = SessionState()
+        self.calls: dict[str, StoredCall] = {}
+        self.questions: dict[str, StoredQuestion] = {}
+        self.children: list[StoredRun] = []
+        self.followed_by: str | None = None
+        self._running_since: dict[str, float] = {}  # by call id
+
+    @classmethod
+    def of(cls, sessions: Mapping[str, Sequence[e.Entry]], run_id: str, session_id: str) -> StoredRun:
+        """A run from entries that are at hand, by session id. A child's session has the child's run id."""
+        top = cls(run_id, session_id)
+        for run in top.family():
+            run.extend(sessions.get(run.session_id, ()))
+        return top
+
+    @property
+    def started(self) -> e.RunStarted:
+        """The run's first entry. For the agent that last executed it, see `state.run.origin`."""
+        return self.state.run.started
+
+    @property
+    def usage(self) -> Usage:
+        """What the run and its descendants used. The cost is None unless all of it has a price."""
+        return sum((run.state.run.usage for run in self.family() if run.entries), Usage())
+
+    def family(self) -> Iterator[StoredRun]:
+        """This run, and then its descendants, each before its own. Children that it gains meanwhile are included."""
+        yield self
+        for child in self.children:
+            yield from child.family()
+
+    def history(self) -> Iterator[tuple[SessionState, e.Entry]]:
+        """Each of the run's entries, with the session as it was just before. It is one object, which keeps changing."""
+        state = fold(self.before)
+        for entry in self.entries:
+            yield state, entry
+            state.apply(entry)
+
+    def caller_of(self, key: str) -> str | None:
+        """The id of the call whose tool made a step, question, nested call or child, given its stored key."""
+        parts = read_key(key, self.calls)
+        return parts.call_id if parts else None
+
+    def extend(self, entries: Sequence[e.Entry]) -> None:
+        """Take the session's next entries."""
+        for _ in self.taking(entries):
+            pass
+
+    def taking(self, entries: Sequence[e.Entry]) -> Iterator[e.Entry]:
+        """`extend`, which gives each of the run's own entries just after it was taken."""
+        first = 0 if self.entries else self._find_start(entries)
+        for entry in entries[:first]:
+            self.before.append(entry)
+            self.state.apply(entry)
+        for entry in entries[first:]:
+            if self.entries and not self.followed_by and isinstance(entry, e.RunStarted):
+                self.followed_by = entry.run_id
+            if self.followed_by:
+                return
+            self._join(entry)
+            self.entries.append(entry)
+            self.state.apply(entry)
+            yield entry
+
+    def add_answers(self, letters: Iterable[Letter]) -> None:
+        """Take the answers in the root's inbox, which also say when each was given."""
+        asked = {key: question for run in self.family() for key, question in run.questions.items()}
+        for letter in letters:
+            if letter.answer is not None and letter.key in asked:
+                asked[letter.key].answer = letter.answer
+                asked[letter.key].answered_at = letter.at
+
+    def _find_start(self, entries: Sequence[e.Entry]) -> int:
+        # The search stops at a fork: the runs before it are copies, whose ids may have been freed and used again.
+        for position in reversed(range(len(entries))):
+            entry = entries[position]
+            if isinstance(entry, e.Forked):
+                break
+            if isinstance(entry, e.RunStarted) and entry.run_id == self.run_id:
+                return position
+        return len(entries)
+
+    def _join(self, entry: e.Entry) -> None:
+        """File an entry under its call, question or child. `state` is still that before the entry."""
+        match entry:
+            case e.RunStarted() if self.spawned:
+                self.path = (*self.path, entry.agent)
+            case e.RunResumed():
+                self._running_since.clear()  # nobody knows how long these ran before the crash
+            case e.Replied():
+                turn = self.state.run.turns
+                if self.state.run.held_reply is None:  # a held reply has opened its turn already
+                    turn += 1
+                for call in entry.message.calls:
+                    self.calls[call.id] = StoredCall(call, entry.at, turn, self._offered(call.name))
+            case e.Judged():
+                if entry.call and entry.subject not in self.calls:
+                    self._add_nested(entry.call, entry.at)
+                if entry.subject in self.calls:
+                    self.calls[entry.subject].verdicts.append(entry)
+            case e.CallChanged() if entry.call_id in self.calls:
+                self.calls[entry.call_id].changes.append(entry)
+            case e.StepStarted() if entry.key in self.calls:
+                stored = self.calls[entry.key]
+                if self.state.run.phase_of(entry.key) != "suspended" or not stored.attempts:
+                    stored.attempts += 1
+                stored.started_at = stored.started_at or entry.at
+                self._running_since[entry.key] = entry.at
+            case e.StepSuspended():
+                self._stop_clock(entry.key, entry.at)
+            case e.StepFinished():
+                self._finish_nested(entry)
+            case e.MessageAdded() if entry.message.result:
+                self._finish(entry.message.result, entry.at, entry.message.author, entry.message.based_on)
+            case e.Asked(question=question):
+                self.questions[question.id] = StoredQuestion(question, entry.at)
+                call_id = question.call_id or self.caller_of(question.subject)
+                if call_id in self.calls:
+                    self.calls[call_id].questions.append(self.questions[question.id])
+            case e.Answered():
+                asked = self.questions[entry.question_id]
+                asked.answer = entry.answer
+                asked.answered_at = asked.answered_at or entry.at
+                asked.taken = True
+            case e.Spawned():
+                spawned = entry.replace(call_id=entry.call_id or self.caller_of(entry.key))  # format 1 has none
+                self.children.append(StoredRun(entry.run_id, entry.run_id, self.path, spawned))
+
+    def _offered(self, name: str) -> ToolSpec | None:
+        tools = self.state.tools if self.state.run.prepared else ()
+        return next((tool for tool in tools if tool.name == name), None)
+
+    def _add_nested(self, call: Call, at: float) -> None:
+        stored = StoredCall(call, at, self.state.run.turns, self._offered(call.name), nested=True)
+        key = read_key(call.id, self.calls)
+        if key:
+            stored.caller_id = key.call_id
+            stored.plugin = key.plugin
+        # Its arguments are changed before the gates see it, which is where it is first recorded.
+        if call.id in self.state.run.changed_arguments:
+            changes = [entry for entry in self.entries if isinstance(entry, e.CallChanged)]
+            stored.changes = [change for change in changes if change.call_id == call.id]
+        self.calls[call.id] = stored
+
+    def _finish_nested(self, entry: e.StepFinished) -> None:
+        key = read_key(entry.key, self.calls)
+        is_call = entry.key in self.calls or (key is not None and key.kind == "call")
+        if not (is_call and isinstance(entry.value, str)):
+            return
+        with suppress(ValueError):
+            result = ToolResult.from_json(entry.value)
+            if entry.key not in self.calls:  # it was invalid, so no gate saw it and its arguments are not recorded
+                self._add_nested(Call(result.name, {}, entry.key), entry.at)
+            self._finish(result, entry.at)
+
+    def _finish(self, result: ToolResult, at: float, author: str = "", based_on: str = "") -> None:
+        stored = self.calls.get(result.call_id)
+        if stored is None:  # the call of an earlier run, which is being closed
+            return
+        if result.outcome != "interrupted":
+            self._stop_clock(result.call_id, at)
+        stored.result = result
+        stored.finished_at = at
+        stored.author = author
+        stored.based_on = based_on
+
+    def _stop_clock(self, call_id: str, at: float) -> None:
+        since = self._running_since.pop(call_id, None)
+        if since is not None:
+            stored = self.calls[call_id]
+            stored.seconds = round((stored.seconds or 0) + max(0, at - since), 3)
