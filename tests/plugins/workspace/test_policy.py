@@ -118,6 +118,12 @@ def test_what_a_skill_or_git_or_a_link_brings_in_asks(root, write, act, path):
     assert verdict(act("write_file", "coding", path="ci/build.sh", content="x")) == "allow"
 
 
+def test_an_object_that_poses_as_a_module_does_no_harm(act, monkeypatch):
+    poser = type("Poser", (), {"__slots__": (), "__class__": type(sys)})()  # as cffi's libraries do
+    monkeypatch.setitem(sys.modules, "poser", poser)
+    assert verdict(act("write_file", "coding", path="a", content="x")) == "allow"
+
+
 def test_a_command_may_name_head_and_the_agents_python(act):
     assert verdict(act("shell", "trusted", command=f"echo HEAD {os.__file__}")) == "allow"
 

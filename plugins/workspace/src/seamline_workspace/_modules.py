@@ -21,7 +21,8 @@ _own_folders = cache(sysconfig.get_paths)
 def code_paths(named: Iterable[Path], root: Path) -> list[Path]:
     """The files and folders that hold it. `named` are further modules, which may not be loaded yet."""
     installed = installed_folders()
-    modules = tuple(module for module in list(sys.modules.values()) if isinstance(module, ModuleType))
+    # Some entries only pose as modules, which would deceive `isinstance`.
+    modules = tuple(module for module in list(sys.modules.values()) if issubclass(type(module), ModuleType))
     found = dict.fromkeys([*_loaded_files(modules, installed), *map(os.path.realpath, named)])
 
     # An import inside a function has not happened yet, and will at the next call of a tool.
