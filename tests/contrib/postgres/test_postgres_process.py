@@ -132,3 +132,4 @@ async def test_a_forked_child_has_its_own_connections_and_leaves_its_parents_alo
         assert set(before) <= set(backends())
         await lease.append("s", 1, NOTE)
         assert await journal.read("", "child") == NOTE
+    assert journal.read_blocking("", "s") == NOTE * 2  # though it is closed

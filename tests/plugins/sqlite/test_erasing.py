@@ -11,9 +11,10 @@ from contextlib import closing
 
 import pytest
 
-from seamline import JournalError, Message
+from seamline import Agent, Deny, JournalError, Message, Plugin, hookimpl
 from seamline.entries import MessageAdded, Recorded
 from seamline.journal import Letter, RunInfo
+from seamline.testing import ScriptedModel
 from seamline_sqlite import SqliteJournal
 
 
@@ -113,6 +114,27 @@ async def test_an_erased_letter_is_in_no_file(path):
             assert f"<card-{number}>".encode() not in on_disk(path)
 
 
+async def test_what_a_guardrail_denies_is_in_no_file(path):
+    def verdict(text):
+        return Deny("It has a card number.") if "<card>" in text else None
+
+    class Censor(Plugin):
+        @hookimpl
+        def input_guardrail(self, message):
+            return verdict(message.text)
+
+        @hookimpl
+        def output_guardrail(self, text):
+            return verdict(text)
+
+    async with Agent(ScriptedModel(["Hello.", "Yours is <card>."]), plugins=["sqlite", Censor()]) as agent:
+        for prompt, status in [("Hi.", "completed"), ("Mine is <card>.", "stopped"), ("Which?", "stopped")]:
+            assert (await agent.run(prompt, session_id="s")).status == status
+            await (await agent.journal()).search("", ["card"], limit=1)
+            assert b"<card>" not in on_disk(path)
+        assert b"Which?" in on_disk(path)
+
+
 async def test_erasing_a_letter_that_was_admitted_does_not_wait_for_the_disk(path):
     async with SqliteJournal() as journal:
         lease = await journal.acquire("", "s")
@@ -181,7 +203,7 @@ async def test_a_delete_that_is_killed_is_finished_by_the_next_process(path, pyt
 
 ON_A_SMALL_DISK = """
     import anyio, contextlib, itertools, pathlib, shutil, sys
-    from seamline import JournalError, Message
+    from seamline import Agent, Deny, JournalError, Message, Plugin, hookimpl
     from seamline.entries import MessageAdded
     from seamline.journal import RunInfo
     from seamline_sqlite import SqliteJournal

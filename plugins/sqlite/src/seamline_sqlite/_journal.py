@@ -224,7 +224,9 @@ class SqliteJournal(Journal):
         database = self._database
         (standing,) = database.revive(Letter, await database.write(add, len(body)))
         self._leases.announce(tenant, session_id)
-        await database.flush()  # whoever is told that a denial or a cancel is stored may rely on it
+        # Whoever is told that a denial or a cancel is stored may rely on it. Held text is as safe as the next commit.
+        if letter.kind != "held":
+            await database.flush()
         return standing
 
     async def inbox(self, tenant: str, session_id: str, start: int = 0) -> Sequence[Letter]:

@@ -13,8 +13,8 @@ import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 
-from seamline import Call, Image, Message, Reasoning, Text
-from seamline.entries import Entry
+from seamline import Call, Image, Message, Reasoning, Text, ToolResult
+from seamline.entries import CallChanged, Entry
 
 __all__ = ["Query", "extended", "keys_of"]
 
@@ -62,16 +62,24 @@ class Query:
 
 
 def _texts(entries: Iterable[Entry]) -> Iterator[str]:
-    messages = (value for entry in entries for value in vars(entry).values() if isinstance(value, Message))
-    for message in messages:
-        for part in message.result.content if message.result else message.parts:
-            match part:
-                case Text() | Reasoning():
-                    yield part.text
-                case Call():
-                    yield f"{part.name} {json.dumps(part.arguments, ensure_ascii=False)}"
-                case Image():
-                    yield part.media_type
+    for entry in entries:
+        if isinstance(entry, CallChanged):
+            yield json.dumps(entry.arguments, ensure_ascii=False)
+        for value in vars(entry).values():
+            yield from _texts_in(value)
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    match value:
+        case Message(parts=parts) | ToolResult(content=parts):
+            for part in parts:
+                yield from _texts_in(part)
+        case Text() | Reasoning():
+            yield value.text
+        case Call():
+            yield f"{value.name} {json.dumps(value.arguments, ensure_ascii=False)}"
+        case Image():
+            yield value.media_type
 
 
 def _words(text: str) -> set[str]:
