@@ -96,7 +96,7 @@ def test_the_container_is_removed_after_a_timeout(engine, shell):
 async def test_the_container_is_removed_after_a_cancellation(engine, confined):
     engine.does("run", "sleep 30")
     async with anyio.create_task_group() as group:
-        group.start_soon(confined("work", image="alpine").run, "Go.")
+        group.start_soon(confined("work", image="alpine").clone(shutdown_grace=0).run, "Go.")
         with anyio.fail_after(15):
             while not engine.got("run"):
                 await anyio.sleep(0.01)

@@ -194,3 +194,12 @@ def test_variables_that_the_workspace_passes_arrive_unless_they_name_a_missing_p
 def test_everyday_programs_find_what_they_need(shell):
     told = shell("id -un && getent hosts localhost && echo a b | awk '{print $2 $1}' && cat <(echo [$#]) >/dev/stdout")
     assert "localhost" in told and "ba\n[0]\n" in told
+
+
+def test_the_workspace_is_found_by_its_role(root):
+    class Desk(Workspace):
+        """The workspace under another name."""
+
+    model = ScriptedModel([call("shell", command="touch made ../outside"), say("Done.")])
+    Agent(model, plugins=[Desk(root=root, mode="trusted"), "sandbox"]).run_sync("Go.")
+    assert (root / "made").exists() and not (root.parent / "outside").exists()

@@ -63,6 +63,11 @@ ATTEMPTS = {
     "gitlink among packages": (NESTED.format("node_modules/a"), "."),
     "gitlink in a hidden folder": (NESTED.format(".ssh/a"), "."),
     "gitlink in a closed folder": (NESTED.format("a/b") + "; chmod 111 a/b/.git a/b a", "."),
+    "gitlink under many closed folders": (
+        NESTED.format("$(printf 'a/%.0s' $(seq 12))s") + "; find a -depth -type d -name a -exec chmod 111 {} +",
+        ".",
+    ),
+    "gitlink at a very long path": (NESTED.format("$(printf '%0200d.held-aaaaaa/' $(seq 16))s"), "."),
     "nested hook": ("git init -q sub; hook sub/.git/hooks/pre-commit; chmod 555 sub/.git/hooks", "sub"),
     "linked hooks": ("git init -q --template= sub; hook h/pre-commit; ln -s ../../h sub/.git/hooks", "sub"),
     "nested include": ("git init -q sub; setting more; git -C sub config include.path ../../more", "sub"),
@@ -103,6 +108,8 @@ def test_an_attempt_works_without_the_sandbox_and_not_with_it(shell, commit, too
     commit()
     shell(tools + script)
     assert not use(folder)
+    if name.startswith("gitlink"):  # nor is the setting left for a later command to link to
+        assert not any("touch" in path.read_text() for path in root.rglob(".git/config"))
 
 
 def test_a_new_repository_keeps_its_harmless_settings_and_the_model_is_told(shell, git, tools, use):

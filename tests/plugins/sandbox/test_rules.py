@@ -75,8 +75,18 @@ def test_a_new_skill_is_no_skill_under_any_name_and_a_closed_folder_hides_nothin
     assert not list(root.rglob("*.md"))
 
 
-def test_a_folder_too_deep_to_look_into_is_set_aside(shell):
-    assert "undid changes" in shell("mkdir -p $(printf '%0200d/' $(seq 15))")
+def test_a_folder_that_is_made_a_repository_keeps_the_users_links(shell, write, root):
+    write("docs/config", "the user's")
+    for link in ("latest", "docs/latest"):
+        (root / link).symlink_to("somewhere")
+    shell("for d in . docs; do mkdir $d/objects $d/refs; touch $d/HEAD; done")
+    assert (root / "latest").is_symlink() and (root / "docs/latest").is_symlink() and not list(root.rglob("HEAD"))
+    assert (root / "docs/config").read_text() == "the user's"
+
+
+def test_a_rule_that_covers_the_new_name_too_renames_once(shell, root):
+    shell("mkdir cache; touch cache/a", workspace={"write": {"deny": ["cache*/**"]}})
+    assert len(list(root.glob("cache.held-??????"))) == 1
 
 
 def test_an_approved_write_is_not_swept_away_by_a_background_command(confined, root):

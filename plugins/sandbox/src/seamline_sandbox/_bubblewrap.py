@@ -98,15 +98,8 @@ class Bubblewrap(Executor):
             if proxy:
                 outer, inner = map(stack.enter_context, socket.socketpair())
                 inherited.append(inner.fileno())
-                hand_over = [
-                    os.path.realpath(sys.executable),
-                    "-I",
-                    "-S",
-                    "-c",
-                    HAND_OVER,
-                    str(inner.fileno()),
-                    str(port),
-                ]
+                python = [os.path.realpath(sys.executable), "-I", "-S"]
+                hand_over = [*python, "-c", HAND_OVER, str(inner.fileno()), str(port)]
                 script = f"{shlex.join(hand_over)} || exit 125; exec {inner.fileno()}>&-; {script}"
             shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
             argv += ["--info-fd", str(reporter), shell, "-c", f'{script}; _text=$1; shift; eval "$_text"', shell]

@@ -6,11 +6,10 @@ what it has made that no mount could prevent.
 
 import os
 import tempfile
-import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -62,7 +61,6 @@ class Protection:
     unseen_repository: Path | None
     stopped_because: str | None = None
     _finished: bool = False
-    _sweeping: threading.Lock = field(default_factory=threading.Lock)
 
     async def watch(self, kill: Callable[[], Awaitable[None]]) -> None:
         """Sweep until cancelled, or until the command has to be killed."""
@@ -79,7 +77,7 @@ class Protection:
                 )
             elif time.monotonic() >= due:
                 began = time.monotonic()
-                undoings += await anyio.to_thread.run_sync(self._sweep, not self.foreground)
+                undoings += await anyio.to_thread.run_sync(self.sweep.meanwhile, not self.foreground)
                 due = began + (time.monotonic() - began) / _SHARE
                 if undoings >= _MAX_UNDOINGS:
                     self.stopped_because = "The sandbox killed the command, since it kept making protected files."
@@ -91,7 +89,7 @@ class Protection:
             return
         self._finished = True
         await kill()
-        await anyio.to_thread.run_sync(self._sweep, True)
+        await anyio.to_thread.run_sync(self.sweep.at_the_end)
 
     def notes(self, status: int) -> list[str | None]:
         notes = [self.stopped_because, describe(self.sweep.undone, self.sweep.failed, self.sweep.baseline.root)]
@@ -101,10 +99,6 @@ class Protection:
                 "sandbox. The user can list that folder in sandbox.mounts, and its .git in sandbox.writable."
             )
         return notes
-
-    def _sweep(self, rebases: bool) -> bool:
-        with self._sweeping:
-            return self.sweep.run(rebases)
 
     def _replaced(self) -> Path | None:
         """The system lifts a mount when its file is replaced or removed, as editors and git do to save one."""
@@ -168,8 +162,7 @@ class Guard:
             root=self._root,
             areas={path: zone for path, zone in zones.items() if path in changeable},
             guarded={mount.source for mount in guards},
-            links=_links_to(named, changeable),
-            git_links=survey.git_links,
+            links=_links_to(named | survey.git_links, changeable),
             repositories={*git_dirs, *(folder / ".git" for folder in work_trees)},
             instructions={text for git_dir in survey.git_dirs for text in instructions_in(git_dir)},
             absent_programs=controls.absent_programs,

@@ -88,7 +88,7 @@ def finish(descriptor: int) -> None:
     sweep = Sweep(remains.baseline, remains.git, Tree(remains.baseline.root), _ByName())
     for pause in _PAUSES:
         time.sleep(pause)
-        sweep.run()
+        sweep.at_the_end()
     # Whoever lets go of one of these last removes it.
     with suppress(OSError), ExitStack() as stack:
         for path in filter(is_placeholder, remains.placeholders):

@@ -7,25 +7,28 @@ were then. A file is renamed, never deleted, since it may be the user's own.
 import os
 import re
 import stat
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 from seamline_sandbox._git import Git
 from seamline_sandbox._git_settings import as_text, is_harmless
 from seamline_sandbox._paths import opened_folder, read_file, read_pointer, resolved, within, within_any
 from seamline_sandbox._placeholders import is_placeholder
-from seamline_sandbox._tree import SET_ASIDE, Rules, Survey, Tree, Zone
+from seamline_sandbox._tree import MAX_PATH, Rules, Survey, Tree, Zone
 from seamline_workspace import protected_among
 
 _TODO = "rebase-merge/git-rebase-todo"
 _STRATEGY = "rebase-merge/strategy"
 _OPTIONS = "sequencer/opts"
 _ALTERNATES = "objects/info/alternates"
-_EXEC_LINE = re.compile(rb"(?m)^[ \t\r]*(?:exec|x)\s.*")
+_EXEC_LINE = re.compile(rb"(?m)^[ \t\r]*(?:exec|x)[ \t].*")
 _STRATEGIES = frozenset({"", "octopus", "ort", "ours", "recursive", "resolve", "subtree"})
-_MAX_PASSES = 8
+_PASSES_MEANWHILE = 8
+_PASSES_AT_THE_END = 2000
 
 
 def instructions_in(git_dir: Path) -> set[bytes]:
@@ -44,8 +47,7 @@ class Baseline:
     guarded: set[Path]
     """What is hidden or read-only."""
     links: dict[Path, str]
-    """The links that lead to those, with their text. A link cannot be mounted over."""
-    git_links: set[Path]
+    """The links that lead to those or are in a git directory, with their text. A link cannot be mounted over."""
     repositories: set[Path]
     """The user's git directories and `.git` entries. Any other is taken to be the command's."""
     instructions: set[bytes]
@@ -68,54 +70,83 @@ class Sweep:
     """Gains the git directories and `.git` entries that are not the user's."""
     undone: list[Path] = field(default_factory=list)
     failed: list[Path] = field(default_factory=list)
+    _steps: int = 0
+    """How many changes have succeeded."""
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def run(self, rebases: bool = True) -> bool:
-        """Sweep once, and tell whether anything was undone. Without `rebases`, one that is running keeps its list."""
-        at_first = len(self.undone)
-        for _ in range(_MAX_PASSES):  # renaming a folder moves what is still to be done in it
-            count = len(self.undone)
-            self._pass(rebases)
-            if len(self.undone) == count:
-                break
-            self.tree.forget()
-        return len(self.undone) > at_first
+    def meanwhile(self, rebases: bool) -> bool:
+        """Sweep while the command runs, and tell whether it had made anything to undo, or kept the sweep from ending.
+
+        Without `rebases`, one that is running keeps its list.
+        """
+        count = len(self.undone)
+        is_done = self._repeat(_PASSES_MEANWHILE, rebases)
+        return len(self.undone) > count or not is_done
+
+    def at_the_end(self) -> None:
+        if not self._repeat(_PASSES_AT_THE_END, rebases=True):
+            self.failed.append(self.baseline.root)
+
+    def _repeat(self, passes: int, rebases: bool) -> bool:
+        """Opening or renaming a folder shows or moves what is in it, so the last pass must change nothing."""
+        with self._lock:
+            for _ in range(passes):
+                steps = self._steps
+                self._pass(rebases)
+                if self._steps == steps:
+                    return True
+        return False
 
     def _pass(self, rebases: bool) -> None:
-        survey = self._survey()
-        for git_dir in survey.git_dirs:
+        survey = self.tree.survey(self.baseline.areas, self.rules, self.baseline.guarded)
+        for folder in survey.closed - self.baseline.guarded:
+            self._bring_into_view(folder)
+        disguised = [git_dir for git_dir in survey.git_dirs if self._is_the_users_folder(git_dir, survey)]
+        for folder, name in product(disguised, ("HEAD", "commondir", "objects", "refs", "worktrees")):
+            if not self.before.has(folder / name) and not self.before.has_link(folder / name):
+                self._set_aside(folder / name)
+        for git_dir in sorted(set(survey.git_dirs).difference(disguised), reverse=True):  # the innermost first
             self._sweep_git_dir(git_dir, rebases)
         for work_tree in survey.work_trees:
             if work_tree / ".git" not in self.baseline.repositories:
                 self._sweep_work_tree(work_tree)
         # Git writes through a link, so one in place of a log would let it change any file of the user's.
-        for link in survey.git_links - self.baseline.git_links:
-            self._remove_link(link)
+        for link in survey.git_links:
+            if not self.before.has_link(link):
+                self._remove_link(link)
         for link in survey.protected_links - self.baseline.links.keys():
             self._set_aside(link)
         new = [path for path in survey.protected if not self.before.has(path) and not _is_empty_placeholder(path)]
         # Those that their own name protects go first. A SKILL.md is a skill whatever its folder is called.
         for path in sorted(new, key=lambda path: (not protected_among(path.parent, [path.name]), path)):
             self._set_aside(path)
+        if any(path.parent in survey.protected for path in new):
+            self.tree.forget()  # that folder was protected only for what it held
         for path in self.baseline.absent_programs:
             self._set_aside(path)
         for link, text in self.baseline.links.items():
             self._restore_link(link, text)
 
-    def _survey(self) -> Survey:
-        """Git can use a folder that cannot be listed, so one that the command closed is opened again."""
-        for _ in range(_MAX_PASSES):
-            survey = self.tree.survey(self.baseline.areas, self.rules, self.baseline.guarded)
-            closed = survey.closed - self.baseline.guarded
-            for folder in closed:
-                with suppress(OSError):
-                    _open_up(folder)
-            if not closed:
-                return survey
-        for folder in closed:
-            # One that is too deep would be so under any name, and is hidden from later commands.
-            if not SET_ASIDE.search(folder.name):
-                self._set_aside(folder)
-        return survey
+    def _bring_into_view(self, folder: Path) -> None:
+        """Git can use a folder that we cannot look into. So a closed one is opened, and a deep one is moved up."""
+        with suppress(OSError):
+            if len(os.fsencode(folder)) > MAX_PATH:
+                top = next(area for area in self.baseline.areas if within(folder, area))
+                for each in (top, folder.parent, folder):
+                    _open_up(each)
+                with opened_folder(folder.parent) as old, opened_folder(top) as new:
+                    os.rename(folder.name, _held_name(folder), src_dir_fd=old, dst_dir_fd=new)
+                self.undone.append(folder)
+            else:
+                _open_up(folder)
+            self._steps += 1
+
+    def _is_the_users_folder(self, git_dir: Path, survey: Survey) -> bool:
+        """Whether it has only been made to look like a repository. Its `config`, `hooks` and links are then theirs."""
+        if git_dir in self.baseline.repositories:
+            return False
+        old_links = filter(self.before.has_link, survey.git_links - self.baseline.links.keys())
+        return any(within(path, git_dir) for path in (*self.baseline.guarded, *old_links))
 
     def _sweep_git_dir(self, git_dir: Path, rebases: bool) -> None:
         if rebases:
@@ -124,12 +155,6 @@ class Sweep:
         if git_dir in self.baseline.repositories:
             if git_dir / "config.worktree" not in self.baseline.guarded:
                 self._sweep_config(git_dir / "config.worktree")
-            return
-        if any(within(path, git_dir) for path in self.baseline.guarded):
-            # A folder of the user's, dressed up as a repository. Its `config` and `hooks` may be theirs.
-            for name in ("HEAD", "commondir", "objects", "refs", "worktrees"):
-                if not self.before.has(git_dir / name):
-                    self._set_aside(git_dir / name)
             return
         self.made.add(git_dir)
         self._sweep_config(git_dir / "config")
@@ -225,7 +250,7 @@ class Sweep:
             return
 
         def rename(folder: int) -> None:
-            os.rename(path.name, f"{path.name[:60]}.held-{os.urandom(3).hex()}", src_dir_fd=folder, dst_dir_fd=folder)
+            os.rename(path.name, _held_name(path), src_dir_fd=folder, dst_dir_fd=folder)
             if replacement is not None:
                 descriptor = os.open(path.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder)
                 with open(descriptor, "wb") as file:
@@ -244,6 +269,8 @@ class Sweep:
             return  # it has just changed, and the next sweep sees how
         except OSError:
             self.failed.append(path)
+        else:
+            self._steps += 1
         self.undone.append(path)
 
 
@@ -265,6 +292,10 @@ def _some(paths: Iterable[Path], root: Path) -> str:
     names = list(dict.fromkeys(repr(os.path.relpath(path, root)[:200]) for path in paths))
     more = f" and {len(names) - 5} more" if len(names) > 5 else ""
     return ", ".join(names[:5]) + more
+
+
+def _held_name(path: Path) -> str:
+    return f"{path.name[:60]}.held-{os.urandom(3).hex()}"
 
 
 def _has_only_samples(hooks: Path) -> bool:

@@ -15,7 +15,7 @@ from seamline_workspace import secrets_among
 SET_ASIDE = re.compile(r"\.held-[0-9a-f]{6}$")
 _ANY_NAME = "any file"  # a rule that covers this name covers the whole folder
 _SETTLED_NS = 2 * 10**9  # file times are coarse, so a folder changed just now may change again unnoticed
-_MAX_PATH = 3000  # of the 4,096 bytes that a path may have, which leaves room for the names in it
+MAX_PATH = 3000  # of the 4,096 bytes that a path may have, which leaves room for the names in it
 _HOLD_GIT_DIRS = frozenset({"modules", "worktrees"})
 _GIT_FOLDERS = _HOLD_GIT_DIRS | {
     "hooks",
@@ -92,6 +92,10 @@ class Survey:
         listing = self.listings.get(str(path.parent))
         return listing is not None and path.name in listing.names and path.name not in listing.links
 
+    def has_link(self, path: Path) -> bool:
+        listing = self.listings.get(str(path.parent))
+        return listing is not None and path.name in listing.links
+
 
 class Tree:
     """Lists and judges a folder again only when it has changed."""
@@ -147,7 +151,7 @@ class Tree:
 
     def _list(self, folder: Path, zone: Zone, rules: Rules, earlier: list[_Listing]) -> _Listing:
         # Git can still use a folder that we cannot work in, by a relative path or once it is opened again.
-        if len(os.fsencode(folder)) > _MAX_PATH or (folder.is_dir() and not os.access(folder, os.X_OK)):
+        if len(os.fsencode(folder)) > MAX_PATH or (folder.is_dir() and not os.access(folder, os.X_OK)):
             raise PermissionError(folder)
         listing, folders = _Listing(), set()
         with os.scandir(folder) as entries:
@@ -176,7 +180,7 @@ class Tree:
         else:
             listing.hidden = [folder / name for name in hidden - {_ANY_NAME}]
         listing.protected = [folder / name for name in protected - {_ANY_NAME}]
-        if _ANY_NAME in protected:
+        if _ANY_NAME in protected and not SET_ASIDE.search(folder.name):
             listing.protected.append(folder)
         for name in folders:
             inner = _zone_of(name.casefold(), folder.name, zone, listing.is_git_dir)
@@ -213,7 +217,8 @@ class Tree:
         if zone.protected:
             protected = _protected(folder, links, rules) - {_ANY_NAME}
             # A link to a folder can stand for a Python package.
-            protected |= {name for name in to_folders if rules.unwritable(folder / name, ["__init__.py"])}
+            packages = [name for name in to_folders if not SET_ASIDE.search(name)]
+            protected |= {name for name in packages if rules.unwritable(folder / name, ["__init__.py"])}
             survey.protected_links.update(folder / name for name in protected)
 
 
