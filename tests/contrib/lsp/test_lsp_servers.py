@@ -98,7 +98,7 @@ def test_a_server_that_hangs_is_killed_with_its_workers_and_replaced(project):
 
 async def test_cancelling_leaves_no_process(project):
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(project.agent([HOVER], "hang").run, "Go.")
+        tasks.start_soon(project.agent([HOVER], "hang").clone(shutdown_grace=0).run, "Go.")
         while not project.heard("worker"):
             await anyio.sleep(0.02)
         tasks.cancel_scope.cancel()

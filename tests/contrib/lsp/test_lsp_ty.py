@@ -196,3 +196,12 @@ async def test_a_file_that_the_workspace_withholds_is_never_shown(root):
     causes = [*["does not let you read"] * 4, "deny rule", *["outside the workspace"] * 2, "may hold secrets"]
     for text, cause in zip(texts, causes, strict=True):
         assert cause in text
+
+
+async def test_the_workspace_is_found_by_its_role(root):
+    class Desk(Workspace):
+        """The workspace under another name."""
+
+    model = ScriptedModel([call("write_file", path="new.py", content="x: str = 1\n"), say("Done.")])
+    await Agent(model, plugins=[Desk(root=root, mode="trusted"), "lsp"]).run("Go.")
+    assert "New errors:" in model.requests[1].messages[-1].text

@@ -11,7 +11,6 @@ from seamline_lsp._edits import Edit
 from seamline_lsp._options import Server, find_program, not_installed
 from seamline_lsp._pool import Pool
 from seamline_lsp._tools import CodeTools
-from seamline_workspace import Workspace
 
 
 class Lsp(Plugin):
@@ -72,8 +71,8 @@ class Lsp(Plugin):
 
     @hookimpl(when=lambda self: self.after_edit)
     async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> ToolResult:
-        if call.name in ("write_file", "edit_file") and isinstance(run.agent.plugins.get(call.tool.plugin), Workspace):
-            return await Edit(run, call, _workspace(run).files(run), self.max_results).perform(call_next)
+        if call.name in ("write_file", "edit_file") and call.tool.plugin in run.agent.wiring.with_role("workspace"):
+            return await Edit(run, call, await run.seams.workspace_files(), self.max_results).perform(call_next)
         result: ToolResult = await call_next()
         return result
 
@@ -83,14 +82,10 @@ class Lsp(Plugin):
                 raise ConfigError(not_installed(name, server))
 
 
-def _workspace(run: Run) -> Workspace:
-    return next(plugin for plugin in run.agent.plugins.values() if isinstance(plugin, Workspace))
-
-
 async def _confined(run: Run | None) -> bool:
     """Whether the commands of this run, or of an ancestor, are."""
     while run:
-        if any(isinstance(plugin, Workspace) and plugin.mode != "readonly" for plugin in run.agent.plugins.values()):
+        if run.agent.wiring.with_role("workspace"):
             executor = await run.seams.executor()
             if executor and executor.confines:
                 return True

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote_to_bytes, urlsplit
 
-import webencodings  # type: ignore[import-untyped]
+import webencodings
 
 from seamline import ToolError
 from seamline_workspace import Files
@@ -30,7 +30,7 @@ class Source:
     def read(cls, files: Files, path: str | Path) -> Self:
         target = files.locate(path)
         data, name = files.read(path, MAX_FILE_BYTES), files.name(target)
-        text: str = webencodings.decode(data, "utf-8", "replace")[0]
+        text = webencodings.decode(data, "utf-8", "replace")[0]
         if "\0" in text:
             raise ToolError(f"'{name}' is binary, so a language server cannot use it. Use read_file.")
         return cls(target, name, text)
