@@ -183,3 +183,49 @@ def test_a_childs_calls_stay_counted_after_a_crash(tmp_path):
     assert kernel("run", "-f", file, "--run-id", "r", "Go.", cwd=tmp_path).returncode == 9
     assert kernel("resume", "r", "--json", cwd=tmp_path).json["stop_reason"].startswith("max_tool_calls (4)")
     assert (tmp_path / "refunds").read_text() == "xxx"
+
+
+DYING_IN_A_GATE = """
+import os
+from seamline import Agent, ModelInfo, Plugin, Run, Usage, hookimpl, tool
+from seamline.testing import ScriptedModel, call
+
+def spend(request):
+    with open("requests", "a") as file:
+        file.write("x")
+    return call("refund")
+
+def refund() -> None: ...
+
+paid = ScriptedModel(spend, usage=Usage(1, 1000), info=ModelInfo(max_output_tokens=1000))
+
+@tool(replay="idempotent")
+async def delegate(run: Run) -> str:
+    return (await (await run.spawn("child", Agent(paid, tools=[refund]), "Go.")).wait()).status
+
+class Fake(Plugin):
+    @hookimpl
+    def models(self):
+        return {"paid": paid, "free": ScriptedModel([call("delegate")], usage=Usage(1, 0))}
+
+    @hookimpl
+    def before_tool_call(self, call):
+        if call.name == "refund":
+            os._exit(9)
+"""
+
+
+@pytest.mark.parametrize("model", ["paid:x", "free:x"], ids=["own reply", "a child's reply"])
+def test_a_reply_stays_paid_for_when_the_process_dies_in_a_gate(model, tmp_path):
+    (tmp_path / "shop.py").write_text(DYING_IN_A_GATE)
+    (file := tmp_path / "a.toml").write_text(
+        f'model = "{model}"\ntools = ["shop:delegate", "shop:refund"]\n[plugins.sqlite]\n[plugins."shop:Fake"]\n'
+        '[plugins.budget]\nmax_usd = 2\nprices = {"*" = {input = 0, output = 1000}}\n'
+    )
+    assert kernel("run", "-f", file, "--run-id", "r", "Go.", cwd=tmp_path).returncode == 9
+    for _ in range(3):
+        kernel("resume", "r", cwd=tmp_path)
+    (tmp_path / "shop.py").write_text(DYING_IN_A_GATE.replace("os._exit(9)", "pass"))
+    result = kernel("resume", "r", "--json", cwd=tmp_path).json
+    assert result["stop_reason"].startswith("max_usd (2)")
+    assert result["usage"]["cost_usd"] == len((tmp_path / "requests").read_text()) == 2

@@ -5,6 +5,7 @@ from seamline import Agent, ConfigError, ModelError, ModelInfo, Provider, Run, U
 from seamline.testing import ScriptedModel, call, say
 from seamline_budget import Budget, Condition, SqliteLedger
 from seamline_retry import Retry
+from seamline_routing import Routing
 from support.kit import approve, plugin, texts
 
 PRICES = {"ScriptedModel": {"input": 0, "output": 1000}}  # a tenth of a cent for each output token
@@ -145,10 +146,62 @@ async def test_an_unknown_price_is_an_error_before_anything_is_sent():
     assert not model.requests
 
 
-@pytest.mark.parametrize(("options", "cost"), [({}, None), ({"max_usd": 1}, 0.019)])
-async def test_a_reply_without_usage_is_not_free(options, cost):
+@pytest.mark.parametrize("options", [{}, {"max_usd": 1}])
+async def test_a_reply_without_usage_has_an_unknown_cost(options):
     agent = Agent(ScriptedModel(["Hi."], usage=Usage()), plugins=[Budget(prices=PRICES, **options)])
-    assert (await agent.run("Go.")).usage.cost_usd == pytest.approx(cost)
+    assert (await agent.run("Go.")).usage.cost_usd is None
+    assert [charge.unpriced for charge in await SqliteLedger().charges("")] == [1]
+
+
+@pytest.mark.parametrize("option", ["max_usd", "max_day_usd"])
+async def test_replies_without_usage_still_reach_a_limit(option):
+    model = ScriptedModel(counting, usage=Usage())
+    result = await Agent(model, tools=[echo], plugins=[Budget(prices=PRICES, **{option: 0.2})]).run("Go.")
+    assert (result.stop_reason.split()[0], len(model.requests)) == (option, 5)
+
+
+@pytest.mark.parametrize(("streamed", "cost"), [("", 0.005), ("The answer", None)])
+async def test_a_failure_without_usage_is_free_only_if_nothing_came(streamed, cost):
+    class Flaky(ScriptedModel):
+        failed = False
+
+        async def complete(self, request, deltas):
+            if self.failed:
+                return await super().complete(request, deltas)
+            self.failed = True
+            deltas.text(streamed)
+            raise ModelError("Cut off.", "transport")
+
+    agent = Agent(Flaky(["Hi."]), plugins=[Retry(delay=0), Budget(prices={"*": PRICES["ScriptedModel"]})])
+    assert (await agent.run("Go.")).usage.cost_usd == cost
+
+
+async def test_an_unpriced_request_after_a_pause_makes_the_cost_unknown():
+    child = Agent("other:x", plugins=[serving(other=ScriptedModel(["Hi."]))])
+    tools = [tool(delegating(child), needs_approval=True)]
+    agent = Agent(ScriptedModel([call("delegate"), "Done."]), tools=tools, plugins=[Budget(prices=PRICES)])
+    paused = await agent.run("Go.")
+    result = await agent.resume(paused.run_id, answers=approve(paused))
+    assert (paused.usage.cost_usd, result.usage.cost_usd, result.usage.priced_part_usd) == (0.005, None, 0.01)
+
+
+@pytest.mark.parametrize(("on_parent", "total"), [(True, 0.015), (False, None)])
+async def test_a_childs_cost_is_known_and_never_passes_for_its_parents(on_parent, total):
+    budget, costs = [Budget(prices=PRICES)], []
+    child = Agent(ScriptedModel(["Hi."]), plugins=[] if on_parent else budget)
+
+    async def delegate(run: Run) -> None:
+        costs.append((await (await run.spawn("only", child, "Go.")).wait()).usage.cost_usd)
+
+    agent = Agent(ScriptedModel([call("delegate"), "Done."]), tools=[delegate], plugins=budget if on_parent else [])
+    assert ((await agent.run("Go.")).usage.cost_usd, costs) == (pytest.approx(total), [0.005])
+
+
+async def test_wrappers_that_leave_a_reply_alone_are_not_its_author():
+    model = ScriptedModel([ModelError("Down.", "transport"), "Hi."])
+    plugins = [Budget(prices=PRICES, max_day_usd=1), Retry(delay=0), "compaction", Routing(fallbacks=["spare:x"])]
+    result = await Agent(model, plugins=[*plugins, serving(spare=ScriptedModel([]))]).run("Go.")
+    assert result.messages[-1].author == "ScriptedModel"
 
 
 def greedy(request):

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 import anyio
 
-from seamline import Run, Usage
+from seamline import Run
 from seamline_budget._ledger import Charge, Ledger
 from seamline_budget._options import Options
 from seamline_budget._progress import Trail
@@ -43,7 +43,6 @@ class Account:
         self.budget, self.owner, self.state = budget, owner, owner.state
         self.holds: dict[str, tuple[int, float]] = {}  # tokens and dollars, for each request under way
         self.released: anyio.Event | None = None
-        self.priced: int = self.state.get("priced", 0)  # requests whose cost is known
         self.replied: dict[str, float] = {}  # when each run last heard from its model
         self.trails: dict[str, Trail] = {}  # by run
         self.limit_refusers: set[str] = set()  # models that took no output limit as high as the money allows
@@ -51,6 +50,7 @@ class Account:
         self.releases: list[str] = []
         self._ledger: Ledger | None = None
         self.write_failed = False
+        self.unpriced_models: set[str] = set()  # those that the ledger has been told of
         self._writing = anyio.Lock(fast_acquire=True)
         self._seconds: float = self.state.get("seconds", 0)
         self._since = time.monotonic()
@@ -86,7 +86,6 @@ class Account:
             self.trails.pop(run.id, None)
             if not self._members:
                 _OPEN.pop(id(self.state), None)
-                self._report_cost()
 
     # Time
 
@@ -140,7 +139,9 @@ class Account:
 
     @property
     def usd(self) -> float:
-        return float(max(self.state.get("usd", 0), self.owner.usage.cost_usd or 0))
+        """What counts against `max_usd`: all that has a price, and a guess at replies that came with no usage."""
+        usage = self.owner.usage
+        return float((usage.cost_usd or usage.priced_part_usd) + self.state.get("estimated_usd", 0))
 
     def check(self, run: Run) -> None:
         """Stop if time or tokens have run out."""
@@ -156,17 +157,6 @@ class Account:
         if self.holds.pop(hold, None) and self.released:
             self.released.set()
             self.released = None
-
-    def _report_cost(self) -> None:
-        """Add the cost that was held back, if it is the whole: a sum in `Usage` cannot show that a part is missing."""
-        if not self.priced:
-            return
-        self.state["priced"] = self.priced
-        if self.priced >= self.owner.usage.requests:
-            if (owed := self.state.pop("owed", 0)) or self.owner.usage.cost_usd is None:
-                self.owner.count(Usage(cost_usd=owed))
-        elif self.owner.usage.cost_usd is not None and not self.budget.limits_dollars:
-            log.warning("The cost of run %s leaves out requests whose price is unknown.", self.owner.id)
 
     # The ledger
 

@@ -9,29 +9,31 @@ from typing import Any
 import anyio
 import click
 
-from seamline import Agent, Usage
+from seamline import Agent
 from seamline.cli import AgentOptions, agent_options, print_json, printable, say, write
-from seamline_budget._ledger import Charge
-from seamline_budget._sqlite import SqliteLedger
+from seamline_budget._ledger import Charge, Ledger
+from seamline_budget._sqlite import COUNTS, SqliteLedger
 
 _FIELDS = {"model": "model", "session": "session_id", "day": "day"}
 
 
 async def _read(agent: Agent[Any], tenant: str, since: str) -> Sequence[Charge]:
     """Only the plugin that gives the ledger is opened, so no server of the agent's starts."""
-    for plugin in agent.plugins.values():
-        if hasattr(plugin, "spending_ledger"):
-            async with Agent(plugins=["budget", plugin], folder=agent.folder) as alone:
-                if ledger := await alone.seams.spending_ledger(agent=alone):
-                    found: Sequence[Charge] = await ledger.charges(tenant, since=since)
-                    return found
+    if not agent.wiring.with_role("budget"):
+        agent = agent.with_plugins("budget")  # which declares the seam
+    for plugin in agent.wiring.filling("spending_ledger").values():
+        async with Agent(plugins=["budget", plugin], folder=agent.folder) as alone:
+            ledger: Ledger | None = await alone.seams.spending_ledger(agent=alone)
+            if ledger:
+                return await ledger.charges(tenant, since=since)
     return await SqliteLedger().charges(tenant, since=since)
 
 
 def _total(charges: Sequence[Charge]) -> dict[str, Any]:
-    usage, unpriced = sum((charge.usage for charge in charges), Usage()), sum(charge.unpriced for charge in charges)
-    known = round(usage.cost_usd or 0, 9)
-    return vars(usage) | {"cost_usd": None if unpriced else known, "known_usd": known, "unpriced_requests": unpriced}
+    counts = {name: sum(getattr(charge.usage, name) for charge in charges) for name in COUNTS}
+    unpriced = sum(charge.unpriced for charge in charges)
+    known = round(sum(charge.usage.cost_usd or 0 for charge in charges), 9)
+    return counts | {"cost_usd": None if unpriced else known, "known_usd": known, "unpriced_requests": unpriced}
 
 
 def _grouped(charges: Sequence[Charge], by: str) -> list[dict[str, Any]]:

@@ -9,12 +9,12 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import anyio
 
 from seamline import CallNext, ConfigError, ModelError, Request, Response, Run, Stopped, Usage
-from seamline.events import UsageCounted
+from seamline.events import ArgumentsDelta, ReasoningDelta, TextDelta, UsageCounted
 from seamline_budget import _prices as prices
 from seamline_budget._account import NO_ROOM, Account, log, stop
 from seamline_budget._ledger import Charge, Grant, Reservation, Scope
@@ -30,12 +30,15 @@ def _today() -> str:
 class Meter:
     """`accounts` has the outermost first. Its prices win, and its ledger is used."""
 
-    def __init__(self, run: Run, accounts: Sequence[Account]) -> None:
+    def __init__(self, run: Run, accounts: Sequence[Account], book: prices.PriceBook) -> None:
         self.run, self.accounts, self.top = run, accounts, accounts[0]
-        self.overrides = [account.budget.prices for account in accounts]
+        self.book = book
         self.strict = [account for account in accounts if account.budget.limits_dollars]
         self.records = not run.replaying and any(account.budget.ledger for account in accounts)
-        self.id, self.day, self.usd, self.paid = "", _today(), 0.0, False
+        self.id, self.day, self.usd = "", _today(), 0.0
+        self.changes_total = False  # whether the ledger's sum of dollars is wrong until this call is written
+        self.streamed = 0  # bytes of the attempt under way
+        self.handling = sys.exception()  # if this call is made in an `except` block
         self.case: WorstCase | None = None
         self.allowed = math.inf
         self.tightest: Account | None = None
@@ -48,7 +51,7 @@ class Meter:
             account.check(self.run)
             if request.purpose != "turn":
                 account.count_side_call(self.run, request.purpose)
-        await prices.load(request.model, self.overrides)
+        await self.book.load(request.model)
         try:
             if any(account.budget.has_limits for account in self.accounts):
                 return await self._within_time(request, call_next)
@@ -58,7 +61,7 @@ class Meter:
                 account.release(self.id)
             if self.reservation:
                 self.top.releases.append(self.id)
-            if self.reservation or (self.paid and not self.top.write_failed):  # the rest waits for the run's end
+            if self.reservation or (self.changes_total and not self.top.write_failed):  # the rest can wait
                 await self.top.write()
             self.accounts[-1].replied[self.run.id] = time.monotonic()
 
@@ -73,7 +76,7 @@ class Meter:
         return response
 
     async def _within_limits(self, request: Request, call_next: CallNext) -> Response:
-        tariff = prices.tariff(request.model, self.overrides) if self.strict else None
+        tariff = self.book.tariff(request.model) if self.strict else None
         if self.strict and tariff is None:
             raise ConfigError(prices.unknown(request.model))
         case = self.case = await worst_case(self.run, request, tariff)
@@ -89,8 +92,8 @@ class Meter:
             response = await self._send_within(case, request, call_next)
         finally:
             _ENCLOSING.reset(token)
-        if response.message.author == request.model:
-            remember(self.run, request, response.usage.input_tokens)
+        if response.message.model == request.model:
+            remember(self.run, request, response.usage)
         return response
 
     async def _send_within(self, case: WorstCase, request: Request, call_next: CallNext) -> Response:
@@ -212,32 +215,37 @@ class Meter:
         raise failure
 
     async def _send(self, request: Request, call_next: CallNext) -> Response:
-        response: Response = await call_next(request, on_delta=self._watch)
-        usage, model = response.usage, response.message.author
-        if usage.requests and not usage.total_tokens and usage.cost_usd is None:  # the server reported nothing
-            tariff = prices.tariff(model, self.overrides)
-            if tariff and self.strict and self.case:
-                self._charge(model, Usage(), tariff(Usage(self.case.input_tokens, message_size(response.message))))
-            elif tariff is not prices.free:
-                self.top.priced -= 1
-                self._charge(model, Usage(), None)
+        response: Response = await call_next(request, on_delta=self._watch, price=self._price)
+        if response.usage.is_unpriced:
+            self._charge_estimate(response.message.model, message_size(response.message))
         return response
 
-    def _watch(self, event: Any) -> None:
+    def _failed(self) -> bool:
+        """Whether the attempt that is being priced or counted has raised."""
+        return sys.exception() is not self.handling
+
+    def _price(self, model: str, usage: Usage) -> float | None:
+        tariff = self.book.tariff(model)
+        if usage.total_tokens:
+            return tariff(usage) if tariff else None
+        # The server reported nothing. That is free only if it also made nothing, as when it refused the request.
+        if tariff is prices.free or (self._failed() and not self.streamed):
+            return 0.0
+        return None
+
+    def _watch(self, event: TextDelta | ReasoningDelta | ArgumentsDelta | UsageCounted) -> None:
         """Sees every attempt, also those that a child's own wrappers make inside this call."""
-        if type(event) is not UsageCounted:
+        if not isinstance(event, UsageCounted):
+            self.streamed += len(event.text.encode(errors="replace"))
             return
-        usage, cost = event.usage, event.usage.cost_usd
-        if cost is None:
-            tariff = prices.tariff(event.model, self.overrides) if usage.total_tokens else prices.free
-            cost = tariff(usage) if tariff else None
-        self.top.priced += cost is not None
-        self._charge(event.model, usage, cost)
-        if cost is None and self.strict:
-            with suppress(Stopped):  # the stop holds, and the reply that was paid for is kept
+        self._charge(event.model, event.usage)
+        if event.usage.is_unpriced and self._failed():
+            self._charge_estimate(event.model, self.streamed)
+        self.streamed = 0
+        with suppress(Stopped):  # the stop holds, and the reply that was paid for is kept
+            if self.strict and event.usage.is_unpriced and not self.book.tariff(event.model):
                 self.strict[0].owner.stop(prices.unknown(event.model))
-        elif self.case and isinstance(sys.exception(), ModelError):
-            with suppress(Stopped):
+            elif self.case and isinstance(sys.exception(), ModelError) and self._failed():
                 self._check_next_attempt()
 
     def _check_next_attempt(self) -> None:
@@ -254,23 +262,30 @@ class Meter:
             self.tightest = None
             self._out_of_dollars()
 
-    def _charge(self, model: str, usage: Usage, cost: float | None) -> None:
-        top = self.top
-        if cost:
-            self.usd, self.paid = self.usd + cost, True
-            top.state["priced"] = top.priced
+    def _charge_estimate(self, model: str, output_bytes: int) -> None:
+        """A reply with no usage has an unknown cost. So that a limit still holds, the most it can be counts."""
+        if not (self.strict and self.case):
+            return
+        tariff = self.book.tariff(model)
+        if tariff:
+            usd = tariff(Usage(self.case.input_tokens, output_bytes))
             for account in self.accounts:
-                account.state["usd"] = round(account.state.get("usd", 0) + cost, 12)
-        if cost is not None and usage.cost_usd is None:
-            if top.budget.limits_dollars:  # every price in the tree is known, so the sum is whole at any moment
-                self.run.count(Usage(cost_usd=cost), model)
-            elif cost:
-                top.state["owed"] = round(top.state.get("owed", 0) + cost, 12)
-                self.run.record("price", round(cost, 12))  # for readers: the usage gets the sum at the run's end
-        if self.records:
-            usage = usage.replace(cost_usd=cost) if cost else usage
-            charge = Charge(self.run.tenant, top.session_id, self.day, model, usage, int(cost is None))
-            if top.charges and (last := top.charges[-1])[:4] == charge[:4]:
-                top.charges[-1] = Charge(*charge[:4], last.usage + usage, last.unpriced + charge.unpriced)
-            else:
-                top.charges.append(charge)
+                account.state["estimated_usd"] = account.state.get("estimated_usd", 0) + usd
+            self._charge(model, Usage(cost_usd=usd))
+
+    def _charge(self, model: str, usage: Usage) -> None:
+        top = self.top
+        if usage.cost_usd:
+            self.usd += usage.cost_usd
+            self.changes_total = True
+        elif usage.is_unpriced and model not in top.unpriced_models:
+            top.unpriced_models.add(model)
+            self.changes_total = True
+        if not self.records:
+            return
+        known = usage.replace(cost_usd=usage.cost_usd or 0.0)
+        charge = Charge(self.run.tenant, top.session_id, self.day, model, known, int(usage.is_unpriced))
+        if top.charges and top.charges[-1][:4] == charge[:4]:
+            last = top.charges.pop()
+            charge = charge._replace(usage=last.usage + known, unpriced=last.unpriced + charge.unpriced)
+        top.charges.append(charge)

@@ -3,15 +3,30 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any
 
-from seamline import CallNext, Plugin, Request, Response, Run, RunResult, Stop, ToolCall, ToolResult, Turn, hookimpl
+from seamline import (
+    CallNext,
+    Plugin,
+    Provider,
+    Request,
+    Response,
+    Run,
+    RunResult,
+    Stop,
+    ToolCall,
+    ToolResult,
+    Turn,
+    hookimpl,
+)
 from seamline.events import Event, QuestionAnswered, QuestionAsked
 from seamline_budget._account import Account, stop
 from seamline_budget._ledger import LedgerSeams
 from seamline_budget._meter import Meter
 from seamline_budget._options import Options
+from seamline_budget._prices import PriceBook
 from seamline_budget._progress import Trail
 
 WAITING_SECONDS = 1  # tools that took this long and did not fail were waiting for something, as a poll does
@@ -20,6 +35,12 @@ STALLED = "Your recent tool calls have brought nothing new"
 ADVICE = "Try something different, or say what blocks you. If this goes on, the run will be stopped."
 
 _OUTER: ContextVar[tuple[str, tuple[Account, ...]]] = ContextVar("seamline_budget_outer", default=("", ()))
+
+
+async def _providers(run: Run) -> Mapping[str, Provider]:
+    """By prefix. A child may use its ancestors'."""
+    own = await run.agent.providers()
+    return {**await _providers(run.parent), **own} if run.parent else own
 
 
 class Budget(Plugin, Options):
@@ -57,7 +78,8 @@ class Budget(Plugin, Options):
         accounts = outer if run_id == run.id else ()
         accounts = accounts if account in accounts else (*accounts, account)
         if self._nearest(run):
-            return await Meter(run, accounts).call(request, call_next)
+            book = PriceBook(request, [account.budget.prices for account in accounts], await _providers(run))
+            return await Meter(run, accounts, book).call(request, call_next)
         token = _OUTER.set((run.id, accounts))
         try:
             response: Response = await call_next()
@@ -72,7 +94,7 @@ class Budget(Plugin, Options):
         async def count() -> None:
             account.count_call(run, call.name)
 
-        if call.tool.plugin != "output":  # that call is the run's typed answer
+        if call.tool.plugin not in run.agent.wiring.with_role("output"):  # that call is the run's typed answer
             if account.seconds_left(run) <= 0:
                 account.out_of_time()
             if self.max_tool_calls is not None:  # a step counts it once, and durably before it runs

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import re
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache, partial
 from typing import Annotated
@@ -10,7 +11,7 @@ from typing import Annotated
 import anyio
 from pydantic import BaseModel, ConfigDict, Field
 
-from seamline import Usage
+from seamline import Provider, Request, Usage
 
 Tariff = Callable[[Usage], float]
 PerMillion = Annotated[float, Field(ge=0, le=1e9)]
@@ -21,6 +22,10 @@ _VENDORS = {name: name for name in _SAME_NAME.split()} | {
     "minimax-anthropic": "minimax",
     "xai": "x-ai",
 }
+# Only their vendors run these, so at another address they are behind a gateway. Any other model may be anybody's copy.
+_CLOSED_MODELS = {"anthropic": ".*", "gemini": "gemini-.*", "openai": "(?!.*(gpt-oss|whisper)).*", "xai": "grok-.*"}
+_USUAL_TIERS = (None, "auto", "default", "standard_only")
+_SURCHARGED = ("speed", "tools", "web_search_options")  # fields of `settings.extra` that cost more than their tokens
 _loaded = False
 
 
@@ -33,13 +38,17 @@ class Price(BaseModel):
     output: PerMillion
     cache_read: PerMillion | None = None
     cache_write: PerMillion | None = None
+    long_cache_write: PerMillion | None = None
+    """For what is cached for an hour. By default twice the price of input, as Anthropic charges."""
 
     def cost(self, usage: Usage) -> float:
         read, written = usage.cache_read_tokens, usage.cache_write_tokens
+        long = usage.long_cache_write_tokens
         return (
             max(usage.input_tokens - read - written, 0) * self.input
             + read * (self.input if self.cache_read is None else self.cache_read)
-            + written * (self.input if self.cache_write is None else self.cache_write)
+            + max(written - long, 0) * (self.input if self.cache_write is None else self.cache_write)
+            + long * (2 * self.input if self.long_cache_write is None else self.long_cache_write)
             + usage.output_tokens * self.output
         ) / 1e6
 
@@ -48,22 +57,40 @@ def free(usage: Usage) -> float:
     return 0.0
 
 
-def tariff(model: str, overrides: Iterable[Mapping[str, Price]]) -> Tariff | None:
-    """None if the price is unknown. The first table that matches decides, by the exact name or the longest pattern."""
-    for table in overrides:
-        if matches := [model] if model in table else [pattern for pattern in table if fnmatchcase(model, pattern)]:
-            price = table[max(matches, key=len)]
-            return price.cost if any(vars(price).values()) else free
-    prefix, _, name = model.partition(":")
-    if prefix in _OWN_HARDWARE and not name.endswith((":cloud", "-cloud")):
-        return free
-    return _listed(_VENDORS[prefix], name) if prefix in _VENDORS else None
+class PriceBook:
+    """The prices that apply to one request. `tables` are the users' own, and `providers` are by prefix."""
 
+    def __init__(
+        self, request: Request, tables: Sequence[Mapping[str, Price]], providers: Mapping[str, Provider]
+    ) -> None:
+        self._tables, self._providers = tables, providers
+        extra = request.settings.extra
+        self._surcharged = extra.get("service_tier") not in _USUAL_TIERS or any(map(extra.get, _SURCHARGED))
 
-async def load(model: str, overrides: Iterable[Mapping[str, Price]]) -> None:
-    """Import the price list off the event loop, if this model may need it."""
-    if not _loaded and model.partition(":")[0] in _VENDORS:
-        await anyio.to_thread.run_sync(tariff, model, overrides)
+    def tariff(self, model: str) -> Tariff | None:
+        """None if the price is unknown. The first table that matches decides, by exact name or longest pattern."""
+        for table in self._tables:
+            matches = [model] if model in table else [pattern for pattern in table if fnmatchcase(model, pattern)]
+            if matches:
+                price = table[max(matches, key=len)]
+                return price.cost if any(vars(price).values()) else free
+        prefix, _, name = model.partition(":")
+        provider = self._providers.get(prefix)
+        official = provider.is_official(name) if provider else None
+        if prefix in _OWN_HARDWARE:
+            in_the_cloud = official or name.endswith((":cloud", "-cloud"))
+            return None if in_the_cloud else free
+        if prefix not in _VENDORS or self._surcharged:
+            return None
+        closed = prefix in _CLOSED_MODELS and re.fullmatch(_CLOSED_MODELS[prefix], name, re.IGNORECASE)
+        if official is False and not closed:
+            return None
+        return _listed(_VENDORS[prefix], name)
+
+    async def load(self, model: str) -> None:
+        """Import the price list off the event loop, if this model may need it."""
+        if not _loaded and model.partition(":")[0] in _VENDORS:
+            await anyio.to_thread.run_sync(self.tariff, model)
 
 
 @lru_cache(1024)
@@ -86,6 +113,7 @@ def _listed_cost(vendor: str, name: str, usage: Usage) -> float:
         output_tokens=usage.output_tokens,
         cache_read_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,
+        cache_write_1h_tokens=min(usage.long_cache_write_tokens, usage.cache_write_tokens),
     )
     return float(genai_prices.calc_price(tokens, name, provider_id=vendor).total_price)
 

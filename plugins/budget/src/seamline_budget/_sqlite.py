@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 NANO = 10**9  # money is stored in whole billionths of a dollar, so that sums are exact
-_COUNTS = ("input_tokens", "output_tokens", "reasoning_tokens", "cache_read_tokens", "cache_write_tokens", "requests")
-_SUMS = (*_COUNTS, "nanousd", "unpriced")
+COUNTS = ("input_tokens", "output_tokens", "reasoning_tokens", "cache_read_tokens", "cache_write_tokens", "requests")
+_SUMS = (*COUNTS, "nanousd", "unpriced")
 _SCHEMA = (
     f"""CREATE TABLE charges (tenant TEXT, day TEXT, session TEXT, model TEXT,
         {", ".join(f"{name} INTEGER NOT NULL" for name in _SUMS)},
@@ -53,7 +53,7 @@ def _keys(item: Charge | Reservation) -> dict[Scope, str]:
 
 
 def _usage(counts: Sequence[int], nanousd: int) -> Usage:
-    return Usage(**dict(zip(_COUNTS, counts, strict=True)), cost_usd=nanousd / NANO)
+    return Usage(**dict(zip(COUNTS, counts, strict=True)), cost_usd=nanousd / NANO)
 
 
 def _hold(db: Connection, reservation: Reservation, usd: float) -> None:
@@ -93,7 +93,7 @@ class SqliteLedger(Ledger):
     async def settle(self, charges: Sequence[Charge], release: Sequence[str] = ()) -> None:
         def work(db: Connection) -> None:
             for charge in charges:
-                cost, counts = round((charge.usage.cost_usd or 0) * NANO), [getattr(charge.usage, n) for n in _COUNTS]
+                cost, counts = round((charge.usage.cost_usd or 0) * NANO), [getattr(charge.usage, n) for n in COUNTS]
                 place = (charge.tenant, charge.day, charge.session_id, charge.model)
                 db.execute(_ADD_CHARGE, (*place, *counts, cost, charge.unpriced))
                 if cost:

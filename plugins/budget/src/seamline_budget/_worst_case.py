@@ -72,19 +72,24 @@ def _size(request: Request, messages: int) -> int:
     return fixed + sum(request.messages.map("budget size", message_size)[:messages])
 
 
-def remember(run: Run, request: Request, input_tokens: int) -> None:
+def remember(run: Run, request: Request, usage: Usage) -> None:
     """Keep the server's count, so that the next turn need only guess at what is new."""
-    if request.purpose == "turn" and input_tokens:
+    if request.purpose == "turn" and usage.input_tokens:
         length = len(request.messages)
-        run.session_state["counted"] = [request.model, length, _size(request, length), input_tokens]
+        run.session_state["counted"] = [request.model, length, _size(request, length), usage.input_tokens]
+        if usage.long_cache_write_tokens:
+            run.session_state["caches_long"] = True
 
 
 async def worst_case(run: Run, request: Request, tariff: Tariff | None) -> WorstCase:
     tokens = _size(request, len(request.messages))
-    if request.purpose == "turn" and (known := run.session_state.get("counted")):
+    may_cache_long = True  # until the server has shown that it does not
+    known = run.session_state.get("counted")
+    if request.purpose == "turn" and known:
         model, length, size, counted = known
         if model == request.model and length <= len(request.messages) and _size(request, length) == size:
             tokens += counted - size
+            may_cache_long = run.session_state.get("caches_long", False)
     info = await run.model_info(request.model)
     tokens = min(tokens, info.context_window or tokens)
     limit = min(filter(None, (request.settings.max_tokens, info.max_output_tokens)), default=None)
@@ -92,7 +97,9 @@ async def worst_case(run: Run, request: Request, tariff: Tariff | None) -> Worst
     if tariff is None:
         return case
     plain = tariff(Usage(tokens))
+    written = Usage(tokens, cache_write_tokens=tokens)
+    written_long = written.replace(long_cache_write_tokens=tokens if may_cache_long else 0)
     return case._replace(
-        input_usd=max(plain, tariff(Usage(tokens, cache_write_tokens=tokens))),
+        input_usd=max(plain, tariff(written), tariff(written_long)),
         usd_per_output_token=(tariff(Usage(tokens, 10**6)) - plain) / 10**6,
     )
