@@ -1,5 +1,6 @@
 from seamline import Agent
 from seamline_anthropic import Anthropic
+from seamline_retry import Retry
 from support import messages_server as wire
 from support.contract import LoopbackContract
 
@@ -13,7 +14,10 @@ class TestMessages(LoopbackContract):
     overflow_message = "prompt is too long: 200001 tokens > 200000 maximum"
 
     def agent(self, base_url, key, *plugins):
-        return Agent("anthropic:claude-opus-5", plugins=[*plugins, Anthropic(base_url=base_url, api_key=key)])
+        return Agent(
+            "anthropic:claude-opus-5",
+            plugins=[*plugins, Anthropic(base_url=base_url, api_key=key), Retry(attempts=1, breaker_failures=0)],
+        )
 
     def encode(self, reply):
         blocks = [wire.thinking(*reply.reasoning)] if reply.reasoning else []

@@ -42,7 +42,7 @@ async def test_unsigned_and_dangling_thinking_is_kept_but_not_sent():
     replies = says(thinking("A", signed=False), "One.", thinking("B")), says(thinking("C")), says("Three.")
     with MessagesServer(*replies) as server:
         agent = on(server)
-        for prompt in "123":
+        for prompt in "12":  # a reply of reasoning alone is asked for again
             result = await agent.run(prompt, session_id="s")
     assert [part.text for m in result.messages for part in m.parts if isinstance(part, Reasoning)] == ["A", "B", "C"]
     assert [kinds(message) for message in server.bodies[2]["messages"]] == [["text"], ["text"], ["text", "text"]]
@@ -317,3 +317,15 @@ async def test_a_choice_at_the_top_of_a_tools_schema_moves_to_its_description():
     with MessagesServer(says("Hi.")) as server:
         await on(server, plugins=[plugin(transform_context=transform_context)]).run("Go.")
     assert '"required": ["text"]' in server.bodies[0]["tools"][0]["input_schema"]["description"]
+
+
+async def test_signed_thinking_goes_back_though_a_plugin_changed_the_reply():
+    async def wrap_model_call(call_next):
+        response = await call_next()
+        parts = [Text("Softer.") if isinstance(part, Text) else part for part in response.message.parts]
+        return response.replace(message=response.message.replace(parts=tuple(parts)))
+
+    with MessagesServer(says(thinking("Signed."), "Blunt.", tool_use("echo", {"text": "y"})), says("Done.")) as server:
+        result = await on(server, plugins=[plugin("Editor", wrap_model_call=wrap_model_call)]).run("Go.")
+    assert result.messages[1].author == "editor"
+    assert kinds(server.bodies[1]["messages"][1]) == ["thinking", "text", "tool_use"]

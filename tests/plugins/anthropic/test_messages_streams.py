@@ -6,6 +6,7 @@ import pytest
 
 from seamline import Reasoning, Usage
 from seamline.events import Discard, TextDelta
+from seamline_retry import Retry
 from support.kit import drain, results
 from support.loopback import json_reply
 from support.messages_kit import blocks, failure, on
@@ -70,7 +71,7 @@ async def test_a_leading_think_passage_is_reasoning_wherever_it_is_cut():
                 assert (result.messages[1].parts[0], result.output) == (Reasoning("hmm <b>"), "Seven, not <think>.")
 
 
-@pytest.mark.parametrize(("model", "answer"), [("local", "<thi"), ("claude-opus-5", "<think>As asked.</think>")])
+@pytest.mark.parametrize(("model", "answer"), [("local", "<thi"), ("claude-opus-5", "<think>As asked.</think> Done.")])
 async def test_what_only_looks_like_a_think_passage_stays_text(model, answer):
     with MessagesServer(says(answer)) as server:
         assert (await on(server, model).run("Go.")).output == answer
@@ -138,7 +139,7 @@ OVERLOADED = {"type": "overloaded_error", "message": "Overloaded"}
 )
 async def test_a_failed_reply_is_a_typed_error_and_runs_nothing(reply, kind, retryable, words):
     with MessagesServer(reply) as server:
-        result = await failure(on(server))
+        result = await failure(on(server, plugins=[Retry(attempts=1)]))
     assert (result.exception.kind, result.exception.retryable, len(result.messages)) == (kind, retryable, 1)
     assert words in result.error
 

@@ -24,6 +24,7 @@ from seamline import (
 from seamline.events import TextDelta
 from seamline_http import Http
 from seamline_ollama import Ollama
+from seamline_retry import Retry
 from support.kit import drain, results
 from support.loopback import Server
 from support.ollama_server import ABLE, OllamaServer, calls, card, delta, done, error, line, raw, says
@@ -48,7 +49,11 @@ def echo(text: str = "nothing") -> str:
 
 
 def agent_for(server, options=None, **changes):
-    return Agent("ollama:fake", plugins=[Ollama(base_url=server.url, **(options or {}))], **changes)
+    return Agent(
+        "ollama:fake",
+        plugins=[Ollama(base_url=server.url, **(options or {})), Retry(attempts=1, breaker_failures=0)],
+        **changes,
+    )
 
 
 async def failure(agent, prompt="Go."):
@@ -77,7 +82,16 @@ async def request_to(**options):
         seen.append(request)
         return httpx.Response(500)
 
-    await failure(Agent("ollama:fake", plugins=[Http(transport=httpx.MockTransport(respond)), Ollama(**options)]))
+    await failure(
+        Agent(
+            "ollama:fake",
+            plugins=[
+                Http(transport=httpx.MockTransport(respond)),
+                Ollama(**options),
+                Retry(attempts=1, breaker_failures=0),
+            ],
+        )
+    )
     return seen[0]
 
 

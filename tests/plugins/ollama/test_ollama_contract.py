@@ -7,6 +7,7 @@ from seamline import Agent
 from seamline.testing.provider import ProviderContract, Rig, Sent, echo, photo
 from seamline_http import Http
 from seamline_ollama import Ollama
+from seamline_retry import Retry
 from support.loopback import Reply
 from support.ollama_server import ABLE, OllamaServer, call_delta, delta, done, line, says
 
@@ -41,7 +42,13 @@ class TestOllama(ProviderContract):
     def serve(self, responses, key):
         replies = [Reply(raw.chunks, raw.status, dict(raw.headers), raw.end) for raw in responses]
         with OllamaServer(*replies, key=key) as server:
-            yield Rig(Agent("ollama:fake", plugins=[Ollama(base_url=server.url, api_key=key)]), server.bodies)
+            yield Rig(
+                Agent(
+                    "ollama:fake",
+                    plugins=[Ollama(base_url=server.url, api_key=key), Retry(attempts=1, breaker_failures=0)],
+                ),
+                server.bodies,
+            )
 
     def replay(self, bodies):
         async def chunks():

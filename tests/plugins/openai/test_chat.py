@@ -8,6 +8,7 @@ from seamline import Agent, Call, ConfigError, Image, Reasoning, RunFailed, tool
 from seamline.testing import ScriptedModel
 from seamline_http import Http
 from seamline_openai import OpenAI
+from seamline_retry import Retry
 from support.chat_server import DONE, ChatServer, call_delta, calls, delta, event, raw, says, stream
 from support.loopback import Reply, json_reply
 
@@ -26,7 +27,12 @@ def shout(text: str) -> str:
 
 
 def on(server, tools=(echo, shout), **options):
-    return Agent("openai:fake", tools=tools, plugins=[OpenAI(base_url=server.base_url)], **options)
+    return Agent(
+        "openai:fake",
+        tools=tools,
+        plugins=[OpenAI(base_url=server.base_url), Retry(attempts=1, breaker_failures=0)],
+        **options,
+    )
 
 
 def mocked(*chunks, seen=None, **options):

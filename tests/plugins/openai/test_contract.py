@@ -13,6 +13,7 @@ from typing_extensions import get_type_hints, is_typeddict
 from seamline import Agent, tool
 from seamline.testing.provider import Reply, Sent
 from seamline_openai import OpenAI
+from seamline_retry import Retry
 from support import chat_server as chat
 from support import responses_server as responses
 from support.contract import LoopbackContract
@@ -70,7 +71,14 @@ class Format(LoopbackContract):
         return json.dumps({"error": {"message": message, "type": "error", "code": None}}).encode()
 
     def agent(self, base_url, key, *plugins):
-        return Agent("openai:fake", plugins=[*plugins, OpenAI(base_url=base_url, api_key=key, api=self.api)])
+        return Agent(
+            "openai:fake",
+            plugins=[
+                *plugins,
+                OpenAI(base_url=base_url, api_key=key, api=self.api),
+                Retry(attempts=1, breaker_failures=0),
+            ],
+        )
 
     @contextmanager
     def serve(self, responses, key):

@@ -4,6 +4,7 @@ import pytest
 
 from seamline import Agent, Reasoning, RunFailed
 from seamline_openai import OpenAI
+from seamline_retry import Retry
 from support import chat_server as chat
 from support.chat_server import DONE, raw
 from support.loopback import json_reply
@@ -16,7 +17,12 @@ def echo(text: str = "nothing") -> str:
 
 
 def on(server, **options):
-    return Agent("openai:fake", tools=[echo], plugins=[OpenAI(base_url=server.base_url, api="responses")], **options)
+    return Agent(
+        "openai:fake",
+        tools=[echo],
+        plugins=[OpenAI(base_url=server.base_url, api="responses"), Retry(attempts=1, breaker_failures=0)],
+        **options,
+    )
 
 
 def outputs(body):

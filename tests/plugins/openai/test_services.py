@@ -9,9 +9,10 @@ import httpx
 import pytest
 from pydantic import BaseModel, Field
 
-from seamline import Agent, ConfigError, Image, ModelError, ModelInfo, RunFailed, tool
+from seamline import Agent, ConfigError, Embedder, Image, ModelError, ModelInfo, RunFailed, tool
 from seamline_http import Http
 from seamline_openai import OpenAI
+from seamline_retry import Retry
 from support import chat_server as chat
 from support import responses_server as responses
 from support.loopback import json_reply
@@ -72,7 +73,7 @@ class Wire:
         return httpx.Response(reply.status, content=b"".join(reply.chunks))
 
     def agent(self, model, **options):
-        return Agent(model, plugins=self.plugins, **options)
+        return Agent(model, plugins=[*self.plugins, Retry(attempts=1, breaker_failures=0)], **options)
 
     def send(self, model, prompt="Go.", **options):
         self.agent(model, **options).run_sync(prompt)
@@ -307,7 +308,9 @@ async def test_only_a_local_model_is_warmed_up():
 
 async def embed(wire, texts, **options):
     async with wire.agent("openai:m") as agent:
-        return await (await agent.providers())["openai"].embed("small", texts, **options)
+        provider = (await agent.providers())["openai"]
+        assert isinstance(provider, Embedder)
+        return await provider.embed("small", texts, **options)
 
 
 async def test_texts_are_embedded_in_batches_and_in_order():

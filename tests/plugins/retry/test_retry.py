@@ -1,4 +1,5 @@
 import anyio
+import httpx
 import pytest
 
 from seamline import (
@@ -7,6 +8,7 @@ from seamline import (
     Finish,
     Message,
     ModelError,
+    Plugin,
     Provider,
     Response,
     RunFailed,
@@ -16,6 +18,7 @@ from seamline import (
 )
 from seamline.entries import Recorded
 from seamline.testing import ScriptedModel
+from seamline_http import Http
 from seamline_retry import Retry
 from support.kit import drain, entries, plugin
 
@@ -236,3 +239,41 @@ async def test_the_user_hears_of_a_wait(script, monkeypatch):
                 notices.append((event.name, event.data["text"]))
                 stream.cancel()
     assert notices[0][0] == "waiting" and "Still waiting for Paced" in notices[0][1]
+
+
+class OwnRetry(Plugin):
+    provides = ("retry",)
+
+
+def limited(requests):
+    """An `http` whose every request meets a rate limit."""
+
+    def respond(request):
+        requests.append(request)
+        return httpx.Response(429, json={"error": "Slow down."}, headers={"retry-after-ms": "1"})
+
+    return Http(transport=httpx.MockTransport(respond))
+
+
+@pytest.mark.parametrize("model", ["openai:m", "anthropic:m", "ollama:m"])
+@pytest.mark.parametrize(("own", "attempts"), [([], 4), ([Retry(attempts=2)], 2), ([OwnRetry()], 1)])
+def test_a_hosted_provider_brings_retry_unless_the_agent_has_its_own(model, own, attempts, monkeypatch):
+    monkeypatch.setenv(f"{model.partition(':')[0].upper()}_API_KEY", "test-key")
+    monkeypatch.setattr("random.uniform", lambda low, high: low)
+    requests = []
+    with pytest.raises(RunFailed, match="Slow down"):
+        Agent(model, plugins=[limited(requests), *own]).run_sync("Go.")
+    assert len(requests) == attempts
+
+
+@pytest.mark.parametrize(("parents", "attempts"), [([Retry(attempts=2)], 2), (["openai"], 4), ([OwnRetry()], 4)])
+def test_a_retry_that_came_with_a_childs_provider_gives_way_to_a_chosen_one(parents, attempts, monkeypatch):
+    async def wrap_run(run):
+        return Finish((await (await run.spawn("only", child, "Go.")).wait()).status)
+
+    monkeypatch.setenv("OPENAI_API_KEY", "test-key")
+    monkeypatch.setattr("random.uniform", lambda low, high: low)
+    requests = []
+    child = Agent("openai:m", plugins=[limited(requests)])
+    result = Agent(plugins=[*parents, plugin(wrap_run=wrap_run)]).run_sync("Go.")
+    assert (result.output, len(requests)) == ("failed", attempts)

@@ -23,8 +23,9 @@ _Block = TextBlock | ThinkingBlock | CallBlock
 class MessagesDecoder:
     """Decodes one reply, reporting it to `deltas` as it arrives. Events and blocks of unknown types are skipped."""
 
-    def __init__(self, deltas: Deltas, origin: str, *, think_tags: bool) -> None:
+    def __init__(self, deltas: Deltas, origin: str, *, think_tags: bool, caches_long: bool) -> None:
         self._deltas, self._origin, self._think_tags = deltas, origin, think_tags
+        self._caches_long = caches_long  # decides for a server that does not say how long it keeps what it wrote
         self._events = EventReader()
         self._blocks: list[_Block] = []
         self._open: dict[int | None, _Block | None] = {}  # by index, and the newest under None
@@ -139,14 +140,19 @@ class MessagesDecoder:
 
     def _count(self, usage: dict[str, Any]) -> None:
         """Counts are totals so far, so a later one replaces an earlier. Some servers end with zeros for the input."""
-        given = {**usage, "thinking_tokens": _object(usage.get("output_tokens_details")).get("thinking_tokens")}
+        thinking = _object(usage.get("output_tokens_details")).get("thinking_tokens")
+        given = {**usage, **_object(usage.get("cache_creation")), "thinking_tokens": thinking}
         counts = {name: int(n) for name, n in given.items() if isinstance(n, int | float) and 0 <= n < 2**53}
         if not any(map(counts.get, _INPUTS)):
             counts = {name: count for name, count in counts.items() if count}
         self._counts |= counts
         fresh, read, written = [self._counts.get(name, 0) for name in _INPUTS]
         made, thought = self._counts.get("output_tokens", 0), self._counts.get("thinking_tokens", 0)
-        self._usage = Usage(fresh + read + written, made, thought, read, written)
+        if self._caches_long:
+            long = written - self._counts.get("ephemeral_5m_input_tokens", 0)
+        else:
+            long = self._counts.get("ephemeral_1h_input_tokens", 0)
+        self._usage = Usage(fresh + read + written, made, thought, read, written, long_cache_write_tokens=max(long, 0))
         self._deltas.usage(self._usage)
 
 

@@ -128,7 +128,7 @@ class MessagesEncoder:
         if _is_silent(message := messages[index]):
             return b""
         if replying := message.role == "assistant":
-            blocks = _reply(message, origin if message.author == model else None)
+            blocks = _reply(message, origin if message.model == model else None)
         elif result := message.result:
             content = self._content(result.content) or [_text("(no output)")]
             blocks = [{"type": "tool_result", "tool_use_id": result.call_id, "content": content}]

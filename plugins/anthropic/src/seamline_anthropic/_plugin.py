@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class Anthropic(Plugin):
     """Serve `anthropic:MODEL` from Anthropic, and other prefixes from servers that speak Messages."""
 
-    require: ClassVar[tuple[str, ...]] = ("http",)
+    require: ClassVar[tuple[str, ...]] = ("http", "retry")
 
     base_url: str | None = None
     """By default ANTHROPIC_BASE_URL, else Anthropic's own."""

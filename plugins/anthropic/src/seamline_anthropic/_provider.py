@@ -55,7 +55,12 @@ class MessagesProvider(Provider):
             encoder = MessagesEncoder(profile, self._endpoint.cache or "off", self._service.url.netloc)
             self._encoders[request.model] = encoder
         body, origin = encoder.encode(request)
-        decoder = partial(MessagesDecoder, origin=origin, think_tags=not encoder.profile.claude)
+        decoder = partial(
+            MessagesDecoder,
+            origin=origin,
+            think_tags=not encoder.profile.claude,
+            caches_long=self._endpoint.cache == "1h",
+        )
         return await self._service.generate(f"{self._root}messages", body, deltas, decoder)
 
     async def info(self, name: str) -> ModelInfo:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import anyio
 
-from seamline import ConfigError, Finish, Message, Plugin, Run, SeamlineError, Transcript, hookimpl
+from seamline import CallNext, ConfigError, Finish, Message, Plugin, Run, SeamlineError, Transcript, hookimpl
 from seamline.entries import Compacted
 from seamline.journal import fold
 
@@ -25,7 +25,8 @@ class CompactNow(Plugin):
     work: Callable[[Run], Awaitable[str]]
 
     @hookimpl(trylast=True)
-    async def wrap_run(self, run: Run) -> Finish:
+    async def wrap_run(self, run: Run, call_next: CallNext) -> Finish:
+        """Without `call_next` it would claim the role "loop", which a graph or a team may have already."""
         return Finish(await self.work(run))
 
 
@@ -43,8 +44,7 @@ def commands(shorten: Shorten) -> dict[str, Any]:
             items.extend(places.get(id(m), m.replace(author=m.author or "compaction")) for m in view or old)
             return report
 
-        plugins = [plugin for name, plugin in chat.agent.plugins.items() if name not in ("agent", "output")]
-        agent = chat.agent.clone(plugins=[*plugins, CompactNow(work=work)], output_type=None)
+        agent = chat.agent.clone(output_type=None).with_plugins(CompactNow(work=work))
         result = await agent.run("/compact", session_id=chat.session_id, tenant=chat.tenant)
         chat.count(result.usage)
         if result.status != "completed":

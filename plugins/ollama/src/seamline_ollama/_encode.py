@@ -89,7 +89,7 @@ def _tool(tool: ToolSpec) -> dict[str, Any]:
 
 def _message(message: Message, model: str, blind: bool) -> bytes:
     if message.role == "assistant":
-        return dump_json(_reply(message, own=message.author == model))
+        return dump_json(_reply(message, own=message.model == model))
     result = message.result
     parts = result.content if result else message.parts
     text = "\n\n".join([part.text for part in parts if isinstance(part, Text)])

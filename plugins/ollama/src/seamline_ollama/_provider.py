@@ -27,7 +27,7 @@ _Duration = Annotated[str, Field(pattern=r"^-?(\d+(\.\d+)?(ms|s|m|h))+$")]
 class Ollama(Plugin):
     """Serve `ollama:MODEL` from an Ollama server."""
 
-    require: ClassVar[tuple[str, ...]] = ("http",)
+    require: ClassVar[tuple[str, ...]] = ("http", "retry")
 
     base_url: str | None = None
     """By default OLLAMA_HOST, else 127.0.0.1:11434."""

@@ -1,8 +1,7 @@
 """Models from OpenAI and compatible services."""
 
-from seamline_openai._embeddings import Embeddings
 from seamline_openai._plugin import OpenAI
 from seamline_openai._provider import OpenAIProvider
 from seamline_openai._rows import Row, Traits
 
-__all__ = ["Embeddings", "OpenAI", "OpenAIProvider", "Row", "Traits"]
+__all__ = ["OpenAI", "OpenAIProvider", "Row", "Traits"]

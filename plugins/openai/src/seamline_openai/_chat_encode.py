@@ -52,7 +52,7 @@ class ChatEncoder(Encoder):
         """Reasoning and opaque data go back only to the model that made them, in the place where they arrived."""
         reply: dict[str, Any] = {"role": "assistant", **self.traits.reply_defaults}
         text, calls, thoughts = "", list[dict[str, Any]](), []
-        own = message.author == self._model
+        own = message.model == self._model
         for part in message.parts:
             opaque = as_object(part.opaque) if own else {}
             if isinstance(part, Text):

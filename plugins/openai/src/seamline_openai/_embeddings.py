@@ -2,22 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from seamline import ConfigError, Usage
+from seamline import ConfigError, Embeddings, Usage
 from seamline_http import BadReply, ErrorReply, Service, dump_json, load_json
 from seamline_openai._shapes import as_object, count
 
 BATCH_TEXTS, BATCH_BYTES = 96, 250_000
-
-
-@dataclass(frozen=True)
-class Embeddings:
-    """One vector for each text, in order, and what they cost."""
-
-    vectors: list[list[float]]
-    usage: Usage
 
 
 async def embed(service: Service, name: str, texts: Sequence[str], dimensions: int | None) -> Embeddings:

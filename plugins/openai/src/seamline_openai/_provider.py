@@ -10,12 +10,23 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from seamline import ConfigError, Deltas, ModelError, ModelInfo, Provider, Request, Response, Usage
+from seamline import (
+    ConfigError,
+    Deltas,
+    Embedder,
+    Embeddings,
+    ModelError,
+    ModelInfo,
+    Provider,
+    Request,
+    Response,
+    Usage,
+)
 from seamline_http import Service, dump_json
 from seamline_openai._address import Address
 from seamline_openai._chat_decode import ChatDecoder
 from seamline_openai._chat_encode import ChatEncoder
-from seamline_openai._embeddings import Embeddings, embed
+from seamline_openai._embeddings import embed
 from seamline_openai._encoder import Encoder
 from seamline_openai._fit import fit
 from seamline_openai._responses_decode import ResponsesDecoder
@@ -32,7 +43,7 @@ _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_cont
 _FACTS = ("tools", "images", "reasoning", "output_schema", "forced_tool_choice", "context_window", "max_output_tokens")
 
 
-class OpenAIProvider(Provider):
+class OpenAIProvider(Provider, Embedder):
     """Get one from `await agent.providers()`. It looks for its key on first use, so an unused service needs none."""
 
     def __init__(self, agent: Agent[Any], prefix: str, row: dict[str, Any]) -> None:

@@ -34,7 +34,7 @@ class ResponsesEncoder(Encoder):
 
     def _items(self, message: Message, index: int, messages: Sequence[Message]) -> list[dict[str, Any]]:
         if message.role == "assistant":
-            return _reply(message, own=message.author == self._model)
+            return _reply(message, own=message.model == self._model)
         if (result := message.result) is not None:
             return [{"type": "function_call_output", "call_id": result.call_id, "output": _output(result)}]
         parts = [part for part in message.parts if isinstance(part, Text | Image)]

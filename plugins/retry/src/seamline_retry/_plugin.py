@@ -28,14 +28,22 @@ class _Shared:
     waits: Waits
 
 
-def _has_nearer_retry(run: Run) -> bool:
-    """Only the nearest acts, or the attempts would multiply."""
+def _retrying_run(run: Run) -> Run:
+    """The run whose agent's retry acts for this one. Only one does, or the attempts would multiply.
+
+    That is the nearest, but one that merely came with a provider gives way to one that somebody chose further up.
+    """
+    unchosen = None
     member: Run | None = run
-    while member and member.id != run.owner.id:
-        if any(Retry in type(plugin).__mro__ for plugin in member.agent.plugins.values()):
-            return True
+    while member:
+        wiring = member.agent.wiring
+        for name, plugin in wiring.with_role("retry").items():
+            # Another kind of retry may not reach descendants, so theirs do not give way to it.
+            if name in wiring.listed and (unchosen is None or isinstance(plugin, Retry)):
+                return member
+            unchosen = unchosen or member
         member = member.parent
-    return False
+    return unchosen or run
 
 
 class Retry(Plugin):
@@ -79,7 +87,7 @@ class Retry(Plugin):
 
     @hookimpl(inherit=True)
     async def wrap_model_call(self, run: Run, request: Request, call_next: CallNext) -> Response:
-        if run.replaying or _has_nearer_retry(run):
+        if run.replaying or (run.parent and _retrying_run(run).id != run.owner.id):
             return await call_next()  # type: ignore[no-any-return]
         shared: _Shared = run.resource
         breaker, throttle = shared.guards[request.model]

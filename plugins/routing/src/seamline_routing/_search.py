@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from seamline import ToolSpec
+from seamline import ToolSpec, suggest
 
 _MAX_QUERY_CHARS = 20_000
 _NAME_WEIGHT = 3
@@ -54,8 +54,5 @@ def rank(query: str, tools: Sequence[ToolSpec]) -> list[str]:
 
 def no_such_tool(name: str, known: Sequence[str]) -> str:
     """The end of an error's text, with the nearest name."""
-    import difflib
-
-    nearest = difflib.get_close_matches(name[:200], known, 1)
-    remedy = f"Did you mean '{nearest[0]}'?" if nearest else "`kernel describe` lists the tools."
+    remedy = suggest(name, known) or "`kernel describe` lists the tools."
     return f"'{name:.80}', which is no tool. {remedy}"
