@@ -154,7 +154,7 @@ def test_another_loop_in_the_same_thread_opens_its_own_resources():
 
 
 FORK = """
-import asyncio, multiprocessing, os
+import anyio, multiprocessing, os
 from seamline import Agent, Plugin, hookimpl
 from seamline.testing import ScriptedModel
 
@@ -177,7 +177,7 @@ async def main():
         with multiprocessing.get_context("fork").Pool(2) as pool:
             print(*pool.map(ask, range(2)), (await agent.run("go")).output)
 
-asyncio.run(main())
+anyio.run(main)
 """
 
 

@@ -1,5 +1,7 @@
 """Denied text and secrets are in no entry, letter, index or event."""
 
+import re
+
 import anyio
 import pytest
 
@@ -185,3 +187,29 @@ async def test_a_filled_secret_is_masked_through_every_handle_on_a_run():
     assert (done.output, results(done)[0].text) == ("ok", "in")
     assert used == ["https://x/?p=hunter2"] * 2  # the tool itself has the true value, after the pause too
     assert "hunter2" not in await stored(agent) + repr([seen, model.requests, child_model.requests])
+
+
+async def test_a_wrappers_mask_reaches_all_that_is_shown_and_changes_no_effect():
+    sent = []
+
+    def send(to: str):
+        sent.append(to)
+
+    async def notify(run: Run):
+        await run.call_tool("mail", "send", {"to": "ann@example.com"})
+        run.emit("found", {"ann@example.com": 1, "bob@example.com": 2, "card": 4111111111111111})
+
+    async def redact(call_next):
+        return await call_next(mask=lambda text: re.sub(r"\w+@example.com|\d{16}", "[hidden]", text))
+
+    agent = Agent(ScriptedModel([call("notify"), "ok"]), tools=[send, notify], plugins=[plugin(wrap_tool_call=redact)])
+    seen = await drain(agent.stream("go"))
+    assert sent == ["ann@example.com"] and "example.com" not in await stored(agent) + repr(seen)
+    (notice,) = [event.data for event in seen if isinstance(event, events.Notice)]
+    assert notice == {"[hidden]": 1, "[hidden] 2": 2, "card": "[hidden]"}
+
+
+async def test_a_guardrails_error_does_not_bring_the_text_into_the_journal():
+    agent = Agent(ScriptedModel([CARD]), plugins=[plugin(output_guardrail=lambda text: int(text))])
+    assert (await agent.run("go")).stop_reason == "Denied by Probe: the check failed (ValueError)"
+    assert CARD not in await stored(agent)

@@ -13,9 +13,9 @@ from seamline._engine.execution import Execution
 from seamline._seams.dispatch import Around, Hook, Values, log
 from seamline._values.errors import JournalError, Paused, PluginError, PolicyChanged, Stopped, explain, most_severe
 from seamline._values.json_values import map_text
-from seamline._values.messages import Call, ToolResult, failure, masked
+from seamline._values.messages import ToolResult, failure, masked
 from seamline._values.models import ToolCall
-from seamline._values.secrets import Mask, replacer
+from seamline._values.secrets import Mask, mask_json, replacer
 from seamline.events import ToolStarted
 
 
@@ -27,19 +27,19 @@ class Invocation(Around):
     def __init__(
         self,
         ex: Execution,
-        written: Call,
-        arguments: Mapping[str, Any],
         call: ToolCall,
         tool: BaseTool,
+        arguments: Mapping[str, Any],  # before validation
         validated: Mapping[str, Any],
+        announced: dict[str, Any],  # as events show them
     ) -> None:
         super().__init__(ex.hooks("wrap_tool_call"))
-        self.written = written
+        self.call = call
         self.author = call.tool.plugin
         self.based_on = ""
         self._ex = ex
         self._arguments = arguments
-        self._call = call
+        self._announced = announced
         self._tool = tool
         self._unused_values = [validated]
         self._entered = False
@@ -48,13 +48,13 @@ class Invocation(Around):
         self._kept_key = f"{call.id} result"
 
     def as_effect(self) -> AbstractContextManager[None]:
-        return self._ex.control.effect(not steps.is_repeatable(self._call.tool.replay, self._tool.pure))
+        return self._ex.control.effect(not steps.is_repeatable(self.call.tool.replay, self._tool.pure))
 
     async def run(self) -> ToolResult:
-        ex, call = self._ex, self._call
+        ex, call = self._ex, self.call
         was_in_doubt = ex.state.run.phase_of(call.id) == "started"
         await steps.start(ex, call.id, call.tool.replay)
-        ex.broadcast.emit(ToolStarted(call.id, call.name, call.arguments))
+        ex.broadcast.emit(ToolStarted(call.id, call.name, self._announced))
         try:
             result = await self.enter({"call": call, "fill": {}, "masks": ()})
         except BaseException as raised:
@@ -71,7 +71,7 @@ class Invocation(Around):
 
     def _wrapper_failed(self, error: Exception) -> ToolResult:
         problem = self._ex.shared.secrets.hide(explain(error))
-        log.warning("A wrapper of tool '%s' failed: %s", self._call.name, problem, exc_info=True)
+        log.warning("A wrapper of tool '%s' failed: %s", self.call.name, problem, exc_info=True)
         if self._entered or self._kept_key in self._ex.state.run.steps:
             return failure("error", f"The tool may have run, and a plugin failed: {problem}")
         return failure("not_run", f"The tool did not run, and a plugin failed: {problem}")
@@ -85,7 +85,7 @@ class Invocation(Around):
         fill: Mapping[str, str] | None = None,
         mask: Mask | None = None,
     ) -> Values:
-        if call is not None and call is not self._call:
+        if call is not None and call is not self.call:
             raise PluginError(f"Plugin '{hook.plugin}' tried to change a call that has passed the gates.")
         inner = dict(values)
         if fill:
@@ -97,12 +97,12 @@ class Invocation(Around):
 
     def outward(self, hook: Hook, result: ToolResult, received: list[ToolResult]) -> ToolResult:
         if result not in received:
-            self.based_on = self._call.tool.plugin if received else ""
+            self.based_on = self.call.tool.plugin if received else ""
             self.author = hook.plugin
         return result
 
     async def innermost(self, values: Values) -> ToolResult:
-        ex, call = self._ex, self._call
+        ex, call = self._ex, self.call
         if self._kept_key in ex.state.run.steps:
             return ToolResult.from_json(ex.state.run.steps[self._kept_key].value)
         if self._entered and call.tool.replay != "idempotent":
@@ -125,7 +125,7 @@ class Invocation(Around):
         result = await ex.shared.source.result(self._tool, run, call, fresh_values)
         if values["masks"] or ex.shared.secrets:
             content = masked(result.content, mask)
-            output = map_text(result.output, mask)
-            result = result.replace(content=content, output=output, opaque=map_text(result.opaque, mask))
+            output = mask_json(result.output, mask)
+            result = result.replace(content=content, output=output, opaque=mask_json(result.opaque, mask))
         self._result = result
         return result

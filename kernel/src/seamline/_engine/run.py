@@ -21,7 +21,7 @@ from seamline._values.keys import KeyKind, scope_within
 from seamline._values.messages import Call, Message, Prompt, ToolResult, masked, without_reasoning
 from seamline._values.models import ModelInfo, Replay, Request, Response, Settings, ToolSpec
 from seamline._values.records import digest
-from seamline._values.secrets import Mask
+from seamline._values.secrets import Mask, mask_json
 from seamline._values.transcript import Transcript, malformation, without_open_turn
 from seamline._values.usage import Usage
 from seamline._values.verdicts import Answer, Question
@@ -276,8 +276,8 @@ class Run:
             name, offer = tool, offers.get(tool)
         else:
             name, offer = tool.name, preparation.offer(self._ex, tool, self._plugin)
-        call = Call(name, self._json(dict(arguments)), self._key("call", key))
-        return await tool_calls.nested_call(self._ex, call, offer)
+        call = Call(name, map_text(plain(dict(arguments)), self._ex.shared.secrets.hide), self._key("call", key))
+        return await tool_calls.nested_call(self._ex, call, offer, self._mask)
 
     async def spawn(
         self,
@@ -329,7 +329,7 @@ class Run:
         return f"{self._scope}/{kind}/{self._ex.shared.secrets.hide(name)}"
 
     def _json(self, data: Any) -> Any:
-        return map_text(plain(data), self._mask)
+        return mask_json(plain(data), self._mask)
 
     def _message(self, content: Any) -> Message:
         return self._masked(Message.user(content, self._plugin))

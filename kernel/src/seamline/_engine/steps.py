@@ -50,9 +50,13 @@ def lock(ex: Execution, key: str) -> anyio.Lock:
 def check_reuse(ex: Execution, key: str, given: object, is_taken: bool) -> None:
     """Refuse a key that stands for other work already, whose result would pass for this one's."""
     if is_taken and ex.key_inputs.setdefault(key, given) != given:
-        name = key.rpartition("/")[2]
-        raise PluginError(f"The key '{name}' was used before with other arguments. Give each act a key of its own.")
+        raise reuse_error(key)
     ex.key_inputs[key] = given
+
+
+def reuse_error(key: str) -> PluginError:
+    name = key.rpartition("/")[2]
+    return PluginError(f"The key '{name}' was used before with other arguments. Give each act a key of its own.")
 
 
 async def may_start(ex: Execution, key: str, replay: Replay, call: ToolCall | None = None) -> bool:

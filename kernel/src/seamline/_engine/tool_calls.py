@@ -22,6 +22,7 @@ from seamline._values.errors import Paused, ToolError, suggest
 from seamline._values.json_values import plain
 from seamline._values.messages import Call, Message, Outcome, ToolResult, failure
 from seamline._values.models import ToolCall
+from seamline._values.secrets import Mask, mask_json
 from seamline._values.verdicts import Ask
 from seamline.events import ToolFinished
 
@@ -66,27 +67,31 @@ def _batches(calls: Sequence[Call], offers: Mapping[str, Offer]) -> Iterator[lis
 async def _run_and_finish(ex: Execution, invocation: Invocation) -> ToolResult:
     with invocation.as_effect():
         result = await invocation.run()
-        return await _finish(ex, invocation.written, result, invocation.author, invocation.based_on)
+        return await _finish(ex, invocation.call, result, invocation.author, invocation.based_on)
 
 
-async def nested_call(ex: Execution, call: Call, offer: Offer | None) -> ToolResult:
-    """A plugin's call. Its id is a step's key, and its result is that step's value."""
+async def nested_call(ex: Execution, call: Call, offer: Offer | None, mask: Mask) -> ToolResult:
+    """A plugin's call. Its id is a step's key, and its result is that step's value.
+
+    The gates and the tool get the true arguments. The journal and the events get them through the caller's `mask`.
+    """
+    recorded = call.replace(arguments=mask_json(call.arguments, mask))
     async with steps.lock(ex, call.id):
         run = ex.state.run
         is_finished = run.phase_of(call.id) == "finished"
-        if is_finished and call.id in run.judged:  # so that a key is also known from an earlier attempt
-            steps.check_reuse(ex, call.id, run.judged[call.id].call, is_taken=False)
         steps.check_reuse(ex, call.id, call, is_finished)
+        if is_finished and call.id in run.judged and run.judged[call.id].call != recorded:  # in an earlier attempt
+            raise steps.reuse_error(call.id)
         if is_finished:
             return ToolResult.from_json(run.steps[call.id].value)
-        outcome = await _clear(ex, call, offer)
+        outcome = await _clear(ex, call, offer, recorded)
         if isinstance(outcome, ToolResult):
             return await _finish(ex, call, outcome)
         return await _run_and_finish(ex, outcome)
 
 
 async def _finish(
-    ex: Execution, call: Call, result: ToolResult, author: str = "kernel", based_on: str = ""
+    ex: Execution, call: Call | ToolCall, result: ToolResult, author: str = "kernel", based_on: str = ""
 ) -> ToolResult:
     """Commit a result: as a message for the model's call, and as a step's value for a nested one."""
     result = result.replace(call_id=call.id, name=call.name)
@@ -102,8 +107,10 @@ async def _finish(
     return result
 
 
-async def _clear(ex: Execution, written: Call, offer: Offer | None) -> Invocation | ToolResult:
-    """The call, ready to run, or the result that it gets instead."""
+async def _clear(
+    ex: Execution, written: Call, offer: Offer | None, nested: Call | None = None
+) -> Invocation | ToolResult:
+    """The call, ready to run, or the result that it gets instead. `nested` is a plugin's call, as it is recorded."""
     run = ex.state.run
     phase = run.phase_of(written.id)
     if phase == "started" and (offer is None or offer[1].replay == "never"):
@@ -130,8 +137,7 @@ async def _clear(ex: Execution, written: Call, offer: Offer | None) -> Invocatio
             *hooks,
             Hook("needs_approval", _OWN_GATE, own_gate, ex.run_for(spec.plugin, call_id=call.id), ex.depth),
         ]
-    nested_call = None if call.id in ex.state.call_ids else written
-    subject = Subject(call.id, "call", {"call": call}, (call.name, arguments), nested_call=nested_call)
+    subject = Subject(call.id, "call", {"call": call}, (call.name, arguments), nested_call=nested)
     refusal = await judge(ex, hooks, subject)
     if refusal and phase:
         outcome: Outcome = "interrupted" if phase == "started" else "denied"
@@ -140,7 +146,8 @@ async def _clear(ex: Execution, written: Call, offer: Offer | None) -> Invocatio
         return failure("denied", refusal.text)
     if not await steps.may_start(ex, call.id, spec.replay, call):
         return failure("interrupted", INTERRUPTED)
-    return Invocation(ex, written, arguments, call, tool, values)
+    announced = nested.arguments if nested and nested != written else shown
+    return Invocation(ex, call, tool, arguments, values, announced)
 
 
 async def _transformed_arguments(ex: Execution, call: Call) -> dict[str, Any]:

@@ -103,7 +103,9 @@ async def gate(hooks: Sequence[Hook], values: Values) -> list[tuple[Hook, Deny |
             raise
         except Exception as error:
             log.warning("The gate of plugin '%s' failed, which denies: %s", hook.plugin, explain(error), exc_info=True)
-            verdict = GateFailed(f"the check failed ({explain(error)})")
+            # A guardrail's error may quote the very text that must not be stored.
+            cause = explain(error) if "call" in values else type(error).__name__
+            verdict = GateFailed(f"the check failed ({cause})")
         if verdict is not None:
             objections.append((hook, verdict))
     return objections

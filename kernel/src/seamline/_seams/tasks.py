@@ -76,10 +76,14 @@ async def uninterrupted(
 
 def block_on(function: Callable[[], Awaitable[T]]) -> T:
     """Run async code from sync code: in another thread if this one has a loop running, as a notebook's has."""
-    if current_loop() is None:
-        return anyio.run(function)
-    with anyio.from_thread.start_blocking_portal() as portal:
-        return portal.call(function)
+    try:
+        anyio.get_cancelled_exc_class()  # this also works in a forked child, where anyio.run would refuse to start
+    except RuntimeError:
+        pass
+    else:
+        with anyio.from_thread.start_blocking_portal() as portal:
+            return portal.call(function)
+    return anyio.run(function)
 
 
 async def call_anything(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

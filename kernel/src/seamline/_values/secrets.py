@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 from urllib.parse import quote, quote_plus
 
 from seamline._values.json_values import scrub
@@ -19,6 +20,23 @@ def replacer(table: Mapping[str, str]) -> Mask:
     if not pattern:
         return str
     return partial(re.compile(pattern).sub, lambda match: table[match[0]])
+
+
+def mask_json(value: Any, mask: Mask) -> Any:
+    """A copy of a JSON value with the mask applied to its text, and to whole numbers, such as a card's."""
+    if isinstance(value, list | tuple):
+        return [mask_json(item, mask) for item in value]
+    if isinstance(value, dict):
+        masked: dict[str, Any] = {}
+        for position, (key, item) in enumerate(value.items(), 1):
+            key = mask(key)
+            if key in masked:  # two keys that are masked alike still have a value each
+                key = f"{key} {position}"
+            masked[key] = mask_json(item, mask)
+        return masked
+    if isinstance(value, str | int) and mask(str(value)) != str(value):
+        return mask(str(value))
+    return value
 
 
 class Secrets:
