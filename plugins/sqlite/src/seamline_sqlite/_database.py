@@ -33,8 +33,6 @@ R = TypeVar("R", Entry, Letter, RunInfo)
 Work = Callable[[sqlite3.Connection], T]
 CHECKPOINT_BYTES = 4_000_000
 UPGRADE_SECONDS = 3  # enough for processes that start together; one of an older release will not go away
-
-
 _SETTINGS = (
     "synchronous = NORMAL",
     "wal_autocheckpoint = 0",
