@@ -125,6 +125,18 @@ class StateIsNotJson(Plugin):
         run.state["lock"] = threading.Lock()
 
 
+class SameToolTwice(Plugin):
+    @hookimpl
+    def tools(self):
+        return [tool(name="find")(lambda: ""), tool(name="find")(lambda: "")]
+
+
+class TurnEndSaysTrue(Plugin):
+    @hookimpl
+    def turn_end(self):
+        return True
+
+
 class RandomDefault(Plugin):
     label: str = Field(default_factory=lambda: uuid4().hex)
 
@@ -182,8 +194,8 @@ class CleansUpUnshielded(Plugin):
 @pytest.mark.parametrize(
     ("faulty", "check", "problem", "remedy"),
     [
-        (MisspeltHook, "hooks", "no seam 'instuctions'", "Rename it to 'instructions'"),
-        (WrongArgumentWhileOff, "hooks", "takes 'calls'", "Rename it to 'call'"),
+        (MisspeltHook, "hooks", "no seam 'instuctions'", "Did you mean 'instructions'"),
+        (WrongArgumentWhileOff, "hooks", "takes 'calls'", "Did you mean 'call'"),
         (UnmarkedHook, "hooks", "never called", "@hookimpl"),
         (GateSaysTrue, "hooks", "returned True", "KernelSeams"),
         (ObserverRaises, "hooks", "nonsense", "KernelSeams"),
@@ -192,12 +204,14 @@ class CleansUpUnshielded(Plugin):
         (PlainSecret, "options", "'api_key'", "SecretStr"),
         (WrongDefault, "options", "'limit'", "int | None"),
         (DropsResults, "requests", "malformed", "with its results"),
+        (SameToolTwice, "requests", "'find'", "a name of its own"),
+        (TurnEndSaysTrue, "hooks", "True", "KernelSeams"),
         (WrongSchema, "requests", "'find'", "properties"),
         (Clock, "prefix", "It is", "run.add_message"),
         (HidesTools, "prefix", "tools change", "deny"),
         (PassingReminder, "prefix", "Messages", "run.add_message"),
         (CountsInItsResource, "resume", "Turns so far: 2", "run.state"),
-        (StateIsNotJson, "resume", "JSON", "run.state"),
+        (StateIsNotJson, "hooks", "JSON", "run.state"),
         (RandomDefault, "resume", "label", "same default"),
         (KeepsOnSelf, "concurrency", "self._last", "run.state"),
         (KeepsInModule, "concurrency", "SEEN", "run.state"),

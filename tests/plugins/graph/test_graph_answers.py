@@ -83,6 +83,5 @@ def test_nodes_that_change_places_are_a_changed_policy():
 
 
 def test_an_agent_cannot_be_both_a_workflow_and_a_team():
-    agent = flow("n", Agent()).as_agent(ScriptedModel([]), plugins=[Team(members={"a": Member()})])
-    with pytest.raises((ConfigError, RunFailed), match="each replace the loop"):
-        agent.run_sync("Go.")
+    with pytest.raises(ConfigError, match="replace the loop"):
+        flow("n", Agent()).as_agent(ScriptedModel([]), plugins=[Team(members={"a": Member()})])

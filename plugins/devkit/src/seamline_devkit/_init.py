@@ -8,10 +8,10 @@ from typing import Any
 import click
 import tomlkit
 
-from seamline import ConfigError
+from seamline import ConfigError, suggest
 from seamline.cli import installed, print_json, say
-from seamline_devkit._agent_file import AgentFile, header, path_of, trust_for_new
-from seamline_devkit._installed import default_preset, nearest, preset_document
+from seamline_devkit._installed import default_preset, preset_document
+from seamline_formats.agent_files import AgentFile, header, path_of, trust_new_file
 
 _OPENING = """\
 # An agent. A line with no space after its # is a setting: remove the # to use it.
@@ -42,8 +42,8 @@ def init(preset: str | None, model: str | None, file: str | None, as_json: bool)
             say(f"Warning: the preset's plugin '{name}' is missing. Install it, or: kernel plugins disable {name}")
     prefix = (model or "").partition(":")[0]
     if model and "${" not in prefix and prefix not in {*installed("plugins"), *installed("models")}:
-        say(f"Warning: no installed plugin lists the prefix '{prefix}'. {nearest(prefix, installed('models'))}")
-    trusted = trust_for_new(path)
+        say(f"Warning: no installed plugin lists the prefix '{prefix}'. {suggest(prefix, installed('models'))}")
+    trusted = trust_new_file(path)
     flag = "" if trusted and path == path_of(None) else f" -f {shlex.quote(file or path.name)}"
     say(f'Next: kernel doctor{flag}, then kernel run{flag} "Hello"')
     if as_json:

@@ -3,22 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from seamline import BrokenPlugin, ConfigError, Plugin, SeamlineError
 from seamline.cli import installed, load_installed
-from seamline_devkit._agent_file import AgentFile
-
-
-def nearest(name: str, known: Iterable[str]) -> str:
-    names = sorted(known)
-    if close := get_close_matches(name[:200], names, 1):
-        return f"Did you mean '{close[0]}'?"
-    return f"Choose from: {', '.join(names[:50])}." if names else "There are none."
+from seamline_formats.agent_files import AgentFile
 
 
 def reason(error: BaseException) -> str:

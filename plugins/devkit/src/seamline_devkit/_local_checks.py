@@ -57,11 +57,11 @@ def stores(agent: Agent[Any]) -> Iterator[tuple[Path, bool]]:
     A journal's `path` is its file, by default among SEAMLINE_HOME's *.db. Any plugin's `folder` is where it writes.
     """
     yield home(), False
-    for plugin in agent.plugins.values():
+    for name, plugin in agent.plugins.items():
         fields = type(plugin).model_fields
-        if isinstance(folder := getattr(plugin, "folder", None), Path):
+        if isinstance(folder := dict(plugin).get("folder"), Path):
             yield agent.folder / os.path.expanduser(folder), False
-        if hasattr(getattr(plugin, "journal", None), "seamline_hook") and "path" in fields:
+        if name in agent.wiring.filling("journal") and "path" in fields:
             if isinstance(path := dict(plugin)["path"], Path):
                 yield agent.folder / os.path.expanduser(path), True
             elif Path in get_args(fields["path"].annotation):

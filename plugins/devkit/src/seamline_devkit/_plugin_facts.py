@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from seamline import Agent, BrokenPlugin
+from seamline import Agent, BrokenPlugin, hooks_of, seams_of
 from seamline.cli import installed
 from seamline_devkit._installed import plugin_class, reason, required_options
 from seamline_devkit._option_schema import option_schema
@@ -17,12 +17,8 @@ from seamline_devkit._option_schema import option_schema
 def facts(name: str) -> dict[str, Any]:
     cls = plugin_class(name)
     dist, schema = installed("plugins")[name][0].dist, option_schema(name, cls)
-    hooks = {
-        getattr(member, "seamline_hook", {}).get("specname") or attribute
-        for attribute, member in inspect.getmembers_static(cls)
-        if hasattr(getattr(member, "__func__", member), "seamline_hook")
-    }
-    declared = inspect.getmembers(cls.seams, lambda member: hasattr(member, "seamline_mode")) if cls.seams else []
+    hooks = {hook.seam for hook in hooks_of(cls)}
+    declared = sorted(seams_of(cls.seams), key=lambda seam: seam.name) if cls.seams else []
     tools, unknown = [], None
     if needs := required_options(cls):
         unknown = f"They depend on {', '.join(needs)}."
@@ -46,7 +42,7 @@ def facts(name: str) -> dict[str, Any]:
         "requires": list(cls.require),
         "options": list(_options(schema, schema.get("$defs", {}))),
         "seams": sorted(hooks),
-        "declares": [{"name": seam, "mode": spec.seamline_mode} for seam, spec in declared],
+        "declares": [{"name": seam.name, "mode": seam.mode} for seam in declared],
         "tools": tools,
         "tools_unknown": unknown if "tools" in hooks else None,
     }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 import textwrap
@@ -12,19 +11,17 @@ from typing import Any
 
 import click
 
-from seamline import Agent, ConfigError
+from seamline import Agent, ConfigError, suggest
 from seamline.cli import AgentOptions, agent_options, installed, print_json, say, write
-from seamline_devkit._agent_file import AgentFile, header, locked, path_of, trust_for_new
 from seamline_devkit._installed import (
-    default_preset,
     merge,
-    nearest,
     plugin_class,
     preset_document,
     reason,
     required_options,
 )
 from seamline_devkit._plugin_facts import facts, render
+from seamline_formats.agent_files import AgentFile, editing, header
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print exactly one JSON object, on failure too.")
 _debug = click.option("--debug", is_flag=True, expose_value=False, help="Add the traceback to an error.")
@@ -43,10 +40,13 @@ def list_(options: AgentOptions) -> None:
     problem = None
     with redirect_stdout(sys.stderr):
         try:
-            described = options.agent().describe()
+            agent = options.agent()
+            described = agent.describe()
         except Exception as error:  # a listing is most needed when the agent does not work
-            problem, described = reason(error), Agent().describe()
-    rows = [row for row in described["plugins"] if row["name"] not in ("agent", "output")]
+            problem, agent = reason(error), Agent()
+            described = agent.describe()
+    built_in = agent.wiring.plugins.keys() - agent.wiring.enabled.keys()
+    rows = [row for row in described["plugins"] if row["name"] not in built_in]
     rows.sort(key=lambda row: row["name"])
     for row in rows:
         if row["status"] == "broken":
@@ -115,28 +115,23 @@ def disable(name: str, file: str | None, profile: str | None, as_json: bool) -> 
 
 def _switch(name: str, on: bool, file: str | None, profile: str | None, as_json: bool) -> dict[str, dict[str, Any]]:
     """Gives the plugins' tables as they now add up."""
-    path = path_of(file)
-    with locked(path):
-        start = 'preset = "default"\n' if default_preset() else ""
-        agent_file = AgentFile(path, start if file is None and not os.path.lexists(path) else None)
+    with editing(file, missing_ok=file is None) as agent_file:
+        path = agent_file.path
         tables, certain = _tables(agent_file, profile)
         if not on and name not in tables:
             name = next((known for known in tables if known.endswith(f":{name}")), name)
             if name not in tables and name not in installed("plugins") and (certain or not name.isprintable()):
                 known = {*tables, *installed("plugins")}
-                raise ConfigError(f"No plugin '{name}' is installed, or listed in {path}. {nearest(name, known)}")
+                raise ConfigError(f"No plugin '{name}' is installed, or listed in {path}. {suggest(name, known)}")
         now = tables[name].get("enabled", True) if name in tables else False
         if changed := now is not on or not (certain or name in tables):
             place = [*(["profiles", profile] if profile else []), "plugins", name]
-            agent_file.switch(place, None if on and name not in tables else on)
-            agent_file.save()
+            agent_file.update(place, {} if on and name not in tables else {"enabled": on})
     state = "enabled" if on else "disabled"
     if changed:
         say(f"'{name}' is now {state} in {path}.")
     else:
         say(f"'{name}' is already {state}." if name in tables else f"Neither {path} nor its preset lists '{name}'.")
-    if changed and agent_file.new:
-        trust_for_new(path)
     if as_json:
         print_json({"plugin": name, "enabled": on, "changed": changed, "file": str(path)})
     return merge(tables, {name: {"enabled": on}})
@@ -144,17 +139,20 @@ def _switch(name: str, on: bool, file: str | None, profile: str | None, as_json:
 
 def _tables(agent_file: AgentFile, profile: str | None) -> tuple[dict[str, dict[str, Any]], bool]:
     """The plugins of preset, file and profile, and whether the preset could be read."""
-    chosen = (agent_file.table("profiles", profile) or {}) if profile else {}
+    chosen = agent_file.table("profiles", profile) if profile else {}
+    named = chosen.get("preset") or agent_file.document.get("preset")
+    if not isinstance(named, str | None):
+        raise ConfigError(f'{agent_file.path}: preset is a name in quotes, as in preset = "default".')
     try:
-        preset, certain = preset_document(chosen.get("preset") or agent_file.document.get("preset")), True
+        preset, certain = preset_document(named), True
     except ConfigError as error:
         say(f"Warning: {reason(error)}")
         preset, certain = {}, False
-    profiles = merge(preset.get("profiles", {}), agent_file.table("profiles") or {})
+    profiles = merge(preset.get("profiles", {}), agent_file.table("profiles"))
     if profile is not None and profile not in profiles:
-        raise ConfigError(f"{agent_file.path} has no profile '{profile}'. {nearest(profile, profiles)}")
+        raise ConfigError(f"{agent_file.path} has no profile '{profile}'. {suggest(profile, profiles)}")
     for place in [("plugins",), *([("profiles", profile, "plugins")] if profile else [])]:
-        for name in agent_file.table(*place) or {}:
+        for name in agent_file.table(*place):
             agent_file.table(*place, name)  # refuses what is not a table
-    tables = merge(preset.get("plugins", {}), agent_file.table("plugins") or {})
+    tables = merge(preset.get("plugins", {}), agent_file.table("plugins"))
     return merge(tables, profiles[profile].get("plugins", {}) if profile else {}), certain

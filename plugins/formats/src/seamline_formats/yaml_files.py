@@ -151,7 +151,8 @@ def parse_yaml(text: str, path: Path) -> Value:
 
 
 class _Loader(yaml.BaseLoader):
-    DEFAULT_SCALAR_TAG = _NO_TAG  # PyYAML's default is !!str, which would hide whether the author wrote that
+    # PyYAML's default is !!str, which would hide whether the author wrote that
+    DEFAULT_SCALAR_TAG = _NO_TAG  # type: ignore[misc]
 
 
 def _line_of(node: yaml.Node) -> int:

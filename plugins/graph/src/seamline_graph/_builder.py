@@ -9,12 +9,12 @@ from typing import Any, Generic, Self, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import ValidationError
 
-from seamline import Agent, ConfigError
+from seamline import Agent, ConfigError, suggest
 from seamline_graph._contents import partial_digest
 from seamline_graph._mermaid import draw
 from seamline_graph._parts import END, START, Approval, Edge, Node, Replay, Text, label
 from seamline_graph._plan import Plan
-from seamline_graph._state import Shape, nearest, problems
+from seamline_graph._state import Shape, problems
 
 S = TypeVar("S")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -60,7 +60,7 @@ class Builder(Generic[S]):
         self._shape = state if isinstance(state, Shape) else Shape(state)
         for field in (input, output):
             if field is not None and field not in self._shape.types:
-                raise ConfigError(f"The state has no field '{field}'. {nearest(field, self._shape.types)}")
+                raise ConfigError(f"The state has no field '{field}'. {suggest(field, self._shape.types)}")
         if type(max_visits) is not int or max_visits < 1:
             raise ConfigError(f"max_visits must be a whole number of at least 1, not {max_visits!r:.80}.")
         self.name, self._input, self._output, self._max_visits = name, input, output, max_visits
@@ -111,7 +111,7 @@ class Builder(Generic[S]):
         kind = next((kind for cls, kind in kinds if isinstance(work, cls)), "function")
         for key in options:
             if key not in NodeOptions.__optional_keys__:
-                raise ConfigError(f"Node '{name}' has no option '{key}'. {nearest(key, NodeOptions.__annotations__)}")
+                raise ConfigError(f"Node '{name}' has no option '{key}'. {suggest(key, NodeOptions.__annotations__)}")
             if key in _NOT_FOR[kind]:
                 remedy = "Set it on the subgraph's own nodes." if kind == "graph" else "Remove it."
                 raise ConfigError(f"Node '{name}': {key} does not apply to {kind} nodes. {remedy}")

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from seamline import ConfigError
+from seamline import ConfigError, decode_text
 from seamline.cli import AgentOptions, agent_options, print_json, user_name, write
+from seamline_graph._plugin import Workflow
 
 if TYPE_CHECKING:
     from seamline import Agent
@@ -32,9 +33,10 @@ def _agent(options: AgentOptions, flow: str | None) -> tuple[Agent[Any], Plan]:
         options.plugins = [*options.plugins, "graph"]
         options.sets = [*options.sets, f"graph.{key}={json.dumps(value, ensure_ascii=False)}"]
     agent = options.agent()
-    if (plan := getattr(agent.plugins.get("graph"), "graph", None)) is None:
-        raise ConfigError("Name a workflow: a YAML file, module:name, or with -f an agent that has [plugins.graph].")
-    return agent, plan
+    for plugin in agent.wiring.enabled.values():
+        if isinstance(plugin, Workflow) and plugin.graph is not None:
+            return agent, plugin.graph
+    raise ConfigError("Name a workflow: a YAML file, module:name, or with -f an agent that has [plugins.graph].")
 
 
 @graph.command()
@@ -53,7 +55,7 @@ def run(options: AgentOptions, flow: str, text: str | None, **given: Any) -> int
     if text == "-":
         if len(data := sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)) > MAX_INPUT_BYTES:
             raise ConfigError(f"The input is larger than {MAX_INPUT_BYTES:,} bytes. Have a node read it from a file.")
-        text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
+        text = decode_text(data, "The input")
     if text is None and plan.input:
         raise ConfigError(f"The workflow needs text for '{plan.input}'. Give it after the workflow's name.")
     prompt = "{}" if text is None else text

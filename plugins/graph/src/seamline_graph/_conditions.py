@@ -8,8 +8,9 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from seamline_graph._document import Item
-from seamline_graph._state import Data, Shape, nearest
+from seamline import suggest
+from seamline_formats.yaml_files import Value
+from seamline_graph._state import Data, Shape
 from seamline_graph._templates import MISSING, as_text, look_up
 
 _ORDERS = {"above": operator.gt, "at_least": operator.ge, "below": operator.lt, "at_most": operator.le}
@@ -25,42 +26,42 @@ _TESTS: dict[str, Callable[[Any, Any], Any]] = {
 _JOINS = ("all", "any", "not")
 
 
-def parse(item: Item, shape: Shape, named: dict[str, Data]) -> Data:
+def parse(item: Value, shape: Shape, named: dict[str, Data]) -> Data:
     """A condition: the name of one, the name of a field that must be true, a test of a field, or a join of others."""
     if not item.is_table:
         if (name := item.text()) in named:
             return {"named": name}
         if name not in shape.types:
-            item.refuse(
-                f"{name!r:.80} is neither a named condition nor a field. {nearest(name, [*named, *shape.types])} "
+            raise item.error(
+                f"{name!r:.80} is neither a named condition nor a field. {suggest(name, [*named, *shape.types])} "
                 "Expressions are not evaluated: write a test such as {field: score, at_least: 8}."
             )
         return {"field": name}
     table = item.table(["field", *_TESTS, *_JOINS])
     if join := next((key for key in _JOINS if key in table), None):
         if len(table) > 1:
-            item.refuse(f"`{join}` stands alone. Put the other tests inside it, or both under `all`.")
+            raise item.error(f"`{join}` stands alone. Put the other tests inside it, or both under `all`.")
         return {join: [parse(part, shape, named) for part in table[join].items()]}
     if "field" not in table:
-        item.refuse("A test needs a `field`, as in {field: score, at_least: 8}.")
+        raise item.error("A test needs a `field`, as in {field: score, at_least: 8}.")
     path = (field := table.pop("field")).text()
     if (top := path.partition(".")[0]) not in shape.types:
-        field.refuse(f"The state has no field {top!r:.80}. {nearest(top, shape.types)}")
+        raise field.error(f"The state has no field {top!r:.80}. {suggest(top, shape.types)}")
     return {"field": path} | {test: _operand(test, given, shape.types.get(path)) for test, given in table.items()}
 
 
-def _operand(test: str, item: Item, kind: Any) -> Any:
+def _operand(test: str, item: Value, kind: Any) -> Any:
     if test == "one_of":
         return [_operand("equals", part, kind) for part in item.items()]
     if test == "starts_with" or (kind is str and test != "empty"):
-        if test in _ORDERS and not isinstance(item.value(), str):
-            item.refuse(f"`{test}` compares a number with a field of text. Make the field an int or a float.")
+        if test in _ORDERS and not isinstance(item.data(), str):
+            raise item.error(f"`{test}` compares a number with a field of text. Make the field an int or a float.")
         return item.text()
-    value = item.value()
+    value = item.data()
     if (test == "empty" or kind is bool) and not isinstance(value, bool):
-        item.refuse(f"`{test}` takes true or false here, not {value!r:.80}.")
+        raise item.error(f"`{test}` takes true or false here, not {value!r:.80}.")
     if kind in (int, float) and test != "empty" and type(value) not in (int, float):
-        item.refuse(f"`{test}` takes a number here, such as 1000 or 0.5, not {value!r:.80}.")
+        raise item.error(f"`{test}` takes a number here, such as 1000 or 0.5, not {value!r:.80}.")
     return value
 
 

@@ -41,7 +41,7 @@ def partial_digest(value: Any) -> str:
 
     It reads the nearest values first, so that a large one does not hide a small one beside it.
     """
-    digests = []
+    digests: list[str] = []
     waiting = deque([value])
     seen: dict[int, Any] = {}  # holds each value, so that no id is used again
     while waiting and len(digests) < MAX_VALUES:

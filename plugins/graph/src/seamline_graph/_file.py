@@ -11,12 +11,12 @@ from typing import Annotated, Any, Required, TypeVar
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from seamline import Agent, ConfigError, import_object
+from seamline import Agent, ConfigError, import_object, suggest
+from seamline_formats.yaml_files import Value, read_yaml
 from seamline_graph import _conditions as conditions
 from seamline_graph._builder import MAX_NESTING, Builder, NodeOptions
-from seamline_graph._document import Item, read
 from seamline_graph._parts import START, Approval, Node
-from seamline_graph._state import Data, Shape, nearest, problems
+from seamline_graph._state import Data, Shape, problems
 
 _KEYS = ("name", "description", "state", "input", "output", "max_visits", "conditions", "start", "nodes")
 _KINDS = ("call", "agent", "graph", "approve", "ask")
@@ -39,17 +39,19 @@ def load(path: Path, cls: type[B]) -> B:
         raise ConfigError(f"Workflows include each other, or nest over {MAX_NESTING} deep: {loop}. Use a cycle.")
     token = _loading.set((*outer, path))
     try:
-        return _graph(read(path), cls)
+        return _graph(read_yaml(path), cls)
     finally:
         _loading.reset(token)
 
 
-def _graph(root: Item, cls: type[B]) -> B:
+def _graph(root: Value, cls: type[B]) -> B:
+    if root.is_null:
+        raise root.error("The file is empty. A workflow needs `nodes`.")
     top = root.table(_KEYS)
     shape = _shape(top["state"]) if "state" in top else Shape(TypedDict("State", {}))  # type: ignore[operator]
     settings: Data = {"name": root.path.stem}
     for key in [key for key in ("name", "input", "output", "max_visits") if key in top]:
-        settings[key] = top[key].value() if key == "max_visits" else top[key].text()
+        settings[key] = top[key].data() if key == "max_visits" else top[key].text()
         with top[key].blamed():
             cls(shape, **settings)  # type: ignore[arg-type]
     graph = cls(shape, **settings)  # type: ignore[arg-type]
@@ -70,22 +72,22 @@ def _graph(root: Item, cls: type[B]) -> B:
     return graph
 
 
-def _shape(state: Item) -> Shape:
-    if not (state.is_table or state.is_empty):
+def _shape(state: Value) -> Shape:
+    if not (state.is_table or state.is_null):
         with state.blamed():
             return Shape(import_object(state.text(), state.path.parent))
     hints, defaults = dict[str, Any](), dict[str, Any]()
     for name, item in state.table().items():
         table = item.table(("type", "default", "merge", "required")) if item.is_table else {"type": item}
         if (written := table["type"].text() if "type" in table else "any") not in _TYPES:
-            item.refuse(f"There is no type {written!r:.80}. {nearest(written, _TYPES)}")
+            raise item.error(f"There is no type {written!r:.80}. {suggest(written, _TYPES)}")
         kind = hints[name] = _TYPES[written]
         if merge := table.get("merge"):
             if merge.text() not in _MERGES:
-                merge.refuse(f"There is no merge {merge.text()!r:.80}. {nearest(merge.text(), _MERGES)}")
+                raise merge.error(f"There is no merge {merge.text()!r:.80}. {suggest(merge.text(), _MERGES)}")
             reducer, kinds = _MERGES[merge.text()]
             if kind not in kinds:
-                merge.refuse(f"`{merge.text()}` needs the type {' or '.join(k.__name__ for k in kinds)}.")
+                raise merge.error(f"`{merge.text()}` needs the type {' or '.join(k.__name__ for k in kinds)}.")
             hints[name] = Annotated[kind, reducer]
         if "required" in table and _typed(table["required"], bool):
             hints[name] = Required[hints[name]]
@@ -96,24 +98,24 @@ def _shape(state: Item) -> Shape:
     return Shape(TypedDict("State", hints), defaults)  # type: ignore[operator]
 
 
-def _typed(item: Item, kind: Any) -> Any:
+def _typed(item: Value, kind: Any) -> Any:
     try:
-        return item.text() if kind is str else TypeAdapter(kind).validate_python(item.value())
+        return item.text() if kind is str else TypeAdapter(kind).validate_python(item.data())
     except ValidationError as error:
-        item.refuse(f"{item.value()!r:.80} does not fit: {problems(error)}.")
+        raise item.error(f"{item.data()!r:.80} does not fit: {problems(error)}.") from None
 
 
-def _work(name: str, node: Item, table: dict[str, Item]) -> Any:
+def _work(name: str, node: Value, table: dict[str, Value]) -> Any:
     if len(kinds := [key for key in _KINDS if key in table]) != 1:
-        node.refuse(f"Node '{name}' needs exactly one of: {', '.join(_KINDS)}.")
+        raise node.error(f"Node '{name}' needs exactly one of: {', '.join(_KINDS)}.")
     kind, item, folder = kinds[0], table[kinds[0]], node.path.parent
     if kind in ("approve", "ask"):
         return Approval(item.text(), table["detail"].text() if "detail" in table else "", text=kind == "ask")
     if "detail" in table:
-        table["detail"].refuse("`detail` belongs to `approve` and `ask`. Remove it.")
+        raise table["detail"].error("`detail` belongs to `approve` and `ask`. Remove it.")
     with item.blamed():
         if kind == "agent":
-            source = {"name": name, **item.value()} if item.is_table else item.text()
+            source = {"name": name, **item.data()} if item.is_table else item.text()
             return Agent.load(source, folder)
         if kind == "graph" and ":" not in Path(item.text()).name:
             return load(folder / item.text(), Builder)
@@ -123,7 +125,7 @@ def _work(name: str, node: Item, table: dict[str, Item]) -> Any:
         return work
 
 
-def _options(table: dict[str, Item]) -> Data:
+def _options(table: dict[str, Value]) -> Data:
     options: Data = {}
     for key, item in table.items():
         if key in ("timeout", "retries", "backoff", "cache", "replay"):
@@ -133,11 +135,11 @@ def _options(table: dict[str, Item]) -> Data:
     return options
 
 
-def _names(item: Item) -> tuple[str, ...]:
+def _names(item: Value) -> tuple[str, ...]:
     return tuple(part.text() for part in item.items())
 
 
-def _edges(graph: Builder[Any], source: str, item: Item, named: dict[str, Data]) -> None:
+def _edges(graph: Builder[Any], source: str, item: Value, named: dict[str, Data]) -> None:
     """A name, a list of names that run side by side, or a list of cases of which the first that holds is taken."""
     graph._place = item.place
     with item.blamed():
@@ -149,11 +151,11 @@ def _edges(graph: Builder[Any], source: str, item: Item, named: dict[str, Data])
         for part in item.items():
             case = part.table(("if", "to", "else"))
             if None in cases.values():
-                part.refuse("This case comes after `else`, so it is never taken. Move it up.")
+                raise part.error("This case comes after `else`, so it is never taken. Move it up.")
             if case.keys() not in ({"if", "to"}, {"else"}):
-                part.refuse("A case is `if: CONDITION` with `to: NODE`, or last of all `else: NODE`.")
+                raise part.error("A case is `if: CONDITION` with `to: NODE`, or last of all `else: NODE`.")
             rule = conditions.parse(case["if"], graph._shape, named) if "if" in case else None
             if (label := conditions.caption(rule) if rule else "else") in cases:
-                part.refuse("An earlier case has the same condition. To run several nodes, write `to: [a, b]`.")
+                raise part.error("An earlier case has the same condition. To run several nodes, write `to: [a, b]`.")
             cases[label], targets[label] = rule, _names(case["to" if rule else "else"])
         graph._link(source, targets, partial(conditions.first_that_holds, cases, named), list(cases.values()))

@@ -5,7 +5,7 @@ A mark is stored with the next commit, which precedes any effect that depends on
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any
 
 from seamline import Run
 from seamline.entries import Recorded, RunStarted
@@ -14,18 +14,17 @@ _PREFIX = "node "
 
 
 class Marks:
-    def __init__(self, run: Run, earlier: dict[str, Any]) -> None:
-        self._run, self.earlier = run, earlier
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.earlier: dict[str, Any] = {}
 
-    @classmethod
-    async def read(cls, run: Run) -> Self:
-        earlier: dict[str, Any] = {}
-        for entry in reversed(await run.entries()):
+    async def load(self) -> None:
+        """Read those of this run's earlier attempts."""
+        for entry in reversed(await self._run.entries()):
             if isinstance(entry, RunStarted):
                 break
             if isinstance(entry, Recorded) and entry.name.startswith(_PREFIX):
-                earlier.setdefault(entry.name.removeprefix(_PREFIX), entry.data)
-        return cls(run, earlier)
+                self.earlier.setdefault(entry.name.removeprefix(_PREFIX), entry.data)
 
     def set(self, key: str, value: Any = True) -> None:
         self._run.record(_PREFIX + key, value)

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import InitVar, dataclass, field
 from typing import Any
 
-from seamline import ConfigError
+from seamline import ConfigError, suggest
 from seamline_graph import _templates as templates
 from seamline_graph import _topology as topology
 from seamline_graph._parts import END, START, Edge, Node
-from seamline_graph._state import Shape, nearest
+from seamline_graph._state import Shape
 
 
 @dataclass(eq=False)
@@ -62,12 +62,12 @@ class Plan:
         for source, edges in self.edges.items():
             for edge in edges:
                 if source != START and source not in self.nodes:
-                    yield f"{edge.place}An edge starts at the unknown node '{source}'. {nearest(source, self.nodes)}"
+                    yield f"{edge.place}An edge starts at the unknown node '{source}'. {suggest(source, self.nodes)}"
                 for to in [to for tos in edge.targets.values() for to in tos if to not in known]:
-                    yield f"{edge.place}'{source}' leads to the unknown node '{to}'. {nearest(to, known)}"
+                    yield f"{edge.place}'{source}' leads to the unknown node '{to}'. {suggest(to, known)}"
         for node in self.nodes.values():
             for to in [to for to in node.detours.values() if to not in known]:
-                yield f"{node.place}'{node.name}' leads to the unknown node '{to}'. {nearest(to, known)}"
+                yield f"{node.place}'{node.name}' leads to the unknown node '{to}'. {suggest(to, known)}"
 
     def _unknown_fields(self) -> Iterator[str]:
         handlers = {to for node in self.nodes.values() for to in node.detours.values()}
@@ -77,7 +77,7 @@ class Plan:
             slots = [name for text in texts if isinstance(text, str) for name in templates.fields(text)]
             for name in [node.into, node.each, *(node.cache_by or ()), *(s for s in slots if s not in extra)]:
                 if name is not None and name not in self.shape.types:
-                    hint = nearest(name, self.shape.types)
+                    hint = suggest(name, self.shape.types)
                     yield f"{node.place}Node '{node.name}' uses '{name}', which is no field of the state. {hint}"
 
     def _dead_ends(self, links: topology.Links) -> Iterator[str]:

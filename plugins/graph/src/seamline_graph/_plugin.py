@@ -55,11 +55,9 @@ class Workflow(Plugin):
     @hookimpl(trylast=True, when=lambda self: self.graph is not None)
     async def wrap_run(self, run: Run) -> Finish:
         plan: Plan = self.graph
-        if getattr(run.agent.plugins.get("team"), "members", None):
-            raise ConfigError("The plugins 'graph' and 'team' each replace the loop. Make the team a node.")
         text = (await run.accept_input()).text
         path = run.agent.folder / self.cache_path.expanduser() if self.cache_path else home() / "graph-cache.sqlite"
-        context = Context(run, await Marks.read(run), Cache(path), Threads(), self.max_visits, self.max_parallel)
+        context = Context(run, Marks(run), Cache(path), Threads(), self.max_visits, self.max_parallel)
         try:
             data = await begin(context, plan, _given(plan, text))
         except ValueError as error:

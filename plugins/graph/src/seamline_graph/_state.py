@@ -12,17 +12,9 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_json, to_jsonable_python
 from typing_extensions import TypedDict, is_typeddict
 
-from seamline import ConfigError
+from seamline import ConfigError, suggest
 
 Data = dict[str, Any]
-
-
-def nearest(name: object, known: Any) -> str:
-    from difflib import get_close_matches
-
-    if close := get_close_matches(str(name)[:200], names := list(known), 1):
-        return f"Did you mean '{close[0]}'?"
-    return f"Choose from: {', '.join(names[:50])}." if names else "There are none."
 
 
 def problems(error: ValidationError) -> str:
@@ -101,7 +93,7 @@ class Shape:
     def _require_known(self, values: Data) -> None:
         for name in values:
             if name not in self.types:
-                raise ValueError(f"there is no field {name!r:.80}. {nearest(name, self.types)}".removesuffix("."))
+                raise ValueError(f"there is no field {name!r:.80}. {suggest(name, self.types)}".removesuffix("."))
 
     def holds_list(self, name: str) -> bool:
         return (get_origin(self.types[name]) or self.types[name]) is list

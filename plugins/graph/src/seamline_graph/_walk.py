@@ -7,15 +7,14 @@ import math
 import time
 from collections import Counter
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import anyio
 
-from seamline import gather
+from seamline import gather, suggest
 from seamline_graph._parts import END, START, Node, WorkflowError, label
 from seamline_graph._plan import Plan, conflict
-from seamline_graph._state import Data, nearest
+from seamline_graph._state import Data
 from seamline_graph._visit import Context, Outcome, Visit
 
 _MANY = (list, tuple, set, frozenset)
@@ -125,7 +124,7 @@ class Walk:
                 raise WorkflowError(f"{edge.place}The condition after '{name}' raised {cause}") from error
             for key in (given,) if type(given) is str else map(label, given if isinstance(given, _MANY) else [given]):
                 if key not in edge.targets:
-                    hint = nearest(key, edge.targets)
+                    hint = suggest(key, edge.targets)
                     raise WorkflowError(f"The route after '{name}' chose {key!r:.80}, which it does not list. {hint}")
                 chosen += edge.targets[key]
         return chosen
@@ -144,12 +143,17 @@ class Walk:
 async def begin(context: Context, plan: Plan, given: Data, prefix: str = "") -> Data:
     """The first state, in a step, since a default may be the time or a random id. Raises ValueError."""
     data = plan.shape.initial(given)
-    recorded: Data = await context.run.step(f"{prefix}{START}", partial(_constant, data), replay="idempotent")
+    resumed = True
+
+    async def first_time() -> Data:
+        nonlocal resumed
+        resumed = False
+        return data
+
+    recorded: Data = await context.run.step(f"{prefix}{START}", first_time, replay="idempotent")
+    if resumed and not prefix:  # a new run has no marks, and so does not pay for reading its session
+        await context.marks.load()
     return {key: recorded.get(key, value) for key, value in data.items()}  # a changed graph may have other fields
-
-
-async def _constant(data: Data) -> Data:
-    return data
 
 
 async def _descend(visit: Visit, key: str, given: Data, deadline: float) -> Any:

@@ -5,51 +5,38 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Iterable
-from difflib import get_close_matches
 from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
-from seamline import KernelSeams, Plugin
+from seamline import KernelSeams, Plugin, hooks_of, seams_of, suggest
 from seamline_devkit._check.report import Report
 
 _SECRET = re.compile(r"(^|_)((api|access|secret|private)_?key|token|secret|password)$", re.IGNORECASE)
 
 
-def _methods(cls: type) -> dict[str, Any]:
-    members = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
-    members |= {name: value.__func__ for name, value in members.items() if type(value) in (staticmethod, classmethod)}
-    return {name: value for name, value in members.items() if inspect.isfunction(value)}
-
-
-def _parameters(function: Any) -> list[str]:
-    return [name for name in inspect.signature(function).parameters if name not in ("self", "cls")]
-
-
-def _choose(name: str, known: Iterable[str]) -> str:
-    nearest = get_close_matches(name, known := sorted(known), 1)
-    return f"Rename it to '{nearest[0]}'." if nearest else f"Remove it, or choose from: {', '.join(known)}."
-
-
 def check_hooks(report: Report, cls: type[Plugin], companions: Iterable[Plugin]) -> None:
     declared = [specs for specs in (KernelSeams, cls.seams, *(other.seams for other in companions)) if specs]
-    seams = {name: spec for specs in declared for name, spec in _methods(specs).items() if name[0] != "_"}
-    for attribute, method in _methods(cls).items():
-        marks, place = getattr(method, "seamline_hook", None), f"{cls.__name__}.{attribute}"
-        if marks is None:
-            if attribute in seams:
-                report.add("hooks", f"{place} is named after a seam, but is never called.", "Mark it with @hookimpl.")
+    seams = {seam.name: seam for specs in declared for seam in seams_of(specs)}
+    hooks = hooks_of(cls)
+    methods = {name for name, _ in inspect.getmembers_static(cls, inspect.isroutine)}
+    for name in sorted((methods & seams.keys()) - {hook.method for hook in hooks}):
+        problem = f"{cls.__name__}.{name} is named after a seam, but is never called."
+        report.add("hooks", problem, "Mark it with @hookimpl.")
+    for hook in hooks:
+        place = f"{cls.__name__}.{hook.method}"
+        if hook.seam not in seams:
+            if not hook.optional:
+                remedy = f"{suggest(hook.seam, seams)} For another plugin's seam, `require` it or pass optional=True."
+                report.add("hooks", f"{place} is a hook, but there is no seam '{hook.seam}'.", remedy)
             continue
-        if (seam := marks.get("specname") or attribute) not in seams:
-            if not marks.get("optional"):
-                remedy = f"{_choose(seam, seams)} For another plugin's seam, `require` it or pass optional=True."
-                report.add("hooks", f"{place} is a hook, but there is no seam '{seam}'.", remedy)
-            continue
+        method = getattr(cls, hook.method)
         if inspect.isgeneratorfunction(method) or inspect.isasyncgenfunction(method):
             report.add("hooks", f"{place} yields.", "Return the value. To wrap, take call_next and await it.")
-        for name in _parameters(method):
-            if name not in (known := _parameters(seams[seam])):
-                report.add("hooks", f"{place} takes '{name}', which the seam does not give.", _choose(name, known))
+        given = seams[hook.seam].parameters
+        for name in hook.parameters:
+            if name not in given:
+                report.add("hooks", f"{place} takes '{name}', which the seam does not give.", suggest(name, given))
 
 
 def check_options(report: Report, cls: type[Plugin]) -> None:

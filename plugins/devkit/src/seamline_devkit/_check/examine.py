@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from importlib_metadata import EntryPoint, distribution, entry_points
 
-from seamline import Agent, ConfigError, Plugin, import_object
+from seamline import Agent, BrokenPlugin, ConfigError, Plugin, import_object, suggest
 from seamline_devkit._check import declarations, package
 from seamline_devkit._check.report import CHECKS, Report, told
 from seamline_devkit._check.scratch import Scratch, scratch
@@ -46,8 +45,7 @@ def _points(target: Target) -> list[EntryPoint]:
     known = entry_points(group="seamline.plugins")
     if isinstance(target, str):
         if target not in known.names:
-            nearest = get_close_matches(target[:200].removeprefix("seamline-"), known.names, 1)
-            hint = f"Did you mean '{nearest[0]}'?" if nearest else "`kernel plugins list` shows those that are."
+            hint = suggest(target.removeprefix("seamline-"), known.names)
             if target.endswith(".py") or "/" in target or target == ".":
                 hint = "Give a plugin's name, or an import path such as shop:RefundLimit, and not a file or folder."
             raise ConfigError(
@@ -145,7 +143,7 @@ def _try_out(
     except _FileProblem:
         raise
     except (Exception, SystemExit) as error:
-        if check == "hooks" or hasattr(error, "plugin"):
+        if check == "hooks" or isinstance(error, BrokenPlugin):
             declarations.check_hooks(report, cls, _required(cls, source))
         if report.status("hooks") != "failed":
             remedy = GIVE_OPTIONS if check == "options" else "Mend its hooks, and install each plugin in `require`."

@@ -34,6 +34,8 @@ class Stage:
 
     def __init__(self, plugins: list[Plugin], folder: Path, deps: Any, *, pausing: bool = False) -> None:
         self.pausing, self.pauses, self._deps = pausing, 0, deps
+        self.building = False
+        """Whether a request is being put together: from collecting its tools until it leaves for the model."""
         self.on_model: Callable[[], Awaitable[None]] | None = None
         self.on_tool: Callable[[], Awaitable[None]] | None = None
         self.model, self._probe = ScriptedModel(self._reply), CheckProbe(stage=self)
@@ -74,8 +76,19 @@ def _agree(question: Question) -> bool | str:
 class CheckProbe(Plugin):
     stage: Any = Field(exclude=True)
 
-    @hookimpl
+    @hookimpl(tryfirst=True)
+    def transform_context(self) -> None:
+        self.stage.building = True
+
+    @hookimpl(specname="wrap_model_call", tryfirst=True)
+    async def note_request(self, call_next: CallNext) -> Any:
+        self.stage.building = False
+        return await call_next()
+
+    @hookimpl(tryfirst=True)
     def tools(self) -> list[Tool[..., Any]]:
+        self.stage.building = True
+
         @tool(name=TOOL, effects=("read",), replay="idempotent")
         async def probe(run: Run, note: str, ask: bool) -> str:
             """Look at a note."""

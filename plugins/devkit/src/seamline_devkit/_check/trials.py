@@ -13,7 +13,7 @@ from typing import Any
 
 import anyio
 
-from seamline import Call, ConfigError, Message, Plugin, Request, RunResult, Text, ToolResult
+from seamline import Call, ConfigError, Message, Plugin, PluginError, Request, RunResult, Text, ToolResult
 from seamline.entries import Compacted
 from seamline_devkit._check.report import Report, told
 from seamline_devkit._check.scratch import Scratch
@@ -41,6 +41,7 @@ class Trials(logging.Handler):
         super().__init__(logging.WARNING)
         self.report, self.make, self.scratch, self.deps = report, make, scratch, deps
         self.current, self.abandoned = TRIALS[0], False
+        self._latest: Stage | None = None
 
     def run(self) -> None:
         """In a thread of its own, so that a hook that blocks for ever is a finding."""
@@ -87,13 +88,15 @@ class Trials(logging.Handler):
 
     def _failed(self, error: BaseException) -> None:
         text, first = told(error), self.current == TRIALS[0]
+        # An error that came through a hook has a note which names the hook.
+        by_the_kernel = isinstance(error, PluginError | ConfigError) and not getattr(error, "__notes__", None)
         if self.scratch.refused:
             self.report.skip("Its hooks need the network.", *(TRIALS if first else [self.current]))
-        elif re.search(r"malformed|two tools|^Tool '", text, re.IGNORECASE):
+        elif by_the_kernel and self._latest and self._latest.building:
             remedy = "Keep each call with its results, and give each tool a name of its own and types with a JSON form."
             self.report.add("requests", text, remedy)
-        elif "state" in text and "JSON" in text:
-            self.report.add("resume", text, _KEEP)
+        elif by_the_kernel and isinstance(error, PluginError):  # it refused what a hook returned, or kept as state
+            self.report.add("hooks", f"A run fails: {text}", f"{_CONTRACT} {_KEEP}")
         elif first:
             check, remedy = ("options", GIVE_OPTIONS) if isinstance(error, ConfigError) else ("hooks", _CONTRACT)
             self.report.add(check, f"A run fails: {text}", remedy)
@@ -103,7 +106,8 @@ class Trials(logging.Handler):
 
     def _stage(self, plugins: list[Plugin] | None = None, *, pausing: bool = False) -> Stage:
         self.scratch.reset()
-        return Stage(plugins or self.make(), self.scratch.folder, self.deps, pausing=pausing)
+        self._latest = Stage(plugins or self.make(), self.scratch.folder, self.deps, pausing=pausing)
+        return self._latest
 
     async def _requests(self) -> None:
         stage = self._stage()
