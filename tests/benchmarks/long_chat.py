@@ -1,6 +1,6 @@
 """A message in a chat of 500 against one in a chat of 50: python tests/benchmarks/long_chat.py
 
-The agent is the `default` preset's, kept open, with a scripted model that has a price. Each message makes one tool
+The agent is the `default` preset's, kept open, with an instant model that has a price. Each message makes one tool
 call. The two sessions take turns in one process, and the ratio is the median over the rounds.
 """
 
@@ -13,8 +13,7 @@ from statistics import median
 
 import anyio
 
-from seamline import Agent, ModelInfo
-from seamline.testing import ScriptedModel, call
+from seamline import Agent, Call, Message, ModelInfo, Provider, Response, Text, Usage
 
 SHORT, LONG, ROUNDS, TARGET = 50, 500, 21, 1.3
 FILE = 'preset = "default"\n[plugins.budget]\nprices = {"*" = {input = 1, output = 5}}'
@@ -25,8 +24,15 @@ async def look(n: int) -> str:
     return f"{n:<100}"
 
 
-def reply(request):
-    return "Here it is." if request.messages[-1].result else call("look", n=len(request.messages))
+class Model(Provider):
+    """Unlike `ScriptedModel`, it does not check the whole of each request."""
+
+    async def complete(self, request, deltas):
+        part = Text("Here it is.") if request.messages[-1].result else Call("look", {"n": len(request.messages)})
+        return Response(Message("assistant", (part,)), Usage(10, 5))
+
+    async def info(self, name):
+        return ModelInfo(context_window=1_000_000)
 
 
 async def send(agent, session):
@@ -38,8 +44,7 @@ async def send(agent, session):
 
 async def main(folder):
     (folder / "agent.toml").write_text(FILE)
-    model = ScriptedModel(reply, info=ModelInfo(context_window=1_000_000))
-    async with Agent.from_file(folder / "agent.toml", model=model, tools=[look]) as agent:
+    async with Agent.from_file(folder / "agent.toml", model=Model(), tools=[look]) as agent:
         for session, length in (("long", LONG), ("short", SHORT)):
             for _ in range(length - ROUNDS // 2):
                 await send(agent, session)

@@ -327,5 +327,5 @@ async def test_signed_thinking_goes_back_though_a_plugin_changed_the_reply():
 
     with MessagesServer(says(thinking("Signed."), "Blunt.", tool_use("echo", {"text": "y"})), says("Done.")) as server:
         result = await on(server, plugins=[plugin("Editor", wrap_model_call=wrap_model_call)]).run("Go.")
-    assert result.messages[1].author == "editor"
+    assert result.messages[1].author == "Editor"
     assert kinds(server.bodies[1]["messages"][1]) == ["thinking", "text", "tool_use"]
