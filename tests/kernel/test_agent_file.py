@@ -17,6 +17,18 @@ PLUGINS = """
     class Two(One): ...
     class Other(Plugin):
         items: list[str] = []
+    class Heir(Other): ...
+    class StandIn(Plugin):
+        provides = ("other",)
+    class Shared(Plugin): ...
+    class Left(Shared):
+        @hookimpl
+        async def wrap_run(self): ...
+    class Right(Shared): ...
+    class Loop(Plugin):
+        @hookimpl
+        async def wrap_run(self): ...
+    LEFT = Path(__file__).with_name("left.toml")
     BASE, LOOP = Path(__file__).with_name("base.toml"), Path(__file__).with_name("loop.toml")
 """
 
@@ -24,8 +36,9 @@ PLUGINS = """
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
-    names = {"one": "One", "two": "Two", "other": "Other"}
-    install(folder, "acme-things", PLUGINS, plugins=names, presets={"base": "BASE", "loop": "LOOP"})
+    names = {"one": "One", "two": "Two", "other": "Other", "left": "Left"}
+    install(folder, "acme-things", PLUGINS, plugins=names, presets={"base": "BASE", "loop": "LOOP", "left": "LEFT"})
+    (folder / "left.toml").write_text("[plugins.left]")
     (folder / "base.toml").write_text('max_turns = 7\n[plugins.one]\na = "preset"\nb = 1\n[plugins.other]')
     (folder / "loop.toml").write_text('preset = "loop"')
     return folder
@@ -43,7 +56,7 @@ def load(site, tmp_path, monkeypatch):
 
 
 def own(agent):
-    return [name for name in agent.plugins if name not in ("agent", "http", "openai")]
+    return list(agent.wiring.listed)
 
 
 def test_a_file_enables_exactly_what_it_lists(load, tmp_path):
@@ -60,6 +73,19 @@ def test_a_file_overrides_drops_and_displaces_a_presets_plugins(load):
         load("[plugins.one]\n[plugins.two]")
     with pytest.raises(ConfigError, match="loop -> loop"):
         load('preset = "loop"')
+
+
+@pytest.mark.parametrize(
+    ("preset", "listed", "expected"),
+    [
+        ("base", "Heir", ["one", "Heir"]),
+        ("base", "StandIn", ["one", "StandIn"]),
+        ("left", "Loop", ["Loop"]),
+        ("left", "Right", ["left", "Right"]),  # a common base class is no reason
+    ],
+)
+def test_a_listed_plugin_displaces_the_presets_plugin_whose_role_it_has(load, preset, listed, expected):
+    assert own(load(f'preset = "{preset}"\n[plugins."acme_things:{listed}"]')) == expected
 
 
 def test_variables_are_read_and_recorded_unexpanded(load, monkeypatch):

@@ -1,16 +1,24 @@
+import graphlib
 import json
+import logging
 import os
+import shlex
 import signal
 import subprocess
+import sys
 
+import grimp
 import pytest
 
+from seamline import home
+from seamline.cli import AgentOptions, print_json
+from support import forked
 from support.commands import KERNEL, Terminal, install, kernel, wait_for
 
 SHOP = """
 import json, os, time
 from pathlib import Path
-from seamline import Deny, ModelError, ModelInfo, Plugin, hookimpl, tool
+from seamline import Finish, ModelError, ModelInfo, Plugin, hookimpl, tool
 from seamline.testing import ScriptedModel, call
 
 @tool(needs_approval=True)
@@ -21,6 +29,15 @@ def nap() -> None:
     Path("napping").touch()
     time.sleep(60)
 
+def pay() -> str:
+    Path("paying").touch()
+    while not Path("go").exists():
+        time.sleep(0.01)
+    print("nearly there", flush=True)
+    with open("paid", "a") as file:
+        file.write("once")
+    return "paid"
+
 def variables(names: list[str]) -> list:
     return [os.environ.get(name) for name in names]
 
@@ -28,6 +45,8 @@ def reply(request):
     last = request.messages[-1]
     if last.role == "user" and last.text.startswith("{"):
         return call((arguments := json.loads(last.text)).pop("tool"), **arguments)
+    if last.text == "chatty":
+        return ["word " * 300 + "the end.", call("refund", order="A1")]
     if len(last.parts) > 1:
         return last.parts[1].media_type
     return ModelError("The model is down.") if last.text == "fail" else last.text
@@ -45,8 +64,26 @@ class Echo(Plugin):
     @hookimpl
     def models(self):
         return {"echo": Model(reply, info=ModelInfo(tools=True, images=False, context_window=8192))}
+
+class Mean(Plugin):
+    @hookimpl
+    def turn_end(self, run):
+        run.state["details"] = {"count": 0}
+        return Finish({"mean": float("nan"), "most": float("inf")})
+
+class Halt(Plugin):
+    @hookimpl
+    def turn_end(self, run):
+        run.stop("max_turns (7) was reached, so kernel resume is no use")
+
+class Store(Plugin):
+    @hookimpl(specname="journal")
+    def store(self): ...
 """
-AGENT = 'model = "echo:x"\ntools = ["shop:refund", "shop:nap", "shop:variables"]\n[plugins."shop:Echo"]\n'
+AGENT = """model = "echo:x"
+tools = ["shop:refund", "shop:nap", "shop:pay", "shop:variables"]
+[plugins."shop:Echo"]
+"""
 REFUND = '{"tool": "refund", "order": "A1\\u001b[2J\\u202e"}'
 GUARD = """
     from seamline import Plugin, hookimpl
@@ -96,6 +133,8 @@ def test_exit_statuses_and_one_json_object(arguments, code, status):
     assert done.json.keys() == {
         "status",
         "stop_reason",
+        "stop_kind",
+        "stopped_by",
         "output",
         "run_id",
         "session_id",
@@ -105,6 +144,171 @@ def test_exit_statuses_and_one_json_object(arguments, code, status):
     }
     assert (done.json["error"] is not None) == (status == "failed")
     assert "Traceback" not in done.stderr
+
+
+def quickly(*arguments, **options):
+    return forked.kernel("run", "-f", "a.toml", *arguments, **options)
+
+
+def shell(line, **options):
+    """RUN in the line stands for the command."""
+    line = line.replace("RUN", shlex.join([KERNEL, "run", "-f", "a.toml"]))
+    return subprocess.run(["sh", "-c", line], capture_output=True, text=True, timeout=120, **options)
+
+
+def started(*arguments, **options):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([KERNEL, "run", "-f", "a.toml", *arguments], text=True, **{**pipes, **options})
+
+
+def test_json_says_who_stopped_a_run_and_what_a_question_is_about():
+    stopped = quickly(variables(), "--max-turns", "1", "--json").json
+    assert (stopped["stop_kind"], stopped["stopped_by"]) == ("max_turns", "kernel")
+    assert "priced_part_usd" not in stopped["usage"]
+    assert quickly(REFUND, "--json").json["questions"][0]["about"] == "call"
+
+
+def test_advice_follows_the_kind_of_a_stop_and_not_its_wording():
+    done = quickly("hello", "-p", "shop:Halt", "-p", "sqlite", "--run-id", "r")
+    advice = done.stderr.splitlines()[-1]
+    assert "kernel resume r " in advice and "-p sqlite" in advice and "--max-turns" not in advice
+    assert "kernel resume s --max-turns 2 " in quickly(variables(), "-psqlite", "--run-id=s", "--max-turns=1").stderr
+
+
+def test_all_that_json_prints_is_valid(capsys):
+    assert quickly("hello", "-p", "shop:Mean", "--json").json["output"] == {"mean": "NaN", "most": "Infinity"}
+    print_json({"scores": [float("nan"), 1], "odd": object()})
+    assert json.loads(capsys.readouterr().out) == {"scores": ["NaN", 1], "odd": "<a object, which has no JSON form>"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "data", "prompt"),
+    [
+        (["Review."], "+ça\n", "Review.\n\n+ça\n"),
+        (["Review.", "-"], "+a", "Review.\n\n+a"),
+        (["-"], "+a", "+a"),
+        ([], "+a", "+a"),
+        (["Review."], "", "Review."),
+        (["Review."], "\n", "Review."),
+    ],
+)
+def test_a_redirected_file_joins_the_prompt(arguments, data, prompt):
+    assert quickly(*arguments, "--json", stdin=data).json["output"] == prompt
+
+
+def test_a_slow_pipe_is_explained_and_read_to_its_end():
+    with started("Review.", stdin=subprocess.PIPE) as process:
+        process.stdin.write("first ")
+        process.stdin.flush()
+        assert "< /dev/null" in process.stderr.readline()
+        out, _ = process.communicate("second", timeout=60)
+    assert out == "Review.\n\nfirst second\n"
+
+
+@pytest.mark.parametrize("line", ["RUN hello <&-", "RUN hello 0>/dev/null", "RUN hello 2>&- </dev/null"])
+def test_a_closed_stream_counts_as_the_null_device(line):
+    done = shell(line)
+    assert (done.returncode, done.stdout) == (0, "hello\n")
+
+
+def test_input_is_text_or_is_refused(project):
+    (project / "wide").write_text("ça", "utf-16")
+    assert shell("RUN Review. < wide").stdout == "Review.\n\nça\n"
+    refused = shell(r"printf 'a\n\347a' | RUN Review.")
+    assert refused.returncode == 2 and "Standard input, line 2, is not UTF-8" in refused.stderr
+    assert "larger than 20,000,000 bytes" in shell("yes | RUN Review.").stderr
+    assert (quickly().returncode, quickly("-").returncode) == (2, 2)
+
+
+@pytest.mark.parametrize("departure", ["SIGTERM", "SIGHUP", "closed pipe"])
+def test_when_the_caller_leaves_a_started_tool_finishes_and_the_run_can_be_resumed(project, departure):
+    def obey_hangups():
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+    with started("-p", "sqlite", "--run-id", "r", "--json", '{"tool": "pay"}', preexec_fn=obey_hangups) as process:
+        wait_for((project / "paying").exists)
+        if departure == "closed pipe":
+            process.stderr.close()
+        else:
+            process.send_signal(getattr(signal, departure))
+        (project / "go").touch()
+        result = json.loads(process.stdout.read())
+    assert (process.returncode, result["stop_kind"], result["stopped_by"]) == (4, "shutdown", "caller")
+    assert forked.kernel("resume", "r").stdout == "paid\n"
+    assert (project / "paid").read_text() == "once"
+
+
+def test_under_nohup_a_hangup_stops_nothing(project):
+    with started('{"tool": "pay"}', preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)) as process:
+        wait_for((project / "paying").exists)
+        process.send_signal(signal.SIGHUP)
+        (project / "go").touch()
+        assert process.communicate(timeout=60)[0] == "paid\n"
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_an_answer_that_cannot_be_written_is_a_failure():
+    done = shell("RUN hello </dev/null >/dev/full")
+    assert done.returncode == 1 and "No space left" in done.stderr and "Traceback" not in done.stderr
+
+
+def options(file=None, preset=None, profile=None, model=None, plugins=(), sets=(), env_file=None):
+    return AgentOptions(file, preset, profile, model, plugins, sets, env_file, False, False)
+
+
+@pytest.fixture
+def in_process(project, monkeypatch):
+    """Undo what `AgentOptions` does to the process."""
+    logger = logging.getLogger("seamline")
+    for name in ("handlers", "propagate", "level"):
+        monkeypatch.setattr(logger, name, getattr(logger, name))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"sets": ["Echo.word=new"]},
+        {"sets": ["shop:Echo.word=new"], "file": "a.toml"},
+        {"model": "echo:y"},
+        {"plugins": ["todo"]},
+        {"profile": "other"},
+        {"file": "b.toml"},
+        {"preset": "default", "model": "openai:m"},
+    ],
+)
+def test_flags_given_to_a_rebuilt_agent_last(project, in_process, change):
+    (project / "a.toml").write_text(AGENT + '[profiles.other]\ninstructions = "Other."')
+    (project / "b.toml").write_text('instructions = "B."\n' + AGENT)
+    first = options("a.toml", sets=["Echo.word=old", "todo.enabled=false"]).agent()
+    resuming = options(**change)
+    assert resuming.journal_agent(missing_ok=True).wiring.filling("journal")
+    changed = resuming.rebuild(first.origin)
+    assert changed.policy != first.policy
+
+    words = shlex.split(resuming.flags())
+    printed = dict(zip(words[::2], words[1::2], strict=True))
+    for later in (options(), options(printed.get("-f"), printed.get("--preset"), printed.get("--profile"))):
+        rebuilt = later.rebuild(json.loads(json.dumps(changed.origin)))
+        assert (rebuilt.policy, rebuilt.origin) == (changed.policy, changed.origin)
+
+
+def test_flags_keep_their_meaning_in_another_folder(project, in_process):
+    os.environ["SEAMLINE_HOME"] = "state"
+    (project / "vars").write_text("")
+    (project / "elsewhere").mkdir()
+    with_file = options("a.toml", env_file="vars")
+    without_file = options(sets=["sqlite.path=j.db"])
+    before = with_file.flags(), without_file.flags()
+    os.chdir("elsewhere")
+    assert (with_file.flags(), without_file.flags()) == before
+    assert with_file.agent().folder == without_file.journal_agent().folder == project
+    assert home() == project / "state"
+
+
+def test_a_journal_hook_is_found_whatever_its_method_is_called(project, in_process):
+    assert list(options("a.toml", plugins=["shop:Store"]).journal_agent().wiring.filling("journal")) == ["Store"]
 
 
 def test_debug_adds_the_traceback():
@@ -156,6 +360,14 @@ def test_a_terminal_asks_with_the_exact_arguments(typed, status, shown):
     assert shown in terminal.screen and "\x1b" not in terminal.screen
 
 
+def test_a_terminal_shows_what_came_before_a_question_before_it():
+    terminal = Terminal("run", "-f", "a.toml", "chatty")
+    terminal.expect("Approve?")
+    assert terminal.screen.index("the end.") < terminal.screen.index("Question")
+    terminal.type("y\n")
+    assert terminal.finish() == 0
+
+
 def test_ctrl_c_exits_130_without_a_traceback(project):
     command = [KERNEL, "run", "-f", "a.toml", "--json", '{"tool": "nap"}']
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
@@ -184,10 +396,42 @@ def test_env_files_are_read_as_people_write_them_and_the_environment_wins(projec
     assert json.loads(done.stdout) == ["x", "y z", "p#q", "k=v", "a\\n$B", "1\n2", "", "environment"]
 
 
-def test_a_bad_env_line_is_named_and_not_shown(project):
-    (project / "vars").write_text('A=1\nB="hunter2\n')
-    done = run("--env-file", "vars", "hello")
-    assert done.returncode == 2 and "line 2" in done.stderr and "hunter2" not in done.stderr
+def test_backslashes_in_an_env_file_are_kept_and_nothing_is_expanded(project, in_process):
+    lines = [r"A='\\host\dir\'", r'B="C:\bin\app"', r"C=C:\new", "D=${A}", 'E="${A}"', 'F="one\ntwo"']
+    (project / "vars").write_text("\n".join(lines))
+    options("a.toml", env_file="vars").flags()
+    expected = ["\\\\host\\dir\\", r"C:\bin\app", r"C:\new", "${A}", "${A}", "one\ntwo"]
+    assert [os.environ[name] for name in "ABCDEF"] == expected
+
+
+@pytest.mark.parametrize("line", ['B="hunter2', "hunter2", "B: hunter2", "B=“hunter2”", "$env:B=hunter2", "B=a\0"])
+def test_a_bad_env_line_is_named_and_not_shown(project, line):
+    (project / "vars").write_text(f"A=1\n\n\n{line}\n")
+    done = quickly("--env-file", "vars", "hello")
+    assert done.returncode == 2 and "line 4" in done.stderr and "hunter2" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("platform", "variables", "expected"),
+    [
+        ("linux", {}, "~/.local/share/seamline"),
+        ("linux", {"XDG_DATA_HOME": "/data"}, "/data/seamline"),
+        ("darwin", {"XDG_DATA_HOME": "/data"}, "~/Library/Application Support/seamline"),
+    ],
+)
+def test_state_lives_in_the_platforms_data_folder(monkeypatch, platform, variables, expected):
+    if platform not in (sys.platform, "darwin"):
+        pytest.skip("the library picks its platform when it is imported")
+    monkeypatch.setattr(os, "environ", {"HOME": "/home/ann", **variables})
+    monkeypatch.setattr(sys, "platform", platform)
+    assert str(home()) == expected.replace("~", "/home/ann")
+
+
+def test_the_command_line_and_the_configuration_have_no_import_cycle():
+    graph = grimp.build_graph("seamline", cache_dir=None)
+    modules = {"seamline.cli", *graph.find_descendants("seamline.cli"), *graph.find_descendants("seamline._config")}
+    imports = {module: graph.find_modules_directly_imported_by(module) & modules for module in modules}
+    graphlib.TopologicalSorter(imports).prepare()  # which raises CycleError
 
 
 def test_a_folders_own_files_need_trust(project):

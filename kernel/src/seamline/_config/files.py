@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from pathlib import Path
 
 from seamline._values.errors import ConfigError
@@ -16,6 +17,8 @@ def home() -> Path:
     chosen = os.environ.get("SEAMLINE_HOME")
     if chosen:
         return Path(chosen).expanduser().resolve()
+    if sys.platform == "darwin":  # platformdirs would follow XDG_DATA_HOME here, away from the data that users have
+        return Path.home() / "Library/Application Support/seamline"
     import platformdirs
 
     return platformdirs.user_data_path("seamline", appauthor=False)

@@ -1,11 +1,17 @@
-"""The `kernel` command, and what a plugin's command builds on. Nothing heavy loads before a command runs."""
+"""The `kernel` command, and what a plugin's command builds on.
+
+`kernel --help` must be quick, so the modules that this one imports load nothing heavy until a command runs.
+"""
 
 from seamline._seams.discovery import installed
 from seamline._seams.discovery import load as load_installed
 from seamline.cli._main import main
-from seamline.cli._options import AgentOptions, agent_options, user_name
-from seamline.cli._output import print_json, printable, question_text, report, result_json, say, write
-from seamline.cli._trust import is_trusted, on_terminal, set_trust
+from seamline.cli._options import AgentOptions, agent_options
+from seamline.cli._output import print_json, printable, say, write
+from seamline.cli._prompt import read_prompt
+from seamline.cli._results import question_text, report, result_json
+from seamline.cli._trust import is_trusted, set_trust
+from seamline.cli._user import on_terminal, user_name
 
 __all__ = [
     "AgentOptions",
@@ -18,6 +24,7 @@ __all__ = [
     "print_json",
     "printable",
     "question_text",
+    "read_prompt",
     "report",
     "result_json",
     "say",

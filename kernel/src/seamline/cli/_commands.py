@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 import json
-import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from seamline._config.files import read_text
+from seamline._seams.discovery import installed
 from seamline._values.errors import BrokenPlugin, ConfigError, explain
-from seamline.cli._options import AgentOptions, agent_options, user_name
+from seamline.cli._options import AgentOptions, agent_options
 from seamline.cli._output import print_json, say, write
+from seamline.cli._prompt import read_prompt
+from seamline.cli._results import WRONG_USAGE
+from seamline.cli._trust import set_trust, trusted_folders
+from seamline.cli._user import user_name
 
-MAX_PROMPT_BYTES = 20_000_000
+if TYPE_CHECKING:
+    from seamline import Image, Stream
+
+# A schema has at least one of these. A file with none is more likely an example of the answer.
+_SCHEMA_KEYWORDS = {"type", "properties", "$ref", "allOf", "anyOf", "oneOf", "enum", "const"}
 
 
 @click.command(context_settings={"allow_extra_args": True})
-@click.argument("prompt")
+@click.argument("prompt", required=False)
 @agent_options
 @click.option("--session", "session_id", metavar="ID", help="Start this session, or go on with it.")
 @click.option("--run-id", metavar="ID", help="Name the run. Repeating a finished one prints its result.")
@@ -30,43 +39,45 @@ MAX_PROMPT_BYTES = 20_000_000
     type=click.Choice(["raise", "queue", "deny"]),
     help="If the session is waiting for answers: raise an error (the default), queue the prompt, or deny them.",
 )
-def run(options: AgentOptions, prompt: str, images: tuple[str, ...], schema: str | None, **given: Any) -> int:
-    """Run an agent on PROMPT, or with - on standard input.
+def run(options: AgentOptions, prompt: str | None, images: tuple[str, ...], schema: str | None, **given: Any) -> int:
+    """Run an agent on PROMPT, followed by what is piped in. - stands for standard input alone.
 
     Exit status: 0 completed, 1 failed, 2 wrong usage or configuration, 3 paused, 4 stopped, 130 cancelled.
     """
-    if click.get_current_context().args:
+    extra_arguments = click.get_current_context().args
+    if extra_arguments not in ([], ["-"]):  # a dash after the prompt only says what happens anyway
         raise click.UsageError("Give one prompt, in quotes. Name an agent file with -f.")
-    options._recipe.output_type = _read_schema(Path(schema)) if schema else None
+    if schema:
+        options._recipe.output_type = _read_schema(schema)
     agent = options.agent()
-    if prompt == "-":
-        if len(data := sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1)) > MAX_PROMPT_BYTES:
-            raise ConfigError(f"The prompt is larger than {MAX_PROMPT_BYTES:,} bytes. Have a tool read it in parts.")
-        prompt = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
-    parts = [prompt, *map(_read_image, images)]
-    return options.follow(
-        agent, lambda approver: agent.stream(parts, approver=approver, by=user_name(), **given), tenant=given["tenant"]
-    )
+    attachments = [_read_image(path) for path in images]
+    text = read_prompt(prompt)
+    if prompt is None and not text:
+        raise click.UsageError("Give a prompt, in quotes, or pipe one in.")
+
+    def start(approver: Any) -> Stream[Any]:
+        return agent.stream([text, *attachments], approver=approver, by=user_name(), **given)
+
+    return options.follow(agent, start, tenant=given["tenant"])
 
 
-def _read_schema(path: Path) -> dict[str, Any]:
-    from seamline._config.files import read_text
-
+def _read_schema(path: str) -> dict[str, Any]:
     try:
         schema = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid JSON: {error}.") from None
-    if not isinstance(schema, dict) or not schema.keys() & {"type", "properties", "$ref", "anyOf", "oneOf", "enum"}:
+    if not isinstance(schema, dict) or _SCHEMA_KEYWORDS.isdisjoint(schema):
         raise ConfigError(f'{path} is not a JSON Schema. Write one such as {{"type": "object", "properties": ...}}.')
     return schema
 
 
-def _read_image(path: str) -> Any:
+def _read_image(path: str) -> Image:
     from seamline._values.messages import MAX_IMAGE_BYTES, Image
 
     try:
         with open(path, "rb") as file:
-            return Image.from_bytes(file.read(MAX_IMAGE_BYTES + 1))
+            data = file.read(MAX_IMAGE_BYTES + 1)  # enough for it to be refused as too large
+        return Image.from_bytes(data)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
     except ConfigError as error:
@@ -83,39 +94,49 @@ def describe(options: AgentOptions, connect: bool, view: str | None, other: str 
     """Show what an agent is made of. This calls no model."""
     from dataclasses import replace
 
-    from seamline._seams.discovery import installed
     from seamline.cli import _description as views
 
     if other and view:
         raise click.UsageError(f"Give --diff or --{view}, not both.")
+    description, broken = _describe_what_works(options, connect)
+    for plugin in description["plugins"]:
+        if plugin["name"] in broken:
+            plugin.update(status="broken", error=broken[plugin["name"]])
+            say(f"Error: {plugin['error']}")
+        elif plugin["status"] == "broken":  # but this agent does not use it
+            say(f"Warning: {plugin['error']}")
+
+    if other:
+        other_recipe = replace(options._recipe, file=options._absolute(other), preset=None)
+        other_description = other_recipe.build().describe(connect=connect)
+        description = {"differences": views.compare(description, other_description)}
+    elif view == "mermaid":
+        description["mermaid"] = views.mermaid(description)
+
+    if options.as_json:
+        print_json({**description, "error": "\n".join(broken.values()) or None})
+    elif other:
+        write("\n".join(description["differences"]) or "The agents are the same.")
+    elif view == "mermaid":
+        write(description["mermaid"])
+    elif view == "prompt":
+        views.show(views.prompt(description))
+    else:
+        views.show(views.overview(description))
+    return WRONG_USAGE if broken else 0
+
+
+def _describe_what_works(options: AgentOptions, connect: bool) -> tuple[dict[str, Any], dict[str, str]]:
+    """The agent without its broken plugins, and their errors by name. A listing is most needed when one is broken."""
     broken: dict[str, str] = {}
-    while True:  # a listing is most needed when something is broken, so describe the rest
+    while True:
         try:
-            description = options.agent().describe(connect=connect)
-            break
+            return options.agent().describe(connect=connect), broken
         except BrokenPlugin as error:
             if error.plugin in broken or error.plugin not in installed("plugins"):
                 raise
             broken[error.plugin] = explain(error)
             options._recipe.options[error.plugin] = {"enabled": False}
-    for plugin in description["plugins"]:
-        if plugin["name"] in broken:
-            plugin.update(status="broken", error=broken[plugin["name"]])
-        if plugin["status"] == "broken":
-            say(f"{'Error' if plugin['name'] in broken else 'Warning'}: {plugin['error']}")
-    if other:
-        rival = replace(options._recipe, file=str(Path(other).expanduser().resolve()), preset=None).build()
-        description = {"differences": views.compare(description, rival.describe(connect=connect))}
-    if options.as_json:
-        drawing = {"mermaid": views.mermaid(description)} if view == "mermaid" else {}
-        print_json({**description, **drawing, "error": "\n".join(broken.values()) or None})
-    elif other:
-        write("\n".join(description["differences"]) or "The agents are the same.")
-    elif view == "mermaid":
-        write(views.mermaid(description))
-    else:
-        views.show(views.prompt(description) if view else views.overview(description))
-    return 2 if broken else 0
 
 
 @click.command()
@@ -126,16 +147,16 @@ def models(options: AgentOptions, prefix: str | None, warm: bool) -> None:
     """List the models of PREFIX, or of the agent's provider."""
     import anyio
 
-    from seamline.cli._models import render, survey
+    from seamline.cli._models import list_models, model_table
 
-    options._recipe.model = prefix or options.model
-    found = anyio.run(survey, options.agent(), warm)
+    options.model = prefix or options.model
+    found = anyio.run(list_models, options.agent(), warm)
     if options.as_json:
-        print_json(found)
+        print_json({"models": found})
     elif warm:
-        say(f"{found['models'][0]['name']} is ready.")
+        say(f"{found[0]['name']} is ready.")
     else:
-        write(render(found["models"]))
+        write(model_table(found))
 
 
 @click.command()
@@ -145,14 +166,20 @@ def models(options: AgentOptions, prefix: str | None, warm: bool) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print the trusted folders as one JSON object.")
 def trust(folder: Path, remove: bool, listing: bool, as_json: bool) -> None:
     """Let a folder's agent.toml and .env be used there."""
-    from seamline.cli._trust import set_trust, trusted_folders
-
     if not listing:
-        if not remove and not folder.is_dir():
-            raise ConfigError(f"There is no folder {folder}.")
-        set_trust(folder, not remove)
-        say(f"{folder.resolve()} is {'not' if remove else 'now'} trusted.")
+        _change_trust(folder, remove)
     if as_json:
         print_json({"trusted": trusted_folders()})
     elif listing:
         write("\n".join(trusted_folders()))
+
+
+def _change_trust(folder: Path, remove: bool) -> None:
+    if remove:
+        set_trust(folder, False)
+        say(f"{folder.resolve()} is not trusted.")
+    elif folder.is_dir():
+        set_trust(folder, True)
+        say(f"{folder.resolve()} is now trusted.")
+    else:
+        raise ConfigError(f"There is no folder {folder}.")

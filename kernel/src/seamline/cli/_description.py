@@ -15,114 +15,171 @@ import click
 from seamline._seams.policy import differences
 from seamline.cli._output import printable, write
 
-Description = dict[str, Any]
-Section = tuple[str, str]
+Description = dict[str, Any]  # what `Agent.describe` gives
+Section = tuple[str, str]  # a heading, and the text under it
+Row = tuple[str, ...]
+
+WIDTH = 80
+MAX_COLUMN_WIDTH = 24
 
 
 def show(sections: Iterable[Section]) -> None:
-    """Headings are bold on a terminal, unless NO_COLOR is set."""
+    """Print the sections. Headings are bold on a terminal, unless NO_COLOR is set."""
+    color = False if os.environ.get("NO_COLOR") else None  # None leaves it to click
     for index, (heading, body) in enumerate(sections):
-        heading = printable(heading).encode("ascii", "backslashreplace").decode()
-        click.secho("\n" * bool(index) + heading, bold=True, color=False if os.environ.get("NO_COLOR") else None)
+        if index:
+            write("")
+        ascii_heading = printable(heading).encode("ascii", "backslashreplace").decode()
+        click.secho(ascii_heading, bold=True, color=color)
         if body:
             write(body)
 
 
-def _table(heading: str, rows: Sequence[Sequence[str]]) -> Iterator[Section]:
-    """The last column wraps."""
-    if rows:
-        widths = [min(24, max(len(row[column]) for row in rows)) for column in range(len(rows[0]) - 1)]
-        indent, lines = " " * (2 + sum(widths) + 2 * len(widths)), []
-        for *cells, last in rows:
-            head = "  " + "".join(f"{cell:<{width}}  " for cell, width in zip(cells, widths, strict=True))
-            lines.append(textwrap.fill(last, 80, initial_indent=head, subsequent_indent=indent) or head.rstrip())
-        yield heading, "\n".join(lines)
+def overview(description: Description) -> Iterator[Section]:
+    seams = description["seams"]
+    active = _plugins(description, "active")
+    unused = ", ".join(plugin["name"] for plugin in _plugins(description, "installed"))
+    broken = _plugins(description, "broken")
+    tables: dict[str, Iterable[Row]] = {
+        "Seams, with their plugins in call order": map(_seam_row, seams),
+        "Tools, with author and estimated tokens": map(_tool_row, description["tools"]),
+        "Instructions, with author and estimated tokens": map(_instruction_row, description["instructions"]),
+        "Active plugins, and why": map(_plugin_row, active),
+        "Options, and where they came from": _option_rows(active),
+        "Hooks run in the plugins' order above, except that these place themselves": _order_rows(seams),
+        "Installed but unused": [(unused,)] if unused else [],
+        "Broken": [(plugin["name"], plugin["error"]) for plugin in broken],
+    }
+    yield f"Model: {description['model'] or 'none'}", ""
+    for heading, rows in tables.items():
+        body = _table(list(rows))
+        if body:
+            yield heading, body
 
 
-def _short(text: str, width: int) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= width else line[: width - 3] + "..."
-
-
-def _having(description: Description, status: str) -> list[dict[str, Any]]:
+def _plugins(description: Description, status: str) -> list[dict[str, Any]]:
+    """The plugins of one status. The built-in "agent" is left out, since its parts have tables of their own."""
     return [plugin for plugin in description["plugins"] if plugin["status"] == status and plugin["name"] != "agent"]
 
 
-def _option_rows(plugin: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
-    """A row for each source, the defaults last and without the empty ones."""
-    by_source: dict[str, list[str]] = {}
-    for name, value in plugin["options"].items():
-        source = plugin["sources"][name]
-        if source != "default" or (any(value.values()) if isinstance(value, dict) else value not in (None, [], "")):
-            by_source.setdefault(source, []).append(f"{name}={json.dumps(value, ensure_ascii=False)}")
-    for index, source in enumerate(sorted(by_source, key=lambda source: source == "default")):
-        yield "" if index else plugin["name"], source, " ".join(by_source[source])
+def _seam_row(seam: dict[str, Any]) -> Row:
+    return seam["name"], seam["mode"], ", ".join(seam["plugins"]) or "-"
 
 
-def overview(description: Description) -> Iterator[Section]:
-    seams, active = description["seams"], _having(description, "active")
-    yield f"Model: {description['model'] or 'none'}", ""
-    yield from _table(
-        "Seams, with their plugins in call order",
-        [(seam["name"], seam["mode"], ", ".join(seam["plugins"]) or "-") for seam in seams],
-    )
-    yield from _table(
-        "Tools, with author and estimated tokens",
-        [(t["name"], t["plugin"], f"~{t['tokens']}", _short(t["description"], 36)) for t in description["tools"]],
-    )
-    yield from _table(
-        "Instructions, with author and estimated tokens",
-        [
-            (part["plugin"], f"~{part['tokens']}", _short(part["text"] or f"(needs a real run: {part['error']})", 56))
-            for part in description["instructions"]
-        ],
-    )
-    yield from _table("Active plugins, and why", [(p["name"], p["version"] or "-", p["enabled_by"]) for p in active])
-    yield from _table("Options, and where they came from", [row for plugin in active for row in _option_rows(plugin)])
-    yield from _table(
-        "Hooks run in the plugins' order above, except that these place themselves",
-        [(s["name"], move["plugin"], move["why"]) for s in seams if len(s["plugins"]) > 1 for move in s["order"]],
-    )
-    if unused := _having(description, "installed"):
-        yield from _table("Installed but unused", [(", ".join(plugin["name"] for plugin in unused),)])
-    yield from _table("Broken", [(plugin["name"], plugin["error"]) for plugin in _having(description, "broken")])
+def _tool_row(tool: dict[str, Any]) -> Row:
+    return tool["name"], tool["plugin"], f"~{tool['tokens']}", _shorten(tool["description"], 36)
+
+
+def _instruction_row(part: dict[str, Any]) -> Row:
+    text = part["text"] or f"(needs a real run: {part['error']})"
+    return part["plugin"], f"~{part['tokens']}", _shorten(text, 56)
+
+
+def _plugin_row(plugin: dict[str, Any]) -> Row:
+    return plugin["name"], plugin["version"] or "-", plugin["enabled_by"]
+
+
+def _option_rows(plugins: list[dict[str, Any]]) -> Iterator[Row]:
+    """For each plugin, a row for each source of its options. The defaults come last, without the empty ones."""
+    for plugin in plugins:
+        by_source: dict[str, list[str]] = {}
+        for name, value in plugin["options"].items():
+            source = plugin["sources"][name]
+            if source != "default" or not _is_empty(value):
+                by_source.setdefault(source, []).append(f"{name}={json.dumps(value, ensure_ascii=False)}")
+        label = plugin["name"]
+        for source in sorted(by_source, key=lambda source: source == "default"):
+            yield label, source, " ".join(by_source[source])
+            label = ""
+
+
+def _is_empty(value: Any) -> bool:
+    if isinstance(value, dict):
+        return not any(value.values())
+    return value in (None, [], "")
+
+
+def _order_rows(seams: list[dict[str, Any]]) -> Iterator[Row]:
+    for seam in seams:
+        if len(seam["plugins"]) > 1:
+            for move in seam["order"]:
+                yield seam["name"], move["plugin"], move["why"]
+
+
+def _table(rows: Sequence[Row]) -> str:
+    """Rows in columns, of which the last one wraps."""
+    columns = list(zip(*rows, strict=True))
+    widths = [min(MAX_COLUMN_WIDTH, max(map(len, column))) for column in columns[:-1]]
+    indent = " " * (2 + sum(widths) + 2 * len(widths))
+    lines = []
+    for *cells, last in rows:
+        start = "  " + "".join(f"{cell:<{width}}  " for cell, width in zip(cells, widths, strict=True))
+        wrapped = textwrap.fill(last, WIDTH, initial_indent=start, subsequent_indent=indent)
+        lines.append(wrapped or start.rstrip())
+    return "\n".join(lines)
+
+
+def _shorten(text: str, width: int) -> str:
+    line = " ".join(text.split())
+    if len(line) > width:
+        return line[: width - 3] + "..."
+    return line
 
 
 def prompt(description: Description) -> Iterator[Section]:
-    for part in description["prompt"]:
+    """The first request, part by part."""
+    parts = description["prompt"]
+    for part in parts:
         yield f"--- {part['kind']}, from {part['plugin']}, ~{part['tokens']} tokens", part["text"]
-    total = sum(part["tokens"] for part in description["prompt"] if part["kind"] != "error")
+    total = sum(part["tokens"] for part in parts if part["kind"] != "error")
     yield f"~{total} tokens in all, estimated at four bytes a token", ""
 
 
 def compare(first: Description, second: Description) -> list[str]:
-    def essence(description: Description) -> dict[str, Any]:
-        return {
-            **{key: description[key] for key in ("model", "settings", "max_turns")},
-            "plugins": {plugin["name"]: plugin["options"] for plugin in _having(description, "active")},
-            "tools": {tool["name"]: {**tool, "tokens": None} for tool in description["tools"]},
-            "instructions": {part["plugin"]: part["text"] for part in description["instructions"]},
-        }
-
-    return list(differences(essence(first), essence(second)))
+    """How two agents differ, in sentences."""
+    return list(differences(_comparable(first), _comparable(second)))
 
 
+def _comparable(description: Description) -> dict[str, Any]:
+    """What decides how an agent behaves, by name, so that no difference is given by its place in a list."""
+    return {
+        "model": description["model"],
+        "settings": description["settings"],
+        "max_turns": description["max_turns"],
+        "plugins": {plugin["name"]: plugin["options"] for plugin in _plugins(description, "active")},
+        "tools": {tool["name"]: {**tool, "tokens": None} for tool in description["tools"]},
+        "instructions": {part["plugin"]: part["text"] for part in description["instructions"]},
+    }
+
+
+# The kernel's seams in the order in which a turn meets them, and the diagram's other arrows.
 _LOOP = (
-    *("lifespan", "wrap_run", "instructions", "tools", "input_guardrail", "compact", "transform_context"),
-    *("wrap_model_call", "output_guardrail", "before_tool_call", "answer", "wrap_tool_call", "turn_end"),
+    "lifespan", "wrap_run", "instructions", "tools", "input_guardrail", "compact", "transform_context",
+    "wrap_model_call", "output_guardrail", "transform_call", "before_tool_call", "answer", "wrap_tool_call", "turn_end",
+)  # fmt: skip
+_OTHER_ARROWS = (
+    "s_turn_end -->|next turn| s_compact",
+    "s_output_guardrail -->|no calls| s_turn_end",
+    "s_wrap_model_call -.- s_models",
+    "s_wrap_run -.- s_journal",
+    "s_wrap_run -.- s_on_event",
+    "s_journal -.- s_on_commit",
 )
 
 
 def mermaid(description: Description) -> str:
-    def text(name: str) -> str:
-        return re.sub(r"[^A-Za-z0-9_, -]", lambda match: f"#{ord(match[0])};", name)
-
-    lines = ["flowchart TD"]
+    """A flowchart of the loop, with the plugins on each seam."""
+    statements = []
     for seam in description["seams"]:
-        plugins = f"<br>{text(', '.join(seam['plugins']))}" if seam["plugins"] else ""
-        lines.append(f'  s_{seam["name"]}["<b>{seam["name"]}</b>{plugins}"]')
-    lines += [f"  s_{first} --> s_{second}" for first, second in pairwise(_LOOP)]
-    lines += ["  s_turn_end -->|next turn| s_compact", "  s_output_guardrail -->|no calls| s_turn_end"]
-    lines += ["  s_wrap_model_call -.- s_models", "  s_wrap_run -.- s_journal", "  s_wrap_run -.- s_on_event"]
-    lines += ["  s_journal -.- s_on_commit"]
-    return "\n".join(lines)
+        label = f"<b>{seam['name']}</b>"
+        if seam["plugins"]:
+            label += "<br>" + _mermaid_text(", ".join(seam["plugins"]))
+        statements.append(f's_{seam["name"]}["{label}"]')
+    statements += [f"s_{first} --> s_{second}" for first, second in pairwise(_LOOP)]
+    statements += _OTHER_ARROWS
+    return "\n  ".join(["flowchart TD", *statements])
+
+
+def _mermaid_text(text: str) -> str:
+    """The text with numeric entities for all that Mermaid could take for syntax."""
+    return re.sub(r"[^A-Za-z0-9_, -]", lambda match: f"#{ord(match[0])};", text)

@@ -2,39 +2,51 @@
 
 from __future__ import annotations
 
+import io
 import os
 import re
 from pathlib import Path
 
+from dotenv.parser import Binding, parse_stream
+
 from seamline._config.files import read_text
 from seamline._values.errors import ConfigError
 
-_LINE = re.compile(
-    r"""[^\S\n]*
-    (?: (?:export[^\S\n]+)? (?P<name>[A-Za-z_][\w.-]*) [^\S\n]* =
-        (?: [^\S\n]* "(?P<double>(?:[^"\\]|\\[\s\S])*)" [^\S\n]* (?:\#.*)?
-          | [^\S\n]* '(?P<single>[^']*)' [^\S\n]* (?:\#.*)?
-          | (?![^\S\n]*["'“‘]) (?P<bare>.*) )
-      | (?:\#.*)? )
-    (?:\n|\Z)""",
-    re.X,
-)
-_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", '"': '"', "\\": "\\"}
+# python-dotenv reads more escapes than our files have: \\ and \' in single quotes, and these four in double quotes.
+# They would change a password or a Windows path without a word.
+_SINGLE_QUOTED = re.compile(r"^[^=#\n]*=[^\S\n]*'[^']*'", re.MULTILINE)
+_NOT_ESCAPES = str.maketrans({"\a": r"\a", "\b": r"\b", "\f": r"\f", "\v": r"\v"})
 
 
-def load_variables(path: Path) -> None:
-    """Set the file's variables, except those that are set already. Values are taken as written, with no expansion."""
-    text, position, found = read_text(path), 0, {}
-    while position < len(text):
-        if not (match := _LINE.match(text, position)) or "\0" in match[0]:
-            line = text.count("\n", 0, position) + 1
+def load_variables(path: str | Path) -> None:
+    """Set the file's variables, except those that are set already. Nothing is expanded, and a bad line sets none."""
+    text = _SINGLE_QUOTED.sub(lambda match: match[0].replace("\\", "\\\\"), read_text(path))
+    variables = {}
+    # `dotenv_values` would skip a bad line with a warning.
+    for binding in parse_stream(io.StringIO(text)):
+        if _is_bad(binding):
+            line = _line_number(binding)
             raise ConfigError(f"{path}, line {line}: expected NAME=VALUE, with any quotes straight and closed.")
-        position = match.end()
-        if match["double"] is not None:
-            found[match["name"]] = re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[0]), match["double"])
-        elif match["single"] is not None:
-            found[match["name"]] = match["single"]
-        elif match["name"]:
-            found[match["name"]] = re.split(r"\s#", match["bare"], maxsplit=1)[0].strip()
-    for name, value in found.items():
+        if binding.key and binding.value is not None:
+            variables[binding.key] = binding.value.translate(_NOT_ESCAPES)
+    for name, value in variables.items():
         os.environ.setdefault(name, os.fsdecode(value.encode()))  # which works in any locale
+
+
+def _is_bad(binding: Binding) -> bool:
+    """Besides its own errors, python-dotenv lets pass a name with no value, any odd name, and curly quotes."""
+    written = binding.original.string
+    if binding.error or "\0" in written:
+        return True
+    if binding.key is None:  # a comment
+        return False
+    is_name = re.fullmatch(r"[A-Za-z_][\w.-]*", binding.key)
+    has_curly_quote = written.partition("=")[2].lstrip().startswith(("“", "‘"))
+    return binding.value is None or not is_name or has_curly_quote
+
+
+def _line_number(binding: Binding) -> int:
+    """A binding starts with the blank lines before it."""
+    written = binding.original.string
+    blank_lines = written.count("\n") - written.lstrip().count("\n")
+    return binding.original.line + blank_lines

@@ -1,125 +1,124 @@
-"""Showing a run while it goes on, asking its questions, and obeying signals."""
+"""Following a run to its end, whatever becomes of the terminal.
+
+Ctrl-C cancels the run for good. SIGTERM, SIGHUP and an output that can no longer be written all mean that the caller
+has left: tools that have started are awaited, and the run stops so that it can be resumed.
+"""
 
 from __future__ import annotations
 
-import json
+import asyncio
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Callable
-from typing import Any
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from typing import Any, Self, TextIO, cast
 
 import anyio
+from anyio.abc import TaskStatus
 
-from seamline import Agent, Answer, Question, RunResult, SessionBusy, Stream, events
-from seamline.cli._options import AgentOptions, Start, user_name
-from seamline.cli._output import output_kept, question_text, report, say, write
-from seamline.cli._trust import on_terminal
+from seamline import RunResult, Stream
+from seamline.cli._output import discard_output, stdout_reserved
+from seamline.cli._results import EXIT_STATUS
+from seamline.cli._screen import Screen
+from seamline.cli._user import on_terminal
 
 
-def follow(
-    options: AgentOptions, agent: Agent[Any], start: Start, tenant: str, on_busy: Callable[[], int] | None
-) -> int:
-    screen = _Screen(live=sys.stdout.isatty() and not options.as_json)
+class Follower:
+    """One run on the terminal. Inside its `with` block, printing to a closed output raises nothing."""
 
-    async def watch() -> RunResult[Any]:
-        stream = start(_ask if on_terminal() else None)
+    def __init__(self, as_json: bool) -> None:
+        self.screen = Screen(live=sys.stdout.isatty() and not as_json)
+        self._stdout = _WatchedOutput(sys.stdout, self._output_closed)
+        self._stderr = _WatchedOutput(sys.stderr, self._output_closed)
+        self._redirections = ExitStack()
+        self._watching: tuple[asyncio.AbstractEventLoop, anyio.CancelScope] | None = None
+
+    def __enter__(self) -> Self:
+        self._redirections.enter_context(redirect_stdout(cast(TextIO, self._stdout)))
+        self._redirections.enter_context(redirect_stderr(cast(TextIO, self._stderr)))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._redirections.close()
+
+    def follow(self, start: Callable[[Any], Stream[Any]]) -> RunResult[Any]:
+        """Show the run that `start` gives, and give its result. `start` takes the approver, or None."""
+        try:
+            with stdout_reserved():
+                return anyio.run(self._follow, start)
+        finally:
+            self._watching = None
+
+    def raise_if_answer_was_lost(self) -> None:
+        if self._stdout.error:
+            raise self._stdout.error
+
+    async def _follow(self, start: Callable[[Any], Stream[Any]]) -> RunResult[Any]:
+        approver = self.screen.ask if on_terminal() else None
+        stream = start(approver)
+        watching = anyio.CancelScope()
+        self._watching = (asyncio.get_running_loop(), watching)
         async with anyio.create_task_group() as tasks:
             if sys.platform != "win32":
-                await tasks.start(_obey_signals, stream, agent.shutdown_grace)
-            async with stream:
-                async for event in stream:
-                    screen.show(event)
+                await tasks.start(_obey_signals, stream, watching)
+            async with stream:  # leaving it before the run's end is what stops the run
+                with watching:
+                    await self._show(stream)
+            await self._show(stream)  # what has happened since we left
             tasks.cancel_scope.cancel()
         return await stream.wait()
 
-    with output_kept():
-        result = anyio.run(watch)
-    if on_busy and isinstance(result.exception, SessionBusy) and not screen.started:
-        return on_busy()
-    if options.debug and result.exception:
-        say("".join(traceback.format_exception(result.exception)))
-    flags = options.flags(tenant) if agent.wiring.hooks("journal") else None
-    status = report(result, as_json=options.as_json, flags=flags, streamed=screen.last_reply)
-    if flags is not None and result.status in ("paused", "stopped") and (secrets := options._unrecorded(agent)):
-        say(f"Secrets are not stored, so give --set again for: {', '.join(secrets)}")
-    return status
+    async def _show(self, stream: Stream[Any]) -> None:
+        async for event in stream:
+            await self.screen.show(event)
+
+    def _output_closed(self) -> None:
+        """Stop watching the run. This may be called from a tool's thread."""
+        if self._watching:
+            loop, watching = self._watching
+            loop.call_soon_threadsafe(watching.cancel)
 
 
-async def _obey_signals(stream: Stream[Any], grace: float, *, task_status: anyio.abc.TaskStatus[None]) -> None:
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+async def _obey_signals(stream: Stream[Any], watching: anyio.CancelScope, *, task_status: TaskStatus[None]) -> None:
+    wanted = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup, the run is meant to go on
+        wanted.append(signal.SIGHUP)
+    with anyio.open_signal_receiver(*wanted) as received:
         task_status.started()
-        interrupted = False
-        async for number in signals:
-            if number == signal.SIGTERM:
-                stream.shut_down(grace)
-            elif interrupted:
-                os._exit(130)  # the second Ctrl-C does not wait for plugins to close
+        was_interrupted = False
+        async for number in received:
+            if number != signal.SIGINT:
+                watching.cancel()
+            elif was_interrupted:
+                os._exit(EXIT_STATUS["cancelled"])  # the second Ctrl-C does not wait for plugins to close
             else:
-                interrupted = True
+                was_interrupted = True
                 stream.cancel()
 
 
-class _Screen:
-    """Text streams only to a terminal. A pipe gets the final answer alone, so a discarded fragment never reaches it."""
+class _WatchedOutput:
+    """A standard stream that reports a failed write to `on_closed`. Raising would cut short a tool that prints."""
 
-    def __init__(self, live: bool) -> None:
-        self.live, self.in_line, self.last_reply, self.started = live, False, "", False
-        self.speaker = ""  # the run whose text is the answer
+    def __init__(self, stream: TextIO, on_closed: Callable[[], None]) -> None:
+        self.error: OSError | None = None
+        self._stream = stream
+        self._on_closed = on_closed
 
-    def show(self, event: events.Event) -> None:
-        if isinstance(event, events.TextDelta):
-            if self.live and event.run_id == self.speaker:
-                write(event.text, end="")
-                self.in_line = True
-            return
-        if self.in_line and not isinstance(event, events.ReasoningDelta | events.UsageCounted):
-            write("")
-            self.in_line = False
-        who = "".join(f"{name} > " for name in event.path)
-        match event:
-            case events.Started():
-                self.started, self.speaker = True, event.run_id if event.foreground or not event.path else self.speaker
-            case events.Reply() if self.live and event.run_id == self.speaker:
-                self.last_reply = event.message.text
-            case events.Discard() if self.live and event.run_id == self.speaker:
-                say("[what was streamed of that reply is discarded]")
-            case events.ToolStarted():
-                say(_line(f"> {who}{event.name} {json.dumps(event.arguments, ensure_ascii=False)}"))
-            case events.ToolProgress():
-                say(_line(f"  {who}{event.text}"))
-            case events.ToolFinished(result=result) if result.is_error:
-                say(_line(f"! {who}{result.name}: {result.text}"))
-            case events.MessageRefused():
-                say(_line(f"! {who}{event.reason}"))
-            case events.Notice(data={"text": str(text)}):
-                say(_line(f"[{who}{event.plugin}] {text}"))
+    def write(self, text: str) -> int:
+        self._attempt(self._stream.write, text)
+        return len(text)
 
+    def flush(self) -> None:
+        self._attempt(self._stream.flush)
 
-def _line(text: str) -> str:
-    text = " ".join(text[:1000].splitlines())
-    return text if len(text) <= 200 else text[:197] + "..."
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
-
-async def _ask(question: Question) -> Answer | None:
-    """End of input leaves the question open, so the run pauses."""
-    await anyio.sleep(0.02)  # lets earlier events reach the screen
-    say(question_text(question))
-    always = f", a to always allow {question.offer}" if question.offer else ""
-    say(f"Approve? [y/N{always}, or the reason to deny] " if question.kind == "approval" else "Answer: ", end="")
-    if sys.platform == "win32":
-        line = await anyio.to_thread.run_sync(sys.stdin.readline, abandon_on_cancel=True)
-    else:
-        await anyio.wait_readable(sys.stdin)
-        line = os.read(sys.stdin.fileno(), 65536).decode(sys.stdin.encoding, "replace")
-    if not line:
-        say("")
-        return None
-    text = line.strip()
-    if question.kind == "input":
-        return Answer(text, by=user_name())
-    if question.offer and text.lower() in ("a", "always"):
-        return Answer(True, by=user_name(), always=True)
-    approved = text.lower() in ("y", "yes")
-    return Answer(approved, "" if approved or text.lower() in ("n", "no") else text, user_name())
+    def _attempt(self, method: Callable[..., object], *arguments: str) -> None:
+        try:
+            method(*arguments)
+        except OSError as error:
+            self.error = error
+            discard_output(self._stream)
+            self._on_closed()

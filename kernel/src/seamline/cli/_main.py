@@ -1,93 +1,26 @@
-"""The command group: finding commands, and turning errors into messages and exit statuses."""
+"""The way in and out of the process: running a command, and turning errors into messages and exit statuses."""
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from contextlib import suppress
+from typing import NoReturn
 
 import click
 
 from seamline import __version__
-from seamline._seams import discovery
-from seamline._values.errors import ConfigError, SeamlineError, explain, suggest
+from seamline._values.errors import ConfigError, SeamlineError, explain
 from seamline.cli import _commands
-from seamline.cli._output import failure_json, print_json, say
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
-
-
-def _installed(name: str) -> click.Command:
-    command = discovery.load("commands", name)
-    if not isinstance(command, click.Command):
-        raise ConfigError(f"The entry point of command '{name}' is not a click command.")
-    return command
-
-
-class _Subcommand(click.Command):
-    """The entry point GROUP.NAME adds to another plugin's group, and is imported only to be run."""
-
-    def make_context(self, *args: Any, **kwargs: Any) -> click.Context:
-        return _installed(self.name or "").make_context(*args, **kwargs)
-
-    def get_short_help_str(self, limit: int = 45) -> str:
-        try:
-            return _installed(self.name or "").get_short_help_str(limit)
-        except ConfigError:
-            return "Broken. Run it to see why."
-
-
-class _Group(click.Group):
-    """A plugin's command is imported only when it is the one being run."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted({*self.commands, *(name for name in discovery.installed("commands") if "." not in name)})
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if not ctx.resilient_parsing:
-            return self._load(ctx, cmd_name)
-        from seamline.cli._completion import completing
-
-        return completing(lambda: self._load(ctx, cmd_name))
-
-    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
-        """click's own would import each command for its line of help."""
-        from click.shell_completion import CompletionItem
-
-        helps = {name: command.get_short_help_str() for name, command in self.commands.items()}
-        names = [name for name in self.list_commands(ctx) if name.startswith(incomplete)]
-        flags = click.Command.shell_complete(self, ctx, incomplete)
-        return [*(CompletionItem(name, help=helps.get(name)) for name in names), *flags]
-
-    def _load(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        if cmd_name in self.commands:
-            return self.commands[cmd_name]
-        if cmd_name not in discovery.installed("commands"):
-            raise click.UsageError(
-                f"There is no command '{cmd_name}'. {suggest(cmd_name, self.list_commands(ctx))}", ctx
-            )
-        if isinstance(command := _installed(cmd_name), click.Group):
-            for name in discovery.installed("commands"):
-                if name.startswith(f"{cmd_name}."):
-                    command.commands.setdefault(name.partition(".")[2], _Subcommand(name))
-        return command
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, command.get_short_help_str(64)) for name, command in self.commands.items()])
-        packages: dict[str, list[str]] = {}
-        for name, points in discovery.installed("commands").items():
-            package = points[0].module.partition(".")[0].removeprefix("seamline_")
-            packages.setdefault(package, []).append(name.replace(".", " "))
-        if packages:
-            with formatter.section("Commands of plugins (each has --help)"):
-                formatter.write_dl([(package, ", ".join(names)) for package, names in sorted(packages.items())])
+from seamline.cli._group import LazyGroup
+from seamline.cli._output import discard_output, print_json, say
+from seamline.cli._results import EXIT_STATUS, WRONG_USAGE, failure_json
 
 
 @click.group(
-    cls=_Group,
+    cls=LazyGroup,
     commands=[_commands.run, _commands.describe, _commands.models, _commands.trust],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -98,24 +31,83 @@ def kernel() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    leave = _exit if arguments is None else sys.exit  # a caller that passes arguments keeps its process
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
-    flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    """The `kernel` command. It ends by raising SystemExit. `arguments` default to those of the process."""
+    _open_missing_streams()
+    if arguments is not None:  # the caller keeps its process
+        sys.exit(_run(list(arguments)))
+    status = _run(sys.argv[1:])
+    _limit_wait_for_threads(status)
+    sys.exit(status)
+
+
+def _open_missing_streams() -> None:
+    """A stream that the shell has closed, as with `<&-`, becomes the null device. No file can then get its number."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+
+
+def _run(arguments: list[str]) -> int:
     try:
-        status = kernel.main(arguments, standalone_mode=False)
+        returned = kernel.main(arguments, standalone_mode=False)
         sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains on its way out
-        status = 1
-    except (Exception, KeyboardInterrupt, BaseExceptionGroup) as raised:
-        error: BaseException = raised
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        status = _fail(error, "--json" in flags, "--debug" in flags)
-    leave(status if isinstance(status, int) else 0)
+        status = returned if isinstance(returned, int) else 0
+    except BrokenPipeError:  # the reader has seen enough, so there is nothing to tell it
+        status = EXIT_STATUS["failed"]
+    except (Exception, KeyboardInterrupt, BaseExceptionGroup) as error:
+        # The error may have come before click had parsed the flags.
+        flags = list(itertools.takewhile(lambda word: word != "--", arguments))
+        status = _report_error(error, as_json="--json" in flags, debug="--debug" in flags)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            discard_output(stream)
+    return status
 
 
-def _exit(status: int) -> NoReturn:
+def _report_error(error: BaseException, as_json: bool, debug: bool) -> int:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+
+    outcome = "failed"
+    if isinstance(error, click.Abort | KeyboardInterrupt):
+        outcome = "cancelled"
+        status = EXIT_STATUS["cancelled"]
+        message = "Cancelled."
+    elif isinstance(error, click.ClickException):
+        status = error.exit_code
+        message = error.format_message()
+    else:
+        status = WRONG_USAGE if isinstance(error, ConfigError) else EXIT_STATUS["failed"]
+        message = explain(error)
+
+    # Either output may be closed, or may be what failed. The other one, and the exit status, still tell.
+    with suppress(OSError):
+        if outcome == "cancelled":
+            say(message)
+        else:
+            _show_error(error, message, debug)
+    if as_json:
+        with suppress(OSError):
+            print_json(failure_json(outcome, message))
+    return status
+
+
+def _show_error(error: BaseException, message: str, debug: bool) -> None:
+    import traceback
+
+    if isinstance(error, click.ClickException):
+        error.show()
+        return
+    if debug:
+        say("".join(traceback.format_exception(error)))
+    say(f"Error: {message}")
+    if not debug and not isinstance(error, SeamlineError):
+        say("--debug shows where.")
+
+
+def _limit_wait_for_threads(status: int) -> None:
     """A sync tool that was cancelled or timed out leaves a thread, which cannot be killed. Do not wait long for it."""
     import threading
 
@@ -123,23 +115,3 @@ def _exit(status: int) -> NoReturn:
         timer = threading.Timer(2, os._exit, [status])
         timer.daemon = True
         timer.start()
-    sys.exit(status)
-
-
-def _fail(error: BaseException, as_json: bool, debug: bool) -> int:
-    if isinstance(error, click.Abort | KeyboardInterrupt):
-        status, message = 130, "Cancelled."
-        say(message)
-    elif isinstance(error, click.ClickException):
-        status, message = error.exit_code, error.format_message()
-        error.show()
-    else:
-        status, message = 2 if isinstance(error, ConfigError) else 1, explain(error)
-        if debug:
-            import traceback
-
-            say("".join(traceback.format_exception(error)))
-        say(f"Error: {message}" + ("" if debug or isinstance(error, SeamlineError) else "\n--debug shows where."))
-    if as_json:
-        print_json(failure_json("cancelled" if status == 130 else "failed", message))
-    return status

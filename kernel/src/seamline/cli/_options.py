@@ -4,21 +4,29 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+import shlex
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from seamline._values.errors import ConfigError
-from seamline.cli._output import output_kept, say
+from seamline._values.errors import ConfigError, SessionBusy
+from seamline.cli._output import log_to_stderr, say, stdout_reserved
+from seamline.cli._results import report
+from seamline.cli._trust import is_trusted
 
 if TYPE_CHECKING:
     from seamline import Agent, Plugin, Stream
     from seamline._config.agent_file import Recipe
 
 Start = Callable[[Callable[..., Any] | None], "Stream[Any]"]
+
+
+def _change_folder(context: click.Context, parameter: click.Parameter, folder: str | None) -> None:
+    if folder:
+        os.chdir(folder)
+
 
 _FLAGS = [
     click.option(
@@ -35,40 +43,41 @@ _FLAGS = [
         "start_folder",
         metavar="FOLDER",
         type=click.Path(exists=True, file_okay=False),
-        is_eager=True,
+        is_eager=True,  # before any other flag's path is looked at
         expose_value=False,
-        callback=lambda context, parameter, folder: os.chdir(folder) if folder else None,
+        callback=_change_folder,
         help="Act as if started in this folder.",
     ),
     click.option("--json", "as_json", is_flag=True, help="Print exactly one JSON object, on failure too."),
     click.option("--debug", is_flag=True, help="Add the traceback to an error."),
 ]
+_FLAG_NAMES = ("file", "preset", "profile", "model", "plugins", "sets", "env_file", "as_json", "debug")
 
 
 def agent_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Give a click command the standard flags. It gets them as its first argument, an `AgentOptions`."""
+    """A decorator that gives a click command the standard flags, as its first argument: an `AgentOptions`."""
 
     @functools.wraps(command)
     def with_options(**given: Any) -> Any:
-        names = ("file", "preset", "profile", "model", "plugins", "sets", "env_file", "as_json", "debug")
-        options = AgentOptions(*(given.pop(name) for name in names))
-        with output_kept() if options.as_json else nullcontext():
+        options = AgentOptions(**{name: given.pop(name) for name in _FLAG_NAMES})
+        if not options.as_json:
+            return command(options, **given)
+        with stdout_reserved():
             return command(options, **given)
 
-    return functools.reduce(lambda inner, flag: flag(inner), reversed(_FLAGS), with_options)
-
-
-def user_name() -> str:
-    """Who is recorded as answering and resuming."""
-    import getpass
-
-    try:
-        return getpass.getuser()
-    except (OSError, KeyError):
-        return "user"
+    decorated: Callable[..., Any] = with_options
+    for flag in reversed(_FLAGS):
+        decorated = flag(decorated)
+    return decorated
 
 
 class AgentOptions:
+    """The standard flags of a command, and the agent that they choose.
+
+    They keep their meaning if the process changes its folder: `file` and `env_file` are absolute.
+    Attributes may be changed until a method is first called, which reads the folder's `agent.toml` and `.env`.
+    """
+
     def __init__(
         self,
         file: str | None,
@@ -81,60 +90,61 @@ class AgentOptions:
         as_json: bool,
         debug: bool,
     ) -> None:
-        self.file, self.model, self.plugins, self.sets, self.env_file = file, model, plugins, sets, env_file
-        self.preset, self.profile, self.as_json, self.debug = preset, profile, as_json, debug
         if file and preset:
             raise ConfigError(f'Give -f or --preset, not both. In a file, write: preset = "{preset}"')
-        _log_to_stderr(debug)
+        self._folder = Path.cwd()
+        self.file = self._absolute(file)
+        self.preset = preset
+        self.profile = profile
+        self.model = model
+        self.plugins = plugins
+        self.sets = sets
+        self.env_file = self._absolute(env_file or None)
+        self.as_json = as_json
+        self.debug = debug
+        log_to_stderr(debug)
 
     def agent(self) -> Agent[Any]:
+        """The agent that the flags choose."""
         return self._recipe.build()
 
     def plugin(self, name: str) -> Plugin | None:
         """One plugin as the file and flags set it up, or None. It works though the rest of the file would not."""
-        return self._recipe.build_plugin(name)
+        from seamline.cli._parts import build_plugin
+
+        return build_plugin(self._recipe, name)
 
     def journal_agent(self, *, missing_ok: bool = False) -> Agent[Any]:
         """An agent with nothing but the chosen agent's journal or, where that has none, the default one.
 
-        With `missing_ok`, a named file that is gone counts as one with no journal.
+        `missing_ok` is for commands that go on with a recorded agent. A named file that is gone then counts as one
+        with no journal, and a profile without a file is taken to be the recorded agent's.
         """
-        from dataclasses import replace
-
         from seamline._config.agent_file import Recipe
+        from seamline.cli._parts import build_journal_agent
 
         recipe = self._recipe
-        if missing_ok and recipe.file and not os.path.lexists(recipe.file):
-            say(f"There is no file {recipe.file}, so the default journal is used.")
-            recipe = replace(recipe, file=None, profile=None, folder=os.path.dirname(recipe.file))
-        agent = recipe.build_journal()
-        return agent if agent.wiring.hooks("journal") else Recipe().build_journal()
+        if missing_ok:
+            recipe = self._journal_recipe()
+            if recipe.file != self._recipe.file:
+                say(f"There is no file {self._recipe.file}, so the default journal is used.")
+        agent = build_journal_agent(recipe)
+        if agent.wiring.filling("journal"):
+            return agent
+        return build_journal_agent(Recipe(folder=str(self._folder)))
 
     def rebuild(self, origin: Mapping[str, Any] | None) -> Agent[Any] | None:
-        """The agent that a run recorded as its `origin`, with these flags on top. None if no trusted file gives it."""
-        from seamline._config.agent_file import Recipe
-        from seamline._config.documents import merge
-        from seamline.cli._environment import load_variables
-        from seamline.cli._trust import is_trusted
+        """The agent that a run recorded as its `origin`, with these flags on top. None if no trusted file gives it.
 
-        mine = self._recipe
-        if self.file and mine.file != (origin or {}).get("file"):
-            return mine.build()
-        if origin is None:
+        Another file or preset than the recorded one replaces it. The agent's own origin includes the flags, so a run
+        that it resumes keeps them.
+        """
+        from seamline.cli._recipes import recorded_recipe
+
+        recipe = recorded_recipe(origin, self._recipe)
+        if recipe is None:
             return None
-        old = Recipe(**origin)
-        folder = Path(old.folder or ".")
-        if not (Path(old.file).is_file() if old.file else folder.is_dir()):
-            return None
-        if old.discovered and not self.file and not is_trusted(folder):
-            return None
-        for file in (old.env_file, folder / ".env" if is_trusted(folder) else None):
-            if file and Path(file).is_file():
-                load_variables(Path(file))
-        old.model, old.plugins = mine.model or old.model, [*old.plugins, *mine.plugins]
-        old.profile = mine.profile or old.profile
-        old.options = merge(old.options, mine.options)
-        return old.build()
+        return recipe.build()
 
     def follow(
         self, agent: Agent[Any], start: Start, *, tenant: str | None = None, on_busy: Callable[[], int] | None = None
@@ -143,116 +153,110 @@ class AgentOptions:
 
         If another writer holds the session, so that nothing starts, `on_busy` reports that in place of an error.
         """
-        from seamline.cli._follow import follow
+        import traceback
 
-        return follow(self, agent, start, tenant or "", on_busy)
+        from seamline.cli._follow import Follower
+
+        with Follower(self.as_json) as follower:
+            result = follower.follow(start)
+            if on_busy and isinstance(result.exception, SessionBusy) and not follower.screen.run_has_started:
+                return on_busy()
+            if self.debug and result.exception:
+                say("".join(traceback.format_exception(result.exception)))
+
+            flags = None
+            if agent.wiring.filling("journal"):
+                flags = self.flags(tenant or "")
+            status = report(result, as_json=self.as_json, flags=flags, streamed=follower.screen.last_reply)
+            secrets = self._unrecorded_options(agent)
+            if secrets and flags is not None and result.status in ("paused", "stopped"):
+                say(f"Secrets are not stored, so give --set again for: {', '.join(secrets)}")
+        if status == 0:
+            follower.raise_if_answer_was_lost()
+        return status
 
     def flags(self, tenant: str = "") -> str:
-        """What another command needs to find the same journal from any folder. A run records the rest of its agent."""
-        import shlex
+        """The flags that another command needs to find the same journal from any folder, each after a space.
 
-        from seamline._config.agent_file import Recipe, _without_secrets
-        from seamline._seams.policy import recordable
-        from seamline.cli._trust import is_trusted
-
-        recipe, here = self._recipe, Path.cwd()
-        gone = recipe.file and not os.path.lexists(recipe.file)
-        stores = (Recipe() if gone else recipe).build_journal().plugins
-        words = [word for name in self.plugins if _short(name) in stores for word in ("-p", name)]
-        for text in self.sets:
-            ((name, given),) = _parse_set(text).items()
-            if _short(name) in stores and _without_secrets(given, recordable(stores[_short(name)])) == given:
-                words += ["--set", text]
-        if recipe.discovered or words or ((here / ".env").is_file() and is_trusted(here)):
-            words = ["-C", str(here), *words]
-        named = {
-            "-f": self.file and recipe.file,
-            "--preset": self.preset,
-            "--profile": self.profile,
-            "--env-file": recipe.env_file,
-            "--tenant": tenant,
-        }
-        words += [word for flag, value in named.items() if value for word in (flag, value)]
+        A run records the rest of its agent.
+        """
+        recipe = self._recipe
+        words = self._journal_flags()
+        reads_dotenv = (self._folder / ".env").is_file() and is_trusted(self._folder)
+        if recipe.discovered or reads_dotenv or words:  # an option may be a relative path
+            words = ["-C", str(self._folder), *words]
+        if recipe.file and not recipe.discovered:
+            words += ["-f", recipe.file]
+        if recipe.preset:
+            words += ["--preset", recipe.preset]
+        if recipe.profile and (recipe.file or recipe.preset):
+            words += ["--profile", recipe.profile]
+        if recipe.env_file:
+            words += ["--env-file", recipe.env_file]
+        if tenant:
+            words += ["--tenant", tenant]
         return "".join(f" {shlex.quote(word)}" for word in words)
 
-    def _unrecorded(self, agent: Agent[Any]) -> list[str]:
+    def _journal_flags(self) -> list[str]:
+        """The -p and --set flags that are about the journal, except those that have a secret."""
+        from seamline._config.agent_file import short_name, without_secrets
+        from seamline._seams.policy import recordable
+        from seamline.cli._parts import build_journal_agent
+        from seamline.cli._sets import parse_set
+
+        stores = build_journal_agent(self._journal_recipe()).plugins
+        words = []
+        for name in self.plugins:
+            if short_name(name) in stores:
+                words += ["-p", name]
+        for text in self.sets:
+            name, given = parse_set(text).popitem()
+            store = stores.get(short_name(name))
+            if store and without_secrets(given, recordable(store)) == given:
+                words += ["--set", text]
+        return words
+
+    def _journal_recipe(self) -> Recipe:
+        """The recipe, less a file that is gone and a profile that has no file to be in."""
+        from dataclasses import replace
+
+        recipe = self._recipe
+        if recipe.file and not os.path.lexists(recipe.file):
+            recipe = replace(recipe, file=None, folder=os.path.dirname(recipe.file))
+        if not recipe.file and not recipe.preset:
+            recipe = replace(recipe, profile=None)
+        return recipe
+
+    def _unrecorded_options(self, agent: Agent[Any]) -> list[str]:
         """The options given with --set that the agent's runs leave out of their origin."""
-        recorded = set(_paths((agent.origin or {}).get("options", {})))
-        return [path for path in _paths(self._recipe.options) if path not in recorded]
+        from seamline.cli._sets import option_paths
+
+        origin = agent.origin or {}
+        recorded = set(option_paths(origin.get("options", {})))
+        return [path for path in option_paths(self._recipe.options) if path not in recorded]
 
     @functools.cached_property
     def _recipe(self) -> Recipe:
         from seamline._config.agent_file import Recipe
         from seamline._config.documents import merge
-        from seamline.cli._environment import load_variables
-        from seamline.cli._trust import is_trusted, require_trust
+        from seamline.cli._recipes import discover_file, load_environment
+        from seamline.cli._sets import parse_set
 
-        here, env_file = Path.cwd(), self.env_file and Path(self.env_file).expanduser().resolve()
-        discovered = (
-            self.file is None
-            and self.preset is None
-            and os.path.lexists("agent.toml")
-            and not os.path.isdir("agent.toml")
-        )
-        if discovered:
-            require_trust(here)
-        local = here / ".env"
-        use_local = local.is_file() and local != env_file and is_trusted(here)
-        if env_file:
-            load_variables(env_file)
-        if use_local:
-            load_variables(local)
-        elif local.is_file() and local != env_file:
-            say("Not reading ./.env, since this folder is not trusted. To use it: kernel trust")
-        file = (
-            here / "agent.toml" if discovered else None if self.file is None else Path(self.file).expanduser().resolve()
-        )
-        options: dict[str, Any] = functools.reduce(merge, map(_parse_set, self.sets), {})
-        return Recipe(
-            str(file) if file else None,
+        recipe = Recipe(
+            file=self._absolute(self.file),
+            folder=str(self._folder),
             preset=self.preset,
             profile=self.profile,
             model=self.model,
             plugins=list(self.plugins),
-            options=options,
-            env_file=str(env_file) if env_file else None,
-            discovered=discovered,
+            options=merge(*map(parse_set, self.sets)),
+            env_file=self._absolute(self.env_file),
         )
+        recipe = discover_file(recipe)
+        load_environment(recipe)
+        return recipe
 
-
-def _short(plugin: str) -> str:
-    return plugin.rpartition(":")[2]
-
-
-def _paths(table: Mapping[str, Any], above: str = "") -> Iterator[str]:
-    for key, value in table.items():
-        yield from _paths(value, f"{above}{key}.") if isinstance(value, dict) else [above + key]
-
-
-def _parse_set(text: str) -> dict[str, Any]:
-    """The value is TOML if it reads as such, and text otherwise."""
-    import re
-    import tomllib
-
-    if not (match := re.fullmatch(r"((?:[\w.]+:)?[\w-]+)\.([^=]+)=(.*)", text, re.S)):
-        raise ConfigError(f"--set takes PLUGIN.OPTION=VALUE, as in workspace.root=src, not '{text.partition('=')[0]}'.")
-    try:
-        (value,) = tomllib.loads(f"value = {match[3]}").values()
-    except ValueError:
-        value = match[3]
-    if not isinstance(value, str | bool | list | dict):
-        value = match[3]  # a number's option reads it from text, and a text option keeps it as typed
-    nested: dict[str, Any] = functools.reduce(lambda inner, key: {key: inner}, reversed(match[2].split(".")), value)
-    return {match[1]: nested}
-
-
-def _log_to_stderr(debug: bool) -> None:
-    import logging
-
-    class Handler(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            say(self.format(record) if debug else record.getMessage())
-
-    logger = logging.getLogger("seamline")
-    logger.handlers, logger.propagate = [Handler()], False
-    logger.setLevel(logging.DEBUG if debug else logging.WARNING)
+    def _absolute(self, path: str | None) -> str | None:
+        if path is None:
+            return None
+        return str((self._folder / Path(path).expanduser()).resolve())

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
+import itertools
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import anyio
 
+from seamline._seams.tasks import resolved
 from seamline._values.errors import ModelError
 from seamline._values.messages import Call, Message, Reasoning, Text
 from seamline._values.models import Deltas, ModelInfo, Provider, Request, Response
@@ -25,13 +26,14 @@ def say(
     text: str, *, reasoning: str = "", usage: Usage = Usage(), finish: Literal["stop", "length", "refusal"] = "stop"
 ) -> Response:
     """A reply of text."""
-    return Response(
-        Message("assistant", (Reasoning(reasoning), Text(text)) if reasoning else (Text(text),)), usage, finish
-    )
+    parts: tuple[Reasoning | Text, ...] = (Text(text),)
+    if reasoning:
+        parts = (Reasoning(reasoning), *parts)
+    return Response(Message("assistant", parts), usage, finish)
 
 
 class ScriptedModel(Provider):
-    """Gives the script's replies in order, streamed word by word, and keeps every request in `requests`.
+    """A provider that gives a script's replies in order, streamed word by word. It keeps each request in `requests`.
 
     A reply is text, `say(...)`, `call(...)`, a list of texts and parts, a `Response`, an exception to raise, or a
     function (sync or async) from the request to one of these. A function in place of the script gives every reply.
@@ -45,9 +47,14 @@ class ScriptedModel(Provider):
         usage: Usage = Usage(10, 5),
         info: ModelInfo = ModelInfo(),
     ) -> None:
+        if callable(script):
+            script = itertools.repeat(script)
+        elif isinstance(script, str):
+            script = [script]
         self.requests: list[Request] = []
-        self._script = script if callable(script) else iter([script] if isinstance(script, str) else script)
-        self._usage, self._info = usage, info
+        self._script = iter(script)
+        self._usage = usage
+        self._info = info
 
     def is_local(self, name: str) -> bool:
         return True
@@ -57,28 +64,47 @@ class ScriptedModel(Provider):
 
     async def complete(self, request: Request, deltas: Deltas) -> Response:
         self.requests.append(request)
-        if problem := malformation(request.messages):
+        problem = malformation(request.messages)
+        if problem:
             raise ModelError(f"The request is malformed: {problem}.", "rejected")
         await anyio.lowlevel.checkpoint()
-        reply: Any = self._script if callable(self._script) else next(self._script, None)
-        reply = reply(request) if callable(reply) else reply
-        reply = await reply if inspect.isawaitable(reply) else reply
+        reply = next(self._script, None)
+        if callable(reply):
+            reply = reply(request)
+        reply = await resolved(reply)
         if reply is None:
             raise ModelError(f"The script has no reply for request {len(self.requests)}.", "rejected")
         if isinstance(reply, BaseException):
             raise reply
-        if not isinstance(reply, Response):
-            parts: list[Any] = []
-            for item in reply if isinstance(reply, list | tuple) else [reply]:
-                parts += (
-                    item.message.parts
-                    if isinstance(item, Response)
-                    else [Text(item) if isinstance(item, str) else item]
-                )
-            reply = Response(Message("assistant", tuple(parts)))
-        deltas.usage(self._usage if reply.usage == Usage() else reply.usage)
-        for part in reply.message.parts:
-            for piece in re.findall(r"\s*\S+|\s+", part.text) if isinstance(part, Text | Reasoning) else ():
-                (deltas.text if isinstance(part, Text) else deltas.reasoning)(piece)
-                await anyio.lowlevel.checkpoint()
-        return cast(Response, reply)
+        response = _as_response(reply)
+        has_own_usage = response.usage != Usage()
+        deltas.usage(response.usage if has_own_usage else self._usage)
+        for part in response.message.parts:
+            if isinstance(part, Text):
+                await _stream(part.text, deltas.text)
+            elif isinstance(part, Reasoning):
+                await _stream(part.text, deltas.reasoning)
+        return response
+
+
+def _as_response(reply: Any) -> Response:
+    if isinstance(reply, Response):
+        return reply
+    if not isinstance(reply, list | tuple):
+        reply = [reply]
+    parts: list[Any] = []
+    for item in reply:
+        if isinstance(item, Response):
+            parts += item.message.parts
+        elif isinstance(item, str):
+            parts.append(Text(item))
+        else:
+            parts.append(item)
+    return Response(Message("assistant", tuple(parts)))
+
+
+async def _stream(text: str, send: Callable[[str], None]) -> None:
+    """Send the text word by word, and let readers run in between, as a network would."""
+    for piece in re.findall(r"\s*\S+|\s+", text):
+        send(piece)
+        await anyio.lowlevel.checkpoint()

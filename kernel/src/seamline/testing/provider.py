@@ -32,8 +32,10 @@ __all__ = ["ProviderContract", "Raw", "Reply", "Rig", "Sent"]
 
 _PATIENCE = 20  # seconds, for what should happen at once
 _KEY = "key-0123456789-of-the-contract"
+# Text that careless readers break: characters of several bytes, Unicode's line ends, and a stream's own syntax.
 _AWKWARD = 'caf\xe9 \u2028\u2029\x85 \U0001f600 \r\n\ndata: "\\'
-_PNG, _GIF = Image.from_bytes(b"\x89PNG\r\n\x1a\n"), Image.from_bytes(b"GIF89a")
+_PNG = Image.from_bytes(b"\x89PNG\r\n\x1a\n")
+_GIF = Image.from_bytes(b"GIF89a")
 _SCHEMA = {"type": "object", "properties": {"total": {"type": "integer"}}, "required": ["total"]}
 
 
@@ -86,8 +88,9 @@ class Sent:
 
 @dataclass(frozen=True)
 class Rig:
-    """An agent that calls the fake server, with no plugin that retries, and that server's growing list of requests.
+    """An agent that calls the fake server, and that server's growing list of requests.
 
+    The agent must make one attempt: if the provider requires `retry`, list `Retry(attempts=1, breaker_failures=0)`.
     `bodies` holds the JSON of each request for a reply. The model must be one that may reason, see and call tools.
     """
 
@@ -97,6 +100,8 @@ class Rig:
 
 @dataclass
 class _Heard:
+    """The `Deltas` of a provider that is called directly."""
+
     answer: str = ""
     thought: str = ""
 
@@ -126,10 +131,12 @@ def photo() -> list[str | Image]:
 
 
 def _echo(text: str) -> tuple[str, str]:
+    """A call of `echo`, for `Reply.calls`."""
     return "echo", json.dumps({"text": text}, ensure_ascii=False)
 
 
 async def _failure(agent: Agent[Any]) -> tuple[ModelError, RunResult[Any]]:
+    """Run an agent that must fail with a ModelError, and keep nothing of the reply."""
     try:
         with anyio.fail_after(_PATIENCE):
             result = await agent.run("Go.")
@@ -142,7 +149,10 @@ async def _failure(agent: Agent[Any]) -> tuple[ModelError, RunResult[Any]]:
 
 
 class ProviderContract(ABC):
-    """Subclass this. The flags say what the format lacks; the tests then check what should happen instead."""
+    """The tests that every provider must pass. Subclass it, and write its five abstract methods.
+
+    The flags say what the format lacks; the tests then check what should happen instead.
+    """
 
     tool_choice: ClassVar[bool] = True
     """False if a call cannot be forced. Asking for one must then fail as "unsupported", before the request."""
@@ -178,16 +188,24 @@ class ProviderContract(ABC):
         """An agent whose provider reads the next of `bodies` for each reply, one chunk at a time, under status 200."""
 
     def _serve(self, *script: Reply | Raw) -> AbstractContextManager[Rig]:
-        return self.serve([Raw([self.encode(item)]) if isinstance(item, Reply) else item for item in script], _KEY)
+        responses = []
+        for item in script:
+            if isinstance(item, Reply):
+                item = Raw([self.encode(item)])
+            responses.append(item)
+        return self.serve(responses, _KEY)
 
     async def _talk(
         self, *script: Reply | Raw, prompt: Any = "Go.", **changes: Any
     ) -> tuple[RunResult[Any], list[Sent]]:
+        """The result of one run against the script, and what each of its requests held."""
+        changes.setdefault("tools", [echo, broken, photo])
         with self._serve(*script) as rig:
-            result = await rig.agent.clone(**{"tools": [echo, broken, photo], **changes}).run(prompt)
+            result = await rig.agent.clone(**changes).run(prompt)
             return result, [self.decode(body) for body in rig.bodies]
 
     async def _fail(self, response: Reply | Raw) -> ModelError:
+        """The error that a response leads to."""
         with self._serve(response, Reply(["A second attempt."])) as rig:
             error, _ = await _failure(rig.agent)
             assert len(rig.bodies) == 1, "a provider makes one attempt"
@@ -207,7 +225,8 @@ class ProviderContract(ABC):
 
     async def test_a_reader_hears_a_reply_before_it_ends_and_can_cancel(self) -> None:
         with self._serve(Raw([self.encode(Reply(["So far"], fault="cut"))], end="hang")) as rig:
-            heard, stream = [], rig.agent.stream("Go.")
+            heard = []
+            stream = rig.agent.stream("Go.")
             with anyio.fail_after(_PATIENCE):
                 async for event in stream:
                     heard.append(event)
@@ -235,18 +254,21 @@ class ProviderContract(ABC):
         assert "out of order" in sent[1].results[0]
 
     async def test_a_session_goes_on_after_an_empty_reply(self) -> None:
-        with self._serve(Reply(), Reply(["Yes."])) as rig:
+        with self._serve(Reply(), Reply(["Asked again."]), Reply(["Yes."])) as rig:
             first = await rig.agent.run("One.")
-            assert (await rig.agent.run("Two.", session_id=first.session_id)).output == "Yes."
-            said = " ".join(self.decode(rig.bodies[1]).texts)
+            second = await rig.agent.run("Two.", session_id=first.session_id)
+            assert second.output == "Yes."
+            said = " ".join(self.decode(rig.bodies[2]).texts)
         assert 0 <= said.find("One.") < said.find("Two.")
 
     async def test_reasoning_returns_only_to_the_model_that_made_it(self) -> None:
-        with self._serve(Reply(reasoning=["Let me ", "see."], calls=[_echo("a")]), Reply(["A."]), Reply(["B."])) as rig:
+        reasoned_call = Reply(reasoning=["Let me ", "see."], calls=[_echo("a")])
+        with self._serve(reasoned_call, Reply(["A."]), Reply(["B."])) as rig:
             agent = rig.agent.clone(tools=[echo])
             result = await agent.run("Go.")
             await agent.clone(model=f"{agent.model}-other").run("Again.", session_id=result.session_id)
-            own, other = self.decode(rig.bodies[1]), self.decode(rig.bodies[2])
+            own = self.decode(rig.bodies[1])
+            other = self.decode(rig.bodies[2])
         assert [part.text for part in result.messages[1].parts if isinstance(part, Reasoning)] == ["Let me see."]
         assert (own.reasoning, other.reasoning) == (["Let me see."], [])
         assert (other.texts, other.results) == (["Go.", "A.", "Again."], ["a"])
@@ -266,14 +288,19 @@ class ProviderContract(ABC):
 
     async def test_a_stream_split_at_any_byte_gives_the_same_reply(self) -> None:
         body = self.encode(Reply([_AWKWARD, "."], ["Hm\xe9"], [_echo("\xe9"), ("echo", "")]))
-        splits = [[body], [bytes([byte]) for byte in body], *([body[:at], body[at:]] for at in range(1, len(body)))]
+        byte_by_byte = [bytes([byte]) for byte in body]
+        in_two = [[body[:at], body[at:]] for at in range(1, len(body))]
+        splits = [[body], byte_by_byte, *in_two]
         async with self.replay(iter(splits)) as agent:
             model = agent.model or ""
-            provider = (await agent.providers())[model.partition(":")[0]]
+            providers = await agent.providers()
+            provider = providers[model.partition(":")[0]]
             request = Request(model, "", Transcript([Message.user("Go.")]), (), agent.settings)
-            first = await provider.complete(request, whole := _Heard())
+            whole = _Heard()
+            first = await provider.complete(request, whole)
             for chunks in splits[1:]:
-                response = await provider.complete(request, heard := _Heard())
+                heard = _Heard()
+                response = await provider.complete(request, heard)
                 assert (response, heard) == (first, whole), f"split after byte {len(chunks[0])}"
         assert first.text == whole.answer == f"{_AWKWARD}."
         assert [call.arguments for call in first.message.calls] == [{"text": "\xe9"}, {}]
@@ -287,13 +314,19 @@ class ProviderContract(ABC):
                     sent = self.decode(rig.bodies[0])
                     assert sent.tool_choice == choice or (choice == "none" and not sent.tools)
                 else:
-                    assert ((await _failure(agent))[0].kind, list(rig.bodies)) == ("unsupported", [])
+                    error, _ = await _failure(agent)
+                    assert error.kind == "unsupported"
+                    assert not rig.bodies
 
     async def test_typed_output_is_asked_for_and_repaired(self) -> None:
         result, sent = await self._talk(Reply(["Seven."]), Reply(['{"total"', ": 7}"]), tools=[], output_type=_SCHEMA)
         assert result.output == {"total": 7}
         assert '"total"' in sent[0].instructions
-        assert (sent[0].output_schema or {}).get("required") == (["total"] if self.output_schema else None)
+        schema = sent[0].output_schema or {}
+        if self.output_schema:
+            assert schema.get("required") == ["total"]
+        else:
+            assert "required" not in schema
 
     async def test_cached_tokens_are_part_of_the_input_and_counted_once(self) -> None:
         cached = 800 if self.cache_usage else 0
@@ -302,14 +335,16 @@ class ProviderContract(ABC):
 
     async def test_an_answer_that_was_cut_or_refused_is_not_completed(self) -> None:
         result, _ = await self._talk(Reply(["The total is"], finish="length"))
-        assert (result.status, result.stop_reason) == ("stopped", "the answer reached the output limit")
+        assert (result.status, result.stop_kind) == ("stopped", "output_limit")
         if self.refusals:
             result, _ = await self._talk(Reply(["I cannot"], finish="refusal"))
-            assert (result.status, result.stop_reason) == ("stopped", "the model refused to answer")
+            assert (result.status, result.stop_kind) == ("stopped", "refusal")
 
     async def test_no_call_runs_from_a_reply_that_reached_the_output_limit(self) -> None:
-        calls = [_echo("a"), ("echo", '{"text":"ab') if self.cut_arguments else _echo("ab")]
-        result, sent = await self._talk(Reply(calls=calls, finish="length"), Reply(["Sorry."]))
+        last_call = _echo("ab")
+        if self.cut_arguments:
+            last_call = ("echo", '{"text":"ab')
+        result, sent = await self._talk(Reply(calls=[_echo("a"), last_call], finish="length"), Reply(["Sorry."]))
         assert result.output == "Sorry."
         assert ["output limit" in text for text in sent[1].results] == [True, True]
 
@@ -349,6 +384,7 @@ class ProviderContract(ABC):
             assert len(str(error)) < 2000
 
     async def test_an_endless_line_is_refused(self) -> None:
-        start = self.encode(Reply(["x" * 100])).partition(b"x" * 100)[0]
+        body = self.encode(Reply(["x" * 100]))
+        start = body.partition(b"x" * 100)[0]  # all that comes before the text
         error = await self._fail(Raw([start, *[b"x" * 1_000_000] * 100], end="hang"))
         assert (error.kind, error.retryable) == ("protocol", False)

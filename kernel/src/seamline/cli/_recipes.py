@@ -1,0 +1,85 @@
+"""Choosing an agent's recipe: from the folder that a command is typed in, or from what a run has recorded."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from seamline._config.agent_file import Recipe, short_name
+from seamline._config.documents import merge
+from seamline._config.files import home
+from seamline.cli._output import say
+from seamline.cli._trust import is_trusted, require_trust
+
+
+def discover_file(recipe: Recipe) -> Recipe:
+    """The recipe with its folder's `agent.toml`, if there is one and the flags have chosen no other agent."""
+    file = Path(recipe.folder, "agent.toml")
+    is_chosen = recipe.file is not None or recipe.preset is not None
+    # A broken link counts as a file, so that it is an error and does not quietly give the default agent.
+    if is_chosen or not os.path.lexists(file) or file.is_dir():
+        return recipe
+    require_trust(file.parent)
+    return replace(recipe, file=str(file), discovered=True)
+
+
+def load_environment(recipe: Recipe) -> None:
+    """Read the named file of variables, and then the `.env` of the recipe's folder if that is trusted."""
+    local = Path(recipe.folder, ".env")
+    has_local = local.is_file() and str(local) != recipe.env_file
+    # Trust is settled first, since the named file may set SEAMLINE_HOME, where trust is recorded.
+    use_local = has_local and is_trusted(local.parent)
+    if recipe.env_file:
+        _load(recipe.env_file)
+    if use_local:
+        _load(local)
+    elif has_local:
+        say("Not reading ./.env, since this folder is not trusted. To use it: kernel trust")
+    # A command may change to the folder where a run began, and must find the same journal from there.
+    if not os.path.isabs(os.environ.get("SEAMLINE_HOME") or "/"):
+        os.environ["SEAMLINE_HOME"] = str(home())
+
+
+def recorded_recipe(origin: Mapping[str, Any] | None, flags: Recipe) -> Recipe | None:
+    """The recipe that a run recorded, with a command's flags on top. None if it is gone or no longer trusted."""
+    recorded = Recipe(**(origin or {}))
+    names_file = bool(flags.file) and not flags.discovered
+    names_other_file = names_file and flags.file != recorded.file
+    recorded_preset = None if recorded.file else recorded.preset or "default"
+    names_other_preset = origin and flags.preset and flags.preset != recorded_preset
+    if names_other_file or names_other_preset:
+        # Another agent takes the run over. The answer's schema belongs to the run, and so stays.
+        return replace(flags, folder=recorded.folder, output_type=recorded.output_type)
+    if origin is None:
+        return None
+
+    folder = Path(recorded.folder)
+    exists = os.path.isfile(recorded.file) if recorded.file else folder.is_dir()
+    trusted = is_trusted(folder)
+    if not exists or (recorded.discovered and not names_file and not trusted):
+        return None
+    if recorded.env_file and os.path.isfile(recorded.env_file):
+        _load(recorded.env_file)
+    if trusted and (folder / ".env").is_file():
+        _load(folder / ".env")
+
+    # -p undoes an earlier --set PLUGIN.enabled=false.
+    named = {short_name(name) for name in flags.plugins}
+    enabling = {name: {"enabled": True} for name in recorded.options if short_name(name) in named}
+    return replace(
+        recorded,
+        model=flags.model or recorded.model,
+        profile=flags.profile or recorded.profile,
+        plugins=list(dict.fromkeys([*recorded.plugins, *flags.plugins])),
+        options=merge(recorded.options, enabling, flags.options),
+        env_file=recorded.env_file or flags.env_file,
+    )
+
+
+def _load(path: str | Path) -> None:
+    from seamline.cli._environment import load_variables  # most commands have no such file, and need no library
+
+    load_variables(path)
