@@ -116,12 +116,12 @@ async def test_a_question_is_never_put_to_another_run(tmp_path):
     async def second():
         while not fake.got("tools/call"):
             await anyio.sleep(0.01)
-        return await agent.run("ask", tenant="b", approver=asked.append)
+        return await agent.run("ask", approver=asked.append)
 
     fake, asked = Fake(tmp_path, tools=["ask", "hang"]), []
     agent, _ = agent_with(script, s=fake.options(timeout=2))
     async with agent:
-        _, result = await gather([lambda: agent.run("hang", tenant="a", approver=asked.append), second])
+        _, result = await gather([lambda: agent.run("hang", approver=asked.append), second])
     assert "several runs" in results(result)[0].text and not asked
 
 

@@ -155,7 +155,7 @@ async def test_tools_are_offered_behind_the_gates(mode):
         async with anyio.create_task_group() as tasks:
 
             async def cancel(done, total, message):
-                if message == "hanging":
+                if message == "Calling hang":  # under an output guardrail, its own progress waits for its end
                     assert text(await client.call_tool("echo", {"text": "meanwhile"})) == "meanwhile"
                     tasks.cancel_scope.cancel()
 

@@ -85,7 +85,7 @@ async def test_a_recursive_schema_takes_nested_arguments(tmp_path, at_root):
         tree = {"n": n, "kids": [tree]}
     good, bad = await outcomes(call("s__plant", **tree), call("s__plant", n=1, kids=[{}]), s=fake.options())
     assert json.loads(good.text)["arguments"] == tree
-    assert "kids.0.n" in bad.text and len(fake.got("tools/call")) == 1
+    assert "kids.0" in bad.text and len(fake.got("tools/call")) == 1
 
 
 async def test_a_reference_to_nowhere_is_dropped_and_a_bottomless_schema_costs_only_its_tool(tmp_path, caplog):

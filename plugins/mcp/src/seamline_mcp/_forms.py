@@ -61,7 +61,7 @@ def _describe(name: str, field: dict[str, Any], required: bool) -> str:
 
 
 def _read(text: str, fields: dict[str, dict[str, Any]], required: list[str], main: str | None) -> dict[str, Any]:
-    from jsonschema import Draft202012Validator  # type: ignore[import-untyped]
+    from jsonschema import Draft202012Validator
     from referencing import Registry
 
     given: Any = None if text.strip() else {}

@@ -28,6 +28,10 @@ class Mcp(Plugin):
     def _enabled(self) -> dict[str, Server]:
         return {name: server for name, server in self.servers.items() if server.enabled}
 
+    def remote_services(self) -> dict[str, str]:
+        """The servers that are reached over the network, by the pattern of their tools. An air-gapped agent asks."""
+        return {f"{name}__*": f"the MCP server '{name}'" for name, server in self._enabled.items() if server.url}
+
     @hookimpl(when=lambda self: self._enabled)
     async def lifespan(self, agent: Agent[Any], call_next: Callable[[Offering], Awaitable[None]]) -> None:
         from seamline_mcp._offering import Offering

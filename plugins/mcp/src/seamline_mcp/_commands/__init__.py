@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from seamline import ConfigError
 from seamline.cli import AgentOptions, agent_options, print_json, say, write
+
+if TYPE_CHECKING:
+    from seamline_formats.agent_files import AgentFile
+
+_SERVERS = ("plugins", "mcp", "servers")
 
 
 @click.group()
@@ -68,22 +73,30 @@ def import_(
     _store(*read_servers(Path(source).expanduser(), only, ignore), replace, file, as_json)
 
 
+def _servers(document: AgentFile) -> dict[str, dict[str, Any]]:
+    return {name: document.table(*_SERVERS, name) for name in document.table(*_SERVERS)}
+
+
+def _is_enabled(document: AgentFile) -> bool:
+    return document.table("plugins", "mcp").get("enabled") is not False
+
+
 def _store(tables: dict[str, dict[str, Any]], notes: list[str], replace: bool, file: str | None, as_json: bool) -> None:
-    from seamline_mcp._commands._agent_file import editing
+    from seamline_formats.agent_files import editing
     from seamline_mcp._commands._showing import shown, warnings
 
-    with editing(file) as document:
-        present = document.servers
+    with editing(file, missing_ok=True, mode=0o600) as document:  # a server's table may hold a secret
+        present = _servers(document)
         changed = {name: table for name, table in tables.items() if present.get(name) != table}
         if not replace and (taken := [name for name in changed if name in present]):
             raise ConfigError(
                 f"{document.path} already has another server named {', '.join(taken)}. Add --replace to replace it."
             )
         for name, table in changed.items():
-            document.put(name, table)
+            document.replace([*_SERVERS, name], table)
     rows = [shown(name, table) for name, table in tables.items()]
     notes = [*notes, *(note for name, table in tables.items() for note in warnings(name, table))]
-    if not document.enabled:
+    if not _is_enabled(document):
         notes.append("[plugins.mcp] says enabled = false, so no server is used.")
     for row in rows:
         say(f"{'Added to' if row['name'] in changed else 'Already in'} {document.path}: {row['name']}: {row['target']}")
@@ -97,12 +110,12 @@ def _store(tables: dict[str, dict[str, Any]], notes: list[str], replace: bool, f
 @_file_options
 def list_(file: str | None, as_json: bool) -> None:
     """List the agent file's servers, without secrets. `kernel describe --connect` lists their tools."""
-    from seamline_mcp._commands._agent_file import AgentFile
+    from seamline_formats.agent_files import AgentFile
     from seamline_mcp._commands._showing import render, shown
 
-    document = AgentFile(file, missing_ok=file is None)
-    off = {} if document.enabled else {"enabled": False}
-    rows = [shown(name, table | off) for name, table in document.servers.items()]
+    document = AgentFile.open(file, missing_ok=file is None)
+    off = {} if _is_enabled(document) else {"enabled": False}
+    rows = [shown(name, table | off) for name, table in _servers(document).items()]
     if as_json:
         print_json({"file": str(document.path), "servers": rows})
     elif rows:
@@ -116,12 +129,12 @@ def list_(file: str | None, as_json: bool) -> None:
 @_file_options
 def remove(name: str, file: str | None, as_json: bool) -> None:
     """Remove a server from the agent file."""
-    from seamline_mcp._commands._agent_file import editing
+    from seamline_formats.agent_files import editing
 
-    with editing(file, missing_ok=False) as document:
-        if name not in (servers := document.servers):
+    with editing(file) as document:
+        if name not in (servers := _servers(document)):
             raise ConfigError(f"{document.path} has no server '{name}'. It has: {', '.join(servers) or 'none'}.")
-        document.put(name, None)
+        document.remove([*_SERVERS, name])
     say(f"Removed from {document.path}: {name}")
     if as_json:
         print_json({"file": str(document.path), "removed": name})

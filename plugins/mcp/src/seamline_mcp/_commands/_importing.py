@@ -11,9 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from seamline import ConfigError
+from seamline import ConfigError, read_text
 from seamline_mcp._commands._tables import VARIABLE, check, map_text, words
-from seamline_mcp._commands._text_files import read
 
 MAX_BYTES = 20_000_000
 MAX_LENIENT_CHARS = 200_000
@@ -77,7 +76,7 @@ def _parse(path: Path) -> Any:
             table[key] = value
         return table
 
-    if not (text := read(path, MAX_BYTES)[0].rstrip()):
+    if not (text := read_text(path, max_bytes=MAX_BYTES).rstrip()):
         raise ConfigError(f"{path} is empty.")
     if text.startswith("```"):  # pasted from a server's README
         text = "\n" + text.partition("\n")[2].removesuffix("```")

@@ -37,6 +37,8 @@ class Service:
         self._waiting: dict[str, tuple[str, str]] = {}
         """The run and session of each call that was told to come again, by the digest of that call."""
         self._running = 0
+        self.closing = False
+        """Set when the server ends, or its client has left. Open calls then stop, and can be resumed."""
 
     def server(self) -> Server[Any]:
         server = Server(
@@ -80,7 +82,7 @@ class Service:
         known = bool(params.request_state) or key in self._waiting
         approver = self._approver(context, params)
         options: dict[str, Any] = {"tenant": self._tenant, "approver": approver, "by": questions.CLIENT}
-        result = await _follow(
+        result = await self._follow(
             context,
             self.agent.resume_stream(run_id, **options)
             if known
@@ -134,14 +136,18 @@ class Service:
             return brought
         return asked if context.session.can_send_request else None
 
-
-async def _follow(context: Context, stream: Stream[Any]) -> RunResult[Any]:
-    """Report progress until the run ends. A call that the client cancels cancels its run."""
-    count = 0
-    async with stream:
-        async for event in stream:
-            if isinstance(event, events.ToolStarted | events.ToolProgress):
-                count += 1
-                text = event.text if isinstance(event, events.ToolProgress) else f"Calling {event.name}"
-                await context.session.report_progress(count, message=text)
-        return await stream.wait()
+    async def _follow(self, context: Context, stream: Stream[Any]) -> RunResult[Any]:
+        """Report progress until the run ends. A call that the client cancels cancels its run."""
+        count = 0
+        async with stream:
+            try:
+                async for event in stream:
+                    if isinstance(event, events.ToolStarted | events.ToolProgress):
+                        count += 1
+                        text = event.text if isinstance(event, events.ToolProgress) else f"Calling {event.name}"
+                        await context.session.report_progress(count, message=text)
+                return await stream.wait()
+            except anyio.get_cancelled_exc_class():
+                if not self.closing:
+                    stream.cancel()
+                raise

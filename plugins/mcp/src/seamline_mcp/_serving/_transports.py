@@ -47,10 +47,10 @@ def serve(
         options.plugins = [*options.plugins, f"{ServedCall.__module__}:{ServedCall.__name__}"]
     with redirect_stdout(sys.stderr):
         agent = options.agent()
-    if patterns and "output" in agent.plugins:
+    if patterns and agent.output_type not in (None, str):
         raise ConfigError("A tool's result would not fit the agent's output_type. Serve the tools from a file without.")
     offer = AgentTools(agent, patterns) if patterns else WholeAgent(agent, description)
-    durable = any(hasattr(plugin, "journal") for plugin in agent.plugins.values())
+    durable = bool(agent.wiring.filling("journal"))
     service = Service(agent, offer, tenant, options.flags(tenant) if durable else None, not no_client_answers)
     if streams:
         anyio.run(_until_signal, service, partial(_on_streams, service, *streams))
@@ -74,6 +74,7 @@ async def _until_signal(service: Service, work: Callable[[anyio.Event], Awaitabl
     async def watch() -> None:
         with suppress(NotImplementedError), anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
             async for _ in signals:
+                service.closing = True
                 stop.set()
 
     async with anyio.create_task_group() as tasks:
@@ -96,15 +97,16 @@ def _take_standard_streams() -> tuple[BinaryIO, TextIO]:
     return reader, writer
 
 
-async def _lines(reader: BinaryIO) -> AsyncIterator[str]:
+async def _lines(service: Service, reader: BinaryIO) -> AsyncIterator[str]:
     while line := await anyio.to_thread.run_sync(reader.readline, MAX_REQUEST_BYTES + 1, abandon_on_cancel=True):
         if len(line) > MAX_REQUEST_BYTES:
             raise ConfigError(f"The client sent a message of more than {MAX_REQUEST_BYTES:,} bytes. Send less at once.")
         yield line.decode(errors="replace")
+    service.closing = True
 
 
 async def _on_streams(service: Service, reader: BinaryIO, writer: TextIO, stop: anyio.Event) -> None:
-    server, lines = service.server(), _lines(reader)
+    server, lines = service.server(), _lines(service, reader)
 
     async def run() -> None:
         async with stdio_server(lines, anyio.wrap_file(writer)) as (incoming, outgoing):  # type: ignore[arg-type]
