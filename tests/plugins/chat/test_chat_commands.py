@@ -3,12 +3,17 @@
 import io
 import json
 import re
+import signal
+import subprocess
 import sys
 
 import pytest
 
 from seamline.cli import main
+from seamline_sqlite import SqliteJournal
 from support.chat_screen import write_agent
+from support.commands import KERNEL, wait_for
+from support.forked import kernel
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 
@@ -62,7 +67,7 @@ def test_changing_the_model_keeps_the_conversation(chat, plugins):
 def test_moving_between_sessions(chat):
     chat("one", "two", "/rewind", "three", flags=["--session", "first"])
     assert chat.seen == ["one", "Heard: one", "three"]
-    err = chat("/session fir", "/fork Copy", "four", "/sessions", "/session").err
+    err = chat("/session first", "/fork Copy", "four", "/sessions", "/session").err
     assert chat.seen[::2] == ["one", "two", "four"] and re.search(r"\* \w+ .* completed +Copy", err)
     chat("/resume", "five")
     assert chat.seen[::2] == ["one", "two", "four", "five"]
@@ -94,7 +99,7 @@ def test_skills(chat, tmp_path):
     plugins = '[plugins.skills]\npaths = ["skills"]'
     assert "brew: Make tea." in chat("/skills", "/skill brew for two", plugins=plugins).err
     assert "for two" in chat.seen[0] and "Boil the water." in chat.seen[0]
-    assert "Did you mean brew?" in chat("/skill bre", plugins=plugins, status=2).err
+    assert "Did you mean 'brew'?" in chat("/skill bre", plugins=plugins, status=2).err
 
 
 def test_compact_shortens_what_the_model_sees_at_once(chat):
@@ -114,7 +119,7 @@ def test_compact_shortens_what_the_model_sees_at_once(chat):
         ("/jobs", 2, "need the subagents plugin"),
         ("/todo", 2, "needs the todo plugin"),
         ("/mode plan", 2, "-p permissions"),
-        ("/modle", 2, "Did you mean /mode"),
+        ("/modle", 2, "Did you mean '/mode"),
         ("/model nowhere:x", 2, "nowhere"),
         ("/fork", 2, "is empty"),
         ("/rewind x", 2, "takes a number"),
@@ -153,3 +158,70 @@ def test_a_reply_that_is_sent_back_stays_out_of_standard_output(chat, tmp_path):
     )
     out = chat("draft", plugins='[plugins."picky:Picky"]').out
     assert "again" in out and "draft" not in out
+
+
+def test_the_start_of_a_chosen_id_enters_no_session(chat):
+    chat("hi", flags=["--session", "customer-12"])
+    for command in ("/session", "/resume"):
+        assert "There is no" in chat(f"{command} customer-1", "private", status=2).err
+
+
+def test_a_rewind_tells_the_user_and_the_model_what_was_done(chat):
+    line = 'call write_file {"path": "a.txt", "content": "a"}'
+    err = chat(line, "/rewind", "again", plugins='[plugins.workspace]\nmode = "coding"').err
+    assert "not undone:\n  write_file" in err and "- write_file" in chat.seen[0]
+
+
+def test_a_cancel_is_logged_by_the_runs_own_agent(chat, tmp_path):
+    flags = ["--session", "s", "-p", "audit", "--set", "audit.log=log.jsonl"]
+    chat('call refund {"order": "A"}', flags=flags, status=3)
+    chat("/cancel", flags=flags[:2])
+    assert "cancelled" in (tmp_path / "log.jsonl").read_text().splitlines()[-1]
+
+
+def test_a_message_reads_only_what_is_new(chat, monkeypatch):
+    read, counts = SqliteJournal.read, []
+
+    async def counting(self, *arguments):
+        entries = await read(self, *arguments)
+        counts.append(len(entries))
+        return entries
+
+    monkeypatch.setattr(SqliteJournal, "read", counting)
+    chat(*["hi"] * 10)
+    assert max(counts) <= 1
+
+
+def test_no_cost_is_shown_once_a_request_has_no_price(chat):
+    plugins = '[plugins.sqlite]\n[plugins.budget.prices]\n"puppet:*" = {input = 100, output = 200}'
+    lines = ["hi", "/session", "/model other:x", "hi", "/session", "/session s", "/session"]
+    err = chat(*lines, flags=["--session", "s"], plugins=plugins).err
+    assert ["$" in line for line in err.splitlines() if line.startswith("Session s ·")] == [True, False, False]
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, "cancelled"), (signal.SIGTERM, "stopped")])
+def test_ctrl_c_is_final_and_a_shutdown_is_not(tmp_path, number, status):
+    command = [KERNEL, "chat", "-f", write_agent(tmp_path)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        try:
+            process.stdin.write(b'call hold {"until": "never"}\n')
+            process.stdin.flush()
+            wait_for((tmp_path / "requests").exists)
+            process.send_signal(number)
+            process.wait(60)
+        finally:
+            process.kill()
+    assert kernel("runs", "list", "--json", cwd=tmp_path).json["runs"][0]["status"] == status
+
+
+def test_a_signal_ends_a_chat_that_is_waiting_for_a_line(tmp_path):
+    command = [KERNEL, "chat", "-f", write_agent(tmp_path)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            process.stdin.write(b"/reasoning\n")
+            process.stdin.flush()
+            next(line for line in process.stderr if b"Reasoning is" in line)
+            process.terminate()
+            process.wait(20)
+        finally:
+            process.kill()

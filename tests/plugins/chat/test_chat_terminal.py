@@ -83,7 +83,7 @@ def test_streaming_editing_steering_and_cancelling(tmp_path):
     history.write_text(Path(__file__).with_name("history-1.jsonl").read_text() + '"call shout"\n')
     with ChatScreen(file, "--continue", rows=12, columns=40) as chat:
         chat.expect("› call shout")
-        chat.expect("$0.01")
+        chat.expect("70 in · 35 out")
         chat.type("\x1b[A")
         chat.expect("› call shout", 2)
         chat.type("\x1b[A")
@@ -211,3 +211,21 @@ def test_sessions_are_shared_with_other_processes(tmp_path):
         chat.enter("trickle", "First half")
         chat.process.send_signal(signal.SIGTERM)
         assert chat.finish() == 0 and "Stopped: shutdown" in chat.text
+
+
+def test_a_line_that_a_guardrail_denied_stays_out_of_the_history(tmp_path):
+    (tmp_path / "guard.py").write_text(
+        "from seamline import Deny, Plugin, hookimpl\n"
+        "class Guard(Plugin):\n"
+        "    @hookimpl\n"
+        "    def input_guardrail(self, message):\n"
+        "        return Deny('No cards.') if '4242' in message.text else None\n"
+    )
+    with ChatScreen(write_agent(tmp_path, '[plugins."guard:Guard"]')) as chat:
+        chat.idle()
+        for line in ("hello", "card 4242", "again"):
+            chat.run(line)
+        chat.enter("/exit", "/exit")
+        chat.finish()
+    history = Path(os.environ["SEAMLINE_HOME"], "chat/history-1.jsonl")
+    assert history.read_text().split() == ['"hello"', '"again"', '"/exit"']

@@ -1,5 +1,8 @@
 """What a front end gets from `Conversation`, `Sessions.read` and `Tail`."""
 
+import sys
+from pathlib import Path
+
 import anyio
 import pytest
 
@@ -8,6 +11,7 @@ from seamline import entries as e
 from seamline.journal import enqueue_run
 from seamline.testing import ScriptedModel, call
 from seamline_sessions import CannotResume, Conversation, Sessions, StoredRun, Tail
+from support.chat_screen import write_agent
 
 pytestmark = pytest.mark.anyio
 
@@ -154,3 +158,21 @@ async def test_the_reader_joins_each_call_with_its_questions_and_result_and_the_
     assert finished == [((), "refunded B2"), (("clerk",), "refunded C3"), ((), "Clerk done.")]
     at_hand = {member.session_id: member.entries for member in run.family()}
     assert StoredRun.of(at_hand, "r", "s").usage == run.usage
+
+
+async def test_a_server_refuses_a_run_that_began_in_another_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.delitem(sys.modules, "puppet", raising=False)
+    (tmp_path / "other").mkdir()
+    monkeypatch.chdir(tmp_path)
+    async with Agent.from_file(write_agent(tmp_path)) as agent:
+        del sys.modules["puppet"]
+        paused = await agent.run('call refund {"order": "A"}')
+        answers = {paused.questions[0].id: Answer(True)}
+        monkeypatch.chdir("other")
+        refused = await Conversation(agent).resume(paused.run_id, answers, allow_changed=True)
+        assert isinstance(refused.exception, CannotResume) and str(tmp_path) in refused.error
+        folders = set()
+        conversation = Conversation(agent, change_folder=True, show=lambda event: folders.add((event.type, Path.cwd())))
+        assert (await conversation.resume(paused.run_id, answers)).status == "completed"
+        assert ("tool_started", tmp_path) in folders and Path.cwd() == tmp_path / "other"

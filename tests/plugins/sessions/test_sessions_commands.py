@@ -3,6 +3,7 @@
 import getpass
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +28,7 @@ HERE = Path(__file__).parent
 def refund(order: str) -> str:
     with open(HERE / "effects", "a") as file:
         print(order, file=file)
+    Path("receipt").touch()
     while (HERE / "hold").exists():
         time.sleep(0.01)
     return f"refunded {order}"
@@ -94,7 +96,7 @@ def paused_in_python(**options):
 
 def test_approving_needs_no_flags_and_repeating_it_is_harmless(project):
     start()
-    done = kernel("approve", "run", cwd="../elsewhere")
+    done = kernel("approve", "run-1", cwd="../elsewhere")
     assert (done.returncode, done.stdout) == (0, "refunded A1\n"), done.stderr
     assert 'order = "A1"' in done.stderr
     again = kernel("approve", "run-1", "--json")
@@ -237,7 +239,7 @@ def test_runs_are_listed_and_inspected_within_their_tenant():
 
 def test_a_session_is_renamed_found_exported_and_branched(project):
     start("first \x1b[2J words", status=0)
-    assert kernel("sessions", "rename", "ta", "Plans", "--json").json["title"] == "Plans"
+    assert kernel("sessions", "rename", "talk", "Plans", "--json").json["title"] == "Plans"
     assert kernel("sessions", "list").stdout.splitlines()[1].endswith("Plans")
     assert "1. user\n    first \\x1b[2J words" in kernel("sessions", "show", "talk").stdout
     assert [hit["message"] for hit in kernel("sessions", "search", "WORDS", "--json").json["hits"]] == [1, 2]
@@ -280,3 +282,63 @@ def test_help_loads_nothing_heavy():
         assert not {"pydantic", "anyio"} & sys.modules.keys()
     """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_a_command_that_changes_anything_shortens_only_generated_ids(project):
+    start()
+    for words in (
+        ["approve", "run-"],
+        ["cancel", "run-"],
+        ["steer", "run-", "Hi"],
+        ["sessions", "delete", "tal", "-y"],
+    ):
+        done = kernel(*words)
+        assert (done.returncode, "give its whole id" in done.stderr) == (2, True)
+    assert kernel("sessions", "show", "tal").returncode == 0
+    generated = kernel("run", "-f", "a.toml", "--run-id", "3f9c0a1b2c3d4e5f", "--json", '[["B2"], ["C3"]]').json
+    assert kernel("approve", "3").returncode == 2
+    assert kernel("approve", generated["questions"][0]["id"][:6]).returncode == 3
+    assert kernel("approve", "3f9c").returncode == 0
+    assert effects(project) == ["B2", "C3"]
+
+
+def test_a_run_goes_on_in_the_folder_where_it_began_or_not_at_all(project):
+    (began := project / "began").mkdir()
+    kernel("run", "-f", "../a.toml", "--run-id", "run-1", '[["A1"], ["B2"]]', cwd=began)
+    (command,) = printed(kernel("approve", "run-1", "-f", "../my shop/a.toml", cwd="../elsewhere"))
+    assert [path.parent for path in project.parent.rglob("receipt")] == [began]
+    shutil.rmtree(began)
+    gone = kernel(*command)
+    assert (gone.returncode, "which is gone" in gone.stderr, effects(project)) == (3, True, ["A1"])
+    assert kernel("resume", "run-1", "--allow-changed").returncode == 0
+    assert (project / "receipt").exists()
+
+
+def test_an_accepted_change_lasts_for_the_run():
+    start()
+    (command,) = printed(kernel("resume", "run-1", "--set", "Echo.word=new", "--allow-changed"))
+    assert kernel(*command).stdout == "refunded A1\n"
+
+
+def test_a_killed_run_is_listed_as_interrupted(project):
+    start()
+    (project / "hold").touch()
+    with subprocess.Popen([KERNEL, "approve", "run-1"], stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_for(lambda: effects(project))
+            assert kernel("runs", "list", "--json").json["runs"][0]["status"] == "running"
+        finally:
+            process.kill()
+    assert kernel("runs", "list", "--status", "interrupted").stdout.split()[6:8] == ["run-1", "interrupted"]
+    assert kernel("runs", "inspect", "run-1", "--json").json["status"] == "interrupted"
+    assert printed(kernel("runs", "inspect", "run-1"), "The process that was executing it has died. To go on")
+
+
+def test_cancelling_a_paused_run_is_logged_and_a_rewind_names_what_was_done(project):
+    (project / "a.toml").write_text(AGENT + '[plugins.audit]\nlog = "audit.jsonl"\n')
+    start('[["A1"], ["B2"]]')
+    kernel("approve", "run-1")
+    assert kernel("cancel", "run-1", cwd="../elsewhere").returncode == 0
+    assert "cancelled" in (project / "audit.jsonl").read_text().splitlines()[-1]
+    told = kernel("sessions", "rewind", "talk").stderr
+    assert 'refund {"order": "A1"} (done)' in told and "B2" not in told

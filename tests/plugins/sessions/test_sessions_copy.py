@@ -196,7 +196,7 @@ def test_the_command_reports_each_session_and_how_to_go_on(tmp_path):
     shop(Sqlite(path=tmp_path / "new.db"), []).run_sync("Something else.", session_id="second")
     assert kernel("sessions", "copy", "--to", new).returncode == 2
     assert kernel("sessions", "copy", "--all", "--to", tmp_path / "none.toml").returncode == 2
-    one = kernel("sessions", "copy", "fir", "--to", new)
+    one = kernel("sessions", "copy", "first", "--to", new)
     assert (one.returncode, one.stdout.split()[2:]) == (0, ["first", "copied"])
     assert f"kernel resume run-first -f {new} --allow-changed" in one.stderr
     assert "would act twice" in one.stderr

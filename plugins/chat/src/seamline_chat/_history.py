@@ -16,7 +16,14 @@ READ_BYTES = 1_000_000
 
 
 class PrivateHistory(History):
-    """Chats append to it side by side. If it cannot be read or written, the chat goes on without it."""
+    """Chats append to it side by side. If it cannot be read or written, the chat goes on without it.
+
+    A line is stored only once its run is over, so that one which a guardrail denied is never written.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._pending: list[str] = []
 
     def load_history_strings(self) -> Iterable[str]:
         lines: list[bytes] = []
@@ -29,10 +36,16 @@ class PrivateHistory(History):
                     yield entry
 
     def store_string(self, string: str) -> None:
-        if len(string) > MAX_ENTRY_CHARS or string.startswith(" "):
+        if len(string) <= MAX_ENTRY_CHARS and not string.startswith(" "):
+            self._pending.append(string)
+
+    def settle(self, keep: bool) -> None:
+        lines, self._pending = self._pending, []
+        if not (lines and keep):
             return
         with suppress(OSError):
             home().mkdir(0o700, parents=True, exist_ok=True)
-            (folder := home() / "chat").mkdir(0o700, exist_ok=True)
+            folder = home() / "chat"
+            folder.mkdir(0o700, exist_ok=True)
             with open(folder / NAME, "ab", 0, opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write(json.dumps(string).encode() + b"\n")
+                file.write("".join(f"{json.dumps(line)}\n" for line in lines).encode())

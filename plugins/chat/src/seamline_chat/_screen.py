@@ -20,5 +20,8 @@ class Screen(Protocol):
     def settle(self, *, keep: bool = True) -> None:
         """End that reply, or take it back."""
 
+    def remember_typed(self, keep: bool) -> None:
+        """Store the lines that were typed since the last call, or drop them."""
+
     async def ask(self, question: Question) -> Answer | None:
         """None leaves the question open. A cancellation dismisses it."""

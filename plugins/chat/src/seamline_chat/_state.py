@@ -4,59 +4,43 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
 
-from seamline import (
-    Agent,
-    Answer,
-    ConfigError,
-    Image,
-    Plugin,
-    PolicyChanged,
-    Question,
-    RunResult,
-    SessionBusy,
-    SessionPaused,
-    Stream,
-    Usage,
-    entries,
-)
+from seamline import Agent, ConfigError, Image, PolicyChanged, RunResult, SessionBusy, SessionPaused, Usage
 from seamline.cli import AgentOptions, result_json, user_name
-from seamline.journal import MemoryJournal, RunInfo, answer_run, fold
+from seamline.journal import MemoryJournal
 from seamline_chat._screen import Screen
 from seamline_chat._view import View
 from seamline_chat._wording import problem, question_lines
-from seamline_sessions import Sessions
+from seamline_sessions import CannotResume, Conversation, NotFound, Sessions
 
-POLL_SECONDS = 0.3
 Prompt = list[str | Image]
-
-
-def listed_plugins(agent: Agent[Any]) -> list[Plugin]:
-    return [plugin for name, plugin in agent.plugins.items() if name not in ("agent", "output")]
 
 
 class ChatState:
     """At most one piece of work, a run or the answering of another process's, goes on in the background."""
 
     sessions: Sessions
+    conversation: Conversation
     _tasks: TaskGroup
 
     def __init__(self, options: AgentOptions, tenant: str, reasoning: bool) -> None:
         self.options, self.tenant, self.view = options, tenant, View(reasoning)
-        self.agent, self.session_id = options.agent(), ""
+        self.agent = options.agent()
+        self.session_id = ""
         self.images: list[Image] = []
         self.result: RunResult[Any] | None = None
         self.leaving = self.busy = False
         self.began = 0.0
         self._model, self._modes = options.model, dict[str, str]()
-        self._stream: Stream[Any] | None = None
         self._scope: anyio.CancelScope | None = None
+        self._is_answering = False  # for another process
         self._idle: anyio.Event | None = None
 
     @asynccontextmanager
@@ -64,11 +48,27 @@ class ChatState:
         self.view.screen = screen
         await self.agent.__aenter__()
         try:
-            self.sessions = Sessions(await self.agent.journal(), self.tenant)
+            await self._connect()
             async with anyio.create_task_group() as self._tasks:
                 yield
         finally:
             await self.agent.__aexit__()
+
+    async def _connect(self) -> None:
+        """Call this whenever the agent or the session has changed."""
+        screen = self.view.screen
+        self.conversation = Conversation(
+            self.agent,
+            self.session_id,
+            tenant=self.tenant,
+            by=user_name(),
+            show=self.view.show,
+            ask=screen.ask if screen.attended else None,
+            options=self.options,
+            any_agent=True,
+            change_folder=True,
+        )
+        self.sessions = await self.conversation.sessions()
 
     @property
     def durable(self) -> bool:
@@ -88,7 +88,7 @@ class ChatState:
         sets = [f"{plugin}.mode={mode}" for plugin, mode in (self._modes | (modes or {})).items()]
         agent = self._flags(model or self._model, sets).agent()
         # Only a clone shares a journal that is in memory, and there no other process can see the run.
-        return agent if self.durable else self.agent.clone(model=agent.model, plugins=listed_plugins(agent))
+        return agent if self.durable else self.agent.clone(model=agent.model, plugins=agent.wiring.enabled.values())
 
     async def change(self, model: str | None = None, modes: dict[str, str] | None = None) -> None:
         """If the new agent cannot work, the old one stays."""
@@ -100,8 +100,9 @@ class ChatState:
                 if prefix not in (providers := await agent.providers()):
                     raise ConfigError(f"Nothing serves the prefix '{prefix}'. Write PREFIX:NAME; /provider lists them.")
                 providers[prefix].check(name)
-            self.sessions = Sessions(await agent.journal(), self.tenant)
+            await agent.journal()
             self.agent, agent = agent, self.agent
+            await self._connect()
             self._model, self._modes = model or self._model, self._modes | (modes or {})
         finally:
             await agent.__aexit__()
@@ -113,69 +114,65 @@ class ChatState:
             if not (found := await self.sessions.list(limit=1)):
                 raise ConfigError("There is no session to go on with. Start one with a message.")
             session_id = found[0].session_id
-        session_id = session_id or os.urandom(8).hex()
-        stored = await self.sessions.journal.read(self.tenant, session_id)
-        self.session_id, self.view.usage, self.view.todo = session_id, await self._spent(stored), []
+        self.session_id = session_id or os.urandom(8).hex()
+        await self._connect()
+        self.view.usage = await self.sessions.usage(self.session_id)
+        self.view.todo = []
         self.result = None
-        self.view.note(f"Session {session_id}")
-        if recall and self.view.screen.attended:
-            self.view.recall(fold(stored).messages)
+        self.view.note(f"Session {self.session_id}")
+        if recall and self.view.screen.attended and await self.is_stored():
+            self.view.recall(await self.sessions.messages(self.session_id))
 
-    async def _spent(self, stored: Sequence[entries.Entry]) -> Usage:
-        usage = Usage()
-        for entry in stored:
-            if isinstance(entry, entries.Spent):
-                usage += entry.usage
-            elif isinstance(entry, entries.Spawned):
-                usage += await self._spent(await self.sessions.journal.read(self.tenant, entry.run_id))
-            elif isinstance(entry, entries.Forked):
-                usage = Usage()
-        return usage
+    async def is_stored(self) -> bool:
+        """A session is in the journal only once it has had a run."""
+        try:
+            await self.sessions.session(self.session_id)
+        except NotFound:
+            return False
+        return True
 
-    async def last_run(self) -> RunInfo | None:
-        return next(iter(await self.sessions.journal.runs(self.tenant, session_id=self.session_id, limit=1)), None)
-
-    async def take_up(self) -> None:
+    async def offer_unfinished(self) -> None:
         """Put the session's open questions to the user, or say what else is unfinished."""
-        if (run := await self.last_run()) and run.status not in ("completed", "cancelled"):
-            if (await self.sessions.inspect(run.run_id)).questions and self.view.screen.attended:
-                self.resume(run.run_id)
-            else:
-                self.view.note(f"Run {run.run_id} is {run.status}. /resume goes on with it.", "yellow")
+        unfinished = await self.conversation.unfinished()
+        if unfinished is None:
+            return
+        if unfinished.questions and self.view.screen.attended:
+            self.resume(unfinished.run_id)
+        else:
+            run = await self.sessions.run(unfinished.run_id)
+            self.view.note(f"Run {run.run_id} is {run.status}. /resume goes on with it.", "yellow")
 
     # The run
 
     async def send(self, text: str) -> None:
         prompt: Prompt = [text, *self.images]
-        if self._stream and self._stream.steer(prompt):
+        if self.conversation.steer(prompt):
             self.view.note("  The model gets this at its next turn.")
-        elif self.busy and not self._stream and self.view.activity == "Waiting":
+        elif self._is_answering:
             raise ConfigError("Not sent, since a question is open. Answer it, or leave it with Ctrl-C.")
         else:
             await self.wait()
-            self._start(self._begin, prompt)
+            self._start(partial(self._begin, prompt))
         self.images = []
 
     def resume(self, run_id: str, allow_changed: bool = False) -> None:
-        self._start(self._resume, run_id, allow_changed)
+        self._start(partial(self._resume, run_id, allow_changed=allow_changed))
 
     def cancel(self) -> None:
-        if self._stream:
-            self._stream.cancel()
-        elif self._scope:
+        """Cancel the run for good. Another process's run is only left alone."""
+        if not self.conversation.interrupt() and self._scope:
             self._scope.cancel()
 
-    def leave(self, *, at_question: bool = False) -> None:
+    def leave(self) -> None:
         """A run at a question pauses. Any other is stopped, so that it can be resumed."""
         self.leaving = True
-        if self._stream and not at_question:
-            self._stream.shut_down(self.agent.shutdown_grace)
+        self.conversation.leave()
 
     async def wait(self) -> None:
         if self._idle:
             await self._idle.wait()
 
-    def _start(self, work: Any, *arguments: Any) -> None:
+    def _start(self, work: Callable[[], Awaitable[None]]) -> None:
         idle = self._idle = anyio.Event()
         scope = self._scope = anyio.CancelScope()
         self.busy, self.began = True, anyio.current_time()
@@ -184,101 +181,59 @@ class ChatState:
         async def guarded() -> None:
             try:
                 with scope:
-                    await work(*arguments)
+                    await work()
             except Exception as error:
                 self.view.note(f"Error: {problem(error)}", "red")
             finally:
                 self.busy = False
                 self.view.screen.settle()
+                self.view.screen.remember_typed(not self.view.was_objected_to)
                 idle.set()
 
         self._tasks.start_soon(guarded)
 
-    def _how(self) -> dict[str, Any]:
-        return {"tenant": self.tenant, "by": user_name(), "approver": self._ask if self.view.screen.attended else None}
-
-    async def _ask(self, question: Question) -> Answer | None:
-        await anyio.sleep(0.02)  # lets earlier events reach the screen
-        return None if self.leaving else await self.view.screen.ask(question)
-
-    async def _follow(self, stream: Stream[Any]) -> RunResult[Any]:
-        self._stream = stream
-        if self.leaving:
-            stream.shut_down(0)
-        try:
-            async with stream:
-                async for event in stream:
-                    self.view.show(event)
-            self.result = await stream.wait()
-            return self.result
-        finally:
-            self._stream = None
-
     async def _begin(self, prompt: Prompt) -> None:
-        result = await self._follow(self.agent.stream(prompt, session_id=self.session_id, **self._how()))
-        run = None if self.view.started else await self.last_run()
-        if run and isinstance(result.exception, SessionPaused) and self.view.screen.attended:
+        result = self.result = await self.conversation.send(prompt)
+        if isinstance(result.exception, SessionPaused) and self.view.screen.attended:
             self.view.note("This session is waiting for an answer. Your message follows it.", "yellow")
-            await self.sessions.steer(run.run_id, prompt)
-            await self._resume(run.run_id, False)
-        elif run and isinstance(result.exception, SessionBusy):
+            await self.sessions.steer(result.exception.run_id, prompt)
+            await self._resume(result.exception.run_id)
+        elif isinstance(result.exception, SessionBusy) and not self.conversation.started:
             remedy = "Try again later, /resume to answer its questions, /cancel it, or /fork."
             self.view.note(f"Not sent: another process is running this session. {remedy}", "red")
         else:
             self._report(result)
 
-    async def _resume(self, run_id: str, allow_changed: bool) -> None:
-        how: dict[str, Any] = {**self._how(), "allow_changed": allow_changed}
-        started = await self.sessions.started(run_id)
-        run = fold(await self.sessions.journal.read(self.tenant, self.session_id)).run
-        if run.status == "stopped" and run.turns >= (run.max_turns or self.agent.max_turns):
-            how["max_turns"] = run.turns + self.agent.max_turns
-        result = await self._follow(self.agent.resume_stream(run_id, **how))
-        rebuilt = self._rebuilt(started.origin)
-        while isinstance(result.exception, PolicyChanged) and (own := next(rebuilt, None)):
-            result = await self._follow(own.resume_stream(run_id, **how))
-        if started.needs or (isinstance(result.exception, PolicyChanged) and not started.origin):
-            self.view.note(f"Only the program that started run {run_id} can go on with it.", "yellow")
-            return await self._answer_for_another(run_id)
-        if isinstance(result.exception, SessionBusy) and not self.view.started:
-            self.view.note(f"Another process is running {run_id}.", "yellow")
-            return await self._answer_for_another(run_id)
-        self._report(result)
-        if isinstance(result.exception, PolicyChanged):
-            self.view.note(
-                "/resume --allow-changed goes on with this chat's agent, and /cancel ends the run.", "yellow"
-            )
-        return None
+    async def _resume(self, run_id: str, *, allow_changed: bool = False) -> None:
+        result = self.result = await self.conversation.resume(run_id, allow_changed=allow_changed, more_turns=True)
+        refusal = None if self.conversation.started else result.exception
+        if isinstance(refusal, CannotResume):
+            await self._answer_for_another(run_id, str(refusal))
+        elif isinstance(refusal, SessionBusy):
+            await self._answer_for_another(run_id, f"Another process is running {run_id}.")
+        elif isinstance(refusal, PolicyChanged) and not (await self.sessions.started(run_id)).origin:
+            await self._answer_for_another(run_id, f"Only the program that started run {run_id} can go on with it.")
+        else:
+            self._report(result)
+            if isinstance(result.exception, PolicyChanged):
+                remedy = "/resume --allow-changed goes on with this chat's agent, and /cancel ends the run."
+                self.view.note(remedy, "yellow")
 
-    def _rebuilt(self, origin: dict[str, Any] | None) -> Iterator[Agent[Any]]:
-        """A run's own agent: as recorded, and then with this chat's flags, which may hold its secrets."""
-        # Naming a preset only keeps ./agent.toml from being looked for.
-        bare = AgentOptions(None, "default", None, None, (), (), None, False, self.options.debug)
-        for flags in (bare, self._flags(None)) if origin else ():
-            with suppress(ConfigError):
-                if agent := flags.rebuild(origin):
-                    yield agent
-
-    async def _answer_for_another(self, run_id: str) -> None:
-        async def is_open(question: Question) -> bool:
-            return question in (await self.sessions.inspect(run_id)).questions
-
-        async def dismiss_once_answered(question: Question, scope: anyio.CancelScope) -> None:
-            while await is_open(question):
-                await anyio.sleep(POLL_SECONDS)
-            self.view.note("  Answered elsewhere.")
-            scope.cancel()
-
+    async def _answer_for_another(self, run_id: str, why: str) -> None:
+        self.view.note(why, "yellow")
         self.view.activity = "Waiting"
-        for question in (await self.sessions.inspect(run_id)).questions:
-            answer = None
-            async with anyio.create_task_group() as race:
-                race.start_soon(dismiss_once_answered, question, race.cancel_scope)
-                answer = await self._ask(question)
-                race.cancel_scope.cancel()
-            if answer is not None:
-                await answer_run(self.sessions.journal, run_id, {question.id: answer}, tenant=self.tenant)
+        asked = (await self.sessions.inspect(run_id)).questions
+        self._is_answering = True
+        try:
+            answers = await self.conversation.answer_for_another(run_id)
+        finally:
+            self._is_answering = False
+        still_open = (await self.sessions.inspect(run_id)).questions
+        for question in asked:
+            if question.id in answers:
                 self.view.note("  The answer is stored.")
+            elif question not in still_open:
+                self.view.note("  Answered elsewhere.")
 
     def _report(self, result: RunResult[Any]) -> None:
         self.view.end(result, result_json(result)["output"])

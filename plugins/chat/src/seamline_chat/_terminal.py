@@ -68,8 +68,9 @@ class _Terminal(Printer):
         self.obeying: anyio.CancelScope | None = None
         self.typed, self.waiting = anyio.create_memory_object_stream[str](math.inf)
         self._was_empty, self._left, self._quiet_since = True, False, 0.0
+        self._history = PrivateHistory()
         self.buffer = Buffer(
-            history=PrivateHistory(),
+            history=self._history,
             completer=ChatCompleter(self.commands),
             complete_while_typing=Condition(lambda: self.buffer.text.startswith("/")),
             on_text_changed=self._edited,
@@ -226,13 +227,13 @@ class _Terminal(Printer):
         if self._left:
             return
         self._left = True
-        self.state.leave(at_question=self.asking is not None)
-        if self.asking:
-            self.asking.drawn.set()  # it never will be, if the terminal is gone
-            self.asking.over.set()
+        self.state.leave()
         if self.obeying:
             self.obeying.cancel()
         self.typed.send_nowait("")
+
+    def remember_typed(self, keep: bool) -> None:
+        self._history.settle(keep)
 
     # Tasks
 
@@ -266,6 +267,8 @@ class _Terminal(Printer):
                 if self.obeying.cancelled_caught:
                     self.state.view.note("Cancelled.", "yellow")
                 self.obeying = None
+                if not self.state.busy and not self.waiting.statistics().current_buffer_used:
+                    self.remember_typed(True)  # it was a command, which no guardrail judges
                 self.app.invalidate()
         self.leave()
         await self.state.wait()
@@ -308,13 +311,13 @@ async def converse(state: ChatState, session_id: str | None, latest: bool) -> in
                     state.view.note("This agent keeps sessions only in memory. To keep and share them, add -p sqlite.")
                 await state.enter(session_id, latest=latest)
                 await terminal.commands.collect()
-                await state.take_up()
+                await state.offer_unfinished()
                 await tasks.start(terminal.draw)
                 tasks.start_soon(terminal.animate)
                 if sys.platform != "win32":
                     tasks.start_soon(terminal.obey_signals)
                 await terminal.obey_lines()
-                kept = state.durable and await state.last_run()
+                kept = state.durable and await state.conversation.last_run()
                 tasks.cancel_scope.cancel()
     finally:
         _forget_if_closed(terminals)

@@ -23,6 +23,7 @@ class View:
 
     def begin(self) -> None:
         self.activity, self.started = "Working", False
+        self.was_objected_to = False  # whether a guardrail denied a message, or asked about one
         self.calls: dict[str, str] = {}  # by id, those that are running
         self._speaker = self._last_reply = self._last_call = ""
         self._todo_changed = False
@@ -66,7 +67,12 @@ class View:
             case events.QuestionAnswered(answer=answer):
                 verdict = "Answered" if isinstance(answer.value, str) else "Approved" if answer else "Denied"
                 self.note(f"  {verdict}{' always' if answer.always else ''} by {short(answer.by)}.")
+            case events.QuestionAsked() if event.question.about == "input":
+                self.was_objected_to = True
+            case events.Finished() if event.result.stop_kind == "guardrail":
+                self.was_objected_to = True
             case events.MessageRefused():
+                self.was_objected_to = True
                 self.note(f"Your message was refused: {event.reason}", "red")
             case events.Notice(plugin="todo", name="list") if speaks:
                 self._todo_changed |= self.todo != event.data["items"]

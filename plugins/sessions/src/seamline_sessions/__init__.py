@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from seamline_sessions._ids import Ambiguous, NotFound
     from seamline_sessions._origins import CannotResume, Executor
     from seamline_sessions._runs import RunRow
-    from seamline_sessions._search import Hit
+    from seamline_sessions._search import Found, Hit
     from seamline_sessions._sessions import Sessions
     from seamline_sessions._stored import StoredCall, StoredQuestion, StoredRun
     from seamline_sessions._tail import Tail
@@ -23,6 +23,7 @@ else:
         "Conversation": "_conversation",
         "Copied": "_copy",
         "Executor": "_origins",
+        "Found": "_search",
         "Hit": "_search",
         "Moment": "_timeline",
         "NotFound": "_ids",
@@ -47,6 +48,7 @@ __all__ = [
     "Conversation",
     "Copied",
     "Executor",
+    "Found",
     "Hit",
     "Moment",
     "NotFound",

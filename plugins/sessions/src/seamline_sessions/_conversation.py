@@ -251,11 +251,15 @@ class Conversation:
             return result
 
         with self._place_for(run, how["allow_changed"]):
-            result = await attempt(self.agent)
-            if isinstance(result.exception, PolicyChanged) and not self.started:
-                for agent in await self._rebuilt_agents(run):
+            # An agent from another folder may look the same, and yet mean other files by its relative paths.
+            origin = run.state.run.origin or {}
+            is_from_elsewhere = origin.get("folder") != (self.agent.origin or {}).get("folder")
+            rebuilt = await self._rebuilt_agents(run) if is_from_elsewhere and not how["allow_changed"] else []
+            result = await attempt(rebuilt[0] if rebuilt else self.agent)
+            if self._has_changed(result):
+                for agent in [*rebuilt[1:], self.agent] if rebuilt else await self._rebuilt_agents(run):
                     other = await attempt(agent)
-                    if self.started or not isinstance(other.exception, PolicyChanged):
+                    if not self._has_changed(other):
                         result = other
                         break
         if steer and self._was_held(result):
@@ -289,6 +293,9 @@ class Conversation:
             if agent and (flags is self._options or _journal_options(agent) == _journal_options(self.agent)):
                 agents.append(agent)
         return agents
+
+    def _has_changed(self, result: RunResult[Any]) -> bool:
+        return isinstance(result.exception, PolicyChanged) and not self.started
 
     def _was_held(self, result: RunResult[Any]) -> bool:
         return isinstance(result.exception, SessionBusy) and not self.started

@@ -126,6 +126,8 @@ async def _compare(target: Journal, tenant: str, family: dict[str, _Stored], the
                 raise _Conflict(f"The target's session '{name}' differs from entry {position} on.")
         for key, letter in ours.letters.items():
             rival = theirs.letters.get(key, letter)
+            if rival.message is None or letter.message is None:  # one side may have erased it since
+                rival = rival.replace(message=letter.message)
             if rival.replace(at=letter.at).to_json() != letter.to_json():
                 raise _Conflict(f"Question {key} has another answer in the target.")
         indexed = {run.run_id for run in theirs.runs}
@@ -156,7 +158,13 @@ async def _write(
             if key not in theirs.letters:
                 await target.post(tenant, name, letter)
                 wrote = True
-        if changes := {key: value for key, value in ours.metadata.items() if theirs.metadata.get(key) != value}:
+        # An earlier copy may have brought along a text that a guardrail has denied since.
+        erased = [key for key, letter in ours.letters.items() if letter.message is None]
+        stale = [key for key in erased if key in theirs.letters and theirs.letters[key].message]
+        if stale:
+            await lease.erase_letters(stale)
+        changes = {key: value for key, value in ours.metadata.items() if theirs.metadata.get(key) != value}
+        if changes:
             await target.annotate(tenant, name, changes)
             wrote = True
     indexed = {run.run_id: run for theirs in there.values() for run in theirs.runs}

@@ -11,7 +11,7 @@ from seamline import Call, Image, Message, Reasoning, Text
 from seamline.cli import printable
 from seamline.journal import RunInfo, SessionInfo
 
-FORMAT = 1
+FORMAT = 2
 
 
 def one_line(text: str, width: int | None = None) -> str:

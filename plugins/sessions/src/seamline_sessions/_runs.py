@@ -9,10 +9,11 @@ from typing import Any, Literal, TypeVar, get_args
 from seamline import Agent, Answer, ConfigError, Image, Message, Question, RunResult, Text, suggest
 from seamline import entries as e
 from seamline.cli import question_text
-from seamline.journal import Journal, Letter, RunInfo, answer_run, cancel_run, inspect_run
+from seamline.journal import Journal, Letter, RunInfo, SessionInfo, answer_run, cancel_run, inspect_run
 from seamline_sessions._ids import MAX_LISTED, WHERE, Ambiguous, NotFound, checked, expand
 from seamline_sessions._stored import StoredRun
 from seamline_sessions._tail import FINAL as FINAL
+from seamline_sessions._tail import read_family
 from seamline_sessions._timeline import Moment, timeline
 
 T = TypeVar("T")
@@ -30,6 +31,8 @@ class RunRow(RunInfo):
 
 
 class Runs:
+    """The base of `Sessions`."""
+
     def __init__(self, journal: Journal, tenant: str = "", *, agent: Agent[Any] | None = None) -> None:
         self.journal = journal
         self.tenant = checked("A tenant", tenant) if tenant else ""
@@ -48,8 +51,8 @@ class Runs:
         """The last started first. This reads no transcript, except that of a run that may have been interrupted."""
         if status not in (None, *get_args(RunStatus)):
             raise ConfigError(f"There is no status {status!r:.80}. {suggest(str(status), get_args(RunStatus))}")
-        if session is not None and session not in await self._session_ids(session):
-            raise NotFound(f"There is no session '{session}'. {WHERE}")
+        if session is not None:
+            await self._indexed_session(session)
         stored_status = "running" if status == "interrupted" else status
 
         async def fetch(most: int | None) -> list[RunRow]:
@@ -79,9 +82,11 @@ class Runs:
         found = await self.journal.runs(self.tenant, prefix=typed, limit=MAX_LISTED + 1)
         return expand("run", typed, [row.run_id for row in found], to_change=to_change)
 
-    async def _session_ids(self, prefix: str) -> list[str]:
-        found = await self.journal.sessions(self.tenant, prefix=checked("A session's id", prefix))
-        return [info.session_id for info in found]
+    async def _indexed_session(self, session: str) -> SessionInfo:
+        for info in await self.journal.sessions(self.tenant, prefix=checked("A session's id", session)):
+            if info.session_id == session:
+                return info
+        raise NotFound(f"There is no session '{session}'. {WHERE}")
 
     async def _indexed(self, run: str) -> RunInfo:
         info = await self.journal.find_run(self.tenant, checked("A run's id", run))
@@ -119,8 +124,7 @@ class Runs:
         """All that the journal holds of a run and its descendants."""
         lineage = await self._lineage(run)
         top = StoredRun(run, lineage[-1].session_id, tuple(info.agent for info in lineage[1:]))
-        for member in top.family():
-            member.extend(await self.journal.read(self.tenant, member.session_id))
+        await read_family(self.journal, self.tenant, top)
         if not top.entries:
             raise NotFound(f"Run {run} was deleted.")
         top.add_answers(await self.journal.inbox(self.tenant, lineage[0].session_id))
@@ -244,10 +248,9 @@ class Runs:
         if self._agent:
             try:
                 await self._agent.cancel(run_id, tenant=self.tenant)
-                return await self.run(run_id)
             except Exception as error:  # a server that is down, say, must not keep a run from being cancelled
                 log.warning("The agent of run %s failed, so its logs may miss the cancel: %s", run_id, error)
-        await cancel_run(self.journal, run_id, tenant=self.tenant)
+        await cancel_run(self.journal, run_id, tenant=self.tenant)  # which does nothing if the agent has done it
         return await self.run(run_id)
 
 

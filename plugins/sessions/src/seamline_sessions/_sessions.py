@@ -5,20 +5,21 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from typing import Any, Literal
 
 import anyio
 
-from seamline import Agent, ConfigError, Message, SeamlineError, Usage
+from seamline import Agent, ConfigError, Message, SeamlineError, Usage, suggest
 from seamline import entries as e
 from seamline.cli import printable
 from seamline.journal import Journal, Lease, SessionInfo, descendants, fold
-from seamline_sessions import _branches, _copy, _export, _search
-from seamline_sessions._ids import MAX_NAME, WHERE, NotFound, checked, expand
+from seamline_sessions import _branches, _copy, _effects, _export, _search
+from seamline_sessions._ids import MAX_NAME, NotFound, checked, expand
 from seamline_sessions._runs import Runs, check_limit, first_rows
 
 MAX_PHRASE = 1_000
+FORMATS = ("markdown", "json", "text")
 
 
 class Sessions(Runs):
@@ -44,15 +45,12 @@ class Sessions(Runs):
 
     async def session(self, session: str) -> SessionInfo:
         """Its `metadata["title"]` is the one it was given, else the start of its first prompt."""
-        found = await self.journal.sessions(self.tenant, prefix=checked("A session's id", session))
-        for info in found:
-            if info.session_id == session:
-                return await self._titled(info)
-        raise NotFound(f"There is no session '{session}'. {WHERE}")
+        return await self._titled(await self._indexed_session(session))
 
     async def expand_session(self, typed: str, *, to_change: bool = False) -> str:
         """For a command line: the id of the session that a person means by the start of one. See `expand_run`."""
-        return expand("session", typed, await self._session_ids(typed), to_change=to_change)
+        found = await self.journal.sessions(self.tenant, prefix=checked("A session's id", typed))
+        return expand("session", typed, [info.session_id for info in found], to_change=to_change)
 
     async def usage(self, session: str) -> Usage:
         """What the session's runs and their children used. The cost is None unless all of it has a price.
@@ -70,19 +68,30 @@ class Sessions(Runs):
         """The whole conversation, uncompacted."""
         return fold(await self._read((await self.session(session)).session_id)).messages
 
-    async def search(self, phrase: str, *, limit: int | None = None) -> Sequence[_search.Hit]:
-        """Messages and titles that hold the phrase, in any case, from the last written session back."""
+    async def search_sessions(self, phrase: str, *, limit: int | None = None) -> Sequence[_search.Found]:
+        """The sessions whose messages or title hold the phrase, in any case, the last written first."""
         if not phrase.strip() or len(phrase) > MAX_PHRASE:
             raise ConfigError(f"Search for a phrase of 1 to {MAX_PHRASE:,} characters.")
         check_limit(limit)
-        pattern, found = _search.pattern_of(phrase), list[_search.Hit]()
-        for info in await self.journal.sessions(self.tenant):
-            messages = fold(await self._read(info.session_id)).messages
-            found += _search.hits(pattern, info.session_id, str(info.metadata.get("title", "")), messages)
-            if limit and len(found) >= limit:
-                break
-            await anyio.lowlevel.checkpoint()
-        return found[:limit]
+        found = []
+        async with aclosing(_search.candidates(self.journal, self.tenant, phrase)) as session_ids:
+            async for session_id in session_ids:
+                try:
+                    info = await self._indexed_session(session_id)
+                except NotFound:  # it was deleted just now
+                    continue
+                messages = fold(await self._read(session_id)).messages
+                hits = tuple(_search.hits(phrase, session_id, str(info.metadata.get("title", "")), messages))
+                if hits:
+                    found.append(_search.Found(await self._titled(info), hits))
+                if len(found) == limit:
+                    break
+                await anyio.lowlevel.checkpoint()
+        return found
+
+    async def search(self, phrase: str, *, limit: int | None = None) -> Sequence[_search.Hit]:
+        """The hits of `search_sessions` as one list, session by session. `limit` is shared out among the sessions."""
+        return _search.shared_out(await self.search_sessions(phrase, limit=limit), limit)
 
     async def rename(self, session: str, title: str) -> SessionInfo:
         """Give the session a title. Its id stays."""
@@ -93,13 +102,17 @@ class Sessions(Runs):
     async def fork(
         self, session: str, *, keep: int | None = None, new_id: str | None = None, title: str | None = None
     ) -> SessionInfo:
-        """A new session that begins as this one, or as its first `keep` messages, with the session state of then."""
+        """A new session that begins as this one, or as its first `keep` messages, with the session state of then.
+
+        The calls that it leaves behind, if they may have changed something, are in its `metadata["left_behind"]`, and
+        its model is told of them.
+        """
         if keep is not None and keep < 0:
             raise ConfigError(f"The number of messages to keep must be at least 0, not {keep}.")
         source = await self.session(session)
         entries = await self._read(source.session_id)
         cut = len(entries) if keep is None else _branches.after_message(entries, keep)
-        return await self._branch(source, [*entries[:cut], e.Forked(source.session_id)], new_id, title)
+        return await self._branch(source, entries, cut, [], new_id, title)
 
     async def rewind(
         self,
@@ -113,15 +126,16 @@ class Sessions(Runs):
     ) -> SessionInfo:
         """A fork without the last `runs` runs, or without the run `before` and those after it.
 
-        `summary` tells the fork what was left behind. It is text, or an agent on this journal whose model writes it.
+        As with `fork`, it is told of the calls left behind. `summary` tells it more: it is text, or an agent on this
+        journal whose model writes it.
         """
         source = await self.session(session)
         entries = await self._read(source.session_id)
-        kept = entries[: _branches.before_run(entries, runs, before and checked("A run's id", before))]
+        cut = _branches.before_run(entries, runs, before and checked("A run's id", before))
         told = [_branches.summary_entry(summary)] if isinstance(summary, str) and summary.strip() else []
-        left = fold(entries).messages[len(fold(kept).messages) :]
+        left = fold(entries).messages[len(fold(entries[:cut]).messages) :]
         writer = _branches.summariser(summary, left) if isinstance(summary, Agent) and left else None
-        fork = await self._branch(source, [*kept, e.Forked(source.session_id), *told], new_id, title)
+        fork = await self._branch(source, entries, cut, told, new_id, title)
         if writer:
             try:
                 await self._summarise(writer, fork.session_id)
@@ -132,12 +146,12 @@ class Sessions(Runs):
         return await self.session(fork.session_id)
 
     async def export(self, session: str, format: Literal["markdown", "json", "text"] = "markdown") -> str:
-        if format not in ("markdown", "json", "text"):
-            raise ConfigError(f"There is no format {format!r:.80}. Choose from: markdown, json, text.")
+        if format not in FORMATS:
+            raise ConfigError(f"There is no format {format!r:.80}. {suggest(str(format), FORMATS)}")
         info = await self.session(session)
         messages = fold(await self._read(info.session_id)).messages
         if format == "json":
-            runs = await self.journal.runs(self.tenant, session_id=info.session_id)
+            runs = await self.runs(session=info.session_id)
             return json.dumps(_export.as_data(info, runs[::-1], messages), indent=2) + "\n"
         return (_export.as_markdown if format == "markdown" else _export.as_text)(info, messages)
 
@@ -179,9 +193,10 @@ class Sessions(Runs):
         return await self.journal.read(self.tenant, session_id)
 
     async def _titled(self, info: SessionInfo) -> SessionInfo:
-        if (title := info.metadata.get("title")) is None:
+        title = info.metadata.get("title")
+        if title is None:
             runs = await self.journal.runs(self.tenant, session_id=info.session_id)
-            title = runs[-1].title if runs else ""
+            title = next((run.title for run in reversed(runs) if run.title), "")  # a denied input leaves none
         return info.replace(metadata={**info.metadata, "title": str(title)})
 
     @asynccontextmanager
@@ -194,15 +209,24 @@ class Sessions(Runs):
                 await lease.release()
 
     async def _branch(
-        self, source: SessionInfo, entries: Sequence[e.Entry], new_id: str | None, title: str | None
+        self,
+        source: SessionInfo,
+        entries: Sequence[e.Entry],
+        cut: int,
+        told: Sequence[e.Entry],
+        new_id: str | None,
+        title: str | None,
     ) -> SessionInfo:
         new_id = os.urandom(8).hex() if new_id is None else checked("A session's id", new_id)
         metadata = {**source.metadata, "forked_from": source.session_id}
         metadata["title"] = (metadata["title"] or None) if title is None else _title(title)
+        effects = await _effects.left_behind(self.journal, self.tenant, entries, cut)
+        metadata["left_behind"] = _effects.shortened(effects) or None
+        copied = [*entries[:cut], e.Forked(source.session_id), *_effects.telling(effects), *told]
         async with self._holding(new_id) as lease:
             if await self._read(new_id):
                 raise ConfigError(f"There is a session '{new_id}' already. Choose another id.")
-            await lease.append(new_id, 0, entries)
+            await lease.append(new_id, 0, copied)
             await self.journal.annotate(self.tenant, new_id, metadata)
         return await self.session(new_id)
 
@@ -219,6 +243,7 @@ class Sessions(Runs):
 
 
 def _title(title: str) -> str:
-    if not 0 < len(line := printable(_export.one_line(title))) <= MAX_NAME:
+    line = printable(_export.one_line(title))
+    if not 0 < len(line) <= MAX_NAME:
         raise ConfigError(f"A title must be 1 to {MAX_NAME} characters, not {len(line):,}.")
     return line

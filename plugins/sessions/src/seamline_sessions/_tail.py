@@ -12,6 +12,12 @@ from seamline_sessions._stored import StoredRun
 FINAL = ("completed", "cancelled")
 
 
+async def read_family(journal: Journal, tenant: str, run: StoredRun) -> None:
+    """Fill an empty `StoredRun` and its descendants from the journal."""
+    for member in run.family():
+        member.extend(await journal.read(tenant, member.session_id))
+
+
 class Tail:
     """A reader of one run and its descendants, which reads each entry once and never takes the lease.
 

@@ -4,15 +4,14 @@ import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any
 
-from rich.console import Group, RenderableType
+from rich.console import ConsoleRenderable, Group, RenderableType
 
-from seamline import Agent, ConfigError
+from seamline import Agent, ConfigError, suggest
 from seamline_chat._commands import agents, runs, sessions
 from seamline_chat._plugin import Chat
-from seamline_chat._state import ChatState, listed_plugins
+from seamline_chat._state import ChatState
 from seamline_chat._wording import plain, problem, table
 
 _NAME = r"[\w?-]+"
@@ -61,7 +60,7 @@ class Commands:
         own = {"help": self._help, **agents.COMMANDS, **sessions.COMMANDS, **runs.COMMANDS, "exit": _exit}
         offers: list[Mapping[str, Any]] = [own]
         try:
-            host = agent if "chat" in agent.plugins else agent.clone(plugins=[*listed_plugins(agent), Chat()])
+            host = agent if agent.wiring.with_role("chat") else agent.with_plugins(Chat())
             offers += [dict(offer) for offer in await host.seams.chat_commands()]
         except Exception as error:
             self.state.view.note(f"The plugins' commands are missing: {problem(error)}", "red")
@@ -87,8 +86,10 @@ class Commands:
         if state.busy and (name in _BETWEEN_RUNS or (text and name in _BETWEEN_RUNS_TO_CHANGE)):
             raise ConfigError(f"/{name} cannot be used during a run. Wait for its end, or cancel it with Ctrl-C.")
         given = self.known[name].function(state, text)
-        if given := await given if inspect.isawaitable(given) else given:
-            state.view.screen.show(given if hasattr(given, "__rich_console__") else plain(str(given)))
+        if inspect.isawaitable(given):
+            given = await given
+        if given:
+            state.view.screen.show(given if isinstance(given, ConsoleRenderable) else plain(str(given)))
         if state.agent is not self._of:
             await self.collect()
         return None
@@ -96,9 +97,8 @@ class Commands:
     def _missing(self, name: str) -> str:
         if plugin := _OF_PLUGINS.get(name):
             return f"/{name} needs the {plugin} plugin. Start with -p {plugin}, or list it in the agent file."
-        near = get_close_matches(name[:100], self.known, 1)
-        remedy = f"Did you mean /{near[0]}?" if near else "/help lists them, and // starts a message with a slash."
-        return f"There is no command /{name[:100]}. {remedy}"
+        near = suggest(f"/{name}", [f"/{known}" for known in self.known])
+        return f"There is no command /{name[:100]}. {near} To start a message with a slash, write //."
 
     def _help(self, state: ChatState, text: str) -> RenderableType:
         """List the commands and keys."""

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 import anyio
 from rich.console import Group, RenderableType
 
-from seamline import Agent, ConfigError, Image, SeamlineError
+from seamline import Agent, ConfigError, Image, SeamlineError, hooks_of, suggest
 from seamline.cli import installed, load_installed
 from seamline_chat._state import ChatState
 from seamline_chat._wording import plain, problem, short, table
@@ -48,7 +48,7 @@ async def _prefixes(state: ChatState) -> list[str]:
     found = {*await state.agent.providers(), *installed("models")}
     for name in installed("plugins"):
         with suppress(ConfigError):
-            if hasattr(plugin := load_installed("plugins", name), "models") and callable(plugin.models):
+            if any(hook.seam == "models" for hook in hooks_of(load_installed("plugins", name))):
                 found.add(name)
     return sorted(found)
 
@@ -60,7 +60,7 @@ async def provider(state: ChatState, text: str) -> str:
         return f"The provider is {(state.agent.model or 'none').partition(':')[0]}. Installed: {', '.join(known)}."
     prefix, _, name = text.replace(":", " ", 1).partition(" ") if ":" in text.split()[0] else text.partition(" ")
     if prefix not in await state.agent.providers() and prefix not in (known := await _prefixes(state)):
-        raise ConfigError(f"There is no provider '{short(prefix)}'. Choose from: {', '.join(known)}.")
+        raise ConfigError(f"There is no provider '{short(prefix)}'. {suggest(prefix, known)}")
     try:
         await state.change(model=f"{prefix}:{name.strip()}" if name else prefix)
     except ConfigError as error:
@@ -100,9 +100,10 @@ async def mode(state: ChatState, text: str) -> RenderableType:
 async def describe(state: ChatState, text: str) -> RenderableType:
     """Show the agent's seams, plugins and tools."""
     found = await anyio.to_thread.run_sync(partial(state.agent.describe, unused=False), abandon_on_cancel=True)
+    enabled = state.agent.wiring.enabled
     sections: dict[str, list[tuple[str, ...]]] = {
         "Seams": [(seam["name"], ", ".join(seam["plugins"])) for seam in found["seams"] if seam["plugins"]],
-        "Plugins": [(p["name"], short(p["summary"], 100)) for p in found["plugins"] if p["name"] != "agent"],
+        "Plugins": [(p["name"], short(p["summary"], 100)) for p in found["plugins"] if p["name"] in enabled],
         "Tools": [
             (t["name"], t["plugin"], f"~{t['tokens']} tokens", short(t["description"], 40)) for t in found["tools"]
         ],

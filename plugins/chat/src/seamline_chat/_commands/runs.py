@@ -17,19 +17,24 @@ if TYPE_CHECKING:
 
 
 async def _named(state: ChatState, text: str) -> str:
-    if run := await (state.sessions.run(text) if text else state.last_run()):
+    if text:
+        return await state.sessions.expand_run(text)
+    run = await state.conversation.last_run()
+    if run:
         return run.run_id
     raise ConfigError("This session has had no run yet. Send a message, or name a run.")
 
 
 async def inspect(state: ChatState, text: str) -> RenderableType:
     """Show what happened in the last run, or in another."""
-    result = await state.sessions.inspect(run_id := await _named(state, text))
+    run_id = await _named(state, text)
+    status = (await state.sessions.run(run_id)).status
+    result = await state.sessions.inspect(run_id)
     rows = [
         (time.strftime("%H:%M:%S", time.localtime(moment.at)), moment.kind, short(who(moment.path) + moment.text))
         for moment in await state.sessions.timeline(run_id)
     ]
-    heading = plain(f"Run {run_id}: {result.status} · {usage_line(result.usage)}", "bold")
+    heading = plain(f"Run {run_id}: {status} · {usage_line(result.usage)}", "bold")
     return Group(heading, table(rows), *(line for question in result.questions for line in question_lines(question)))
 
 
@@ -49,7 +54,7 @@ async def _jobs(state: ChatState) -> list[Job]:
     from seamline_subagents import Job
 
     found = await Job.read(state.sessions.journal, state.session_id, tenant=state.tenant)
-    if not found and "subagents" not in state.agent.plugins:
+    if not found and not state.agent.wiring.with_role("subagents"):
         raise ConfigError("Jobs need the subagents plugin. List it in the agent file, with its agents.")
     return found
 
@@ -83,18 +88,25 @@ async def cancel(state: ChatState, text: str) -> str | None:
     if text:
         if (found := await _job(state, text)).status not in ("running", "paused", "stopped"):
             return f"Job {found.id} is {found.status} already."
-        await found.cancel(state.sessions.journal, tenant=state.tenant)
+        if await state.sessions.journal.find_run(state.tenant, found.run_id):
+            await state.conversation.cancel(found.run_id, alone=True)
+        else:  # it has yet to begin
+            await found.cancel(state.sessions.journal, tenant=state.tenant)
         return f"Job {found.id} is being cancelled."
     if state.busy:
         state.cancel()
         await state.wait()
         if state.result and state.result.status == "cancelled":
             return None
-    if (run := await state.last_run()) is None or run.status in ("completed", "cancelled"):
+    if await state.conversation.unfinished() is None:
         return "There is no run to cancel."
     state.result = None
-    ended = (await state.sessions.cancel(run.run_id)).status == "cancelled"
-    return f"Run {run.run_id} is {'cancelled' if ended else 'being cancelled by the process that runs it'}."
+    run = await state.conversation.cancel()
+    if run is None or run.status == "completed":
+        return "There is no run to cancel."
+    if run.status == "cancelled":
+        return f"Run {run.run_id} is cancelled."
+    return f"Run {run.run_id} is being cancelled by the process that runs it."
 
 
 async def _run_ids(state: ChatState) -> list[str]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -15,7 +16,7 @@ LISTED = 20
 
 
 async def _stored(state: ChatState) -> str:
-    if not await state.sessions.journal.read(state.tenant, state.session_id):
+    if not await state.is_stored():
         raise ConfigError("This session is empty. Send a message first.")
     return state.session_id
 
@@ -28,13 +29,12 @@ async def new(state: ChatState, text: str) -> None:
 async def sessions(state: ChatState, text: str) -> RenderableType:
     """List the latest sessions, or those that mention a phrase."""
     if text:
-        hits = dict.fromkeys(hit.session_id for hit in await state.sessions.search(text, limit=10 * LISTED))
-        found = [await state.sessions.session(session_id) for session_id in list(hits)[:LISTED]]
+        found = [each.session for each in await state.sessions.search_sessions(text, limit=LISTED)]
     else:
         found = list(await state.sessions.list(limit=LISTED))
     rows = []
     for info in found:
-        last = await state.sessions.journal.runs(state.tenant, session_id=info.session_id, limit=1)
+        last = await state.sessions.runs(session=info.session_id, limit=1)
         name = f"{'*' if info.session_id == state.session_id else ' '} {info.session_id}"
         when = time.strftime("%b %d %H:%M", time.localtime(info.updated))
         rows.append((name, when, last[0].status if last else "", short(info.metadata["title"], 40)))
@@ -46,27 +46,36 @@ async def session(state: ChatState, text: str) -> str | None:
     if not text:
         place = "" if state.durable else ", only in memory"
         return f"Session {state.session_id}{place} · {usage_line(state.view.usage)}"
-    await state.enter((await state.sessions.session(text)).session_id)
-    await state.take_up()
+    await state.enter(await state.sessions.expand_session(text, to_change=True))
+    await state.offer_unfinished()
     return None
+
+
+async def _session_of(state: ChatState, typed: str) -> str:
+    """The session that is named, or that of the run which is."""
+    sessions = state.sessions
+    # A whole id of either kind comes before a shortened one.
+    with suppress(NotFound):
+        return (await sessions.root(typed)).session_id
+    with suppress(NotFound):
+        return await sessions.expand_session(typed, to_change=True)
+    with suppress(NotFound):
+        return (await sessions.root(await sessions.expand_run(typed, to_change=True))).session_id
+    raise NotFound(f"There is no run or session '{short(typed)}'. /sessions lists them.")
 
 
 async def resume(state: ChatState, text: str) -> str | None:
     """Go on with an unfinished run, or with the last session."""
     words = text.split()
-    if name := " ".join(word for word in words if word != "--allow-changed"):
-        try:
-            session_id = (await state.sessions.root(name)).session_id
-        except NotFound:
-            try:
-                session_id = (await state.sessions.session(name)).session_id
-            except NotFound:
-                raise NotFound(f"There is no run or session '{short(name)}'. /sessions lists them.") from None
+    name = " ".join(word for word in words if word != "--allow-changed")
+    if name:
+        session_id = await _session_of(state, name)
         if session_id != state.session_id:
             await state.enter(session_id)
-    elif not await state.sessions.journal.read(state.tenant, state.session_id):
+    elif not await state.is_stored():
         await state.enter(None, latest=True)
-    if (run := await state.last_run()) is None or run.status in ("completed", "cancelled"):
+    run = await state.conversation.unfinished()
+    if run is None:
         return "No run of this session is unfinished. Go on with a message."
     state.resume(run.run_id, "--allow-changed" in words)
     return None
@@ -84,8 +93,12 @@ async def rewind(state: ChatState, text: str) -> str:
     if text and not (text.isdecimal() and len(text) < 10):
         raise ConfigError("/rewind takes a number of runs, as in /rewind 2.")
     source = await _stored(state)
-    await state.enter((await state.sessions.rewind(source, int(text or 1))).session_id)
-    return f"Rewound. What tools did is not undone. /session {source} goes back."
+    rewound = await state.sessions.rewind(source, int(text or 1))
+    await state.enter(rewound.session_id)
+    if "left_behind" in rewound.metadata:
+        listed = "".join(f"\n  {line}" for line in rewound.metadata["left_behind"])
+        state.view.note(f"These calls are left behind, and what they did is not undone:{listed}", "yellow")
+    return f"Rewound. /session {source} goes back."
 
 
 async def todo(state: ChatState, text: str) -> RenderableType:
@@ -94,7 +107,7 @@ async def todo(state: ChatState, text: str) -> RenderableType:
 
     plan = Plan.of(await state.sessions.journal.read(state.tenant, state.session_id))
     lines = [*([plain(str(plan.goal))] if plan.goal else []), *checklist(item.model_dump() for item in plan.items)]
-    if not lines and "todo" not in state.agent.plugins:
+    if not lines and not state.agent.wiring.with_role("todo"):
         raise ConfigError("/todo needs the todo plugin. Start with -p todo, or list it in the agent file.")
     return Group(*lines) if lines else "The list is empty."
 

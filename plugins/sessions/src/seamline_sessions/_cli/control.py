@@ -83,7 +83,8 @@ def resume(scope: Scope, run: str, **how: Any) -> int:
 @click.option("--follow-up", is_flag=True, help="Hold the message until the run would otherwise finish.")
 def steer(scope: Scope, run: str, text: str, follow_up: bool) -> None:
     """Give RUN's model the message TEXT at its next turn."""
-    info = scope.do(lambda sessions: sessions.steer(run, text, follow_up=follow_up))
+    run_id = scope.do(lambda sessions: sessions.expand_run(run, to_change=True))
+    info = scope.do(lambda sessions: sessions.steer(run_id, text, follow_up=follow_up))
     waits = "" if info.status == "running" else f" It is {info.status}, and reads the message when it goes on."
     say(f"The message for run {info.run_id} is stored.{waits}")
     if scope.options.as_json:
@@ -95,7 +96,9 @@ def steer(scope: Scope, run: str, text: str, follow_up: bool) -> None:
 @scoped
 def cancel(scope: Scope, run: str) -> None:
     """End RUN for good, with its children. For a child, this ends its root run."""
-    info = scope.do(lambda sessions: sessions.cancel(run))
+    from seamline_sessions._cli.going_on import cancel_with_its_agent
+
+    info = cancel_with_its_agent(scope, run)
     said = {"cancelled": "is cancelled", "completed": "had completed already, so nothing was cancelled"}
     say(f"Run {info.run_id} {said.get(info.status, 'will be cancelled by the process that holds its session')}.")
     if scope.options.as_json:

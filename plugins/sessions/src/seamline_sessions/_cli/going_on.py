@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-from seamline import Agent, Answer, ConfigError, Question, RunResult, SeamlineError
+import anyio
+
+from seamline import Answer, ConfigError, Question, RunResult, SeamlineError
 from seamline.cli import print_json, question_text, report, result_json, say
-from seamline.entries import RunStarted
-from seamline.journal import RunInfo
 from seamline_sessions._cli.scope import Scope
-from seamline_sessions._ids import checked
-from seamline_sessions._runs import FINAL
+from seamline_sessions._conversation import Conversation
+from seamline_sessions._ids import MIN_SHORTENED, NotFound, checked, expand
+from seamline_sessions._origins import CannotResume, in_its_folder, rebuilt_agent, require_needs
+from seamline_sessions._runs import FINAL, RunRow
 from seamline_sessions._sessions import Sessions
+from seamline_sessions._stored import StoredRun
 
 
 def answer_and_resume(
     scope: Scope, run: str, which: str | None, value: bool | str, reason: str, how: dict[str, Any], always: bool = False
 ) -> int:
-    scope.missing_ok, by = True, checked("--by", how["by"])
+    scope.missing_ok = True
+    by = checked("--by", how["by"])
 
-    async def look(sessions: Sessions) -> tuple[Question, RunInfo, RunStarted]:
-        question = await sessions.question(run, which, kind="approval" if value is True else "input" if value else None)
-        root = await sessions.root(question.run_id)
-        return question, root, await sessions.started(root.run_id)
+    async def look(sessions: Sessions) -> tuple[Question, StoredRun]:
+        question = await _question(sessions, run, which, value)
+        return question, await _root(sessions, question.run_id)
 
     async def store(sessions: Sessions) -> tuple[Answer, RunResult[object]]:
         if isinstance(value, str):
@@ -48,88 +51,113 @@ def answer_and_resume(
             print_json({**result_json(result), "answer_stored": taken, "note": note})
         return status
 
-    question, root, started = scope.do(look)
+    question, root = scope.do(look)
     say(question_text(question))
-    if root.status in FINAL:
+    if root.state.run.status in FINAL:
         return leave("", 0)
-    if started.executor:
-        scope.do(store)  # first, so that the answer stands whatever becomes of the executor
-        if isinstance(handed := _hand_over(scope, started, how), str):
-            return leave(f"Its executor could not be told: {handed}", 3)
-        return handed
-    if isinstance(agent := _rebuild(scope, started), str):
-        return leave(f"This command cannot go on with the run: {agent}", 3)
+    if root.started.executor:
+        scope.do(store)
+        try:
+            return _hand_over(scope, root, how)
+        except SeamlineError as error:
+            return leave(f"Its executor could not be told: {error}", 3)
     # The kernel stores the answer only once it has found the agent unchanged.
     answers = {question.id: Answer(value, reason, by, always)}
-    return _follow(scope, agent, root, answers, how, lambda: leave("Another process is going on with the run.", 0))
+    try:
+        return _resume_here(scope, root, answers, how, lambda: leave("Another process is going on with the run.", 0))
+    except CannotResume as error:
+        return leave(f"This command cannot go on with the run: {_with_command(scope, root, error)}", 3)
 
 
 def resume_only(scope: Scope, run: str, how: dict[str, Any]) -> int:
-    async def look(sessions: Sessions) -> tuple[RunInfo, RunStarted]:
-        root = await sessions.root(run)
-        return root, await sessions.started(root.run_id)
+    checked("--by", how["by"])
+    root = _named_root(scope, run)
+    if root.state.run.status in FINAL:
+        return report(scope.do(lambda sessions: sessions.inspect(root.run_id)), as_json=scope.options.as_json)
+    problem = f"This command cannot go on with run {root.run_id}"
+    if root.started.executor:
+        try:
+            return _hand_over(scope, root, how)
+        except SeamlineError as error:
+            raise SeamlineError(f"{problem}: {error}") from error
+    try:
+        return _resume_here(scope, root, {}, how, None)
+    except CannotResume as error:
+        raise ConfigError(f"{problem}: {_with_command(scope, root, error)}") from error
+
+
+def cancel_with_its_agent(scope: Scope, run: str) -> RunRow:
+    root = _named_root(scope, run)
+    agent = None
+    if root.state.run.status not in FINAL:
+        try:
+            agent = rebuilt_agent(root, scope.options)
+        except CannotResume:
+            say("The run's agent cannot be built here, so a log of its own, such as audit's, may miss the cancel.")
+    return scope.do(lambda sessions: Sessions(sessions.journal, scope.tenant, agent=agent).cancel(root.run_id))
+
+
+def _named_root(scope: Scope, typed: str) -> StoredRun:
+    async def look(sessions: Sessions) -> StoredRun:
+        return await _root(sessions, await sessions.expand_run(typed, to_change=True))
 
     scope.missing_ok = True
-    checked("--by", how["by"])
-    root, started = scope.do(look)
-    if root.status in FINAL:
-        return report(scope.do(lambda sessions: sessions.inspect(root.run_id)), as_json=scope.options.as_json)
-    if started.executor:
-        if isinstance(handed := _hand_over(scope, started, how), str):
-            raise SeamlineError(f"This command cannot go on with run {root.run_id}: {handed}")
-        return handed
-    if isinstance(agent := _rebuild(scope, started), str):
-        raise ConfigError(f"This command cannot go on with run {root.run_id}: {agent}")
-    return _follow(scope, agent, root, {}, how, None)
+    return scope.do(look)
 
 
-def _hand_over(scope: Scope, started: RunStarted, how: dict[str, Any]) -> int | str:
-    """The exit status of a run that its executor's plugin went on with, or else why it did not."""
-    name, run_id = started.executor.partition(":")[0], started.run_id
+async def _root(sessions: Sessions, run_id: str) -> StoredRun:
+    return await sessions.read((await sessions.root(run_id)).run_id)
+
+
+async def _question(sessions: Sessions, run: str, which: str | None, value: bool | str) -> Question:
+    """The question that is meant by what was typed, which may be shortened ids. `run` may stand for a question."""
     try:
-        if (go_on := getattr(scope.options.plugin(name), "go_on", None)) is None:
-            return f"it is executed through the plugin '{name}', which is not enabled. Name the workers' file with -f."
-        say(f"Handing run {run_id} to {started.executor}, and waiting for it. Ctrl-C leaves it going.")
-        result = scope.do(lambda sessions: go_on(sessions.journal, run_id, tenant=scope.tenant, **how))
-    except SeamlineError as error:
-        return f"{error}\nTo try again: {scope.command('resume', run_id)}"
+        run_id = await sessions.expand_run(run, to_change=True)
+    except NotFound:
+        waiting = {question.id: question for question in await sessions.open_questions()}
+        if len(run) < MIN_SHORTENED or not any(key.startswith(run) for key in waiting):
+            raise
+        named = waiting[expand("open question", run, waiting)]
+        run_id, which = named.run_id, which or named.id
+    if which:
+        asked = [key for member in (await sessions.read(run_id)).family() for key in member.questions]
+        with suppress(NotFound):  # `question` reports that, with the questions that are open
+            which = expand("question", which, asked)
+    if isinstance(value, str):
+        return await sessions.question(run_id, which, kind="input")
+    return await sessions.question(run_id, which, kind="approval" if value else None)
+
+
+def _hand_over(scope: Scope, root: StoredRun, how: dict[str, Any]) -> int:
+    async def wait_for_executor() -> RunResult[Any]:
+        conversation = Conversation(scope.store, tenant=scope.tenant, by=how["by"], options=scope.options)
+        async with scope.store:
+            return await conversation.resume(
+                root.run_id, allow_changed=how["allow_changed"], max_turns=how["max_turns"]
+            )
+
+    say(f"Handing run {root.run_id} to {root.started.executor}, and waiting for it. Ctrl-C leaves it going.")
+    result = anyio.run(wait_for_executor)
+    if result.exception:
+        raise SeamlineError(f"{result.exception}\nTo try again: {scope.command('resume', root.run_id)}")
     return report(result, as_json=scope.options.as_json, flags=scope.options.flags(scope.tenant))
 
 
-def _follow(
-    scope: Scope,
-    agent: Agent[Any],
-    root: RunInfo,
-    answers: dict[str, Answer],
-    how: dict[str, Any],
-    on_busy: Callable[[], int] | None,
+def _resume_here(
+    scope: Scope, root: StoredRun, answers: dict[str, Answer], how: dict[str, Any], on_busy: Callable[[], int] | None
 ) -> int:
-    return scope.options.follow(
-        agent,
-        lambda approver: agent.resume_stream(root.run_id, answers, approver=approver, tenant=scope.tenant, **how),
-        tenant=scope.tenant,
-        on_busy=on_busy,
-    )
+    require_needs(root)
+    agent = rebuilt_agent(root, scope.options)
+    with in_its_folder(root, may_change=True, allow_changed=how["allow_changed"]):
+        return scope.options.follow(
+            agent,
+            lambda approver: agent.resume_stream(root.run_id, answers, approver=approver, tenant=scope.tenant, **how),
+            tenant=scope.tenant,
+            on_busy=on_busy,
+        )
 
 
-def _rebuild(scope: Scope, started: RunStarted) -> Agent[Any] | str:
-    """The run's agent, or else why there is none and who must resume."""
-    origin, named = started.origin or {}, scope.options.file
-    program = f"The program that started it must resume it, with agent.resume({started.run_id!r}"
-    if started.needs:
-        needs = ", ".join(f"{name}=..." for name in started.needs)
-        return f"it needs {' and '.join(started.needs)}, which no journal stores. {program}, {needs})."
-    try:
-        if agent := scope.options.rebuild(started.origin):
-            return agent
-    except ConfigError as error:
-        if named and os.path.realpath(os.path.expanduser(named)) != origin.get("file"):
-            raise  # the mistake is in this command, not in what the run recorded
-        problem = " ".join([str(error), *(f"({note})" for note in getattr(error, "__notes__", ()))])
-        return f"its agent cannot be built. {problem}\nMend that, then: {scope.command('resume', started.run_id)}"
-    if not origin:
-        return f"its agent was built in Python. {program})."
-    then = scope.command("resume", started.run_id)
-    if not os.path.exists(place := origin.get("file") or origin["folder"]):
-        return f"{place} is gone. Restore it, or name another agent file with -f, and: {then}"
-    return f"{origin['folder']} is no longer trusted. Read its agent.toml, run `kernel trust` there, and: {then}"
+def _with_command(scope: Scope, root: StoredRun, error: CannotResume) -> str:
+    if root.started.needs or not root.state.run.origin:  # no command can go on with it
+        return error.why
+    return f"{error.why} Then: {scope.command('resume', root.run_id)}"

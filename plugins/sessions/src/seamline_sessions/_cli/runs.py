@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from seamline.cli import print_json, question_text, report, result_json, write
+from seamline.cli import print_json, question_text, report, result_json, say, write
 from seamline_sessions._cli.scope import Scope, scoped
 from seamline_sessions._cli.tables import limit_option, table, when
 
 if TYPE_CHECKING:
     from seamline import RunResult
-    from seamline.journal import RunInfo
-    from seamline_sessions import Moment, Sessions
+    from seamline_sessions import Moment, RunRow, Sessions
 
-STATUSES = ("running", "paused", "completed", "stopped", "failed", "cancelled")
+STATUSES = ("running", "interrupted", "paused", "completed", "stopped", "failed", "cancelled")
 
 
 @click.group()
@@ -26,13 +25,14 @@ def runs() -> None:
 
 @runs.command("list")
 @scoped
-@click.option("--status", type=click.Choice(STATUSES), help="Only these. A run that crashed is still 'running'.")
+@click.option("--status", type=click.Choice(STATUSES), help="Only these. An interrupted run's process has died.")
 @click.option("--session", metavar="ID", help="Only this session's.")
 @click.option("--children", is_flag=True, help="Include child runs.")
 @limit_option
-def list_runs(scope: Scope, limit: int, **which: Any) -> None:
+def list_runs(scope: Scope, limit: int, session: str | None, **which: Any) -> None:
     """List runs, the last started first."""
-    found = scope.do(lambda sessions: sessions.runs(limit=limit + 1, **which))
+    session_id = None if session is None else scope.session_id(session)
+    found = scope.do(lambda sessions: sessions.runs(session=session_id, limit=limit + 1, **which))
     if scope.options.as_json:
         print_json({"runs": [vars(info) for info in found[:limit]], "more": len(found) > limit})
         return
@@ -50,17 +50,18 @@ def inspect(scope: Scope, run: str, full: bool) -> None:
     """Show what happened in RUN and its children, and what it is waiting for."""
     from seamline_sessions._export import one_line
 
-    async def look(sessions: Sessions) -> tuple[RunInfo, RunResult[object], Sequence[Moment]]:
-        info = await sessions.run(run)
+    async def look(sessions: Sessions) -> tuple[RunRow, RunResult[object], Sequence[Moment]]:
+        info = await sessions.run(await sessions.expand_run(run))
         return info, await sessions.inspect(info.run_id), await sessions.timeline(info.run_id)
 
     info, result, moments = scope.do(look)
     if scope.options.as_json:
-        print_json({**vars(info), **result_json(result), "timeline": [vars(moment) for moment in moments]})
+        timeline = [vars(moment) for moment in moments]
+        print_json({**vars(info), **result_json(result), "status": info.status, "timeline": timeline})
         return
     usage, parent = result.usage, f", child of run {info.parent_run_id}" if info.parent_run_id else ""
     cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.4f}"
-    write(f"Run {info.run_id}: {result.status}\nSession {info.session_id}{parent}, started {when(info.started)}")
+    write(f"Run {info.run_id}: {info.status}\nSession {info.session_id}{parent}, started {when(info.started)}")
     write(f"{usage.requests} model call(s), {usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}\n")
     for moment in moments:
         text = "".join(f"{name} > " for name in moment.path) + moment.text
@@ -71,3 +72,5 @@ def inspect(scope: Scope, run: str, full: bool) -> None:
     else:
         for question in result.questions:
             write(question_text(question))
+    if info.status == "interrupted":
+        say(f"The process that was executing it has died. To go on: {scope.command('resume', info.run_id)}")

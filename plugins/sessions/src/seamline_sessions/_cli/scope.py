@@ -25,11 +25,12 @@ class Scope:
     missing_ok: bool = False
 
     @functools.cached_property
-    def _store(self) -> Agent[Any]:
+    def store(self) -> Agent[Any]:
+        """An agent that has nothing but the journal."""
         from seamline import ConfigError
 
         agent = self.options.journal_agent(missing_ok=self.missing_ok)
-        if not agent.plugins.keys() - {"agent"}:
+        if not agent.wiring.filling("journal"):
             raise ConfigError("No journal is enabled, so nothing is stored. Name one with -f or -p, as in -p sqlite.")
         return agent
 
@@ -42,8 +43,12 @@ class Scope:
             async with Sessions.of(store, self.tenant) as sessions:
                 return await work(sessions)
 
-        store = self._store
+        store = self.store
         return anyio.run(opened)
+
+    def session_id(self, typed: str, *, to_change: bool = False) -> str:
+        """The whole id of the session that was named."""
+        return self.do(lambda sessions: sessions.expand_session(typed, to_change=to_change))
 
     def command(self, verb: str, name: str) -> str:
         """A command line that finds the same journal."""

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from seamline.journal import SessionInfo
     from seamline_sessions import Copied, Sessions
 
+HITS_SHOWN = 3
+
 _new_id = click.option("--id", "new_id", metavar="ID", help="The new session's id. Default: a random one.")
 _title = click.option("--title", metavar="TEXT", help="The new session's title. Default: the old one's.")
 
@@ -54,6 +56,7 @@ def list_sessions(scope: Scope, children: bool, limit: int) -> None:
 @scoped
 def show(scope: Scope, session: str) -> None:
     """Print SESSION's messages, numbered."""
+    session = scope.session_id(session)
     if scope.options.as_json:
         print_json(json.loads(scope.do(lambda store: store.export(session, "json"))))
     else:
@@ -65,13 +68,22 @@ def show(scope: Scope, session: str) -> None:
 @scoped
 @limit_option
 def search(scope: Scope, words: tuple[str, ...], limit: int) -> None:
-    """Find PHRASE, in any case, in messages and titles."""
-    found = scope.do(lambda store: store.search(" ".join(words), limit=limit + 1))
+    """List the sessions that hold PHRASE, in any case, in their messages or titles."""
+    found = scope.do(lambda store: store.search_sessions(" ".join(words), limit=limit + 1))
+    more, found = len(found) > limit, found[:limit]
     if scope.options.as_json:
-        print_json({"hits": [vars(hit) for hit in found[:limit]], "more": len(found) > limit})
+        listed = [{**_data(each.session), "hits": len(each.hits)} for each in found]
+        print_json({"sessions": listed, "hits": [vars(hit) for each in found for hit in each.hits], "more": more})
         return
-    rows = [(hit.session_id, str(hit.message or ""), hit.role, hit.excerpt) for hit in found[:limit]]
-    table(("SESSION", "MESSAGE", "ROLE", "TEXT"), rows, "Nothing was found.", len(found) > limit)
+    rows = []
+    for each in found:
+        name = each.session.session_id
+        for hit in each.hits[:HITS_SHOWN]:
+            rows.append((name, str(hit.message or ""), hit.role, hit.excerpt))
+            name = ""
+        if len(each.hits) > HITS_SHOWN:
+            rows.append(("", "", "", f"({len(each.hits) - HITS_SHOWN:,} more in this session)"))
+    table(("SESSION", "MESSAGE", "ROLE", "TEXT"), rows, "Nothing was found.", more)
 
 
 @sessions.command()
@@ -80,6 +92,7 @@ def search(scope: Scope, words: tuple[str, ...], limit: int) -> None:
 @scoped
 def rename(scope: Scope, session: str, title: str) -> None:
     """Give SESSION a TITLE. Its id stays."""
+    session = scope.session_id(session, to_change=True)
     info = scope.do(lambda store: store.rename(session, title))
     say(f"Session {info.session_id} is now titled: {info.metadata['title']}")
     if scope.options.as_json:
@@ -94,6 +107,7 @@ def rename(scope: Scope, session: str, title: str) -> None:
 @_title
 def fork(scope: Scope, session: str, **how: Any) -> None:
     """Copy SESSION to a new one, and print its id."""
+    session = scope.session_id(session, to_change=True)
     _announce(scope, scope.do(lambda store: store.fork(session, **how)))
 
 
@@ -112,17 +126,32 @@ def rewind(scope: Scope, session: str, runs: int | None, summary: str | None, su
         raise click.UsageError("Give --runs or --before, not both.")
     if summarize and summary is not None:
         raise click.UsageError("Give --summary or --summarize, not both.")
+    session = scope.session_id(session, to_change=True)
+    if how["before"] is not None:
+        how["before"] = _run_of(scope, session, how["before"])
     told = _last_agent(scope, session) if summarize else summary
     _announce(scope, scope.do(lambda store: store.rewind(session, runs or 1, summary=told, **how)))
 
 
+def _run_of(scope: Scope, session: str, typed: str) -> str:
+    """The whole id of one of the session's runs. The index of runs would miss those that a fork has copied."""
+    from seamline.entries import RunStarted
+    from seamline_sessions._ids import expand
+
+    entries = scope.do(lambda store: store.journal.read(store.tenant, session))
+    run_ids = {entry.run_id for entry in entries if isinstance(entry, RunStarted)}
+    return expand("run", typed, sorted(run_ids), "Name one of this session's.", to_change=True)
+
+
 def _last_agent(scope: Scope, session: str) -> Agent[Any]:
     from seamline import ConfigError
-    from seamline.entries import RunStarted
+    from seamline.entries import RunResumed, RunStarted
 
     async def last_origin(store: Sessions) -> dict[str, Any] | None:
-        entries = await store.journal.read(store.tenant, (await store.session(session)).session_id)
-        return next((x.origin for x in reversed(entries) if isinstance(x, RunStarted) and x.origin), None)
+        for entry in reversed(await store.journal.read(store.tenant, session)):
+            if isinstance(entry, RunStarted | RunResumed) and entry.origin:
+                return entry.origin
+        return None
 
     agent = scope.options.rebuild(scope.do(last_origin))
     if agent is None and not scope.options.model:
@@ -135,6 +164,10 @@ def _announce(scope: Scope, info: SessionInfo) -> None:
         print_json(_data(info))
     else:
         write(info.session_id)
+    if "left_behind" in info.metadata:
+        say("These calls are left behind, and what they did is not undone. The model is told so.")
+        for line in info.metadata["left_behind"]:
+            say(f"  {line}")
     say(f"To go on: kernel run --session={shlex.quote(info.session_id)}{scope.options.flags(scope.tenant)} PROMPT")
     if not scope.options.file:
         say("A session is tied to no agent, so choose one as for any run, with -f or -m.")
@@ -156,6 +189,7 @@ def export(scope: Scope, session: str, form: Any, output: Path | None) -> None:
     """Print SESSION as a document."""
     from seamline import ConfigError
 
+    session = scope.session_id(session)
     as_json = scope.options.as_json
     suggested = {".json": "json", ".txt": "text"}.get(output.suffix.lower()) if output else as_json and "json"
     form = form or suggested or "markdown"
@@ -189,8 +223,9 @@ def copy(scope: Scope, names: tuple[str, ...], to: str, everything: bool, move: 
     theirs = AgentOptions(to, None, None, None, (), (), mine.env_file, mine.as_json, mine.debug)
 
     async def work(store: Sessions) -> Sequence[Copied]:
+        ids = [await store.expand_session(name, to_change=True) for name in names]
         async with theirs.journal_agent() as holder:
-            return await store.copy(await holder.journal(), names or None, move=move)
+            return await store.copy(await holder.journal(), ids or None, move=move)
 
     results = scope.do(work)
     refused, unfinished = [x for x in results if x.reason], [run for x in results for run in x.unfinished]
@@ -219,6 +254,7 @@ def copy(scope: Scope, names: tuple[str, ...], to: str, everything: bool, move: 
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 def delete(scope: Scope, session: str, yes: bool) -> None:
     """Erase SESSION for good, with its runs and children. Its forks stay."""
+    session = scope.session_id(session, to_change=True)
     info = scope.do(lambda store: store.session(session))
     if not yes:
         if not on_terminal():
