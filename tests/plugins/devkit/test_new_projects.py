@@ -39,7 +39,8 @@ def fresh(tmp_path_factory):
 
     run(uv, "venv", "--python", sys.executable, "venv")
     install = (uv, "pip", "install", "--python", scripts / "python")
-    run(*install, ROOT / "kernel", ROOT / "plugins/devkit", "pytest", "hatchling")  # so the templates come from a wheel
+    # Not editable, so that the templates come from a wheel.
+    run(*install, ROOT / "kernel", ROOT / "plugins/formats", ROOT / "plugins/devkit", "pytest", "hatchling")
     for kind in KINDS:
         run(scripts / "kernel", "new", f"my-{kind}", "--kind", kind)
     projects = [folder / f"seamline-my-{kind}" for kind in KINDS]

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import pairwise
 
 TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
@@ -82,9 +83,13 @@ def telling_words(text: str) -> set[str]:
             continue
         plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", part))
         joined = re.sub(r"(?<=\d)[ ,.-](?=\d)", "", plain)  # 77-31 is also 7731
-        words |= {_stem(word) for word in _pieces(f"{plain} {joined}") if word not in _EVERYDAY}
+        for chunk in {*plain.split(), *joined.split()}:
+            words.update(_stems(chunk))
     return words
 
 
-def _stem(word: str) -> str:
-    return re.sub(r"(?<=[a-z]{3})(ies|ing|ed|es|[sey])$", "", word)
+@lru_cache(maxsize=20_000)  # forgetting reads every conversation, and they share most of their words
+def _stems(chunk: str) -> list[str]:
+    return [
+        re.sub(r"(?<=[a-z]{3})(ies|ing|ed|es|[sey])$", "", word) for word in _pieces(chunk) if word not in _EVERYDAY
+    ]
