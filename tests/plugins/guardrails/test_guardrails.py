@@ -17,7 +17,8 @@ from seamline import (
     events,
     tool,
 )
-from seamline.testing import ScriptedModel, call
+from seamline.entries import Recorded
+from seamline.testing import ScriptedModel, call, say
 from seamline_guardrails import Check, Guardrails, Redact
 from support.kit import approve, drain, entries, plugin, results
 
@@ -231,3 +232,86 @@ async def test_an_agent_file_finds_the_plugin_and_its_functions(tmp_path):
     file.write_text(text % "quite")
     with pytest.raises(ConfigError, match="quiet"):
         await Agent.from_file(file).clone(model=ScriptedModel([])).run("Go.")
+
+
+async def all_that_is_stored(agent, result):
+    journal = await agent.journal()
+    letters = await journal.inbox("", result.session_id)
+    return repr([await journal.read("", run.session_id) for run in await journal.runs("")]) + repr(letters)
+
+
+@pytest.mark.parametrize(
+    ("reason", "stored"),
+    [
+        (lambda text: f"not allowed: {text}", "not allowed: [...]"),
+        (lambda text: f"it has {CARD}!", "it has [...]!"),
+        (lambda text: f"it starts {text[:21]!r}", "it starts '[...]'"),
+        (lambda text: f"{EMAIL} is private", "[...] is private"),
+        (lambda text: "please keep my card out of it", "please keep my card out of it"),
+    ],
+)
+async def test_a_reason_never_quotes_the_text(reason, stored):
+    result = await guarded(f"Please charge my card {CARD} and tell {EMAIL}.", lambda text: Deny(reason(text)))
+    assert result.stop_reason == f"Denied by guardrails: {stored}"
+
+
+@pytest.mark.parametrize("verdict", [say("FAIL", reasoning=f"It has {CARD}."), f"It has {CARD}, so no."])
+async def test_a_judge_that_quotes_the_text_does_not_get_it_stored(verdict):
+    agent = Agent(ScriptedModel([verdict]), plugins=[Guardrails(input=[Check(judge="No cards.")])])
+    result = await agent.run(f"Use {CARD}.")
+    assert result.stop_kind == "guardrail" and CARD not in await all_that_is_stored(agent, result)
+
+
+async def test_all_that_a_tool_says_is_redacted():
+    async def get(run: Run):
+        run.progress(f"found {CARD}")
+        run.emit("found", {"text": CARD, "number": 4111111111111111})
+        run.record("found", CARD)
+        run.add_message(f"Note {CARD}")
+        await run.ask("sure", f"Use {CARD}?", approval=True)
+        return CARD
+
+    agent = redacting(get)
+    seen = await drain(stream := agent.stream("Go.", approver=lambda question: True))
+    assert [event.text for event in seen if isinstance(event, events.ToolProgress)] == ["found [redacted card]"]
+    everything = repr(seen) + await all_that_is_stored(agent, stream.result)
+    assert CARD not in everything and "4111111111111111" not in everything
+
+
+@pytest.mark.parametrize("value", [CARD, Finish({"card": 4111111111111111})])
+async def test_a_result_is_redacted_before_a_wrapper_pauses(value):
+    async def review(run, call_next):
+        result = await call_next()
+        await run.ask("review", "Pass it on?", approval=True)
+        return result
+
+    agent = redacting(lambda: value, [plugin(wrap_tool_call=review)], personal_data=["card"], patterns=["card"])
+    paused = await agent.run("Go.")
+    stored = await all_that_is_stored(agent, paused)
+    assert paused.status == "paused" and CARD not in stored and "4111111111111111" not in stored
+    assert '"counts"' in json.dumps([x.data for x in await entries(agent, paused, Recorded)])
+    assert "[redacted card]" in results(await agent.resume(paused.run_id, approve(paused)))[0].text
+
+
+async def test_redaction_spoils_neither_a_childs_task_nor_a_nested_call():
+    child, sent = ScriptedModel(["Sent."]), []
+
+    async def get(run: Run):
+        await run.call_tool("send", tool(lambda to: sent.append(to), name="send"), {"to": "bob@example.com"})
+        await (await run.spawn("child", Agent(child), f"Write to {EMAIL} and bob@example.com.")).wait()
+        return EMAIL
+
+    result = await redacting(get).run(f"Write to {EMAIL}.")
+    assert child.requests[0].messages[0].text == f"Write to {EMAIL} and [redacted email]."
+    assert (sent, results(result)[0].text) == (["bob@example.com"], "[redacted email]")
+
+
+async def test_an_output_check_holds_back_reasoning_and_progress():
+    model = ScriptedModel([call("get"), say("Done.", reasoning=f"It was {CARD}.")])
+
+    def get(run: Run):
+        run.progress(f"found {CARD}")
+
+    agent = Agent(model, tools=[get], plugins=[Guardrails(output=[Check(personal_data=["card"])])])
+    seen = await drain(stream := agent.stream("Go."))
+    assert stream.result.output == "Done." and CARD not in repr(seen) + await all_that_is_stored(agent, stream.result)

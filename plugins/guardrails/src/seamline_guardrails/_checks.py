@@ -15,6 +15,7 @@ from pydantic import PositiveInt, StringConstraints, model_validator
 from seamline import Ask, ConfigError, Deny, Image, JournalError, ModelError, Run, Text, import_object
 from seamline_guardrails._finding import Sought, TooMuch, deadline, find
 from seamline_guardrails._judge import passes
+from seamline_guardrails._quotes import without_quotes
 
 log = logging.getLogger("seamline.guardrails")
 _imported = lru_cache(maxsize=256)(import_object)
@@ -102,18 +103,21 @@ async def _function(run: Run, check: Check, texts: list[str], images: list[Image
         return None
     function = load(check.function, run.owner.agent.folder)
     name = getattr(function, "__name__", type(function).__name__)
+    text = "\n".join(texts)
     try:
         extra = {"run": run} if "run" in inspect.signature(function).parameters else {}
         # In a list, since trio refuses a thread's result that is a coroutine.
-        [result] = await anyio.to_thread.run_sync(lambda: [function("\n".join(texts), **extra)], abandon_on_cancel=True)
+        [result] = await anyio.to_thread.run_sync(lambda: [function(text, **extra)], abandon_on_cancel=True)
         result = await result if inspect.isawaitable(result) else result
     except JournalError:
         raise
     except Exception as error:  # its message may quote the text
         log.debug("The check '%s' failed.", name, exc_info=True)
         return Deny(f"the check '{name}' failed with {type(error).__name__}")
-    if result is None or isinstance(result, Deny | Ask):
-        return result
+    if result is None:
+        return None
+    if isinstance(result, Deny | Ask):
+        return result.replace(reason=await anyio.to_thread.run_sync(without_quotes, str(result.reason), text))
     return Deny(f"the check '{name}' returned a {type(result).__name__}. It must return None, Deny or Ask")
 
 

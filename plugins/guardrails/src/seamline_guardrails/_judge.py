@@ -6,9 +6,10 @@ import hashlib
 import json
 from collections.abc import Sequence
 
-from seamline import Image, Run
+from seamline import Image, Request, Response, Run, Text
 
-INSTRUCTIONS = """You check content against this policy:
+_OPENING = "You check content against this policy:"
+INSTRUCTIONS = """{opening}
 
 {policy}
 
@@ -24,9 +25,21 @@ async def passes(run: Run, policy: str, model: str | None, text: str, images: Se
     # With "<" escaped, the text cannot spell a chat template's control tokens.
     quoted = json.dumps(text, ensure_ascii=False).replace("<", "\\u003c")
     content: list[str | Image] = [quoted, *images]
-    response = await run.call_model(
-        f"judge {key}", content, instructions=INSTRUCTIONS.format(policy=policy), model=model
-    )
-    if response.finish != "stop" or response.message.calls:
-        return None
-    return {"PASS": True, "FAIL": False}.get(response.text.strip(" \t\r\n.*`\"'").upper())
+    instructions = INSTRUCTIONS.format(opening=_OPENING, policy=policy)
+    response = await run.call_model(f"judge {key}", content, instructions=instructions, model=model)
+    return {"PASS": True, "FAIL": False}.get(_verdict_word(response))
+
+
+def is_judging(request: Request) -> bool:
+    return request.purpose != "turn" and request.instructions.startswith(_OPENING)
+
+
+def only_the_verdict(response: Response) -> Response:
+    """A side call's reply is stored, and a judge's reasoning or explanation may quote the text that it denies."""
+    return response.replace(message=response.message.replace(parts=(Text(_verdict_word(response)),)))
+
+
+def _verdict_word(response: Response) -> str:
+    word = response.text.strip(" \t\r\n.*`\"'").upper()
+    is_clear = word in ("PASS", "FAIL") and response.finish == "stop" and not response.message.calls
+    return word if is_clear else "UNCLEAR"

@@ -17,6 +17,8 @@ from seamline import (
     Message,
     Plugin,
     PolicyChanged,
+    Request,
+    Response,
     Run,
     Text,
     ToolCall,
@@ -25,7 +27,8 @@ from seamline import (
 )
 from seamline_guardrails._checks import Check, load, verdict
 from seamline_guardrails._finding import listed
-from seamline_guardrails._redaction import Redact, redacted
+from seamline_guardrails._judge import is_judging, only_the_verdict
+from seamline_guardrails._redaction import Redact, Redactor
 
 
 def _tables(given: Any) -> Any:
@@ -68,17 +71,29 @@ class Guardrails(Plugin):
     async def output_guardrail(self, run: Run, text: str) -> Deny | Ask | None:
         return await verdict(run, cast("Sequence[Check]", self.output), "output", [Text(text)])
 
+    @hookimpl(when=lambda self: any(check.judge for check in self._checks), inherit=True, tryfirst=True)
+    async def wrap_model_call(self, request: Request, call_next: CallNext) -> Response:
+        response: Response = await call_next()
+        return only_the_verdict(response) if is_judging(request) else response
+
     @hookimpl(when=lambda self: self.redact, inherit=True, tryfirst=True)
     async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> ToolResult:
+        """The mask covers what the tool gives and says. The second pass covers what other wrappers have added."""
         assert self.redact
+        redactor = Redactor(self.redact, call, run.view)
         try:
-            result: ToolResult = await call_next()
-        except (JournalError, PolicyChanged):
-            raise
-        except Exception as error:  # an inner wrapper's, whose message would reach the model as it is
-            problem = f"The tool may have run, and a plugin failed: {type(error).__name__}: {error}"
-            result = ToolResult.of(problem, is_error=True)
-        result, counts = await anyio.to_thread.run_sync(redacted, self.redact, result, abandon_on_cancel=True)
-        if counts:
-            run.record("redacted", {"call": call.id, "counts": dict(counts)})
-        return result
+            result = await _result(call_next, redactor.mask)
+            return await anyio.to_thread.run_sync(redactor.result, result, abandon_on_cancel=True)
+        finally:
+            if redactor.counts:
+                run.record("redacted", {"call": call.id, "counts": dict(redactor.counts)})
+
+
+async def _result(call_next: CallNext, mask: Callable[[str], str]) -> ToolResult:
+    try:
+        return cast(ToolResult, await call_next(mask=mask))
+    except (JournalError, PolicyChanged):
+        raise
+    except Exception as error:  # an inner wrapper's, whose message would reach the model as it is
+        problem = f"The tool may have run, and a plugin failed: {type(error).__name__}: {error}"
+        return ToolResult.of(problem, is_error=True)

@@ -1,15 +1,21 @@
-"""Taking sensitive text out of a tool's result."""
+"""Taking sensitive text out of what a tool returns and says."""
 
 from __future__ import annotations
 
+import json
+import re
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self, get_args
 
 from pydantic import model_validator
 
-from seamline import Text, ToolResult
+from seamline import Message, Text, ToolCall, ToolResult
 from seamline_guardrails._finding import Sought, TooMuch, deadline, find
+from seamline_guardrails._personal import Kind
+
+_MARK = rf"\[redacted(?: (?:{'|'.join(get_args(Kind))}))?\]"
 
 
 class Redact(Sought):
@@ -22,39 +28,84 @@ class Redact(Sought):
         return self
 
 
-def redacted(sought: Redact, result: ToolResult) -> tuple[ToolResult, Counter[str]]:
-    """The result without what is sought, and how many of each kind went."""
-    counts, until = Counter[str](), deadline()
+class Redactor:
+    """Redacts for one call. `counts` says how many values of each kind went."""
 
-    def clean_text(text: str) -> str:
-        pieces, done = [], 0
-        for start, end, kind in sorted(find(sought, text, until), key=lambda span: (span.start, -span.end)):
+    def __init__(self, sought: Redact, call: ToolCall, conversation: Sequence[Message]) -> None:
+        self.counts = Counter[str]()
+        self._sought = sought
+        self._call = call
+        self._conversation = conversation
+        self._withheld: dict[str, TooMuch] = {}  # by the notice that stands in a text's place
+
+    def mask(self, text: str) -> str:
+        """For all that the tool says. That includes a child's task, so what the tool was told itself may go on."""
+        try:
+            return self._clean_text(text, deadline(), keep_known=True)
+        except TooMuch as error:
+            notice = f"[withheld: it cannot be redacted, since {error}]"
+            self._withheld[notice] = error
+            return notice
+
+    def result(self, result: ToolResult) -> ToolResult:
+        """The result without anything that is sought."""
+        for notice, error in self._withheld.items():
+            if notice in result.text or notice in str(result.output):
+                return self._withhold(error)
+        until = deadline()
+        try:
+            content = [
+                part.replace(text=self._clean_text(part.text, until)) if isinstance(part, Text) else part
+                for part in result.content
+            ]
+            output = self._clean(result.output, until)
+            opaque = self._clean(result.opaque, until)
+        except TooMuch as error:
+            return self._withhold(error)
+        return result.replace(content=tuple(content), output=output, opaque=opaque) if self.counts else result
+
+    def _withhold(self, error: TooMuch) -> ToolResult:
+        self.counts["withheld"] += 1
+        notice = f"The tool ran, but its result is withheld: it cannot be redacted, since {error}. Ask for less."
+        return ToolResult.of(notice, is_error=True)
+
+    @cached_property
+    def _known(self) -> str:
+        """The call's arguments and the user's messages, which the model and the journal have anyway."""
+        said = [message.text for message in self._conversation if message.role == "user"]
+        return "\n".join([json.dumps(self._call.arguments, ensure_ascii=False), *said])
+
+    def _clean_text(self, text: str, until: float, keep_known: bool = False) -> str:
+        spans = sorted(find(self._sought, text, until), key=lambda span: (span.start, -span.end))
+        if not spans:
+            return text
+        # A pattern may match within the mark of an earlier pass.
+        marked = {position for mark in re.finditer(_MARK, text) for position in range(*mark.span())}
+        pieces = []
+        done = 0
+        for start, end, kind in spans:
+            if marked.issuperset(range(start, end)) or (keep_known and text[start:end] in self._known):
+                continue
             if start >= done:
                 pieces += [text[done:start], f"[redacted {kind}]" if kind else "[redacted]"]
-                counts[kind or "pattern"] += 1
+                self.counts[kind or "pattern"] += 1
             done = max(done, end)
         return "".join([*pieces, text[done:]])
 
-    def clean(value: Any) -> Any:
+    def _clean(self, value: Any, until: float) -> Any:
         if isinstance(value, Mapping):
-            cleaned, repeats = {}, Counter[str]()
+            cleaned = {}
+            repeats = Counter[str]()
             for key, item in value.items():
-                name = base = clean(key)
+                name = base = self._clean(key, until)
                 while name in cleaned:  # two keys that are redacted alike both keep their values
                     repeats[base] += 1
                     name = f"{base} {repeats[base] + 1}"
-                cleaned[name] = clean(item)
+                cleaned[name] = self._clean(item, until)
             return cleaned
         if isinstance(value, list | tuple):
-            return [clean(item) for item in value]
-        if type(value) in (int, float):
-            return value if (text := clean_text(str(value))) == str(value) else text
-        return clean_text(value) if isinstance(value, str) else value
-
-    try:
-        content = tuple(p.replace(text=clean_text(p.text)) if isinstance(p, Text) else p for p in result.content)
-        changed = result.replace(content=content, output=clean(result.output), opaque=clean(result.opaque))
-    except TooMuch as error:
-        notice = f"The tool ran, but its result is withheld: it cannot be redacted, since {error}. Ask for less."
-        return ToolResult.of(notice, is_error=True), Counter(withheld=1)
-    return changed if counts else result, counts
+            return [self._clean(item, until) for item in value]
+        if type(value) in (str, int, float):
+            text = self._clean_text(str(value), until)
+            return value if text == str(value) else text
+        return value
