@@ -101,7 +101,7 @@ async def test_a_cancel_kills_the_hook(tmp_path):
 def test_a_replay_consults_only_pure_guards_and_writes_nothing(tmp_path):
     class Script(Recording):
         journal = MemoryJournal()
-        model_info = value = tools = None
+        model_info = value = tools = print
 
         async def reply(self, run, request, key):
             reply = say("Done.")
@@ -176,13 +176,17 @@ def test_metrics_add_up_a_session_in_python_and_in_another_process(capsys):
 
     found = anyio.run(read)
     assert (found.runs, found.turns, found.model_latency.count, found.denials, found.tool_errors) == (2, 6, 6, 1, 1)
-    assert (found.usage.input_tokens, found.usage.cost_usd, found.cache_hit_rate) == (400, 1, 0.5)
+    assert (found.usage.input_tokens, found.usage.cost_usd, found.cache_hit_rate) == (
+        400,
+        None,
+        0.5,
+    )  # the child has no price
     assert {name: latency.count for name, latency in found.tool_latency.items()} == {"delegate": 1, "echo": 1}
     assert found.seconds + 0.005 >= found.plugin_seconds["Slow"] >= 0.025
 
     other = kernel("audit", "metrics", "s", "-p", "sqlite", "--json").json
     assert (other["plugin_seconds"], other["cache_hit_rate"]) == (found.plugin_seconds, 0.5)
-    for name, status, words in (([], 0, "$1.0000"), (["sec"], 0, "$0.5000"), (["nope"], 2, "no session or run 'nope'")):
+    for name, status, words in (([], 0, "unknown"), (["sec"], 0, "$0.5000"), (["nope"], 2, "no session or run 'nope'")):
         with pytest.raises(SystemExit) as exit:
             main(["audit", "metrics", "-p", "sqlite", *name])
         assert exit.value.code == status and words in "".join(capsys.readouterr())

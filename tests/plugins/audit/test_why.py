@@ -66,7 +66,7 @@ async def test_each_call_has_its_offerer_verdicts_approver_and_outcome(build, jo
     agent = build([*script, "Done."], shop, limit(), tools=[look])
     paused = await agent.run("Refund it.")
 
-    waiting = await explain_run(journal, paused.run_id[:6])
+    waiting = await explain_run(journal, paused.run_id)
     assert (waiting["status"], outcomes(waiting)[-1]) == ("paused", ("refund", "waiting"))
     assert paused.questions[0].id in waiting["why"]
 

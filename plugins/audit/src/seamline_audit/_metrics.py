@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
-from seamline import ConfigError, ToolResult, Usage
+from seamline import ConfigError, Usage
 from seamline import entries as e
-from seamline.journal import Journal
-
-TIMINGS = "plugin_seconds"
+from seamline.journal import Journal, fold
+from seamline_audit._costs import usage_of
+from seamline_audit._trail import TIMINGS
+from seamline_sessions import StoredRun
 
 
 @dataclass(frozen=True)
@@ -55,35 +57,52 @@ class Metrics:
         if not (entries := await journal.read(tenant, session_id)):
             raise ConfigError(f"This journal has no session '{session_id}'. Check the id, the tenant and the journal.")
         tally = _Tally()
-        tally.add(_own(entries, run_id))
-        if run_id and not tally.runs:
+        runs, seconds, usage = 0, 0.0, Usage()
+        for run in _own_runs(session_id, entries):
+            if run_id not in (None, run.run_id):
+                continue
+            for member in run.family():
+                if member is not run:
+                    member.extend(await journal.read(tenant, member.session_id))
+                tally.add(member)
+            runs += 1
+            seconds += _running_seconds(run.entries)
+            usage += usage_of(run)
+        if run_id and not runs:
             raise ConfigError(f"Session '{session_id}' has no run '{run_id}' of its own.")
-        runs, seconds = tally.runs, tally.seconds
-        for child in tally.children:  # which grows as grandchildren turn up
-            tally.add(await journal.read(tenant, child))
         return Metrics(
             session_id,
             runs,
             tally.turns,
-            tally.usage,
+            usage,
             round(seconds, 3),
             _latency(tally.model),
             {name: _latency(times) for name, times in sorted(tally.tools.items())},
             tally.errors,
-            len(tally.denied),
+            tally.denials,
             {name: round(spent, 6) for name, spent in sorted(tally.plugins.items(), key=lambda item: -item[1])},
         )
 
 
-def _own(entries: Sequence[e.Entry], run_id: str | None) -> list[e.Entry]:
-    kept, current = list[e.Entry](), None
-    for entry in entries:
-        current = entry.run_id if isinstance(entry, e.RunStarted) else current
-        if isinstance(entry, e.Forked):
-            kept, current = [], None
-        elif current and run_id in (None, current):
-            kept.append(entry)
-    return kept
+def _own_runs(session_id: str, entries: Sequence[e.Entry]) -> Iterator[StoredRun]:
+    """The runs since the last fork. They share one state, so each is good only until the next is taken."""
+    forked = max((at for at, entry in enumerate(entries) if isinstance(entry, e.Forked)), default=0)
+    starts = {at: entry for at, entry in enumerate(entries) if at >= forked and isinstance(entry, e.RunStarted)}
+    state = fold(entries[: min(starts, default=0)])
+    for start, end in pairwise([*starts, len(entries)]):
+        run = StoredRun(starts[start].run_id, session_id)
+        run.state = state
+        run.extend(entries[start:end])
+        yield run
+
+
+def _running_seconds(entries: Sequence[e.Entry]) -> float:
+    """Without the time before a resume, when the run was paused or its process was dead."""
+    return sum(
+        later.at - earlier.at
+        for earlier, later in pairwise(entries)
+        if not isinstance(earlier, e.RunEnded) and not isinstance(later, e.RunResumed)
+    )
 
 
 def _latency(times: list[float]) -> Latency:
@@ -95,55 +114,26 @@ def _latency(times: list[float]) -> Latency:
 
 class _Tally:
     def __init__(self) -> None:
-        self.runs = self.turns = self.errors = 0
-        self.usage, self.seconds = Usage(), 0.0
+        self.turns = self.errors = self.denials = 0
         self.model: list[float] = []
         self.tools = defaultdict[str, list[float]](list)
         self.plugins: Any = Counter()
-        self.children: list[str] = []
-        self.denied: set[str] = set()
 
-    def add(self, entries: Sequence[e.Entry]) -> None:
-        calls, started, asked = dict[str, str](), dict[str, float](), dict[str, str]()
-        timings, last, running = dict[str, float](), 0.0, False
-
-        def finish(result: ToolResult, at: float) -> None:
-            self.errors += result.is_error
-            if result.call_id in started:
-                self.tools[calls[result.call_id]].append(at - started.pop(result.call_id))
-
-        for entry in entries:
-            if isinstance(entry, e.RunStarted | e.RunResumed):
-                self.runs, running = self.runs + isinstance(entry, e.RunStarted), True
-                started.clear()
-            elif running:
-                self.seconds += entry.at - last
-            last = entry.at
+    def add(self, run: StoredRun) -> None:
+        self.turns += run.state.run.turns
+        for stored in run.calls.values():
+            if stored.result:
+                self.errors += stored.result.is_error
+                self.denials += stored.result.outcome == "denied"
+                if stored.seconds is not None:
+                    self.tools[stored.call.name].append(stored.seconds)
+        timings = {}
+        for entry in run.entries:
             match entry:
-                case e.Spent():
-                    self.usage += entry.usage
-                    self.model += [entry.seconds] if entry.usage.requests else []
-                case e.Replied():
-                    self.turns += 1
-                    calls.update({call.id: call.name for call in entry.message.calls})
-                case e.Judged():
-                    calls.update({entry.call.id: entry.call.name} if entry.call else {})
-                    if entry.subject in calls and any(o.verdict == "deny" for o in entry.objections):
-                        self.denied.add(entry.subject)
-                case e.Asked():
-                    asked[entry.question.id] = entry.question.subject
-                case e.Answered() if not entry.answer and asked.get(entry.question_id) in calls:
-                    self.denied.add(asked[entry.question_id])
-                case e.StepStarted() if entry.key in calls:
-                    started[entry.key] = entry.at
-                case e.StepFinished() if entry.key in calls:
-                    finish(ToolResult.from_json(entry.value), entry.at)
-                case e.MessageAdded() if (result := entry.message.result) and result.call_id in calls:
-                    finish(result, entry.at)
-                case e.Spawned():
-                    self.children.append(entry.run_id)
+                case e.Spent() if entry.usage.requests:
+                    self.model.append(entry.seconds)
                 case e.Recorded() if entry.name == TIMINGS:
                     timings = entry.data  # one clock, which parent's and child's plugins both read: the last counts
                 case e.RunEnded():
                     self.plugins.update(timings)
-                    timings, running = {}, False
+                    timings = {}

@@ -7,37 +7,43 @@ import json
 import shutil
 import sys
 import time
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import uuid4
 
 from seamline import Run
 from seamline.cli import printable
 from seamline_audit._courier import Undelivered, courier
-from seamline_audit._hooks import label, words
+from seamline_audit._hooks import CommandHook, label, words
 from seamline_audit._masking import Masker
-from seamline_audit._webhook import host, post
-
-if TYPE_CHECKING:
-    from seamline_audit._plugin import Audit
+from seamline_audit._webhook import Webhook, host, post
 
 _APPLESCRIPT = ("on run argv", "display notification (item 2 of argv) with title (item 1 of argv)", "end run")
 
 
-def announce(audit: Audit, run: Run, event: str, fields: dict[str, Any], masker: Masker) -> None:
+def announce(
+    run: Run,
+    event: str,
+    fields: dict[str, Any],
+    masker: Masker,
+    *,
+    webhook: Webhook | None,
+    desktop: bool,
+    hooks: Sequence[CommandHook],
+) -> None:
     """Queue a notice for each destination. `run` is the one that enabled the plugin, and `fields` are masked."""
     who = {"run_id": run.id, "session_id": run.session_id, "tenant": run.tenant, "agent": run.agent.name}
     head = {"log_head": run.resource.log.head} if run.resource else {}
     notice = {"v": 1, "id": uuid4().hex, "at": round(time.time(), 3), "event": event, **who, **head, **fields}
     body = json.dumps(notice).encode()
-    if webhook := audit.webhook:
+    if webhook:
         courier.send(webhook, f"the webhook at {host(webhook)}", partial(post, webhook, notice["id"], body))
-    if audit.desktop:
+    if desktop:
         courier.send("desktop", "the desktop", partial(_show, notice, masker))
-    for hook in audit.hooks:
-        if hook.on == "notice":
-            deliver = partial(courier.run, words(hook), body + b"\n", hook.timeout, run.agent.folder, masker.text)
-            courier.send(hook, label(hook), deliver)
+    for hook in hooks:
+        deliver = partial(courier.run, words(hook), body + b"\n", hook.timeout, run.agent.folder, masker.text)
+        courier.send(hook, label(hook), deliver)
 
 
 def desktop_program() -> str | None:

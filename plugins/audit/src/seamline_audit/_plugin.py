@@ -35,10 +35,9 @@ from seamline.entries import Entry, RunEnded
 from seamline.events import ChildFinished, Event, Finished
 from seamline_audit._hooks import CommandHook, consult, label, matches, tell, words
 from seamline_audit._masking import Masker
-from seamline_audit._metrics import TIMINGS
 from seamline_audit._scribe import Scribe
 from seamline_audit._subscriptions import check_pattern, publish
-from seamline_audit._trail import Trail, question_fields
+from seamline_audit._trail import TIMINGS, Trail, question_fields
 from seamline_audit._webhook import Webhook
 
 Occasion = Literal["question", "completed", "stopped", "failed", "cancelled", "paused"]
@@ -191,7 +190,8 @@ class Audit(Plugin):
     @hookimpl(specname="on_event", inherit=True, when=lambda self: self.subscribe)
     async def on_subscribed_event(self, run: Run, event: Event) -> None:
         if isinstance(event, Finished) and run.owner is not run:  # as in a stream, "finished" comes once
-            event = ChildFinished(event.result, run_id=event.run_id, path=event.path)
+            speaker = {name: value for name, value in vars(event).items() if name != "result"}
+            event = ChildFinished(event.result, **speaker)
         await publish(self.subscribe, event)
 
     def _hooks(self, on: str, tool: str | None = None) -> list[CommandHook]:
@@ -203,11 +203,13 @@ class Audit(Plugin):
     def _announce(self, run: Run, event: str, fields: dict[str, Any], masker: Masker) -> None:
         from seamline_audit._notices import announce
 
-        announce(self, run, event, fields, masker)
+        hooks = self._hooks("notice")
+        announce(run, event, fields, masker, webhook=self.webhook, desktop=self.desktop, hooks=hooks)
 
     def _ending(self, result: RunResult[Any], masker: Masker) -> dict[str, Any]:
         return {
             "status": result.status,
+            "stop_kind": result.stop_kind,
             **masker.json({"stop_reason": result.stop_reason, "error": result.error}),
             "usage": vars(result.usage),
             "questions": [question_fields(question, masker, self.content) for question in result.questions],

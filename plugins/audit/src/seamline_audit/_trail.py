@@ -10,6 +10,7 @@ from seamline import Call, Message, Question, Run, ToolResult
 from seamline import entries as e
 from seamline_audit._masking import Masker
 
+TIMINGS = "plugin_seconds"  # the name of the record of the time in each plugin
 Fields = dict[str, Any]
 _CONTENT = ("text", "arguments", "output", "detail", "data")
 
@@ -23,7 +24,7 @@ class Trail:
         self.common = b"," + json.dumps(who, separators=(",", ":"))[1:-1].encode()
         self._tools: dict[str, str] = {}  # by call id, until the call has its result
         self._started: dict[str, float] = {}
-        for message in reversed(run.messages):  # a resumed run's open calls
+        for message in reversed(run.view):  # a resumed run's open calls
             if message.role == "assistant":
                 self._tools = {call.id: masker.text(call.name) for call in message.calls}
                 break
@@ -44,12 +45,19 @@ class Trail:
 
     def _run_ended(self, entry: e.RunEnded) -> Fields:
         said = {"stop_reason": entry.stop_reason, "error": entry.error, "output": entry.output}
-        return {"event": "run_ended", "status": entry.status, "stopped_by": entry.stopped_by, **self._mask.json(said)}
+        how = {"status": entry.status, "stopped_by": entry.stopped_by, "stop_kind": entry.stop_kind}
+        return {"event": "run_ended", **how, **self._mask.json(said)}
 
     def _configured(self, entry: e.Configured) -> Fields:
         policy = dict(entry.policy)
         plugins = {name: self._mask.json(options) for name, options in policy.pop("plugins", {}).items()}
         return {"event": "configured", **self._mask.json(policy), "plugins": plugins, "versions": entry.versions}
+
+    def _held(self, entry: e.MessageHeld) -> Fields:
+        return {"event": "held", "id": entry.id, "kind": entry.kind, "author": entry.author}
+
+    def _decided(self, entry: e.MessageDecided) -> Fields | None:
+        return None if entry.admitted or entry.passed_to else {"event": "refused", "id": entry.id}
 
     def _queued(self, entry: e.MessageQueued) -> Fields:
         return {**self._message(entry.message), "id": entry.id, "kind": entry.kind}
@@ -66,7 +74,7 @@ class Trail:
         message = entry.message
         result = message.result if message.role == "tool" else None
         if result and result.call_id in self._tools:
-            return self._finished(result, entry.at)
+            return {**self._finished(result, entry.at), **_authors(message)}
         return {**self._message(message), "text": self._mask.text(result.text)} if result else self._message(message)
 
     def _spent(self, entry: e.Spent) -> Fields:
@@ -75,7 +83,16 @@ class Trail:
 
     def _replied(self, entry: e.Replied) -> Fields:
         calls = [self._call(call) for call in entry.message.calls]
-        return {"event": "reply", "text": self._mask.text(entry.message.text), "calls": calls}
+        return {
+            "event": "reply",
+            **_authors(entry.message),
+            "text": self._mask.text(entry.message.text),
+            "calls": calls,
+        }
+
+    def _call_changed(self, entry: e.CallChanged) -> Fields:
+        arguments = self._mask.json(entry.arguments)
+        return {"event": "call_changed", "call_id": entry.call_id, "plugin": entry.plugin, "arguments": arguments}
 
     def _call(self, call: Call) -> Fields:
         tool = self._tools[call.id] = self._mask.text(call.name)
@@ -119,6 +136,7 @@ class Trail:
             "call_id": result.call_id,
             "tool": self._tools.pop(result.call_id),
             "is_error": result.is_error,
+            "outcome": result.outcome,
             "seconds": began and round(at - began, 3),
             "text": self._mask.text(result.text),
         }
@@ -138,6 +156,9 @@ _DESCRIBE: dict[type[e.Entry], Any] = {
     e.RunResumed: Trail._run_resumed,
     e.RunEnded: Trail._run_ended,
     e.Configured: Trail._configured,
+    e.MessageHeld: Trail._held,
+    e.MessageDecided: Trail._decided,
+    e.CallChanged: Trail._call_changed,
     e.MessageQueued: Trail._queued,
     e.MessageAdded: Trail._added,
     e.Spent: Trail._spent,
@@ -153,8 +174,15 @@ _DESCRIBE: dict[type[e.Entry], Any] = {
 }
 
 
+def _authors(message: Message) -> Fields:
+    """If a wrapper changed a reply or a result, it is the author, and `based_on` the model or the tool's plugin."""
+    return {"author": message.author, "based_on": message.based_on} if message.based_on else {"author": message.author}
+
+
 def question_fields(question: Question, masker: Masker, content: bool) -> Fields:
-    shown = ("kind", "subject", "reason", "tool", "arguments", "detail", "asked_by", "expires_at")
+    if question.about in ("input", "reply"):  # its detail is the text in question, which may yet be denied
+        question = question.replace(detail="")
+    shown = ("kind", "about", "subject", "reason", "tool", "arguments", "detail", "asked_by", "expires_at")
     fields = {"question_id": question.id, **masker.json({name: getattr(question, name) for name in shown})}
     return fields if content else _without_content(fields)
 

@@ -1,24 +1,16 @@
-"""The account of one run: a single pass over its session's entries."""
+"""The account of one run: its turns, calls and events, in the order of its entries."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
-from seamline import Answer, Call, Message, ToolResult, Usage
+from seamline import Message, Usage
 from seamline import entries as e
-from seamline.journal import Letter, SessionState
-from seamline_audit._explain.calls import Data, Work, verdicts
+from seamline.journal import SessionState
+from seamline_audit._costs import recorded_price
+from seamline_audit._explain.calls import Data, call_fields, copied, progress_of, question_fields, verdicts
 from seamline_audit._explain.requests import Sent, estimate, message_parts, preamble
-
-_UNTRIED = {"outcome": "pending", "attempts": 0, "started_at": None, "finished_at": None, "seconds": None}
-
-
-def copied(value: Any) -> Any:
-    """A journal in memory hands out its own objects, which a caller must not be able to change."""
-    return json.loads(json.dumps(value))
+from seamline_sessions import StoredRun
 
 
 def _text(message: Message) -> str:
@@ -26,111 +18,128 @@ def _text(message: Message) -> str:
 
 
 class Account:
-    """`items` are the run's turns, calls and events in the order of the journal. `letters` are answers, by question."""
+    """`items` are the run's turns, calls and events. `sent` has the request of each of its `turns`."""
 
-    def __init__(
-        self, run_id: str, entries: Sequence[e.Entry], above: Sequence[str] | None, letters: Mapping[str, Letter]
-    ) -> None:
-        starts = [(index, entry) for index, entry in enumerate(entries) if isinstance(entry, e.RunStarted)]
-        # The last of its id: a fork holds copies of runs, whose ids may have been freed since.
-        first, started = next(((i, s) for i, s in reversed(starts) if s.run_id == run_id), (len(entries), None))
-        last, follower = next(((i, s.run_id) for i, s in starts if i > first), (len(entries), None))
-        self.run_id, self.started, self.follower, self._letters = run_id, started, follower, letters
-        self.path = [] if above is None else [*above, started.agent if started else "?"]
+    def __init__(self, run: StoredRun) -> None:
+        self.run = run
+        self.path = list(run.path)
+        if not run.entries:  # a child that never began has not recorded its agent's name
+            self.path.append("?")
         self.items: list[Data] = []
         self.sent: list[Sent] = []
         self.turns: list[Data] = []
-        self.questions: dict[str, Data] = {}
-        self.requests: list[Data] = []
-        self.forked_from = next((x.session_id for x in reversed(entries[:first]) if isinstance(x, e.Forked)), None)
-        self.last_at = entries[last - 1].at if started else None
-        self.state = SessionState()
-        self._work: dict[str, Work] = {}
-        self._busy: dict[str, Work] = {}
+        self._state = SessionState()  # as it was before the entry that is being read
+        self._requests: list[Data] = []
+        self._calls: dict[str, Data] = {}  # by id
+        self._messages: dict[str, Data] = {}  # those that were queued, by id
+        self._steps: dict[str, Data] = {}  # by key
+        self._running_since: dict[str, float] = {}  # by a step's key
         self._turn: Data | None = None  # whose request has been tried, and has no reply yet
         self._breaks: list[Data] = []
-        self._model = ""  # of the session's latest reply
+        earlier = (entry.message.model for entry in reversed(run.before) if isinstance(entry, e.Replied))
+        self._model = next(earlier, "")  # of the session's latest reply
         self._measured = self._size = 0
         self._preamble_size: int | None = None
-        for index in range(last):
-            if index > first:
-                self._read(entries[index])
-            self.state.apply(entry := entries[index])
-            if isinstance(entry, e.Replied):
-                self._model = entry.message.author
+        for state, entry in run.history():
+            self._state = state
+            self._read(entry)
 
     def _add(self, kind: str, at: float, /, **fields: Any) -> Data:
-        item = {"kind": kind, "run_id": self.run_id, "path": self.path, "at": at, "turn": self.state.run.turns}
-        self.items.append(item := item | fields)
-        return item
+        place = {"kind": kind, "run_id": self.run.run_id, "path": self.path, "at": at, "turn": self._state.run.turns}
+        self.items.append(place | fields)
+        return self.items[-1]
 
     def _read(self, entry: e.Entry) -> None:
-        """`state` is still that before the entry."""
         at = entry.at
         match entry:
             case e.Spent():
                 self._spent(entry)
+            case e.MessageHeld(kind="reply"):
+                self._close_turn(at, entry.finish).update(withheld=True)
             case e.Replied():
-                turn = self._open_turn(at)
-                turn.update(reply=entry.message.text, finish=entry.finish, model=entry.message.author or turn["model"])
-                turn["model_before"] = self._model if self._model not in ("", turn["model"]) else None
-                self._turn = None
-                for call in entry.message.calls:
-                    self._call(call, at, turn=turn["turn"], called_by=turn["model"])
+                self._replied(entry)
+            case e.Judged() if entry.subject in self.run.calls:
+                self._call(entry.subject)
             case e.Judged():
-                if entry.call and entry.subject not in self._work:
-                    self._nested(entry.call, at)
-                if work := self._work.get(entry.subject):
-                    work.judge(entry)
-                else:
-                    queued = self.state.queue.get(entry.subject)
-                    self._add("guardrails", at, subject=queued.kind if queued else "output", verdicts=verdicts(entry))
-            case e.StepStarted(key=key):
-                if key not in self._work:
-                    self._work[key] = Work(self._add("step", at, key=key, call_id=self._caller(key), **_UNTRIED))
-                self._busy[key] = self._work[key]
-                self._work[key].start(at)
-            case e.StepSuspended(key=key) if key in self._work:
-                self._busy.pop(key, self._work[key]).stop(at, "suspended")
-            case e.StepFinished():
-                self._step_finished(entry)
-            case e.MessageAdded(message=message) if result := message.result:
-                if work := self._work.get(result.call_id):
-                    self._busy.pop(result.call_id, work).finish(result, at, message.author == "kernel")
-            case e.MessageAdded(message=message):
+                queued = self._state.queue.get(entry.subject)
+                self._add("guardrails", at, subject=queued.kind if queued else "output", verdicts=verdicts(entry))
+            case e.StepStarted() | e.StepSuspended() | e.StepFinished():
+                self._step(entry)
+            case e.MessageAdded(message=message) if not message.result:
                 how = "draft" if message.draft else "message"
                 self._add("message", at, how=how, author=message.author, text=_text(message))
-            case e.MessageQueued(message=message):
-                self._add("message", at, how=entry.kind, author=message.author, text=_text(message))
+            case e.MessageHeld() | e.MessageQueued():
+                self._queued(entry)
             case e.MessageDecided(admitted=False):
                 self._dropped(entry)
-            case e.Asked():
-                self._asked(entry)
-            case e.Answered(question_id=key) if key in self.questions:
-                self._answer(key, entry.answer, self._letters[key].at if key in self._letters else at, used=True)
+            case e.Asked(question=question):
+                if (question.call_id or self.run.caller_of(question.subject)) not in self.run.calls:
+                    self._add("question", at, **question_fields(self.run.questions[question.id]))
             case e.Spawned():
-                self._add("child", at, child=entry.run_id, plugin=entry.plugin, call_id=self._caller(entry.key))
+                caller = entry.call_id or self.run.caller_of(entry.key)
+                self._add("child", at, child=entry.run_id, plugin=entry.plugin, call_id=caller)
             case e.Compacted():
-                self._add("compacted", at, plugin=entry.plugin, before=len(self.state.view), after=len(entry.view))
+                self._add("compacted", at, plugin=entry.plugin, before=len(self._state.view), after=len(entry.view))
                 self._broken(entry.plugin, "compacted the conversation")
             case e.PrefixChanged():
                 self._broken(entry.plugin, "changed what had already been sent")
             case e.Prepared():
                 self._preamble_size = None
-            case e.Configured() if (old := self.state.configured) and "input" in {i.get("how") for i in self.items}:
-                self._add("reconfigured", at, policy_changed=old.policy != entry.policy)
-            case e.Recorded(plugin="budget", name="price", data=int(usd) | float(usd)):
-                self._price(usd)
+            case e.Configured() if self._state.configured and self._messages:
+                self._add("reconfigured", at, policy_changed=self._state.configured.policy != entry.policy)
+            case e.Recorded() if recorded_price(entry) is not None:
+                self._price(entry.data)
             case e.Recorded():
                 self._add("recorded", at, plugin=entry.plugin, name=entry.name, data=copied(entry.data))
             case e.RunResumed():
-                self._add("resumed", at, by=entry.by, after_crash=self.state.run.ended is None)
-                while self._busy:
-                    self._busy.popitem()[1].since = None
+                self._add("resumed", at, by=entry.by, after_crash=self._state.run.ended is None)
+                self._running_since.clear()
             case e.RunEnded():
                 self._add("ended", at, status=entry.status, by=entry.stopped_by, why=entry.error or entry.stop_reason)
 
+    # Messages
+
+    def _queued(self, entry: e.MessageHeld | e.MessageQueued) -> None:
+        """A message that was held gets its text once it is admitted."""
+        if entry.id not in self._messages:
+            self._messages[entry.id] = self._add("message", entry.at, how=entry.kind, author=entry.author, text=None)
+        if isinstance(entry, e.MessageQueued):
+            self._messages[entry.id]["text"] = _text(entry.message)
+
+    def _dropped(self, entry: e.MessageDecided) -> None:
+        """A journal of format 1 has the text that was denied, which is taken out here."""
+        if entry.id == "reply":
+            self._add("dropped", entry.at, subject="reply", passed_to="")
+            self.turns[-1].update(reply=None, withheld=True)
+            reply = self._state.run.reply
+            for call in reply.message.calls if reply else ():
+                self._calls[call.id]["outcome"] = "not_run"
+            return
+        self._add("dropped", entry.at, subject=self._state.queue[entry.id].kind, passed_to=entry.passed_to)
+        if entry.id in self._messages and not entry.passed_to:
+            self._messages[entry.id]["text"] = None
+
     # Turns
+
+    def _close_turn(self, at: float, finish: str) -> Data:
+        turn = self._open_turn(at)
+        turn["finish"] = finish
+        self._turn = None
+        return turn
+
+    def _replied(self, entry: e.Replied) -> None:
+        message = entry.message
+        turn = self.turns[-1] if self._state.run.held_reply else self._close_turn(entry.at, entry.finish)
+        models = {attempt["model"] for attempt in turn["attempts"]}
+        names_a_model = message.author in {*models, ""} or ":" in message.author
+        if message.based_on or not names_a_model:
+            turn["reply_by"] = {"plugin": message.author, "how": "rewritten" if models else "answered"}
+        turn.update(reply=message.text, withheld=False, model=message.based_on or turn["model"] or message.author)
+        if self._model not in ("", turn["model"]):
+            turn["model_before"] = self._model
+        self._model = turn["model"]
+        for call in message.calls:
+            self._call(call.id)["called_by"] = message.author or turn["model"]
 
     def _broken(self, plugin: str, how: str) -> None:
         self._breaks.append({"plugin": plugin, "how": how})
@@ -138,11 +147,11 @@ class Account:
 
     def _open_turn(self, at: float) -> Data:
         """The turn that awaits its reply, with its request as it stands now: a retry may follow a compaction."""
-        state = self.state
+        state = self._state
         sent = Sent(state.instructions, state.tools, state.view)
         if (turn := self._turn) is None:
             turn = self._turn = self._add("turn", at, turn=state.run.turns + 1, model="", reply=None, finish=None)
-            turn.update(attempts=[], cache_broken_by=[], model_before=None)
+            turn.update(attempts=[], cache_broken_by=[], model_before=None, reply_by=None, withheld=False)
             self.turns.append(turn)
             self.sent.append(sent)
         if self._preamble_size is None:
@@ -174,76 +183,38 @@ class Account:
             self._open_turn(began)["model"] = entry.model
         else:
             request = self._add("side_call", began, plugin=entry.purpose, **request)
-        self.requests.append(request)
+        self._requests.append(request)
 
     def _price(self, usd: float, model: str | None = None) -> None:
         """A price follows its request."""
-        latest = next((request for request in reversed(self.requests) if model in (None, request["model"])), None)
+        latest = next((request for request in reversed(self._requests) if model in (None, request["model"])), None)
         if latest:
             latest["usage"]["cost_usd"] = (latest["usage"]["cost_usd"] or 0) + usd
 
-    def _dropped(self, entry: e.MessageDecided) -> None:
-        if entry.id == "reply" and (reply := self.state.run.reply):
-            self._add("dropped", entry.at, subject="reply", passed_to="")
-            for call in reply.message.calls:
-                self._work[call.id].stop(entry.at, "not_run")
-        elif queued := self.state.queue.get(entry.id):
-            self._add("dropped", entry.at, subject=queued.kind, passed_to=entry.passed_to)
-
     # Calls and steps
 
-    def _call(self, call: Call, at: float, **fields: Any) -> Work:
-        tools = self.state.tools if self.state.run.prepared else ()
-        offered_by = next((tool.plugin for tool in tools if tool.name == call.name), None)
-        data = self._add("call", at, id=call.id, tool=call.name, arguments=copied(call.arguments), **_UNTRIED)
-        data.update(offered_by=offered_by, nested=False, call_id=None, gates=[], questions=[], result=None)
-        data.update(fields)
-        self._work[call.id] = Work(data)
-        return self._work[call.id]
+    def _call(self, call_id: str) -> Data:
+        """A call's item, which is added where the call is first recorded."""
+        if call_id not in self._calls:
+            stored = self.run.calls[call_id]
+            self._calls[call_id] = self._add("call", stored.at, **call_fields(self.run, stored))
+        return self._calls[call_id]
 
-    def _nested(self, call: Call, at: float) -> Work:
-        caller = self._caller(call.id)
-        called_by = self._work[caller].data["tool"] if caller else call.id.partition("/")[0]
-        return self._call(call, at, nested=True, call_id=caller, called_by=called_by)
-
-    def _caller(self, key: str) -> str | None:
-        """The call whose tool or wrapper made this key, which begins with that call's id."""
-        while key := key.rpartition("/")[0]:
-            if key in self._work and self._work[key].data["kind"] == "call":
-                return key
-        return None
-
-    def _step_finished(self, entry: e.StepFinished) -> None:
-        work, result = self._work.get(entry.key), None
-        self._busy.pop(entry.key, None)
-        if work and work.data["kind"] == "step":
-            work.stop(entry.at, "ok")
-            work.data["finished_at"] = entry.at
-            return
-        with suppress(ValueError):
-            result = ToolResult.from_json(entry.value) if isinstance(entry.value, str) else None
-        if result and result.call_id == entry.key:
-            if work is None:  # refused before the gates, which are what records a nested call's arguments
-                work = self._nested(Call(result.name, {}, entry.key), entry.at)
-                work.data["arguments"] = None
-            work.finish(result, entry.at)
-
-    # Questions
-
-    def _asked(self, entry: e.Asked) -> None:
-        question = entry.question
-        shown = {name: getattr(question, name) for name in ("id", "reason", "detail", "offer", "expires_at")}
-        data = {**shown, "wants": question.kind, "asked_by": list(question.asked_by), "at": entry.at, "answer": None}
-        owner = self._work.get(question.subject.removesuffix(" again")) or self._work.get(
-            self._caller(question.subject) or ""
-        )
-        if owner and owner.data["kind"] == "call":
-            owner.data["questions"].append(data)
-        else:
-            data = self._add("question", entry.at, **data)
-        self.questions[question.id] = data
-        if (letter := self._letters.get(question.id)) and letter.answer is not None:
-            self._answer(question.id, letter.answer, letter.at, used=False)
-
-    def _answer(self, key: str, answer: Answer, at: float, used: bool) -> None:
-        self.questions[key]["answer"] = {**vars(answer), "at": round(at, 3), "used": used}
+    def _step(self, entry: e.StepStarted | e.StepSuspended | e.StepFinished) -> None:
+        key, at = entry.key, entry.at
+        if key in self.run.calls:
+            self._call(key)
+        elif isinstance(entry, e.StepStarted):
+            if key not in self._steps:
+                self._steps[key] = self._add("step", at, key=key, call_id=self.run.caller_of(key), attempts=0)
+                self._steps[key].update(
+                    outcome=progress_of(self.run, key), started_at=at, finished_at=None, seconds=None
+                )
+            if self._state.run.phase_of(key) != "suspended":
+                self._steps[key]["attempts"] += 1
+            self._running_since[key] = at
+        elif key in self._running_since:
+            step = self._steps[key]
+            step["seconds"] = round((step["seconds"] or 0) + max(0, at - self._running_since.pop(key)), 3)
+            if isinstance(entry, e.StepFinished):
+                step["finished_at"] = at

@@ -1,14 +1,34 @@
-"""What became of one tool call."""
+"""What became of one tool call, and of one question."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import json
 from typing import Any
 
 from seamline import Image, ToolResult
 from seamline import entries as e
+from seamline_sessions import StoredCall, StoredQuestion, StoredRun
 
 Data = dict[str, Any]
+_OUTCOMES = {
+    "ok": "ok",
+    "error": "error",
+    "denied": "denied",
+    "invalid": "not_run",
+    "not_run": "not_run",
+    "timeout": "unknown",
+    "interrupted": "unknown",
+}
+_PHASES = {None: "pending", "started": "unfinished", "suspended": "suspended", "finished": "ok"}
+
+
+def copied(value: Any) -> Any:
+    """A journal in memory hands out its own objects, which a caller must not be able to change."""
+    return json.loads(json.dumps(value))
+
+
+def is_over(run: StoredRun) -> bool:
+    return run.state.run.status in ("completed", "cancelled") or run.followed_by is not None
 
 
 def verdicts(entry: e.Judged) -> list[Data]:
@@ -18,46 +38,89 @@ def verdicts(entry: e.Judged) -> list[Data]:
     ]
 
 
-def result_text(result: ToolResult) -> str:
-    return "\n".join(f"[{p.media_type}]" if isinstance(p, Image) else p.text for p in result.content)
+def progress_of(run: StoredRun, key: str) -> str:
+    """The outcome of a step, or of a call that has no result."""
+    outcome = _PHASES[run.state.run.phase_of(key)]
+    is_live = run.state.run.ended is None and run.followed_by is None
+    if outcome == "unfinished" and not is_live:
+        return "unknown"
+    if outcome == "pending" and is_over(run):
+        return "not_run"
+    return outcome
 
 
-@dataclass
-class Work:
-    """A call or a step, as its entries arrive. `since` is when the attempt that is under way began."""
+def call_fields(run: StoredRun, stored: StoredCall) -> Data:
+    call, result = stored.call, stored.result
+    caller = run.calls.get(stored.caller_id or "")
+    # Only the gates record a nested call's arguments, and an invalid one never reaches them.
+    is_recorded = not stored.nested or bool(stored.verdicts)
+    return {
+        "id": call.id,
+        "turn": stored.turn,
+        "tool": call.name,
+        "arguments": copied(stored.arguments) if is_recorded else None,
+        "written_arguments": copied(call.arguments) if is_recorded else None,
+        "changes": [{"plugin": change.plugin, "arguments": copied(change.arguments)} for change in stored.changes],
+        "offered_by": stored.tool.plugin if stored.tool else None,
+        "nested": stored.nested,
+        "call_id": stored.caller_id,
+        "called_by": caller.call.name if caller else stored.plugin,
+        "gates": _rounds(stored),
+        "questions": [question_fields(question) for question in stored.questions],
+        "outcome": _outcome(run, stored),
+        "attempts": stored.attempts,
+        "started_at": stored.started_at,
+        "finished_at": stored.finished_at,
+        "seconds": stored.seconds,
+        "result": _result_text(result) if result else None,
+        "result_by": _wrapper(stored),
+    }
 
-    data: Data
-    since: float | None = None
-    in_doubt: bool = False  # an attempt began, and nothing says how it ended
 
-    def start(self, at: float) -> None:
-        self.data["attempts"] += self.data["outcome"] != "suspended" or not self.data["attempts"]
-        self.data.update(outcome="unfinished", started_at=self.data["started_at"] or at)
-        self.since, self.in_doubt = at, True
+def question_fields(stored: StoredQuestion) -> Data:
+    question = stored.question
+    answer = None
+    if stored.answer is not None:
+        answer = {**vars(stored.answer), "at": round(stored.answered_at or 0, 3), "used": stored.taken}
+    return {
+        "id": question.id,
+        "reason": question.reason,
+        "detail": "" if question.about in ("input", "reply") else question.detail,  # that text may have been denied
+        "offer": question.offer,
+        "expires_at": question.expires_at,
+        "wants": question.kind,
+        "asked_by": list(question.asked_by),
+        "at": stored.asked_at,
+        "answer": answer,
+    }
 
-    def stop(self, at: float, outcome: str) -> None:
-        if self.since is not None:
-            self.data["seconds"] = round((self.data["seconds"] or 0) + max(0, at - self.since), 3)
-        self.data["outcome"], self.since, self.in_doubt = outcome, None, False
 
-    def judge(self, entry: e.Judged) -> None:
-        """The gates run again on each resume. A round that says the same as the last is left out."""
-        rounds, found = self.data["gates"], verdicts(entry)
+def _outcome(run: StoredRun, stored: StoredCall) -> str:
+    if stored.result:
+        return _OUTCOMES[stored.result.outcome]
+    if any(question.answer is None for question in stored.questions) and not is_over(run):
+        return "waiting"
+    return progress_of(run, stored.call.id)
+
+
+def _rounds(stored: StoredCall) -> list[Data]:
+    """The gates run again on each resume. A round that says the same as the last is left out."""
+    rounds: list[Data] = []
+    for judged in stored.verdicts:
+        found = verdicts(judged)
         if found and (not rounds or rounds[-1]["verdicts"] != found):
-            rounds.append({"at": entry.at, "verdicts": found})
+            rounds.append({"at": judged.at, "verdicts": found})
+    return rounds
 
-    def finish(self, result: ToolResult, at: float, by_kernel: bool = False) -> None:
-        text = result_text(result)
-        if self.since is not None and not by_kernel:
-            timed_out = text.startswith("Timed out after") and "outcome is unknown" in text
-            outcome = "ok" if not result.is_error else "unknown" if timed_out else "error"
-        else:
-            self.since = None
-            outcome = "unknown" if self.in_doubt else "denied" if self._refused() else "not_run"
-        self.stop(at, outcome)
-        self.data.update(result=text, finished_at=at)
 
-    def _refused(self) -> bool:
-        latest = [verdict for round_ in self.data["gates"][-1:] for verdict in round_["verdicts"]]
-        answers = [question["answer"] for question in self.data["questions"] if question["answer"]]
-        return any(v["verdict"] == "deny" for v in latest) or any(answer["value"] is False for answer in answers)
+def _wrapper(stored: StoredCall) -> Data | None:
+    """The plugin that gave the result in the tool's place, or changed it."""
+    if stored.based_on:
+        return {"plugin": stored.author, "how": "rewritten"}
+    if stored.tool and stored.author not in ("", "kernel", stored.tool.plugin):
+        return {"plugin": stored.author, "how": "answered"}
+    return None
+
+
+def _result_text(result: ToolResult) -> str:
+    return "\n".join(f"[{part.media_type}]" if isinstance(part, Image) else part.text for part in result.content)

@@ -15,18 +15,21 @@ from seamline.cli import AgentOptions, agent_options, print_json, write
 _tenant = click.option("--tenant", metavar="NAME", default="", help="The tenant whose run it is.")
 
 
-def _ask(options: AgentOptions, tenant: str, explain: Callable[..., Awaitable[Any]], *subject: object) -> Any:
+def _ask(options: AgentOptions, tenant: str, explain: Callable[..., Awaitable[Any]], run: str, *subject: object) -> Any:
     import anyio
 
     from seamline import ConfigError
+    from seamline_sessions import Sessions
 
     agent = options.journal_agent()
-    if not agent.plugins.keys() - {"agent"}:
+    if not agent.wiring.filling("journal"):
         raise ConfigError("No journal is enabled, so nothing is stored. Name one with -f or -p, as in -p sqlite.")
 
     async def opened() -> Any:
         async with agent:
-            return await explain(await agent.journal(), *subject, tenant=tenant)
+            journal = await agent.journal()
+            run_id = await Sessions(journal, tenant).expand_run(run)
+            return await explain(journal, run_id, *subject, tenant=tenant)
 
     return anyio.run(opened)
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from seamline import ConfigError, Usage
-from seamline.journal import Journal, Letter
-from seamline_audit._explain.account import Account, copied
-from seamline_audit._explain.calls import Data
+from seamline import entries as e
+from seamline.journal import Journal
+from seamline_audit._costs import usage_of
+from seamline_audit._explain.account import Account
+from seamline_audit._explain.calls import Data, copied, is_over
 from seamline_audit._explain.requests import itemise
-from seamline_sessions import Ambiguous, NotFound, Sessions
+from seamline_audit._explain.wording import wrapper
+from seamline_sessions import Ambiguous, NotFound, Sessions, StoredRun
 
 MAX_LISTED = 10
 
@@ -18,9 +21,9 @@ MAX_LISTED = 10
 async def explain_run(journal: Journal, run: str, *, tenant: str = "") -> dict[str, Any]:
     """How a run ended, with the `turns`, `calls`, `events` and `children` of it and all its descendants.
 
-    The id may be shortened. Sorting the items of the first three by `order` gives the timeline.
+    Sorting the items of the first three by `order` gives the timeline.
     """
-    return (await _Family.read(journal, run, tenant)).explanation
+    return _explanation(_accounts(await Sessions(journal, tenant).read(run)))
 
 
 async def explain_call(journal: Journal, run: str, call: str, *, tenant: str = "") -> dict[str, Any]:
@@ -44,13 +47,14 @@ async def explain_call(journal: Journal, run: str, call: str, *, tenant: str = "
 
 async def explain_turn(journal: Journal, run: str, turn: int, *, tenant: str = "") -> dict[str, Any]:
     """One of the run's own turns, counted from 1, with the `parts` of its request."""
-    family = await _Family.read(journal, run, tenant)
-    top = family.accounts[0]
+    accounts = _accounts(await Sessions(journal, tenant).read(run))
+    top, *below = accounts.values()
+    _explanation(accounts)  # which completes the turns
     if not 1 <= turn <= len(top.turns):
         has = f"Its turns are 1 to {len(top.turns):,}." if top.turns else "It has none of its own."
-        others = [f"{a.run_id} ({' > '.join(a.path)})" for a in family.accounts[1:] if a.turns]
+        others = [f"{a.run.run_id} ({' > '.join(a.path)})" for a in below if a.turns]
         hint = f" For a child's, name the child: {_some(others)}." if others else ""
-        raise NotFound(f"Run {top.run_id} has no turn {turn}. {has}{hint}")
+        raise NotFound(f"Run {run} has no turn {turn}. {has}{hint}")
     return {**top.turns[turn - 1], **itemise(top.sent[turn - 1], top.turns[turn - 1])}
 
 
@@ -83,122 +87,85 @@ def _total(usages: Iterable[Data]) -> Data:
     return dict(vars(sum((Usage(**usage) for usage in usages), Usage())))
 
 
-class _Family:
-    def __init__(self, journal: Journal, tenant: str, letters: Mapping[str, Letter]) -> None:
-        self.journal, self.tenant, self.letters = journal, tenant, letters
-        self.accounts: list[Account] = []
-        self.items: list[Data] = []
-        self.explanation: Data = {}
-
-    @classmethod
-    async def read(cls, journal: Journal, run: str, tenant: str) -> _Family:
-        sessions = Sessions(journal, tenant)
-        info = ancestor = await sessions.run(run)
-        path: list[str] = []
-        while ancestor.parent_run_id:
-            path.insert(0, ancestor.agent)
-            ancestor = await sessions.run(ancestor.parent_run_id)
-        letters = {letter.key: letter for letter in await journal.inbox(tenant, ancestor.session_id)}
-        family = cls(journal, tenant, letters)
-        top, *children = await family._visit(info.run_id, info.session_id, path[:-1] if path else None)
-        if top["status"] == "not_started":
-            raise NotFound(f"Run {info.run_id} was deleted.")
-        for order, item in enumerate(family.items):
-            item["order"] = order
-        for turn in (turns := [item for item in family.items if item["kind"] == "turn"]):
-            turn["usage"] = _total(attempt["usage"] for attempt in turn["attempts"])
-            turn["seconds"] = round(sum(attempt["seconds"] for attempt in turn["attempts"]), 3)
-        family.explanation = {
-            **top,
-            "turns": turns,
-            "calls": [item for item in family.items if item["kind"] == "call"],
-            "events": [item for item in family.items if item["kind"] not in ("turn", "call")],
-            "children": children,
-        }
-        return family
-
-    async def _visit(self, run_id: str, session_id: str, above: list[str] | None) -> list[Data]:
-        """The summaries of a run and its descendants. A child's items follow the event that started it."""
-        account = Account(run_id, await self.journal.read(self.tenant, session_id), above, self.letters)
-        position, below = len(self.accounts), list[Data]()
-        self.accounts.append(account)
-        for item in account.items:
-            self.items.append(item)
-            if item["kind"] == "child":
-                found = await self._visit(item["child"], item["child"], account.path)
-                found[0].update(parent_run_id=run_id, started_by=item["plugin"], call_id=item["call_id"])
-                item["agent"] = found[0]["agent"]
-                below += found
-        members = self.accounts[position:]
-        usage = sum((member.state.run.usage for member in members), Usage())
-        _settle(account)
-        return [_summary(account, session_id, usage, members), *below]
+def _accounts(run: StoredRun) -> dict[str, Account]:
+    """By run id, each run before its descendants."""
+    return {member.run_id: Account(member) for member in run.family()}
 
 
-def _cost(usage: Usage, members: list[Account]) -> float | None:
-    """A sum is recorded only at the top run's end, so a child's or a crashed run's is that of its requests' prices."""
-    usages = [request["usage"] for member in members for request in member.requests]
-    prices = [each["cost_usd"] for each in usages if each["input_tokens"] or each["output_tokens"] or each["cost_usd"]]
-    if not prices or None in prices:
-        return usage.cost_usd
-    return max(round(float(sum(prices)), 12), usage.cost_usd or 0)
+def _explanation(accounts: dict[str, Account]) -> Data:
+    top, *below = accounts.values()
+    items = list(_in_order(top, accounts))
+    for order, item in enumerate(items):
+        item["order"] = order
+    turns = [item for item in items if item["kind"] == "turn"]
+    for turn in turns:
+        turn["usage"] = _total(attempt["usage"] for attempt in turn["attempts"])
+        turn["seconds"] = round(sum(attempt["seconds"] for attempt in turn["attempts"]), 3)
+    children = {account.run.run_id: _summary(account) for account in below}
+    for item in items:
+        if item["kind"] == "child":
+            child = children[item["child"]]
+            child.update(parent_run_id=item["run_id"], started_by=item["plugin"], call_id=item["call_id"])
+            item["agent"] = child["agent"]
+    return {
+        **_summary(top),
+        "turns": turns,
+        "calls": [item for item in items if item["kind"] == "call"],
+        "events": [item for item in items if item["kind"] not in ("turn", "call")],
+        "children": list(children.values()),
+    }
 
 
-def _is_over(account: Account) -> bool:
-    return account.state.run.status in ("completed", "cancelled") or account.follower is not None
-
-
-def _settle(account: Account) -> None:
-    """Name the state of the calls and steps that have no result."""
-    live = account.state.run.ended is None and account.follower is None
+def _in_order(account: Account, accounts: dict[str, Account]) -> Iterator[Data]:
+    """A child's items follow the event that started it."""
     for item in account.items:
-        if item["kind"] in ("call", "step") and item["outcome"] in ("pending", "suspended", "unfinished"):
-            if any(question["answer"] is None for question in item.get("questions", ())) and not _is_over(account):
-                item["outcome"] = "waiting"
-            elif item["outcome"] == "unfinished" and not live:
-                item["outcome"] = "unknown"
-            elif item["outcome"] == "pending" and _is_over(account):
-                item["outcome"] = "not_run"
+        yield item
+        if item["kind"] == "child":
+            yield from _in_order(accounts[item["child"]], accounts)
 
 
-def _summary(account: Account, session_id: str, usage: Usage, members: list[Account]) -> Data:
-    run, started, configured = account.state.run, account.started, account.state.configured
-    policy, ended = configured.policy if configured else {}, run.ended
+def _summary(account: Account) -> Data:
+    stored = account.run
+    run, configured = stored.state.run, stored.state.configured
+    started = stored.started if stored.entries else None
+    policy = configured.policy if configured else {}
     waiting = [
-        {"id": question.id, "reason": question.reason, "path": member.path}
-        for member in members
-        if not _is_over(member) and not _is_over(account)
+        {"id": question.id, "reason": question.reason, "path": list(member.path)}
+        for member in stored.family()
+        if not is_over(member) and not is_over(stored)
         for question in member.state.run.open.values()
-        if member.questions[question.id]["answer"] is None
+        if member.questions[question.id].answer is None
     ]
+    forks = (entry.session_id for entry in reversed(stored.before) if isinstance(entry, e.Forked))
     return {
         "kind": "run",
-        "run_id": account.run_id,
-        "session_id": session_id,
+        "run_id": stored.run_id,
+        "session_id": stored.session_id,
         "parent_run_id": started and started.parent_run_id,
-        "forked_from": account.forked_from,
+        "forked_from": next(forks, None),
         "agent": started.agent if started else "?",
         "path": account.path,
         "model": policy.get("model"),
         "plugins": list(policy.get("plugins", ())),
-        "input": run.input.text if run.input else "",
-        "output": copied(ended.output) if ended else None,
+        "input": run.input.text if run.input and not run.input_refused else "",
+        "output": copied(run.ended.output) if run.ended else None,
         "status": run.status if started else "not_started",
         "why": _why(account, waiting),
-        "stopped_by": (ended and ended.stopped_by) or None,
+        "stopped_by": (run.ended and run.ended.stopped_by) or None,
+        "stop_kind": run.ended and run.ended.stop_kind,
         "waiting_for": waiting,
         "started_at": started and started.at,
-        "last_at": max((member.last_at for member in members if member.last_at), default=None),
-        "usage": {**vars(usage), "cost_usd": _cost(usage, members)},
+        "last_at": max((member.entries[-1].at for member in stored.family() if member.entries), default=None),
+        "usage": dict(vars(usage_of(stored))),
     }
 
 
 def _why(account: Account, waiting: list[Data]) -> str:
-    if account.started is None:
+    if not account.run.entries:
         return "Its parent started it, but it recorded nothing."
-    ended = account.state.run.ended
+    ended, follower = account.run.state.run.ended, account.run.followed_by
     asked = _some([f"{question['id']} ({question['reason']})" for question in waiting])
-    after = f" Run {account.follower} has followed it, so it cannot be resumed." if account.follower else ""
+    after = f" Run {follower} has followed it, so it cannot be resumed." if follower else ""
     if ended is None:
         if after:
             return f"No end is recorded: its process died.{after}"
@@ -220,11 +187,13 @@ def _why(account: Account, waiting: list[Data]) -> str:
 
 
 def _completion(account: Account) -> str:
-    state = account.state
+    state = account.run.state
     last = state.messages[-1] if state.messages else None
     reply = account.turns[-1] if account.turns else None
     if reply and (final := [m.result.name for m in state.results.values() if m.result and m.result.final]):
         return f"The tool {final[0]} gave the final output in turn {reply['turn']}."
+    if last and reply and reply["reply_by"] and last.author == reply["reply_by"]["plugin"]:
+        return f"The answer in turn {reply['turn']} was {wrapper(reply['reply_by'])}."
     if last and last.role == "assistant" and not (reply and last.author == reply["model"]):
         return f"The plugin {last.author} gave the output."
     return f"The model answered in turn {reply['turn']}." if reply else "A plugin gave the output."

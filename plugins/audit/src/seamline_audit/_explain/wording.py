@@ -9,6 +9,7 @@ from typing import Any
 
 from seamline_audit._explain.calls import Data
 
+NOT_ADMITTED = "(not shown, since the guardrails have not admitted it)"
 OUTCOMES = {
     "ok": "ok",
     "error": "error",
@@ -70,6 +71,11 @@ def verdict(given: Data) -> str:
     return f"{given['plugin']}: {given['verdict']}" + (f" ({given['reason']})" if given["reason"] else "")
 
 
+def wrapper(given: Data) -> str:
+    """Of a reply or a result that a plugin gave or changed."""
+    return f"{'rewritten' if given['how'] == 'rewritten' else 'given'} by the plugin {given['plugin']}"
+
+
 def question_facts(question: Data) -> Iterator[tuple[str, str]]:
     askers = ", ".join(name.rstrip("^") + " of an ancestor" * name.endswith("^") for name in question["asked_by"])
     yield "asked", f"{question['reason']} (question {question['id']}, from {askers})"
@@ -91,6 +97,10 @@ def call_facts(call: Data) -> Iterator[tuple[str, str]]:
     yield "offered by", call["offered_by"] or unknown
     if call["nested"]:
         yield "called by", call["called_by"] + (f" (call {call['call_id']})" if call["call_id"] else "")
+    if call["changes"] and call["written_arguments"] is not None:
+        yield "written as", as_json(call["written_arguments"])
+    for change in call["changes"]:
+        yield "changed by", f"{change['plugin']}, to {as_json(change['arguments'])}"
     for number, round_ in enumerate(call["gates"]):
         for given in round_["verdicts"]:
             yield "gate", verdict(given) + (f", on resuming at {when(round_['at'])}" if number else "")
@@ -99,6 +109,8 @@ def call_facts(call: Data) -> Iterator[tuple[str, str]]:
     for question in call["questions"]:
         yield from question_facts(question)
     yield "outcome", outcome(call)
+    if call["result_by"]:
+        yield "author", f"the result was {wrapper(call['result_by'])}"
 
 
 def outcome(work: Data) -> str:
@@ -116,7 +128,11 @@ def turn_facts(turn: Data) -> Iterator[tuple[str, str]]:
         yield "altered by", ", ".join(turn["altered_by"])
     if len(turn["attempts"]) > 1:
         yield "attempts", ", ".join(f"{a['model']} ({duration(a['seconds'])})" for a in turn["attempts"])
-    if turn["finish"] != "stop":
+    if turn["reply_by"]:
+        yield "author", f"the reply was {wrapper(turn['reply_by'])}"
+    if turn["withheld"]:
+        yield "reply", NOT_ADMITTED
+    elif turn["finish"] != "stop":
         yield (
             "reply",
             {"length": "cut off at the output limit", "refusal": "a refusal"}.get(turn["finish"], "none came"),
@@ -127,7 +143,8 @@ def event(item: Data) -> tuple[str, str]:
     """A label and a sentence for anything but a turn, a call or a question."""
     match item["kind"]:
         case "message":
-            return item["how"].replace("_", "-"), f"from {item['author']}: {item['text']}"
+            text = NOT_ADMITTED if item["text"] is None else item["text"]
+            return item["how"].replace("_", "-"), f"from {item['author']}: {text}"
         case "guardrails":
             return "guardrails", f"on the {item['subject']}: " + "; ".join(map(verdict, item["verdicts"]))
         case "dropped":
