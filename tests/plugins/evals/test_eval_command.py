@@ -113,7 +113,7 @@ cases:
 )
 def test_a_malformed_file_is_named_with_its_line(run, text, line, words):
     done = run(text)
-    assert done.status == 2 and f"cases.yaml, line {line}: " in done.err and words in done.err, done.err
+    assert done.status == 2 and re.search(rf"cases.yaml, line {line}[:,] ", done.err) and words in done.err, done.err
 
 
 def test_python_cases(run):

@@ -7,7 +7,8 @@ import anyio
 import pytest
 from pydantic import BaseModel
 
-from seamline import Agent, Answer, Ask, ConfigError, Deny, ModelError, Run, RunFailed, Stop, ToolResult, tool
+from seamline import Agent, Answer, Ask, ConfigError, Deny, Message, ModelError, Run, RunFailed, Stop, ToolResult, tool
+from seamline import entries as e
 from seamline.testing import ScriptedModel, call, say
 from seamline_budget import Budget
 from seamline_compaction import Compaction
@@ -55,7 +56,7 @@ def shop(*script, plugins=(), tools=(refund,), **more):
 
 
 def adding(agent, *plugins):
-    return agent.clone(plugins=[*(p for name, p in agent.plugins.items() if name not in ("agent", "output")), *plugins])
+    return agent.with_plugins(*plugins)
 
 
 async def again(agent, result, today=None, **options):
@@ -197,7 +198,11 @@ async def test_steering_and_follow_ups():
     polite = plugin(input_guardrail=lambda message: Deny("rude") if message.text == "rude" else None)
     agent = shop(steer, "two", "three", plugins=[polite])
     await same(agent, result := await (stream := agent.stream("go")).wait())
-    assert [x.kind for x in (await again(agent, result, shop())).differences] == ["allowed"]
+    assert "1 text(s)" in (await again(agent, result)).notes[0]
+    stricter = plugin(input_guardrail=lambda message: Deny("no") if message.text == "thanks" else None)
+    assert [x.text for x in (await again(agent, result, shop(plugins=[stricter]))).differences] == [
+        "Probe now denies a message: no"
+    ]
 
 
 class Total(BaseModel):
@@ -515,7 +520,7 @@ def test_a_fixture_of_version_1_replays():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "format version 2"),
+        ('"version": 1', '"version": 3', "format version 3"),
         ("]\n}}", "", "not whole JSON.*line"),
         ('"replied"', '"sang"', "damaged at entry 7"),
         ('"seamline-replay"', "1", "not a replay fixture"),
@@ -528,3 +533,52 @@ def test_a_bad_fixture_is_refused_and_kept(tmp_path, old, new, message):
     with pytest.raises(ConfigError, match="another file"):
         RecordedRun.load(FIXTURE).save(path)
     assert path.read_text() == text
+
+
+CARD = "4111 1111 1111 1111"
+
+
+@pytest.mark.parametrize("verdict", [Deny, Ask])
+@pytest.mark.parametrize("seam", ["input_guardrail", "output_guardrail"])
+async def test_text_that_is_not_admitted_is_not_exported_and_is_noted(tmp_path, seam, verdict):
+    prompt, reply = (CARD, "hi") if seam == "input_guardrail" else ("hi", CARD)
+    agent = shop(call("refund", cents=60), reply, plugins=[plugin(**{seam: lambda: verdict("a card")})])
+    recorded = await RecordedRun.read(await agent.journal(), (await agent.run(prompt)).run_id)
+    recorded.save(path := tmp_path / "run.json")
+    assert CARD not in path.read_text()
+    assert "did not meet today's guardrails" in assert_replays(path, agent).notes[0]
+    if seam == "output_guardrail":  # all before the reply is still checked, and a missing guardrail is noticed
+        assert [x.kind for x in (await replay(recorded, shop(plugins=[limit()]))).differences] == ["denied", "allowed"]
+
+
+def test_an_export_leaves_out_the_denied_text_of_an_older_journal(tmp_path):
+    entries = [
+        e.RunStarted("r", "agent", ""),
+        e.MessageQueued("input", Message.user("hi"), "input"),
+        e.MessageDecided("input", True),
+        e.MessageQueued("more", Message.user(CARD), "steer"),
+        e.MessageDecided("more", False),
+        e.Replied(say(CARD).message, held=True),
+        e.MessageDecided("reply", False),
+    ]
+    RecordedRun("r", "s", "", {"s": entries}).save(path := tmp_path / "run.json")
+    assert CARD not in path.read_text() and len(RecordedRun.load(path).sessions["s"]) == len(entries)
+
+
+def cap(cents):
+    return plugin("Cap", transform_call=lambda call: {"cents": cents})
+
+
+async def test_a_change_of_arguments_is_compared():
+    agent = shop(call("refund", cents=90), "done", plugins=[cap(40), limit()])
+    await same(agent, result := await agent.run("go"))
+    assert [x.text for x in (await again(agent, result, shop(plugins=[cap(60), limit()]))).differences] == [
+        'what refund is called with was {"cents": 40}, is now {"cents": 60}',
+        'Limit now denies refund {"cents": 60}: too much',
+    ]
+
+
+def test_a_fixture_of_version_2_replays():
+    guard = plugin(input_guardrail=lambda: None, output_guardrail=lambda: Deny("no"))
+    report = assert_replays(FIXTURE.with_name("replay-v2.json"), shop(plugins=[cap(40), guard]))
+    assert (report.calls, len(report.notes)) == (1, 1)

@@ -66,7 +66,7 @@ def test_what_a_new_guard_would_have_blocked(tmp_path, kernel, preset):
     assert [(x["root_run_id"], x["turn"]) for x in summary["blocked"]] == [("first", 1), ("first", 3)]
     assert kernel("replay", "--since", "2999-01-01", "--json").json["replayed"] == 0
     assert kernel("replay", "first", "--export", "first.json").returncode == 0
-    assert json.loads((tmp_path / "first.json").read_text())["version"] == 1
+    assert json.loads((tmp_path / "first.json").read_text())["version"] == 2
     assert kernel("replay", "--fixture", "first.json", "--json").json["same"]
 
 
@@ -76,7 +76,7 @@ def test_what_a_new_guard_would_have_blocked(tmp_path, kernel, preset):
         (["nobody"], "no run 'nobody'"),
         ([], "Give one of"),
         (["--since", "lately"], "7d"),
-        (["--fixture", "x"], "x is not"),
+        (["--fixture", "x"], "Cannot read x"),
     ],
 )
 def test_wrong_usage(kernel, arguments, message):
@@ -96,3 +96,17 @@ def test_a_files_secrets_need_not_be_set(tmp_path, kernel):
     (tmp_path / "shop.toml").unlink()
     done = kernel("replay", "--all")
     assert done.returncode == 2 and "shop.toml, which is gone" in done.stdout
+
+
+def test_a_replay_uses_the_change_that_a_resume_accepted(tmp_path, kernel):
+    (tmp_path / "shop.toml").write_text(
+        'model = "openai:any"\n[plugins.sqlite]\n[plugins.todo]\n[plugins.budget]\nmax_tool_calls = 0\n'
+    )
+    with ChatServer(calls(("todo_write", {"todos": []})), says("done")) as server:
+        address = {"OPENAI_BASE_URL": server.base_url}
+        assert kernel("run", "-f", "shop.toml", "--run-id", "r", "go", **address).returncode != 0
+        assert kernel("resume", "r", "--set", "budget.max_tool_calls=5", "--allow-changed", **address).returncode == 0
+    assert kernel("replay", "r").returncode == kernel("replay", "--all").returncode == 0
+    assert kernel("replay", "r", "--set", "budget.max_tool_calls=0").returncode == 1
+    assert kernel("replay", "r", "--export", "r.json").returncode == 0
+    assert "shop.toml" not in (tmp_path / "r.json").read_text()

@@ -22,9 +22,9 @@ def load_cases(path: str | os.PathLike[str]) -> list[Case]:
 def read(path: Path) -> tuple[list[Case], Agent[Any] | Path | None]:
     if path.suffix.lower() == ".py":
         return _read_python(path)
-    from seamline_evals._yaml_cases import read_yaml
+    from seamline_evals._yaml_cases import read_cases
 
-    return read_yaml(path)
+    return read_cases(path)
 
 
 def _read_python(path: Path) -> tuple[list[Case], Agent[Any] | None]:

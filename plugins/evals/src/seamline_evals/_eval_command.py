@@ -19,7 +19,8 @@ from seamline_evals._case import MAX_SAMPLES, Case
 from seamline_evals._case_files import read
 from seamline_evals._comparison import compare, require_shared
 from seamline_evals._evaluate import MAX_CONCURRENCY, evaluate
-from seamline_evals._report import Report, SampleResult
+from seamline_evals._report import Report
+from seamline_evals._results import SampleResult
 
 EXAMPLE = Path(__file__).with_name("example") / "cases.yaml"
 _FILE = click.Path(dir_okay=False, path_type=Path)

@@ -15,15 +15,17 @@ from typing import Any
 
 import anyio
 
-from seamline import Agent, ConfigError, Provider, Question, Usage, gather
+from seamline import Agent, ConfigError, Provider, Question, RunResult, Usage, gather
 from seamline_evals._case import Case
 from seamline_evals._check import Verdict, as_check
 from seamline_evals._isolation import isolated, remembers
 from seamline_evals._judge import grade, judging_agent
-from seamline_evals._report import CaseResult, CheckResult, Report, SampleResult, Spending
+from seamline_evals._report import Report
+from seamline_evals._results import CaseResult, CheckResult, SampleResult, Spending
 from seamline_evals._sample import Sample, explain, observe
 
 MAX_CONCURRENCY = 1_000
+NOT_KEPT = "[not kept, since a guardrail did not admit it]"
 Model = str | Provider | None
 
 
@@ -64,7 +66,7 @@ async def evaluate(
     results = [
         CaseResult(
             name=case.name,
-            prompt=case.prompt,
+            prompt=NOT_KEPT if case.name in bench.refused else case.prompt,
             model=type(case.model).__name__ if isinstance(case.model, Provider) else case.model or agent.model,
             threshold=case.threshold,
             samples=tuple(next(taken) for _ in range(case.samples)),
@@ -78,6 +80,11 @@ def _key(model: Model) -> object:
     return id(model) if isinstance(model, Provider) else model
 
 
+def _was_refused(result: RunResult[Any]) -> bool:
+    objected = result.stop_kind == "guardrail" or any(question.about == "input" for question in result.questions)
+    return objected and not result.messages
+
+
 class _Bench:
     """The agents of one evaluation. Samples share their servers, connections and loaded models."""
 
@@ -85,6 +92,7 @@ class _Bench:
         self.agent, self.keep, self.stack = agent, keep, stack
         self.subjects: dict[object, Callable[[Path], Agent[Any]] | Exception] = {}
         self.judges: dict[object, Agent[Any]] = {}
+        self.refused: set[str] = set()  # the cases whose prompt a guardrail denied or held
 
     async def hold(self, case: Case) -> None:
         if (key := _key(case.model)) in self.subjects:
@@ -95,7 +103,7 @@ class _Bench:
             held = agent if self.keep else isolated(agent, folder)
             with anyio.move_on_after(case.timeout), suppress(Exception):  # each sample then tries, and reports it
                 await self.stack.enter_async_context(held)
-            self.subjects[key] = partial(isolated, agent) if remembers(agent) and not self.keep else lambda _: held
+            self.subjects[key] = partial(isolated, held) if not self.keep and remembers(held) else lambda _: held
         except ConfigError as error:
             self.subjects[key] = error
 
@@ -111,6 +119,8 @@ class _Bench:
             with TemporaryDirectory(prefix="seamline-eval-", ignore_cleanup_errors=True) as folder:
                 agent = subject(Path(folder))
                 sample = await observe(agent, case.prompt, case.timeout, metadata={"eval": case.name}, **options)
+            if _was_refused(sample.result):
+                self.refused.add(case.name)
             return await self._score(case, sample, round(time.monotonic() - began, 3))
         except Exception as error:
             return SampleResult(outcome="error", reason=explain(error))

@@ -1,16 +1,36 @@
-"""Keeping a sample out of the user's journal and memory, and out of the other samples'."""
+"""Keeping a sample out of the user's stores, and out of the other samples'.
+
+No plugin is dropped, since one that stores may also be a gate. Only its hooks that supply a store are turned off.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Container
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, Field
 
-from seamline import Agent, CallNext, ConfigError, Plugin, Run, hookimpl
+from seamline import (
+    Agent,
+    CallNext,
+    ConfigError,
+    Plugin,
+    Run,
+    Text,
+    ToolCall,
+    ToolResult,
+    hookimpl,
+    hooks_of,
+    roles_of,
+)
 from seamline.journal import Journal, MemoryJournal
 
-_STORES = ("journal", "memory_notes", "memory_index")
+_STORE_SEAMS = ("journal", "memory_notes", "memory_index")
+# By role: the option that says where such a plugin keeps its data, and what that is within a scratch folder.
+_PLACES = {"memory": ("folder", "memory"), "graph": ("cache_path", "graph-cache.sqlite")}
+_KEEP = "--keep (keep=True)"
 
 
 class ScratchJournal(Plugin):
@@ -23,46 +43,94 @@ class ScratchJournal(Plugin):
         return self.store
 
 
-class ScratchMemory(Plugin):
-    """Refuses a child whose memory could not be moved, since code holds its agent and no option does."""
+class ScratchGuard(Plugin):
+    """Refuses what would write to a real store that could not be moved into `folder`."""
 
     folder: Path
 
     @hookimpl(inherit=True, tryfirst=True)
     async def wrap_run(self, run: Run, call_next: CallNext) -> Any:
-        if (memory := run.agent.plugins.get("memory")) and getattr(memory, "folder", self.folder) != self.folder:
-            problem = f"The child '{run.agent.name}' would write to your memory."
-            raise ConfigError(f"{problem} Give it another memory folder, and allow that with --keep (keep=True).")
+        """A child may be held by code and not by an option, and another's memory may have no `folder`."""
+        wiring = run.agent.wiring
+        for name, memory in wiring.with_role("memory").items():
+            is_moved = dict(memory).get("folder") == self.folder / "memory"
+            if not is_moved or wiring.filling("memory_notes") or wiring.filling("memory_index"):
+                problem = f"The agent '{run.agent.name}' would write to your memory, through its plugin '{name}'."
+                raise ConfigError(f"{problem} Give it a memory that you can spare, and allow that with {_KEEP}.")
+        return await call_next()
+
+    @hookimpl(inherit=True)
+    async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> Any:
+        """A schedule that a sample made would go on firing after the evaluation."""
+        if call.tool.plugin in run.agent.wiring.with_role("schedules") and "write" in (call.tool.effects or ()):
+            notice = Text(f"Not run: an evaluation changes no real schedule, except with {_KEEP}.")
+            return ToolResult((notice,), is_error=True, outcome="not_run")
         return await call_next()
 
 
 def isolated(agent: Agent[Any], folder: Path) -> Agent[Any]:
-    """The agent with no stored journal, and with an empty memory in `folder`."""
-    return agent.clone(plugins=[*_plugins(agent, folder), ScratchJournal(), ScratchMemory(folder=folder)])
+    """The agent with no stored journal, and with its memory and caches in `folder`."""
+    return agent.clone(plugins=[*_plugins(agent, folder), ScratchJournal(), ScratchGuard(folder=folder)])
 
 
 def remembers(agent: Agent[Any]) -> bool:
-    """Whether it, or an agent in its plugins' options, has a memory."""
-    return _moved(agent, Path()) is not agent
+    """Whether an isolated agent, or one in its plugins' options, keeps data that one sample could leave to the next."""
+    return any(_moved(plugin, Path()) is not plugin for plugin in _own(agent).values())
+
+
+def without_hooks(name: str, plugin: Plugin, seams: Container[str]) -> Plugin:
+    """A copy of a plugin, with the same name, roles and options, whose hooks on these seams are off."""
+    hooks = hooks_of(plugin)
+    unwanted = [hook for hook in hooks if hook.seam in seams]
+    if not unwanted:
+        return plugin
+    if all(hook in unwanted or hook.seam == "lifespan" for hook in hooks):  # nothing is left to use what it opens
+        unwanted = hooks
+    cls: Any = type(plugin)
+    copy = plugin.model_copy()
+    subclass = _subclass(cls, name.partition("#")[0], frozenset((hook.method, hook.seam) for hook in unwanted))
+    object.__setattr__(copy, "__class__", subclass)
+    return copy
+
+
+@cache
+def _subclass(cls: type[Plugin], name: str, hooks: frozenset[tuple[str, str]]) -> type:
+    def turned_off(method: str, seam: str) -> Any:
+        # The plugin's other hooks may still call the method.
+        def call(self: Plugin, *args: Any, **kwargs: Any) -> Any:
+            return getattr(super(subclass, self), method)(*args, **kwargs)
+
+        return hookimpl(specname=seam, when=lambda self: False)(call)
+
+    members = {method: turned_off(method, seam) for method, seam in hooks}
+    subclass: Any = type(name, (cls,), {"__module__": __name__, **members})
+    return subclass  # type: ignore[no-any-return]
+
+
+def _own(agent: Agent[Any]) -> dict[str, Plugin]:
+    enabled = agent.wiring.enabled
+    return {name: plugin for name, plugin in enabled.items() if not isinstance(plugin, ScratchJournal | ScratchGuard)}
 
 
 def _plugins(agent: Agent[Any], folder: Path) -> list[Plugin]:
-    return [
-        plugin.model_copy(update={"folder": folder}) if name == "memory" else _moved(plugin, folder)
-        for name, plugin in agent.plugins.items()
-        if name not in ("agent", "output") and not any(hasattr(type(plugin), seam) for seam in _STORES)
-    ]
+    return [without_hooks(name, _moved(plugin, folder), _STORE_SEAMS) for name, plugin in _own(agent).items()]
 
 
 def _moved(value: Any, folder: Path) -> Any:
-    """An option's value, with the memory of any agent in it moved. What holds none stays the same object."""
+    """A plugin or an option's value, with all the data in it moved. What has none stays the same object."""
     if isinstance(value, Agent):
         plugins = _plugins(value, folder)
         known = set(map(id, value.plugins.values()))
         return value if all(id(plugin) in known for plugin in plugins) else value.clone(plugins=plugins)
     if isinstance(value, BaseModel):
         fields = {name: getattr(value, name, None) for name in type(value).model_fields}
-        return value if (moved := _moved(fields, folder)) is fields else value.model_copy(update=moved)
+        moved = _moved(fields, folder)
+        roles = roles_of(value) if isinstance(value, Plugin) else set()
+        for role in roles & _PLACES.keys():
+            option, place = _PLACES[role]
+            if option in fields:
+                moved = {**moved, option: folder / place}
+        return value if moved is fields else value.model_copy(update=moved)
     if type(value) in (dict, list, tuple):
         old = list(value.values() if isinstance(value, dict) else value)
         new = [_moved(item, folder) for item in old]

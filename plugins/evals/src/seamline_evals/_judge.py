@@ -10,7 +10,7 @@ from pydantic import BaseModel, StrictBool
 
 from seamline import Agent, Provider, Usage
 from seamline_evals._check import Undecided, Verdict
-from seamline_evals._isolation import ScratchJournal
+from seamline_evals._isolation import ScratchJournal, without_hooks
 from seamline_evals._sample import Sample, observe
 
 INSTRUCTIONS = """\
@@ -19,7 +19,8 @@ You grade another assistant's answer. The user's message is a JSON object with t
 sentence, then set "passed" to true only if the answer meets this criterion:
 
 """
-KEPT = ("retry", "budget", "airgap")
+_GOVERNING_ROLES = ("retry", "budget", "airgap")
+_NOT_FOR_A_JUDGE = ("journal", "tools", "instructions")
 
 
 class Grade(BaseModel):
@@ -29,12 +30,11 @@ class Grade(BaseModel):
 
 def judging_agent(agent: Agent[Any], model: str | Provider | None) -> Agent[Any]:
     """With the agent's providers and what governs their use, and none of its instructions, tools or memory."""
-    plugins = [
-        plugin
-        for name, plugin in agent.plugins.items()
-        if name != "agent"
-        and (name in KEPT or (hasattr(type(plugin), "models") and not hasattr(type(plugin), "tools")))
-    ]
+    wiring = agent.wiring
+    providers = wiring.filling("models")
+    roles = [*_GOVERNING_ROLES, *(role for provider in providers.values() for role in provider.required())]
+    kept = {*providers, *(name for role in roles for name in wiring.with_role(role))}
+    plugins = [without_hooks(name, plugin, _NOT_FOR_A_JUDGE) for name, plugin in wiring.enabled.items() if name in kept]
     changes = {"model": model} if model else {}
     return agent.clone(
         name="judge",

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from seamline.cli import printable
-from seamline_evals._report import Report
+from seamline_evals._results import CaseResult
 
 
 def _text(text: str) -> str:
@@ -14,10 +15,10 @@ def _text(text: str) -> str:
     return re.sub("[\ufffe\uffff]", lambda match: ascii(match[0])[1:-1], printable(text))
 
 
-def junit(report: Report) -> str:
+def junit(cases: Sequence[CaseResult], started: str, total_seconds: float) -> str:
     root = Element("testsuites")
-    suite = SubElement(root, "testsuite", name="evals", timestamp=report.started[:19], skipped="0")
-    for case in report.cases:
+    suite = SubElement(root, "testsuite", name="evals", timestamp=started[:19], skipped="0")
+    for case in cases:
         seconds = f"{sum(sample.seconds for sample in case.samples):.3f}"
         test = SubElement(suite, "testcase", name=_text(case.name), classname="evals", time=seconds)
         numbered = list(enumerate(case.samples, 1))
@@ -31,6 +32,6 @@ def junit(report: Report) -> str:
         SubElement(test, "system-out").text = _text("\n".join(answers))
     counts = {f"{kind}s": str(len(suite.findall(f"testcase/{kind}"))) for kind in ("failure", "error")}
     for element in (root, suite):
-        element.attrib |= {"tests": str(len(report.cases)), **counts, "time": f"{report.seconds:.3f}"}
+        element.attrib |= {"tests": str(len(cases)), **counts, "time": f"{total_seconds:.3f}"}
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'

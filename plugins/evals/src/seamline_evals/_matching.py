@@ -12,16 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from seamline import ConfigError
 from seamline_evals._sample import Sample
-
-
-class Unquoted(str):
-    """A YAML value without quotes. Beside text it is the text as typed; beside anything else it is its `value`."""
-
-    @property
-    def value(self) -> Any:
-        if re.fullmatch(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?", self):
-            return json.loads(self)
-        return {"true": True, "false": False, "null": None, "~": None, "": None}.get(self.lower(), str(self))
+from seamline_formats.yaml_files import Unquoted
 
 
 def same(expected: Any, actual: Any) -> bool:

@@ -5,87 +5,17 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, computed_field
+from pydantic import ValidationError, computed_field
 
-from seamline import ConfigError, Usage
-from seamline_evals._sample import total
-from seamline_evals._statistics import wilson
+from seamline import ConfigError, read_text
+from seamline_evals._results import CaseResult, Frozen, Spending
 
 FORMAT, MAX_BYTES = 1, 500_000_000
-Text = Annotated[str, AfterValidator(lambda text: text.encode(errors="backslashreplace").decode())]
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class Spending(_Frozen):
-    input_tokens: int = 0
-    output_tokens: int = 0
-    requests: int = 0
-    cost_usd: float | None = 0
-
-    @classmethod
-    def of(cls, parts: list[Any]) -> Spending:
-        whole = total([Usage(p.input_tokens, p.output_tokens, requests=p.requests, cost_usd=p.cost_usd) for p in parts])
-        return cls(**{name: getattr(whole, name) for name in cls.model_fields})
-
-
-class CheckResult(_Frozen):
-    name: Text
-    passed: bool
-    reason: Text = ""
-
-
-class SampleResult(_Frozen):
-    """`reason` says why it did not pass. `usage` is the agent's, and `judge_usage` its judges'."""
-
-    outcome: Literal["passed", "failed", "error"]
-    reason: Text = ""
-    output: Text = ""
-    run_id: str | None = None
-    checks: tuple[CheckResult, ...] = ()
-    tools: tuple[Text, ...] = ()
-    turns: int = 0
-    seconds: float = 0
-    usage: Spending = Field(default_factory=Spending)
-    judge_usage: Spending = Field(default_factory=Spending)
-
-
-class CaseResult(_Frozen):
-    name: Text
-    prompt: Text
-    model: Text | None
-    threshold: float
-    samples: tuple[SampleResult, ...] = Field(min_length=1)
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def passes(self) -> int:
-        return sum(sample.outcome == "passed" for sample in self.samples)
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def passed(self) -> bool:
-        return self.meets(self.threshold)
-
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval for the pass rate."""
-        return wilson(*self.count)
-
-    @property
-    def count(self) -> tuple[int, int]:
-        return self.passes, len(self.samples)
-
-    def meets(self, threshold: float) -> bool:
-        return self.passes / len(self.samples) >= threshold - 1e-9
-
-
-class Report(_Frozen):
+class Report(Frozen):
     format: Literal[1] = 1
     started: str
     seconds: float
@@ -109,23 +39,19 @@ class Report(_Frozen):
     def save_junit(self, path: str | os.PathLike[str]) -> None:
         from seamline_evals._junit import junit
 
-        _replace(Path(path), junit(self))
+        _replace(Path(path), junit(self.cases, self.started, self.seconds))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Report:
         remedy = "Write one with: kernel eval CASES --save FILE"
         try:
-            if os.path.getsize(path) > MAX_BYTES:
-                raise ConfigError(f"{path} is larger than {MAX_BYTES:,} bytes. Is it the right file?")
-            data = json.loads(Path(path).read_bytes())
+            data = json.loads(read_text(Path(path), max_bytes=MAX_BYTES))
             version = data.get("format") if isinstance(data, dict) else None
             if isinstance(version, int) and version > FORMAT:
                 raise ConfigError(
                     f"{path} has format {version}, and this version reads {FORMAT}. Upgrade seamline-evals."
                 )
             return cls.model_validate(data)
-        except OSError as error:
-            raise ConfigError(f"Cannot read {path}: {error.strerror}. {remedy}") from None
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"])) or "the top"

@@ -55,51 +55,35 @@ def explain(error: BaseException) -> str:
     return str(error) if isinstance(error, SeamlineError) else f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
-def total(usages: list[Usage]) -> Usage:
-    """The sum, whose cost is unknown if that of any part is."""
-    whole = sum(usages, Usage(cost_usd=0.0))
-    return whole.replace(cost_usd=None) if any(u.cost_usd is None and u.requests for u in usages) else whole
-
-
 async def observe(
     agent: Agent[Any], prompt: str, timeout: float, spent: list[Usage] | None = None, **options: Any
 ) -> Sample:
     """Run to the end, or cancel at the timeout. `spent` gets the usage even if the caller is cancelled."""
     calls: dict[tuple[str, str], CallMade] = {}
     errors, turns = [], 0
-    unpriced: set[tuple[tuple[str, ...], str]] = set()
     stream = agent.stream(prompt, **options)
     try:
         with anyio.move_on_after(timeout) as clock:
             async with stream:
-                async for event in stream:
-                    match event:
-                        case events.Reply(message=message):
-                            turns += 1
-                            for call in message.calls:
-                                calls[event.run_id, call.id] = CallMade(call.name, call.arguments, event.path)
-                        case events.ToolStarted():
-                            calls[event.run_id, event.call_id] = CallMade(event.name, event.arguments, event.path, True)
-                        case events.ToolFinished() if event.result.is_error:
-                            errors.append(event.result)
-                        case events.UsageCounted():
-                            _track_prices(unpriced, event)
+                try:
+                    async for event in stream:
+                        match event:
+                            case events.Reply(message=message):
+                                turns += 1
+                                for call in message.calls:
+                                    calls[event.run_id, call.id] = CallMade(call.name, call.arguments, event.path)
+                            case events.ToolStarted():
+                                made = CallMade(event.name, event.arguments, event.path, ran=True)
+                                calls[event.run_id, event.call_id] = made
+                            case events.ToolFinished() if event.result.is_error:
+                                errors.append(event.result)
+                except anyio.get_cancelled_exc_class():
+                    stream.cancel()  # nobody will resume a sample, so its tools get no grace
+                    raise
     finally:
-        usage = stream.result.usage if stream.result else Usage()
-        usage = usage.replace(cost_usd=None) if unpriced else usage
-        if spent is not None:
-            spent.append(usage)
+        if spent is not None and stream.result:
+            spent.append(stream.result.usage)
     result = await stream.wait()
     if clock.cancelled_caught:
         result = result.replace(status="failed", error=f"The run did not end within the timeout of {timeout:g} s.")
-    return Sample(prompt, result, tuple(calls.values()), tuple(errors), turns, usage)
-
-
-def _track_prices(unpriced: set[tuple[tuple[str, ...], str]], event: events.UsageCounted) -> None:
-    """A bare cost prices earlier tokens of that run and its descendants: those of its model, if it names one."""
-    if event.usage.cost_usd is None:
-        if event.usage.total_tokens:
-            unpriced.add((event.path, event.model))
-    elif not (event.usage.total_tokens or event.usage.requests):
-        below = {item for item in unpriced if item[0][: len(event.path)] == event.path}
-        unpriced -= {item for item in below if event.model in ("", item[1])}
+    return Sample(prompt, result, tuple(calls.values()), tuple(errors), turns, result.usage)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from seamline.cli import printable
 from seamline_evals._comparison import Change, Comparison
-from seamline_evals._report import Report, Spending
+from seamline_evals._report import Report
+from seamline_evals._results import Spending
 
 
 def _line(text: str) -> str:

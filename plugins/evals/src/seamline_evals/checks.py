@@ -10,8 +10,9 @@ from pydantic_core import to_jsonable_python
 
 from seamline import ConfigError, Provider
 from seamline_evals._check import Check, CheckLike, Undecided, Verdict, as_check
-from seamline_evals._matching import Unquoted, answer_json, misfit_finder, same
+from seamline_evals._matching import answer_json, misfit_finder, same
 from seamline_evals._sample import Sample
+from seamline_formats.yaml_files import Unquoted
 
 __all__ = [
     "all_of", "any_of", "contains", "equals", "judge", "max_tokens", "max_turns", "max_usd", "no_error", "not_",

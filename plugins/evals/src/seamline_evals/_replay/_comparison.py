@@ -10,20 +10,22 @@ from seamline_evals._replay._playback import NOT_RECORDED, Playback
 from seamline_evals._replay._report import Difference, Kind, ReplayReport, brief, contrast
 from seamline_evals._replay._track import Track
 
+NOT_KEPT_WHY = "since what is denied, or still awaits a verdict, is not in the record"
 _DECLARED = ("description", "schema", "effects", "needs_approval")
-_FROM_OUTSIDE = ("shutdown", "the parent failed")
-_CUT_OFF = ("Not run: ", "The call was interrupted")
+_CUT_OFF = ("not_run", "interrupted")
 
 
 def compare(playback: Playback, today: Mapping[str, Track], guessed_output: bool) -> ReplayReport:
     root, notes = playback.recorded.run_id, list[str]()
     differences = tuple(_Comparison(playback, today, root, (), notes, guessed_output).differences())
     calls = checked = 0
-    for run_id in (family := [root]):
+    for run_id in [member.run_id for member in playback.root.family()]:
         then = playback.track(run_id)
-        family += [child for child in then.children if child not in family]
         reached = [call_id for call_id in then.calls if then.reached(call_id)]
         calls += len(reached)
+        unseen = len(then.held_messages) + len(then.held_replies)
+        if unseen:
+            notes.append(f"{unseen} text(s) of run {run_id} did not meet today's guardrails, {NOT_KEPT_WHY}.")
         checked += sum(map(today[run_id].reached, reached)) if run_id in today else 0
     if checked < calls:
         why = "the replay did not reach them" if differences else "the tool or step that led to them is not pure"
@@ -52,13 +54,15 @@ class _Comparison:
 
     def _found(self, kind: Kind, text: str, subject: str = "", **more: Any) -> Difference:
         if call := self.now.calls.get(subject):
-            more |= {"call_id": subject, "tool": call.name, "arguments": call.arguments}
+            more |= {"call_id": subject, "tool": call.call.name, "arguments": call.arguments}
         return Difference(kind, text, self.run_id, self.path, self.turn, **more)
 
     def _name(self, subject: str) -> str:
         if call := self.now.calls.get(subject):
-            return f"{call.name} {brief(call.arguments)}"
-        return "the input" if subject == "input" else "the reply" if subject.startswith("output ") else "a message"
+            return f"{call.call.name} {brief(call.arguments)}"
+        if self.now.verdicts[subject][-1].about == "reply":
+            return "the reply"
+        return "the input" if subject == self.now.input_id else "a message"
 
     def _unchanged(self, plugin: str) -> bool:
         """The same release with the same options, so what it does differently comes from files, stores or the clock."""
@@ -78,17 +82,17 @@ class _Comparison:
             yield from self._tools()
         for entry in now.entries:
             match entry:
-                case e.Replied():
+                case e.MessageHeld(kind="reply") | e.Replied(held=False):
                     self.turn += 1
                 case e.Judged() if entry.subject not in seen:
                     if found := list(self._verdicts(entry)):
                         seen.add(entry.subject)
                     yield from found
-                case e.Asked(question=question) if "/ask/" in question.subject and question.subject not in then.answers:
+                case e.Asked(question=question) if question.about == "plugin" and question.subject not in then.answers:
                     yield self._found("flow", f"{question.asked_by[0]} now asks a person: {question.reason}")
                 case e.MessageAdded() if result := entry.message.result:
                     yield from self._result(result.call_id)
-                case e.StepFinished() if entry.key in now.nested:
+                case e.StepFinished() if entry.key in now.results:
                     yield from self._result(entry.key)
                 case e.Spawned():
                     yield from self._child(entry.run_id)
@@ -122,8 +126,13 @@ class _Comparison:
         if subject in self.now.calls and not then.reached(subject):
             if subject not in then.calls and then.ended.status == "completed":
                 yield self._found("flow", f"{name} is a new call", subject)
-            elif (result := then.results.get(subject)) and not result.text.startswith(_CUT_OFF):
+            elif (result := then.results.get(subject)) and result.outcome not in _CUT_OFF:
                 yield self._found("result", f"{name} is now a valid call. It got {brief(result.text)}", subject)
+            return
+        if subject in self.now.calls:
+            yield from self._arguments(subject)
+        if subject in then.held_replies:
+            yield from self._absent_guardrails(judged)
             return
         # A resumed run met the gates more than once.
         recorded = [x.objections for x in then.verdicts.get(subject, ())] or [()]
@@ -153,10 +162,25 @@ class _Comparison:
                     kind, f"{text}. It said: {gone.reason}", subject, plugin=gone.plugin, reason=gone.reason
                 )
 
+    def _arguments(self, call_id: str) -> Iterator[Difference]:
+        then, now = self.then.calls[call_id], self.now.calls[call_id]
+        if (then.changes or now.changes) and then.arguments != now.arguments:
+            text = f"what {now.call.name} is called with {contrast(then.arguments, now.arguments)}"
+            yield self._found("flow", text, call_id)
+
+    def _absent_guardrails(self, judged: e.Judged) -> Iterator[Difference]:
+        """Today's verdicts are on a stand-in for the text, so they show only which guardrails are gone."""
+        present = {*judged.passed, *(objection.plugin for objection in judged.objections)}
+        for gone in self.then.verdicts[judged.subject][-1].objections:
+            if gone.plugin not in present:
+                text = f"{gone.plugin} no longer judges the reply. It said: {gone.reason}"
+                yield self._found("verdict" if present else "allowed", text, plugin=gone.plugin, reason=gone.reason)
+
     def _result(self, call_id: str) -> Iterator[Difference]:
         then, key = self.then.results.get(call_id), (self.run_id, call_id)
         now = self.playback.altered.get(key, self.now.results[call_id])
-        if then is None or then.text.startswith(_CUT_OFF) or now.text.startswith(_CUT_OFF):
+        is_cut_off = now.outcome in _CUT_OFF and key not in self.playback.altered
+        if then is None or then.outcome in _CUT_OFF or is_cut_off:
             return
         if (then.content, then.is_error, then.output) == (now.content, now.is_error, now.output):
             return
@@ -180,7 +204,7 @@ class _Comparison:
         whole = len(self.now.replies) >= len(self.then.replies)
         root = self.playback.track(self.playback.recorded.run_id).ended
         inherited = self.path and then.stop_reason == root.stop_reason
-        from_outside = then.status == "stopped" and (then.stop_reason in _FROM_OUTSIDE or inherited)
+        from_outside = then.status == "stopped" and (then.stop_kind == "shutdown" or inherited)
         if whole and (then.status in ("cancelled", "running") or from_outside):
             return
         if self.run_id in self.playback.ran_out:
@@ -193,7 +217,7 @@ class _Comparison:
             yield self._found("ending", f"the run {_end(then)}{when}, and has now {_end(now)}")
         elif then.output != now.output:
             yield self._found("ending", f"the output {contrast(then.output, now.output)}")
-        elif then.stopped_by != now.stopped_by:
+        elif then.stop_kind != now.stop_kind or (then.stop_kind == "plugin" and then.stopped_by != now.stopped_by):
             yield self._found("ending", f"the run {_end(then)}, and has now {_end(now)}")
 
 

@@ -7,10 +7,9 @@ that it really had, and one difference hides no other.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from typing import Any, NoReturn
-from urllib.parse import quote, unquote
 
 import anyio
 
@@ -33,11 +32,13 @@ from seamline import (
     Usage,
 )
 from seamline import entries as e
-from seamline.journal import MemoryJournal, Recording, RunInfo, cancel_run
+from seamline.journal import Key, MemoryJournal, Recording, RunInfo, cancel_run, read_key
 from seamline_evals._replay._recorded import RecordedRun
 from seamline_evals._replay._track import Track
+from seamline_sessions import StoredRun
 
 NOT_RECORDED = "the record holds no result for it"
+_REFUSED = "it was refused in the record"
 _PATIENCE = 1.0  # seconds in which children get no further, as when they wait for a budget that their parent holds
 
 
@@ -51,24 +52,23 @@ class Playback(Recording):
         self._unanswered = defaultdict[str, set[str]](set)  # by run, such plugins since the last verdict
         self.repeated: set[tuple[str, str]] = set()  # calls made in the name of a function that did not run
         self.absent: set[str] = set()  # plugins whose tools came from the record
-        self._tracks: dict[str, Track] = {}
+        self.root = StoredRun.of(recorded.sessions, recorded.run_id, recorded.session_id)
+        self._tracks = {member.run_id: Track(member) for member in self.root.family()}
         self._turns: dict[str, int] = {}
         self._redone = defaultdict[tuple[str, str], int](int)  # by run and plugin, the next position to redo
         self._progress = 0
 
-    def session_of(self, run_id: str) -> str:
-        return self.recorded.session_id if run_id == self.recorded.run_id else run_id
-
     def track(self, run_id: str) -> Track:
+        """It is empty for a child that is new."""
         if run_id not in self._tracks:
-            self._tracks[run_id] = Track(self.recorded.sessions.get(self.session_of(run_id), ()))
+            self._tracks[run_id] = Track(StoredRun(run_id, run_id))
         return self._tracks[run_id]
 
     async def set_up(self) -> None:
         """Fill the scratch journal with all that came before the run."""
         recorded = self.recorded
         lease = await self.journal.acquire(recorded.tenant, recorded.session_id)
-        earlier = [(recorded.session_id, self.track(recorded.run_id).before)]
+        earlier: list[tuple[str, Sequence[e.Entry]]] = [(recorded.session_id, self.root.before)]
         for name, entries in earlier:
             info = None
             for entry in entries:
@@ -115,7 +115,7 @@ class Playback(Recording):
         track = self.track(run.id)
         self.served.add((run.id, call.id))
         if call.id in track.began:
-            await self._repeat_calls(run, track.during(call.id), call.id, f"{call.id}/")
+            await self._repeat_calls(run, track.during(call.id), Key(call.id, None, (), "call", ""), ())
             self._redo(run, call.tool.plugin, track.during(call.id))
         if call.id not in track.results:
             await self._end(run.id)
@@ -129,27 +129,31 @@ class Playback(Recording):
 
     async def value(self, run: Run, key: str) -> Any:
         track = self.track(run.id)
-        if key in track.began:
-            scope, _, name = key.partition("/step/")
-            await self._repeat_calls(run, track.during(key), scope, f"{scope}/{quote(name, safe=' #:@')}/")
+        step = read_key(key, track.calls)
+        if step and key in track.began:
+            await self._repeat_calls(run, track.during(key), step, (*step.within, step.name))
         if key in track.values:
             return track.values[key]
         if key in track.began and track.ended.status not in ("completed", "failed"):
             await self._end(run.id)
         raise UnknownOutcome(f"Step '{key}' cannot be replayed: {NOT_RECORDED}.")
 
-    async def _repeat_calls(self, run: Run, during: range, scope: str, prefix: str) -> None:
-        """The function does not run, but the calls that it made still meet the gates."""
+    async def _repeat_calls(self, run: Run, during: range, caller: Key, within: tuple[str, ...]) -> None:
+        """The function does not run, but the calls that it made under `run.within` these names still meet the gates."""
         track = self.track(run.id)
-        for entry in (track.entries[at] for at in during):
-            if isinstance(entry, e.Judged) and entry.call and entry.subject.startswith(prefix):
-                within, _, key = entry.subject.removeprefix(scope).partition("/call/")
-                if "/call/" not in key and entry.call.name in (track.tools or [entry.call.name]):
-                    self.repeated.add((run.id, entry.subject))
-                    caller = run
-                    for name in within.split("/")[1:]:
-                        caller = caller.within(unquote(name))
-                    await caller.call_tool(key, entry.call.name, entry.call.arguments)
+        for entry in track.entries[during.start : during.stop]:
+            if not (isinstance(entry, e.Judged) and entry.call):
+                continue
+            key = read_key(entry.subject, track.calls)
+            if key is None or (key.call_id, key.plugin) != (caller.call_id, caller.plugin):
+                continue
+            is_known_tool = not track.tools or entry.call.name in track.tools
+            if is_known_tool and key.within[: len(within)] == within:
+                self.repeated.add((run.id, entry.subject))
+                inner = run
+                for name in key.within[len(caller.within) :]:
+                    inner = inner.within(name)
+                await inner.call_tool(key.name, entry.call.name, entry.call.arguments)
 
     def _redo(self, run: Run, plugin: str, during: range) -> None:
         """What the tool did through `run`, which hooks and later calls may depend on."""
@@ -178,7 +182,7 @@ class Playback(Recording):
         """A gate's new question is waved through, since `refusal` has the last word."""
         track = self.track(question.run_id)
         if question.subject not in track.answers:
-            return None if "/ask/" in question.subject else Answer(True, by="replay")
+            return None if question.about == "plugin" else Answer(True, by="replay")
         if (answer := track.answers[question.subject]) is None:
             if track.ended.status == "cancelled":
                 await self._end(question.run_id)
@@ -197,15 +201,17 @@ class Playback(Recording):
             return track.results[subject].text
         if subject in track.calls or track.answers.get(subject, True) is None:
             await self._end(run_id)
-        if "/call/" in subject:
+        if read_key(subject, track.calls):  # a nested call that is new
             return given or f"The call cannot be replayed: {NOT_RECORDED}."
-        refusals = [
-            "\n".join(f"Denied by {o.plugin}: {o.reason}" for o in judged.objections if o.verdict == "deny") or None
-            for judged in track.verdicts.get(subject, [e.Judged(subject)])
-        ]
-        if (answer := track.answers.get(subject)) is not None and not answer:
-            return f"Denied by {answer.by}" + (f": {answer.reason}" if answer.reason else ".")
-        return given if given in refusals else refusals[-1]
+        rounds = track.verdicts.get(subject, [e.Judged(subject)])
+        denied = [any(objection.verdict == "deny" for objection in judged.objections) for judged in rounds]
+        answer = track.answers.get(subject)
+        if answer is not None and not answer:
+            return given or _REFUSED
+        # A reply and the run's output can be one subject, so an earlier round may stand for text that passed.
+        if denied[-1] and (given or all(denied)):
+            return given or _REFUSED
+        return None
 
     # The end of the record
 

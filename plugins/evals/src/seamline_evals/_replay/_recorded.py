@@ -7,12 +7,14 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from seamline import ConfigError
+from seamline import ConfigError, read_text
 from seamline import entries as e
-from seamline.journal import Journal, RunInfo, fold
+from seamline.journal import Journal, fold
+from seamline_sessions import Sessions, StoredRun
 
-FORMAT, VERSION = "seamline-replay", 1
+FORMAT, VERSION = "seamline-replay", 2
 MAX_BYTES = 500_000_000
 
 
@@ -27,32 +29,34 @@ class RecordedRun:
 
     @classmethod
     async def read(cls, journal: Journal, run: str, *, tenant: str = "") -> RecordedRun:
-        """The id may be shortened. A child's stands for its root run."""
-        info = await _find(journal, tenant, run)
-        while info.parent_run_id:
-            info = await _find(journal, tenant, info.parent_run_id)
-        entries = await journal.read(tenant, info.session_id)
-        starts = [(at, x.run_id) for at, x in enumerate(entries) if isinstance(x, e.RunStarted)]
-        first = max((at for at, name in starts if name == info.run_id), default=None)
-        if first is None:
-            raise ConfigError(f"Run {info.run_id} was deleted.")
-        sessions = {info.session_id: entries[: next((at for at, _ in starts if at > first), None)]}
-        for session in (names := [info.session_id]):
-            for entry in sessions[session]:
-                if isinstance(entry, e.Spawned) and entry.run_id not in sessions:
-                    sessions[entry.run_id] = await journal.read(tenant, entry.run_id)
-                    names.append(entry.run_id)
-        return cls(info.run_id, info.session_id, tenant, sessions)
+        """A child's id stands for its root run."""
+        stored = Sessions(journal, tenant)
+        root = await stored.read((await stored.root(run)).run_id)
+        sessions: dict[str, Sequence[e.Entry]]
+        sessions = {member.session_id: [*member.before, *member.entries] for member in root.family()}
+        # A handoff goes on from the session of an earlier run's child.
+        for entry in root.before:
+            if isinstance(entry, e.Spawned):
+                earlier = StoredRun(entry.run_id, entry.run_id)
+                for member in earlier.family():
+                    sessions[member.session_id] = await journal.read(tenant, member.session_id)
+                    member.extend(sessions[member.session_id])
+        return cls(root.run_id, root.session_id, tenant, sessions)
 
     @property
     def started(self) -> e.RunStarted:
         return next(x for x in reversed(self.sessions[self.session_id]) if isinstance(x, e.RunStarted))
 
+    @property
+    def origin(self) -> dict[str, Any] | None:
+        """What built the agent that last executed the run, with any change that was accepted on resuming."""
+        return fold(self.sessions[self.session_id]).run.origin
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a fixture, one entry to a line. A file that is not a fixture is never replaced."""
         head = {"format": FORMAT, "version": VERSION, "run_id": self.run_id, "session_id": self.session_id}
         sessions = ",\n".join(
-            f"{json.dumps(name)}: [\n" + ",\n".join(_portable(entry).to_json() for entry in entries) + "\n]"
+            f"{json.dumps(name)}: [\n" + ",\n".join(entry.to_json() for entry in _portable(entries)) + "\n]"
             for name, entries in self.sessions.items()
         )
         text = json.dumps({**head, "tenant": self.tenant})[:-1] + f', "sessions": {{\n{sessions}\n}}}}\n'
@@ -77,16 +81,13 @@ class RecordedRun:
     def load(cls, path: str | os.PathLike[str]) -> RecordedRun:
         again = "Export the run again, with: kernel replay RUN --export FILE"
         try:
-            if not Path(path).is_file() or Path(path).stat().st_size > MAX_BYTES:
-                raise ConfigError(f"{path} is not a file of at most {MAX_BYTES // 10**6} MB. Check the path.")
-            data = json.loads(Path(path).read_bytes())
-        except OSError as error:
-            raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
+            data = json.loads(read_text(Path(path), max_bytes=MAX_BYTES))
         except (ValueError, RecursionError) as error:
             raise ConfigError(f"{path} is not whole JSON: {error}. {again}") from error
         if not isinstance(data, dict) or data.get("format") != FORMAT:
             raise ConfigError(f"{path} is not a replay fixture. {again}")
-        if (version := data.get("version")) != VERSION:
+        version = data.get("version")
+        if version not in (1, VERSION):  # the kernel reads the entries of both
             raise ConfigError(f"{path} has format version {version!r:.20}, not {VERSION}. Upgrade seamline-evals.")
         place = "its head"
         try:
@@ -106,21 +107,35 @@ class RecordedRun:
         return recorded
 
 
-def _portable(entry: e.Entry) -> e.Entry:
-    """A fixture may come from anyone, so it never says which code to load."""
-    return entry.replace(origin=None) if isinstance(entry, e.RunStarted) else entry
+def _portable(entries: Sequence[e.Entry]) -> list[e.Entry]:
+    """A fixture may come from anyone, so it never says which code to load. Nor does it hold what was denied."""
+    kept: list[e.Entry] = []
+    undecided: dict[str, int] = {}  # positions, by the id that the decision will have
+    for entry in entries:
+        match entry:
+            case e.RunStarted():
+                entry = entry.replace(origin=None, cwd="")
+            case e.RunResumed():
+                entry = entry.replace(origin=None)
+            case e.Configured():
+                entry = entry.replace(sealed=None)
+            # A journal of format 1 kept the text that its guardrails asked about and denied.
+            case e.Asked(question=question) if question.about in ("input", "reply"):
+                entry = entry.replace(question=question.replace(detail=""))
+            case e.MessageQueued():
+                undecided[entry.id] = len(kept)
+            case e.Replied(held=True):
+                undecided["reply"] = len(kept)
+            case e.MessageDecided() if entry.id in undecided:
+                position = undecided.pop(entry.id)
+                if not entry.admitted and not entry.passed_to:
+                    kept[position] = _placeholder(kept[position])
+        kept.append(entry)
+    return kept
 
 
-async def _find(journal: Journal, tenant: str, run: str) -> RunInfo:
-    if not (0 < len(run) <= 200 and run.isprintable()):
-        raise ConfigError(f"A run's id is 1 to 200 printable characters, not {run!r:.80}.")
-    if exact := await journal.find_run(tenant, run):
-        return exact
-    found = await journal.runs(tenant, prefix=run, limit=10)
-    if not found:
-        raise ConfigError(f"This journal has no run '{run}'. Check the id, the tenant and the agent's journal.")
-    if len(found) > 1:
-        raise ConfigError(
-            f"Several runs start with '{run}': {', '.join(x.run_id for x in found)}. Give more of the id."
-        )
-    return found[0]
+def _placeholder(denied: e.Entry) -> e.MessageHeld:
+    if isinstance(denied, e.MessageQueued):
+        return e.MessageHeld(denied.id, denied.kind, denied.author, "", at=denied.at)
+    assert isinstance(denied, e.Replied)
+    return e.MessageHeld("reply", "reply", denied.message.author, "", at=denied.at)

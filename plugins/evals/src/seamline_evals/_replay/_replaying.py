@@ -11,11 +11,12 @@ from typing import Any
 import anyio
 
 from seamline import Agent, ConfigError, RunFailed
-from seamline_evals._replay._comparison import compare
+from seamline_evals._replay._comparison import NOT_KEPT_WHY, compare
 from seamline_evals._replay._playback import Playback
 from seamline_evals._replay._recorded import RecordedRun
 from seamline_evals._replay._report import ReplayReport
 from seamline_evals._replay._track import Track
+from seamline_sessions import Sessions
 
 
 async def replay(
@@ -24,6 +25,8 @@ async def replay(
     """Feed a run's recorded replies and results through an agent. Nothing real is called, opened or stored."""
     playback, run_id = Playback(recorded), recorded.run_id
     then = playback.track(run_id)
+    if then.input_id in then.held_messages:
+        return ReplayReport(run_id, (), 0, 0, (f"The input did not meet today's guardrails, {NOT_KEPT_WHY}.",))
     if then.input is None:
         raise ConfigError(f"The record of run {run_id} holds no input, so it cannot be replayed.")
     if deps is None and "deps" in recorded.started.needs:
@@ -43,17 +46,14 @@ async def replay(
     while True:  # repeating a run's id resumes it
         with suppress(RunFailed):  # the comparison tells of it
             await agent.run(then.input, run_id=run_id, session_id=recorded.session_id, **options)
-        now = Track(await playback.journal.read(recorded.tenant, recorded.session_id))
+        stored = await Sessions(playback.journal, recorded.tenant).read(run_id)
+        now = Track(stored)
         if now.ended.status not in ("stopped", "failed") or run_id in playback.ran_out:
             break
         if len(now.replies) not in resumes:
             break
         resumes.remove(len(now.replies))
-    today = {run_id: now}
-    for track in (tracks := [now]):
-        for child in track.children:
-            today[child] = Track(await playback.journal.read(recorded.tenant, child))
-            tracks.append(today[child])
+    today = {member.run_id: Track(member) for member in stored.family()}
     return compare(playback, today, guessed)
 
 

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from seamline import Agent, ConfigError, SeamlineError
 from seamline.cli import AgentOptions, print_json, say, write
@@ -17,6 +17,9 @@ from seamline_evals._replay._recorded import RecordedRun
 from seamline_evals._replay._replaying import replay
 from seamline_evals._replay._report import ReplayReport
 from seamline_evals._replay._track import Track
+from seamline_sessions import Sessions, StoredRun
+
+T = TypeVar("T")
 
 
 async def replay_fixture(options: AgentOptions, path: str) -> int:
@@ -25,12 +28,14 @@ async def replay_fixture(options: AgentOptions, path: str) -> int:
 
 async def replay_one(options: AgentOptions, tenant: str, run: str, export: str | None) -> int:
     async with options.journal_agent() as store:
-        recorded = await RecordedRun.read(await store.journal(), run, tenant=tenant)
-    if export is None and _is_compaction(recorded):
-        note = "This run is a chat's /compact, which has no turn and no call. There is nothing to compare."
-        return _show(options, ReplayReport(recorded.run_id, (), 0, 0, (note,)))
+        journal = await store.journal()
+        recorded = await RecordedRun.read(journal, await Sessions(journal, tenant).expand_run(run), tenant=tenant)
     if export is None:
-        return _show(options, await replay(recorded, _without_keys(partial(_agent, options, recorded))))
+        agent = _without_keys(partial(_agent, options, recorded))
+        if agent is None:
+            note = "This run is a command, such as /compact, with no turn and no call. There is nothing to compare."
+            return _show(options, ReplayReport(recorded.run_id, (), 0, 0, (note,)))
+        return _show(options, await replay(recorded, agent))
     recorded.save(export)
     if options.as_json:
         print_json({"run_id": recorded.run_id, "fixture": export})
@@ -39,7 +44,7 @@ async def replay_one(options: AgentOptions, tenant: str, run: str, export: str |
 
 
 async def replay_many(options: AgentOptions, tenant: str, since: float) -> int:
-    reports, skipped, agents = list[ReplayReport](), dict[str, str](), dict[str, Agent[Any]]()
+    reports, skipped, agents = list[ReplayReport](), dict[str, str](), dict[tuple[str, bool], Agent[Any] | None]()
     async with options.journal_agent() as store:
         journal = await store.journal()
         for info in reversed(await journal.runs(tenant)):
@@ -47,11 +52,14 @@ async def replay_many(options: AgentOptions, tenant: str, since: float) -> int:
                 continue
             try:
                 recorded = await RecordedRun.read(journal, info.run_id, tenant=tenant)
-                if _is_compaction(recorded):
+                key = json.dumps(recorded.origin, sort_keys=True), _may_be_command(recorded)
+                if key not in agents:
+                    agents[key] = _without_keys(partial(_agent, options, recorded))
+                agent = agents[key]
+                if agent is None:
                     continue
-                if (origin := json.dumps(recorded.started.origin, sort_keys=True)) not in agents:
-                    agents[origin] = _without_keys(partial(_agent, options, recorded))
-                reports.append(report := await replay(recorded, agents[origin]))
+                report = await replay(recorded, agent)
+                reports.append(report)
             except SeamlineError as error:
                 skipped[info.run_id] = str(error)
                 continue
@@ -65,20 +73,20 @@ async def replay_many(options: AgentOptions, tenant: str, since: float) -> int:
     return 1 if summary["different"] else 2 if skipped else 0
 
 
-def _is_compaction(recorded: RecordedRun) -> bool:
-    """`compaction` puts a plugin in the loop's place for that one run, so no agent file gives its agent."""
-    return not recorded.started.origin and "CompactNow" in Track(recorded.sessions[recorded.session_id]).plugins
+def _may_be_command(recorded: RecordedRun) -> bool:
+    """A command such as /compact puts a plugin in the loop's place for one run, so no agent file gives its agent."""
+    track = Track(StoredRun.of(recorded.sessions, recorded.run_id, recorded.session_id))
+    return not (recorded.origin or track.prepared or track.calls or track.children or track.held_messages)
 
 
-def _without_keys(build: Callable[[], Agent[Any]]) -> Agent[Any]:
+def _without_keys(build: Callable[[], T]) -> T:
     """Nothing will be sent anywhere, so a key that the agent's file takes from the environment may be missing."""
     try:
         return build()
     except ConfigError as error:
-        unset = re.search(r"variable (\w*(?:KEY|TOKEN|SECRET|PASSWORD)\w*) is not set", str(error), re.IGNORECASE)
-        if not unset or unset[1] in os.environ:
+        name = _unset_variable(error)
+        if name in os.environ or not re.search("KEY|TOKEN|SECRET|PASSWORD", name, re.IGNORECASE):
             raise
-    name = unset[1]
     os.environ[name] = f"stand-in-for-{name}"
     try:
         return _without_keys(build)
@@ -86,11 +94,20 @@ def _without_keys(build: Callable[[], Agent[Any]]) -> Agent[Any]:
         del os.environ[name]
 
 
-def _agent(options: AgentOptions, recorded: RecordedRun) -> Agent[Any]:
-    origin = recorded.started.origin
+def _unset_variable(error: BaseException | None) -> str:
+    while error and not isinstance(error, KeyError):
+        error = error.__cause__ or error.__context__
+    return str(error.args[0]) if error and error.args else ""
+
+
+def _agent(options: AgentOptions, recorded: RecordedRun) -> Agent[Any] | None:
+    """None for a command's run. That is told from a workflow's by whether the agent has one in its loop's place."""
+    origin = recorded.origin
     agent = options.agent() if options.preset else options.rebuild(origin)
     if agent is None and options.file:
-        return options.agent()
+        agent = options.agent()
+    if _may_be_command(recorded) and not (agent and agent.wiring.with_role("loop")):
+        return None
     if agent is None:
         place = origin and (origin.get("file") or origin.get("folder"))
         why = f"came from {place}, which is gone or not trusted" if origin else "was built in Python"

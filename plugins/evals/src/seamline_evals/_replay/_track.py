@@ -3,93 +3,98 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any
 
-from seamline import Answer, Call, Message, Response, ToolResult, ToolSpec, Usage
+from seamline import Message, Response, Text, Usage
 from seamline import entries as e
+from seamline_sessions import StoredRun
+
+NOT_KEPT = Message("assistant", (Text("[a reply that is not in the record]"),))
 
 
 class Track:
-    """The last run of a session. Without one, it is empty and `started` is None."""
+    """If the run never began, it is empty and `started` is None."""
 
-    def __init__(self, session: Sequence[e.Entry]) -> None:
-        first = max((at for at, x in enumerate(session) if isinstance(x, e.RunStarted)), default=len(session))
-        self.before, self.entries = session[:first], session[first:]
-        self.started: e.RunStarted | None = None
+    def __init__(self, run: StoredRun) -> None:
+        state = run.state
+        self.entries = run.entries
+        self.started = run.started if run.entries else None
+        self.configured = state.configured or e.Configured({}, {})
+        self.instructions = {part.plugin: part.text for part in state.instructions}
+        self.tools = {spec.name: spec for spec in state.tools}
+        self.prepared = state.run.prepared
+        self.input = state.run.input
+        self.max_turns = state.run.max_turns
+        self.children = [child.run_id for child in run.children]
+        # An invalid nested call is left out, since its arguments are not recorded.
+        self.calls = {key: stored for key, stored in run.calls.items() if stored.verdicts or not stored.nested}
+        self.results = {key: stored.result for key, stored in self.calls.items() if stored.result}
+        self.values = {key: step.value for key, step in state.run.steps.items() if step.phase == "finished"}
+        # By subject: None while the question is open.
+        self.answers = {
+            asked.question.subject: asked.answer if asked.taken else None for asked in run.questions.values()
+        }
         self.ended = e.RunEnded("running")
-        self.configured = e.Configured({}, {})
-        self.instructions: dict[str, str] = {}
-        self.tools: dict[str, ToolSpec] = {}
-        self.prepared = False
-        self.input: Message | None = None
-        self.max_turns: int | None = None
+        self.input_id = ""
         self.replies: list[Response] = []
         self.resumes: list[int] = []  # after how many replies
         self.letters = defaultdict[int, list[e.MessageQueued]](list)  # likewise
-        self.calls: dict[str, Call] = {}
-        self.nested: set[str] = set()
-        self.results: dict[str, ToolResult] = {}
-        self.values: dict[str, Any] = {}
         self.began: dict[str, int] = {}  # positions in `entries`
         self.finished: dict[str, int] = {}
         self.verdicts = defaultdict[str, list[e.Judged]](list)
-        self.answers: dict[str, Answer | None] = {}  # by subject: None while the question is open
-        self.children: list[str] = []
-        for entry in session:
-            if isinstance(entry, e.Configured):
-                self.configured = entry
-            elif isinstance(entry, e.Prepared):
-                if entry.instructions is not None:
-                    self.instructions = {part.plugin: part.text for part in entry.instructions}
-                if entry.tools is not None:
-                    self.tools = {spec.name: spec for spec in entry.tools}
+        # Text that a guardrail denied, or that still awaits its verdict, is not in the record.
+        self.held_messages: dict[str, e.MessageHeld] = {}  # by id
+        self.held_replies: set[str] = set()  # the subjects of their verdicts. `NOT_KEPT` is among the replies for each
         self._index()
 
     def _index(self) -> None:
-        spent, subjects = Usage(), dict[str, str]()
+        spent = Usage()
+        is_held = False  # whether the latest reply awaits the guardrails
+        judged_as = ""  # the subject of their verdicts on it
         passed_on = {x.id for x in self.entries if isinstance(x, e.MessageDecided) and x.passed_to}
         for at, entry in enumerate(self.entries):
             match entry:
                 case e.Spent(purpose="turn"):  # attempts that failed are counted with the one that did not
                     spent += entry.usage
+                case e.MessageHeld(kind="reply"):
+                    self.replies.append(Response(NOT_KEPT, spent))
+                    spent, is_held, judged_as = Usage(), True, ""
                 case e.Replied():
+                    if is_held:
+                        spent = self.replies.pop().usage
+                        self.held_replies.discard(judged_as)
                     self.replies.append(Response(entry.message, spent, entry.finish))  # type: ignore[arg-type]
-                    self.calls.update({call.id: call for call in entry.message.calls})
-                    spent = Usage()
+                    spent, is_held = Usage(), False
+                case e.MessageDecided(id="reply"):
+                    is_held = False
+                case e.MessageHeld() | e.MessageQueued() if entry.id not in passed_on:
+                    self._queued(entry)
                 case e.StepStarted():
                     self.began.setdefault(entry.key, at)
-                case e.MessageAdded() if result := entry.message.result:
-                    self.results[result.call_id], self.finished[result.call_id] = result, at
+                case e.MessageAdded() if entry.message.result:
+                    self.finished[entry.message.result.call_id] = at
                 case e.StepFinished():
-                    self.values[entry.key], self.finished[entry.key] = entry.value, at
-                    if entry.key in self.nested:
-                        self.results[entry.key] = ToolResult.from_json(entry.value)
+                    self.finished[entry.key] = at
                 case e.Judged():
                     self.verdicts[entry.subject].append(entry)
-                    if entry.call:
-                        self.calls[entry.subject] = entry.call
-                        self.nested.add(entry.subject)
-                case e.Asked():
-                    subjects[entry.question.id] = entry.question.subject
-                    self.answers[entry.question.subject] = None
-                case e.Answered():
-                    self.answers[subjects[entry.question_id]] = entry.answer
-                case e.MessageQueued(kind="input"):
-                    self.input = entry.message
-                case e.MessageQueued() if entry.message.author == "user" and entry.id not in passed_on:
-                    self.letters[len(self.replies)].append(entry)
-                case e.Spawned():
-                    self.children.append(entry.run_id)
-                case e.Prepared():
-                    self.prepared = True
-                case e.RunStarted():
-                    self.started, self.max_turns = entry, entry.max_turns
+                    if is_held and not judged_as and entry.about == "reply":
+                        judged_as = entry.subject
+                        self.held_replies.add(judged_as)
                 case e.RunResumed():
-                    self.ended, self.max_turns = e.RunEnded("running"), entry.max_turns or self.max_turns
+                    self.ended = e.RunEnded("running")
                     self.resumes.append(len(self.replies))
                 case e.RunEnded() if self.ended.status not in ("failed", "stopped"):  # else it is only being closed
                     self.ended = entry
+
+    def _queued(self, entry: e.MessageHeld | e.MessageQueued) -> None:
+        if entry.kind == "input":
+            self.input_id = entry.id
+        if isinstance(entry, e.MessageHeld):
+            self.held_messages[entry.id] = entry
+            return
+        self.held_messages.pop(entry.id, None)
+        if entry.kind != "input" and entry.author == "user":
+            self.letters[len(self.replies)].append(entry)
 
     @property
     def plugins(self) -> dict[str, Any]:
