@@ -135,7 +135,7 @@ async def test_a_child_spends_from_its_parents_budget():
         ({"agents": {"job_wait": Agent()}}, "one of this plugin's tools"),
         ({"agents": {"a": Agent()}, "handoffs": {"a": Agent()}}, "both agents and handoffs"),
         ({"agents": {"a": {"fiel": "a.toml"}}}, "fiel"),
-        ({"agents": {"a": {"descripton": "x"}}}, "did you mean 'description'"),
+        ({"agents": {"a": {"descripton": "x"}}}, "Did you mean 'description'"),
         ({"agents": {"a": {"agent": Agent(), "file": "a.toml"}}}, "leave out file"),
         ({"agents": {"a": "missing.toml"}}, "missing.toml"),
         ({"agents": {"a": 3}}, "not an agent"),

@@ -321,9 +321,13 @@ def test_a_vote_resumes_in_the_round_where_it_paused():
         ({"formation": "parallel", "confidence": 0.9}, "is for a vote"),
         ({"members": {"a": {}}, "order": ["b"]}, "each member once"),
         ({"formation": "pipeline"}, "no members"),
-        ({"members": {"a": {}}}, "has no model"),
     ],
 )
 def test_bad_options_are_explained(options, message):
     with pytest.raises(ConfigError, match=message):
         Team(**options).as_agent().run_sync("Go.")
+
+
+def test_a_team_without_a_model_fails_with_a_run_that_can_be_resumed():
+    with pytest.raises(RunFailed, match="has no model"):
+        Team(members={"a": {}}).as_agent().run_sync("Go.")

@@ -1,27 +1,25 @@
 """An agent as a tool, and the limits on children."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from seamline import Agent, Run, Tool, ToolError, ToolResult
-from seamline_subagents._options import NAME, Subagent, named
+from seamline_subagents._options import Options, Subagent, named, options_of
 from seamline_subagents._reports import as_result
-
-if TYPE_CHECKING:
-    from seamline_subagents._plugin import Subagents
 
 
 def agent_of(declared: Subagent, name: str, run: Run) -> Agent[Any]:
     return named(run.agent, name) if declared.agent == "self" else cast("Agent[Any]", declared.agent)
 
 
-def _limiters(run: Run) -> Iterator[tuple[int, Run, "Subagents"]]:
+def _limiters(run: Run) -> Iterator[tuple[int, Run, Options]]:
     """This run and each ancestor that has the plugin, with how far below it a new child would be."""
     member: Run | None = run
     depth = 1
     while member:
-        if plugin := member.agent.plugins.get(NAME):
-            yield depth, member, cast("Subagents", plugin)
+        options = options_of(member.agent)
+        if options:
+            yield depth, member, options
         member, depth = member.parent, depth + 1
 
 

@@ -10,12 +10,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from seamline import Finish, Message, Run, RunResult, SeamlineError, Stop, Text, Tool, ToolError, Turn
+from seamline import Agent, Finish, Message, Run, RunResult, SeamlineError, Stop, Text, Tool, ToolError, Turn
 from seamline.entries import Recorded
 from seamline.journal import fold
 from seamline_subagents._filters import MARK, filtered, from_user
 from seamline_subagents._jobs import outstanding
-from seamline_subagents._options import NAME, Handoff
+from seamline_subagents._options import NAME, Handoff, options_of
 from seamline_subagents._reports import quoted
 
 BACK = "transfer_back"
@@ -55,8 +55,11 @@ def _transfer_tool(target: str, description: str) -> Tool[..., Any]:
 class Handoffs:
     """As one run sees them: the first agent's, or, through an inherited hook, a descendant's."""
 
-    def __init__(self, run: Run, declared: Mapping[str, Handoff], limit: int) -> None:
-        self.run, self.declared, self.limit = run, declared, limit
+    def __init__(self, run: Run, plugin: str, declared: Mapping[str, Handoff], limit: int) -> None:
+        self.run = run
+        self.plugin = plugin  # the name that its records and state are stored under
+        self.declared = declared
+        self.limit = limit
 
     def _targets(self) -> list[str]:
         run, owner = self.run, self.run.owner
@@ -64,7 +67,9 @@ class Handoffs:
             return list(self.declared)
         if _leg_of(run) is None or not run.parent or run.parent.id != owner.id:
             return []
-        holder, own = self.declared[run.agent.name], getattr(run.agent.plugins.get(NAME), "handoffs", ())
+        holder = self.declared[run.agent.name]
+        options = options_of(run.agent)
+        own = options.handoffs if options else {}
         others = [name for name in (self.declared if holder.to is None else holder.to) if name != run.agent.name]
         return [name for name in others if name not in own] + [""] * holder.back
 
@@ -114,7 +119,7 @@ class Handoffs:
         """Each leg has a new session, so a holder's own holder is found in the session of the leg before."""
         run = self.run
         if (leg := _leg_of(run)) and not leg["by"]:
-            earlier = fold(await run.entries(leg["source"])).plugin_state.get(NAME, {})
+            earlier = fold(await run.entries(leg["source"])).plugin_state.get(self.plugin, {})
             run.session_state["holder"] = earlier.get("holder")
         return run.session_state.get("holder")
 
@@ -139,8 +144,8 @@ class Handoffs:
             result, shared = await self._walk(leg)
             if result.status == "completed":
                 return Finish(result.output)
-            entries = await run.entries(result.run_id)
-            wishes = [e.data for e in entries if isinstance(e, Recorded) and (e.plugin, e.name) == (NAME, "transfer")]
+            records = [entry for entry in await run.entries(result.run_id) if isinstance(entry, Recorded)]
+            wishes = [record.data for record in records if (record.plugin, record.name) == (self.plugin, "transfer")]
             if wishes and wishes[-1]["to"]:
                 self._begin(wishes[-1]["to"], leg["turn"], by=leg["agent"], source=result.run_id)
                 run.state["leg"]["earlier"] = [*leg.get("earlier", ()), *_account(leg, result.messages[shared:])]
@@ -184,21 +189,16 @@ class Handoffs:
         if not leg["by"]:
             message = await run.accept_input()
             if not history:  # the last leg was deleted with the session that this one was forked from
-                history = await filtered(self.declared[name].filter, run.messages[:-1], name)
+                history = await filtered(self.declared[name].filter, run.view[:-1], name)
             return history, message
-        history = await filtered(self.declared[name].filter, history or await self._own_view(), name)
+        history = await filtered(self.declared[name].filter, history or run.view, name)
         notice = f"{MARK} {leg['by']} has handed this conversation to you, {name}. Take it from here."
         # Repeated, since it is the prompt that the holder's own input guardrails judge.
         if asked := next((message for message in reversed(history) if from_user(message)), None):
-            if getattr(self.declared[name].agent.plugins.get("graph"), "graph", None):  # whose prompt is data
+            if _is_workflow(self.declared[name].agent):  # whose prompt is data
                 return history, asked
             return history, Message("user", (Text(f"{notice} The user's last message was:\n"), *asked.parts), NAME)
         return history, Message.user(notice, NAME)
-
-    async def _own_view(self) -> Sequence[Message]:
-        """As compacted. The results that end the turn are committed, so the fold has them."""
-        view = fold(await self.run.entries()).view
-        return view if view and view[-1] == self.run.messages[-1] else self.run.messages
 
     async def _hand_back(self, leg: Leg) -> str:
         async def handoff_report() -> str:
@@ -212,6 +212,10 @@ class Handoffs:
     def _announce(self, by: str, to: str, run_id: str) -> None:
         self.run.record("handoff", data := {"from": by, "to": to, "run_id": run_id})
         self.run.emit("handoff", {"text": f"{by} hands over to {to}", **data})
+
+
+def _is_workflow(agent: Agent[Any]) -> bool:
+    return bool(agent.wiring.with_role("loop").keys() & agent.wiring.with_role("graph").keys())
 
 
 def _leg_of(run: Run) -> Leg | None:

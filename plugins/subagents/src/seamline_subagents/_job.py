@@ -6,7 +6,6 @@ from typing import Self
 
 from seamline.entries import Entry, Forked, Recorded, RunEnded, RunStarted, Status
 from seamline.journal import Journal, cancel_run, inspect_run
-from seamline_subagents._options import NAME
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Job:
         jobs: dict[str, Self] = {}
         for entry in entries:
             match entry:
-                case Recorded(name="job") if entry.plugin == NAME:
+                case Recorded(name="job", data={"id": _, "task": _, "parent_run_id": _}):  # also a subclass's
                     jobs[entry.data["id"]] = cls(**entry.data)
                 case Forked():  # they are the other session's to cancel
                     jobs = {key: job for key, job in jobs.items() if job.status != "running"}
@@ -56,8 +55,9 @@ class Job:
 def _legs(entries: Iterable[Entry]) -> list[str]:
     legs: list[str] = []
     for entry in entries:
-        if isinstance(entry, Forked):
-            legs = []
-        elif isinstance(entry, Recorded) and (entry.plugin, entry.name) == (NAME, "handoff") and entry.data["run_id"]:
-            legs.append(entry.data["run_id"])
+        match entry:
+            case Forked():
+                legs = []
+            case Recorded(name="handoff", data={"from": _, "to": _, "run_id": run_id}) if run_id:
+                legs.append(run_id)
     return legs

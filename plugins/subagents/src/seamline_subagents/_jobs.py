@@ -66,9 +66,6 @@ class Jobs:
             if len(outstanding(run)) >= self.limit:
                 raise ToolError(f"Not started: subagents.max_jobs ({self.limit}) are running. Wait for one first.")
             admit(run, agent, task)
-            # As the model wrote it: an argument may have had a secret filled in, and a job outlasts the call's mask.
-            written = next((m.calls for m in reversed(run.messages) if m.role == "assistant"), ())
-            task = next((str(call.arguments["task"]) for call in written if call.id == run.call_id), task)
             number = run.session_state["jobs"] = run.session_state.get("jobs", 0) + 1
             job = {"id": str(number), "agent": agent, "task": task, "status": "running", "call": run.call_id}
             run.state[f"job {number}"] = job

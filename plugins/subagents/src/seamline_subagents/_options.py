@@ -1,12 +1,12 @@
 """How the other agents are declared."""
 
-from collections.abc import Callable, Mapping
-from difflib import get_close_matches
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cache
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from seamline import Agent, Message, agent_folder, import_object
+from seamline import Agent, Message, agent_file_schema, agent_folder, import_object, suggest
 from seamline_subagents._filters import FILTERS
 
 NAME = "subagents"
@@ -21,6 +21,18 @@ def _usable(name: str) -> str:
 Name = Annotated[str, AfterValidator(_usable)]
 
 
+def refuse_unknown_keys(given: Iterable[Any], own: Collection[str]) -> None:
+    """For a flat table, whose keys are either its own or an agent's."""
+    for key in given:
+        if key not in own and key not in _agent_keys():
+            raise ValueError(f"there is no key '{key}'. {suggest(str(key), [*own, *_agent_keys()])}".rstrip(".?"))
+
+
+@cache
+def _agent_keys() -> frozenset[str]:
+    return frozenset(["file", *agent_file_schema()["properties"]])
+
+
 class _Declared(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, hide_input_in_errors=True)
 
@@ -33,9 +45,7 @@ class _Declared(BaseModel):
         """In one flat table, the keys that are not ours are the agent's."""
         if not isinstance(given, Mapping):
             return {"agent": given}
-        for key in given.keys() - cls.model_fields.keys() - {"file"}:
-            for meant in get_close_matches(str(key), cls.model_fields, 1, 0.8):
-                raise ValueError(f"there is no key '{key}'; did you mean '{meant}'")
+        refuse_unknown_keys(given, cls.model_fields)
         if "agent" in given:
             if others := given.keys() - cls.model_fields.keys():
                 raise ValueError(f"'agent' names a whole agent, so leave out {', '.join(sorted(others))}")
@@ -79,6 +89,32 @@ class Handoff(_Declared):
                 raise ValueError(f"the filter '{self.filter}' is not a function")
             self.__dict__["filter"] = function
         return self
+
+
+class Options(BaseModel):
+    """The options of the plugin `subagents`."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    agents: Mapping[Name, Subagent] = {}
+    """Each becomes a tool of its name, which takes a task."""
+    handoffs: Mapping[Name, Handoff] = {}
+    """Each becomes a tool `transfer_to_NAME`."""
+    background: bool = False
+    """Whether `agents` can also be started as jobs."""
+    max_depth: int = Field(5, ge=1)
+    """How many generations may lie below a run."""
+    max_children: int = Field(200, ge=1)
+    """How many tasks and jobs a run and its descendants may start in all."""
+    max_jobs: int = Field(16, ge=1)
+    """How many jobs a run may have at once."""
+    max_handoffs: int = Field(10, ge=1)
+    """How often the conversation may change hands in one run."""
+
+
+def options_of(agent: Agent[Any]) -> Options | None:
+    """The agent's `subagents` plugin, or its subclass."""
+    return next((plugin for plugin in agent.wiring.with_role(NAME).values() if isinstance(plugin, Options)), None)
 
 
 def named(agent: Agent[Any], name: str) -> Agent[Any]:

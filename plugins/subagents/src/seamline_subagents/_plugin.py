@@ -5,32 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
 from seamline import Agent, CallNext, Continue, Finish, Plugin, Run, RunResult, Stop, Tool, Turn, hookimpl
 from seamline_subagents._delegation import delegation_tool
 from seamline_subagents._handoff import BACK, Handoffs, tool_name
 from seamline_subagents._jobs import TOOLS, Jobs
-from seamline_subagents._options import Handoff, Name, Subagent, named
+from seamline_subagents._options import Handoff, Options, Subagent, named
 
 
-class Subagents(Plugin):
+class Subagents(Plugin, Options):
     """Give tasks to other agents, in the background too, or hand the conversation over to them."""
-
-    agents: Mapping[Name, Subagent] = {}
-    """Each becomes a tool of its name, which takes a task."""
-    handoffs: Mapping[Name, Handoff] = {}
-    """Each becomes a tool `transfer_to_NAME`."""
-    background: bool = False
-    """Whether `agents` can also be started as jobs."""
-    max_depth: int = Field(5, ge=1)
-    """How many generations may lie below a run."""
-    max_children: int = Field(200, ge=1)
-    """How many tasks and jobs a run and its descendants may start in all."""
-    max_jobs: int = Field(16, ge=1)
-    """How many jobs a run may have at once."""
-    max_handoffs: int = Field(10, ge=1)
-    """How often the conversation may change hands in one run."""
 
     if TYPE_CHECKING:
 
@@ -72,7 +57,8 @@ class Subagents(Plugin):
         return Jobs(run, self.agents, self.max_jobs)
 
     def _handoffs(self, run: Run) -> Handoffs:
-        return Handoffs(run, self.handoffs, self.max_handoffs)
+        name = next(name for name, plugin in run.owner.agent.plugins.items() if plugin is self)
+        return Handoffs(run, name, self.handoffs, self.max_handoffs)
 
     @hookimpl(when=lambda self: self.agents)
     def tools(self, run: Run) -> list[Tool[..., Any]]:

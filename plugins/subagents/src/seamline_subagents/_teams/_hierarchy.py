@@ -27,15 +27,14 @@ class Supervision(Plugin):
 
 
 async def supervised(work: Work, supervisor: Agent[Any]) -> Any:
-    plugins = [plugin for name, plugin in supervisor.plugins.items() if name not in ("agent", "output")]
     supervision = Supervision(members=tuple(_delegation(work, name) for name in work.members))
-    agent = work.instructed(supervisor, "supervisor", SUPERVISE, final=True, plugins=[*plugins, supervision])
+    agent = work.instructed(supervisor.with_plugins(supervision), "supervisor", SUPERVISE, final=True)
     return await work.conclude(agent, work.task)
 
 
 def _delegation(work: Work, name: str) -> Tool[..., Any]:
     async def delegate(run: Run, task: Annotated[str, Field(description="What this member should do.")]) -> str:
-        calls = next(message.calls for message in reversed(run.messages) if message.calls)
+        calls = next(message.calls for message in reversed(run.view) if message.calls)
         position = next((index for index, call in enumerate(calls) if call.id == run.call_id), len(calls))
         # Only earlier turns' work is shared, so what a member is told never depends on which sibling was faster.
         earlier = quoted("The team's work so far:", work.contributions(before_round=run.turns))

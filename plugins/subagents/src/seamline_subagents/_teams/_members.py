@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from difflib import get_close_matches
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from seamline import Agent, RunResult, Usage
 from seamline.entries import Status
+from seamline_subagents._options import refuse_unknown_keys
 
 
 class Member(BaseModel):
@@ -36,9 +36,7 @@ class Member(BaseModel):
             return given
         own = {key: value for key, value in given.items() if key in cls.model_fields}
         rest = {key: value for key, value in given.items() if key not in own}
-        for key in rest:
-            for meant in get_close_matches(str(key), cls.model_fields, 1, cutoff=0.75):
-                raise ValueError(f"a member has no key '{key}'. Did you mean '{meant}'?")
+        refuse_unknown_keys(rest, cls.model_fields)
         return own | {"agent": rest} if rest else own
 
     @classmethod

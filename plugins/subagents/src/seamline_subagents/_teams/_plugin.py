@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
-from seamline import Agent, ConfigError, Finish, Plugin, Provider, Run, agent_folder, hookimpl, import_object
+from seamline import Agent, Finish, Plugin, Provider, Run, agent_folder, hookimpl, import_object
 from seamline_subagents._teams._chain import chain
 from seamline_subagents._teams._hierarchy import supervised
 from seamline_subagents._teams._members import Contribution, Member
@@ -80,8 +80,6 @@ class Team(Plugin):
 
     @hookimpl(trylast=True, when=lambda self: self.members)
     async def wrap_run(self, run: Run) -> Finish:
-        if getattr(run.agent.plugins.get("graph"), "graph", None):
-            raise ConfigError("The plugins 'team' and 'graph' each replace the loop. Make the team a node.")
         work = Work(run, {name: self.members[name] for name in self.order}, await run.accept_input())
         details: dict[str, Any] = {"formation": self.formation}
         try:

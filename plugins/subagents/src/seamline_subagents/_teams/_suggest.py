@@ -11,6 +11,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from seamline import Agent, ConfigError, ModelError, Provider, RunFailed
+from seamline_subagents._options import options_of
 from seamline_subagents._teams._plugin import Team
 
 CHOOSE = "Choose the candidate that suits the user's task best, or null if none does. Do not do the task.\nCandidates:"
@@ -43,8 +44,10 @@ async def suggest(
     """
     if not task.strip():
         raise ConfigError("The task is empty. Say what is to be done.")
-    candidates = getattr(among.plugins.get("subagents"), "agents", {}) if isinstance(among, Agent) else among
-    if not (described := {name: _description(candidate) for name, candidate in candidates.items()}):
+    if isinstance(among, Agent):
+        options = options_of(among)
+        among = options.agents if options else {}
+    if not (described := {name: _description(candidate) for name, candidate in among.items()}):
         raise ConfigError(
             "There is nothing to choose from. List teams or workflows as [plugins.subagents.agents.NAME]."
         )
@@ -65,8 +68,9 @@ def _description(candidate: Any) -> str:
         members = [f"{name} ({m.role} {m.goal})".replace(" ( )", "") for name, m in candidate.members.items()]
         return f"{candidate.description} Members: {', '.join(members)}".strip()
     if isinstance(candidate, Agent):
-        team = candidate.plugins.get("team")
-        return _description(team) if team else " ".join(p for p in candidate.instructions if isinstance(p, str))[:1000]
+        for team in candidate.wiring.with_role("team").values():
+            return _description(team)
+        return " ".join(part for part in candidate.instructions if isinstance(part, str))[:1000]
     parts = getattr(candidate, "description", None), getattr(candidate, "agent", None)
     if parts == (None, None):
         raise ConfigError(f"{candidate!r:.80} has no description. Give a text, a Team or an Agent for each name.")
@@ -104,9 +108,10 @@ async def _by_model(task: str, described: Mapping[str, str], model: str | Provid
     properties = {"reason": {"type": "string"}, "name": {"enum": [*described, None]}}
     schema = {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
     agent = model if isinstance(model, Agent) else Agent(model)
-    serving = [p for name, p in agent.plugins.items() if name not in ("agent", "output") and hasattr(p, "models")]
-    needed = {name for plugin in serving for name in plugin.required()}
-    plugins = [*(plugin for name, plugin in agent.plugins.items() if name in needed), *serving]
+    wiring = agent.wiring
+    serving = wiring.filling("models")
+    needed = {name for plugin in serving.values() for role in plugin.required() for name in wiring.with_role(role)}
+    plugins = [plugin for name, plugin in wiring.enabled.items() if name in serving or name in needed]
     chooser = agent.clone(name="suggest", instructions=CHOOSE + listing, tools=(), plugins=plugins, output_type=schema)
     choice = (await chooser.run(task)).output
     return None if choice["name"] is None else Suggestion(name=choice["name"], reason=choice["reason"], by="model")

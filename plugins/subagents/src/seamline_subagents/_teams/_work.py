@@ -21,7 +21,7 @@ class Work:
 
     def __init__(self, run: Run, members: Mapping[str, Member], task: Message) -> None:
         self.run, self.members, self.task = run, members, task
-        self.history = run.messages[:-1]
+        self.history = run.view[:-1]
         self._errors: dict[str, BaseException | None] = {}
 
     def instructed(self, agent: Agent[Any], name: str, text: str, *, final: bool, **changes: Any) -> Agent[Any]:
