@@ -18,9 +18,10 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 from opentelemetry.semconv._incubating.metrics import gen_ai_metrics
 
-from seamline import Agent, ConfigError, Deny, ModelError, Plugin, Run, RunFailed, Usage, hookimpl, tool
+from seamline import Agent, ConfigError, Deny, ModelError, Plugin, Run, RunFailed, ToolError, Usage, hookimpl, tool
 from seamline.journal import MemoryJournal, Recording
 from seamline.testing import ScriptedModel, call, say
+from seamline_guardrails import Guardrails
 from seamline_otel import Otel
 from seamline_secrets import Secret, Secrets
 from support import commands
@@ -392,7 +393,7 @@ def test_standard_variables(collector, monkeypatch, caplog, variable, value, pat
 def test_a_replay_exports_nothing(collector, provider):
     class Recorded(Recording):
         journal = MemoryJournal()
-        model_info = result = value = None
+        model_info = result = value = print
 
         async def reply(self, run_id, request, key):
             return say("Again.")
@@ -442,3 +443,29 @@ def test_a_paused_subagent_links_to_itself_and_is_priced_once(collector, otel):
     assert ([first.parent, second.parent], second.raw.links[0].span_id) == ([span.id for span in calls], first.id)
     cost = sum(point.as_double for _, point in collector.points("seamline.cost"))
     assert (cost, result.usage.cost_usd, collector.tokens("input")) == pytest.approx((0.04, 0.04, 40))
+
+
+def test_text_that_a_guardrail_denies_is_not_exported(collector):
+    card = "4111 1111 1111 1111"
+    guard = Guardrails(input=[{"judge": "No cards."}], output=[{"personal_data": ["card"]}])
+    model = ScriptedModel(["FAIL", "PASS", f"It is {card}.", "PASS", say("Shown.", reasoning=card)])
+    agent = Agent(model, plugins=[guard, Otel(endpoint=collector.url, content=True)])
+    assert [agent.run_sync(prompt).status for prompt in (card, "Hi.", "Hi.")] == ["stopped", "stopped", "completed"]
+    assert not any(card.encode() in request.body for request in collector.requests)
+    replies = [span.has.get("gen_ai.output.messages", "") for span in collector.spans("chat")]
+    assert ["Shown." in reply for reply in replies] == [False, False, False, False, True]
+
+
+def test_a_cost_with_an_unpriced_part_is_no_total(collector):
+    model = ScriptedModel([say("", usage=Usage(10, 5, cost_usd=1.0)), "Done."])
+    Agent(model, plugins=[Otel(endpoint=collector.url)]).run_sync("Go.")
+    assert "seamline.run.cost_usd" not in collector.spans("invoke_agent")[0].has
+    assert [point.as_int for _, point in collector.points("seamline.unpriced_usage")] == [1]
+
+
+def test_a_tools_own_error_is_not_taken_for_a_denial(collector):
+    def pay():
+        raise ToolError("Denied by the bank")
+
+    Agent(ScriptedModel([call("pay"), "No."]), tools=[pay], plugins=[Otel(endpoint=collector.url)]).run_sync("Go.")
+    assert collector.spans("execute_tool")[0].has["seamline.outcome"] == "failed"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -13,12 +13,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from seamline_otel._addresses import Signal, has_timeout
-
-if TYPE_CHECKING:
-    from seamline_otel._plugin import Otel
+from seamline_otel._options import Options
 
 
-def pipeline(options: Otel, signal: Signal, url: str, agent_name: str) -> TracerProvider | MeterProvider:
+def pipeline(options: Options, signal: Signal, url: str, agent_name: str) -> TracerProvider | MeterProvider:
     """It has no exit handler, which would wait for a dead collector again."""
     resource = Resource.create()
     if options.service_name or str(resource.attributes.get("service.name")).startswith("unknown_service"):

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import time_ns
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import anyio
 from opentelemetry import context, trace
@@ -33,15 +33,22 @@ from seamline import (
     ToolResult,
     Usage,
 )
-from seamline.events import Event, QuestionAnswered, QuestionAsked, ToolFinished, ToolStarted, UsageCounted
+from seamline.events import Event, QuestionAnswered, QuestionAsked, Reply, ToolFinished, UsageCounted
 from seamline_otel._content import Content
+from seamline_otel._options import Options
 from seamline_otel._routed import CURRENT
-
-if TYPE_CHECKING:
-    from seamline_otel._plugin import Otel
-    from seamline_otel._telemetry import Telemetry
+from seamline_otel._telemetry import Telemetry
 
 _W3C = TraceContextTextMapPropagator()
+_TOOL_OUTCOMES = {
+    "ok": "completed",
+    "error": "failed",
+    "timeout": "failed",
+    "denied": "denied",
+    "invalid": "not_run",
+    "not_run": "not_run",
+    "interrupted": "interrupted",
+}
 
 
 @dataclass
@@ -70,19 +77,25 @@ class _Timed:
         self.label("error.type", kind)
         self.span.set_status(StatusCode.ERROR, description)
 
+    def seconds(self) -> float:
+        return max(0, (self.ended or time_ns()) - self.began) / 1e9
+
     def end(self) -> float:
         """Gives its length in seconds."""
-        self.span.end(ended := self.ended or time_ns())
-        return max(0, ended - self.began) / 1e9
+        self.ended = self.ended or time_ns()
+        self.span.end(self.ended)
+        return self.seconds()
 
 
 class RunTrace:
-    def __init__(self, options: Otel, telemetry: Telemetry, run: Run) -> None:
+    def __init__(self, options: Options, telemetry: Telemetry, run: Run) -> None:
         self._telemetry, self._run = telemetry, run
         self._content = Content(run, options.max_content_chars) if options.content else None
         self._ids = {"gen_ai.conversation.id": run.session_id, "seamline.run.id": run.id}
         self._tools: dict[str, _Timed] = {}
-        self._started: set[str] = set()
+        self._held: list[tuple[_Timed, Response]] = []  # model calls whose reply awaits the output guardrails
+        self._checks_output = _filling(run, "output_guardrail")
+        self._guardrails = self._checks_output | _filling(run, "input_guardrail")
         stored = _W3C.extract(run.state.get("span", {}), context.get_current()) if "span" in run.state else None
         parent = None
         if not trace.get_current_span().get_span_context().is_valid:
@@ -138,13 +151,16 @@ class RunTrace:
 
     def observe(self, event: Event) -> None:
         match event:
-            case ToolStarted():
-                self._started.add(event.call_id)
+            case Reply():
+                self._release(event.message)
             case ToolFinished():
                 self._tool_finished(event.result)
-            case UsageCounted() if event.usage.cost_usd:
+            case UsageCounted(usage=usage):
                 labels = {"gen_ai.agent.name": self._run.agent.name, **_model(event.model)}
-                self._telemetry.cost.add(event.usage.cost_usd, labels)
+                if usage.cost_usd:
+                    self._telemetry.cost.add(usage.cost_usd, labels)
+                elif usage.is_unpriced:
+                    self._telemetry.unpriced.add(1, labels)
             case QuestionAsked() | QuestionAnswered():
                 question = event.question
                 about = {
@@ -159,6 +175,8 @@ class RunTrace:
         """There is no result if the run's last event never came."""
         for unfinished in self._tools.values():
             self._telemetry.tool_time.record(unfinished.end(), unfinished.labels)
+        for refused, _ in self._held:
+            refused.end()
         whole = self._whole
         if result:
             whole.label("seamline.outcome", result.status)
@@ -167,6 +185,7 @@ class RunTrace:
                 "seamline.run.input_tokens": result.usage.input_tokens,
                 "seamline.run.output_tokens": result.usage.output_tokens,
                 "seamline.run.cost_usd": result.usage.cost_usd,
+                "seamline.run.stop_kind": result.stop_kind,
                 "seamline.run.stop_reason": self._text(result.stop_reason),
             }
             whole.span.set_attributes(_present(totals))
@@ -183,7 +202,11 @@ class RunTrace:
         labels = {**_model(request.model), "seamline.purpose": request.purpose}
         name = labels.get("gen_ai.request.model", request.model)
         timed = self._start("chat", name, labels, _settings(request), kind=SpanKind.CLIENT)
-        content = self._content if timed.span.is_recording() else None
+        content = self._content
+        # A guardrail's own side call is about text that it may deny.
+        if request.purpose in self._guardrails or not timed.span.is_recording():
+            content = None
+        is_held = False
         spent, first_chunk = Usage(), 0
 
         def watch(event: Event) -> None:
@@ -200,16 +223,31 @@ class RunTrace:
                 response: Response = await call_next(on_delta=watch)
             finish = _finish_reason(response)
             timed.span.set_attribute("gen_ai.response.finish_reasons", [finish])
-            if content:
+            if content and request.purpose == "turn" and self._checks_output:
+                is_held = True
+                self._held.append((timed, response))
+            elif content:
                 timed.span.set_attribute("gen_ai.output.messages", content.reply(response.message, finish))
             return response
         except BaseException as error:
             self._raised(timed, error)
             raise
         finally:
-            self._end_model_call(timed, spent, first_chunk)
+            self._measure_model_call(timed, spent, first_chunk)
+            if not is_held:
+                timed.end()
 
-    def _end_model_call(self, timed: _Timed, spent: Usage, first_chunk: int) -> None:
+    def _release(self, admitted: Message) -> None:
+        """End the span of a reply that has passed the guardrails, with the reply as they let it through."""
+        for index, (timed, response) in enumerate(self._held):
+            if self._content and _gist(response.message) == _gist(admitted):
+                shown = self._content.reply(admitted, _finish_reason(response))
+                timed.span.set_attribute("gen_ai.output.messages", shown)
+                timed.end()
+                del self._held[index]
+                return
+
+    def _measure_model_call(self, timed: _Timed, spent: Usage, first_chunk: int) -> None:
         telemetry, labels = self._telemetry, timed.labels
         if spent.total_tokens:
             timed.span.set_attributes(_usage(spent))
@@ -219,9 +257,8 @@ class RunTrace:
             wait = max(0, first_chunk - timed.began) / 1e9
             timed.span.set_attribute("gen_ai.response.time_to_first_chunk", wait)
             telemetry.first_chunk.record(wait, labels)
-        seconds = timed.end()
         if spent.requests:  # else a limit refused the call before it was sent
-            telemetry.model_time.record(seconds, labels)
+            telemetry.model_time.record(timed.seconds(), labels)
 
     # Tools
 
@@ -246,17 +283,11 @@ class RunTrace:
 
     def _tool_finished(self, result: ToolResult) -> None:
         call_id = result.call_id
-        if call_id in self._started:
-            outcome = "failed" if result.is_error else "completed"
-        elif result.text.startswith("Denied by ") or any(not answer for _, answer in self._run.answers(call_id)):
-            outcome = "denied"
-        else:
-            outcome = "not_run"
-        self._started.discard(call_id)
+        outcome = _TOOL_OUTCOMES[result.outcome]
         if (timed := self._tools.pop(call_id, None)) is None:
             # A name that the model made up is content, and would be a new time series each time.
             real = outcome != "not_run" or any(spec.name == result.name for spec in self._run.tools)
-            written = (call for message in reversed(self._run.messages) for call in message.calls)
+            written = (call for message in reversed(self._run.view) for call in message.calls)
             arguments = next((c.arguments for c in written if c.id == call_id), None) if self._content else None
             timed = self._start_tool(result.name if real else "unknown", call_id, arguments, context=self._inside)
             timed.began = timed.ended = time_ns()
@@ -270,6 +301,17 @@ class RunTrace:
 
 def _present(attributes: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if value is not None}
+
+
+def _filling(run: Run, seam: str) -> set[str]:
+    """The plugins on a gate's seam for this run, which include its ancestors'."""
+    inherited = _filling(run.parent, seam) if run.parent else set()
+    return inherited | run.agent.wiring.filling(seam).keys()
+
+
+def _gist(message: Message) -> object:
+    """What a reply keeps on its way into the conversation, where its calls get ids and it may lose its reasoning."""
+    return message.text.strip(), [call.name for call in message.calls]
 
 
 def _kind(error: BaseException) -> str:

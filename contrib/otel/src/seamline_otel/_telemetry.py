@@ -5,17 +5,14 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opentelemetry import metrics, trace
 
 from seamline import ConfigError
 from seamline_otel._addresses import Signal, address
+from seamline_otel._options import Options
 from seamline_otel._routed import RoutedProvider
-
-if TYPE_CHECKING:
-    from seamline_otel._plugin import Otel
-    from seamline_otel._spans import RunTrace
 
 log = logging.getLogger("seamline.otel")
 _SCOPE = "seamline_otel"
@@ -24,7 +21,7 @@ _RUN_SECONDS = [0.1 * 2**power for power in range(16)]
 _TOKENS = [4**power for power in range(14)]
 
 
-def application_providers(options: Otel) -> tuple[trace.TracerProvider | None, metrics.MeterProvider | None]:
+def application_providers(options: Options) -> tuple[trace.TracerProvider | None, metrics.MeterProvider | None]:
     """Those that were passed in, else the global ones if they are set."""
     tracers, meters = trace.get_tracer_provider(), metrics.get_meter_provider()
     no_tracers = isinstance(tracers, trace.ProxyTracerProvider | RoutedProvider)
@@ -38,9 +35,9 @@ def application_providers(options: Otel) -> tuple[trace.TracerProvider | None, m
 class Telemetry:
     """Making and closing one both block."""
 
-    def __init__(self, options: Otel, agent_name: str) -> None:
+    def __init__(self, options: Options, agent_name: str) -> None:
         self._options, self._agent_name = options, agent_name
-        self.runs: dict[object, RunTrace] = {}
+        self.runs: dict[object, Any] = {}  # the `RunTrace` of each attempt that is under way
         self.pipelines: list[Any] = []
         tracers, meters = application_providers(options)
         tracers, meters = tracers or self._own("traces"), meters or self._own("metrics")
@@ -61,7 +58,8 @@ class Telemetry:
         )
         self.tool_time = histogram("seamline.tool.duration", "s", "Length of a tool call", _SECONDS)
         self.run_time = histogram("seamline.run.duration", "s", "Length of a run, up to a pause", _RUN_SECONDS)
-        self.cost = meter.create_counter("seamline.cost", "{USD}", "What plugins have priced")
+        self.cost = meter.create_counter("seamline.cost", "{USD}", "The cost of what has a price")
+        self.unpriced = meter.create_counter("seamline.unpriced_usage", "{use}", "Usage that seamline.cost lacks")
 
     def _own(self, signal: Signal) -> Any:
         """The variables are often set for a whole machine, so a bad one costs the signal and not the run."""
