@@ -45,7 +45,7 @@ class Writer:
         self._entries: list[e.Entry] = []
         self._letters: dict[str, Letter] = {}
         self._lock = anyio.Lock(fast_acquire=True)
-        self._indexed: object = None
+        self._indexed: object = None  # all that the stored row of the index of runs depends on
         self._working_states: dict[tuple[str, Scope], dict[str, Any]] = {}
 
     def note(self, entry: e.Entry) -> None:
@@ -69,7 +69,9 @@ class Writer:
             self.note_plugin_states()
             entries = self._entries[:]
             start = self.state.length - len(entries)
-            row = self._changed_row()
+            run = self.state.run
+            version = (run.started.run_id, run.status, run.input is None)
+            row = self._index_row() if entries and version != self._indexed else None
             # A held text goes before the entry that names it, but a session has no inbox before its first entry.
             if start or self.session_id != self._held.id:
                 await self._post_letters()
@@ -79,7 +81,7 @@ class Writer:
             # Only now, so that a commit which fails or is cancelled is sent again.
             del self._entries[: len(entries)]
             if row:
-                self._indexed = (row.run_id, row.status, bool(row.title))
+                self._indexed = version
             await self._post_letters()
             if entries:
                 await self._on_commit(entries)
@@ -89,13 +91,10 @@ class Writer:
             await self._held.post(letter)
             self.forget(letter.key)
 
-    def _changed_row(self) -> RunInfo | None:
-        """The run's row for the index of runs, if that differs from the stored one."""
+    def _index_row(self) -> RunInfo:
         run = self.state.run
         started = run.started
         title = " ".join(run.input.text[:200].split())[:80] if run.input else ""
-        if not self._entries or self._indexed == (started.run_id, run.status, bool(title)):
-            return None
         return RunInfo(
             run_id=started.run_id,
             session_id=self.session_id,

@@ -42,7 +42,7 @@ class Record:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
-        return dataclasses.replace(self, **changes)
+        return self.__class__(**{**self.__dict__, **changes})  # several times as fast as dataclasses.replace
 
 
 _STORED_CLASSES: dict[str, type[Stored]] = {}
