@@ -5,7 +5,7 @@ import re
 import anyio
 import pytest
 
-from seamline import Agent, Ask, Deny, Message, Run, RunFailed, events
+from seamline import Agent, Ask, Deny, JournalError, Message, Run, RunFailed, events
 from seamline.entries import Judged
 from seamline.journal import Letter, MemoryJournal, cancel_run, enqueue_run, inspect_run
 from seamline.testing import ScriptedModel, call, say
@@ -213,3 +213,28 @@ async def test_a_guardrails_error_does_not_bring_the_text_into_the_journal():
     agent = Agent(ScriptedModel([CARD]), plugins=[plugin(output_guardrail=lambda text: int(text))])
     assert (await agent.run("go")).stop_reason == "Denied by Probe: the check failed (ValueError)"
     assert CARD not in await stored(agent)
+
+
+async def test_held_input_is_not_erased_while_the_journal_lacks_the_decision():
+    class Full(MemoryJournal):
+        is_full = False
+
+        async def acquire(self, *args):
+            async def append(*args, **kwargs):
+                if self.is_full:
+                    raise JournalError("The disk is full.")
+                await store(*args, **kwargs)
+
+            lease = await super().acquire(*args)
+            store, lease.append = lease.append, append
+            return lease
+
+    def input_guardrail():
+        journal.is_full = next(outages)
+
+    journal, outages = Full(), iter([True, False])
+    agent = Agent(ScriptedModel(["Hello."]), plugins=[plugin(journal=lambda: journal, input_guardrail=input_guardrail)])
+    with pytest.raises(RunFailed, match="disk is full"):
+        await agent.run("Hi.", run_id="r")
+    journal.is_full = False
+    assert texts(await agent.resume("r")) == ["Hi.", "Hello."]

@@ -12,6 +12,7 @@ import anyio
 
 from seamline import entries as e
 from seamline._engine.abandoning import CANCELLED, abandon_child
+from seamline._engine.blueprint import Blueprint
 from seamline._engine.broadcast import OBSERVERS_GRACE
 from seamline._engine.control import StopCause
 from seamline._engine.execution import Execution
@@ -84,9 +85,12 @@ async def stored_result(ex: Execution) -> RunResult[Any]:
     session = ex.shared.session
     run = ex.state.runs[ex.id]
     below = await descendants(session.journal, session.tenant, run)
-    result = summarise(ex.session_id, ex.state, run, below, session.inbox.texts)
+    return typed(summarise(ex.session_id, ex.state, run, below, session.inbox.texts), ex.blueprint)
+
+
+def typed(result: RunResult[Any], blueprint: Blueprint) -> RunResult[Any]:
     if result.status == "completed":
-        return result.replace(_output=ex.blueprint.parse_output(result.output))
+        return result.replace(_output=blueprint.parse_output(result.output))
     return result
 
 

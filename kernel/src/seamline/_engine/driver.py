@@ -10,7 +10,7 @@ from typing import Any
 import anyio
 
 from seamline._engine.abandoning import CANCELLED, abandon, abandon_child
-from seamline._engine.attempt import attempt, begin, resume, stored_result
+from seamline._engine.attempt import attempt, begin, resume, stored_result, typed
 from seamline._engine.blueprint import Blueprint
 from seamline._engine.broadcast import Listener
 from seamline._engine.control import Control
@@ -21,7 +21,7 @@ from seamline._engine.source import Source
 from seamline._journal.inbox import Inbox
 from seamline._journal.session import HeldSession
 from seamline._journal.state import FINAL, SessionState, closing_entries, fold
-from seamline._journal.store import Journal, Letter
+from seamline._journal.store import Journal, Lease, Letter
 from seamline._journal.stored_runs import answer_run, inspect_run, locate, locate_root, root_session
 from seamline._seams.tasks import uninterrupted
 from seamline._values.errors import ConfigError, PolicyChanged, SessionBusy
@@ -53,17 +53,20 @@ class Driver:
             if opening.cancelled_caught:
                 return RunResult("cancelled", self.request.run_id, self.request.session_id)
             try:
-                result = await self._hold_and_attempt(journal)
+                lease = await self._acquire(journal)
             except SessionBusy:
-                result = await self._beside_the_holder(journal)
-            return await self._take_late_letters(journal, result)
+                finished = await self._beside_the_holder(journal)
+                if finished:
+                    return finished
+                lease = await self._acquire(journal)  # which raises, unless the holder has just left
+            return await self._take_late_letters(journal, await self._hold_and_attempt(journal, lease))
 
     async def enqueue(self, journal: Journal) -> str:
         """Store a new run without executing it, and give the id of the run that will read its input."""
         if await self._resolve_session(journal):
             self._check_input(fold(await journal.read(self.request.tenant, self.request.session_id)))
             return self.request.run_id
-        async with self._holding(journal) as ex:
+        async with self._holding(journal, await self._acquire(journal)) as ex:
             if ex.id in ex.state.runs:
                 self._check_input(ex.state)
                 return ex.id
@@ -82,7 +85,7 @@ class Driver:
         self.request = replace(self.request, session_id=await root_session(journal, tenant, info))
         await journal.post(tenant, self.request.session_id, Letter("cancel", run_id))
         with suppress(SessionBusy):
-            async with self._holding(journal) as ex:
+            async with self._holding(journal, await self._acquire(journal)) as ex:
                 if info.parent_run_id:
                     await abandon_child(self._latest_run(ex), run_id, CANCELLED)
                 elif ex.state.run.started.run_id == run_id and ex.state.run.status not in FINAL:
@@ -104,11 +107,13 @@ class Driver:
         self.request = replace(request, session_id=session_id)
         return info is not None
 
+    async def _acquire(self, journal: Journal) -> Lease:
+        return await journal.acquire(self.request.tenant, self.request.session_id)
+
     @asynccontextmanager
-    async def _holding(self, journal: Journal) -> AsyncIterator[Execution]:
-        """Take the session's lease, and give an execution for the requested run, which may not exist yet."""
+    async def _holding(self, journal: Journal, lease: Lease) -> AsyncIterator[Execution]:
+        """Give an execution for the requested run, which may not exist yet, and release the lease afterwards."""
         request = self.request
-        lease = await journal.acquire(request.tenant, request.session_id)
         session = HeldSession(journal, request.tenant, request.session_id, lease, self.inbox)
         try:
             await session.load(request.run_id)
@@ -121,9 +126,9 @@ class Driver:
     def _latest_run(self, ex: Execution) -> Execution:
         return Execution(self.blueprint, ex.shared, ex.state.run.started.run_id, ex.state, Control())
 
-    async def _hold_and_attempt(self, journal: Journal) -> RunResult[Any]:
+    async def _hold_and_attempt(self, journal: Journal, lease: Lease) -> RunResult[Any]:
         request = self.request
-        async with self._holding(journal) as ex:
+        async with self._holding(journal, lease) as ex:
             resumed = request.run_id in ex.state.runs
             if resumed and self._is_over(ex.state):
                 await self._store_answers(journal)  # which refuses any that conflict
@@ -141,19 +146,16 @@ class Driver:
             await self._store_beginning(ex)
             return await self._attempt_and_watch_inbox(ex, resumed)
 
-    async def _beside_the_holder(self, journal: Journal) -> RunResult[Any]:
+    async def _beside_the_holder(self, journal: Journal) -> RunResult[Any] | None:
         """While another writer has the session, a finished run still gives its result, and answers are stored."""
         request = self.request
-        state = fold(await journal.read(request.tenant, request.session_id))
-        if request.run_id in state.runs:
-            is_over = self._is_over(state)
-            await self._store_answers(journal)
-            if is_over:
-                result = await inspect_run(journal, request.run_id, tenant=request.tenant)
-                if result.status == "completed":
-                    return result.replace(_output=self.blueprint.parse_output(result.output))
-                return result
-        return await self._hold_and_attempt(journal)  # raises SessionBusy, unless the holder has just left
+        if await journal.find_run(request.tenant, request.run_id) is None:
+            return None
+        is_over = self._is_over(fold(await journal.read(request.tenant, request.session_id)))
+        await self._store_answers(journal)
+        if not is_over:
+            return None
+        return typed(await inspect_run(journal, request.run_id, tenant=request.tenant), self.blueprint)
 
     def _check_input(self, state: SessionState) -> None:
         request = self.request
@@ -261,7 +263,7 @@ class Driver:
         self.has_acted = bool(result.usage.requests or run.steps or run.children or run.questions)
         if lost and result.status not in FINAL:
             return RunResult("failed", ex.id, session.id, result.usage, error=str(lost), exception=lost)
-        await session.tidy_inbox()
+        await session.tidy_inbox(may_erase=ex.writer.is_stored)
         return result
 
     async def _obey_inbox(self, ex: Execution) -> None:
@@ -285,7 +287,8 @@ class Driver:
                 break
             tried |= late
             try:
-                result = await self._hold_and_attempt(journal)
+                lease = await self._acquire(journal)
             except SessionBusy:
                 break
+            result = await self._hold_and_attempt(journal, lease)
         return result

@@ -19,6 +19,7 @@ from seamline._values.usage import Usage
 from seamline.events import ArgumentsDelta, Event, ReasoningDelta, TextDelta, UsageCounted
 
 _NO_USAGE = Usage()
+_SEAMS_AFTER_A_REPLY = ("wrap_model_call", "output_guardrail", "transform_call", "before_tool_call")
 
 
 async def call_model(
@@ -97,7 +98,8 @@ class _ModelWrappers(Around):
     async def _count(self, request: Request, values: Values, reported: Usage, began: float) -> Usage:
         usage = self._note(request, values, reported, began)
         # Plugins' code comes next, and a crash there must not lose what was paid for.
-        if self.hooks or self.ex.hooks("before_tool_call") or self.ex.hooks("output_guardrail"):
+        has_hooks = any(map(self.ex.hooks, _SEAMS_AFTER_A_REPLY))
+        if has_hooks or any(tool.needs_approval for tool in request.tools):
             await self.ex.writer.commit()
         return usage
 

@@ -34,6 +34,9 @@ class HeldSession:
         folded = self.journal.cache.take(self.tenant, self.id) or await self._from_snapshot()
         if not (folded and await self._catch_up(folded.state) and await self._covers(folded.state, run_id)):
             folded = Folded(await self.read(self.id))
+        # A session that was exported, deleted and imported again has the same entries, and a new inbox.
+        if folded.letters_done and not await self.journal.inbox(self.tenant, self.id, folded.letters_done - 1):
+            folded.letters_done = 0
         self._folded = folded
         self.inbox.position = folded.letters_done
         self.inbox.closed = False
@@ -68,7 +71,7 @@ class HeldSession:
     async def post(self, letter: Letter) -> None:
         await self.journal.post(self.tenant, self.id, letter)
 
-    async def tidy_inbox(self) -> None:
+    async def tidy_inbox(self, may_erase: bool = True) -> None:
         """Store the messages that came too late for this attempt, and erase the texts that no run needs any more."""
         inbox = self.inbox
         run = self.state.run
@@ -79,6 +82,8 @@ class HeldSession:
             for letter in unread:
                 needed.add(letter.key)
                 await self.post(letter)
+        if not may_erase:  # the last commit failed, so the stored run may need a text that this state does not
+            return
         if run.status not in FINAL and inbox.texts:
             for child in await descendants(self.journal, self.tenant, run):
                 needed |= letters_in_use(child)

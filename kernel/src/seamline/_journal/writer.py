@@ -48,6 +48,11 @@ class Writer:
         self._indexed: object = None  # all that the stored row of the index of runs depends on
         self._working_states: dict[tuple[str, Scope], dict[str, Any]] = {}
 
+    @property
+    def is_stored(self) -> bool:
+        """Whether the journal has all that was noted."""
+        return not self._entries
+
     def note(self, entry: e.Entry) -> None:
         if self.closed:
             raise PluginError(f"Run {self.state.run.started.run_id} has ended, so nothing more can be recorded in it.")

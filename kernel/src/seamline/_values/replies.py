@@ -33,8 +33,8 @@ def tidy_reply(response: Response, call_id: Callable[[Call], str]) -> Response:
             length = len(json.dumps(part.arguments, ensure_ascii=False))
             if length > MAX_ARGUMENT_CHARS:
                 part = Call(part.name, {}, part.id, _TOO_LARGE, part.opaque)
-            else:
-                size += length
+                length = 0
+            size += length + len(part.name)
             error = _NOT_RUN.get(response.finish, part.error)
             part = Call(part.name or "unnamed", part.arguments, call_id(part), error, part.opaque)
         parts.append(part)
