@@ -3,8 +3,8 @@
 import pytest
 
 from seamline import Agent, Run, Usage, tool
-from seamline.entries import Spent
-from seamline.journal import inspect_run
+from seamline.entries import Entry, RunStarted, Spawned, Spent
+from seamline.journal import MemoryJournal, RunInfo, inspect_run
 from seamline.testing import ScriptedModel, call
 from support.kit import approve, plugin
 
@@ -68,3 +68,16 @@ async def test_usage_is_stored_before_a_plugin_sees_the_reply(seam):
     model = ScriptedModel([["Paying.", call("pay")], "ok"])
     await Agent(model, tools=[tool(lambda: 1, name="pay")], plugins=[watcher]).run("go")
     assert stored[0] == [10]
+
+
+async def test_the_sum_that_format_1_stored_at_a_runs_end_is_still_its_cost():
+    request = Spent(Usage(10, 5, requests=1), "openai:m")
+    total = Entry.from_json('{"type":"spent","usage":{"type":"usage","cost_usd":0.25},"purpose":"budget"}')
+    journal = MemoryJournal()
+    lease = await journal.acquire("", "s")
+    await lease.append("c", 0, [RunStarted("c", "clerk", "", "r"), request])
+    root = [RunStarted("r", "desk", ""), request, Spawned("k", "c", "team"), total]
+    await lease.append("s", 0, root, run=RunInfo("r", "s", "running"))
+    assert (await inspect_run(journal, "r")).usage.cost_usd == 0.25
+    await lease.append("s", 4, [request])
+    assert (await inspect_run(journal, "r")).usage.cost_usd is None

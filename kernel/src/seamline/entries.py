@@ -140,12 +140,16 @@ class TurnEnded(Entry):
 
 
 class Spent(Entry):
-    """The usage of one attempt at a model call, or what a plugin counted."""
+    """The usage of one attempt at a model call, or what a plugin counted.
+
+    One that `prices_all`, which only format 1 has, is the cost of all earlier requests of the run and its descendants.
+    """
 
     usage: Usage
     model: str = ""
     purpose: str = "turn"
     seconds: float = 0
+    prices_all: bool = False
 
 
 class CallChanged(Entry):

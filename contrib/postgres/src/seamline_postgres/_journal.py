@@ -145,6 +145,10 @@ class PostgresJournal(Journal):
             AND ($3::text IS NULL OR status = $3) AND ($4 = '' OR starts_with(name, $4)) ORDER BY id DESC LIMIT $5"""
         return await self._records(RunInfo, query, tenant, session_id, status, prefix, limit)
 
+    async def tenants_with_runs(self, status: Status) -> Sequence[str]:
+        rows = await self._rows("SELECT DISTINCT tenant FROM runs WHERE status = $1", status)
+        return [unescape(tenant) for (tenant,) in rows]
+
     async def sessions(self, tenant: str, *, prefix: str = "", limit: int | None = None) -> Sequence[SessionInfo]:
         query = """
             SELECT name, extract(epoch FROM created), extract(epoch FROM updated), length, metadata, root FROM sessions

@@ -28,6 +28,7 @@ from seamline._values.errors import ConfigError, PolicyChanged, SessionBusy
 from seamline._values.records import digest
 from seamline._values.result import RunResult
 from seamline._values.verdicts import SessionPaused
+from seamline.entries import MessageHeld
 
 
 class Driver:
@@ -64,8 +65,15 @@ class Driver:
     async def enqueue(self, journal: Journal) -> str:
         """Store a new run without executing it, and give the id of the run that will read its input."""
         if await self._resolve_session(journal):
-            self._check_input(fold(await journal.read(self.request.tenant, self.request.session_id)))
-            return self.request.run_id
+            request = self.request
+            state = fold(await journal.read(request.tenant, request.session_id))
+            self._check_input(state)
+            held = state.queue.get("input")
+            if isinstance(held, MessageHeld) and state.run.started.run_id == request.run_id and not state.run.ended:
+                # The first submitter may have died before it stored the text.
+                letter = Letter("held", request.run_id, request.message, key=held.letter)
+                await journal.post(request.tenant, request.session_id, letter)
+            return request.run_id
         async with self._holding(journal, await self._acquire(journal)) as ex:
             if ex.id in ex.state.runs:
                 self._check_input(ex.state)
@@ -210,7 +218,8 @@ class Driver:
         if ex.state.runs and last.status not in FINAL:
             standing = await inspect_run(session.journal, last.started.run_id, tenant=session.tenant)
             is_underway = last.status in ("running", "paused")
-            if last.started.executor and not standing.questions and (is_underway or standing.stop_kind == "shutdown"):
+            was_drained = standing.stop_kind == "shutdown" and standing.stopped_by != "caller"
+            if last.started.executor and not standing.questions and (is_underway or was_drained):
                 waiting = f"Session '{session.id}' has run {standing.run_id} waiting for a worker."
                 raise SessionBusy(f"{waiting} Steer or cancel it.")
             if last.status == "paused" or (is_underway and standing.questions):

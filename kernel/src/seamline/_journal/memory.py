@@ -70,6 +70,9 @@ class MemoryJournal(Journal):
         found = [run for key, run in self._runs.copy().items() if key[0] == tenant and key[1].startswith(prefix)]
         return [r for r in found[::-1] if session_id in (None, r.session_id) and status in (None, r.status)][:limit]
 
+    async def tenants_with_runs(self, status: Status) -> Sequence[str]:
+        return list({tenant for (tenant, _), run in self._runs.copy().items() if run.status == status})
+
     async def sessions(self, tenant: str, *, prefix: str = "", limit: int | None = None) -> Sequence[SessionInfo]:
         found = [
             SessionInfo(key[1], s.created, s.updated, len(s.entries), plain(s.metadata), s.root)

@@ -124,7 +124,7 @@ class SessionState:
         match entry:
             # The commonest entries come first.
             case e.Spent():
-                run.spending.add(entry.usage, entry.model)
+                run.spending.add(entry.usage, entry.model, entry.prices_all)
             case e.Replied():
                 if run.held_reply is None:
                     self._begin_turn()

@@ -144,6 +144,10 @@ class Journal(ABC):
         """Whether a live writer holds the session, or None if the store cannot tell. It never disturbs the lease."""
         return None
 
+    async def tenants_with_runs(self, status: Status) -> Sequence[str] | None:
+        """The tenants that have a run of this status, for a server that resumes its own. None if it cannot tell."""
+        return None
+
     async def search(self, tenant: str, words: Sequence[str], *, limit: int, offset: int = 0) -> Sequence[str] | None:
         """The ids of sessions whose messages hold all the words, in any case, the last written first.
 

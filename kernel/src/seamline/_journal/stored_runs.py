@@ -16,6 +16,7 @@ from seamline._values.json_values import plain
 from seamline._values.messages import Message
 from seamline._values.result import RunResult
 from seamline._values.transcript import Transcript
+from seamline._values.usage import fully_priced
 from seamline._values.verdicts import AnswerLike, to_answer
 
 
@@ -41,6 +42,8 @@ def summarise(
         usage += child.run.usage
         if child.run.status not in FINAL:
             questions += child.run.open.values()
+    if run.spending.prices_all:
+        usage = fully_priced(usage)
     messages = state.messages
     if run is not state.run:
         messages = Transcript(messages[: run.length])

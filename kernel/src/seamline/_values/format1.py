@@ -1,4 +1,4 @@
-"""Reading records of journal format 1, which had no `outcome`, `stop_kind` or `about`.
+"""Reading records of journal format 1, which lacked fields such as `outcome`, `stop_kind` and `about`.
 
 Format 1 said those things only in its wording and its keys, so the patterns here are part of that format, and never
 follow today's messages. Each function takes a record's JSON and gives values for fields that may be missing from it.
@@ -63,9 +63,16 @@ def _question(record: Fields) -> Fields:
     return {"about": _classify(subject, _SUBJECTS, "plugin")}
 
 
+def _spent(record: Fields) -> Fields:
+    """Format 1's budget held its prices back, and stored their sum if every request of the run's tree had one."""
+    is_sum = record.get("purpose") == "budget" and "model" not in record
+    return {"prices_all": True} if is_sum else {}
+
+
 UPGRADES: dict[str, Callable[[Fields], Fields]] = {
     "tool_result": _tool_result,
     "run_ended": _run_ended,
     "judged": _judged,
+    "spent": _spent,
     "question": _question,
 }

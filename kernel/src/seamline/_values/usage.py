@@ -54,12 +54,16 @@ class Spending:
 
     def __init__(self, earlier: Usage | None = None) -> None:
         self._earlier = earlier or Usage()
+        self.prices_all = False  # whether the last addition made the cost whole, with the descendants'
         self._sum = Usage()
         self._awaiting_price = Counter[str]()  # by model
 
-    def add(self, usage: Usage, model: str) -> None:
+    def add(self, usage: Usage, model: str, prices_all: bool = False) -> None:
         self._sum += usage
-        if usage.is_unpriced:
+        self.prices_all = prices_all
+        if prices_all:
+            self._awaiting_price.clear()
+        elif usage.is_unpriced:
             self._awaiting_price[model] += 1
         elif usage.cost_usd is not None and not (usage.requests or usage.total_tokens):
             self._awaiting_price -= Counter([model])  # which never goes below zero
@@ -67,6 +71,13 @@ class Spending:
     @property
     def total(self) -> Usage:
         own = self._sum
-        if own.is_unpriced and not self._awaiting_price:
-            own = own.replace(cost_usd=own.priced_part_usd, priced_part_usd=0)
+        if not self._awaiting_price:
+            own = fully_priced(own)
         return self._earlier + own
+
+
+def fully_priced(usage: Usage) -> Usage:
+    """The usage, given that its priced part has turned out to be all of it."""
+    if usage.is_unpriced:
+        return usage.replace(cost_usd=usage.priced_part_usd, priced_part_usd=0)
+    return usage

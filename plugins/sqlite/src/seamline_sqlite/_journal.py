@@ -159,6 +159,13 @@ class SqliteJournal(Journal):
         values += starting_with(prefix)
         return await self._select_runs(table, where, values, limit=limit, thread=session_id is None)
 
+    async def tenants_with_runs(self, status: Status) -> Sequence[str]:
+        query = "SELECT DISTINCT tenant FROM runs WHERE status = ?"
+        if status != "completed":
+            query += " AND status != 'completed'"  # which lets SQLite use the index of unfinished runs
+        rows = await self._database.read(lambda db: db.execute(query, [status]).fetchall(), thread=True)
+        return [unescape(tenant) for (tenant,) in rows]
+
     async def _select_runs(
         self, table: str, where: str, values: Sequence[str], *, limit: int | None, thread: bool = False
     ) -> list[RunInfo]:

@@ -7,8 +7,8 @@ from functools import partial
 import anyio
 
 from seamline import Answer, Call, Message, Reasoning, SessionBusy, ToolResult, gather
-from seamline.entries import MessageAdded
-from seamline.journal import Journal, Lease, Letter
+from seamline.entries import MessageAdded, Status
+from seamline.journal import Journal, Lease, Letter, RunInfo
 from seamline.testing.journal._steps import add_entry, held, notes, raises, steering
 
 
@@ -27,6 +27,15 @@ class OptionalContract:
                 assert await onlooker.is_leased("other", "s") is False
             await lease.append("s", 1, notes(1))
         assert await peer.is_leased("", "s") is False
+
+    async def test_tenants_with_unfinished_runs_can_be_found(self, journal: Journal, peer: Journal) -> None:
+        statuses: dict[str, Status] = {"": "running", "Zoë & co": "running", "idle": "completed"}
+        for tenant, status in statuses.items():
+            lease = await journal.acquire(tenant, "s")
+            await lease.append("s", 0, notes(1), run=RunInfo("r", "s", status))
+            await lease.release()
+        found = await peer.tenants_with_runs("running")
+        assert found is None or sorted(found) == ["", "Zoë & co"]
 
     async def test_looking_never_keeps_a_writer_out(self, journal: Journal, peer: Journal) -> None:
         async def look() -> None:
