@@ -1,14 +1,19 @@
 """Times, rules and tools, in one process and with a clock that the test sets."""
 
+import asyncio
 import re
+import signal
+from contextlib import nullcontext
 from datetime import datetime, timedelta
 from itertools import islice
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import anyio
 import pytest
 
-from seamline import Agent, ConfigError, ModelError, Plugin, Run, home, hookimpl, tool
+from seamline import Agent, Ask, ConfigError, Deny, ModelError, Plugin, Run, home, hookimpl, tool
+from seamline.entries import RunResumed
 from seamline.testing import ScriptedModel, call
 from seamline_schedules import Scheduler, Schedules, Scheduling, UnknownSchedule
 
@@ -224,9 +229,6 @@ async def test_slots_are_limited_and_a_long_run_skips_what_overlaps_it():
 
 @both_backends
 async def test_cancelling_the_scheduler_leaves_its_run_to_be_resumed():
-    async def hang(request):
-        await anyio.sleep_forever()
-
     desk = Desk([hang, "Done."], shutdown_grace=0)
     await desk.schedules.create("Go.", at="+1s")
     desk.now += timedelta(seconds=1)
@@ -236,6 +238,145 @@ async def test_cancelling_the_scheduler_leaves_its_run_to_be_resumed():
         tasks.cancel_scope.cancel()
     assert (await desk.schedules.list())[0].last.status == "running"
     assert (await desk.after(days=1)).last.status == "completed"
+
+
+async def hang(request):
+    await anyio.sleep_forever()
+
+
+async def cut_a_run(desk):
+    """Stop a scheduler in the middle of a one-off, and give that schedule."""
+    await desk.schedules.create("Go.", at="+1s")
+    desk.now += timedelta(seconds=1)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(desk.scheduler().run)
+        await until(lambda: desk.model.requests)
+        tasks.cancel_scope.cancel()
+    return (await desk.schedules.list())[0]
+
+
+@pytest.mark.parametrize("ending", ["Ctrl-C", "the loop closes"])
+def test_a_program_that_ends_leaves_its_scheduled_run_to_be_resumed(ending):
+    desk = Desk([hang, "Done."], shutdown_grace=0)
+
+    async def program():
+        await desk.schedules.create("Go.", at="+1s")
+        desk.now += timedelta(seconds=1)
+        firing = asyncio.create_task(desk.scheduler().run())
+        await until(lambda: desk.model.requests)
+        if ending == "Ctrl-C":
+            signal.raise_signal(signal.SIGINT)
+            await firing
+
+    with pytest.raises(KeyboardInterrupt) if ending == "Ctrl-C" else nullcontext():
+        asyncio.run(program())
+    assert asyncio.run(desk.after(days=1)).last.status == "completed"
+
+
+async def test_a_run_whose_approver_left_is_not_resumed_unasked():
+    desk = Desk([call("refund"), hang, "Done."], tools=[refund])
+    await desk.schedules.create("Go.", every="1h")
+    first = (await desk.after(hours=1)).last
+    [question] = (await desk.agent.resume(first.run_id)).questions
+    async with desk.agent.resume_stream(first.run_id, {question.id: True}):
+        await until(lambda: len(desk.model.requests) == 2)
+    assert (await desk.schedules.list())[0].last.status == "stopped"
+    second = (await desk.after(hours=1)).last
+    assert (second.status, second.run_id != first.run_id, len(desk.model.requests)) == ("completed", True, 3)
+
+
+async def test_a_plugins_stop_is_not_taken_for_a_shutdown_by_its_words():
+    def halt(run: Run) -> None:
+        run.stop("shutdown")
+
+    desk = Desk(calls(call("halt")), tools=[halt])
+    await desk.schedules.create("Go.", at="+1s")
+    await desk.after(seconds=1)
+    assert (await desk.after(seconds=1)).last.status == "stopped"
+
+
+@pytest.mark.parametrize(("crashes", "status"), [(4, "completed"), (5, "failed")])
+async def test_a_crashed_run_is_listed_as_interrupted_and_resumed_a_bounded_number_of_times(crashes, status):
+    desk = Desk([hang, "Done."], shutdown_grace=0)
+    last = (await cut_a_run(desk)).last
+    async with desk.agent:
+        journal = await desk.agent.journal()
+        lease = await journal.acquire("", last.session_id)
+        row = (await journal.find_run("", last.run_id)).replace(status="running")
+        length = len(await journal.read("", last.session_id))
+        await lease.append(last.session_id, length, [RunResumed("a scheduler")] * crashes, run=row)
+        assert (await desk.after(seconds=1)).last.status == "running"  # while its process lives
+        await lease.release()
+    [listed] = await desk.schedules.list()
+    assert (listed.status, listed.last.status) == ("active", "interrupted")
+    after = (await desk.after(seconds=1)).last
+    assert after.status == status
+    if status == "failed":
+        assert f"kernel resume {last.run_id}" in after.detail
+        assert (await desk.agent.resume(last.run_id)).status == "completed"
+
+
+@pytest.mark.parametrize("change_folder", [False, True])
+async def test_a_cut_run_never_goes_on_in_another_folder(tmp_path, monkeypatch, change_folder):
+    def mark() -> None:
+        Path("mark").touch()
+
+    for name in ("first", "second"):
+        (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path / "first")
+    desk = Desk([hang, call("mark"), "Done."], tools=[mark], shutdown_grace=0)
+    await cut_a_run(desk)
+    monkeypatch.chdir(tmp_path / "second")
+    await desk.scheduler(change_folder=change_folder).run_due()
+    last = (await desk.schedules.list())[0].last
+    assert Path.cwd().name == "second" and not Path("mark").exists()
+    if change_folder:
+        assert last.status == "completed" and (tmp_path / "first/mark").exists()
+    else:
+        assert last.status == "failed" and "began in the folder" in last.detail
+
+
+@pytest.mark.parametrize("denier", ["the guardrail", "a person"])
+async def test_a_denied_one_off_keeps_its_verdict_and_not_its_prompt(denier):
+    class NoCards(Plugin):
+        @hookimpl
+        def input_guardrail(self, message):
+            return Deny("a card number") if denier == "the guardrail" else Ask("a card number?")
+
+    desk, told = Desk(plugins=[NoCards()]), []
+    await desk.schedules.create("Charge 4111-1111.", at="+1s")
+    desk.now += timedelta(seconds=1)
+    await desk.scheduler(on_outcome=told.append).run_due()
+    if denier == "a person":
+        run_id = told.pop().last.run_id
+        [question] = (await desk.agent.resume(run_id)).questions
+        await desk.agent.resume(run_id, {question.id: False})
+    [listed] = await desk.schedules.list()
+    assert listed.last.status == "stopped" and listed.last.detail
+    assert "4111" not in repr([listed, *told])
+    assert not [file for file in home().rglob("*") if file.is_file() and b"4111-1111" in file.read_bytes()]
+
+
+async def test_a_denied_reply_is_in_no_record_and_the_prompt_stays():
+    class NoCards(Plugin):
+        @hookimpl
+        def output_guardrail(self, text):
+            return Deny("a card number")
+
+    desk = Desk(["It is 4111-1111."], plugins=[NoCards()])
+    await desk.schedules.create("Go.", at="+1s")
+    schedule = await desk.after(seconds=1)
+    assert (schedule.prompt, schedule.last.status) == ("Go.", "stopped")
+    assert b"4111-1111" not in (home() / "schedules.db").read_bytes()
+
+
+async def test_the_start_of_an_id_changes_no_schedule():
+    desk = Desk()
+    made = await desk.schedules.create("Go.", every="1h")
+    for action in (desk.schedules.pause, desk.schedules.resume, desk.schedules.delete):
+        with pytest.raises(UnknownSchedule):
+            await action(made.id[:-1])
+    assert await desk.schedules.list() == [made]
 
 
 async def test_a_scheduler_outlives_a_broken_store(monkeypatch):

@@ -42,7 +42,7 @@ async def test_format_1_is_read_and_written(store):
     ("change", "message"),
     [
         ("PRAGMA user_version = 2;", "Upgrade seamline-schedules"),
-        ("PRAGMA application_id = 7;", "not one of schedules"),
+        ("PRAGMA application_id = 7;", "another program's database"),
     ],
 )
 async def test_a_newer_or_foreign_file_is_refused_untouched(store, change, message):

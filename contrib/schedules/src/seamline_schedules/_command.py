@@ -13,10 +13,10 @@ import anyio
 import click
 
 from seamline import Agent, ConfigError
-from seamline.cli import AgentOptions, agent_options, print_json, say, user_name, write
+from seamline.cli import AgentOptions, agent_options, print_json, read_prompt, say, user_name, write
 from seamline_schedules._schedule import Schedule
 from seamline_schedules._scheduler import Scheduler
-from seamline_schedules._schedules import MAX_PROMPT_CHARS, Schedules, UnknownSchedule
+from seamline_schedules._schedules import Schedules, UnknownSchedule
 from seamline_schedules._text import outcome, summary
 
 _tenant = click.option("--tenant", default="", metavar="NAME", help="Whose schedules.")
@@ -24,7 +24,10 @@ _all = click.option("--all", "all_agents", is_flag=True, help="Reach the schedul
 
 
 def _show(options: AgentOptions, schedule: Schedule) -> None:
-    print_json(schedule.model_dump(mode="json")) if options.as_json else write(summary(schedule))
+    if options.as_json:
+        print_json(schedule.model_dump(mode="json"))
+    else:
+        write(summary(schedule))
 
 
 def _how_to_answer(options: AgentOptions, schedule: Schedule) -> list[str]:
@@ -50,8 +53,8 @@ def schedules() -> None:
 @_tenant
 @agent_options
 def create(options: AgentOptions, prompt: str, tenant: str, **given: Any) -> None:
-    """Schedule PROMPT for this agent. A PROMPT of - is read from standard input."""
-    prompt = sys.stdin.read(MAX_PROMPT_CHARS + 1) if prompt == "-" else prompt
+    """Schedule PROMPT for this agent. Piped input joins it, and a PROMPT of - is standard input alone."""
+    prompt = read_prompt(prompt)
     _show(options, anyio.run(partial(Schedules(options.agent(), tenant).create, prompt, by=user_name(), **given)))
     say(f"It fires while this runs, or kernel serve: kernel schedules run{options.flags()}")
     if options.model or options.plugins or options.sets:
@@ -142,7 +145,7 @@ def run(options: AgentOptions, sources: Sequence[str], once: bool, max_concurren
         lines = [f"{schedule.id}  {schedule.name}".rstrip(), *outcome(schedule)]
         say("\n  ".join(lines + ([] if sources else _how_to_answer(options, schedule))))
 
-    scheduler = Scheduler(agents, max_concurrent=max_concurrent, on_outcome=tell)
+    scheduler = Scheduler(agents, max_concurrent=max_concurrent, on_outcome=tell, change_folder=True)
     banner = "" if once else f"Firing the schedules of {', '.join(agent.name for agent in agents)}. Ctrl-C stops."
     anyio.run(_until_signalled, agents, scheduler.run_due if once else scheduler.run, banner)
     if options.as_json:

@@ -17,19 +17,25 @@ Missed = Literal["once", "skip"]
 
 
 class Occurrence(BaseModel):
-    """One run of a schedule. It stays `running` when a crash or shutdown cuts it, until it has been resumed."""
+    """One run of a schedule. It stays `running` when a shutdown cuts it, until it has been resumed.
+
+    `interrupted` means that its process died. `Schedules` reports that from the journal, and it is never stored.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     at: AwareDatetime
     run_id: str
     session_id: str
-    status: Literal["running", "completed", "paused", "stopped", "failed", "cancelled"] = "running"
+    status: Literal["running", "interrupted", "completed", "paused", "stopped", "failed", "cancelled"] = "running"
     detail: str = ""
 
 
 class Schedule(BaseModel):
-    """Exactly one of `cron`, `every` (seconds, counted from `created_at`) and `at` is set. Times are in UTC."""
+    """Exactly one of `cron`, `every` (seconds, counted from `created_at`) and `at` is set. Times are in UTC.
+
+    `prompt` is empty once a guardrail has denied it and no occurrence is left.
+    """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -71,7 +77,9 @@ class Schedule(BaseModel):
         """From when a scheduler must look at it: always while a run is under way, and never while it is paused."""
         if self.paused:
             return None
-        return datetime.fromtimestamp(0, UTC) if self.last and self.last.status == "running" else self.next_at
+        if self.last and self.last.status in ("running", "interrupted"):
+            return datetime.fromtimestamp(0, UTC)
+        return self.next_at
 
     def times(self, after: datetime) -> Iterator[datetime]:
         """Its occurrences that are later than `after`."""

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import inspect
 import logging
+import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, chdir
 from datetime import datetime
 from typing import Any
 
@@ -19,6 +20,7 @@ from anyio.abc import TaskGroup
 
 from seamline import Agent, ConfigError, JournalError, RunResult, SessionBusy
 from seamline_schedules._options import identity
+from seamline_schedules._resuming import other_folder, why_not_resume
 from seamline_schedules._schedule import Occurrence, Schedule, changed, claim_due, skip_due
 from seamline_schedules._schedules import Clock, Schedules
 from seamline_schedules._storage import Storage, ended, open_storage
@@ -41,6 +43,8 @@ class Scheduler:
         deps: Gives a run's `deps` from its schedule, sync or async.
         on_outcome: Is told of each run that this scheduler ended, and of each occurrence that it skipped.
         clock: Gives the time, with a zone. It is read every `poll_seconds`.
+        change_folder: At the start, go on with cut runs that began in another folder, one at a time, with the whole
+            process in that folder. Without it, those are left to `kernel resume`.
     """
 
     def __init__(
@@ -52,12 +56,14 @@ class Scheduler:
         on_outcome: Callable[[Schedule], object] | None = None,
         clock: Clock = system_clock,
         poll_seconds: float = 1,
+        change_folder: bool = False,
     ) -> None:
         if (isinstance(max_concurrent, int) and max_concurrent < 1) or not poll_seconds > 0:
             raise ConfigError("max_concurrent must be at least 1, and poll_seconds above 0.")
         self._agents = [agents] if isinstance(agents, Agent) else list(agents)
         self._slots = anyio.Semaphore(max_concurrent) if isinstance(max_concurrent, int) else max_concurrent
         self._deps, self._on_outcome, self._clock, self._poll_seconds = deps, on_outcome, clock, poll_seconds
+        self._change_folder = change_folder
         self._attended: set[tuple[str, str, str]] = set()
         self._warned: dict[str, float] = {}
 
@@ -93,7 +99,25 @@ class Scheduler:
                 if (key := identity(agent) or "") in served:
                     raise ConfigError(f"Two agents are both known as '{key}'. Give each a name or agent_id of its own.")
                 served[key] = agent, storage
+            if self._change_folder:
+                for key, (agent, storage) in served.items():
+                    try:
+                        await self._resume_in_other_folders(agent, storage, key)
+                    except Exception as error:
+                        self._warn(f"The cut runs of {agent.name} cannot be resumed", error)
             yield served
+
+    async def _resume_in_other_folders(self, agent: Agent[Any], storage: Storage, key: str) -> None:
+        """The current folder belongs to the whole process, so this comes before any other run starts."""
+        for schedule in await storage.store.due(key, self._clock()):
+            last = await self._last(storage, schedule)
+            if last is None or last.status != "running":
+                continue
+            run = await storage.last_run(schedule)
+            folder = run and other_folder(run, agent)
+            if folder and os.path.isdir(folder):
+                with chdir(folder):
+                    await self._execute(agent, storage, schedule, last)
 
     def _start(self, tasks: TaskGroup, agent: Agent[Any], storage: Storage, due: Iterable[Schedule]) -> None:
         async def attend(schedule: Schedule, key: tuple[str, str, str], noticed: datetime) -> None:
@@ -115,7 +139,8 @@ class Scheduler:
         found = await storage.store.get(tenant, name)
         if found is None or found.wake_at is None or found.wake_at > noticed:
             return
-        schedule = changed(found, last=(last := await self._last(storage, found)))
+        last = await self._last(storage, found)
+        schedule = changed(found, last=last)
         if last is None or last.status != "running":
             schedule = claim_due(schedule, noticed)
         if schedule != found:
@@ -132,7 +157,8 @@ class Scheduler:
         last = schedule.last
         if last is None or last.status not in ("running", "paused"):
             return last
-        if (result := await storage.standing(schedule)) is None:
+        result = await storage.standing(schedule)
+        if result is None:
             deleted = {"status": "cancelled", "detail": "Its session was deleted."}
             return last if last.status == "running" else last.model_copy(update=deleted)
         if result.status == "paused" and _can_go_on(result):
@@ -140,12 +166,22 @@ class Scheduler:
         return ended(last, result)
 
     async def _execute(self, agent: Agent[Any], storage: Storage, schedule: Schedule, last: Occurrence) -> None:
-        result = await self._run(agent, schedule, last)
+        if await storage.journal.is_leased(schedule.tenant, last.session_id):
+            return  # another process is executing it
+        run = await storage.last_run(schedule)
+        problem = run and why_not_resume(run, agent)
+        if problem and await storage.journal.is_leased(schedule.tenant, last.session_id):
+            return  # a rival began it while we were reading
+        if problem:
+            result: RunResult[Any] = RunResult("failed", last.run_id, last.session_id, error=problem)
+        else:
+            result = await self._run(agent, schedule, last)
         if isinstance(result.exception, SessionBusy):
             return
         if isinstance(result.exception, JournalError):
             raise result.exception
-        if (outcome := ended(last, result)).status == "running":
+        outcome = ended(last, result)
+        if outcome.status == "running":
             return
 
         def record(stored: Schedule) -> Schedule:
@@ -154,9 +190,10 @@ class Scheduler:
             stored = changed(stored, last=outcome)
             return stored if stored.paused else skip_due(stored, self._clock(), "overlap")
 
-        recorded = await storage.update(schedule, record)
+        recorded = await storage.update(schedule, record) or schedule
+        recorded = await storage.without_denied_prompt(recorded, result)
         if self._on_outcome:
-            self._on_outcome(changed(recorded or schedule, last=outcome))
+            self._on_outcome(changed(recorded, last=outcome))
 
     async def _run(self, agent: Agent[Any], schedule: Schedule, last: Occurrence) -> RunResult[Any]:
         try:
@@ -178,7 +215,9 @@ class Scheduler:
                 async for _ in stream:  # unread events would pile up
                     pass
             finally:
-                if stream.result is None:  # cancelled: leaving the stream now would end the run for good
+                # We are being cancelled. Merely leaving would be a caller's stop, which no scheduler lifts, and after
+                # Ctrl-C it would cancel the run for good.
+                if stream.result is None:
                     stream.shut_down(agent.shutdown_grace)
                     with anyio.CancelScope(shield=True):
                         await stream.wait()

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
-import threading
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,19 +14,22 @@ import anyio
 from seamline import home
 from seamline_schedules._schedule import Schedule
 from seamline_schedules._store import ScheduleStore, ScheduleStoreError
+from seamline_sqlite import FileFormat, SqliteFile
 
 T = TypeVar("T")
-FORMAT = 1
-APPLICATION_ID = 0x534D4C53
-BUSY_SECONDS = 30
-_SCHEMA = f"""
-    CREATE TABLE schedules (tenant TEXT, id TEXT, agent TEXT NOT NULL, revision INTEGER NOT NULL,
-        next_at REAL, wake_at REAL, body TEXT NOT NULL, PRIMARY KEY (tenant, id));
-    CREATE INDEX waking ON schedules (agent, wake_at);
-    PRAGMA application_id = {APPLICATION_ID};
-    PRAGMA user_version = {FORMAT}
-"""
-_CREATING = threading.Lock()  # closing a descriptor of a file drops the locks that other threads have on it
+_TABLES_1 = [
+    """CREATE TABLE schedules (tenant TEXT, id TEXT, agent TEXT NOT NULL, revision INTEGER NOT NULL,
+        next_at REAL, wake_at REAL, body TEXT NOT NULL, PRIMARY KEY (tenant, id))""",
+    "CREATE INDEX waking ON schedules (agent, wake_at)",
+]
+_FORMAT = FileFormat(
+    noun="store of schedules",
+    package="seamline-schedules",
+    elsewhere="use another SEAMLINE_HOME",
+    error=ScheduleStoreError,
+    application_id=0x534D4C53,
+    steps=[_TABLES_1],
+)
 
 
 def _columns(schedule: Schedule) -> dict[str, Any]:
@@ -42,6 +43,7 @@ class SqliteScheduleStore(ScheduleStore):
 
     def __init__(self, path: str | Path | None = None) -> None:
         self.path = Path(path) if path else home() / "schedules.db"
+        self._file = SqliteFile(self.path, _FORMAT)
 
     async def add(self, schedule: Schedule, limit: int) -> bool:
         row = _columns(schedule) | {"limit": limit}
@@ -80,36 +82,18 @@ class SqliteScheduleStore(ScheduleStore):
             rows = db.execute(f"SELECT body FROM schedules WHERE {where}", values)
             return [Schedule.from_json(body) for (body,) in rows]
 
-        return await self._do(read, writes=False) if os.path.lexists(self.path) else []
+        if not os.path.lexists(self._file.path):  # a transaction would create it
+            return []
+        return await self._do(read, write=False)
 
-    async def _do(self, work: Callable[[sqlite3.Connection], T], *, writes: bool = True) -> T:
+    async def _do(self, work: Callable[[sqlite3.Connection], T], *, write: bool = True) -> T:
         def transact() -> T:
-            with _CREATING:
-                if not self.path.exists():
-                    self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
-                    self.path.touch(0o600)
-            mode = "IMMEDIATE" if writes or not self.path.stat().st_size else "DEFERRED"
-            with closing(sqlite3.connect(self.path, timeout=BUSY_SECONDS, isolation_level=None)) as db, db:
-                db.execute(f"BEGIN {mode}")
-                self._prepare(db)
+            with self._file.transaction(write=write) as db:
                 return work(db)
 
         try:
             return await anyio.to_thread.run_sync(transact)
-        except (sqlite3.Error, OSError, ValueError) as error:
+        except ValueError as error:  # a row that is no schedule, or text that SQLite cannot take
             raise ScheduleStoreError(
-                f"Cannot use the schedules in {self.path}: {error}. Check the disk and the file's permissions, "
-                "or restore the file from a backup."
+                f"Cannot use the schedules in {self.path}: {error}. If the file is damaged, restore it from a backup."
             ) from error
-
-    def _prepare(self, db: sqlite3.Connection) -> None:
-        marks = db.execute("SELECT * FROM pragma_application_id, pragma_user_version").fetchone()
-        if marks == (0, 0) and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-            for statement in _SCHEMA.split(";"):
-                db.execute(statement)
-        elif marks[0] != APPLICATION_ID:
-            raise ScheduleStoreError(f"{self.path} is a database, but not one of schedules. Move it away.")
-        elif marks[1] > FORMAT:
-            raise ScheduleStoreError(
-                f"{self.path} has format {marks[1]}, newer than this version's {FORMAT}. Upgrade seamline-schedules."
-            )

@@ -41,5 +41,5 @@ def summary(schedule: Schedule, *, with_agent: bool = False) -> str:
     lines.append(f"When: {schedule.when}")
     if schedule.next_at and not schedule.paused:
         lines.append(f"Next: {moment_text(schedule.next_at, schedule.timezone)}")
-    prompt = " ".join(schedule.prompt.split())
+    prompt = " ".join(schedule.prompt.split()) or "[denied by a guardrail, and erased]"
     return "\n  ".join([*lines, *outcome(schedule), _prompt(prompt if len(prompt) <= 300 else prompt[:300] + " [...]")])

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
-from seamline import ConfigError
+from seamline import ConfigError, suggest
 
 LONGEST = timedelta(days=3660)
 MAX_CRON_CHARS = 500
@@ -45,11 +45,10 @@ def read_zone(name: str | None) -> str:
     try:
         return ZoneInfo(name).key
     except (LookupError, ValueError, OSError):
-        from difflib import get_close_matches
-
-        zones = {key.lower(): zone for zone in sorted(available_timezones()) for key in (zone, zone.split("/")[-1])}
-        near = get_close_matches(name[:60].lower(), zones, 1, 0.8)
-        remedy = f"Did you mean '{zones[near[0]]}'?" if near else "Give an IANA name, such as Europe/Paris or UTC."
+        # People often give a city alone, which is too short to be near its zone's whole name.
+        zones = sorted(available_timezones())
+        by_city = {zone.rpartition("/")[2].lower(): zone for zone in zones}
+        remedy = f"Give an IANA name, such as Europe/Paris or UTC. {suggest(by_city.get(name.lower(), name), zones)}"
         raise ConfigError(f"There is no time zone {name!r:.80}. {remedy}") from None
 
 
