@@ -4,15 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from seamline_temporal._client import Client, RemoteRun
-    from seamline_temporal._plugin import Temporal, TemporalUnavailable
+    from seamline_temporal._client import Client
+    from seamline_temporal._errors import TemporalUnavailable
+    from seamline_temporal._plugin import Temporal
+    from seamline_temporal._remote_run import RemoteRun
     from seamline_temporal._worker import Worker
 else:
     _MODULES = {
         "Client": "_client",
-        "RemoteRun": "_client",
+        "RemoteRun": "_remote_run",
         "Temporal": "_plugin",
-        "TemporalUnavailable": "_plugin",
+        "TemporalUnavailable": "_errors",
         "Worker": "_worker",
     }
 

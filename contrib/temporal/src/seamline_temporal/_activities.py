@@ -6,6 +6,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -13,10 +14,12 @@ import anyio
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from seamline import Agent, JournalError, ModelError, RunResult, SessionBusy, Stream, events
-from seamline.journal import Journal, RunInfo, cancel_run, fold, inspect_run
-from seamline_temporal._plugin import options_of
-from seamline_temporal._refusals import note_refusal, refusal
+from seamline import Agent, ConfigError, JournalError, ModelError, RunResult, SessionBusy, Stream, events
+from seamline.entries import Configured, RunEnded
+from seamline.journal import Journal, RunInfo
+from seamline_sessions import Sessions
+from seamline_temporal._options import options_of
+from seamline_temporal._refusals import note_refusal, refusal, why_unfit
 from seamline_temporal._workflow import ADVANCE, CANCEL, Outcome, Ticket
 
 log = logging.getLogger("seamline.temporal")
@@ -75,42 +78,60 @@ class Activities:
         raise ApplicationError(word, type=word, next_retry_delay=delay, category=ApplicationErrorCategory.BENIGN)
 
     async def _cancel(self, ticket: Ticket) -> Outcome:
-        if await self.journal.find_run(ticket.tenant, ticket.run_id):
-            await cancel_run(self.journal, ticket.run_id, tenant=ticket.tenant)
+        with suppress(ConfigError):  # it is over already: deleted, or followed by another run
+            await Sessions(self.journal, ticket.tenant, agent=self.agent).cancel(ticket.run_id)
         return Outcome("cancelled")
 
     async def _advance(self, ticket: Ticket) -> Outcome:
-        journal, tenant, began = self.journal, ticket.tenant, time.time()
-        if (run := await journal.find_run(tenant, ticket.run_id)) is None:
+        sessions = Sessions(self.journal, ticket.tenant)
+        began = time.time()
+        run = await self.journal.find_run(ticket.tenant, ticket.run_id)
+        if run is None:
             log.warning("This journal has no run %s. It was deleted, or two journals share a queue.", ticket.run_id)
             return Outcome("missing")
         if run.status == "completed" or run.status == "cancelled":
             return Outcome(run.status)
-        seen = sum(letter.kind in ("answer", "cancel") for letter in await journal.inbox(tenant, run.session_id))
-        if run.status == "paused" and not ticket.wake and seen == ticket.seen:
-            standing = await inspect_run(journal, run.run_id, tenant=tenant)
+        letters = await self.journal.inbox(ticket.tenant, run.session_id)
+        seen = sum(letter.kind in ("answer", "cancel") for letter in letters)
+        wake = ticket.wake
+        if run.status == "paused" and not wake and seen == ticket.seen:
+            standing = await sessions.inspect(run.run_id)
             if standing.questions and not any(q.expires_at and q.expires_at <= began for q in standing.questions):
                 return _paused(standing, seen, began)
-        if run.status == "stopped" or run.status == "failed":
-            state = fold(await journal.read(tenant, run.session_id))
-            ended, asked = state.run.ended, ticket.wake is not None and ticket.wake.length == state.length
-            if state.run.started.run_id != run.run_id:
-                return Outcome(run.status)  # another run has followed it
-            if ended and ended.status == "stopped" and ended.stop_reason != "shutdown" and not asked:
-                return Outcome("stopped")  # an earlier try got this far, and only a person lifts a stop
-        return await self._execute(ticket, run, seen, began)
 
-    async def _execute(self, ticket: Ticket, run: RunInfo, seen: int, began: float) -> Outcome:
+        refused = await refusal(self.journal, ticket.tenant, run)
+        allow_changed = self.allow_changed
+        # Most tries are a run's first or follow a pause, and those are spared a reading of the whole session.
+        is_retry = activity.info().attempt > 1 or run.status in ("stopped", "failed")
+        if is_retry or refused or (wake and wake.allow_changed):
+            stored = await sessions.read(run.run_id)
+            ended = stored.state.run.ended
+            is_asked = wake is not None and wake.length == stored.state.length
+            if stored.followed_by:
+                return Outcome("stopped" if run.status == "stopped" else "failed")
+            if ended and ended.status == "stopped" and not is_asked and not _was_drained(ended):
+                return Outcome("stopped")  # only a person lifts such a stop
+            problem = why_unfit(stored, letters, is_asked=is_asked)
+            if problem:
+                return await self._refuse(ticket, run, problem, refused)
+            if wake and wake.allow_changed:
+                # A request accepts one change. Else the next worker, with the old policy, would use it to undo that.
+                since = [*stored.before, *stored.entries][wake.length :]
+                allow_changed |= not any(isinstance(entry, Configured) for entry in since)
+        return await self._execute(ticket, run, seen, began, refused=refused, allow_changed=allow_changed)
+
+    async def _execute(
+        self, ticket: Ticket, run: RunInfo, seen: int, began: float, *, refused: str | None, allow_changed: bool
+    ) -> Outcome:
         if self._draining:
             raise _NotNow("draining", 0.1)
         wake, failures, started = ticket.wake, ticket.failures, False
-        refused = await refusal(self.journal, ticket.tenant, run)
         stream = self.agent.resume_stream(
             run.run_id,
             tenant=ticket.tenant,
             deps=self.deps,
             by=f"{wake.by}, at {self.name}" if wake else self.name,
-            allow_changed=self.allow_changed or bool(wake and wake.allow_changed),
+            allow_changed=allow_changed,
             max_turns=wake.max_turns if wake else None,
         )
         async with stream:
@@ -127,7 +148,7 @@ class Activities:
                             await self._withdraw_refusal(ticket, run)
             finally:
                 self._streams.discard(stream)
-                if stream.result is None:  # leaving the block now would cancel the run for good
+                if stream.result is None:  # merely leaving would be a caller's stop, which no worker lifts
                     stream.shut_down(0)
                     with anyio.CancelScope(shield=True):
                         await stream.wait()
@@ -135,11 +156,15 @@ class Activities:
         if isinstance(result.exception, JournalError):
             raise result.exception
         if result.status == "failed" and not started:
-            if (text := f"A worker will not take run {run.run_id}. {result.error}") != refused:
-                log.warning("%s", text)
-                await note_refusal(self.journal, ticket.tenant, run, text)
-            return Outcome("refused")
+            return await self._refuse(ticket, run, str(result.error), refused)
         return self._outcome(result, failures, seen, began)
+
+    async def _refuse(self, ticket: Ticket, run: RunInfo, why: str, earlier: str | None) -> Outcome:
+        text = f"A worker will not take run {run.run_id}. {why}"
+        if text != earlier:
+            log.warning("%s", text)
+            await note_refusal(self.journal, ticket.tenant, run, text)
+        return Outcome("refused")
 
     async def _withdraw_refusal(self, ticket: Ticket, run: RunInfo) -> None:
         try:
@@ -149,7 +174,7 @@ class Activities:
             log.warning("Run %s is still marked as refused: %s", run.run_id, error)
 
     def _outcome(self, result: RunResult[Any], failures: int, seen: int, began: float) -> Outcome:
-        if result.status == "running" or (result.status, result.stop_reason) == ("stopped", "shutdown"):
+        if result.status == "running" or _was_drained(result):
             raise _NotNow("draining", 0.1)
         if result.status == "paused":
             return _paused(result, seen, began)
@@ -160,6 +185,11 @@ class Activities:
                 delay = min(max(error.retry_after or 0, 2**failures), LONGEST_RETRY)
                 return Outcome("retrying", again_in=delay, failures=failures + 1)
         return Outcome(result.status)
+
+
+def _was_drained(ended: RunEnded | RunResult[Any]) -> bool:
+    """Whether the run stopped because its process was shut down. One whose caller left waits for a person."""
+    return ended.stop_kind == "shutdown" and ended.stopped_by != "caller"
 
 
 def _paused(result: RunResult[Any], seen: int, began: float) -> Outcome:

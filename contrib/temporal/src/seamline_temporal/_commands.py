@@ -10,13 +10,23 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from seamline.cli import AgentOptions, agent_options, print_json, report, result_json, say, user_name, write
+from seamline.cli import (
+    AgentOptions,
+    agent_options,
+    print_json,
+    read_prompt,
+    report,
+    result_json,
+    say,
+    user_name,
+    write,
+)
 
 if TYPE_CHECKING:
-    from seamline import Image, RunResult
+    from seamline import RunResult
     from seamline.events import Event
 
-MAX_PROMPT_BYTES = 20_000_000
+MAX_IMAGE_BYTES = 20_000_000
 
 
 @click.command()
@@ -31,7 +41,7 @@ def worker(options: AgentOptions, max_runs: int | None, allow_changed: bool) -> 
     """
     import anyio
 
-    from seamline_temporal._plugin import options_of
+    from seamline_temporal._options import options_of
     from seamline_temporal._worker import Worker
 
     if max_runs:
@@ -87,21 +97,24 @@ def worker(options: AgentOptions, max_runs: int | None, allow_changed: bool) -> 
 def submit(
     options: AgentOptions, prompt: str | None, images: tuple[Any, ...], detach: bool, attach: str | None, **given: Any
 ) -> int:
-    """Have a worker run an agent on PROMPT, or with - on standard input, and follow the run.
+    """Have a worker run an agent on PROMPT, and follow the run. Piped input joins PROMPT, as for `kernel run`.
 
     Ctrl-C leaves the run going. Exit status: as for `kernel run`, and 0 with --detach once the run is queued.
     """
     import anyio
 
+    from seamline import Image
     from seamline.events import Finished
     from seamline_temporal._client import Client
 
-    if (prompt is None) == (attach is None):
+    if attach is None:
+        prompt = read_prompt(prompt)
+    if bool(prompt or images) == (attach is not None):
         raise click.UsageError("Give a PROMPT to start a run, or --attach RUN to follow one.")
     if attach is not None and (images or detach or given["session_id"] or given["run_id"] or given["max_turns"]):
         raise click.UsageError("--attach only follows a run, so leave out the flags that describe a new one.")
-    client, parts = Client(options.agent()), [] if prompt is None else _parts(prompt, images)
-
+    client = Client(options.agent())
+    parts: list[str | Image] = [prompt or "", *(Image.from_bytes(file.read(MAX_IMAGE_BYTES + 1)) for file in images)]
     known = {"run_id": attach or given["run_id"], "session_id": given["session_id"]}
 
     async def follow() -> RunResult[object]:
@@ -134,16 +147,6 @@ def submit(
     else:
         write(result.run_id)
     return 0
-
-
-def _parts(prompt: str, images: tuple[Any, ...]) -> list[str | Image]:
-    from seamline import ConfigError, Image
-
-    if prompt == "-":
-        if len(data := sys.stdin.buffer.read(MAX_PROMPT_BYTES + 1)) > MAX_PROMPT_BYTES:
-            raise ConfigError(f"The prompt is larger than {MAX_PROMPT_BYTES:,} bytes. Have a tool read it in parts.")
-        prompt = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
-    return [prompt, *(Image.from_bytes(file.read(MAX_PROMPT_BYTES + 1)) for file in images)]
 
 
 def _progress(event: Event) -> str | None:

@@ -20,7 +20,8 @@ from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, Tele
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from seamline import ConfigError
-from seamline_temporal._plugin import Temporal, TemporalUnavailable
+from seamline_temporal._errors import TemporalUnavailable
+from seamline_temporal._options import TemporalOptions
 from seamline_temporal._workflow import WAKE, WORKFLOW, Ticket, Wake
 
 MAX_PEM_BYTES = 5_000_000
@@ -30,7 +31,7 @@ MAX_ID = 900  # Temporal's limit is 1,000 bytes
 class Server:
     """Connects on first use, so that what needs only the journal works while Temporal is down."""
 
-    def __init__(self, options: Temporal) -> None:
+    def __init__(self, options: TemporalOptions) -> None:
         try:
             asyncio.get_running_loop()
         except RuntimeError:
@@ -120,7 +121,7 @@ def workflow_id(queue: str, ticket: Ticket) -> str:
     return name if len(name) <= MAX_ID else f"seamline/{hashlib.sha256(name.encode()).hexdigest()}"
 
 
-def _tls(options: Temporal) -> TLSConfig | bool:
+def _tls(options: TemporalOptions) -> TLSConfig | bool:
     if not (options.tls_ca or options.tls_cert or options.tls_server_name):
         return bool(options.api_key) if options.tls is None else options.tls
     return TLSConfig(

@@ -14,15 +14,8 @@ from temporalio import worker as sdk
 
 from seamline import Agent
 from seamline_temporal._activities import Activities, log
-from seamline_temporal._plugin import (
-    POLLERS,
-    TemporalUnavailable,
-    heartbeat,
-    journal_plugins,
-    options_of,
-    queue_of,
-    require_shared,
-)
+from seamline_temporal._errors import TemporalUnavailable
+from seamline_temporal._options import POLLERS, heartbeat, journal_agent, options_of, queue_of, require_shared
 from seamline_temporal._server import Server
 from seamline_temporal._workflow import RunWorkflow
 
@@ -50,7 +43,7 @@ class Worker:
         """Serve until drained. Being cancelled drains too. `ready` is called once the journal and Temporal answer."""
         agent, options = self._agent, options_of(self._agent)
         server = Server(options)
-        async with Agent(plugins=journal_plugins(agent), folder=agent.folder) as store:
+        async with journal_agent(agent) as store:
             journal = require_shared(await store.journal())
             await journal.find_run("", "-")
             client = await server.client()
