@@ -96,6 +96,12 @@ def test_variables_are_read_and_recorded_unexpanded(load, monkeypatch):
     assert next(p["options"] for p in agent.describe()["plugins"] if p["name"] == "other") == {"items": written}
 
 
+def test_a_variable_that_is_not_set_is_named_by_the_errors_cause(load):
+    with pytest.raises(ConfigError) as raised:
+        load('[plugins.other]\nitems = ["${ABSENT}"]')
+    assert raised.value.__cause__.args == ("ABSENT",)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_files_saved_on_windows_load(load, encoding):
     agent = load('instructions = """\r\nSoyez bref.\r\nÇa va."""\r\n', encoding)

@@ -294,6 +294,14 @@ def test_flags_given_to_a_rebuilt_agent_last(project, in_process, change):
         assert (rebuilt.policy, rebuilt.origin) == (changed.policy, changed.origin)
 
 
+def test_the_printed_approval_keeps_a_change_that_was_accepted_on_resuming(project):
+    quickly(REFUND, "-p", "sqlite", "--run-id", "r")
+    changed = forked.kernel("resume", "r", "--set", "Echo.word=new", "-m", "echo:y", "--allow-changed")
+    printed = next(line for line in changed.stderr.splitlines() if line.startswith("To go on: kernel approve"))
+    done = forked.kernel(*shlex.split(printed)[4:], cwd=project.parent)
+    assert (done.returncode, done.stdout) == (0, "refunded\n")
+
+
 def test_flags_keep_their_meaning_in_another_folder(project, in_process):
     os.environ["SEAMLINE_HOME"] = "state"
     (project / "vars").write_text("")
@@ -542,6 +550,8 @@ def test_a_schema_shapes_the_answer(project):
     assert run("--schema", "s.json", "words").returncode == 1
     (project / "s.json").write_text('{"name": "an example, not a schema"}')
     assert "not a JSON Schema" in run("--schema", "s.json", "x").stderr
+    (project / "s.json").write_text('{"properties": {"total": {"type": "Integer"}}}')
+    assert "$.properties.total.type" in quickly("--schema", "s.json", "x").stderr
 
 
 def test_an_image_goes_with_the_prompt(project):

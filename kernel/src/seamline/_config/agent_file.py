@@ -115,7 +115,7 @@ class Recipe:
             chosen_model = self.model
             if child is None and "model" not in arguments:
                 chosen_model = chosen_model or os.environ.get("SEAMLINE_MODEL")
-            provenance = Provenance(
+            arguments["_provenance"] = Provenance(
                 origin=self._origin(chosen_model, plugins),
                 is_exact=child is None,
                 option_sources={id(plugin): option_sources(name, layers) for name, plugin in plugins.items()},
@@ -127,12 +127,12 @@ class Recipe:
                 if child is None and not arguments["model"]:
                     arguments["model"] = discovery.plugin_for("local")
                 arguments["tools"] = [discovery.import_object(path, folder) for path in arguments.get("tools", ())]
-                output_type = self.output_type or arguments.pop("output_type", None)
+                output_type = self.output_type or arguments.get("output_type")
                 if isinstance(output_type, str):
                     output_type = discovery.import_object(output_type, folder)
                 arguments["output_type"] = output_type
                 arguments.setdefault("name", Path(self.file or "agent").stem)
-                return Agent(**arguments, folder=folder, _provenance=provenance)
+                return Agent(**arguments, folder=folder)
 
     def layers(self, child: Table | None = None) -> list[Layer]:
         """The presets, the file, the profile and the flags. Each overrides those before it."""

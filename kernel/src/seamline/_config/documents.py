@@ -155,5 +155,6 @@ def _variable_value(match: re.Match[str]) -> str:
     if escape:
         return match[0][1:]
     if name not in os.environ and default is None:
-        raise ConfigError(f"The environment variable {name} is not set. Set it, or write ${{{name}:-DEFAULT}}.")
+        problem = f"The environment variable {name} is not set. Set it, or write ${{{name}:-DEFAULT}}."
+        raise ConfigError(problem) from KeyError(name)  # the cause gives a program the name
     return os.environ.get(name) or default or ""

@@ -62,12 +62,20 @@ def run(options: AgentOptions, prompt: str | None, images: tuple[str, ...], sche
 
 
 def _read_schema(path: str) -> dict[str, Any]:
+    import jsonschema
+
     try:
         schema = json.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid JSON: {error}.") from None
     if not isinstance(schema, dict) or _SCHEMA_KEYWORDS.isdisjoint(schema):
         raise ConfigError(f'{path} is not a JSON Schema. Write one such as {{"type": "object", "properties": ...}}.')
+    # A run tolerates a flawed schema, as a server's may be. Here a misspelt type would let any answer pass.
+    dialect = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    try:
+        dialect.check_schema(schema, format_checker=None)  # which would refuse patterns that Python's `re` lacks
+    except jsonschema.SchemaError as error:
+        raise ConfigError(f"{path} is not a valid JSON Schema. Mend {error.json_path}: {error.message}.") from None
     return schema
 
 

@@ -25,7 +25,19 @@ from typing import Any, ClassVar, Literal
 
 import anyio
 
-from seamline import Agent, Image, Message, ModelError, Reasoning, Request, RunFailed, RunResult, Transcript, Usage
+from seamline import (
+    Agent,
+    Image,
+    Message,
+    ModelError,
+    Plugin,
+    Reasoning,
+    Request,
+    RunFailed,
+    RunResult,
+    Transcript,
+    Usage,
+)
 from seamline.events import ReasoningDelta, TextDelta
 
 __all__ = ["ProviderContract", "Raw", "Reply", "Rig", "Sent"]
@@ -90,7 +102,7 @@ class Sent:
 class Rig:
     """An agent that calls the fake server, and that server's growing list of requests.
 
-    The agent must make one attempt: if the provider requires `retry`, list `Retry(attempts=1, breaker_failures=0)`.
+    List no plugin that retries. If the provider requires `retry`, the tests of failures put it aside themselves.
     `bodies` holds the JSON of each request for a reply. The model must be one that may reason, see and call tools.
     """
 
@@ -113,6 +125,12 @@ class _Heard:
 
     def arguments(self, piece: str) -> None: ...
     def usage(self, usage: Usage) -> None: ...
+
+
+class _NoRetry(Plugin):
+    """Stands in for `retry`, so that a provider which requires that plugin is still seen to make one attempt."""
+
+    provides = ("retry",)
 
 
 def echo(text: str = "nothing") -> str:
@@ -139,7 +157,7 @@ async def _failure(agent: Agent[Any]) -> tuple[ModelError, RunResult[Any]]:
     """Run an agent that must fail with a ModelError, and keep nothing of the reply."""
     try:
         with anyio.fail_after(_PATIENCE):
-            result = await agent.run("Go.")
+            result = await agent.with_plugins(_NoRetry()).run("Go.")
     except RunFailed as failed:
         error = failed.result.exception
         assert isinstance(error, ModelError), f"the run failed with {error!r}, which is not a ModelError"
