@@ -7,9 +7,12 @@ import signal
 import subprocess
 import sys
 
+import anyio
 import pytest
 
+from seamline import Agent
 from seamline.cli import main
+from seamline_sessions import Sessions
 from seamline_sqlite import SqliteJournal
 from support.chat_screen import write_agent
 from support.commands import KERNEL, wait_for
@@ -225,3 +228,19 @@ def test_a_signal_ends_a_chat_that_is_waiting_for_a_line(tmp_path):
             process.wait(20)
         finally:
             process.kill()
+
+
+def test_a_run_from_another_folder_goes_on_there_with_its_own_agent(chat, tmp_path):
+    (there := tmp_path / "there").mkdir()
+    agent = write_agent(there, '[plugins.sqlite]\n[plugins.workspace]\nmode = "ask"')
+    line = 'call write_file {"path": "a.txt", "content": "a"}'
+    assert kernel("run", "-f", agent, "--run-id", "r", line, cwd=there).returncode == 3
+    journal = Agent(plugins=["sqlite"])
+
+    async def approve():
+        async with Sessions.of(journal) as sessions:
+            await sessions.approve("r")
+
+    anyio.run(approve)
+    chat("/resume r", plugins='[plugins.sqlite]\n[plugins.workspace]\nmode = "ask"')
+    assert [path.parent for path in tmp_path.rglob("a.txt")] == [there]

@@ -176,3 +176,13 @@ async def test_a_server_refuses_a_run_that_began_in_another_folder(tmp_path, mon
         conversation = Conversation(agent, change_folder=True, show=lambda event: folders.add((event.type, Path.cwd())))
         assert (await conversation.resume(paused.run_id, answers)).status == "completed"
         assert ("tool_started", tmp_path) in folders and Path.cwd() == tmp_path / "other"
+
+
+async def test_a_programs_run_goes_on_in_another_folder_only_if_that_is_accepted(tmp_path, monkeypatch):
+    async with shop() as agent:
+        paused = await agent.run("Refund A1")
+        answers = {paused.questions[0].id: Answer(True)}
+        (tmp_path / "other").mkdir()
+        monkeypatch.chdir(tmp_path / "other")
+        assert isinstance((await Conversation(agent).resume(paused.run_id, answers)).exception, CannotResume)
+        assert (await Conversation(agent).resume(paused.run_id, answers, allow_changed=True)).output == "Done."

@@ -8,9 +8,11 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import anyio
 import pytest
 
 from seamline import Agent, tool
+from seamline.journal import enqueue_run
 from seamline.testing import ScriptedModel, call
 from support.commands import KERNEL, Terminal, wait_for
 from support.forked import kernel
@@ -19,7 +21,7 @@ SHOP = """
 import json, time
 from pathlib import Path
 from pydantic import SecretStr
-from seamline import Plugin, hookimpl, tool
+from seamline import Plugin, RunResult, hookimpl, tool
 from seamline.testing import ScriptedModel, call
 
 HERE = Path(__file__).parent
@@ -45,6 +47,12 @@ def reply(request):
     for calls in json.loads(texts[plans[-1]])[sum(m.role == "assistant" for m in since) :]:
         return [call("ask_human", question=c) if c.endswith("?") else call("refund", order=c) for c in calls]
     return " | ".join(m.text for m in since if m.role != "assistant")
+
+class Workers(Plugin):
+    provides = ("workers",)
+
+    async def go_on(self, journal, run_id, *, tenant, by, allow_changed, max_turns):
+        return RunResult("completed", run_id, "", _output=f"asked by {by}")
 
 class Echo(Plugin):
     word: str = ""
@@ -342,3 +350,15 @@ def test_cancelling_a_paused_run_is_logged_and_a_rewind_names_what_was_done(proj
     assert "cancelled" in (project / "audit.jsonl").read_text().splitlines()[-1]
     told = kernel("sessions", "rewind", "talk").stderr
     assert 'refund {"order": "A1"} (done)' in told and "B2" not in told
+
+
+def test_a_queued_run_is_handed_to_its_executor(project):
+    async def enqueue():
+        async with Agent(plugins=["sqlite"]) as agent:
+            await enqueue_run(await agent.journal(), agent, "Go.", run_id="run-1", executor="workers:queue")
+
+    anyio.run(enqueue)
+    missing = kernel("resume", "run-1")
+    assert (missing.returncode, "'workers', which is not enabled" in missing.stderr) == (1, True)
+    done = kernel("resume", "run-1", "-f", "a.toml", "-p", "shop:Workers", "--set", "Echo.word=new", "--by", "ann")
+    assert (done.stdout, "do not change it" in done.stderr) == ("asked by ann\n", True)

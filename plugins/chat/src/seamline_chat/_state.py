@@ -66,6 +66,7 @@ class ChatState:
             ask=screen.ask if screen.attended else None,
             options=self.options,
             any_agent=True,
+            as_recorded=True,
             change_folder=True,
         )
         self.sessions = await self.conversation.sessions()

@@ -27,7 +27,7 @@ from seamline import (
 )
 from seamline.cli import AgentOptions
 from seamline.journal import answer_run
-from seamline_sessions._origins import executor_of, in_its_folder, rebuilt_agent, require_needs
+from seamline_sessions._origins import executor_of, flags_of, in_its_folder, rebuilt_agent, require_needs
 from seamline_sessions._runs import FINAL, RunRow
 from seamline_sessions._sessions import Sessions
 from seamline_sessions._stored import StoredRun
@@ -49,8 +49,9 @@ class Conversation:
         show: Gets each event, sync or async. The last of a `send` or `resume` is its one `Finished`.
         ask: Gets a question once `show` has returned for all the events before it. With None for an answer, or
             without `ask`, the run pauses. It is cancelled if the question is answered elsewhere.
-        options: The flags that built `agent`. With them, a run that had other options goes on with those.
+        options: The flags that built `agent`. With them, a run that had other options goes on with both.
         any_agent: Also go on with a run of another trusted agent file. Only for the person who owns the machine.
+        as_recorded: Try the run's own agent without `options` first. Not for a server, whose flags may be stricter.
         change_folder: Change the process's folder for a run that began in another. Without it, that run is refused.
     """
 
@@ -66,6 +67,7 @@ class Conversation:
         ask: Callable[[Question], Awaitable[Answer | None]] | None = None,
         options: AgentOptions | None = None,
         any_agent: bool = False,
+        as_recorded: bool = False,
         change_folder: bool = False,
     ) -> None:
         self.agent = agent
@@ -79,6 +81,7 @@ class Conversation:
         self._ask = ask
         self._options = options
         self._any_agent = any_agent
+        self._as_recorded = as_recorded
         self._change_folder = change_folder
         self._idle: anyio.Event | None = None  # exists while a `send` or `resume` is under way
         self._stream: Stream[Any] | None = None
@@ -275,23 +278,21 @@ class Conversation:
         return in_its_folder(run, may_change=self._change_folder, allow_changed=allow_changed)
 
     async def _rebuilt_agents(self, run: StoredRun) -> list[Agent[Any]]:
-        """The run's own agent: as it was recorded, and then with this front end's flags, which may hold its secrets."""
+        """The run's own agent: as it was recorded, if allowed, and with the flags, which may hold its secrets."""
         origin, mine = run.state.run.origin, self.agent.origin or {}
         # A rebuilt agent would not share a journal that is in memory.
         if not (origin and self._options and self.agent.wiring.filling("journal")):
             return []
         if not self._any_agent and any(origin.get(key) != mine.get(key) for key in ("file", "preset", "folder")):
             return []
-        # Naming a preset only keeps ./agent.toml from being looked for.
-        no_flags = AgentOptions(None, "default", None, None, (), (), None, False, self._options.debug)
         agents = []
-        for flags in (no_flags, self._options):
-            agent = None
+        no_flags = flags_of(origin, self._options.debug) if self._as_recorded else None
+        for flags in filter(None, [no_flags, self._options]):
             with suppress(ConfigError):
                 agent = await anyio.to_thread.run_sync(rebuilt_agent, run, flags)
-            # A run that was copied to this journal still names the agent of the one that it came from.
-            if agent and (flags is self._options or _journal_options(agent) == _journal_options(self.agent)):
-                agents.append(agent)
+                # A run that was copied to this journal still names the agent of the one that it came from.
+                if flags is self._options or _journal_options(agent) == _journal_options(self.agent):
+                    agents.append(agent)
         return agents
 
     def _has_changed(self, result: RunResult[Any]) -> bool:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from seamline import Agent, ConfigError, RunResult
-from seamline.cli import AgentOptions
+from seamline.cli import AgentOptions, is_trusted
 from seamline.journal import Journal
 from seamline_sessions._stored import StoredRun
 
@@ -35,7 +37,10 @@ def executor_of(run: StoredRun, agent: Agent[Any] | None, options: AgentOptions 
     name = run.started.executor.partition(":")[0]
     plugins: list[object] = [*agent.wiring.with_role(name).values()] if agent else []
     if options and not plugins:
-        plugins.append(options.plugin(name))
+        plugins = [options.plugin(name)]  # which works though the rest of the file would not
+        if plugins == [None]:
+            with contextlib.suppress(ConfigError):
+                plugins = [*options.agent().wiring.with_role(name).values()]
     for plugin in plugins:
         if isinstance(plugin, Executor):
             return plugin
@@ -64,6 +69,15 @@ def rebuilt_agent(run: StoredRun, options: AgentOptions) -> Agent[Any]:
     raise CannotResume(run.run_id, why)
 
 
+def flags_of(origin: Mapping[str, Any], debug: bool) -> AgentOptions | None:
+    """Flags that name a recorded agent and change nothing in it. None if its file is no longer trusted."""
+    if origin.get("discovered") and not is_trusted(Path(origin["folder"])):
+        return None
+    file = origin.get("file")
+    preset = None if file else origin.get("preset", "default")
+    return AgentOptions(file, preset, None, None, (), (), None, False, debug)
+
+
 def require_needs(run: StoredRun, deps: Any = None) -> None:
     """Raise CannotResume if the run was started with something that no journal stores, other than these `deps`."""
     missing = [name for name in run.started.needs if name != "deps" or deps is None]
@@ -86,17 +100,19 @@ def in_its_folder(run: StoredRun, *, may_change: bool, allow_changed: bool) -> c
     folder = run.started.cwd or origin.get("folder")  # format 1 did not record the current folder
     if not folder or _is_current(folder):
         return contextlib.nullcontext()
-    if may_change and os.path.isdir(folder):
+    accept = "accept the current folder in its place with allow_changed=True (--allow-changed)"
+    if not os.path.isdir(folder):
+        why = f"it began in the folder {folder}, which is gone. Restore it, or {accept}."
+    elif may_change:
         return contextlib.chdir(folder)
-    if not origin and not may_change:  # a program looks after the folder of its own runs
-        return contextlib.nullcontext()
-    if os.path.isdir(folder):
-        remedy = "Go on with it by `kernel resume`, `approve` or `answer`, or start this program in that folder."
+    elif origin:  # a command can go on with it in the right place, so accepting another is never needed
+        remedy = "Go on with it by `kernel resume`, `approve` or `answer`, or start this program there."
         raise CannotResume(run.run_id, f"it began in the folder {folder}, and this process is in another. {remedy}")
-    if allow_changed:
-        return contextlib.nullcontext()
-    remedy = "Restore it, or accept the current folder in its place with allow_changed=True (--allow-changed)."
-    raise CannotResume(run.run_id, f"it began in the folder {folder}, which is gone. {remedy}")
+    else:
+        why = f"it began in the folder {folder}, and this process is in another. Start it there, or {accept}."
+    if not allow_changed:
+        raise CannotResume(run.run_id, why)
+    return contextlib.nullcontext()
 
 
 def _is_current(folder: str) -> bool:

@@ -246,6 +246,8 @@ class Runs:
         if (await self._indexed(run_id)).status in FINAL:
             return await self.run(run_id)
         if self._agent:
+            if root.status == "running":  # whoever is executing it need not wait for the agent to open
+                await self.journal.post(self.tenant, root.session_id, Letter("cancel", run_id))
             try:
                 await self._agent.cancel(run_id, tenant=self.tenant)
             except Exception as error:  # a server that is down, say, must not keep a run from being cancelled

@@ -93,7 +93,8 @@ def cancel_with_its_agent(scope: Scope, run: str) -> RunRow:
         try:
             agent = rebuilt_agent(root, scope.options)
         except CannotResume:
-            say("The run's agent cannot be built here, so a log of its own, such as audit's, may miss the cancel.")
+            if scope.do(lambda sessions: sessions.run(root.run_id)).status != "running":  # else its process logs it
+                say("The run's agent cannot be built here, so a log of its own, such as audit's, may miss the cancel.")
     return scope.do(lambda sessions: Sessions(sessions.journal, scope.tenant, agent=agent).cancel(root.run_id))
 
 
@@ -136,11 +137,21 @@ def _hand_over(scope: Scope, root: StoredRun, how: dict[str, Any]) -> int:
                 root.run_id, allow_changed=how["allow_changed"], max_turns=how["max_turns"]
             )
 
+    if _flags_change_the_agent(scope, root):
+        say("Its workers use their own agent, so -m, -p and --set do not change it. Restart them with those flags.")
     say(f"Handing run {root.run_id} to {root.started.executor}, and waiting for it. Ctrl-C leaves it going.")
     result = anyio.run(wait_for_executor)
     if result.exception:
         raise SeamlineError(f"{result.exception}\nTo try again: {scope.command('resume', root.run_id)}")
     return report(result, as_json=scope.options.as_json, flags=scope.options.flags(scope.tenant))
+
+
+def _flags_change_the_agent(scope: Scope, root: StoredRun) -> bool:
+    """Whether there are flags other than those that find the journal and the executor."""
+    options = scope.options
+    paths = [*options.plugins, *(text.partition("=")[0] for text in options.sets)]  # [MODULE:]PLUGIN[.OPTION]
+    plugins = {path.rpartition(":")[2].partition(".")[0] for path in paths}
+    return bool(options.model or plugins - {*scope.store.plugins, root.started.executor.partition(":")[0]})
 
 
 def _resume_here(
