@@ -71,7 +71,7 @@ def _read_schema(path: str) -> dict[str, Any]:
     if not isinstance(schema, dict) or _SCHEMA_KEYWORDS.isdisjoint(schema):
         raise ConfigError(f'{path} is not a JSON Schema. Write one such as {{"type": "object", "properties": ...}}.')
     # A run tolerates a flawed schema, as a server's may be. Here a misspelt type would let any answer pass.
-    dialect = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    dialect: Any = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
     try:
         dialect.check_schema(schema, format_checker=None)  # which would refuse patterns that Python's `re` lacks
     except jsonschema.SchemaError as error:
