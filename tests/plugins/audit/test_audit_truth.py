@@ -104,10 +104,17 @@ async def test_denied_text_is_nowhere(tmp_path, seam, verdict):
     assert "a card" in written and CARD not in written + text + json.dumps(run) + report_html(run)
 
 
-async def test_what_an_older_journal_kept_of_denied_text_is_not_shown():
-    journal = await stored(
-        e.MessageQueued("input", Message.user(CARD), "input"), e.MessageDecided("input", False), e.RunEnded("stopped")
-    )
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [e.MessageQueued("more", Message.user(CARD), "steer"), e.MessageDecided("more", False)],
+        [e.MessageQueued("input", Message.user(CARD), "input"), e.Judged("input", (), (e.Objection("g", "deny", ""),))],
+        [e.Replied(say(CARD).message, held=True), e.MessageDecided("reply", False)],
+        [e.Replied(say(CARD).message, held=True)],
+    ],
+)
+async def test_what_an_older_journal_kept_of_denied_text_is_not_shown(entries):
+    journal = await stored(*entries, e.RunEnded("stopped"))
     assert CARD not in json.dumps(await explain_run(journal, "r"))
 
 

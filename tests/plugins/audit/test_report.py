@@ -93,8 +93,9 @@ class TestInChromium:
         with visit(browser, url, viewport=PHONE, color_scheme="light") as page:
             page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
             text = page.inner_text("body")
-            for expected in ("Context size per turn", "Cost per turn", "$0.0060", "Child clerk", "broken by Guard"):
+            for expected in ("Context size per turn", "Cost per turn", "$0.0020", "Child clerk", "broken by Guard"):
                 assert expected in text
+            assert "Cost\nunknown" in text  # the child has no price
             assert "Guard: deny (" + HOSTILE.replace("\x1b", "\\x1b") in text
             assert page.locator("script, img").count() == 0
             assert not scrolls_sideways(page)

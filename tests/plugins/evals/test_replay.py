@@ -553,6 +553,9 @@ async def test_text_that_is_not_admitted_is_not_exported_and_is_noted(tmp_path, 
 
 def test_an_export_leaves_out_the_denied_text_of_an_older_journal(tmp_path):
     entries = [
+        e.RunStarted("earlier", "agent", ""),
+        e.MessageQueued("input", Message.user(CARD), "input"),
+        e.Judged("input", (), (e.Objection("guard", "deny", ""),), about="input"),
         e.RunStarted("r", "agent", ""),
         e.MessageQueued("input", Message.user("hi"), "input"),
         e.MessageDecided("input", True),

@@ -43,6 +43,7 @@ class Account:
         for state, entry in run.history():
             self._state = state
             self._read(entry)
+        self._withhold()
 
     def _add(self, kind: str, at: float, /, **fields: Any) -> Data:
         place = {"kind": kind, "run_id": self.run.run_id, "path": self.path, "at": at, "turn": self._state.run.turns}
@@ -106,8 +107,16 @@ class Account:
         if isinstance(entry, e.MessageQueued):
             self._messages[entry.id]["text"] = _text(entry.message)
 
+    def _withhold(self) -> None:
+        """A journal of format 1 has the text that was denied or awaits an answer. Take out what `_dropped` has not."""
+        state = self.run.state
+        if state.run.held:
+            self.turns[-1].update(reply=None, withheld=True)
+        for key in state.queue.keys() & state.run.judged.keys() & self._messages.keys():
+            if state.run.judged[key].objections:
+                self._messages[key]["text"] = None
+
     def _dropped(self, entry: e.MessageDecided) -> None:
-        """A journal of format 1 has the text that was denied, which is taken out here."""
         if entry.id == "reply":
             self._add("dropped", entry.at, subject="reply", passed_to="")
             self.turns[-1].update(reply=None, withheld=True)

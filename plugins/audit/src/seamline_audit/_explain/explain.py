@@ -136,6 +136,7 @@ def _summary(account: Account) -> Data:
         for question in member.state.run.open.values()
         if member.questions[question.id].answer is None
     ]
+    is_withheld = any(item.get("how") == "input" and item["text"] is None for item in account.items)
     forks = (entry.session_id for entry in reversed(stored.before) if isinstance(entry, e.Forked))
     return {
         "kind": "run",
@@ -147,7 +148,7 @@ def _summary(account: Account) -> Data:
         "path": account.path,
         "model": policy.get("model"),
         "plugins": list(policy.get("plugins", ())),
-        "input": run.input.text if run.input and not run.input_refused else "",
+        "input": run.input.text if run.input and not is_withheld else "",
         "output": copied(run.ended.output) if run.ended else None,
         "status": run.status if started else "not_started",
         "why": _why(account, waiting),

@@ -111,6 +111,7 @@ def _portable(entries: Sequence[e.Entry]) -> list[e.Entry]:
     """A fixture may come from anyone, so it never says which code to load. Nor does it hold what was denied."""
     kept: list[e.Entry] = []
     undecided: dict[str, int] = {}  # positions, by the id that the decision will have
+    refused: set[int] = set()  # the positions of text that a guardrail objected to, and that was not admitted
     for entry in entries:
         match entry:
             case e.RunStarted():
@@ -126,12 +127,18 @@ def _portable(entries: Sequence[e.Entry]) -> list[e.Entry]:
                 undecided[entry.id] = len(kept)
             case e.Replied(held=True):
                 undecided["reply"] = len(kept)
+            case e.Judged() if entry.objections:
+                subject = "reply" if entry.about == "reply" else entry.subject
+                if subject in undecided:
+                    refused.add(undecided[subject])
             case e.MessageDecided() if entry.id in undecided:
                 position = undecided.pop(entry.id)
-                if not entry.admitted and not entry.passed_to:
-                    kept[position] = _placeholder(kept[position])
+                if entry.admitted:
+                    refused.discard(position)
+                elif not entry.passed_to:
+                    refused.add(position)
         kept.append(entry)
-    return kept
+    return [_placeholder(entry) if position in refused else entry for position, entry in enumerate(kept)]
 
 
 def _placeholder(denied: e.Entry) -> e.MessageHeld:
