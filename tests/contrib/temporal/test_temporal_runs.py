@@ -17,9 +17,10 @@ from temporalio.client import Client as TemporalClient
 from seamline import Agent, ConfigError, Deny, Plugin, Run, SessionBusy, SessionPaused, events, hookimpl, tool
 from seamline import entries as e
 from seamline.cli import main
+from seamline.journal import enqueue_run
 from seamline.testing import ScriptedModel, call
 from seamline_postgres import Postgres
-from seamline_sessions import Sessions
+from seamline_sessions import Conversation, Sessions
 from seamline_temporal import Client, Temporal, TemporalUnavailable, Worker
 from support import temporal
 from support.commands import wait_for
@@ -67,6 +68,24 @@ async def workflow_of(server, run):
     return (await TemporalClient.connect(server.address)).get_workflow_handle(
         f"seamline/{run.task_queue}/{run.tenant}/{run.run_id}"
     )
+
+
+async def refusal_of(run):
+    async for event in run.events():
+        if isinstance(event, events.Notice) and event.name == "refused":
+            return event.data["text"]
+    pytest.fail("The run was not refused.")
+
+
+async def is_free(agent, run):
+    async with Sessions.of(agent) as sessions:
+        return not await sessions.journal.is_leased(run.tenant, run.session_id)
+
+
+class NoCards(Plugin):
+    @hookimpl
+    def input_guardrail(self, message):
+        return Deny("a card number") if "4111" in message.text else None
 
 
 def done(folder):
@@ -261,6 +280,121 @@ async def test_the_history_holds_ids_and_no_texts(make, temporal_server, databas
             history = b"".join([event.SerializeToString() async for event in workflow.fetch_history_events()])
             assert json.dumps(run.run_id).encode() in history  # so payloads are readable here
             assert b"SECRET" not in history and database_server.password.encode() not in history
+
+
+async def test_a_denied_prompt_is_in_no_event_history_or_journal(make, temporal_server):
+    agent = make(NoCards())
+    async with Client(agent) as client, Sessions.of(agent) as sessions:
+        denied, admitted = await client.submit("pay 4111-1111"), await client.submit("pay A1")
+        async with serving(agent):
+            seen = [event async for event in denied.events()]
+            assert (await admitted.wait()).output == "paid A1"
+        stored = [
+            *await sessions.journal.read("", denied.session_id),
+            *await sessions.journal.inbox("", denied.session_id),
+        ]
+    history = [event async for event in (await workflow_of(temporal_server, denied)).fetch_history_events()]
+    assert seen[-1].result.stop_kind == "guardrail"
+    assert "4111-1111" not in repr([seen, list(seen[-1].result.messages), stored, history])
+
+
+async def test_a_prompt_that_was_never_stored_is_asked_for_again(make, monkeypatch):
+    async def die(*arguments):
+        raise OSError("the submitter dies")
+
+    agent = make(NoCards())
+    async with Client(agent) as client, Sessions.of(agent) as sessions:
+        with monkeypatch.context() as patch, pytest.raises(OSError, match="dies"):
+            patch.setattr(type(sessions.journal), "post", die)
+            await enqueue_run(
+                sessions.journal, agent, "pay A1", executor=f"temporal:{Worker(agent).task_queue}", run_id="r"
+            )
+        run = await client.attach("r")
+        await run.resume()
+        async with serving(agent):
+            assert "Submit it again" in await refusal_of(run)
+            assert (await (await client.submit("pay A1", run_id="r")).wait()).output == "paid A1"
+
+
+@pytest.mark.parametrize("how", ["the handle", "the workflow", "a new message"])
+async def test_every_cancel_of_a_paused_run_reaches_the_agents_logs(make, temporal_server, how):
+    ends = []
+
+    class Log(Plugin):
+        @hookimpl
+        def on_commit(self, run, entries):
+            ends.extend(entry.status for entry in entries if isinstance(entry, e.RunEnded) and run.id == "r")
+
+    async with serving(make(Log())), Client(make(Log())) as client:
+        run = await client.submit("refund A1", run_id="r", session_id="s")
+        await run.wait()
+        await until(lambda: is_free(make(), run))
+        if how == "the handle":
+            await run.cancel()
+        elif how == "the workflow":
+            await (await workflow_of(temporal_server, run)).cancel()
+        else:
+            await client.submit("pay A2", session_id="s", on_paused="deny")
+        await until(lambda: len(ends) == 2)
+    assert ends == ["paused", "cancelled"]
+
+
+async def test_a_run_whose_caller_left_waits_for_a_person_and_then_goes_to_a_worker(make, tmp_path):
+    agent = make(arguments={"shutdown_grace": 0})
+    async with agent, Client(agent) as client:
+        run = await client.submit("hold A1, pay A1")
+        async with agent.resume_stream(run.run_id):
+            await until(lambda: done(tmp_path))
+        async with serving(agent) as worker:
+            assert (await run.wait()).stopped_by == "caller" and done(tmp_path) == ["hold A1"]
+            assert (await Conversation(agent).resume(run.run_id)).status == "completed"
+        stored = await Sessions(await agent.journal()).read(run.run_id)
+    assert [entry.by for entry in stored.entries if isinstance(entry, e.RunResumed)][-1].endswith(worker.name)
+
+
+async def test_a_run_that_keeps_killing_its_workers_waits_for_a_person(make, temporal_server, tmp_path):
+    async def was_retried():
+        pending = (await (await workflow_of(temporal_server, run)).describe()).raw_description.pending_activities
+        return any(activity.attempt > 1 for activity in pending)
+
+    async with Client(make()) as client, Sessions.of(make()) as sessions:
+        run = await client.submit("pay A1")
+        lease = await sessions.journal.acquire("", run.session_id)
+        async with serving(make()):
+            await until(was_retried)
+            length = len(await sessions.journal.read("", run.session_id))
+            await lease.append(run.session_id, length, [e.RunResumed("a worker that died")] * 10)
+            assert "interrupted 10 times" in await refusal_of(run)
+            await lease.release()
+            assert not done(tmp_path)
+            await run.resume()
+            assert (await run.wait()).output == "paid A1"
+
+
+async def test_a_worker_with_the_old_policy_does_not_undo_an_accepted_change(make, tmp_path):
+    old, new = make(), make(arguments={"instructions": "Be generous.", "shutdown_grace": 0})
+    async with Client(old) as client:
+        run = await client.submit("hold A1, pay A1")
+        await run.resume(allow_changed=True)
+        async with serving(new):
+            await until(lambda: done(tmp_path))
+        async with serving(old):
+            assert "instructions" in await refusal_of(run)
+        async with serving(new):
+            assert (await run.wait()).status == "completed"
+
+
+async def test_a_cost_that_is_known_only_in_part_is_unknown(make):
+    class PriceTheFirst(Plugin):
+        @hookimpl
+        async def wrap_model_call(self, request, call_next):
+            return await call_next(price=lambda model, usage: 10 if len(request.messages) == 1 else None)
+
+    async with serving(make(PriceTheFirst())), Client(make(PriceTheFirst())) as client:
+        run = await client.submit("refund A1")
+        paused = await run.wait()
+        await run.resume({paused.questions[0].id: True})
+        assert (paused.usage.cost_usd, (await run.wait()).usage.cost_usd) == (10, None)
 
 
 async def test_a_wrong_server_or_namespace_stores_nothing(make):

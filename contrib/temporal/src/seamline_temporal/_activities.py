@@ -103,7 +103,8 @@ class Activities:
         allow_changed = self.allow_changed
         # Most tries are a run's first or follow a pause, and those are spared a reading of the whole session.
         is_retry = activity.info().attempt > 1 or run.status in ("stopped", "failed")
-        if is_retry or refused or (wake and wake.allow_changed):
+        may_lack_input = not run.title and not any(letter.kind == "held" for letter in letters)
+        if is_retry or refused or may_lack_input or (wake and wake.allow_changed):
             stored = await sessions.read(run.run_id)
             ended = stored.state.run.ended
             is_asked = wake is not None and wake.length == stored.state.length
