@@ -127,6 +127,18 @@ async def test_a_stream_that_goes_silent_is_retried_and_then_reported():
     assert "silent for 0.03 s in mid-reply" in result.error
 
 
+@pytest.mark.parametrize("stall", [[60], ["The", 60], [0.03, down()]], ids=["start", "midway", "ended by the server"])
+async def test_stalls_are_retried_only_until_they_add_up_to_max_silence(stall):
+    model = Paced(*[stall] * 4)
+    retry = Retry(delay=0, start_timeout=0.03, silence_timeout=0.03, max_silence=0.05)
+    assert "retry.max_silence" in (await failure(Agent(model, plugins=[retry]))).error
+    assert len(model.attempts) >= 2
+
+
+async def test_by_default_a_server_that_only_keeps_alive_gets_one_attempt():
+    assert Retry().max_silence <= Http().read_timeout
+
+
 async def test_a_slow_start_and_a_long_live_stream_are_not_silence():
     model = Paced([1.1, *["a", 0.06] * 20])
     assert (await Agent(model, plugins=[Retry(attempts=1, silence_timeout=1)]).run("Go.")).output == "a" * 20

@@ -13,7 +13,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from seamline import CallNext, ModelError, Plugin, Request, Response, Run, hookimpl
 from seamline_retry._breaker import Breaker
-from seamline_retry._silence import Waits, call_watched
+from seamline_retry._silence import Wait, Waits, call_watched
 from seamline_retry._throttle import Throttle
 
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -64,6 +64,8 @@ class Retry(Plugin):
     """How long a reply that has begun may be silent. 0 is no limit."""
     start_timeout: Seconds = 0
     """How long a reply may take to begin. 0 is no limit."""
+    max_silence: Seconds = 600
+    """No attempt follows once the failed ones have ended in this much silence, in all. 0 is no limit."""
     breaker_failures: NonNegativeInt = 3
     """After this many calls to a model in a row have been given up, calls to it fail at once. 0 is never."""
     breaker_cooldown: Seconds = 30
@@ -92,15 +94,18 @@ class Retry(Plugin):
         shared: _Shared = run.resource
         breaker, throttle = shared.guards[request.model]
         breaker.admit(request.model)
-        attempt = 1
+        attempt, silence = 1, 0.0
         while True:
             try:
-                response = await self._attempt(run, request, call_next, throttle, shared.waits)
+                with shared.waits.watching(run, request.model) as watched:
+                    response = await self._attempt(call_next, throttle, watched)
             except ModelError as error:
                 if not error.retryable or error.kind == "overflow":
                     breaker.answered()
                     raise
-                if why := self._reason_to_give_up(error, attempt):
+                silence += watched.silent_for
+                why = self._reason_to_give_up(error, attempt, silence)
+                if why:
                     breaker.failed(error)
                     error.add_note(why)
                     raise
@@ -112,23 +117,22 @@ class Retry(Plugin):
                 return response
             await anyio.sleep(wait)
 
-    async def _attempt(
-        self, run: Run, request: Request, call_next: CallNext, throttle: Throttle, waits: Waits
-    ) -> Response:
+    async def _attempt(self, call_next: CallNext, throttle: Throttle, wait: Wait) -> Response:
         try:
-            with waits.watching(run, request.model) as wait:
-                async with throttle.turn() if throttle.active else nullcontext():
-                    return await call_watched(call_next, wait, self.start_timeout, self.silence_timeout)
+            async with throttle.turn() if throttle.active else nullcontext():
+                return await call_watched(call_next, wait, self.start_timeout, self.silence_timeout)
         except ModelError as error:
             if error.kind == "rate_limit" and error.retry_after and error.retry_after <= self.max_retry_after:
                 throttle.hold(error.retry_after)
             raise
 
-    def _reason_to_give_up(self, error: ModelError, attempt: int) -> str | None:
+    def _reason_to_give_up(self, error: ModelError, attempt: int, silence: float) -> str | None:
         if error.retry_after and error.retry_after > self.max_retry_after:
             return f"the server asks for a wait of {error.retry_after:g} s, which is over retry.max_retry_after"
         if attempt == self.attempts:
             return f"gave up after {attempt} attempt{'s' * (attempt > 1)}"
+        if self.max_silence and silence >= self.max_silence:
+            return f"gave up after {silence:.0f} s of silence, which is over retry.max_silence"
         return None
 
     def _wait(self, error: ModelError, attempt: int) -> float:

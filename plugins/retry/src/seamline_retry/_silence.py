@@ -20,12 +20,16 @@ _SLACK = 0.05  # moving a deadline costs a timer, so it moves only once in this 
 
 @dataclass(eq=False)
 class Wait:
-    """An attempt that is under way. `since` is when it began, or last heard from the model."""
+    """An attempt that is under way. `since` is when it began, or last heard from the model.
+
+    `silent_for` is set when it ends: how long the model had then said nothing.
+    """
 
     run: Run
     model: str
     since: float
     announced_at: float = -math.inf
+    silent_for: float = 0
 
 
 class Waits:
@@ -58,10 +62,12 @@ class Waits:
 async def call_watched(call_next: CallNext, wait: Wait, start: float, silence: float) -> Response:
     """One attempt, with `start` seconds for its first delta and `silence` for each later one. 0 is no limit."""
     begun, renew_at = False, -math.inf
+    wait.since = monotonic()  # waiting for a turn was not the model's silence
 
     def watch(event: TextDelta | ReasoningDelta | ArgumentsDelta | UsageCounted) -> None:
         nonlocal begun, renew_at
         if isinstance(event, UsageCounted):  # the provider is done, and an inner wrapper may take its time
+            wait.silent_for = max(monotonic() - wait.since, 0)
             scope.deadline = wait.since = math.inf
             renew_at = -math.inf
         elif event.text:  # an empty delta is silence
