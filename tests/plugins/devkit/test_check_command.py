@@ -109,6 +109,9 @@ def test_a_file_gives_options_and_the_plugin_gets_copies_of_what_they_name(site,
     done = kernel("check", "it", "-f", file, "--json")
     assert (done.returncode, done.json["checks"]["options"]) == (1, "failed")
 
+    file.write_text('[plugins.todo]\n"it]" = 1\n[plugins.it]\nnotes = "notes.md"\n')  # the mistake is in another table
+    assert kernel("check", "it", "-f", file).returncode == 2
+
     file.write_text("[plugins.todo]\n")
     done = kernel("check", "it", "-f", file)
     assert done.returncode == 2

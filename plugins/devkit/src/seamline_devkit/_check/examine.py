@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from importlib_metadata import EntryPoint, distribution, entry_points
+from pydantic import ValidationError
 
 from seamline import Agent, BrokenPlugin, ConfigError, Plugin, import_object, suggest
 from seamline_devkit._check import declarations, package
@@ -98,6 +99,13 @@ class _FileProblem(ConfigError):
     """The agent file is at fault, in a part that is not this plugin's."""
 
 
+def _is_raised_by(cls: type[Plugin], error: ConfigError) -> bool:
+    """Whether the plugin is broken, or has refused its options."""
+    if isinstance(error, BrokenPlugin):
+        return error.plugin in [cls.__name__, *(point.name for point in _points(cls))]
+    return isinstance(error.__context__, ValidationError) and error.__context__.title == cls.__name__
+
+
 def _maker(
     cls: type[Plugin], instance: Plugin | None, options: Mapping[str, Any], file: Path | None
 ) -> Callable[[], list[Plugin]]:
@@ -117,8 +125,7 @@ def _maker(
         try:
             enabled = Agent.from_file(file).plugins
         except ConfigError as error:
-            names = [cls.__name__, *(point.name for point in _points(cls))]
-            if any(f"{name}]" in told(error) or getattr(error, "plugin", None) == name for name in names):
+            if _is_raised_by(cls, error):
                 raise
             raise _FileProblem(told(error)) from error
         if not (chosen := [plugin for plugin in enabled.values() if type(plugin) is cls][:1]):
