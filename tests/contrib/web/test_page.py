@@ -3,6 +3,8 @@
 import base64
 import json
 import re
+import subprocess
+import sys
 import threading
 from functools import partialmethod
 
@@ -241,6 +243,83 @@ def test_a_failed_run_resumes_and_an_unsent_message_is_kept(page, serve):
     send(page, "My password")
     expect(page.locator(".status")).to_contain_text("no passwords")
     expect(page.locator(".message.user").last).to_contain_text("My password")
+
+
+def test_a_message_that_a_guardrail_holds_stays_in_sight(page, serve):
+    class Careful(Plugin):
+        @hookimpl
+        def input_guardrail(self, message):
+            return Ask("it names a card") if "card" in message.text else None
+
+    page.goto(serve(Agent(ScriptedModel(["One.", "Two."]), plugins=[Careful()])).link)
+    mine, question = page.locator(".message.user"), page.locator(".question")
+    send(page, "My card")
+    expect(question).to_contain_text("Let this message through?")
+    expect(mine).to_have_text(["My card"])
+    send(page, "Never mind")
+    expect(replies(page)).to_have_text(["One."])
+    expect(mine).to_have_text(["My cardNot delivered", "Never mind"])
+
+    send(page, "My other card")
+    expect(question).to_be_visible()
+    page.reload()
+    expect(question).to_contain_text("My other card")
+    press(page, "Approve")
+    expect(replies(page)).to_have_text(["One.", "Two."])
+    expect(mine).to_have_text(["Never mind", "My other card"])
+
+
+def test_a_silent_model_is_explained_and_a_partial_cost_is_not_shown(page, serve, monkeypatch):
+    monkeypatch.setattr("seamline_retry._silence.FIRST_NOTICE_SECONDS", 0.2)
+    speak = threading.Event()
+
+    class Silent(ScriptedModel):
+        async def complete(self, request, deltas):
+            await wait_for(speak)
+            return await super().complete(request, deltas)
+
+    model = Silent([say("Cheap.", usage=Usage(10, 5, cost_usd=0.00001)), "Unpriced."])
+    page.goto(serve(Agent(model, plugins=["retry"])).link)
+    send(page, "Go")
+    expect(page.locator(".status")).to_contain_text("Still waiting for")
+    page.reload()
+    expect(page.locator(".status")).to_contain_text("Still waiting for")
+    expect(page.locator(".message.user")).to_have_text("Go")
+    speak.set()
+    expect(page.locator(".usage")).to_have_text("10 tokens in · 5 out · under $0.0001")
+    expect(page.locator(".status")).to_be_empty()
+    send(page, "Again")
+    expect(page.locator(".usage")).to_have_text("20 tokens in · 10 out")
+    page.get_by_label("Search sessions").fill("p")
+    expect(page.locator(".sessions li")).to_have_count(1)
+    expect(page.locator(".sessions li a")).to_have_count(2)
+
+
+def test_a_fork_says_what_it_leaves_behind(page, serve):
+    def pay() -> str:
+        """Pay."""
+        return "paid"
+
+    server = serve(Agent(ScriptedModel([call("pay"), "Done."]), tools=[pay]))
+    chat(server, "Pay", "s")
+    fork = server.http.post("/api/sessions/s/fork", json={"keep": 0}).json()
+    page.goto(f"{server.link}&session={fork['session_id']}")
+    expect(page.locator(".notice li")).to_contain_text("pay")
+
+
+def test_a_dead_run_is_shown_as_interrupted_and_resumes(page, serve):
+    program = """
+import os
+from seamline import Agent
+from seamline.testing import ScriptedModel
+Agent(ScriptedModel(lambda request: os.kill(os.getpid(), 9)), plugins=["sqlite"]).run_sync("Go", session_id="s")
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == -9
+    page.goto(f"{serve(Agent(ScriptedModel(['Back.']), plugins=['sqlite'])).link}&session=s")
+    expect(page.locator(".status")).to_contain_text("The run was interrupted")
+    expect(page.locator(".sessions .badge")).to_have_text("interrupted")
+    press(page, "Resume")
+    expect(replies(page)).to_have_text(["Back."])
 
 
 def test_a_diff_from_another_front_end_is_approved_by_keyboard_on_a_phone(page, serve, tmp_path):

@@ -28,6 +28,8 @@ class Gate:
             self.reached.set()
             while not self.open.is_set():
                 await anyio.sleep(0.01)
+            for _ in range(20):  # so that the run has read a letter that came just before
+                await anyio.lowlevel.checkpoint()
             return "waited"
 
         self.tool = wait
@@ -62,7 +64,10 @@ def test_chat_keeps_a_session_takes_images_and_reports_a_failure_that_can_be_res
     model = ScriptedModel(["One.", "Two.", ModelError("No credit.", "quota"), "Three."])
     http = serve(Agent(model)).http
     first = http.post("/api/chat", json={"message": "Hi."}).json()
-    assert first.keys() == {"status", "stop_reason", "output", "run_id", "session_id", "error", "usage", "questions"}
+    assert first.keys() == {
+        *("status", "stop_reason", "stop_kind", "stopped_by", "output"),
+        *("run_id", "session_id", "error", "usage", "questions"),
+    }
     assert (first["status"], first["output"], first["usage"]["input_tokens"]) == ("completed", "One.", 10)
 
     image = "data:image/png;base64," + base64.b64encode(PNG).decode()
@@ -238,7 +243,7 @@ def test_a_run_that_outlasts_the_drain_is_stopped_and_can_be_resumed(serve):
     with served(agent) as first:
         run = begin(first.http)
         assert gate.reached.wait(60)
-    http = serve(agent).http
+    http = serve(agent, max_resumes=0).http
     assert http.get(run).json()["status"] == "stopped"
     assert http.post(f"{run}/resume").json()["output"] == "Done."
 

@@ -17,9 +17,11 @@ from starlette.types import Receive, Scope, Send
 from seamline import Agent, ConfigError
 from seamline.cli import AgentOptions, user_name
 from seamline_schedules import Schedule, Scheduler, Schedules
+from seamline_web import _claims as claims
 from seamline_web._api import Api
-from seamline_web._desk import SCOPE_KEY, Service, routable_path
+from seamline_web._context import SCOPE_KEY, Service, routable_path
 from seamline_web._guard import LOOPBACK, Identify, Sites, by_token, caller_of, hardened, limited
+from seamline_web._recovery import Recovery
 from seamline_web._refusals import Refusal, log, response_to
 from seamline_web._runner import Runner
 from seamline_web._shapes import Limits
@@ -39,6 +41,7 @@ class WebApp:
         hosts: The names that Host may have. The default is the loopback names with a token, and any with `identify`.
         origins: Other sites whose pages may call the API.
         drain_seconds: How long runs may go on at a shutdown before they are stopped.
+        max_resumes: How often a run that a crash or a shutdown cut short is resumed unasked. 0 is never.
         schedules: Whether this process fires the agents' schedules.
         schedule_deps: A function (sync or async) from a schedule to the `deps` of its runs.
     """
@@ -57,29 +60,32 @@ class WebApp:
         max_runs: int = 256,
         max_streams: int = 1_000,
         drain_seconds: float = 10,
+        max_resumes: int = 3,
         schedules: bool = True,
         schedule_deps: Callable[[Schedule], Any] | None = None,
     ) -> None:
         if (token is None) == (identify is None):
             raise ConfigError("The API is never open to all. Give either token= or identify=.")
-        if min(max_body_bytes, max_runs, max_streams) < 1 or not drain_seconds >= 0:
-            raise ConfigError("Each limit must be at least 1, and drain_seconds at least 0.")
+        if min(max_body_bytes, max_runs, max_streams) < 1 or max_resumes < 0 or not drain_seconds >= 0:
+            raise ConfigError("Each limit must be at least 1, and drain_seconds and max_resumes at least 0.")
         bearer = identify is None
         self._agents = _by_name([agents] if isinstance(agents, Agent) else list(agents))
         self._identify = identify or by_token(token or "", user_name())
         self._sites = Sites(LOOPBACK if hosts is None and bearer else hosts, origins)
         self._limits = Limits(max_body_bytes=max_body_bytes, max_runs=max_runs, max_streams=max_streams)
         self._drain_seconds, self._schedules, self._schedule_deps = drain_seconds, schedules, schedule_deps
+        self._max_resumes = max_resumes
+        self._has_tenants = not bearer
         self._api = Api(docs=docs, bearer=bearer)
         with_page = bearer if page is None else page
         self._page = StaticFiles(directory=Path(__file__).with_name("page"), html=True) if with_page else None
         self._flags: dict[str, AgentOptions] = {}  # filled by `kernel serve`
         self._service: Service | None = None
-        self._firing: anyio.CancelScope | None = None
+        self._background: anyio.CancelScope | None = None  # of all that starts runs unasked
 
     @asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
-        """Hold the agents open and fire their schedules. Leaving it drains."""
+        """Hold the agents open, fire their schedules and resume their interrupted runs. Leaving it drains."""
         if self._service:
             raise ConfigError("This WebApp is running already. Enter its lifespan once.")
         async with AsyncExitStack() as stack:
@@ -90,9 +96,8 @@ class WebApp:
             tasks = await stack.enter_async_context(anyio.create_task_group())
             runner = Runner(tasks, self._limits.max_runs)
             self._service = Service(self._agents, journals, runner, self._limits, self._flags)
-            self._firing = anyio.CancelScope()
-            if scheduled:
-                tasks.start_soon(_fire, Scheduler(scheduled, deps=self._schedule_deps), self._firing)
+            self._background = anyio.CancelScope()
+            tasks.start_soon(self._work_unasked, self._service, scheduled, self._background)
             try:
                 yield
             finally:
@@ -100,11 +105,30 @@ class WebApp:
                     await self.drain()
                 self._service = None
 
-    async def drain(self, seconds: float | None = None) -> None:
-        """Refuse new runs, and return once the others have ended or, after some seconds, were stopped."""
-        if self._service and self._firing:
-            self._firing.cancel()
-            await self._service.runner.drain(self._drain_seconds if seconds is None else seconds)
+    async def drain(self, seconds: float | None = None, *, resume_later: bool = True) -> None:
+        """Refuse new runs, and return once the others have ended or, after some seconds, were stopped.
+
+        Without `resume_later`, no server resumes those unasked.
+        """
+        if not (self._service and self._background):
+            return
+        self._background.cancel()
+        runner = self._service.runner
+        runner.closing = True
+        if not resume_later:
+            for attempt in runner.attempts():
+                await claims.give_up(await attempt.conversation.sessions(), attempt.session_id)
+        await runner.drain(self._drain_seconds if seconds is None else seconds)
+
+    async def _work_unasked(self, service: Service, scheduled: list[Agent[Any]], scope: anyio.CancelScope) -> None:
+        with scope:
+            async with anyio.create_task_group() as tasks:
+                if scheduled:
+                    tasks.start_soon(_fire, Scheduler(scheduled, deps=self._schedule_deps))
+                if self._max_resumes:
+                    options: dict[str, Any] = {"any_tenant": self._has_tenants, "max_resumes": self._max_resumes}
+                    for name, agent in service.agents.items():
+                        tasks.start_soon(Recovery(agent, service.journals[name], service.runner, **options).run)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -155,9 +179,8 @@ async def _can_schedule(agent: Agent[Any]) -> bool:
     return True
 
 
-async def _fire(scheduler: Scheduler, scope: anyio.CancelScope) -> None:
-    with scope:
-        try:
-            await scheduler.run()
-        except Exception as error:
-            log.error("Schedules no longer fire: %s", error, exc_info=error)
+async def _fire(scheduler: Scheduler) -> None:
+    try:
+        await scheduler.run()
+    except Exception as error:
+        log.error("Schedules no longer fire: %s", error, exc_info=error)

@@ -4,90 +4,134 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import anyio
 from pydantic_core import to_jsonable_python
 
-from seamline import JournalError, Stream, events
-from seamline.cli import result_json
-from seamline.journal import Journal
+from seamline import Agent, JournalError, Question, RunResult, events
+from seamline.cli import AgentOptions, result_json
+from seamline_sessions import Conversation, StoredRun, Tail
 from seamline_web._feed import Feed
+from seamline_web._guard import Caller
+from seamline_web._messages import MessageCursor
 from seamline_web._refusals import log
-from seamline_web._shapes import question_json
-from seamline_web._tail import Tail
+from seamline_web._shapes import question_json, usage_json
 
+Action = Callable[[Conversation], Awaitable[RunResult[Any]]]
 _AFTER_A_COMMIT = (events.Reply, events.ToolStarted, events.ToolFinished, events.QuestionAsked)
 
 
 class Attempt:
-    """`decided` is set once the run has begun or was refused, and `done` once it has ended."""
+    """One `send` or `resume` of a conversation.
 
-    def __init__(self, stream: Stream[Any], journal: Journal, tenant: str, grace: float) -> None:
-        self.stream: Stream[Any] | None = stream
-        self.run_id, self.session_id, self.grace = stream.run_id, "", grace
-        self.feed, self.decided, self.done = Feed(), anyio.Event(), anyio.Event()
+    Args:
+        stored: The run as it was read just before, if it exists already.
+
+    Attributes:
+        decided: Set once the run has started or was refused. `refusal` is then the reason, if it was.
+        done: Set once `result` is there.
+        quotes_held_text: Whether the feed has a guardrail's question, whose text may since have been denied.
+    """
+
+    def __init__(
+        self,
+        agent: Agent[Any],
+        caller: Caller,
+        run_id: str,
+        session_id: str,
+        stored: StoredRun | None = None,
+        options: AgentOptions | None = None,
+    ) -> None:
+        self.key = (agent.name, caller.tenant, run_id)
+        self.run_id = run_id
+        self.caller = caller
+        self.conversation = Conversation(
+            agent, session_id, tenant=caller.tenant, by=caller.user, deps=caller.deps, show=self._show, options=options
+        )
+        self.feed = Feed()
+        self.decided = anyio.Event()
+        self.done = anyio.Event()
         self.result: dict[str, Any] = {}
         self.refusal: BaseException | None = None
         self.ended_at = math.inf
-        self._journal, self._tenant = journal, tenant
-        self._tail: Tail | None = None
-        self._speaker, self._between_replies = "", True
+        self.quotes_held_text = False
+        self._reading: tuple[Tail, MessageCursor] | None = None
+        self._earlier_messages = len(stored.state.messages) if stored else 0
+        self._replies_due: float = 0  # replies whose deltas are in the feed, and whose message is not
+        self._speaker = ""  # the run whose text is the answer
+        self._between_replies = True
 
-    async def attend(self) -> None:
-        assert self.stream
+    @property
+    def session_id(self) -> str:
+        return self.conversation.session_id
+
+    @property
+    def started(self) -> bool:
+        return self.conversation.started
+
+    async def execute(self, action: Action) -> None:
         try:
-            async with self.stream as stream:
-                async for event in stream:
-                    if isinstance(event, events.TextDelta | events.ReasoningDelta):
-                        foreground = event.run_id == self._speaker
-                        if foreground and self._between_replies:
-                            await self._open_reply(event)
-                        self.feed.add_delta(event.type.removesuffix("_delta"), event.text, event.path, foreground)
-                        continue
-                    try:
-                        await self._publish(event)
-                    except Exception:  # what a plugin put in an event must end neither the run nor the server
-                        log.exception("A %s event of run %s could not be sent.", event.type, self.run_id)
+            await action(self.conversation)
+        except Exception as error:  # it must not end the server
+            self.refusal = error
         finally:
-            self.stream = self._tail = None  # a kept feed must not keep the whole session alive
+            self._reading = None  # a kept feed must not keep the whole session alive
             self.ended_at = time.time()
             self.feed.close()
             self.decided.set()
             self.done.set()
 
-    async def _open_reply(self, event: events.Event) -> None:
-        self._between_replies = False
-        await self._catch_up()
-        if event.path:  # a child's earlier reply is no message of this session, so nothing has replaced its draft
-            self.feed.add("discard", path=event.path, foreground=True)
+    async def _show(self, event: events.Event) -> None:
+        try:
+            if isinstance(event, events.TextDelta | events.ReasoningDelta):
+                await self._publish_delta(event)
+            else:
+                await self._publish(event)
+        except Exception:  # what a plugin put in an event must not end the run
+            log.exception("A %s event of run %s could not be sent.", event.type, self.run_id)
 
-    async def _catch_up(self) -> None:
-        if self._tail:
-            try:
-                await self._tail.read()
-            except JournalError as error:
-                log.warning("The messages of run %s could not be read: %s", self.run_id, error)
-            for message in self._tail.messages():
-                self.feed.add("message", message=message)
+    async def _publish_delta(self, event: events.TextDelta | events.ReasoningDelta) -> None:
+        foreground = event.run_id == self._speaker
+        if foreground and self._between_replies:
+            self._between_replies = False
+            await self._publish_messages()
+            if event.path:  # a child's earlier reply is no message of this session, so nothing has replaced its draft
+                self.feed.add("discard", path=event.path, foreground=True)
+        self.feed.add_delta(event.type.removesuffix("_delta"), event.text, event.path, foreground)
+
+    async def _publish_messages(self) -> None:
+        if self._reading is None:
+            return
+        tail, cursor = self._reading
+        try:
+            await tail.read()
+        except JournalError as error:
+            log.warning("The messages of run %s could not be read: %s", self.run_id, error)
+        for message in cursor.take(self._claim_reply):
+            self.feed.add("message", message=message)
+
+    def _claim_reply(self, index: int) -> bool:
+        """The journal may be ahead of the events, and a reply must not overtake its own deltas."""
+        if index < self._earlier_messages:
+            return True
+        if self._replies_due < 1:
+            return False
+        self._replies_due -= 1
+        return True
 
     async def _publish(self, event: events.Event) -> None:
         add, path = self.feed.add, event.path
         if isinstance(event, events.Reply):
             self._between_replies |= event.run_id == self._speaker
-            if self._tail and not path:
-                self._tail.replies += 1
+            if not path:
+                self._replies_due += 1
         if isinstance(event, _AFTER_A_COMMIT) and not path:
-            await self._catch_up()
+            await self._publish_messages()
         match event:
             case events.Started():
-                self._speaker = event.run_id if event.foreground or not path else self._speaker
-                add("started", run_id=event.run_id, session_id=event.session_id, resumed=event.resumed, path=path)
-                if not self.session_id:
-                    self.session_id = event.session_id
-                    self._tail = Tail(self._journal, self._tenant, event.session_id, event.run_id)
-                    self._tail.replies = 0
-                    self.decided.set()
+                await self._publish_start(event)
             case events.Discard():
                 add("discard", path=path, foreground=event.run_id == self._speaker)
             case events.ToolStarted():
@@ -97,11 +141,12 @@ class Attempt:
             case events.ToolFinished(result=result):
                 add("tool_finished", call_id=result.call_id, name=result.name, is_error=result.is_error, path=path)
             case events.QuestionAsked():
+                self.quotes_held_text |= _is_a_guardrails(event.question)
                 add("question", question=question_json(event.question))
             case events.QuestionAnswered():
                 add("answered", question_id=event.question.id, value=event.answer.value, by=event.answer.by)
             case events.UsageCounted():
-                add("usage", usage=vars(event.usage), model=event.model, path=path)
+                add("usage", usage=usage_json(event.usage), model=event.model, path=path)
             case events.Notice():
                 data = to_jsonable_python(event.data, inf_nan_mode="strings", serialize_unknown=True)
                 add("notice", plugin=event.plugin, name=event.name, data=data, path=path)
@@ -109,10 +154,30 @@ class Attempt:
                 add("refused", reason=event.reason)
             case events.ChildFinished():
                 add("child_finished", run_id=event.result.run_id, status=event.result.status, path=path)
-            case events.Finished(result=ended):
-                self.result, self.refusal = result_json(ended), None if self.session_id else ended.exception
-                if self._tail:
-                    self._tail.replies = math.inf
-                    if self._tail.next < len(ended.messages):
-                        await self._catch_up()
-                add("finished", result=self.result, interrupted=False)
+            case events.Finished():
+                await self._publish_end(event.result)
+
+    async def _publish_start(self, event: events.Started) -> None:
+        if event.foreground or not event.path:
+            self._speaker = event.run_id
+        self.feed.add(
+            "started", run_id=event.run_id, session_id=event.session_id, resumed=event.resumed, path=event.path
+        )
+        if self._reading is None:
+            tail = Tail(await self.conversation.agent.journal(), self.caller.tenant, event.session_id, event.run_id)
+            self._reading = tail, MessageCursor(tail.run)
+            self.decided.set()
+
+    async def _publish_end(self, result: RunResult[Any]) -> None:
+        self.result = result_json(result)
+        self.quotes_held_text |= any(map(_is_a_guardrails, result.questions))
+        if not self.started:
+            self.refusal = result.exception
+        self._replies_due = math.inf
+        if self._reading and self._reading[1].next < len(result.messages):
+            await self._publish_messages()
+        self.feed.add("finished", result=self.result, interrupted=False)
+
+
+def _is_a_guardrails(question: Question) -> bool:
+    return question.about in ("input", "reply")

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @click.option("--max-streams", type=click.IntRange(1), metavar="N", help="Open streams. Default: 1000.")
 @click.option("--max-body-bytes", type=click.IntRange(1), metavar="N", help="Of a request. Default: 30000000.")
 @click.option("--drain-seconds", type=click.FloatRange(0), metavar="N", help="For runs, after SIGTERM. Default: 10.")
+@click.option("--max-resumes", type=click.IntRange(0), metavar="N", help="Of a run, after restarts. Default: 3.")
 @click.option("--schedules/--no-schedules", default=True, help="Fire the agents' schedules. Default: yes.")
 def serve(options: AgentOptions, sources: tuple[str, ...], port: int, hosts: tuple[str, ...], **given: Any) -> int:
     """Serve agents on 127.0.0.1, with a page and an HTTP API.

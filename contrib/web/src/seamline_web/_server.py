@@ -71,5 +71,8 @@ class _Server(uvicorn.Server):
         """Runs end first, since uvicorn waits for the connections and those wait for the runs."""
         with suppress(OSError):  # the terminal may be gone
             say("Stopping, once replies and tools that are under way have had their time. Ctrl-C exits at once.")
-        await self._app.drain(0 if self._interrupted else None)
+        if self._interrupted:  # a person wants these runs to stop, so the next start leaves them alone
+            await self._app.drain(0, resume_later=False)
+        else:
+            await self._app.drain()
         await super().shutdown(sockets)

@@ -8,8 +8,10 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 import seamline
-from seamline.entries import Status
+import seamline.entries
 from seamline_web._bodies import MemoryScope
+
+Status = Literal[seamline.entries.Status, "interrupted"]
 
 
 class Error(BaseModel):
@@ -47,6 +49,9 @@ class Info(Agents):
 class Question(BaseModel):
     id: str
     kind: Literal["approval", "input"]
+    about: Literal["call", "input", "reply", "repeat", "plugin"] = Field(
+        description="With input or reply, a guardrail asks, and `detail` is the text that it holds back."
+    )
     tool: str | None
     arguments: dict[str, Any] | None
     reason: str
@@ -62,6 +67,8 @@ class Result(BaseModel):
 
     status: Status
     stop_reason: str | None
+    stop_kind: str | None = Field(description="max_turns, output_limit, refusal, guardrail, shutdown or plugin.")
+    stopped_by: str | None
     output: Any
     run_id: str
     session_id: str | None
@@ -107,6 +114,7 @@ class Session(BaseModel):
     created: float
     updated: float
     forked_from: str | None
+    left_behind: list[str] = Field(description="Of a fork: calls after its point whose effects have not been undone.")
     status: Status | None = Field(description="Of its last run.")
     agent: str | None = Field(description="Of its last run.")
 
@@ -185,6 +193,11 @@ class Notes(BaseModel):
 
 def question_json(question: seamline.Question) -> dict[str, Any]:
     return {name: getattr(question, name) for name in Question.model_fields}
+
+
+def usage_json(usage: seamline.Usage) -> dict[str, Any]:
+    """Without the cost of the part that has a price, which would be taken for the total."""
+    return {name: value for name, value in vars(usage).items() if name != "priced_part_usd"}
 
 
 def message_json(index: int, message: seamline.Message) -> dict[str, Any]:

@@ -8,38 +8,38 @@ from fastapi import APIRouter
 
 from seamline.journal import MemoryJournal
 from seamline_web import _shapes as shapes
-from seamline_web._desk import AtDesk, Service
+from seamline_web._context import Context, Service
 from seamline_web._routes.memory import has_memory
 
 router = APIRouter(tags=["agents"])
 
 
 @router.get("/info")
-async def info(desk: AtDesk) -> shapes.Info:
+async def info(context: Context) -> shapes.Info:
     """Who the caller is, what is served, and the limits."""
     return shapes.Info(
         version=version("seamline-web"),
-        user=desk.caller.user,
-        tenant=desk.tenant,
-        default_agent=next(iter(desk.service.agents)),
-        agents=_listed(desk.service),
-        limits=desk.service.limits,
+        user=context.caller.user,
+        tenant=context.tenant,
+        default_agent=next(iter(context.service.agents)),
+        agents=_listed(context.service),
+        limits=context.service.limits,
     )
 
 
 @router.get("/agents")
-async def list_agents(desk: AtDesk) -> shapes.Agents:
+async def list_agents(context: Context) -> shapes.Agents:
     """The first is the default."""
-    return shapes.Agents(agents=_listed(desk.service))
+    return shapes.Agents(agents=_listed(context.service))
 
 
 @router.get("/describe")
-async def describe(desk: AtDesk) -> dict[str, Any]:
+async def describe(context: Context) -> dict[str, Any]:
     """What `kernel describe --json` prints: seams, tools, prompt and plugins, with secret options masked."""
-    known = desk.service.descriptions
-    if desk.agent.name not in known:
-        known[desk.agent.name] = await run_sync(desk.agent.describe)
-    return known[desk.agent.name]
+    known = context.service.descriptions
+    if context.agent.name not in known:
+        known[context.agent.name] = await run_sync(context.agent.describe)
+    return known[context.agent.name]
 
 
 def _listed(service: Service) -> list[shapes.Agent]:

@@ -1,18 +1,18 @@
 """Stored conversations."""
 
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
 from pydantic_core import to_jsonable_python
 
-from seamline import Usage
-from seamline.cli import result_json
-from seamline.journal import SessionInfo, SessionState, fold
+from seamline.journal import RunInfo, SessionInfo, fold
+from seamline_sessions import NotFound
 from seamline_subagents import Job
 from seamline_todo import Plan
 from seamline_web import _bodies as bodies
 from seamline_web import _shapes as shapes
-from seamline_web._desk import AtDesk, Desk, Id
+from seamline_web._context import Context, Id, RequestContext
 from seamline_web._refusals import Refusal
 
 router = APIRouter(tags=["sessions"])
@@ -23,19 +23,19 @@ _FILES = {"markdown": ("text/markdown", "md"), "json": ("application/json", "jso
 
 
 @router.get("/sessions", response_model=shapes.Sessions)
-async def list_sessions(desk: AtDesk, limit: Limit = 100, offset: Annotated[int, Position] = 0) -> Json:
+async def list_sessions(context: Context, limit: Limit = 100, offset: Annotated[int, Position] = 0) -> Json:
     """The last written first. Agents that share a journal share their sessions."""
-    found = (await desk.sessions.list(limit=offset + limit + 1))[offset:]
-    return {"sessions": [await _row(desk, info) for info in found[:limit]], "more": len(found) > limit}
+    found = (await context.sessions.list(limit=offset + limit + 1))[offset:]
+    return {"sessions": [await _row(context, info) for info in found[:limit]], "more": len(found) > limit}
 
 
 @router.get("/search", response_model=shapes.Hits)
 async def search_sessions(
-    desk: AtDesk, q: Annotated[str, Query(min_length=1, max_length=1_000)], limit: Limit = 50
+    context: Context, q: Annotated[str, Query(min_length=1, max_length=1_000)], limit: Limit = 50
 ) -> Json:
-    """Messages and titles that hold the phrase `q`, in any case."""
-    hits = await desk.sessions.search(q, limit=limit)
-    titles = {id: (await desk.sessions.session(id)).metadata["title"] for id in {hit.session_id for hit in hits}}
+    """Messages and titles that hold the phrase `q`, in any case, session by session. Each gets its share of `limit`."""
+    hits = await context.sessions.search(q, limit=limit)
+    titles = {id: (await context.sessions.session(id)).metadata["title"] for id in {hit.session_id for hit in hits}}
     return {
         "hits": [
             {**vars(hit), "title": titles[hit.session_id], "index": hit.message - 1 if hit.message else None}
@@ -45,25 +45,27 @@ async def search_sessions(
 
 
 @router.get("/sessions/{session_id}", response_model=shapes.SessionDetail)
-async def get_session(desk: AtDesk, session_id: Id) -> Json:
+async def get_session(context: Context, session_id: Id) -> Json:
     """The session with its last run and pending questions, its todo list and its jobs."""
-    await desk.session(session_id)
-    entries = await desk.journal.read(desk.tenant, session_id)
-    state, plan = fold(entries), Plan.of(entries)
+    info = await context.session(session_id)
+    entries = await context.journal.read(context.tenant, session_id)
+    plan = Plan.of(entries)
+    last = await _last_run(context, session_id)
+    jobs = await Job.read(context.journal, session_id, tenant=context.tenant)
     return {
-        **await _row(desk, await desk.sessions.session(session_id)),
-        "messages": len(state.messages),
-        "run": result_json(await desk.sessions.inspect(state.run.started.run_id)) if state.runs else None,
-        "usage": vars(await _spent(desk, state)),
+        **await _row(context, info),
+        "messages": len(fold(entries).messages),
+        "run": await context.result(last.run_id) if last else None,
+        "usage": shapes.usage_json(await context.sessions.usage(session_id)),
         "todo": to_jsonable_python(plan.items),
         "goal": to_jsonable_python(plan.goal),
-        "jobs": [vars(job) for job in await Job.read(desk.journal, session_id, tenant=desk.tenant)],
+        "jobs": [await _job(context, job) for job in jobs],
     }
 
 
 @router.get("/sessions/{session_id}/messages", response_model=shapes.Messages)
 async def list_messages(
-    desk: AtDesk,
+    context: Context,
     session_id: Id,
     limit: Limit = 100,
     before: Annotated[int | None, Position] = None,
@@ -72,34 +74,34 @@ async def list_messages(
     """A page of messages, oldest first: the last ones, those just `before` an index, or those from `start` on."""
     if before is not None and start is not None:
         raise Refusal(400, "Give before or start, not both.")
-    await desk.session(session_id)
-    messages = fold(await desk.journal.read(desk.tenant, session_id)).messages
+    await context.session(session_id)
+    messages = await context.sessions.messages(session_id)
     indexes = range(len(messages))
     page = indexes[:before][-limit:] if start is None else indexes[start:][:limit]
     return {"messages": [shapes.message_json(index, messages[index]) for index in page], "total": len(messages)}
 
 
 @router.patch("/sessions/{session_id}", response_model=shapes.Session)
-async def rename_session(desk: AtDesk, session_id: Id, body: bodies.Rename) -> Json:
+async def rename_session(context: Context, session_id: Id, body: bodies.Rename) -> Json:
     """Give the session a title. Its id stays."""
-    await desk.session(session_id)
-    return await _row(desk, await desk.sessions.rename(session_id, body.title))
+    await context.session(session_id)
+    return await _row(context, await context.sessions.rename(session_id, body.title))
 
 
 @router.delete("/sessions/{session_id}", status_code=204)
-async def delete_session(desk: AtDesk, session_id: Id) -> None:
+async def delete_session(context: Context, session_id: Id) -> None:
     """Erase the session with its runs and children. Its forks stay. 409 while it runs."""
-    await desk.session(session_id)
-    await desk.sessions.delete(session_id)
-    desk.service.runner.forget(desk.tenant, session_id)
+    await context.session(session_id)
+    await context.sessions.delete(session_id)
+    context.service.runner.forget(context.tenant, session_id)
 
 
 @router.post("/sessions/{session_id}/fork", status_code=201, response_model=shapes.Session)
-async def fork_session(desk: AtDesk, session_id: Id, body: bodies.Fork | None = None) -> Json:
+async def fork_session(context: Context, session_id: Id, body: bodies.Fork | None = None) -> Json:
     """A new session that begins as this one, or as its first `keep` messages."""
-    await desk.session(session_id)
+    await context.session(session_id)
     body = body or bodies.Fork()
-    return await _row(desk, await desk.sessions.fork(session_id, keep=body.keep, title=body.title))
+    return await _row(context, await context.sessions.fork(session_id, keep=body.keep, title=body.title))
 
 
 @router.get(
@@ -108,29 +110,39 @@ async def fork_session(desk: AtDesk, session_id: Id, body: bodies.Fork | None = 
     responses={200: {"description": "The file.", "content": {kind: {} for kind, _ in _FILES.values()}}},
 )
 async def export_session(
-    desk: AtDesk, session_id: Id, format: Literal["markdown", "json", "text"] = "markdown"
+    context: Context, session_id: Id, format: Literal["markdown", "json", "text"] = "markdown"
 ) -> Response:
     """The whole conversation as a file."""
-    await desk.session(session_id)
-    (kind, suffix), text = _FILES[format], await desk.sessions.export(session_id, format)
+    await context.session(session_id)
+    (kind, suffix), text = _FILES[format], await context.sessions.export(session_id, format)
     return Response(text, headers={"content-disposition": f'attachment; filename="session.{suffix}"'}, media_type=kind)
 
 
-async def _spent(desk: Desk, state: SessionState) -> Usage:
-    runs = list(state.runs.values())
-    for run in runs:
-        runs += [fold(await desk.journal.read(desk.tenant, child)).run for child in run.children.values()]
-    return sum((run.usage for run in runs), Usage())
+async def _job(context: RequestContext, job: Job) -> Json:
+    status: str = job.status
+    if status == "running":
+        with suppress(NotFound):  # it has yet to begin
+            status = (await context.sessions.run(job.run_id)).status
+    return {**vars(job), "status": status}
 
 
-async def _row(desk: Desk, info: SessionInfo) -> Json:
-    last = next(iter(await desk.journal.runs(desk.tenant, session_id=info.session_id, limit=1)), None)
+async def _last_run(context: RequestContext, session_id: str) -> RunInfo | None:
+    latest = await context.journal.runs(context.tenant, session_id=session_id, limit=1)
+    if latest and latest[0].status == "running":
+        with suppress(NotFound):
+            return await context.sessions.run(latest[0].run_id)  # which may find it interrupted
+    return latest[0] if latest else None
+
+
+async def _row(context: RequestContext, info: SessionInfo) -> Json:
+    last = await _last_run(context, info.session_id)
     return {
         "session_id": info.session_id,
         "title": info.metadata["title"],
         "created": info.created,
         "updated": info.updated,
         "forked_from": info.metadata.get("forked_from"),
+        "left_behind": info.metadata.get("left_behind", []),
         "status": last and last.status,
         "agent": last and last.agent,
     }

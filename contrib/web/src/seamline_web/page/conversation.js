@@ -3,7 +3,7 @@
 import { Composer } from "./composer.js";
 import { announce, formDialog, reporting } from "./dialogs.js";
 import { button, empty, fill, h } from "./dom.js";
-import { usageText } from "./format.js";
+import { usageText, visible } from "./format.js";
 import { Outbox } from "./outbox.js";
 import { Plan } from "./plan.js";
 import { poll } from "./poll.js";
@@ -24,7 +24,6 @@ class Conversation {
   #plan = new Plan((run) => this.api.cancel(run).then(() => this.#read()));
   #composer = new Composer({ send: (content) => this.#send(content), stop: () => this.#stop() });
   #following = null;
-  #interrupted = null;
   #readings = 0;
   #transcript;
   #events;
@@ -52,6 +51,7 @@ class Conversation {
       await this.#transcript.open(/^\d+$/.test(this.route.at) ? Number(this.route.at) : null);
       await this.#sync();
       this.#addMenu();
+      this.#tellLeftBehind();
     } else {
       this.title("New session");
       const lasting = this.agent.durable ? "" : " Its sessions last only until the server stops.";
@@ -59,6 +59,14 @@ class Conversation {
       this.#transcript.note(this.#welcome);
     }
     if (!this.signal.aborted) poll(() => this.id && !this.#following && this.#look().catch((error) => this.#trouble(error)), this.signal);
+  }
+
+  /** Until a fork has had a run of its own. */
+  #tellLeftBehind() {
+    const { left_behind: calls = [], run } = this.#session ?? {};
+    if (run || !calls.length) return;
+    const list = h("ul", calls.map((call) => h("li", visible(call))));
+    this.#transcript.note(h(".notice", h("p", "These calls came after this point. What they did has not been undone:"), list));
   }
 
   #addMenu() {
@@ -74,7 +82,7 @@ class Conversation {
     this.#session = session;
     this.title(session.title || "Untitled");
     this.#plan.show(session);
-    fill(this.#composer.usage, usageText(session.usage ?? session.run?.usage));
+    fill(this.#composer.usage, usageText(session.usage));
     return session;
   }
 
@@ -90,8 +98,7 @@ class Conversation {
     const session = await this.#read();
     if (session) await this.#transcript.catchUp(session.messages);
     if (!session || this.#following) return;
-    const stillInterrupted = this.#interrupted && this.#interrupted === JSON.stringify([session.run?.run_id, session.messages]);
-    if (session.run?.status === "running" && !stillInterrupted) this.#follow(session.run);
+    if (session.run?.status === "running") this.#follow(session.run);
     else this.#rest(session.run);
   }
 
@@ -102,6 +109,8 @@ class Conversation {
       throw new Error(`The message is over the server's limit of ${(limit / 1e6).toFixed(1)} MB. Shorten it, or attach smaller images.`);
     }
     await this.#transcript.toEnd();
+    // A message that a guardrail is asking about is declined by this one, so it will never join.
+    if (!this.#following && this.#run?.questions.some(({ about }) => about === "input")) this.#setAside("Not delivered");
     const bubble = this.#outbox.add(content, this.#following && "Waits for the next turn");
     try {
       if (this.#following && (await this.#steer({ message, images }))) return;
@@ -155,8 +164,13 @@ class Conversation {
     this.#following?.abort();
     const following = (this.#following = new AbortController());
     const signal = AbortSignal.any([following.signal, this.signal]);
-    [this.#run, this.#interrupted, this.#drawn] = [run, null, null];
-    const onConnection = (open) => fill(this.#status, h("span.pulse"), open ? "Working…" : "The connection dropped. Rejoining…");
+    [this.#run, this.#drawn] = [run, null];
+    let said;
+    const say = (text) => {
+      if (text !== said) fill(this.#status, h("span.pulse"), text);
+      said = text;
+    };
+    const onConnection = (open) => say(open ? "Working…" : "The connection dropped. Rejoining…");
     onConnection(true);
     this.#questions.suspend();
     this.#composer.setStatus("running");
@@ -165,8 +179,11 @@ class Conversation {
     if (!this.#session) this.#read().catch(() => {});
     try {
       for await (const event of this.api.events(run.run_id, { signal, onConnection })) {
-        if (event.type !== "finished") await this.#events.take(event);
-        else await this.#finish(event, signal);
+        // The news of a silent model holds only until the next event.
+        const wait = event.type === "notice" && event.name === "waiting" && event.data?.text;
+        say(wait || "Working…");
+        if (event.type === "finished") await this.#finish(event, signal);
+        else if (!wait) await this.#events.take(event);
       }
     } catch (error) {
       if (!signal.aborted) this.#trouble(error);
@@ -174,13 +191,12 @@ class Conversation {
     if (this.#following === following) this.#following = null;
   }
 
-  async #finish({ result, interrupted }, signal) {
+  async #finish({ result }, signal) {
     this.#transcript.draft.clear();
     const session = (await this.#read()) ?? this.#session;
     if (signal.aborted) return;
     await this.#transcript.catchUp(session?.messages ?? 0);
     this.#following = null;
-    this.#interrupted = interrupted && JSON.stringify([result.run_id, session?.messages]);
     if (result.status === "completed") announce(typeof result.output === "string" ? `Agent: ${result.output.slice(0, 2000)}` : "The run completed.");
     this.#rest(result);
     this.sidebar.refresh();
@@ -190,22 +206,27 @@ class Conversation {
   #rest(run) {
     this.#run = run;
     const paused = run?.status === "paused";
-    if (!paused) for (const bubble of this.#outbox.unread()) this.#transcript.note(bubble);
+    if (!paused) this.#setAside(run?.stop_kind === "guardrail" ? "Not delivered" : "The run ended before it read this");
     const key = JSON.stringify(run);
     if (key === this.#drawn) return;
     this.#drawn = key;
-    this.#composer.setStatus(this.#interrupted ? null : run?.status);
+    this.#composer.setStatus(run?.status);
     this.#transcript.markOpenCalls(paused ? "waiting" : "unfinished");
     for (const question of this.#questions.show(paused ? run.questions : [])) announce(`The agent is waiting for you: ${question.reason}`);
     const resume = button("Resume", reporting(() => this.#goOn("resume", {})));
     const endings = {
       failed: [h("p.problem.grow", `The run failed. ${run?.error}`), resume],
       stopped: [h("p.grow", `The run stopped: ${run?.stop_reason}`), resume],
-      running: [h("p.grow", "The run was interrupted before it ended."), resume],
+      interrupted: [h("p.grow", "The run was interrupted before it ended."), resume],
       paused: !run?.questions.length && [h("p.grow", "The run is paused."), resume],
       cancelled: "The run was cancelled.",
     };
     fill(this.#status, endings[run?.status]);
+  }
+
+  /** Keep in sight what the user wrote, though it is not part of the conversation. */
+  #setAside(why) {
+    for (const bubble of this.#outbox.unread(why)) this.#transcript.note(bubble);
   }
 
   #trouble(error) {

@@ -4,8 +4,15 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFracti
 
 export function usageText(usage) {
   if (!usage?.input_tokens && !usage?.output_tokens) return "";
-  const cost = usage.cost_usd == null ? "" : ` · $${usage.cost_usd.toFixed(usage.cost_usd < 1 ? 4 : 2)}`;
-  return `${compact.format(usage.input_tokens)} tokens in · ${compact.format(usage.output_tokens)} out${cost}`;
+  const tokens = `${compact.format(usage.input_tokens)} tokens in · ${compact.format(usage.output_tokens)} out`;
+  // The cost is null unless all of it is known.
+  return usage.cost_usd == null ? tokens : `${tokens} · ${dollars(usage.cost_usd)}`;
+}
+
+function dollars(amount) {
+  if (amount === 0) return "$0";
+  if (amount < 0.0001) return "under $0.0001";
+  return `$${amount.toFixed(amount < 1 ? 4 : 2)}`;
 }
 
 export function duration(seconds) {

@@ -20,8 +20,8 @@ export class Outbox {
   }
 
   /** The run is over: take out all that it was given. */
-  *unread() {
-    while (this.element.firstChild && !this.element.firstChild.ariaBusy) yield this.undelivered("The run ended before it read this");
+  *unread(why) {
+    while (this.element.firstChild && !this.element.firstChild.ariaBusy) yield this.undelivered(why);
   }
 
   /** Take out the oldest, marked, so that what the user wrote is still there to copy. */

@@ -42,14 +42,13 @@ export class Questions {
       this.element.disabled = false;
     };
     const approval = question.kind === "approval";
-    const title = !approval ? "The agent asks" : question.tool ? ["Allow ", h("code", question.tool), "?"] : "Allow this?";
     const asker = question.asked_by?.length > 0 && `Asked by ${question.asked_by.join(", ")}`;
     const expiry = question.expires_at && `Expires ${moment(question.expires_at)}`;
     const given = approval && values(question.arguments);
     return h(
       "section.question.stack",
       { "aria-label": approval ? "Approval" : "Question" },
-      h(".actions", pathLabel(question.path), h("h2.grow", title), h("small", [asker, expiry].filter(Boolean).join(" · "))),
+      h(".actions", pathLabel(question.path), h("h2.grow", title(question)), h("small", [asker, expiry].filter(Boolean).join(" · "))),
       h("p", visible(question.reason)),
       question.detail ? [diff(question.detail), given && h("details", h("summary.faint", "Arguments"), given)] : given,
       (approval ? approvalForm : answerForm)(question, send),
@@ -57,6 +56,13 @@ export class Questions {
       problem,
     );
   }
+}
+
+function title({ kind, about, tool }) {
+  if (kind !== "approval") return "The agent asks";
+  if (about === "input") return "Let this message through?";
+  if (about === "reply") return "Allow this reply?";
+  return tool ? ["Allow ", h("code", tool), "?"] : "Allow this?";
 }
 
 function form(submit, ...controls) {

@@ -8,6 +8,7 @@ import { theme } from "./preferences.js";
 import { address, go, here } from "./route.js";
 
 const PAGE = 50;
+const HITS_SHOWN = 3; // of each session
 const PLACES = { memory: "Memory", schedules: "Schedules", seams: "Seams and plugins" };
 
 export class Sidebar {
@@ -60,11 +61,12 @@ export class Sidebar {
     if (asked !== this.#asked || key === this.#drawn) return;
     this.#drawn = key;
     const focused = this.#list.contains(document.activeElement) && document.activeElement;
-    const rows = found.hits?.map(hitLink) ?? found.sessions?.map(sessionLink) ?? [];
+    const rows = found.hits ? hitsBySession(found.hits) : (found.sessions?.map(sessionLink) ?? []);
     const nothing = found.error ?? (words ? "Nothing matches." : "No sessions yet.");
     const more = found.more && button("Show more", () => (this.#pages++, this.refresh()), "quiet");
     fill(this.#list, rows.length ? h("ul", rows.map((row) => h("li", row))) : h("p.faint", { role: "status" }, nothing), more);
-    if (focused) (rows.find((row) => row.href === focused.href) ?? rows.at(-1))?.focus();
+    const links = rows.flat();
+    if (focused) (links.find((link) => link.href === focused.href) ?? links.at(-1))?.focus();
   }
 
   async #sessions() {
@@ -75,13 +77,20 @@ export class Sidebar {
 }
 
 function sessionLink({ session_id: session, title, updated, status }) {
-  const mark = ["running", "paused", "failed", "stopped"].includes(status) && badge(status === "paused" ? "waiting" : status);
+  const mark = ["running", "paused", "failed", "stopped", "interrupted"].includes(status) && badge(status === "paused" ? "waiting" : status);
   const attributes = { href: address({ session }), title, "aria-current": here().session === session && "page" };
   return h("a", attributes, h("span", title || "Untitled"), h("small", mark, moment(updated)));
 }
 
-function hitLink({ session_id: session, title, index, excerpt }) {
-  return h("a", { href: address({ session, at: index }), title: excerpt }, h("span", title || "Untitled"), h("small", excerpt));
+/** For each session, the links to its first hits. Only the first has the title. */
+function hitsBySession(hits) {
+  const groups = Map.groupBy(hits, (hit) => hit.session_id).values();
+  return Array.from(groups, (group) => group.slice(0, HITS_SHOWN).map(hitLink));
+}
+
+function hitLink({ session_id: session, title, index, excerpt }, place) {
+  const heading = place === 0 && h("span", title || "Untitled");
+  return h("a", { href: address({ session, at: index }), title: excerpt }, heading, h("small", excerpt));
 }
 
 /** Choosing what the system prefers goes back to following the system. */

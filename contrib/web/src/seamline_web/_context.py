@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 from urllib.parse import unquote
 
-from anyio.to_thread import run_sync
 from fastapi import Depends, Path, Query, Request
 from pydantic import AfterValidator
 from starlette.types import Scope
 
-from seamline import Agent, ConfigError, Stream
-from seamline.cli import AgentOptions
-from seamline.journal import Journal, RunInfo, SessionInfo
-from seamline_sessions import Sessions
+from seamline import Agent, suggest
+from seamline.cli import AgentOptions, result_json
+from seamline.journal import Journal, SessionInfo
+from seamline_sessions import NotFound, RunRow, Sessions, StoredRun
 from seamline_web._attempt import Attempt
 from seamline_web._guard import Caller
 from seamline_web._refusals import Refusal
@@ -51,7 +51,7 @@ class Service:
 
 
 @dataclass(frozen=True)
-class Desk:
+class RequestContext:
     service: Service
     agent: Agent[Any]
     caller: Caller
@@ -71,51 +71,54 @@ class Desk:
     def key(self, run_id: str) -> Key:
         return self.agent.name, self.tenant, run_id
 
-    async def begin(self, start: Callable[[], Stream[Any]]) -> Attempt:
-        return await self.service.runner.begin(self.agent, self.journal, self.tenant, start)
+    @property
+    def options(self) -> AgentOptions | None:
+        """The agent's flags. They let a run go on with options of its own, such as an editor's folder."""
+        return self.service.flags.get(self.agent.name)
 
-    async def as_it_began(self, run_id: str) -> Agent[Any] | None:
-        """This agent with the options that another front end gave a run, such as an editor's folder. Never another."""
-        flags, mine = self.service.flags.get(self.agent.name), self.agent.origin or {}
-        origin = (await self.sessions.started(run_id)).origin
-        if not (flags and origin) or any(origin.get(key) != mine.get(key) for key in ("file", "preset", "folder")):
-            return None
-        try:
-            return await run_sync(flags.rebuild, origin)
-        except ConfigError:
-            return None
+    def attempt(self, run_id: str, session_id: str, stored: StoredRun | None) -> Attempt:
+        return Attempt(self.agent, self.caller, run_id, session_id, stored, self.options)
 
     async def session(self, session_id: str) -> SessionInfo:
-        """Ids are exact here: a repeated DELETE must not find another session whose id starts alike."""
         if session_id.isprintable():
-            for info in await self.journal.sessions(self.tenant, prefix=session_id):
-                if info.session_id == session_id:
-                    return info
+            with suppress(NotFound):
+                return await self.sessions.session(session_id)
         raise Refusal(404, f"There is no session {session_id!r}. Check the id and the agent.")
 
-    async def run(self, run_id: str) -> RunInfo:
-        if run_id.isprintable() and (info := await self.journal.find_run(self.tenant, run_id)):
-            return info
+    async def run(self, run_id: str) -> RunRow:
+        if run_id.isprintable():
+            with suppress(NotFound):
+                return await self.sessions.run(run_id)
         raise Refusal(404, f"There is no run {run_id!r}. Check the id and the agent.")
 
-    async def root(self, run_id: str) -> tuple[Desk, RunInfo]:
-        """The run's root, with the desk of the agent that began it, if that one is served from the same journal."""
-        info = await self.run(run_id)
-        info = await self.sessions.root(run_id) if info.parent_run_id else info
-        if (owner := self.service.agents.get(info.agent, self.agent)) is not self.agent:
-            same = await self.service.journals[owner.name].find_run(self.tenant, info.run_id)
-            if same and (same.session_id, same.started) == (info.session_id, info.started):
-                return replace(self, agent=owner), info
-        return self, info
+    async def result(self, run_id: str) -> dict[str, Any]:
+        """The run as it stands, with its true status."""
+        result = result_json(await self.sessions.inspect(run_id))
+        if result["status"] == "running" and (await self.sessions.run(run_id)).status == "interrupted":
+            result["status"] = "interrupted"
+        return result
+
+    async def root(self, run_id: str) -> tuple[RequestContext, RunRow]:
+        """The run's root, with the context of the agent that began it, if that one is served from the same journal."""
+        row = await self.run(run_id)
+        if row.parent_run_id:
+            row = await self.sessions.root(run_id)
+        owner = self.service.agents.get(row.agent, self.agent)
+        if owner is not self.agent:
+            same = await self.service.journals[owner.name].find_run(self.tenant, row.run_id)
+            if same and (same.session_id, same.started) == (row.session_id, row.started):
+                return replace(self, agent=owner), row
+        return self, row
 
 
-async def _desk(
+async def _context(
     request: Request, agent: Annotated[str | None, Query(description="Its name. Default: the first.")] = None
-) -> Desk:
+) -> RequestContext:
     service, caller = request.scope[SCOPE_KEY]
-    if (name := agent or next(iter(service.agents))) not in service.agents:
-        raise Refusal(404, f"There is no agent {name!r:.80}. Choose from: {', '.join(service.agents)}.")
-    return Desk(service, service.agents[name], caller)
+    name = agent or next(iter(service.agents))
+    if name not in service.agents:
+        raise Refusal(404, f"There is no agent {name!r:.80}. {suggest(name, service.agents)}")
+    return RequestContext(service, service.agents[name], caller)
 
 
-AtDesk = Annotated[Desk, Depends(_desk)]
+Context = Annotated[RequestContext, Depends(_context)]
