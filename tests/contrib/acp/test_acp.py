@@ -49,6 +49,8 @@ async def hang(run: Run) -> str:
 def reply(request):
     """A prompt 'TOOL {arguments}' calls the tool, and all else is repeated."""
     last = request.messages[-1]
+    if last.text == "die":
+        os.kill(os.getpid(), 9)
     if "Be the desk." in request.instructions:
         return "Desk here."
     if last.result:
@@ -67,6 +69,20 @@ class Script(Plugin):
     @hookimpl
     def models(self):
         return {"script": ScriptedModel(reply)}
+
+    @hookimpl
+    async def wrap_model_call(self, run, call_next):
+        text = run.messages[-1].text
+        if text.startswith("stop: "):
+            run.stop(text)
+        if text == "slow":
+            run.emit("waiting", {"text": "Still waiting for the model."})
+        return await call_next()
+
+    @hookimpl
+    def on_commit(self, run, entries):
+        if any(getattr(entry, "status", "") == "cancelled" for entry in entries):
+            open(os.path.join(os.path.dirname(__file__), f"{run.id}.cancelled"), "w").close()
 
     @hookimpl
     def input_guardrail(self, message):
@@ -333,6 +349,68 @@ async def test_how_a_turn_ends(editor):
     with pytest.raises(RequestError, match="the server is down"):
         await editor.send("fail")
     assert await editor.send("hello") == "end_turn"
+
+
+async def test_the_words_of_a_stop_do_not_decide_its_kind(editor):
+    for words in ("the database refused the connection", "max_tokens", "Denied by the output limit"):
+        assert await editor.send(f"stop: {words}") == "end_turn"
+        assert words in editor.text()
+
+
+async def test_a_wait_for_the_model_is_shown(editor):
+    await editor.send("slow")
+    assert "Still waiting for the model." in editor.text()
+
+
+async def test_giving_up_a_paused_run_reaches_the_agents_hooks(editor):
+    await editor.call("ask_human", question="Which size?")
+    await editor.send("/cancel")
+    assert (editor.file.parent / f"{(await editor.status()).run_id}.cancelled").exists()
+
+
+async def test_closing_a_session_leaves_its_run_resumable(editor, tmp_path):
+    turn = asyncio.create_task(editor.call("hang"))
+    await until(lambda: "hanging" in repr(editor.updates))
+    await editor.agent.close_session(editor.session)
+    assert (await turn, (await editor.status()).status) == ("cancelled", "stopped")
+    with pytest.raises(RequestError, match="no session"):
+        await editor.agent.load_session(cwd=str(tmp_path), session_id=editor.session[:-1], mcp_servers=[])
+    await editor.load(tmp_path, editor.session)
+    assert await editor.send("/resume") == "end_turn"
+    assert (await editor.status()).status == "completed"
+
+
+async def test_denied_text_is_not_replayed(editor, tmp_path):
+    await editor.send("rude")
+    await editor.load(tmp_path, editor.session)
+    assert editor.of("user_message_chunk") == []
+
+
+async def test_a_dead_run_is_told_as_interrupted(editor, tmp_path):
+    assert editor.kernel("run", "--session", "dead", "die").returncode == -9
+    await editor.load(tmp_path, "dead")
+    assert "The run was interrupted." in editor.text()
+
+
+async def test_a_run_of_another_folder_does_not_go_on_in_this_one(editor, tmp_path):
+    arguments = ("run", "--session", "afar", 'refund {"order": "D1"}', "-f", editor.file)
+    assert kernel(*arguments, cwd=tmp_path, SEAMLINE_HOME=editor.home).returncode == 3
+    await editor.load(tmp_path, "afar")
+    with pytest.raises(RequestError, match="began in the folder"):
+        await editor.send("/resume")
+    assert not editor.asked
+
+
+@pytest.mark.slow
+async def test_a_subclass_of_the_workspace_gets_the_editors_folder(tmp_path):
+    file = project(tmp_path, 'model = "script:x"\n[plugins."parts:Script"]\n[plugins."own:Files"]')
+    (tmp_path / "own.py").write_text("from seamline_workspace import Workspace\nclass Files(Workspace): pass")
+    (tmp_path / "open").mkdir()
+    (tmp_path / "open" / "a.txt").write_text("in the editor's folder")
+    async with started(file) as editor:
+        await editor.new(tmp_path / "open")
+        await editor.call("read_file", path="a.txt")
+        assert "in the editor's folder" in editor.text()
 
 
 async def test_listing_and_loading_with_history_and_plan(editor, tmp_path):

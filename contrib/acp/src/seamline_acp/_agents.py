@@ -6,7 +6,7 @@ Both are given as `--set` would give them, so a run records them and `kernel app
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -21,9 +21,10 @@ McpServer = schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer | s
 
 class Agents:
     def __init__(self, options: AgentOptions) -> None:
-        self._options, self._base = options, options.agent()
+        self.options = options
+        self._base = options.agent()
         self._built: WeakValueDictionary[tuple[str, ...], Agent[Any]] = WeakValueDictionary()
-        self._durable = any(hasattr(plugin, "journal") for plugin in self._base.plugins.values())
+        self._durable = bool(self._base.wiring.filling("journal"))
         self.name = self._base.name
         self.store = options.journal_agent() if self._durable else self._base.clone(model=None, plugins=())
         """Has the journal, and starts nothing else."""
@@ -35,31 +36,36 @@ class Agents:
         served = list(self._servers(cwd, servers))
         sets = (*self._workspace(cwd), *served)
         if (agent := self._built.get(sets)) is None:
-            given = self._options
-            plugins = [*given.plugins, *(["mcp"] if served else [])]
+            given = self.options
+            plugins = list(given.plugins)
+            if served and not self._base.wiring.with_role("mcp"):
+                plugins.append("mcp")
             chosen = (given.file, given.preset, given.profile, given.model)
             agent = AgentOptions(*chosen, plugins, [*given.sets, *sets], given.env_file, False, given.debug).agent()
             if not self._durable:  # clones share the journal that is in memory
-                own = [plugin for name, plugin in agent.plugins.items() if name not in ("agent", "output")]
-                agent = self._base.clone(plugins=own)
+                agent = self._base.clone(plugins=agent.wiring.enabled.values())
             self._built[sets] = agent
         return agent
 
-    def that_began(self, origin: Mapping[str, Any] | None) -> Agent[Any] | None:
-        """The agent that `kernel approve` would go on with."""
-        return self._options.rebuild(origin) if origin and self._durable else None
-
     def _workspace(self, cwd: str) -> Iterator[str]:
         """A root that the file narrows stays narrow, and an absolute one stays where it is."""
-        if (root := getattr(self._base.plugins.get("workspace"), "root", None)) is not None:
-            yield f"workspace.root={_toml(str(Path(cwd, os.path.expanduser(root))))}"
+        name, root = self._option("workspace", "root")
+        if root is not None:
+            yield f"{name}.root={_toml(str(Path(cwd, os.path.expanduser(root))))}"
+
+    def _option(self, role: str, option: str) -> tuple[str, Any]:
+        """What `--set` calls the plugin that has a role, and one of its options. Without one, the role and None."""
+        for name, plugin in self._base.wiring.with_role(role).items():
+            return name.rpartition(":")[2], plugin.model_dump(include={option}).get(option)
+        return role, None
 
     def _servers(self, cwd: str, servers: Sequence[McpServer]) -> Iterator[str]:
-        own, seen = getattr(self._base.plugins.get("mcp"), "servers", {}), set[str]()
+        plugin, own = self._option("mcp", "servers")
+        seen: set[str] = set()
         for server in servers:
             name = "-".join(re.findall(r"[A-Za-z0-9]+(?:_[A-Za-z0-9]+)*", server.name))[:30].strip("-_")
             name = name if name[:1].isalpha() else f"mcp{name}"
-            if name in own:
+            if name in (own or ()):
                 say(f"The agent has an MCP server '{name}' of its own, so the editor's is not used.")
                 continue
             if name in seen:
@@ -74,7 +80,7 @@ class Agents:
             else:
                 headers = {header.name: header.value for header in server.headers}
                 table = {"url": server.url, "transport": server.type, "headers": headers}
-            yield f"mcp.servers.{name}={_toml(table)}"
+            yield f"{plugin}.servers.{name}={_toml(table)}"
 
 
 def _toml(value: str | list[str] | dict[str, Any]) -> str:

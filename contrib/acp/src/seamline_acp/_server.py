@@ -15,7 +15,6 @@ from acp import Client, RequestError, schema
 from acp.core import AgentSideConnection
 
 from seamline import ConfigError, SeamlineError, SessionBusy, __version__
-from seamline.journal import Journal
 from seamline_acp._agents import Agents, McpServer
 from seamline_acp._content import Block, message_of
 from seamline_acp._session import Session
@@ -31,7 +30,7 @@ async def serve(agents: Agents, incoming: int, outgoing: int) -> None:
     async with agents.store, anyio.create_task_group() as tasks:
         if sys.platform != "win32":
             await tasks.start(_obey_signals, wire)
-        server = Server(agents, await agents.store.journal())
+        server = Server(agents, Sessions(await agents.store.journal()))
         connection = AgentSideConnection(cast(acp.Agent, server), wire, listening=False)
         try:
             await connection.listen()
@@ -59,8 +58,9 @@ def _reported() -> Iterator[None]:
 
 
 class Server:
-    def __init__(self, agents: Agents, journal: Journal) -> None:
-        self._agents, self._journal = agents, journal
+    def __init__(self, agents: Agents, store: Sessions) -> None:
+        self._agents = agents
+        self._store = store
         self._capabilities = schema.ClientCapabilities()
         self._sessions: dict[str, Session] = {}
         self._opening = anyio.Lock()
@@ -113,15 +113,14 @@ class Server:
             start, here = int(cursor or 0), os.path.normpath(cwd or os.getcwd())
             found = [
                 (info, str(info.metadata.get("cwd", here)))
-                for info in await self._journal.sessions("")
+                for info in await self._store.journal.sessions("")
                 if not info.root and (cwd is None or info.metadata.get("cwd", here) == here)
             ]
-            titled = Sessions(self._journal).session
             page = [
                 schema.SessionInfo(
                     session_id=info.session_id,
                     cwd=folder,
-                    title=(await titled(info.session_id)).metadata["title"] or None,
+                    title=(await self._store.session(info.session_id)).metadata["title"] or None,
                     updated_at=datetime.fromtimestamp(info.updated, UTC).isoformat(),
                 )
                 for info, folder in found[start : start + PAGE]
@@ -142,9 +141,7 @@ class Server:
         session = self._session(session_id)
         del self._sessions[session_id]
         try:
-            if session.busy:  # the protocol has closing cancel the turn
-                await session.cancel()
-                await session.wait()
+            await session.leave()  # an editor also closes its sessions when it quits, so the run stays resumable
         finally:
             await session.agent.__aexit__()
         return schema.CloseSessionResponse()
@@ -163,15 +160,17 @@ class Server:
         if (old := self._sessions.get(session_id)) and old.busy:
             await agent.__aexit__()
             raise SessionBusy("This session is still answering a prompt. Wait for it, or cancel it.")
-        session = Session(self._client, self._agents, agent, self._journal, session_id, cwd, self._capabilities)
+        session = Session(self._client, self._agents.options, agent, self._store, session_id, cwd, self._capabilities)
         self._sessions[session_id] = session
         if old:
             await old.agent.__aexit__()
         return session
 
     async def _stored(self, session_id: str) -> bool:
-        found = await self._journal.sessions("", prefix=session_id) if session_id.isprintable() else ()
-        return any(info.session_id == session_id and not info.root for info in found)
+        try:
+            return not (await self._store.session(session_id)).root
+        except ConfigError:  # there is none, or that is no id
+            return False
 
     def _session(self, session_id: str) -> Session:
         if session_id not in self._sessions:

@@ -1,6 +1,5 @@
 """A session that the editor has open, and its prompt turns."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,25 +8,11 @@ import anyio
 from acp import Client, RequestError, schema
 from pydantic import ValidationError
 
-from seamline import (
-    Agent,
-    Answer,
-    ConfigError,
-    Message,
-    PolicyChanged,
-    Question,
-    RunResult,
-    SessionBusy,
-    Stream,
-    Text,
-    events,
-)
-from seamline.cli import question_text, say, user_name
-from seamline.journal import Journal, cancel_run, fold, inspect_run
+from seamline import Agent, Answer, ConfigError, Message, PolicyChanged, Question, RunResult, SessionBusy, Text
+from seamline.cli import AgentOptions, question_text, say, user_name
 from seamline_acp import _asking
-from seamline_acp._agents import Agents
 from seamline_acp._view import View
-from seamline_sessions import Sessions
+from seamline_sessions import CannotResume, Conversation, Sessions
 
 _COMMANDS = schema.AvailableCommandsUpdate(
     available_commands=[
@@ -36,15 +21,17 @@ _COMMANDS = schema.AvailableCommandsUpdate(
     ]
 )
 _RESUME, _RESUME_CHANGED, _CANCEL = "/resume", "/resume --allow-changed", "/cancel"
+_STOP_REASONS: dict[str | None, schema.StopReason] = {  # by a result's `stop_kind`
+    "max_turns": "max_turn_requests",
+    "output_limit": "max_tokens",
+    "refusal": "refusal",
+    "guardrail": "refusal",
+}
 
 
 @dataclass
 class _Turn:
-    stream: Stream[Any] | None = None
     cancelled: bool = False
-    left: bool = False
-    asking: bool = False
-    shown: defaultdict[str, anyio.Event] = field(default_factory=lambda: defaultdict(anyio.Event))  # by question
     over: anyio.Event = field(default_factory=anyio.Event)
 
 
@@ -52,29 +39,37 @@ class Session:
     def __init__(
         self,
         client: Client,
-        agents: Agents,
+        options: AgentOptions,
         agent: Agent[Any],
-        journal: Journal,
+        sessions: Sessions,
         name: str,
         cwd: str,
         capabilities: schema.ClientCapabilities,
     ) -> None:
-        self.id, self.agent, self._cwd = name, agent, cwd
-        self._client, self._agents, self._journal = client, agents, journal
+        self.id = name
+        self.agent = agent
+        self._cwd = cwd
+        self._client = client
         self._forms = bool(capabilities.elicitation and capabilities.elicitation.form)
         shows_usage = bool(capabilities.session and capabilities.session.token_usage)
-        self._view = View(client, journal, name, shows_usage=shows_usage)
+        self._view = View(client, sessions, name, shows_usage=shows_usage)
+        self._conversation = Conversation(
+            agent, name, by=user_name(), show=self._view.show, ask=self._ask, options=options, any_agent=True
+        )
         self._turn: _Turn | None = None
-        self._dismissed = self._has_commands = False
+        self._dismissed = False  # whether the editor has withdrawn a question of the latest turn
+        self._left = False
+        self._has_commands = False
 
     @property
     def busy(self) -> bool:
         return self._turn is not None
 
     async def replay(self) -> None:
-        await self._view.replay(await self._journal.read("", self.id))
+        await self._view.replay()
         await self._offer_commands()
-        if run := await self._unfinished():
+        run = await self._conversation.unfinished()
+        if run:
             await self._explain(run)
 
     async def prompt(self, message: Message) -> schema.PromptResponse:
@@ -85,42 +80,34 @@ class Session:
         try:
             await self._offer_commands()
             result = await self._take(turn, message)
-            if result and result.status not in ("cancelled", "completed") and not turn.cancelled:
-                if result.status == "failed":
-                    raise _failure(result)
-                await self._explain(result)
-            if turn.cancelled and result and result.status == "paused":
-                await self._give_up()
-            return _response(result, turn.cancelled or self._dismissed)
+            return schema.PromptResponse(stop_reason=await self._conclude(turn, result))
         finally:
             self._turn = None
             turn.over.set()
 
     async def cancel(self) -> None:
-        if turn := self._turn:
-            turn.cancelled = True
-            if turn.stream:
-                turn.stream.cancel()
+        """End the turn's run for good."""
+        if self._turn:
+            self._turn.cancelled = True
+            self._conversation.interrupt()
         elif self._dismissed:  # the editor withdrew its question first, so the run has paused already
             self._dismissed = False
             await self._give_up()
 
     async def leave(self) -> None:
         """The editor has gone. A run at a question pauses there, and any other stops so that it can be resumed."""
-        if turn := self._turn:
-            turn.left, grace = True, self.agent.shutdown_grace
-            with anyio.move_on_after(grace if turn.asking else 0):
+        self._left = True
+        turn = self._turn
+        while turn and not turn.over.is_set():
+            # The first call may only end a question. A tool that runs beside it then keeps the run from pausing.
+            self._conversation.leave()
+            with anyio.move_on_after(max(self.agent.shutdown_grace, 1)):
                 await turn.over.wait()
-            if turn.stream and not turn.over.is_set():
-                turn.stream.shut_down(grace)
-            await turn.over.wait()
-
-    async def wait(self) -> None:
-        if self._turn:
-            await self._turn.over.wait()
 
     async def _take(self, turn: _Turn, message: Message) -> RunResult[Any] | None:
-        run = await self._unfinished()
+        run = await self._conversation.unfinished()
+        if turn.cancelled:
+            return None
         only_text = all(isinstance(part, Text) for part in message.parts)
         command = " ".join(message.text[:100].split()) if only_text else ""
         if command in (_RESUME, _RESUME_CHANGED, _CANCEL):
@@ -132,16 +119,14 @@ class Session:
             else:
                 return await self._resume(turn, run, allow_changed=command == _RESUME_CHANGED)
             return None
-        if run and (run.status == "paused" or run.questions):
-            if question := _wanting_text(run.questions):
-                if not only_text:
-                    raise ConfigError("The agent is waiting for an answer, which can only be text. Send it as text.")
-                return await self._resume(turn, run, {question.id: Answer(message.text, by=user_name())})
+        if not (run and (run.status == "paused" or run.questions)):
+            return await self._conversation.send(message, metadata={"cwd": self._cwd})
+        question = _wanting_text(run.questions)
+        if question is None:
             return await self._resume(turn, run, steer=message)
-        stream = self.agent.stream(
-            message, session_id=self.id, approver=self._ask, by=user_name(), metadata={"cwd": self._cwd}
-        )
-        return await self._follow(turn, stream)
+        if not only_text:
+            raise ConfigError("The agent is waiting for an answer, which can only be text. Send it as text.")
+        return await self._resume(turn, run, {question.id: Answer(message.text, by=user_name())})
 
     async def _resume(
         self,
@@ -152,100 +137,73 @@ class Session:
         steer: Message | None = None,
         allow_changed: bool = False,
     ) -> RunResult[Any] | None:
-        """A run that began elsewhere had another workspace or other servers, and ends with the agent that began it."""
-        state = fold(await self._journal.read("", self.id)).run
-        limit = state.max_turns or self.agent.max_turns
-        more = state.turns + self.agent.max_turns if state.turns >= limit and run.status == "stopped" else None
-
-        async def attempt(agent: Agent[Any]) -> RunResult[Any] | None:
-            stream = agent.resume_stream(
-                run.run_id, answers, approver=self._ask, by=user_name(), allow_changed=allow_changed, max_turns=more
-            )
-            if steer:
-                stream.steer(steer)
-            return await self._follow(turn, stream)
-
-        result = await attempt(agent := self.agent)
-        refused = result and isinstance(result.exception, PolicyChanged)
-        if refused and (first := self._agents.that_began(state.started.origin)):
-            result = await attempt(agent := first)
+        conversation = self._conversation
+        options: dict[str, Any] = {"allow_changed": allow_changed, "more_turns": True}
+        result = await conversation.resume(run.run_id, answers, steer=steer, **options)
         if not (_is_held(result) and run.questions):
             return result
-        if steer:
-            await Sessions(self._journal).steer(run.run_id, steer)
-            steer = None
         if not answers:
-            if not (answers := await self._ask_for_another(turn, run.questions)):
-                await self._explain(run)
-                return None
-            if not _is_held(result := await attempt(agent)):  # the holder has left meanwhile
+            answers = await conversation.answer_for_another(run.run_id)
+            if not answers or turn.cancelled:
+                return await conversation.unfinished()
+            result = await conversation.resume(run.run_id, answers, **options)
+            if not _is_held(result):  # the holder has left meanwhile
                 return result
         await self._view.note("The answer is stored, and the process that has the run goes on with it.")
         return None
 
-    async def _ask_for_another(self, turn: _Turn, questions: Sequence[Question]) -> dict[str, Answer]:
-        answers = {}
-        for question in questions:
-            turn.shown[question.id].set()
-            if not turn.cancelled and (answer := await self._ask(question)) is not None:
-                answers[question.id] = answer
-        return answers
-
-    async def _follow(self, turn: _Turn, stream: Stream[Any]) -> RunResult[Any] | None:
-        if turn.cancelled or turn.left:
-            return None
-        turn.stream = stream
-        async with stream:
-            async for event in stream:
-                await self._view.show(event)
-                if isinstance(event, events.QuestionAsked):
-                    turn.shown[event.question.id].set()
-        return await stream.wait()
+    async def _conclude(self, turn: _Turn, result: RunResult[Any] | None) -> schema.StopReason:
+        if turn.cancelled:
+            if result and result.status == "paused":
+                await self._give_up()
+            return "cancelled"
+        if result and result.status == "failed":
+            raise _failure(result)
+        if result and result.status not in ("cancelled", "completed"):
+            await self._explain(result)
+        if self._dismissed or self._left or (result and result.status == "cancelled"):
+            return "cancelled"
+        return _STOP_REASONS.get(result.stop_kind if result else None, "end_turn")
 
     async def _ask(self, question: Question) -> Answer | None:
-        turn = self._turn
-        assert turn
-        turn.asking = True
+        if self._dismissed or (self._turn and self._turn.cancelled):
+            return None
         try:
-            await turn.shown[question.id].wait()  # so that the editor has all that led to it
-            if self._dismissed or turn.left:
-                return None
             if question.kind == "approval":
                 return await _asking.permission(self._client, self.id, question, await self._view.asking(question))
-            return await _asking.form(self._client, self.id, question) if self._forms else None
+            if self._forms:
+                return await _asking.form(self._client, self.id, question)
         except _asking.Dismissed:
             self._dismissed = True
         except (RequestError, ValidationError) as error:
             say(f"The editor gave no usable answer to question {question.id}, which stays open: {error}")
         except ConnectionError:
-            turn.left = True
-        finally:
-            turn.asking = turn.left  # once the editor has gone, the run is on its way to a pause
-        return None
-
-    async def _unfinished(self) -> RunResult[Any] | None:
-        latest = await self._journal.runs("", session_id=self.id, limit=1)
-        if latest and latest[0].status not in ("completed", "cancelled"):
-            return await inspect_run(self._journal, latest[0].run_id)
+            await anyio.sleep_forever()  # `leave` follows, and pauses a run that it finds at a question
         return None
 
     async def _give_up(self) -> None:
-        if run := await self._unfinished():
-            await cancel_run(self._journal, run.run_id)
-            await self._view.abandon_calls()
+        await self._conversation.cancel()
+        await self._view.abandon_calls()
 
     async def _explain(self, run: RunResult[Any]) -> None:
-        if question := _wanting_text(run.questions):
+        question = _wanting_text(run.questions)
+        if question:
             asked = f"{question.reason}\n\n{question.detail}".strip()
             await self._view.note("The agent asks this, and your next message is the answer:", asked)
         elif run.questions:
             waiting = "\n\n".join(map(question_text, run.questions))
             await self._view.note("The run is waiting for approval. Send `/resume` to decide, or `/cancel`.", waiting)
-        elif run.status == "running":
-            await self._view.note("A run is going on elsewhere, or was interrupted. If it was, send `/resume`.")
-        else:
+        elif run.status != "running":
             why = run.stop_reason or run.error or ""
             await self._view.note(f"The run has {run.status}. Send `/resume` to go on, or a new message.", why)
+        elif await self._is_interrupted():
+            await self._view.note("The run was interrupted. Send `/resume` to go on, or a new message.")
+        else:
+            await self._view.note("A run is going on elsewhere. Load the session again to see how it ends.")
+
+    async def _is_interrupted(self) -> bool:
+        last = await self._conversation.last_run()
+        return last is not None and last.status == "interrupted"
 
     async def _offer_commands(self) -> None:
         """Not on `session/new`, since until that is answered the editor does not know the session's id."""
@@ -254,9 +212,9 @@ class Session:
             await self._view.send(_COMMANDS)
 
 
-def _is_held(result: RunResult[Any] | None) -> bool:
+def _is_held(result: RunResult[Any]) -> bool:
     """By another process, as a chat that has a question on its screen. Any answers were stored for that one."""
-    return result is not None and isinstance(result.exception, SessionBusy)
+    return isinstance(result.exception, SessionBusy)
 
 
 def _wanting_text(questions: Sequence[Question]) -> Question | None:
@@ -267,18 +225,6 @@ def _failure(result: RunResult[Any]) -> RequestError:
     remedy = ""
     if isinstance(result.exception, PolicyChanged):
         remedy = f"\nHere, send {_RESUME_CHANGED} to go on with this agent, or {_CANCEL} to give the run up."
+    elif isinstance(result.exception, CannotResume):
+        remedy = f"\nHere, send {_CANCEL} to give the run up."
     return RequestError(-32603, f"{result.error}{remedy}", {"runId": result.run_id})
-
-
-def _response(result: RunResult[Any] | None, cancelled: bool) -> schema.PromptResponse:
-    reason: schema.StopReason = "end_turn"
-    why = (result and result.stop_reason) or ""
-    if cancelled or (result and result.status == "cancelled"):
-        reason = "cancelled"
-    elif why.startswith("max_turns"):
-        reason = "max_turn_requests"
-    elif "max_tokens" in why or "output limit" in why:
-        reason = "max_tokens"
-    elif "Denied by" in why or "refus" in why:
-        reason = "refusal"
-    return schema.PromptResponse(stop_reason=reason)

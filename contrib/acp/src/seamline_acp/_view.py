@@ -1,24 +1,27 @@
 """What the editor shows of one session: its history, and then the events of its runs."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from acp import Client, schema
 
 from seamline import Call, Image, Question, Reasoning, RunResult, Text, ToolResult, ToolSpec, events
-from seamline.cli import result_json
-from seamline.entries import Entry, Prepared
-from seamline.journal import Journal, fold
+from seamline.cli import printable, result_json
+from seamline.entries import Prepared
+from seamline.journal import fold
 from seamline_acp._cards import Card, text_content
 from seamline_acp._content import block_of, literal
+from seamline_sessions import Sessions
 from seamline_todo import Plan
 
 
 class View:
-    def __init__(self, client: Client, journal: Journal, session_id: str, *, shows_usage: bool) -> None:
-        self._client, self._journal, self._session_id = client, journal, session_id
+    def __init__(self, client: Client, sessions: Sessions, session_id: str, *, shows_usage: bool) -> None:
+        self._client = client
+        self._sessions = sessions
+        self._session_id = session_id
         self._shows_usage = shows_usage
         self._open: dict[str, Card] = {}
         self._tools: dict[str, dict[str, ToolSpec]] = {}  # by run
@@ -33,8 +36,10 @@ class View:
         """Say something that is not the model's."""
         await self._say(f"\n\n{text}\n\n" + (f"{literal(quoted)}\n\n" if quoted else ""))
 
-    async def replay(self, entries: Sequence[Entry]) -> None:
-        tools = _tools(entries)
+    async def replay(self) -> None:
+        entries = await self._sessions.journal.read("", self._session_id)
+        # A tool that was offered to any of the session's runs may be in its history.
+        tools = {spec.name: spec for entry in entries if isinstance(entry, Prepared) for spec in entry.tools or ()}
         for message in fold(entries).messages:
             if message.role == "user" and message.author != "user":
                 continue  # a plugin's word to the model
@@ -86,13 +91,15 @@ class View:
                 await self.note("A message was refused:", event.reason)
             case events.Notice(plugin="todo", name="list") if speaking or not event.path:
                 await self._plan(event.data["items"])
+            case events.Notice(name="waiting", data={"text": str(text)}):
+                await self.note(printable(text))
             case events.Finished():
                 await self._finish(event.result)
 
     async def asking(self, question: Question) -> schema.ToolCallUpdate:
         """The protocol asks only about tool calls, so a question about anything else gets a card of its own."""
         if question.tool:
-            card = await self._card(question, question.subject, question.tool, question.arguments or {})
+            card = await self._card(question, question.call_id or question.id, question.tool, question.arguments or {})
         else:
             card = await self._start(Card(question.id, "approve", {"question": question.reason}, None, question.path))
         return card.asking(question)
@@ -119,7 +126,8 @@ class View:
         if card := self._open.get(key := _key(by, call_id)):
             return card
         if by.run_id not in self._tools:
-            self._tools[by.run_id] = _tools(await self._journal.read("", by.run_id if by.path else self._session_id))
+            run = await self._sessions.read(by.run_id)
+            self._tools[by.run_id] = {spec.name: spec for spec in run.state.tools}
         return await self._start(Card(key, name, arguments, self._tools[by.run_id].get(name), by.path))
 
     async def _start(self, card: Card) -> Card:
@@ -152,7 +160,3 @@ def _token_usage(event: events.UsageCounted) -> schema.SessionUpdateTokenUsage:
 def _key(by: events.Event | Question, call_id: str) -> str:
     """A call's id is unique only in its own session, and a child has another."""
     return f"{by.run_id}/{call_id}" if by.path else call_id
-
-
-def _tools(entries: Iterable[Entry]) -> dict[str, ToolSpec]:
-    return {spec.name: spec for entry in entries if isinstance(entry, Prepared) for spec in entry.tools or ()}
