@@ -44,6 +44,7 @@ from seamline._values.models import (
     ToolSpec,
 )
 from seamline._values.result import RunFailed, RunResult
+from seamline._values.session_change import SessionChange
 from seamline._values.transcript import Transcript
 from seamline._values.usage import Usage
 from seamline._values.verdicts import Answer, Ask, Continue, Deny, Finish, Question, SessionPaused, Stop, Turn
@@ -52,9 +53,9 @@ __all__ = [
     "Agent", "Answer", "Ask", "BrokenPlugin", "Call", "CallNext", "Child", "ConfigError", "Continue", "Deltas", "Deny",
     "Embedder", "Embeddings", "Finish", "HookInfo", "Image", "JournalError", "KernelSeams", "Message", "ModelError",
     "ModelInfo", "NoOutput", "Paused", "Plugin", "PluginError", "PolicyChanged", "Provider", "Question", "Reasoning",
-    "Request", "Response", "Run", "RunFailed", "RunResult", "SeamInfo", "SeamlineError", "SessionBusy", "SessionPaused",
-    "Settings", "Stop", "Stopped", "Stream", "Text", "Tool", "ToolCall", "ToolError", "ToolResult", "ToolSpec",
-    "Transcript", "Turn", "UnknownOutcome", "Usage", "Wiring", "agent_file_schema", "agent_folder", "decode_text",
-    "gather", "home", "hookimpl", "hooks_of", "hookspec", "import_object", "read_text", "roles_of", "seams_of",
-    "suggest", "tool",
+    "Request", "Response", "Run", "RunFailed", "RunResult", "SeamInfo", "SeamlineError", "SessionBusy", "SessionChange",
+    "SessionPaused", "Settings", "Stop", "Stopped", "Stream", "Text", "Tool", "ToolCall", "ToolError", "ToolResult",
+    "ToolSpec", "Transcript", "Turn", "UnknownOutcome", "Usage", "Wiring", "agent_file_schema", "agent_folder",
+    "decode_text", "gather", "home", "hookimpl", "hooks_of", "hookspec", "import_object", "read_text", "roles_of",
+    "seams_of", "suggest", "tool",
 ]  # fmt: skip

@@ -28,6 +28,7 @@ class RunStarted(Entry):
 
     `needs` names the arguments that `resume` must be given again, and `origin` says what built the agent.
     `executor` is "PLUGIN" or "PLUGIN:DETAIL" for a run that was enqueued: commands hand it over, and do not resume it.
+    A run that `is_act` is an `Agent.act` without a prompt: it has a `title` in place of an input.
     """
 
     run_id: str
@@ -39,6 +40,8 @@ class RunStarted(Entry):
     origin: dict[str, Any] | None = None
     executor: str = ""
     cwd: str = ""
+    is_act: bool = False
+    title: str = ""
 
 
 class RunResumed(Entry):
@@ -89,6 +92,7 @@ class MessageHeld(Entry):
     """A placeholder for a message or a reply that awaits the guardrails. Its text is in the inbox, under `letter`.
 
     If it is admitted, a `MessageQueued` or `Replied` with the text follows. If not, the text is erased.
+    A `raw` one has yet to pass `transform_input`.
     """
 
     id: str
@@ -96,6 +100,14 @@ class MessageHeld(Entry):
     author: str
     letter: str
     finish: str = "stop"
+    raw: bool = False
+
+
+class InputChanged(Entry):
+    """The fact that a `transform_input` hook changed the queued message with this id. Only the result is stored."""
+
+    id: str
+    plugin: str
 
 
 class MessageQueued(Entry):

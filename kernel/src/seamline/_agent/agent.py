@@ -23,11 +23,13 @@ from seamline._agent.tools import tool
 from seamline._engine.blueprint import Blueprint
 from seamline._engine.driver import Driver
 from seamline._engine.request import RunRequest
+from seamline._engine.run import Run
 from seamline._engine.source import Replay, Source
 from seamline._journal.memory import MemoryJournal
 from seamline._journal.store import Journal
 from seamline._seams import discovery, lifespans
 from seamline._seams.declared import Seams
+from seamline._seams.dispatch import notify_all_or_raise
 from seamline._seams.plugin import Plugin, option_problems
 from seamline._seams.policy import HasPolicy, Policy
 from seamline._seams.resolution import PluginLike, Resolution
@@ -37,6 +39,7 @@ from seamline._values.errors import ConfigError, PolicyChanged, require_known, s
 from seamline._values.messages import Message, Prompt
 from seamline._values.models import Provider, Settings
 from seamline._values.result import RunFailed, RunResult
+from seamline._values.session_change import SessionChange
 from seamline._values.verdicts import AnswerLike
 
 if TYPE_CHECKING:
@@ -322,6 +325,53 @@ class Agent(HasPolicy, Generic[T]):
         """`resume`, as a stream."""
         return self._stream(None, output_type, options, run_id=run_id, answers=answers)
 
+    async def act(
+        self,
+        function: Callable[[Run], Any],
+        prompt: Prompt | None = None,
+        *,
+        plugin: Plugin | str | None = None,
+        title: str = "",
+        answers: Answers = None,
+        **options: Unpack[RunOptions],
+    ) -> RunResult[Any]:
+        """Run `async function(run)` in place of the loop: gated, recorded, counted and able to pause, like any run.
+
+        What it returns is the output. To resume it, call this again with its `run_id` and any `answers`.
+
+        Args:
+            prompt: With one, the input and the output join the conversation. Without, nothing does.
+            plugin: Whose state, keys and resource the run has. By default, the plugin that it is a method of.
+            title: What lists call a run that has no prompt.
+        """
+        return await self._await(self._driver(prompt, None, options, **self._act(function, plugin, title, answers)))
+
+    def act_stream(
+        self,
+        function: Callable[[Run], Any],
+        prompt: Prompt | None = None,
+        *,
+        plugin: Plugin | str | None = None,
+        title: str = "",
+        answers: Answers = None,
+        **options: Unpack[RunOptions],
+    ) -> Stream[Any]:
+        """`act`, as a stream."""
+        return self._stream(prompt, None, options, **self._act(function, plugin, title, answers))
+
+    def _act(self, function: Any, plugin: Plugin | str | None, title: str, answers: Answers) -> dict[str, Any]:
+        owner = getattr(function, "__self__", None)
+        plugin = plugin or (owner if isinstance(owner, Plugin) else "agent")
+        if isinstance(plugin, Plugin):
+            plugin = self.wiring.name_of(plugin)
+        title = title or getattr(function, "__name__", "act")
+        return {"function": function, "plugin": plugin, "title": title, "answers": answers}
+
+    async def report_session(self, change: SessionChange) -> None:
+        """Call every `on_session` hook, then raise PluginError if any failed. The kernel reports "created" itself."""
+        async with lifespans.opened(self.wiring, self):
+            await notify_all_or_raise(self.wiring.hooks("on_session"), {"agent": self, "change": change})
+
     async def cancel(self, run_id: str, *, tenant: str = "") -> None:
         """Cancel a stored run for good, or one child. Unlike `journal.cancel_run`, this tells the `on_commit` hooks."""
         async with lifespans.opened(self.wiring, self):
@@ -329,9 +379,11 @@ class Agent(HasPolicy, Generic[T]):
                 await self.journal()
             )
 
-    def _driver(self, prompt: Prompt | None, output_type: Any, options: Mapping[str, Any], **resuming: Any) -> Driver:
-        require_known(options, (CommonOptions if resuming else RunOptions).__optional_keys__, "A run has no option")
-        given = {key: value for key, value in {**options, **resuming}.items() if value is not None}
+    def _driver(self, prompt: Prompt | None, output_type: Any, options: Mapping[str, Any], **fields: Any) -> Driver:
+        require_known(
+            options, (CommonOptions if "run_id" in fields else RunOptions).__optional_keys__, "A run has no option"
+        )
+        given = {key: value for key, value in {**options, **fields}.items() if value is not None}
         recording = given.pop("recording", None)
         message = None if prompt is None else Message.user(prompt)
         request = RunRequest(message, output_type=output_type, **given)
@@ -359,11 +411,13 @@ class Agent(HasPolicy, Generic[T]):
         return result
 
     def _stream(
-        self, prompt: Prompt | None, output_type: Any, options: Mapping[str, Any], **resuming: Any
+        self, prompt: Prompt | None, output_type: Any, options: Mapping[str, Any], **fields: Any
     ) -> Stream[Any]:
-        require_known(options, (CommonOptions if resuming else RunOptions).__optional_keys__, "A run has no option")
+        require_known(
+            options, (CommonOptions if "run_id" in fields else RunOptions).__optional_keys__, "A run has no option"
+        )
         try:
-            driver = self._driver(prompt, output_type, options, **resuming)
+            driver = self._driver(prompt, output_type, options, **fields)
         except ConfigError as error:  # a stream never raises, so its one event says what is wrong
             driver = Driver(self.blueprint, RunRequest(), Source())
             return Stream(driver, partial(_raise, error), self.shutdown_grace)
@@ -378,8 +432,10 @@ class Agent(HasPolicy, Generic[T]):
     async def __aexit__(self, *_: object) -> None:
         await self._holders.leave(self.shutdown_grace)
 
-    def resource(self, plugin: str) -> Any:
-        """What the `lifespan` of the plugin with this name or role holds open on this event loop, or None."""
+    def resource(self, plugin: Plugin | str) -> Any:
+        """What a plugin's `lifespan` holds open on this event loop, or None. Give the plugin, its name or a role."""
+        if isinstance(plugin, Plugin):
+            plugin = self.wiring.name_of(plugin)
         return lifespans.resource(self.wiring, plugin)
 
     async def journal(self) -> Journal:

@@ -15,7 +15,7 @@ from seamline._values.messages import Message, Prompt
 
 
 class _Unopened(Source):
-    silent_seams = ("on_commit",)  # the only hooks that storing a run would call
+    silent_seams = ("on_commit", "on_session")  # the only hooks that storing a run would call
 
 
 async def enqueue_run(

@@ -66,7 +66,10 @@ async def _watched(found: Preview, hook: Hook, **arguments: Any) -> Any:
 
 
 class _Previewing(Source):
-    silent_seams = ("wrap_run", "input_guardrail", "compact", "wrap_model_call", "answer", "on_commit", "on_event")
+    silent_seams = (
+        *("wrap_run", "input_guardrail", "compact", "wrap_model_call", "answer"),
+        *("on_session", "on_commit", "on_event"),
+    )
 
     def __init__(self, found: Preview, connect: bool) -> None:
         super().__init__()

@@ -16,14 +16,14 @@ from seamline._engine.blueprint import Blueprint
 from seamline._engine.broadcast import OBSERVERS_GRACE
 from seamline._engine.control import StopCause
 from seamline._engine.execution import Execution
-from seamline._engine.guardrails import admit, enqueue, judge_output, release_progress
+from seamline._engine.guardrails import admit, enqueue, judge_output, keep_raw_messages, release_progress
 from seamline._engine.loop import loop
 from seamline._engine.preparation import collect_tools
 from seamline._journal.inbox import with_detail
-from seamline._journal.state import FINAL, closing_entries
+from seamline._journal.state import FINAL, RunState, closing_entries
 from seamline._journal.stored_runs import descendants, summarise
 from seamline._seams.dispatch import Around, Hook, Values, notify
-from seamline._seams.tasks import uninterrupted
+from seamline._seams.tasks import resolved, uninterrupted
 from seamline._values.errors import Paused, PluginError, PolicyChanged, Stopped, explain, most_severe
 from seamline._values.json_values import as_text, plain, scrub
 from seamline._values.messages import Message, Text
@@ -34,25 +34,24 @@ from seamline._values.verdicts import Finish
 from seamline.events import ChildFinished, Finished, Started
 
 
-def begin(
-    ex: Execution, message: Message, max_turns: int | None, needs: tuple[str, ...] = (), executor: str = ""
-) -> None:
-    """Note a new run's first entries."""
+def begin(ex: Execution, message: Message | None, max_turns: int | None, **more: Any) -> None:
+    """Note a new run's first entries. `more` are fields of `RunStarted` that only a root has."""
     started = e.RunStarted(
         run_id=ex.id,
         agent=ex.blueprint.name,
         input=digest(message),
         parent_run_id=ex.parent.id if ex.parent else None,
-        needs=needs,
         max_turns=max_turns,
         origin=ex.blueprint.origin,
-        executor=executor,
+        is_act=message is None,
+        **more,
     )
     with suppress(OSError):  # the current folder may have been deleted
         started = started.replace(cwd=os.getcwd())
     ex.writer.note(started)
     _note_policy(ex)
-    enqueue(ex, e.MessageQueued("input", message, "input"))
+    if message:
+        enqueue(ex, e.MessageQueued("input", message, "input"))
 
 
 async def resume(ex: Execution, message: Message | None, max_turns: int | None) -> None:
@@ -66,8 +65,8 @@ async def resume(ex: Execution, message: Message | None, max_turns: int | None) 
     new_origin = None if ex.blueprint.origin == run.origin else ex.blueprint.origin
     ex.writer.note(e.RunResumed(request.by, max_turns, new_origin))
     held_input = ex.state.queue.get("input")
-    if message and isinstance(held_input, e.MessageHeld):  # a crash may have come before its text was stored
-        ex.writer.hold(held_input.letter, message)
+    if message and isinstance(held_input, e.MessageHeld) and held_input.letter not in ex.shared.session.inbox.texts:
+        enqueue(ex, e.MessageQueued("input", message, "input"))  # a crash came before its text was stored
     if run.prepared:
         with suppress(Paused, Stopped):  # a hook that must ask will do so in the attempt, which then checks the tools
             await collect_tools(ex)
@@ -85,11 +84,11 @@ async def stored_result(ex: Execution) -> RunResult[Any]:
     session = ex.shared.session
     run = ex.state.runs[ex.id]
     below = await descendants(session.journal, session.tenant, run)
-    return typed(summarise(ex.session_id, ex.state, run, below, session.inbox.texts), ex.blueprint)
+    return typed(summarise(ex.session_id, ex.state, run, below, session.inbox.texts), run, ex.blueprint)
 
 
-def typed(result: RunResult[Any], blueprint: Blueprint) -> RunResult[Any]:
-    if result.status == "completed":
+def typed(result: RunResult[Any], run: RunState, blueprint: Blueprint) -> RunResult[Any]:
+    if result.status == "completed" and not run.started.is_act:
         return result.replace(_output=blueprint.parse_output(result.output))
     return result
 
@@ -132,7 +131,11 @@ class _RunWrappers(Around):
     expected = (RunResult, Finish)
 
     def __init__(self, ex: Execution) -> None:
-        super().__init__(ex.hooks("wrap_run"))
+        hooks = ex.hooks("wrap_run")
+        self.function = None if ex.parent else ex.shared.request.function
+        if self.function:  # it replaces the loop, and so whatever else would
+            hooks = [hook for hook in hooks if "call_next" in hook.info.parameters]
+        super().__init__(hooks)
         self.ex = ex
         self.author = self.hooks[-1].plugin if self.hooks else None  # of an output that no message holds
         self.last_word: Message | None = None  # such an output, as a message
@@ -155,11 +158,13 @@ class _RunWrappers(Around):
         await admit(ex, ("input",))  # for a hook that replaced the loop, and never asked for it
         await release_progress(ex)
         output = plain(result.output)
-        ex.blueprint.parse_output(output)
-        refusal = await judge_output(ex, as_text(output))
+        is_act = ex.state.run.started.is_act
+        if not is_act:
+            ex.blueprint.parse_output(output)
+        refusal = await judge_output(ex, "" if is_act and output is None else as_text(output))
         if refusal:
             ex.stop(refusal)
-        if self.author and not ex.state.waiting:
+        if self.author and not (ex.state.waiting or is_act):
             self.last_word = Message("assistant", (Text(as_text(output)),), self.author)
             ex.broadcast.show(self.last_word)
         return Finish(output)
@@ -171,6 +176,11 @@ class _RunWrappers(Around):
         return await self._settled(super().enter(values, layer))
 
     async def innermost(self, values: Values) -> Finish:
+        if self.function:
+            await admit(self.ex, ("input",))
+            self.author = self.ex.shared.request.plugin
+            output = await resolved(self.function(self.ex.run_for(self.author)))
+            return output if isinstance(output, Finish) else Finish(output)
         self.author = None
         finish, self.author = await loop(self.ex)
         return finish
@@ -234,6 +244,8 @@ async def _record_end(ex: Execution, result: RunResult[Any], last_word: Message 
     if result.status in FINAL:
         for entry in closing_entries(ex.state, CANCELLED if result.status == "cancelled" else "the run had ended."):
             ex.writer.note(entry)
+    if result.status != "cancelled":
+        keep_raw_messages(ex)
     for child_id in run.children.values():
         control = ex.shared.controls.get(child_id)
         if result.status in FINAL or (control and control.cancelled):

@@ -118,7 +118,7 @@ class Child:
             if opening.cancelled_caught:
                 return
             if resumed:
-                await resume(ex, None, request.max_turns)
+                await resume(ex, request.message, request.max_turns)
             else:
                 for message in request.history:
                     ex.writer.note(e.MessageAdded(message))

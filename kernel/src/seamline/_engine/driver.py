@@ -15,6 +15,7 @@ from seamline._engine.blueprint import Blueprint
 from seamline._engine.broadcast import Listener
 from seamline._engine.control import Control
 from seamline._engine.execution import Execution, Shared
+from seamline._engine.guardrails import keep_raw_messages
 from seamline._engine.request import RunRequest
 from seamline._engine.run import Run
 from seamline._engine.source import Source
@@ -23,10 +24,12 @@ from seamline._journal.session import HeldSession
 from seamline._journal.state import FINAL, SessionState, closing_entries, fold
 from seamline._journal.store import Journal, Lease, Letter
 from seamline._journal.stored_runs import answer_run, inspect_run, locate, locate_root, root_session
+from seamline._seams.dispatch import notify_all_or_raise
 from seamline._seams.tasks import uninterrupted
 from seamline._values.errors import ConfigError, PolicyChanged, SessionBusy
 from seamline._values.records import digest
 from seamline._values.result import RunResult
+from seamline._values.session_change import SessionChange
 from seamline._values.verdicts import SessionPaused
 from seamline.entries import MessageHeld
 
@@ -81,6 +84,7 @@ class Driver:
             paused = await self._start(ex)
             if paused:
                 return paused.run_id
+            keep_raw_messages(ex)
             await self._store_beginning(ex, sync=True)
             return ex.id
 
@@ -104,7 +108,7 @@ class Driver:
     async def _resolve_session(self, journal: Journal) -> bool:
         """Settle which session the run is in. True if the run exists."""
         request = self.request
-        if request.message:
+        if request.message or (request.function and not request.answers):
             info = await journal.find_run(request.tenant, request.run_id)
         else:
             info = await locate_root(journal, request.tenant, request.run_id)
@@ -138,6 +142,7 @@ class Driver:
         request = self.request
         async with self._holding(journal, lease) as ex:
             resumed = request.run_id in ex.state.runs
+            is_new_session = not ex.state.length or _awaits_first_worker(ex.state)
             if resumed and self._is_over(ex.state):
                 await self._store_answers(journal)  # which refuses any that conflict
                 return await stored_result(ex)
@@ -148,8 +153,11 @@ class Driver:
                 paused = await self._start(ex)
                 if paused:
                     return paused
-            if self.blueprint.model and not self.blueprint.wiring.with_role("loop"):
+            if self.blueprint.model and not (request.function or self.blueprint.wiring.with_role("loop")):
                 await ex.provider(self.blueprint.model)  # a missing key refuses the run before anything is stored
+            if is_new_session:
+                change = SessionChange("created", request.tenant, request.session_id)
+                await notify_all_or_raise(ex.hooks("on_session"), {"agent": self.blueprint.agent, "change": change})
             await self._store_answers(journal)
             await self._store_beginning(ex)
             return await self._attempt_and_watch_inbox(ex, resumed)
@@ -159,11 +167,13 @@ class Driver:
         request = self.request
         if await journal.find_run(request.tenant, request.run_id) is None:
             return None
-        is_over = self._is_over(fold(await journal.read(request.tenant, request.session_id)))
+        state = fold(await journal.read(request.tenant, request.session_id))
+        is_over = self._is_over(state)
         await self._store_answers(journal)
         if not is_over:
             return None
-        return typed(await inspect_run(journal, request.run_id, tenant=request.tenant), self.blueprint)
+        result = await inspect_run(journal, request.run_id, tenant=request.tenant)
+        return typed(result, state.runs[request.run_id], self.blueprint)
 
     def _check_input(self, state: SessionState) -> None:
         request = self.request
@@ -180,6 +190,9 @@ class Driver:
         if run is not state.run:
             follower = state.run.started.run_id
             raise ConfigError(f"Run {request.run_id} cannot be resumed, since run {follower} has followed it.")
+        if bool(request.function) != ("function" in run.started.needs):
+            way = "resume" if request.function else "act, and its function"
+            raise ConfigError(f"Run {request.run_id} can be resumed only with Agent.{way}.")
         for name in run.started.needs:
             if getattr(request, name) is None:
                 raise ConfigError(
@@ -200,7 +213,7 @@ class Driver:
         request = self.request
         session = ex.shared.session
         last = ex.state.run
-        if request.message is None:
+        if request.message is None and request.function is None:
             raise ConfigError(f"Run '{request.run_id}' was deleted.")
         if last.started.parent_run_id:
             raise ConfigError(
@@ -239,8 +252,8 @@ class Driver:
 
         for entry in closing_entries(ex.state, why):
             ex.writer.note(entry)
-        needs = tuple(name for name in ("deps", "output_type") if getattr(request, name) is not None)
-        begin(ex, request.message, request.max_turns, needs, request.executor)
+        needs = tuple(name for name in ("deps", "output_type", "function") if getattr(request, name) is not None)
+        begin(ex, request.message, request.max_turns, needs=needs, executor=request.executor, title=request.title)
         return None
 
     async def _store_beginning(self, ex: Execution, sync: bool = False) -> None:
@@ -301,3 +314,8 @@ class Driver:
                 break
             result = await self._hold_and_attempt(journal, lease)
         return result
+
+
+def _awaits_first_worker(state: SessionState) -> bool:
+    """Whether the session has nothing but an enqueued run, for which no hook has been called yet."""
+    return bool(state.run.started.executor and not state.run.resumptions and not state.messages)

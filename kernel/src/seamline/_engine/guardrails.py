@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from uuid import uuid4
 
 from seamline import entries as e
 from seamline._engine.control import StopCause
 from seamline._engine.execution import Execution
 from seamline._engine.gates import Refusal, Subject, judge, record_verdicts
+from seamline._engine.steps import lock
 from seamline._values.errors import JournalError
-from seamline._values.messages import Reasoning, without_reasoning
+from seamline._values.messages import Message, Reasoning, without_reasoning
 from seamline._values.models import Response
 from seamline._values.records import digest
 from seamline.events import MessageRefused, Reply, ToolProgress
@@ -20,13 +21,47 @@ Queued = e.MessageQueued | e.MessageHeld
 
 def enqueue(ex: Execution, queued: e.MessageQueued, reader: Execution | None = None) -> None:
     """Queue a message for this run, or for the child in the foreground that will be its `reader`."""
-    if queued.kind == "note" or not (reader or ex).hooks("input_guardrail"):
-        ex.writer.note(queued)
-        return
     # Steering may be in the inbox already, under its id. Every run's input has the same id.
     letter = uuid4().hex if queued.kind == "input" else queued.id
-    ex.writer.hold(letter, queued.message)
-    ex.writer.note(e.MessageHeld(queued.id, queued.kind, queued.author, letter))
+    if queued.kind != "note" and (ex.hooks("transform_input") or (reader and reader.hooks("transform_input"))):
+        ex.writer.hold_in_memory(letter, queued.message)
+        ex.writer.note(e.MessageHeld(queued.id, queued.kind, queued.author, letter, raw=True))
+    else:
+        _queue_for_guardrails(ex, queued, letter, reader or ex)
+
+
+def _queue_for_guardrails(ex: Execution, queued: e.MessageQueued, letter: str, reader: Execution) -> None:
+    is_passed_on_raw = reader is not ex and reader.hooks("transform_input")
+    if queued.kind != "note" and (reader.hooks("input_guardrail") or is_passed_on_raw):
+        ex.writer.hold(letter, queued.message)
+        ex.writer.note(e.MessageHeld(queued.id, queued.kind, queued.author, letter))
+    else:
+        ex.writer.note(queued)
+
+
+async def _transform(ex: Execution, held: e.MessageHeld, reader: Execution) -> None:
+    whole = _with_text(ex, held)
+    if whole is None:
+        return
+    message = whole.message
+    changes = []
+    for hook in ex.hooks("transform_input"):
+        given = await hook.call({"message": message}, (Message, Sequence))
+        if given is not None and Message.user(given, held.author) != message:
+            message = Message.user(given, held.author)
+            changes.append(e.InputChanged(held.id, hook.plugin))
+    for change in changes:
+        ex.writer.note(change)
+    _queue_for_guardrails(ex, whole.replace(message=message), uuid4().hex, reader)
+
+
+def keep_raw_messages(ex: Execution) -> None:
+    """Store the messages that have not been transformed yet, since the run must now wait with them."""
+    for queued in ex.state.queue.values():
+        if isinstance(queued, e.MessageHeld) and queued.raw:
+            whole = _with_text(ex, queued)
+            if whole:
+                ex.writer.hold(queued.letter, whole.message)
 
 
 async def admit(ex: Execution, kinds: Container[str], *, only_one: bool = False) -> bool:
@@ -39,7 +74,9 @@ async def admit(ex: Execution, kinds: Container[str], *, only_one: bool = False)
         waiting = [queued for queued in ex.state.queue.values() if queued.kind in kinds]
         if not waiting:
             break
-        admitted |= await _decide(ex, waiting[0])
+        is_new = isinstance(waiting[0], e.MessageHeld) and waiting[0].raw and _with_text(ex, waiting[0])
+        if not is_new:  # one that came during the transforms waits for the next round of them
+            admitted |= await _decide(ex, waiting[0])
     return admitted
 
 
@@ -88,6 +125,10 @@ async def _fetch(ex: Execution, kinds: Container[str], reader: Execution) -> Non
     if ex.parent and ex.foreground:
         await _fetch(ex.parent, kinds, reader)
         await _take_from_parent(ex, ex.parent, kinds, reader)
+    async with lock(ex, "transform_input"):  # children in the foreground come here too, and each message passes once
+        for queued in list(ex.state.queue.values()):
+            if isinstance(queued, e.MessageHeld) and queued.raw:
+                await _transform(ex, queued, reader)
 
 
 async def _take_from_parent(ex: Execution, parent: Execution, kinds: Container[str], reader: Execution) -> None:

@@ -103,14 +103,17 @@ async def _compact(ex: Execution, instructions: str, overflow: bool) -> bool:
     view = await hook.call({"request": _request(ex, instructions), "overflow": overflow}, Sequence)
     if view is None:
         return False
-    problem = malformation(view)
+    replace_view(ex, hook.plugin, view, malformation(view))
+    return True
+
+
+def replace_view(ex: Execution, plugin: str, view: Sequence[Message], problem: str | None) -> None:
     if problem:
-        raise PluginError(f"Plugin '{hook.plugin}' made a malformed view, so nothing was sent: {problem}.")
+        raise PluginError(f"Plugin '{plugin}' made a malformed view, so nothing was sent: {problem}.")
     # A message that is kept is stored as its position in the old view.
     positions = {id(message): position for position, message in enumerate(ex.state.view)}
-    items = [positions.get(id(message), message.replace(author=message.author or hook.plugin)) for message in view]
-    ex.writer.note(e.Compacted(hook.plugin, tuple(items)))
-    return True
+    items = [positions.get(id(message), message.replace(author=message.author or plugin)) for message in view]
+    ex.writer.note(e.Compacted(plugin, tuple(items)))
 
 
 async def _end_turn(ex: Execution) -> tuple[Finish, str | None] | None:

@@ -16,7 +16,7 @@ OnPaused = Literal["raise", "queue", "deny"]
 
 @dataclass(frozen=True)
 class RunRequest:
-    """The arguments of `Agent.run` or, without a `message`, of `Agent.resume`."""
+    """The arguments of `Agent.run` or, without a `message`, of `Agent.resume`. `Agent.act` adds a `function`."""
 
     message: Message | None = None
     answers: Mapping[str, AnswerLike] = field(default_factory=dict)
@@ -32,6 +32,9 @@ class RunRequest:
     allow_changed: bool = False
     by: str = "caller"
     executor: str = ""
+    function: Callable[..., Any] | None = None  # in place of the loop
+    plugin: str = "agent"  # whose `Run` the function gets
+    title: str = ""
 
     def __post_init__(self) -> None:
         ids = {"run_id": self.run_id, "session_id": self.session_id or "-", "tenant": self.tenant or "-"}
@@ -43,6 +46,8 @@ class RunRequest:
         if self.max_turns is not None and self.max_turns < 1:
             raise ConfigError(f"max_turns must be at least 1, not {self.max_turns}.")
         require_known([self.on_paused], get_args(OnPaused), "on_paused cannot be")
+        if self.function and self.on_paused == "queue":
+            raise ConfigError('An act cannot be queued for a paused run. Pass on_paused="raise" or "deny".')
         for name, kind in (("metadata", Mapping), ("approver", Callable), ("allow_changed", int), ("by", str)):
             value = getattr(self, name)
             if value is not None and not isinstance(value, kind):  # type: ignore[arg-type]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, get_args
 from uuid import uuid4
 
 from seamline import entries as e
-from seamline._engine import children, guardrails, model_calls, preparation, questions, steps, tool_calls
+from seamline._engine import children, guardrails, loop, model_calls, preparation, questions, steps, tool_calls
 from seamline._engine.blueprint import BaseTool
 from seamline._engine.control import StopCause
 from seamline._engine.execution import Execution, Placement
@@ -18,7 +18,7 @@ from seamline._seams.declared import Seams
 from seamline._values.errors import PluginError, require_known
 from seamline._values.json_values import map_text, plain, scrub
 from seamline._values.keys import KeyKind, scope_within
-from seamline._values.messages import Call, Message, Prompt, ToolResult, masked, without_reasoning
+from seamline._values.messages import Call, Message, Prompt, Text, ToolResult, masked, without_reasoning
 from seamline._values.models import ModelInfo, Replay, Request, Response, Settings, ToolSpec
 from seamline._values.records import digest
 from seamline._values.secrets import Mask, mask_json
@@ -85,6 +85,11 @@ class Run:
     def _ancestor(self, ex: Execution) -> Run:
         owner = ex.lineage[min(self._owner.depth, ex.depth)]
         return Run(ex, self._plugin, owner, mask=self._mask, fill=self._fill)
+
+    @property
+    def is_act(self) -> bool:
+        """Whether this is an `Agent.act` without a prompt, such as a command: it has no input, and adds no reply."""
+        return self._ex.state.run.started.is_act
 
     @property
     def usage(self) -> Usage:
@@ -189,6 +194,13 @@ class Run:
         """Like `add_message`, but it passes the input guardrails, and the run does not finish before it is read."""
         self._ex.on_loop(guardrails.enqueue, self._ex, e.MessageQueued(uuid4().hex, self._message(message), "steer"))
 
+    def replace_view(self, messages: Sequence[Message]) -> None:
+        """Record a compaction, as the `compact` seam does. For a function under `Agent.act`, between two runs."""
+        if not self.is_act:
+            raise PluginError("replace_view works only under Agent.act, without a prompt. Use the compact seam.")
+        problem = malformation([*messages, Message.user("The next message.")])
+        self._ex.on_loop(loop.replace_view, self._ex, self._plugin, messages, problem)
+
     def stop(self, reason: str) -> NoReturn:
         """End the run as `stopped`, with its descendants. Calls that are running finish, and nothing else starts."""
         self._ex.stop(StopCause(self._mask(reason), "plugin", self._plugin))
@@ -203,8 +215,8 @@ class Run:
     async def accept_input(self) -> Message:
         """The run's input, once it has passed the guardrails. For a `wrap_run` that does the work itself."""
         await guardrails.admit(self._ex, ("input",))
-        assert self._ex.state.run.input
-        return self._ex.state.run.input
+        run = self._ex.state.run
+        return run.input or Message("user", (Text(run.started.title),), "kernel")
 
     async def step(self, key: str, function: Callable[[], Any], *, replay: Replay = "never", pure: bool = False) -> Any:
         """Run a function once and give its result, as JSON. Repeating the key gives the recorded result.
@@ -221,9 +233,22 @@ class Run:
         return map_text(await steps.step(self._ex, key, function, replay, pure), self._fill)
 
     async def ask(
-        self, key: str, text: str, *, approval: bool = False, detail: str = "", expires_in: float | None = None
+        self,
+        key: str,
+        text: str,
+        *,
+        approval: bool = False,
+        choices: Sequence[str] = (),
+        detail: str = "",
+        expires_in: float | None = None,
     ) -> Answer:
-        """Ask a person for text, or with `approval` for a yes or no. The run pauses if nobody is there."""
+        """Ask a person for text, for one of the `choices`, or with `approval` for a yes or no.
+
+        The run pauses if nobody is there.
+        """
+        if isinstance(choices, str) or (choices and approval) or not all(isinstance(each, str) for each in choices):
+            raise PluginError(f"choices is a list of texts, for a question that is no approval, not {choices!r:.80}.")
+        choices = tuple(map(self._mask, choices))
         text = self._mask(text)
         detail = self._mask(detail)
         question = Question(
@@ -234,8 +259,9 @@ class Run:
             asked_by=(self._name,),
             expires_at=None if expires_in is None else time() + expires_in,
             subject=self._key("ask", key),
-            binding=digest(text, detail),
+            binding=digest(text, detail, *choices),
             call_id=self.call_id,
+            choices=choices,
         )
         return await questions.ask(self._ex, question, self._owner.depth)
 

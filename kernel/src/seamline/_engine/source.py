@@ -84,7 +84,7 @@ class Replay(Source):
     """The source of a replay."""
 
     replaying = True
-    silent_seams = ("on_commit", "on_event", "answer")
+    silent_seams = ("on_commit", "on_event", "on_session", "answer", "transform_input")  # the record has its result
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording

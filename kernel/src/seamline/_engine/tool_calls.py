@@ -115,14 +115,14 @@ async def _clear(
     phase = run.phase_of(written.id)
     if phase == "started" and (offer is None or offer[1].replay == "never"):
         return failure("interrupted", INTERRUPTED)
-    if written.error:
+    arguments = await _transformed_arguments(ex, written)
+    if written.error and written.id not in run.changed_arguments:
         reply_was_whole = run.reply is None or run.reply.finish == "stop"
         return failure("invalid" if reply_was_whole else "not_run", written.error)
     if offer is None:
         return failure("invalid", f"There is no tool '{written.name[:200]}'. {suggest(written.name, ex.offers or ())}")
     tool, spec = offer
 
-    arguments = await _transformed_arguments(ex, written)
     shown_before = [question.arguments for question in run.questions.values() if question.subject == written.id]
     try:
         values, shown = tool.validate(arguments, *shown_before[-1:])
@@ -153,12 +153,13 @@ async def _clear(
 async def _transformed_arguments(ex: Execution, call: Call) -> dict[str, Any]:
     """The arguments after the `transform_call` hooks, which see a call only until it has first got past them."""
     run = ex.state.run
-    if not (call.id in run.changed_arguments or call.id in run.judged or call.id in run.steps):
+    is_past = call.id in run.changed_arguments or call.id in run.judged or call.id in run.steps
+    if not is_past and (call.error is None or call.unparsed is not None):
         changes = []
         for hook in ex.hooks("transform_call"):
             arguments = await hook.call({"call": call}, Mapping)
             if arguments is not None and arguments != call.arguments:
-                call = call.replace(arguments=plain(dict(arguments)))
+                call = call.replace(arguments=plain(dict(arguments)), error=None, unparsed=None)
                 changes.append(e.CallChanged(call.id, hook.plugin, call.arguments))
         for change in changes:  # only now, so that a hook which fails or pauses is not skipped on resume
             ex.writer.note(change)

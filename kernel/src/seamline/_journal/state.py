@@ -56,6 +56,7 @@ class RunState:
     max_turns: int | None = None
     origin: dict[str, Any] | None = None  # what built the agent that last executed it
     ended: e.RunEnded | None = None
+    resumptions: int = 0
     input: Message | None = None
     input_refused: bool = False
     prepared: bool = False  # whether its instructions and tools are recorded
@@ -193,6 +194,7 @@ class SessionState:
                 self._begin_run(entry)
             case e.RunResumed():
                 run.ended = None
+                run.resumptions += 1
                 run.max_turns = entry.max_turns or run.max_turns
                 run.origin = entry.origin or run.origin
             case e.RunEnded():

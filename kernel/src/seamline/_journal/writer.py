@@ -64,6 +64,10 @@ class Writer:
         self._held.inbox.texts[key] = message
         self._letters[key] = Letter("held", self.state.run.started.run_id, message, key=key)
 
+    def hold_in_memory(self, key: str, message: Message) -> None:
+        """Keep a message that should be stored only if the run has to wait with it, which `hold` then does."""
+        self._held.inbox.texts[key] = message
+
     def forget(self, key: str) -> None:
         """Spare the store a held message that has been decided on before any commit."""
         self._letters.pop(key, None)
@@ -99,7 +103,8 @@ class Writer:
     def _index_row(self) -> RunInfo:
         run = self.state.run
         started = run.started
-        title = " ".join(run.input.text[:200].split())[:80] if run.input else ""
+        text = run.input.text if run.input else started.title
+        title = " ".join(text[:200].split())[:80]
         return RunInfo(
             run_id=started.run_id,
             session_id=self.session_id,

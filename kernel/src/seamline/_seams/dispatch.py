@@ -156,6 +156,19 @@ class Around:
         return self.outward(hook, result, received)
 
 
+async def notify_all_or_raise(hooks: Sequence[Hook], values: Values) -> None:
+    """Call every hook, and then raise if any failed."""
+    failures = {}
+    for hook in hooks:
+        try:
+            await hook.call(values)
+        except Exception as error:
+            failures[hook.plugin] = error
+    if failures:
+        listed = " ".join(f"Plugin '{plugin}' failed: {explain(error)}" for plugin, error in failures.items())
+        raise PluginError(listed) from next(iter(failures.values()))
+
+
 async def notify(hooks: Sequence[Hook], values: Values) -> None:
     for hook in hooks:
         try:

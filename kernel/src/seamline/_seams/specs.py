@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from seamline._journal.store import Journal
 from seamline._seams.markers import hookspec
-from seamline._values.messages import Call, Message, ToolResult
+from seamline._values.messages import Call, Message, Prompt, ToolResult
 from seamline._values.models import Provider, Request, Response, ToolCall
 from seamline._values.result import RunResult
+from seamline._values.session_change import SessionChange
 from seamline._values.verdicts import AnswerLike, Ask, Continue, Deny, Finish, Question, Stop, Turn
 from seamline.entries import Entry
 from seamline.events import Event
@@ -59,7 +60,8 @@ class KernelSeams(Protocol):
         `await call_next()` gives a result that is completed, paused or stopped, and raises on failure. Return that
         result, or `Finish(output)`. A hook that never calls on needs no model, and gets its input, guarded, from
         `await run.accept_input()`. It has the role "loop", which only one of an agent's plugins may have. Whatever is
-        returned passes the output guardrails.
+        returned passes the output guardrails. When `run.is_act`, there is no input, and `call_next` runs a command's
+        function: a hook that forwards or archives conversations should then just call on.
         """
 
     @hookspec("collect")
@@ -76,6 +78,15 @@ class KernelSeams(Protocol):
 
         Collected once per run and recorded, and again on resume, when a difference is a changed policy. Two tools of
         one name are an error. To forbid a tool for a while, deny its calls.
+        """
+
+    @hookspec("pipeline")
+    def transform_input(self, run: Run, message: Message) -> Prompt | None:
+        """Give a changed input, steering message or follow-up, or None. Each hook gets what the one before it gave.
+
+        Runs once for each message, before the guardrails see it and before it is stored or titles the run. Only the
+        result is kept, with the plugin's name. Text that has to wait first, for a worker or across a pause, is held in
+        the inbox until then.
         """
 
     @hookspec("gate")
@@ -119,7 +130,8 @@ class KernelSeams(Protocol):
         """Give a call other arguments, or None. Each hook gets the call as the one before it left it.
 
         Runs before validation and the gates, for nested calls too. The change is recorded with the plugin's name, and
-        a resumed run uses that record. The model's message stays as it was.
+        a resumed run uses that record. The model's message stays as it was. A call whose JSON was broken comes with
+        that text in `call.unparsed`, and giving it arguments repairs it.
         """
 
     @hookspec("gate")
@@ -165,6 +177,14 @@ class KernelSeams(Protocol):
 
         Stop beats Continue, which beats Finish. With none, a reply without calls completes the run. It may see the
         same turn again on resume.
+        """
+
+    @hookspec("collect")
+    def on_session(self, agent: Agent[Any], change: SessionChange) -> None:
+        """Hear that a session was created, forked or deleted. On "deleted", erase all that you keep about it.
+
+        Runs inside the lifespans. Every hook is called, and the change is reported as done only if none raises: a new
+        session's run is refused, and a deletion can be repeated. So the same change may come twice.
         """
 
     @hookspec("notify")

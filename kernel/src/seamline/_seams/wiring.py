@@ -57,6 +57,13 @@ class Wiring:
         """The plugins that have a role: the plugin of that name, its subclasses, and those that provide it."""
         return {name: plugin for name, plugin in self.plugins.items() if role == name or role in self._roles[name]}
 
+    def name_of(self, plugin: Plugin) -> str:
+        """The name that this agent has for one of its plugins."""
+        for name, enabled in self.plugins.items():
+            if enabled is plugin:
+                return name
+        raise ConfigError(f"This instance of {type(plugin).__name__} is not one of the agent's plugins.")
+
     def hooks(self, seam: str) -> Sequence[Hook]:
         """The hooks on a seam, in call order. A seam that no enabled plugin declares has none."""
         return self.seams[seam].hooks if seam in self.seams else ()

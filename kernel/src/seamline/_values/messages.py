@@ -13,6 +13,7 @@ from seamline._values.records import Stored
 
 MAX_IMAGE_BYTES = 20_000_000
 MAX_ARGUMENT_DEPTH = 64
+MAX_UNPARSED_CHARS = 100_000
 _IMAGE_SIGNATURES = {"png": (0, b"\x89PNG"), "jpeg": (0, b"\xff\xd8\xff"), "gif": (0, b"GIF8"), "webp": (8, b"WEBP")}
 
 Outcome = Literal["ok", "error", "invalid", "denied", "not_run", "timeout", "interrupted"]
@@ -57,13 +58,18 @@ class Image(Stored):
 
 
 class Call(Stored):
-    """A tool call as the model wrote it. The kernel gives it its `id`. One with an `error` is never run."""
+    """A tool call as the model wrote it. The kernel gives it its `id`.
+
+    One with an `error` is not run. If its arguments were not valid JSON, `unparsed` has their text, and a
+    `transform_call` hook may repair it.
+    """
 
     name: str
     arguments: dict[str, Any]
     id: str = ""
     error: str | None = None
     opaque: Any = None
+    unparsed: str | None = None
 
     def __post_init__(self) -> None:
         self.__dict__.update(name=scrub(self.name), arguments=freeze(self.arguments))
@@ -75,7 +81,9 @@ class Call(Stored):
             return cls(name, _as_object(arguments), opaque=opaque)
         except (ValueError, RecursionError) as error:
             problem = f"The arguments are not a valid JSON object ({error}): {str(arguments)[:200]!r}."
-            return cls(name, {}, error=f"{problem} Call the tool again with one complete object.", opaque=opaque)
+            remedy = "Call the tool again with one complete object."
+            is_kept = isinstance(arguments, str) and len(arguments) <= MAX_UNPARSED_CHARS
+            return cls(name, {}, "", f"{problem} {remedy}", opaque, scrub(arguments) if is_kept else None)
 
 
 def _as_object(value: Any) -> dict[str, Any]:

@@ -35,8 +35,9 @@ def tidy_reply(response: Response, call_id: Callable[[Call], str]) -> Response:
                 part = Call(part.name, {}, part.id, _TOO_LARGE, part.opaque)
                 length = 0
             size += length + len(part.name)
-            error = _NOT_RUN.get(response.finish, part.error)
-            part = Call(part.name or "unnamed", part.arguments, call_id(part), error, part.opaque)
+            if response.finish in _NOT_RUN:  # not even a repair may let it run
+                part = part.replace(error=_NOT_RUN[response.finish], unparsed=None)
+            part = part.replace(name=part.name or "unnamed", id=call_id(part))
         parts.append(part)
     if size > MAX_REPLY_CHARS:
         raise ModelError(f"The reply is longer than {MAX_REPLY_CHARS:,} characters. Check the server.", "protocol")

@@ -82,6 +82,7 @@ class Question(Stored):
 
     `about` says what raised it: a gate on a "call", a guardrail on the "input" or a "reply", a "repeat" of work that a
     crash interrupted, or a "plugin" or tool with `run.ask`. `call_id` is the call that it is about or that asks it.
+    If it has `choices`, the answer must be one of them.
     `subject` is the kernel's key for the thing asked about, and `binding` is a digest of that thing's content.
     """
 
@@ -100,6 +101,7 @@ class Question(Stored):
     offer: str = ""
     about: About = "plugin"
     call_id: str | None = None
+    choices: tuple[str, ...] = ()
 
 
 class SessionPaused(ConfigError):
@@ -123,6 +125,8 @@ def to_answer(question: Question, given: Any, by: str) -> Answer:
     value = given.value
     if question.kind == "approval":
         fits, wanted = value is True, "True (kernel approve)"
+    elif question.choices:
+        fits, wanted = value in question.choices, f"one of {list(question.choices)} (kernel answer)"
     else:
         fits, wanted = isinstance(value, str), "text (kernel answer)"
     if not fits and value is not False:
