@@ -14,10 +14,10 @@ REFUND = 'call refund {"order": "%s"}'
 
 
 @contextmanager
-def running(*arguments):
+def running(*arguments, cwd=None):
     environment = {**os.environ, "SEAMLINE_WEB_TOKEN": TOKEN}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([KERNEL, *arguments], env=environment, text=True, **pipes) as process:
+    with subprocess.Popen([KERNEL, *arguments], cwd=cwd, env=environment, text=True, **pipes) as process:
         try:
             yield process
         finally:
@@ -70,10 +70,11 @@ def test_each_front_end_approves_what_the_others_began(tmp_path):
         def from_the_web(order):
             return http.post("/api/chat", json={"message": REFUND % order}).json()["session_id"]
 
-        def approve_on_the_web(session):
+        def approve_on_the_web(session, http=http, status=200):
             run = http.get(f"/api/sessions/{session}").json()["run"]["run_id"]
-            answer = http.post(f"/api/runs/{run}/approve").json()
-            assert answer.get("status") == "completed", answer
+            answer = http.post(f"/api/runs/{run}/approve")
+            assert answer.status_code == status, answer.text
+            assert status != 200 or answer.json()["status"] == "completed"
 
         # The chat has the question on its screen, and a model that the others were not started with.
         chat.idle()
@@ -103,7 +104,12 @@ def test_each_front_end_approves_what_the_others_began(tmp_path):
         chat.enter("/session s", "Session s")
         chat.enter(REFUND % "closed-web", "Approve? [y/n]")
         assert chat.hang_up() == 3
-        approve_on_the_web("s")
+        approve_on_the_web("s", status=409)  # the chat was in another folder
+        with (
+            running("serve", file, "--port", "0", cwd=tmp_path) as there,
+            client(there.stdout.readline().strip()) as api,
+        ):
+            approve_on_the_web("s", api)
         orders = ["chat-web", "chat-acp", "web-acp", "web-chat", "acp-chat", "closed-web"]
         assert (tmp_path / "refunds").read_text().split() == orders
 

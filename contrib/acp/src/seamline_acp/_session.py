@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from seamline import Agent, Answer, ConfigError, Message, PolicyChanged, Question, RunResult, SessionBusy, Text
 from seamline.cli import AgentOptions, question_text, say, user_name
+from seamline.journal import answer_run
 from seamline_acp import _asking
 from seamline_acp._view import View
 from seamline_sessions import CannotResume, Conversation, Sessions
@@ -21,6 +22,7 @@ _COMMANDS = schema.AvailableCommandsUpdate(
     ]
 )
 _RESUME, _RESUME_CHANGED, _CANCEL = "/resume", "/resume --allow-changed", "/cancel"
+_STORED = "The answer is stored, and the process that has the run goes on with it."
 _STOP_REASONS: dict[str | None, schema.StopReason] = {  # by a result's `stop_kind`
     "max_turns": "max_turn_requests",
     "output_limit": "max_tokens",
@@ -138,19 +140,28 @@ class Session:
         allow_changed: bool = False,
     ) -> RunResult[Any] | None:
         conversation = self._conversation
-        options: dict[str, Any] = {"allow_changed": allow_changed, "more_turns": True}
-        result = await conversation.resume(run.run_id, answers, steer=steer, **options)
-        if not (_is_held(result) and run.questions):
-            return result
-        if not answers:
-            answers = await conversation.answer_for_another(run.run_id)
+        sessions = await conversation.sessions()
+        if run.questions and await sessions.journal.is_leased("", self.id):
+            # Another process has the run, as a chat that shows the question does. It needs nothing but the answers.
+            if steer:
+                await sessions.steer(run.run_id, steer)
+                steer = None
+            if answers:
+                await answer_run(sessions.journal, run.run_id, answers)
+            else:
+                answers = await conversation.answer_for_another(run.run_id)
             if not answers or turn.cancelled:
                 return await conversation.unfinished()
-            result = await conversation.resume(run.run_id, answers, **options)
-            if not _is_held(result):  # the holder has left meanwhile
-                return result
-        await self._view.note("The answer is stored, and the process that has the run goes on with it.")
-        return None
+            if await self._last_status() not in ("paused", "interrupted"):  # or else it has left meanwhile
+                await self._view.note(_STORED)
+                return None
+        result = await conversation.resume(
+            run.run_id, answers, steer=steer, allow_changed=allow_changed, more_turns=True
+        )
+        if answers and isinstance(result.exception, SessionBusy):
+            await self._view.note(_STORED)
+            return None
+        return result
 
     async def _conclude(self, turn: _Turn, result: RunResult[Any] | None) -> schema.StopReason:
         if turn.cancelled:
@@ -196,25 +207,20 @@ class Session:
         elif run.status != "running":
             why = run.stop_reason or run.error or ""
             await self._view.note(f"The run has {run.status}. Send `/resume` to go on, or a new message.", why)
-        elif await self._is_interrupted():
+        elif await self._last_status() == "interrupted":
             await self._view.note("The run was interrupted. Send `/resume` to go on, or a new message.")
         else:
             await self._view.note("A run is going on elsewhere. Load the session again to see how it ends.")
 
-    async def _is_interrupted(self) -> bool:
+    async def _last_status(self) -> str | None:
         last = await self._conversation.last_run()
-        return last is not None and last.status == "interrupted"
+        return last.status if last else None
 
     async def _offer_commands(self) -> None:
         """Not on `session/new`, since until that is answered the editor does not know the session's id."""
         if not self._has_commands:
             self._has_commands = True
             await self._view.send(_COMMANDS)
-
-
-def _is_held(result: RunResult[Any]) -> bool:
-    """By another process, as a chat that has a question on its screen. Any answers were stored for that one."""
-    return isinstance(result.exception, SessionBusy)
 
 
 def _wanting_text(questions: Sequence[Question]) -> Question | None:

@@ -9,8 +9,8 @@ from fastapi import APIRouter, Header, Query, Response
 
 from seamline import Answer, ConfigError, PolicyChanged, RunResult, SessionBusy
 from seamline.cli import result_json
-from seamline.journal import RunInfo
-from seamline_sessions import Conversation, NotFound, StoredRun
+from seamline.journal import RunInfo, answer_run
+from seamline_sessions import CannotResume, Conversation, NotFound, RunRow, StoredRun
 from seamline_web import _bodies as bodies
 from seamline_web import _claims as claims
 from seamline_web import _shapes as shapes
@@ -195,12 +195,13 @@ async def _give(context: RequestContext, run_id: str, answer: Answer, body: bodi
 
 
 async def _go_on(
-    context: RequestContext, info: RunInfo, answers: dict[str, Answer], body: bodies.GoOn, max_turns: int | None = None
+    context: RequestContext, info: RunRow, answers: dict[str, Answer], body: bodies.GoOn, max_turns: int | None = None
 ) -> Attempt | RunInfo:
     """The attempt or, if something else executes the run, its row."""
     context.service.runner.check_room()
     stored = await context.sessions.read(info.run_id)
-    if info.status != "running":
+    is_held = info.status == "running"  # by a live process, or else by an executor
+    if not is_held:
         await claims.renew(context.sessions, stored)
     attempt = context.attempt(info.run_id, info.session_id, stored)
     options: Json = {"allow_changed": body.allow_changed, "max_turns": max_turns}
@@ -213,6 +214,10 @@ async def _go_on(
         return info
     if attempt.refusal is None:
         return attempt
+    if answers and isinstance(attempt.refusal, CannotResume) and is_held and not stored.started.executor:
+        # Such as a chat in another folder, with the question on its screen. It needs nothing but the answer.
+        await answer_run(context.journal, info.run_id, answers, tenant=context.tenant, by=context.caller.user)
+        return info
     if isinstance(attempt.refusal, SessionBusy):
         if answers:  # they are stored for whoever holds the session
             return info
