@@ -6,6 +6,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 import anyio
@@ -18,6 +19,7 @@ from seamline import (
     Message,
     PolicyChanged,
     Question,
+    Run,
     RunResult,
     SeamlineError,
     SessionBusy,
@@ -40,7 +42,7 @@ HANDOVER_TRIES, HANDOVER_SECONDS = 100, 0.05
 class Conversation:
     """A front end's handle on a session, which executes one run at a time. Use it inside `async with agent`.
 
-    `send` and `resume` return once the run has ended or paused. A refusal is a failed result too: its `exception` says
+    `send`, `act` and `resume` return once the run has ended or paused. A refusal is a failed result too: its `exception` says
     why, and `started` is then False. If their task is cancelled, the run stops and can be resumed.
 
     Args:
@@ -86,6 +88,7 @@ class Conversation:
         self._idle: anyio.Event | None = None  # exists while a `send` or `resume` is under way
         self._stream: Stream[Any] | None = None
         self._waits: set[anyio.CancelScope] = set()  # for a person, or for an executor
+        self._last_act: tuple[str, Callable[..., Stream[Any]]] | None = None  # its run's id, and what goes on with it
         self._interrupted = False
         self._left = False
 
@@ -114,6 +117,21 @@ class Conversation:
             result = await self._follow(self.agent.stream, prompt, session_id=self.session_id or None, **options)
             return await self._finish(result)
 
+    async def act(
+        self, function: Callable[[Run], Any], prompt: Prompt | None = None, **options: Any
+    ) -> RunResult[Any]:
+        """Run a function in place of the loop, and show and answer it like any run. See `Agent.act` for `options`.
+
+        No journal stores the function. So only this conversation can `resume` it, and any other goes on with it by
+        calling `act` with the same function, its `run_id` and any `answers`.
+        """
+        with self._busy():
+            start = partial(self.agent.act_stream, function, prompt, plugin=options.pop("plugin", None))
+            result = await self._follow(start, session_id=self.session_id or None, **options)
+            if self.started:
+                self._last_act = (result.run_id, start)
+            return await self._finish(result)
+
     async def resume(
         self,
         run_id: str,
@@ -140,7 +158,10 @@ class Conversation:
                 if more_turns and is_used_up and max_turns is None:
                     max_turns = state.turns + self.agent.max_turns
                 how = {"allow_changed": allow_changed, "max_turns": max_turns}
-                if run.started.executor and state.status not in FINAL:
+                if self._last_act and self._last_act[0] == run.run_id:
+                    start = self._last_act[1]
+                    result = await self._follow(start, run_id=run.run_id, answers=answers, steer=steer, **how)
+                elif run.started.executor and state.status not in FINAL:
                     result = await self._hand_over(sessions, run, answers, steer, how)
                 else:
                     result = await self._resume_here(sessions, run, answers, steer, how)

@@ -80,10 +80,19 @@ def flags_of(origin: Mapping[str, Any], debug: bool) -> AgentOptions | None:
 
 def require_needs(run: StoredRun, deps: Any = None) -> None:
     """Raise CannotResume if the run was started with something that no journal stores, other than these `deps`."""
+    if "function" in run.started.needs:
+        raise CannotResume(run.run_id, _for_its_act(run))
     missing = [name for name in run.started.needs if name != "deps" or deps is None]
     if missing:
         why = f"it needs {' and '.join(missing)}, which no journal stores. {_for_its_program(run)}"
         raise CannotResume(run.run_id, why)
+
+
+def _for_its_act(run: StoredRun) -> str:
+    return (
+        f"it runs a function ({run.started.title!r}), which no journal stores. Go on with it where it was started, "
+        f"or with agent.act(function, run_id={run.run_id!r}). To give it up, cancel it."
+    )
 
 
 def _for_its_program(run: StoredRun) -> str:

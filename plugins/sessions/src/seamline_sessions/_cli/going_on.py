@@ -169,6 +169,8 @@ def _resume_here(
 
 
 def _with_command(scope: Scope, root: StoredRun, error: CannotResume) -> str:
+    if "function" in root.started.needs:
+        return f"{error.why} That is: {scope.command('cancel', root.run_id)}"
     if root.started.needs or not root.state.run.origin:  # no command can go on with it
         return error.why
     return f"{error.why} Then: {scope.command('resume', root.run_id)}"
