@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import pytest
 from pydantic import BaseModel, PrivateAttr, SecretStr
@@ -199,12 +199,40 @@ def test_a_graph_that_is_built_for_each_user_shares_nothing(work):
     assert [cached(work(account)).run_sync("Mine?").output for account in accounts] == ["ann", "bob"]
 
 
-async def test_a_context_variable_counts():
-    agent, found = cached(lambda state: USER.get()), []
+def current_user():
+    """Say who is signed in."""
+    return USER.get()
+
+
+auth = ModuleType("auth")
+auth.current_user = current_user
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda state: USER.get(),
+        lambda state: current_user(),
+        lambda state: auth.current_user(),
+        lambda state: "".join(current_user() for _ in "1"),
+    ],
+    ids=["named", "in a function", "in a module", "in a generator"],
+)
+async def test_a_context_variable_counts(work):
+    agent, found = cached(work), []
     for user in ("ann", "bob"):
         USER.set(user)
         found.append((await agent.run("Mine?")).output)
     assert found == ["ann", "bob"]
+
+
+async def test_a_context_variable_that_an_agents_tool_reads_counts():
+    model = ScriptedModel([call("current_user"), "Ann's.", call("current_user"), "Bob's."])
+    agent, found = cached(Agent(model, tools=[current_user]), plugins=["sqlite", "budget", "retry"]), []
+    for user in ("ann", "bob", "ann"):
+        USER.set(user)
+        found.append((await agent.run("Mine?")).output)
+    assert found == ["Ann's.", "Bob's.", "Ann's."]
 
 
 def test_another_process_finds_the_result(tmp_path):

@@ -7,13 +7,13 @@ import inspect
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from contextvars import ContextVar
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from seamline import Agent, Run
 from seamline_graph._contents import captured, exact_digest, partial_digest
+from seamline_graph._context_variables import context_variables
 from seamline_graph._parts import Edge, Node
 from seamline_graph._plan import Plan
 
@@ -48,12 +48,15 @@ class WatchedRun:
 def address_of(plan: Plan, node: Node, run: Run, inputs: Any) -> str:
     """The key of a result among its tenant's. Raises `Incomparable` if the node can read deps that have no digest."""
     parts = [plan.name, node, node.holds, run.agent.model, inputs]
+    code = [node.work]
     if _reaches_run(node):
         parts.append(exact_digest(run.deps))
         ancestor: Run | None = run
         while ancestor:
             parts.append(_agent_digest(ancestor.agent))
+            code.append(ancestor.agent)
             ancestor = ancestor.parent
+    parts.append(exact_digest([variable.get(None) for variable in context_variables(*code)]))
     return hashlib.sha256(json.dumps(parts, default=_identity, sort_keys=True).encode()).hexdigest()
 
 
@@ -83,8 +86,6 @@ def _identity(value: Any) -> Any:
             return value.describe(unused=False)
         case partial():
             return [value.func, value.args, value.keywords]
-        case ContextVar():
-            return exact_digest(value.get(None))
     if inspect.ismethod(value):
         return [value.__func__, value.__self__]
     found: list[Any] = [getattr(value, "__qualname__", type(value).__qualname__)]
@@ -93,7 +94,5 @@ def _identity(value: Any) -> Any:
     held = list(getattr(value, "__dict__", {}).values())
     if inspect.isfunction(value):
         held += [value.__code__.co_code.hex(), *value.__code__.co_consts, *captured(value)]
-        named = [value.__globals__.get(name) for name in value.__code__.co_names]
-        held += [item for item in named if isinstance(item, ContextVar)]
     # `Node.holds` has the rest as it first was. These may have been set anew since.
-    return [*found, *(item for item in held if isinstance(item, str | int | float | ContextVar))]
+    return [*found, *(item for item in held if isinstance(item, str | int | float))]
