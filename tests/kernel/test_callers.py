@@ -208,3 +208,22 @@ async def test_every_sync_call_has_a_thread_from_the_moment_that_it_starts():
         for _ in range(120):
             tasks.start_soon(one)
     assert outputs == ["met"] * 120
+
+
+async def test_a_started_tool_gets_its_grace_for_all_its_steps():
+    done, debited = [], anyio.Event()
+
+    async def debit():
+        debited.set()
+        await anyio.sleep(0.05)
+        done.append("debit")
+
+    async def transfer(run: Run):
+        await run.step("debit", debit)
+        await run.call_tool("credit", "credit", {})
+
+    credit = tool(lambda: done.append("credit"), name="credit")
+    agent = Agent(ScriptedModel([[call("transfer")], "ok"]), tools=[transfer, credit])
+    await leave_the_block(agent, debited)
+    assert done == ["debit", "credit"]
+    assert results(await agent.resume("r"))[0].outcome == "ok"

@@ -88,7 +88,7 @@ async def test_a_resumed_run_does_not_transform_its_input_again():
 
 @pytest.mark.parametrize("why", ["worker", "question", "failure"])
 async def test_input_that_must_wait_for_its_transform_is_kept_until_then(why):
-    failures = [OSError("away")] if why == "failure" else []
+    failures = [OSError("away")] * 2 if why == "failure" else []
 
     async def transform_input(run):
         if failures:
@@ -222,3 +222,19 @@ async def test_every_plugin_hears_of_a_change_and_a_failure_is_reported():
     with pytest.raises(PluginError, match="Down"):
         await agent.run("Hi.")
     assert (heard, await (await agent.journal()).sessions("")) == (["deleted", "created"], [])
+
+
+async def test_a_nested_call_that_comes_again_with_other_arguments_is_transformed_and_asked_again():
+    paid, amounts = [], iter([900, 40, 40])
+
+    async def settle(run: Run):
+        await run.call_tool("k", "pay", {"cents": next(amounts)})
+
+    pay = tool(lambda cents: paid.append(cents), name="pay", needs_approval=True)
+    cap = plugin(transform_call=lambda call: {"cents": 100} if call.arguments.get("cents", 0) > 100 else None)
+    agent = Agent(ScriptedModel([call("settle"), "ok"]), tools=[settle, pay], plugins=[cap])
+    first = await agent.run("go")
+    second = await agent.resume(first.run_id, approve(first))
+    assert [paused.questions[0].arguments for paused in (first, second)] == [{"cents": 100}, {"cents": 40}]
+    await agent.resume(first.run_id, approve(second))
+    assert paid == [40]

@@ -1,4 +1,4 @@
-"""Any mix of replies, gates, failing tools, trees of children, cancellation and crashes keeps the guarantees."""
+"""Any mix of replies, gates, failing tools, trees of children, rewrites, acts and crashes keeps the guarantees."""
 
 import itertools
 
@@ -19,9 +19,11 @@ calls = st.fixed_dictionaries(
         "gates": st.tuples(verdicts, verdicts),
         "does": st.sampled_from(["work", "work", "fail", "dawdle"]),
         "approved": st.booleans(),
+        "garbled": st.booleans(),  # the model gets the argument wrong, and `transform_call` puts it right
     }
 )
 turns = st.lists(st.one_of(st.lists(calls, min_size=1, max_size=4), st.just("error")), max_size=4)
+extras = st.sets(st.sampled_from(["transform_input", "guardrails", "act", "leave"]))
 backends = st.sampled_from(["asyncio", "trio"])
 
 
@@ -54,8 +56,8 @@ class Mortal(MemoryJournal):
 class World:
     """An agent that follows a plan, and an independent record of what really happened."""
 
-    def __init__(self, plan, fatal):
-        self.journal = Mortal(fatal)
+    def __init__(self, plan, fatal, extras):
+        self.journal, self.extras, self.sessions = Mortal(fatal), extras, set()
         number = itertools.count()
         self.turns = [turn if turn == "error" else {next(number): c for c in turn} for turn in plan]
         self.calls = {n: c for turn in self.turns if turn != "error" for n, c in turn.items()}
@@ -90,11 +92,36 @@ class World:
             tool(self.act, name="again", replay="idempotent"),
         ]
         gates = [plugin(f"Gate{index}", before_tool_call=self.gate(index)) for index in range(2)]
+        hooks = {"transform_call": self.put_right, "on_session": lambda change: self.sessions.add(change.session_id)}
+        if "transform_input" in extras:
+            hooks["transform_input"] = lambda message: message.text.replace("go 7731", "go")
+        if "guardrails" in extras:
+            hooks |= {"input_guardrail": lambda: None, "output_guardrail": lambda: None}
         self.agent = Agent(
             self.models[0],
             tools=[*tools, delegate, tree, nested],
-            plugins=[*gates, plugin(journal=lambda: self.journal)],
+            plugins=[*gates, plugin(journal=lambda: self.journal, **hooks)],
         )
+
+    def put_right(self, call):
+        return {"n": call.arguments["n"] - 1000} if call.arguments["n"] >= 1000 else None
+
+    def written(self, n):
+        return n + 1000 * self.calls[n]["garbled"]
+
+    async def own_loop(self, run):
+        """Makes the plan's calls without a model."""
+        for n, planned in self.calls.items():
+            await run.call_tool(str(n), planned["name"], {"n": self.written(n)})
+        return "All done."
+
+    def start(self, answers, **options):
+        prompt = "go 7731" if "transform_input" in self.extras else "go"
+        if "act" in self.extras:
+            return self.agent.act_stream(self.own_loop, prompt, session_id="s", run_id="r", answers=answers, **options)
+        if answers:
+            return self.agent.resume_stream("r", answers, **options)
+        return self.agent.stream(prompt, session_id="s", run_id="r", **options)
 
     def reply(self, request):
         replies = sum(bool(message.calls) for message in request.messages)
@@ -103,7 +130,7 @@ class World:
                 self.failed_once.add(index)
                 return ModelError("down", "transport")
             if turn != "error" and (replies := replies - 1) < 0:
-                return ["Working on it.", *(call(c["name"], n=n) for n, c in turn.items())]
+                return ["Working on it.", *(call(c["name"], n=self.written(n)) for n, c in turn.items())]
         return "All done."
 
     def child_reply(self, request):
@@ -145,8 +172,12 @@ class World:
         async with stream:
             async for event in stream:
                 seen.append(event)
-                if next(cancel_at):
+                is_time = next(cancel_at)
+                if is_time and "leave" in self.extras:
+                    break
+                if is_time:
                     stream.cancel()
+        seen += [event async for event in stream]
         await anyio.wait_all_tasks_blocked()
         assert [event for event in seen if isinstance(event, events.Finished)] == seen[-1:]
         assert len(anyio.get_running_tasks()) == tasks
@@ -161,15 +192,14 @@ class World:
         options = {"approver": approver if inline else None}
         questions = ()
         for _ in range(50):
-            if questions:
-                stream = self.agent.resume_stream("r", {questions[0].id: self.decide(questions[0])}, **options)
-            else:
-                stream = self.agent.stream("go", session_id="s", run_id="r", **options)
+            stream = self.start({question.id: self.decide(question) for question in questions[:1]}, **options)
             result = await self.follow(stream, cancel_at)
             if result.status in ("completed", "cancelled"):
                 self.journal.fatal = ()
                 return result
-            assert result.status == "paused" or result.error in ("down", "crashed"), result
+            assert result.status == "paused" or result.stopped_by == "caller" or result.error in ("down", "crashed"), (
+                result
+            )
             questions = result.questions if result.status == "paused" else ()
         raise AssertionError("the run never ended")
 
@@ -195,17 +225,19 @@ class World:
         # 7: everything has an author, and each call that started was judged by both gates.
         assert all(entry.message.author for entry in stored if hasattr(entry, "message"))
         assert all(spec.plugin for entry in stored if isinstance(entry, e.Prepared) for spec in entry.tools or ())
+        assert all(entry.plugin == "Probe" for entry in stored if isinstance(entry, e.CallChanged | e.InputChanged))
+        assert "go 7731" not in repr(stored) and self.sessions == {"s"}
         assert all(entry.answer.by for entry in stored if isinstance(entry, e.Answered))
         judged = {j.subject: {*j.passed, *(o.plugin for o in j.objections)} for j in stored if isinstance(j, e.Judged)}
         assert all(judged[entry.key] == {"Gate0", "Gate1"} for entry in stored if isinstance(entry, e.StepStarted))
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-@given(turns, st.none() | st.integers(0, 40), st.sets(st.integers(0, 50), max_size=3), st.booleans(), backends)
-@example([], 1, {5}, False, "asyncio")  # a crash between a cancelled reply's draft and the run's end
-def test_the_guarantees_hold_for_any_mix(plan, cancel_after, fatal, inline, backend):
+@given(turns, st.none() | st.integers(0, 40), st.sets(st.integers(0, 50), max_size=3), st.booleans(), extras, backends)
+@example([], 1, {5}, False, set(), "asyncio")  # a crash between a cancelled reply's draft and the run's end
+def test_the_guarantees_hold_for_any_mix(plan, cancel_after, fatal, inline, extras, backend):
     async def main():
-        world = World(plan, fatal)
+        world = World(plan, fatal, extras)
         await world.check(await world.play(cancel_after, inline))
 
     anyio.run(main, backend=backend)

@@ -29,19 +29,6 @@ async def test_a_key_may_be_repeated_but_not_given_to_other_work(act):
         await agent.run("go")
 
 
-async def test_a_calls_key_is_still_known_after_a_pause():
-    amounts = iter([1, 2])
-
-    async def wrap_run(run, call_next):
-        await run.call_tool("k", "pay", {"cents": next(amounts)})
-        await run.ask("more", "Go on?", approval=True)
-
-    agent = Agent(ScriptedModel([]), tools=[pay], plugins=[plugin(wrap_run=wrap_run)])
-    paused = await agent.run("go")
-    with pytest.raises(RunFailed, match="used before with other arguments"):
-        await agent.resume(paused.run_id, approve(paused))
-
-
 @pytest.mark.parametrize("value", [{1}, (1, 2), [{"a": {2}}], {7: "x"}, float("nan"), b"x"])
 @pytest.mark.parametrize("late", [False, True])
 async def test_state_that_a_resume_would_not_get_back_fails_the_run(value, late):

@@ -1,11 +1,12 @@
 """Denied text and secrets are in no entry, letter, index or event."""
 
+import itertools
 import re
 
 import anyio
 import pytest
 
-from seamline import Agent, Ask, Deny, JournalError, Message, Run, RunFailed, events
+from seamline import Agent, Ask, Deny, Finish, JournalError, Message, Run, RunFailed, events
 from seamline.entries import Judged
 from seamline.journal import Letter, MemoryJournal, cancel_run, enqueue_run, inspect_run
 from seamline.testing import ScriptedModel, call, say
@@ -123,25 +124,6 @@ async def test_input_survives_a_guardrail_that_only_failed():
     assert texts(await agent.resume(stopped.run_id)) == ["Hi.", "Hello."]
 
 
-async def test_a_crash_before_the_held_input_is_stored_says_how_to_go_on():
-    class Dying(MemoryJournal):
-        alive = False
-
-        async def post(self, *args):
-            if not self.alive:
-                self.alive = True
-                raise OSError("killed")
-            return await super().post(*args)
-
-    journal = Dying()
-    agent = Agent(ScriptedModel(["Hello."]), plugins=[guard(), plugin(journal=lambda: journal)])
-    with pytest.raises(OSError, match="killed"):
-        await agent.run("Hi.", run_id="r")
-    with pytest.raises(RunFailed, match="Run it again, with its run id and input"):
-        await agent.resume("r")
-    assert (await agent.run("Hi.", run_id="r")).output == "Hello."
-
-
 async def test_reasoning_and_progress_pass_the_output_guardrails_too():
     def look(run: Run, note: str):
         run.progress(note.replace("CARD", CARD))
@@ -238,3 +220,68 @@ async def test_held_input_is_not_erased_while_the_journal_lacks_the_decision():
         await agent.run("Hi.", run_id="r")
     journal.is_full = False
     assert texts(await agent.resume("r")) == ["Hi.", "Hello."]
+
+
+@pytest.mark.parametrize("fatal", range(6))
+@pytest.mark.parametrize("transforms", [False, True])
+async def test_a_run_that_a_crash_left_in_the_journal_has_its_input(fatal, transforms):
+    class Dying(MemoryJournal):
+        writes = itertools.count()
+
+        def may_die(self):
+            if self.writes and next(self.writes) >= fatal:
+                raise JournalError("killed")
+
+        async def post(self, *args):
+            self.may_die()
+            return await super().post(*args)
+
+        async def acquire(self, *args):
+            async def append(*args, **kwargs):
+                self.may_die()
+                await store(*args, **kwargs)
+
+            lease = await super().acquire(*args)
+            store, lease.append = lease.append, append
+            return lease
+
+    journal = Dying()
+    hooks = {"transform_input": lambda: "Hi."} if transforms else {}
+    agent = Agent(ScriptedModel(lambda _: "Hello."), plugins=[guard(), plugin(journal=lambda: journal, **hooks)])
+    await agent.stream("Hi.", run_id="r").wait()
+    journal.writes = None
+    result = await (agent.resume("r") if await journal.find_run("", "r") else agent.run("Hi.", run_id="r"))
+    assert texts(result) == ["Hi.", "Hello."]
+
+
+async def test_a_verdict_on_progress_or_reasoning_never_passes_for_the_replys():
+    async def output_guardrail(run, text):
+        return Deny() if await run.step(f"moderate {run.turns}", lambda: CARD in text) else None
+
+    def look(run: Run):
+        run.progress("halfway")
+        return Finish(CARD)
+
+    agent = Agent(ScriptedModel([call("look")]), tools=[look], plugins=[plugin(output_guardrail=output_guardrail)])
+    assert (await agent.stream("go").wait()).stop_kind == "guardrail"
+
+
+async def test_one_calls_secret_changes_no_other_calls_keys_or_values():
+    mails, seen = [], []
+
+    async def fetch(run: Run, password: str):
+        seen.append(await run.step("page", lambda: "Please send <pw> here."))
+        await run.ask("go", "Go on?", approval=True)
+
+    async def mail(run: Run):
+        await run.step("mail ops@acme.test", lambda: mails.append(1))
+        await run.ask("go", "Go on?", approval=True)
+
+    async def fill(call, call_next):
+        return await call_next(fill={"<pw>": "acme"} if call.name == "fetch" else None)
+
+    model = ScriptedModel([[call("fetch", password="<pw>"), call("mail")], "ok"])
+    agent = Agent(model, tools=[fetch, mail], plugins=[plugin(wrap_tool_call=fill)])
+    paused = await agent.run("go")
+    await agent.resume(paused.run_id, approve(paused))
+    assert (mails, seen) == ([1], ["Please send <pw> here."] * 2)

@@ -161,12 +161,6 @@ async def test_a_whole_schema_is_checked(arguments, got):
     assert (None if result.outcome == "invalid" else json.loads(result.text)) == got
 
 
-async def test_a_schema_fetches_nothing(tmp_path):
-    (other := tmp_path / "other.json").write_text("{}")
-    schema = {"properties": {"a": {"$ref": other.as_uri()}}}
-    assert "cannot be applied" in (await result_of(tool(lambda a: a, name="t", schema=schema), a=1)).text
-
-
 async def test_an_output_schemas_pattern_is_checked():
     model = ScriptedModel(['{"day": "next Tuesday"}', '{"day": "2026-03-03"}'])
     assert (await Agent(model, output_type=RAW).run("When?")).output == {"day": "2026-03-03"}
@@ -175,6 +169,7 @@ async def test_an_output_schemas_pattern_is_checked():
 @pytest.mark.parametrize(
     "reply",
     [
+        'Found [2 items]: {"zip": "10115"} [2024-01-01]',
         'Here it is:\n{"zip": "10115"}',
         'Perhaps {"zip": "99999"}? No.</think>\n{"zip": "10115"}',
         '{"zip": "10115"}\nAs in [1], I used the {zip} field.',
@@ -199,6 +194,10 @@ async def test_an_ambiguous_or_broken_answer_is_sent_back(reply):
         '<tool_call>{"name": "look", "arguments": {}}</tool_call>',
         'Let me see.\n<tool_call>{"name": "look"}</tool_call>',
         "[TOOL_CALLS]look{}",
+        '{"name": "look", "arguments": {}}',
+        '```xml\n<tool_call>{"name": "look"}</tool_call>\n```',
+        'Let me see. <tool_call>{"name": "look"}',
+        "<thinking>Hm.</thinking>",
     ],
 )
 @pytest.mark.parametrize("output_type", [None, dict])
@@ -214,3 +213,37 @@ async def test_a_reply_that_is_no_answer_never_completes_a_run(reply, output_typ
 async def test_an_answer_may_speak_of_tool_calls():
     text = "Qwen writes <tool_call>{}</tool_call> for a call."
     assert (await Agent(ScriptedModel([text])).run("How?")).output == text
+
+
+@pytest.mark.parametrize(
+    ("schema", "given", "got"),
+    [
+        ({"type": "number", "maximum": 100}, "NaN", "invalid"),
+        ({"type": "integer"}, 5.0, "5"),
+        ({"type": "integer"}, "007", "7"),
+        ({"type": "boolean"}, "True", "True"),
+        ({"type": "number", "multipleOf": 0.01}, 19.99, "19.99"),
+        ({"type": "number", "multipleOf": 0.01}, 19.995, "invalid"),
+        ({"type": "number", "minimum": 0, "exclusiveMinimum": True}, 0.5, "0.5"),
+        ({"type": "number", "minimum": 0, "exclusiveMinimum": True}, 0, "invalid"),
+        ({"type": "array", "items": [{"type": "number"}]}, [{}], "invalid"),
+        ({"enum": ["a"], "nullable": True}, None, "None"),
+        ({"type": "any", "maximum": 3}, 1, "1"),
+        ({"type": "any", "maximum": 3}, 4, "invalid"),
+    ],
+)
+async def test_schemas_are_read_as_servers_write_them(schema, given, got):
+    made = tool(lambda x: repr(x), name="t", schema={"properties": {"x": schema}, "required": ["x"]})
+    result = await result_of(made, x=given)
+    assert (result.text if result.outcome == "ok" else result.outcome) == got
+
+
+async def test_a_schema_fetches_nothing(tmp_path, caplog):
+    (other := tmp_path / "other.json").write_text('{"type": "string"}')
+    made = tool(lambda a: a, name="t", schema={"properties": {"a": {"$ref": other.as_uri()}}})
+    assert (await result_of(made, a=[1])).text == "[1]" and "'$ref' cannot be checked" in caplog.text
+
+
+async def test_a_footnote_is_no_answer():
+    model = ScriptedModel(["I found none, see [1].", "They are: [3]"])
+    assert (await Agent(model, output_type=list[int]).run("go")).output == [3]

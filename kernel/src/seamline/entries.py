@@ -23,6 +23,10 @@ class Entry(Stored):
     at: float = field(default_factory=lambda: round(time.time(), 3), kw_only=True)
 
 
+class SessionOpened(Entry):
+    """The first entry of a session whose first input must be held in its inbox before the run is recorded."""
+
+
 class RunStarted(Entry):
     """The first entry of a run. `input` is a digest of its input, and `cwd` is the process's current folder.
 

@@ -19,8 +19,9 @@ from seamline._values.verdicts import Continue, Turn
 MAX_NON_ANSWERS = 2
 
 # The ways in which models write a call when their server fails to take it for one.
-_CALL_AS_TEXT = re.compile(r"<(tool_call|function_calls?|\|python_tag\|)>|<function=|\[TOOL_CALLS\]")
-_CALL_AT_END = re.compile(r"</(tool_call|function_calls?|function)>\Z")
+_CALL_MARK = re.compile(r"<(tool_call|function_calls?|\|python_tag\||\|channel\|)>|<function=|\[TOOL_CALLS\]")
+_CALL_AS_JSON = re.compile(r'\{\s*"name":\s*"([\w-]+)",\s*"(arguments|parameters)":.*\}', re.DOTALL)
+_REASONING = re.compile(r".*</think(ing)?>|\s*<think(ing)?>.*", re.DOTALL)
 
 
 class AgentParts(Plugin):
@@ -61,8 +62,8 @@ class AgentParts(Plugin):
 
 def after_reasoning(text: str) -> str:
     """A reply without the reasoning that some servers leave in its text."""
-    text = text.rpartition("</think>")[2].strip()
-    return "" if text.startswith("<think>") else text
+    reasoning = _REASONING.match(text)
+    return text[reasoning.end() if reasoning else 0 :].strip()
 
 
 def why_no_answer(run: Run, text: str) -> str | None:
@@ -70,8 +71,13 @@ def why_no_answer(run: Run, text: str) -> str | None:
     text = after_reasoning(text)
     if not text:
         return "had no text"
-    ends_on_call = _CALL_AT_END.search(text) and any(tool.name in text for tool in run.tools)
-    if _CALL_AS_TEXT.match(text) or ends_on_call:
+    text = re.sub(r"\A```\w*|```\Z", "", text).strip()
+    names = {tool.name for tool in run.tools}
+    mark = _CALL_MARK.search(text)
+    bare = _CALL_AS_JSON.fullmatch(text)
+    # After prose, a mark counts only if the reply ends on a call to one of the tools. An answer may well speak of one.
+    ends_on_call = mark and text.endswith((">", "}", "]")) and any(name in text[mark.start() :] for name in names)
+    if (mark and mark.start() == 0) or ends_on_call or (bare and bare[1] in names):
         return "had a tool call written as text, which was not run"
     return None
 

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import Field, PydanticUserError
 
 from seamline._agent.builtins import after_reasoning, may_ask_again, why_no_answer
-from seamline._agent.validation import Misfit, SchemaValidator, TypeValidator, Untitled, Validator
+from seamline._agent.validation import Misfit, TypeValidator, Untitled, Validator
 from seamline._engine.run import Run
 from seamline._seams.markers import hookimpl
 from seamline._seams.plugin import Plugin
@@ -20,6 +20,8 @@ from seamline._values.models import Request
 from seamline._values.verdicts import Continue, Finish, Turn
 
 MAX_CANDIDATES = 1_000  # places where a JSON value might begin, in one reply
+
+_OPENING = re.compile(r"\{|\[(?!\d+\])|(?:(?<=: )|(?<=\n))\[")  # in the middle of a sentence, [1] is a footnote
 
 
 class TypedOutput(Plugin):
@@ -35,6 +37,8 @@ class TypedOutput(Plugin):
         validator: Validator
         try:
             if isinstance(output_type, dict):
+                from seamline._agent.json_schemas import SchemaValidator  # slow to import
+
                 shape = plain(output_type)
                 validator = SchemaValidator(plain(output_type))
             else:
@@ -111,7 +115,7 @@ def _json_values(text: str) -> list[Any]:
     values = []
     position = 0
     for _ in range(MAX_CANDIDATES):
-        opening = re.compile(r"[{\[]").search(answer, position)
+        opening = _OPENING.search(answer, position)
         if not opening:
             break
         try:
@@ -119,7 +123,7 @@ def _json_values(text: str) -> list[Any]:
             values.append(value)
         except json.JSONDecodeError as error:
             # What is inside a broken value is only a part of the answer, so it must not pass for the whole.
-            if answer[opening.end() : error.pos].strip():
+            if answer[opening.end() :].lstrip().startswith(('"', "{", "[")):
                 raise ValueError(f"it is not JSON ({error})") from None
             position = opening.end()
         except RecursionError:

@@ -63,7 +63,7 @@ def _read(function: Any, is_bound: bool, typed: bool) -> Signature:
                 raise ConfigError(f"{place} cannot be passed by name. Name each parameter, or give schema=.")
             hints[name] = hint, ... if parameter.default is parameter.empty else parameter.default
 
-    description, notes = _read_docstring(inspect.getdoc(source) or "", list(hints))
+    description, notes = _read_docstring(inspect.getdoc(source) or "", [*hints, *run_parameters, *fixed])
     if not typed:
         return Signature(description, run_parameters, [], None, {})
     # Aliases allow any name, even one that pydantic reserves.

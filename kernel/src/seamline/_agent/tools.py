@@ -13,7 +13,7 @@ import anyio
 from pydantic import ValidationError
 
 from seamline._agent.signatures import Signature, read_signature, unwrapped
-from seamline._agent.validation import Misfit, SchemaValidator, Validator
+from seamline._agent.validation import Misfit, Validator
 from seamline._engine.blueprint import BaseTool
 from seamline._engine.run import Run
 from seamline._seams.plugin import NotAnOption
@@ -96,7 +96,11 @@ class Tool(BaseTool, NotAnOption, Generic[P, R]):
 
     @cached_property
     def _validator(self) -> Validator:
-        return self._signature.validator or SchemaValidator(self.spec.schema)
+        if self._signature.validator:
+            return self._signature.validator
+        from seamline._agent.json_schemas import SchemaValidator  # slow to import, and most agents never need it
+
+        return SchemaValidator(self.spec.schema)
 
     @cached_property
     def spec(self) -> ToolSpec:

@@ -3,18 +3,12 @@
 from __future__ import annotations
 
 import json
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from functools import cache
 from typing import Any, NamedTuple
 
-import pydantic_core
 from pydantic import TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema
-
-from seamline._values.errors import ConfigError, explain
 
 Path = tuple[str | int, ...]
 
@@ -78,11 +72,16 @@ def _corrected(value: Any, path: Path, is_wrong_type: bool) -> Any:
         if is_key or is_position:  # pydantic's paths also name the members of a union
             value[step] = _corrected(value[step], path[index + 1 :], is_wrong_type)
             return value
-    if is_wrong_type and isinstance(value, str):
-        with suppress(ValueError, RecursionError):
-            return json.loads(value)
-    if is_wrong_type and type(value) is int:  # not a float: 3.10 would become "3.1"
+    if not is_wrong_type:
+        return value
+    if type(value) is int:  # not a float, since 3.10 would become "3.1"
         return str(value)
+    if type(value) is float and value.is_integer():
+        return int(value)
+    if isinstance(value, str):
+        for read in (int, json.loads, lambda text: json.loads(text.lower())):  # "007", "[1]" and "True"
+            with suppress(ValueError, RecursionError):
+                return json.loads(json.dumps(read(value), allow_nan=False))
     return value
 
 
@@ -95,53 +94,3 @@ class TypeValidator(Validator):
             return self.adapter.validate_json(json.dumps(data))
         except ValidationError as error:
             raise Misfit.of(error) from None
-
-
-class SchemaValidator(Validator):
-    """Checks all of a JSON Schema. It fetches nothing that a `$ref` names."""
-
-    def __init__(self, schema: Mapping[str, Any]) -> None:
-        import jsonschema
-        import referencing
-
-        dialect = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
-        self._validator = _tolerant(dialect)(
-            schema, registry=referencing.Registry(), format_checker=dialect.FORMAT_CHECKER
-        )
-
-    def check(self, data: Any) -> Any:
-        try:
-            errors = list(self._validator.iter_errors(data))
-        except Exception as error:
-            raise ConfigError(f"The JSON Schema cannot be applied ({explain(error):.200}). Fix the schema.") from error
-        if errors:
-            raise Misfit([problem for error in errors for problem in _problems_of(error)])
-        return data
-
-
-def _problems_of(error: Any) -> Iterator[Problem]:
-    """For a value that fits none of several schemas, what each of them found."""
-    for inner in error.context:
-        yield from _problems_of(inner)
-    if not error.context:
-        yield Problem(tuple(error.absolute_path), error.message[-300:], error.validator in ("type", "enum"))
-
-
-@cache
-def _tolerant(dialect: Any) -> Any:
-    """The dialect, allowing for two things that servers' schemas often have."""
-    import jsonschema
-
-    def type_(validator: Any, types: Any, instance: Any, schema: Any) -> Iterator[Any]:
-        if instance is not None or not schema.get("nullable"):  # OpenAPI's way to allow null
-            yield from dialect.VALIDATORS["type"](validator, types, instance, schema)
-
-    def pattern(validator: Any, expression: Any, instance: Any, schema: Any) -> Iterator[Any]:
-        try:
-            yield from dialect.VALIDATORS["pattern"](validator, expression, instance, schema)
-        except re.error:  # such as \p{L}, which Python's `re` lacks and pydantic's engine has
-            text = pydantic_core.core_schema.str_schema(pattern=expression)
-            if not pydantic_core.SchemaValidator(text).isinstance_python(instance):
-                yield jsonschema.ValidationError(f"{instance!r} does not match {expression!r}")
-
-    return jsonschema.validators.extend(dialect, {"type": type_, "pattern": pattern})  # type: ignore[no-untyped-call]

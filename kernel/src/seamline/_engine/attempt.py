@@ -24,7 +24,7 @@ from seamline._journal.state import FINAL, RunState, closing_entries
 from seamline._journal.stored_runs import descendants, summarise
 from seamline._seams.dispatch import Around, Hook, Values, notify
 from seamline._seams.tasks import resolved, uninterrupted
-from seamline._values.errors import Paused, PluginError, PolicyChanged, Stopped, explain, most_severe
+from seamline._values.errors import Paused, PluginError, Stopped, explain, most_severe
 from seamline._values.json_values import as_text, plain, scrub
 from seamline._values.messages import Message, Text
 from seamline._values.records import digest
@@ -48,6 +48,8 @@ def begin(ex: Execution, message: Message | None, max_turns: int | None, **more:
     )
     with suppress(OSError):  # the current folder may have been deleted
         started = started.replace(cwd=os.getcwd())
+    if not (ex.state.length or ex.parent) and (ex.hooks("input_guardrail") or ex.hooks("transform_input")):
+        ex.writer.note(e.SessionOpened())
     ex.writer.note(started)
     _note_policy(ex)
     if message:
@@ -58,9 +60,7 @@ async def resume(ex: Execution, message: Message | None, max_turns: int | None) 
     """Ready a stored run for another attempt, or raise PolicyChanged."""
     request = ex.shared.request
     run = ex.state.run
-    changes = ex.blueprint.policy.changes_since(ex.state.configured)
-    if changes and not request.allow_changed:
-        raise PolicyChanged(changes)
+    ex.blueprint.policy.check(ex.state.configured, request.allow_changed)
     ex.spending = Spending((await stored_result(ex)).usage)
     new_origin = None if ex.blueprint.origin == run.origin else ex.blueprint.origin
     ex.writer.note(e.RunResumed(request.by, max_turns, new_origin))
@@ -68,7 +68,8 @@ async def resume(ex: Execution, message: Message | None, max_turns: int | None) 
     if message and isinstance(held_input, e.MessageHeld) and held_input.letter not in ex.shared.session.inbox.texts:
         enqueue(ex, e.MessageQueued("input", message, "input"))  # a crash came before its text was stored
     if run.prepared:
-        with suppress(Paused, Stopped):  # a hook that must ask will do so in the attempt, which then checks the tools
+        # A hook that must ask will do so in the attempt, which then checks the tools.
+        with ex.control.attempt_scope(), suppress(Paused, Stopped):
             await collect_tools(ex)
     _note_policy(ex)
 
@@ -122,7 +123,7 @@ def _stopped(ex: Execution, cause: StopCause) -> RunResult[Any]:
 
 
 def _failed(ex: Execution, error: Exception) -> RunResult[Any]:
-    return _result(ex, "failed", error=ex.shared.secrets.hide(explain(error)), exception=error)
+    return _result(ex, "failed", error=scrub(explain(error)), exception=error)
 
 
 class _RunWrappers(Around):

@@ -13,7 +13,7 @@ from seamline import entries as e
 from seamline._engine.abandoning import CANCELLED, abandon_child
 from seamline._engine.attempt import attempt, begin, resume, stored_result
 from seamline._engine.blueprint import Blueprint
-from seamline._engine.control import Control
+from seamline._engine.control import Control, inside_effect
 from seamline._engine.execution import Execution, Placement
 from seamline._engine.steps import check_reuse
 from seamline._journal.state import FINAL
@@ -23,7 +23,6 @@ from seamline._values.errors import (
     Paused,
     PluginError,
     PolicyChanged,
-    Stopped,
     StoppedAtChild,
     explain,
 )
@@ -79,10 +78,9 @@ class Child:
         await self._done.wait()
         parent = self._parent
         if self._result.status not in FINAL:
-            try:
-                await parent.checkpoint()
-            except Stopped as stop:  # what stopped this run stopped the child, and resuming rejoins it
-                raise StoppedAtChild(str(stop)) from None
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            if parent.control.cause:  # what stopped this run stopped the child, and resuming rejoins it
+                raise StoppedAtChild(parent.control.cause.reason)
             if self._control.cancelled:
                 await abandon_child(parent, self.run_id, CANCELLED)
                 self._result = self._result.replace(status="cancelled", questions=(), stop_kind=None, stopped_by=None)
@@ -96,6 +94,7 @@ class Child:
         return self._result
 
     async def _run(self) -> None:
+        inside_effect.set(False)  # a child stops on a shutdown, though a tool started it
         try:
             await self._execute()
         except Exception as error:

@@ -5,11 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import anyio
 
 from seamline._values.result import StopKind
+
+inside_effect = ContextVar("seamline_inside_effect", default=False)
+"""Whether this task is running the function of a tool or step that must not be left half done."""
 
 
 class StopCause(NamedTuple):

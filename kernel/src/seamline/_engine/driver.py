@@ -15,7 +15,7 @@ from seamline._engine.blueprint import Blueprint
 from seamline._engine.broadcast import Listener
 from seamline._engine.control import Control
 from seamline._engine.execution import Execution, Shared
-from seamline._engine.guardrails import keep_raw_messages
+from seamline._engine.guardrails import keep_raw_messages, transform_raw_messages
 from seamline._engine.request import RunRequest
 from seamline._engine.run import Run
 from seamline._engine.source import Source
@@ -26,12 +26,11 @@ from seamline._journal.store import Journal, Lease, Letter
 from seamline._journal.stored_runs import answer_run, inspect_run, locate, locate_root, root_session
 from seamline._seams.dispatch import notify_all_or_raise
 from seamline._seams.tasks import uninterrupted
-from seamline._values.errors import ConfigError, PolicyChanged, SessionBusy
+from seamline._values.errors import ConfigError, Paused, SessionBusy, Stopped
 from seamline._values.records import digest
 from seamline._values.result import RunResult
 from seamline._values.session_change import SessionChange
 from seamline._values.verdicts import SessionPaused
-from seamline.entries import MessageHeld
 
 
 class Driver:
@@ -68,15 +67,8 @@ class Driver:
     async def enqueue(self, journal: Journal) -> str:
         """Store a new run without executing it, and give the id of the run that will read its input."""
         if await self._resolve_session(journal):
-            request = self.request
-            state = fold(await journal.read(request.tenant, request.session_id))
-            self._check_input(state)
-            held = state.queue.get("input")
-            if isinstance(held, MessageHeld) and state.run.started.run_id == request.run_id and not state.run.ended:
-                # The first submitter may have died before it stored the text.
-                letter = Letter("held", request.run_id, request.message, key=held.letter)
-                await journal.post(request.tenant, request.session_id, letter)
-            return request.run_id
+            self._check_input(fold(await journal.read(self.request.tenant, self.request.session_id)))
+            return self.request.run_id
         async with self._holding(journal, await self._acquire(journal)) as ex:
             if ex.id in ex.state.runs:
                 self._check_input(ex.state)
@@ -142,7 +134,7 @@ class Driver:
         request = self.request
         async with self._holding(journal, lease) as ex:
             resumed = request.run_id in ex.state.runs
-            is_new_session = not ex.state.length or _awaits_first_worker(ex.state)
+            is_new_session = not (ex.state.configured or ex.state.messages) or _awaits_first_worker(ex.state)
             if resumed and self._is_over(ex.state):
                 await self._store_answers(journal)  # which refuses any that conflict
                 return await stored_result(ex)
@@ -159,6 +151,11 @@ class Driver:
                 change = SessionChange("created", request.tenant, request.session_id)
                 await notify_all_or_raise(ex.hooks("on_session"), {"agent": self.blueprint.agent, "change": change})
             await self._store_answers(journal)
+            if not resumed and ex.hooks("transform_input"):
+                # Before the first commit, which can then hold the result. A hook that fails or must wait is called
+                # again in the attempt, which can record that.
+                with self.control.attempt_scope(), suppress(Exception, Paused, Stopped):
+                    await transform_raw_messages(ex, ex)
             await self._store_beginning(ex)
             return await self._attempt_and_watch_inbox(ex, resumed)
 
@@ -198,9 +195,7 @@ class Driver:
                 raise ConfigError(
                     f"Run {request.run_id} was started with {name}=, which is never stored. Pass it again."
                 )
-        changes = self.blueprint.policy.changes_since(state.configured)
-        if changes and not request.allow_changed:
-            raise PolicyChanged(changes)
+        self.blueprint.policy.check(state.configured, request.allow_changed)
         return False
 
     async def _store_answers(self, journal: Journal) -> None:

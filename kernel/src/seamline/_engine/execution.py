@@ -13,7 +13,7 @@ from anyio.abc import TaskGroup
 from seamline import entries as e
 from seamline._engine.blueprint import BaseTool, Blueprint
 from seamline._engine.broadcast import Broadcast, Listener
-from seamline._engine.control import Control, StopCause
+from seamline._engine.control import Control, StopCause, inside_effect
 from seamline._engine.request import RunRequest
 from seamline._engine.source import Source
 from seamline._journal.session import HeldSession
@@ -23,7 +23,6 @@ from seamline._seams.dispatch import Clock, Hook, notify
 from seamline._seams.wiring import hooks_through
 from seamline._values.errors import Stopped
 from seamline._values.models import Provider, ToolSpec
-from seamline._values.secrets import Secrets
 from seamline._values.usage import Spending, Usage
 from seamline.events import UsageCounted
 
@@ -40,7 +39,6 @@ class Shared:
     source: Source
     listener: Listener | None
     make_run: Callable[..., Any]  # the class `Run`, which is built on the rest of the engine
-    secrets: Secrets = field(default_factory=Secrets)
     controls: dict[str, Control] = field(default_factory=dict)  # by run id
     approver_lock: anyio.Lock = field(default_factory=anyio.Lock)
     thread: int = field(default_factory=threading.get_ident)
@@ -86,7 +84,7 @@ class Execution:
         self.depth = len(self.path)
         self.session_id = run_id if parent else shared.session.id
         self.state = state
-        self.writer = Writer(shared.session, self.session_id, state, shared.secrets, self._report_commit)
+        self.writer = Writer(shared.session, self.session_id, state, self._report_commit)
         self.control = control
         self.broadcast = Broadcast(
             shared.listener, run_id=run_id, path=self.path, agent=blueprint.name, parent_call_id=placement.call_id
@@ -137,7 +135,8 @@ class Execution:
         """Comes before anything that costs or acts, so that no hook can swallow a stop or a cancel."""
         await anyio.lowlevel.checkpoint_if_cancelled()
         cause = self.control.cause
-        if cause:
+        # A tool that has started gets its grace for all its steps, or a shutdown would leave it half done.
+        if cause and not (cause.kind == "shutdown" and inside_effect.get()):
             raise Stopped(cause.reason)
 
     def on_loop(self, function: Callable[..., Any], *args: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
+from dataclasses import replace
 from uuid import uuid4
 
 from seamline import entries as e
@@ -125,6 +126,10 @@ async def _fetch(ex: Execution, kinds: Container[str], reader: Execution) -> Non
     if ex.parent and ex.foreground:
         await _fetch(ex.parent, kinds, reader)
         await _take_from_parent(ex, ex.parent, kinds, reader)
+    await transform_raw_messages(ex, reader)
+
+
+async def transform_raw_messages(ex: Execution, reader: Execution) -> None:
     async with lock(ex, "transform_input"):  # children in the foreground come here too, and each message passes once
         for queued in list(ex.state.queue.values()):
             if isinstance(queued, e.MessageHeld) and queued.raw:
@@ -187,8 +192,9 @@ async def judge_output(ex: Execution, text: str) -> StopCause | None:
 
 async def _may_show(ex: Execution, name: str, text: str) -> bool:
     """For text that the run can do without, and so is worth no question."""
-    subject = Subject(name, "reply", {"text": text})
-    return not text.strip() or not await record_verdicts(ex, ex.hooks("output_guardrail"), subject)
+    # The guardrails get keys of their own for it, or a verdict that one keeps in a step would pass for the reply's.
+    hooks = [replace(hook, run=hook.run.within(name)) for hook in ex.hooks("output_guardrail")]
+    return not text.strip() or not await record_verdicts(ex, hooks, Subject(name, "reply", {"text": text}))
 
 
 def report_progress(ex: Execution, event: ToolProgress) -> None:
@@ -201,6 +207,6 @@ def report_progress(ex: Execution, event: ToolProgress) -> None:
 async def release_progress(ex: Execution) -> None:
     events = ex.broadcast.held_progress[:]
     ex.broadcast.held_progress.clear()
-    if events and await _may_show(ex, "progress", "\n".join(event.text for event in events)):
+    if events and await _may_show(ex, f"progress {uuid4().hex}", "\n".join(event.text for event in events)):
         for event in events:
             ex.broadcast.emit(event)

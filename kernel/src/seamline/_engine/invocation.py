@@ -15,7 +15,8 @@ from seamline._values.errors import JournalError, Paused, PluginError, PolicyCha
 from seamline._values.json_values import map_text
 from seamline._values.messages import ToolResult, failure, masked
 from seamline._values.models import ToolCall
-from seamline._values.secrets import Mask, mask_json, replacer
+from seamline._values.records import digest
+from seamline._values.secrets import NO_SECRETS, Mask, Secrets, mask_json, replacer
 from seamline.events import ToolStarted
 
 
@@ -70,7 +71,7 @@ class Invocation(Around):
         return ex.shared.source.result_to_store(self._tool, ex.id, call.id, result)
 
     def _wrapper_failed(self, error: Exception) -> ToolResult:
-        problem = self._ex.shared.secrets.hide(explain(error))
+        problem = explain(error)
         log.warning("A wrapper of tool '%s' failed: %s", self.call.name, problem, exc_info=True)
         if self._entered or self._kept_key in self._ex.state.run.steps:
             return failure("error", f"The tool may have run, and a plugin failed: {problem}")
@@ -89,7 +90,6 @@ class Invocation(Around):
             raise PluginError(f"Plugin '{hook.plugin}' tried to change a call that has passed the gates.")
         inner = dict(values)
         if fill:
-            self._ex.shared.secrets.add(fill)
             inner["fill"] = {**fill, **values["fill"]}
         if mask:
             inner["masks"] = (mask, *values["masks"])
@@ -108,24 +108,22 @@ class Invocation(Around):
         if self._entered and call.tool.replay != "idempotent":
             raise PluginError(f"A wrapper called '{call.name}' a second time, but the tool is not idempotent.")
         self._entered = True
-        fill = replacer(values["fill"])
 
         def fresh_values() -> Mapping[str, Any]:
             """The function may change what it is given, so no two attempts share their values."""
             if self._unused_values and not values["fill"]:
                 return self._unused_values.pop()
-            return self._tool.validate(map_text(self._arguments, fill), call.arguments)[0]
+            return self._tool.validate(map_text(self._arguments, replacer(values["fill"])), call.arguments)[0]
 
-        def mask(text: str) -> str:
-            for each in (ex.shared.secrets.hide, *values["masks"]):
-                text = each(text)
-            return text
-
-        run = ex.run_for(call.tool.plugin, call_id=call.id, mask=mask, fill=fill)
-        result = await ex.shared.source.result(self._tool, run, call, fresh_values)
-        if values["masks"] or ex.shared.secrets:
-            content = masked(result.content, mask)
-            output = mask_json(result.output, mask)
-            result = result.replace(content=content, output=output, opaque=mask_json(result.opaque, mask))
+        secrets = NO_SECRETS
+        if values["fill"] or values["masks"]:
+            secrets = Secrets(values["fill"], values["masks"], salt=digest(ex.session_id, ex.id, call.id))
+        run = ex.run_for(call.tool.plugin, call_id=call.id, secrets=secrets)
+        with steps.to_its_end(call.tool.replay, self._tool.pure):
+            result = await ex.shared.source.result(self._tool, run, call, fresh_values)
+        if secrets.is_needed:
+            content = masked(result.content, secrets.hide)
+            output = mask_json(result.output, secrets.hide)
+            result = result.replace(content=content, output=output, opaque=mask_json(result.opaque, secrets.hide))
         self._result = result
         return result

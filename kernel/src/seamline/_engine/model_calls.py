@@ -11,6 +11,7 @@ from seamline._engine.broadcast import Broadcast
 from seamline._engine.execution import Execution
 from seamline._journal.prefix import Edits, check_prefix, with_edit
 from seamline._seams.dispatch import Around, Hook, Values
+from seamline._values.errors import ModelError
 from seamline._values.json_values import scrub
 from seamline._values.messages import Message
 from seamline._values.models import Request, Response
@@ -86,7 +87,9 @@ class _ModelWrappers(Around):
             response = await provider.complete(request, relay)
             if response.usage != _NO_USAGE:
                 relay.usage(response.usage)
-        except Exception:
+        except Exception as error:
+            if isinstance(error, ModelError) and error.status and relay.reported == _NO_USAGE:
+                relay.usage(Usage(cost_usd=0.0))  # a request that the server turned down costs nothing
             await self._count(request, values, relay.reported, began)
             raise
         except BaseException:  # a cancelled task cannot commit, so the end of the attempt does

@@ -21,7 +21,7 @@ from seamline._values.keys import KeyKind, scope_within
 from seamline._values.messages import Call, Message, Prompt, Text, ToolResult, masked, without_reasoning
 from seamline._values.models import ModelInfo, Replay, Request, Response, Settings, ToolSpec
 from seamline._values.records import digest
-from seamline._values.secrets import Mask, mask_json
+from seamline._values.secrets import NO_SECRETS, Secrets, mask_json
 from seamline._values.transcript import Transcript, malformation, without_open_turn
 from seamline._values.usage import Usage
 from seamline._values.verdicts import Answer, Question
@@ -47,8 +47,7 @@ class Run:
         plugin: str,
         owner: Execution,
         call_id: str | None = None,
-        mask: Mask | None = None,
-        fill: Mask = str,
+        secrets: Secrets = NO_SECRETS,
     ) -> None:
         self.id = ex.id
         self.session_id = ex.session_id
@@ -64,8 +63,8 @@ class Run:
         self._ex = ex
         self._plugin = plugin
         self._owner = owner
-        self._mask = mask or ex.shared.secrets.hide
-        self._fill = fill
+        self._secrets = secrets
+        self._mask = secrets.hide
         # A plugin that parent and child both have keeps separate state for each.
         self._name = plugin + "^" * (ex.depth - owner.depth)
         self._scope = call_id or self._name
@@ -84,7 +83,7 @@ class Run:
 
     def _ancestor(self, ex: Execution) -> Run:
         owner = ex.lineage[min(self._owner.depth, ex.depth)]
-        return Run(ex, self._plugin, owner, mask=self._mask, fill=self._fill)
+        return Run(ex, self._plugin, owner, secrets=self._secrets)
 
     @property
     def is_act(self) -> bool:
@@ -157,12 +156,12 @@ class Run:
     @property
     def state(self) -> dict[str, Any]:
         """This plugin's JSON for this run. Change it in place; it is stored with the next commit."""
-        return self._ex.writer.plugin_state(self._name, "run")
+        return self._ex.writer.plugin_state(self._name, "run", self._secrets)
 
     @property
     def session_state(self) -> dict[str, Any]:
         """This plugin's JSON for the session and its forks."""
-        return self._ex.writer.plugin_state(self._name, "session")
+        return self._ex.writer.plugin_state(self._name, "session", self._secrets)
 
     # Speak
 
@@ -229,8 +228,7 @@ class Run:
         key = self._key("step", key)
         if not pure:
             function = self._ex.shared.source.step(self, key, function)
-        # The record has placeholders where the value had this call's secrets.
-        return map_text(await steps.step(self._ex, key, function, replay, pure), self._fill)
+        return await steps.step(self._ex, key, function, replay, pure, self._secrets)
 
     async def ask(
         self,
@@ -293,7 +291,7 @@ class Run:
         async def call() -> str:
             return (await model_calls.call_model(self._ex, request, key=key)).to_json()
 
-        return Response.from_json(await steps.step(self._ex, key, call, "idempotent", pure=True))
+        return Response.from_json(await steps.step(self._ex, key, call, "idempotent", True, NO_SECRETS))
 
     async def call_tool(self, key: str, tool: str | BaseTool, arguments: Mapping[str, Any]) -> ToolResult:
         """Call one of the run's tools by name, or any `Tool`, through the gates. A denial is an error result."""
@@ -302,7 +300,7 @@ class Run:
             name, offer = tool, offers.get(tool)
         else:
             name, offer = tool.name, preparation.offer(self._ex, tool, self._plugin)
-        call = Call(name, map_text(plain(dict(arguments)), self._ex.shared.secrets.hide), self._key("call", key))
+        call = Call(name, map_text(plain(dict(arguments)), self._secrets.to_placeholders), self._key("call", key))
         return await tool_calls.nested_call(self._ex, call, offer, self._mask)
 
     async def spawn(
@@ -348,11 +346,11 @@ class Run:
     def within(self, name: str) -> Run:
         """The same run, with keys and an idempotency key of its own: for code that is entered many times."""
         inner = copy(self)
-        inner._scope = scope_within(self._scope, scrub(name))
+        inner._scope = scope_within(self._scope, scrub(self._secrets.to_placeholders(name)))
         return inner
 
     def _key(self, kind: KeyKind, name: str) -> str:
-        return f"{self._scope}/{kind}/{self._ex.shared.secrets.hide(name)}"
+        return f"{self._scope}/{kind}/{scrub(self._secrets.to_placeholders(name))}"
 
     def _json(self, data: Any) -> Any:
         return mask_json(plain(data), self._mask)

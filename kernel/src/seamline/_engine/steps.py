@@ -2,37 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import anyio
 
 from seamline import entries as e
+from seamline._engine.control import inside_effect
 from seamline._engine.execution import Execution
 from seamline._engine.questions import ask
 from seamline._seams.tasks import call_anything
 from seamline._values.errors import Paused, PluginError, PolicyChanged, StoppedAtChild, UnknownOutcome, most_severe
 from seamline._values.json_values import map_text, plain
 from seamline._values.models import Replay, ToolCall
+from seamline._values.secrets import Secrets
 from seamline._values.verdicts import Question
 
 
-async def step(ex: Execution, key: str, function: Callable[[], Any], replay: Replay, pure: bool) -> Any:
+async def step(
+    ex: Execution, key: str, function: Callable[[], Any], replay: Replay, pure: bool, secrets: Secrets
+) -> Any:
     """The recorded value of a step, which is run first if there is none."""
     async with lock(ex, key):
         if ex.state.run.phase_of(key) == "finished":
-            return plain(ex.state.run.steps[key].value)
+            return map_text(ex.state.run.steps[key].value, secrets.unseal)
         if not await may_start(ex, key, replay):
             raise UnknownOutcome(f"Step '{key}' started and never finished, so it may have had effects.")
         with ex.control.effect(not is_repeatable(replay, pure)):
             await start(ex, key, replay)
             try:
-                value = plain(await call_anything(function))
+                with to_its_end(replay, pure):
+                    value = plain(await call_anything(function))
             except BaseException as error:
                 if suspends(error):
                     ex.writer.note(e.StepSuspended(key))
                 raise
-            ex.writer.note(e.StepFinished(key, map_text(value, ex.shared.secrets.hide)))
+            ex.writer.note(e.StepFinished(key, map_text(value, secrets.seal)))
             await ex.writer.commit()
             return value
 
@@ -42,21 +48,30 @@ def is_repeatable(replay: Replay, pure: bool) -> bool:
     return pure and replay == "idempotent"
 
 
+@contextmanager
+def to_its_end(replay: Replay, pure: bool) -> Iterator[None]:
+    """Surrounds the function of a tool or a step, whose own steps a shutdown lets go on."""
+    token = inside_effect.set(inside_effect.get() or not is_repeatable(replay, pure))
+    try:
+        yield
+    finally:
+        inside_effect.reset(token)
+
+
 def lock(ex: Execution, key: str) -> anyio.Lock:
     """Whoever repeats a key that is being worked on waits here, and then finds the result."""
     return ex.key_locks.setdefault(key, anyio.Lock(fast_acquire=True))
 
 
 def check_reuse(ex: Execution, key: str, given: object, is_taken: bool) -> None:
-    """Refuse a key that stands for other work already, whose result would pass for this one's."""
+    """Refuse a key that stands for other work already, whose result would pass for this one's.
+
+    Only this attempt is compared. Code that is entered again may well compute other arguments, such as the time.
+    """
     if is_taken and ex.key_inputs.setdefault(key, given) != given:
-        raise reuse_error(key)
+        name = key.rpartition("/")[2]
+        raise PluginError(f"The key '{name}' was used before with other arguments. Give each piece of work its own.")
     ex.key_inputs[key] = given
-
-
-def reuse_error(key: str) -> PluginError:
-    name = key.rpartition("/")[2]
-    return PluginError(f"The key '{name}' was used before with other arguments. Give each act a key of its own.")
 
 
 async def may_start(ex: Execution, key: str, replay: Replay, call: ToolCall | None = None) -> bool:

@@ -75,16 +75,13 @@ async def nested_call(ex: Execution, call: Call, offer: Offer | None, mask: Mask
 
     The gates and the tool get the true arguments. The journal and the events get them through the caller's `mask`.
     """
-    recorded = call.replace(arguments=mask_json(call.arguments, mask))
     async with steps.lock(ex, call.id):
         run = ex.state.run
         is_finished = run.phase_of(call.id) == "finished"
         steps.check_reuse(ex, call.id, call, is_finished)
-        if is_finished and call.id in run.judged and run.judged[call.id].call != recorded:  # in an earlier attempt
-            raise steps.reuse_error(call.id)
         if is_finished:
             return ToolResult.from_json(run.steps[call.id].value)
-        outcome = await _clear(ex, call, offer, recorded)
+        outcome = await _clear(ex, call, offer, mask)
         if isinstance(outcome, ToolResult):
             return await _finish(ex, call, outcome)
         return await _run_and_finish(ex, outcome)
@@ -107,18 +104,17 @@ async def _finish(
     return result
 
 
-async def _clear(
-    ex: Execution, written: Call, offer: Offer | None, nested: Call | None = None
-) -> Invocation | ToolResult:
-    """The call, ready to run, or the result that it gets instead. `nested` is a plugin's call, as it is recorded."""
+async def _clear(ex: Execution, written: Call, offer: Offer | None, mask: Mask = str) -> Invocation | ToolResult:
+    """The call, ready to run, or the result that it gets instead."""
     run = ex.state.run
     phase = run.phase_of(written.id)
     if phase == "started" and (offer is None or offer[1].replay == "never"):
         return failure("interrupted", INTERRUPTED)
-    arguments = await _transformed_arguments(ex, written)
-    if written.error and written.id not in run.changed_arguments:
+    changed = await _transformed(ex, written, mask)
+    arguments = changed.arguments
+    if changed.error:
         reply_was_whole = run.reply is None or run.reply.finish == "stop"
-        return failure("invalid" if reply_was_whole else "not_run", written.error)
+        return failure("invalid" if reply_was_whole else "not_run", changed.error)
     if offer is None:
         return failure("invalid", f"There is no tool '{written.name[:200]}'. {suggest(written.name, ex.offers or ())}")
     tool, spec = offer
@@ -137,6 +133,11 @@ async def _clear(
             *hooks,
             Hook("needs_approval", _OWN_GATE, own_gate, ex.run_for(spec.plugin, call_id=call.id), ex.depth),
         ]
+    nested = None
+    announced = shown
+    if call.id not in ex.state.call_ids:
+        nested = written.replace(arguments=mask_json(written.arguments, mask))
+        announced = mask_json(shown, mask)
     subject = Subject(call.id, "call", {"call": call}, (call.name, arguments), nested_call=nested)
     refusal = await judge(ex, hooks, subject)
     if refusal and phase:
@@ -146,24 +147,31 @@ async def _clear(
         return failure("denied", refusal.text)
     if not await steps.may_start(ex, call.id, spec.replay, call):
         return failure("interrupted", INTERRUPTED)
-    announced = nested.arguments if nested and nested != written else shown
     return Invocation(ex, call, tool, arguments, values, announced)
 
 
-async def _transformed_arguments(ex: Execution, call: Call) -> dict[str, Any]:
-    """The arguments after the `transform_call` hooks, which see a call only until it has first got past them."""
+async def _transformed(ex: Execution, call: Call, mask: Mask) -> Call:
+    """The call after the `transform_call` hooks. One that has been past them before gets the record instead."""
     run = ex.state.run
-    is_past = call.id in run.changed_arguments or call.id in run.judged or call.id in run.steps
-    if not is_past and (call.error is None or call.unparsed is not None):
-        changes = []
-        for hook in ex.hooks("transform_call"):
-            arguments = await hook.call({"call": call}, Mapping)
-            if arguments is not None and arguments != call.arguments:
-                call = call.replace(arguments=plain(dict(arguments)), error=None, unparsed=None)
-                changes.append(e.CallChanged(call.id, hook.plugin, call.arguments))
-        for change in changes:  # only now, so that a hook which fails or pauses is not skipped on resume
-            ex.writer.note(change)
-    return run.changed_arguments.get(call.id, call.arguments)
+    earlier = run.judged.get(call.id)
+    is_past = earlier or call.id in run.changed_arguments or call.id in run.steps
+    # A nested call may come again with other arguments, or with some that its record has only in masked form.
+    if is_past and not (earlier and earlier.call and earlier.call != call):
+        arguments = run.changed_arguments.get(call.id)
+        return call if arguments is None else call.replace(arguments=arguments, error=None)
+    if call.error and call.unparsed is None:
+        return call
+    changes = []
+    for hook in ex.hooks("transform_call"):
+        given = await hook.call({"call": call}, Mapping)
+        if given is not None and given != call.arguments:
+            call = call.replace(arguments=plain(dict(given)), error=None, unparsed=None)
+            changes.append(e.CallChanged(call.id, hook.plugin, mask_json(call.arguments, mask)))
+    if not changes and call.id in run.changed_arguments:
+        changes.append(e.CallChanged(call.id, "kernel", mask_json(call.arguments, mask)))  # the old change is void
+    for change in changes:  # only now, so that a hook which fails or pauses is not skipped on resume
+        ex.writer.note(change)
+    return call
 
 
 async def _ask_if_wanted(tool: BaseTool, values: Mapping[str, Any], run: Any, call: ToolCall) -> Ask | None:

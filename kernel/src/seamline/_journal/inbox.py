@@ -35,7 +35,7 @@ class Inbox:
             elif letter.message:
                 self.texts[letter.key] = letter.message
                 addressee = state.runs.get(letter.run_id)
-                is_void = addressee and addressee.status == "cancelled"
+                is_void = addressee.status == "cancelled" if addressee else letter.run_id in state.cancelled_before
                 if letter.kind != "held" and letter.key not in state.delivered and not is_void:
                     self.unread.append(letter)
 

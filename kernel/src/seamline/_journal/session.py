@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from contextlib import suppress
 from functools import partial
 
@@ -88,8 +89,13 @@ class HeldSession:
             for child in await descendants(self.journal, self.tenant, run):
                 needed |= letters_in_use(child)
         unneeded = inbox.texts.keys() - needed
-        if unneeded:
-            await self.lease.erase_letters(unneeded)
+        try:
+            if unneeded:
+                await self.lease.erase_letters(unneeded)
+        except JournalError as error:  # the run's end is stored, and its caller must get that result
+            message = "Text that a run no longer needs stays in the inbox of session %s until its next run: %s"
+            logging.getLogger("seamline").warning(message, self.id, error)
+            return
         if run.status in FINAL and not needed:
             self._folded.letters_done = inbox.position
 

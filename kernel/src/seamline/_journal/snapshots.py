@@ -60,6 +60,8 @@ def restore_snapshot(text: str, read_all: Callable[[], Sequence[e.Entry]]) -> Fo
         return list(fold(entries).messages)
 
     state = fold(snapshot.summary)
+    if state.run.status == "cancelled":
+        state.cancelled_before = set(state.runs)
     state.runs = {}
     state.length = snapshot.length
     state.last = snapshot.last

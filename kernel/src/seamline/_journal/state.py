@@ -101,6 +101,7 @@ class SessionState:
         self.size = 0  # a rough count of the bytes that this takes in memory
         self.runs: dict[str, RunState] = {}
         self.run = RunState(_NO_RUN)  # the latest
+        self.cancelled_before: set[str] = set()  # after a snapshot, its last run's id if that was cancelled
         self.messages = Transcript()
         self.view = Transcript()
         self.compacted_at = 0  # the length after the latest compaction

@@ -33,20 +33,19 @@ class Writer:
         held: HeldSession,
         session_id: str,
         state: SessionState,
-        secrets: Secrets,
         on_commit: Callable[[Sequence[e.Entry]], Awaitable[None]],
     ) -> None:
         self.session_id = session_id
         self.state = state
         self.closed = False
         self._held = held
-        self._secrets = secrets
         self._on_commit = on_commit
         self._entries: list[e.Entry] = []
         self._letters: dict[str, Letter] = {}
         self._lock = anyio.Lock(fast_acquire=True)
         self._indexed: object = None  # all that the stored row of the index of runs depends on
         self._working_states: dict[tuple[str, Scope], dict[str, Any]] = {}
+        self._state_secrets: dict[tuple[str, Scope], set[Secrets]] = {}
 
     @property
     def is_stored(self) -> bool:
@@ -81,9 +80,12 @@ class Writer:
             run = self.state.run
             version = (run.started.run_id, run.status, run.input is None)
             row = self._index_row() if entries and version != self._indexed else None
-            # A held text goes before the entry that names it, but a session has no inbox before its first entry.
-            if start or self.session_id != self._held.id:
-                await self._post_letters()
+            # A held text goes before the entry that names it, and a session has no inbox before its first entry.
+            if self._letters and entries and isinstance(entries[0], e.SessionOpened):
+                await self._held.lease.append(self.session_id, 0, entries[:1])
+            for letter in list(self._letters.values()):
+                await self._held.post(letter)
+                self.forget(letter.key)
             # With no entries, a sibling's commit may have taken this step's along without syncing.
             if entries or sync:
                 await self._held.lease.append(self.session_id, start, entries, run=row, sync=sync)
@@ -91,14 +93,8 @@ class Writer:
             del self._entries[: len(entries)]
             if row:
                 self._indexed = version
-            await self._post_letters()
             if entries:
                 await self._on_commit(entries)
-
-    async def _post_letters(self) -> None:
-        for letter in list(self._letters.values()):
-            await self._held.post(letter)
-            self.forget(letter.key)
 
     def _index_row(self) -> RunInfo:
         run = self.state.run
@@ -116,8 +112,13 @@ class Writer:
             parent_run_id=started.parent_run_id,
         )
 
-    def plugin_state(self, plugin: str, scope: Scope) -> dict[str, Any]:
-        """A plugin's working copy of its state. Each commit records how that differs from the stored one."""
+    def plugin_state(self, plugin: str, scope: Scope, secrets: Secrets) -> dict[str, Any]:
+        """A plugin's working copy of its state. Each commit records how that differs from the stored one.
+
+        If a call with secrets has had it, they are stored as their placeholders.
+        """
+        if secrets.is_needed:
+            self._state_secrets.setdefault((plugin, scope), set()).add(secrets)
         if (plugin, scope) not in self._working_states:
             # setdefault, since a sync tool's thread may be here too
             self._working_states.setdefault((plugin, scope), plain(self._stored_state(plugin, scope)))
@@ -143,7 +144,9 @@ class Writer:
                         "that a resumed run would not get back as it is. Use only lists (no sets or tuples), "
                         "dictionaries with text keys, text, numbers, booleans and None."
                     )
-                value = map_text(plain(value), self._secrets.hide)
+                value = plain(value)
+                for secrets in list(self._state_secrets.get((plugin, scope), ())):
+                    value = map_text(value, secrets.to_placeholders)
                 if key not in stored or stored[key] != value:
                     changed[key] = value
             removed = tuple(stored.keys() - working.keys())

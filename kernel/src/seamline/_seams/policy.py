@@ -18,6 +18,7 @@ from pydantic_core import to_jsonable_python
 from seamline import entries as e
 from seamline._seams import discovery
 from seamline._seams.wiring import Wiring
+from seamline._values.errors import PolicyChanged
 from seamline._values.json_values import scrub
 
 MASK = "**********"
@@ -58,8 +59,8 @@ class Policy:
     def _masked_rules(self) -> dict[str, str]:
         """By plugin, the values that `recorded` hides although they may decide what is allowed.
 
-        A gate's rule can look like a secret, or come from the environment, as can anybody's limit. So all that a gate
-        hides is compared, and every hidden number. Only what is typed as a secret may change unnoticed.
+        A gate's rule can look like a secret, or come from the environment. So all that a plugin with a gate hides is
+        compared. Only what is typed as a secret may change unnoticed.
         """
         wiring = self._wiring
         deciders = set(wiring.filling("answer"))
@@ -67,11 +68,9 @@ class Policy:
             if seam.info.mode == "gate":
                 deciders.update(hook.plugin for hook in seam.hooks)
         rules = {}
-        for name, plugin in wiring.enabled.items():
+        for name in sorted(deciders):
             hidden: list[Any] = []
-            recordable(plugin, hidden=hidden)
-            if name not in deciders:
-                hidden = [value for value in hidden if isinstance(value, int | float)]
+            recordable(wiring.plugins[name], hidden=hidden)
             if hidden:
                 rules[name] = json.dumps(hidden)
         return rules
@@ -81,8 +80,13 @@ class Policy:
         points = {name: discovery.published_as(type(plugin)) for name, plugin in self._wiring.plugins.items()}
         return {name: discovery.version(point) for name, point in points.items() if point}
 
-    def changes_since(self, old: e.Configured | None) -> list[str]:
-        """How this differs from a recorded policy, in sentences."""
+    def check(self, old: e.Configured | None, allow_changed: bool) -> None:
+        """Raise PolicyChanged if this differs from a recorded policy, unless that is allowed."""
+        changes = self._changes_since(old)
+        if changes and not allow_changed:
+            raise PolicyChanged(changes)
+
+    def _changes_since(self, old: e.Configured | None) -> list[str]:
         if old is None:
             return []
         changes = list(differences(old.policy, self.recorded))
@@ -95,7 +99,7 @@ class Policy:
     def entry_after(self, old: e.Configured | None) -> e.Configured | None:
         """The entry that records this policy, unless the session's last one does."""
         is_complete = old and (old.sealed or {}).keys() == self._masked_rules.keys()
-        if old and is_complete and old.versions == self._versions and not self.changes_since(old):
+        if old and is_complete and old.versions == self._versions and not self._changes_since(old):
             return None
         sealed = {plugin: _seal(rules, _SALT) for plugin, rules in self._masked_rules.items()}
         return e.Configured(self.recorded, self._versions, sealed or None)

@@ -156,10 +156,10 @@ class KernelSeams(Protocol):
         """Surround a call that has passed the gates. It cannot change the call.
 
         `await call_next()` gives a result, also when the tool fails, and may be repeated only for an idempotent tool.
-        With `call_next(fill={placeholder: value})` the tool gets the values, and from then on they are masked in all
-        that comes back or is stored. `mask=function` is applied, before any wrapper sees the text, to the result and
-        to all that the tool says through `run`; the tool's own state and steps keep their true values. A hook that
-        returns another result is recorded as its author. If the hook raises, the model gets an error.
+        With `call_next(fill={placeholder: value})` the tool gets the values, and they are masked in all that it gives
+        back or stores through any handle on a run. `mask=function` is applied, before any wrapper sees the text, to the
+        result and to all that the tool says through `run`; the tool's own state and steps keep their true values. A
+        hook that returns another result is recorded as its author. If the hook raises, the model gets an error.
         """
 
     @hookspec("gate")

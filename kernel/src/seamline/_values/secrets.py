@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -40,23 +40,33 @@ def mask_json(value: Any, mask: Mask) -> Any:
 
 
 class Secrets:
-    """The secrets that have been filled into calls so far. `hide` turns them back into their placeholders."""
+    """The secrets that were filled into one call, by placeholder, with the masks that its wrappers gave.
 
-    def __init__(self) -> None:
-        self._placeholders: dict[str, str] = {}
-        self._replace: Mask = str
+    `hide` is for what people and models read. `seal` is for what the tool itself must get back, which `unseal` does:
+    its marks have `salt` in them, so that no text from outside can pass for one.
+    """
 
-    def __bool__(self) -> bool:
-        return bool(self._placeholders)
-
-    def add(self, fill: Mapping[str, str]) -> None:
+    def __init__(self, fill: Mapping[str, str], masks: Sequence[Mask] = (), salt: str = "") -> None:
+        self.is_needed = bool(fill or masks)
+        placeholders: dict[str, str] = {}
+        marks: dict[str, str] = {}
         for placeholder, secret in fill.items():
             # A secret also comes back inside URLs, JSON and tracebacks, where it is escaped.
             quoted = [json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret)]
             spellings = [secret, quote(secret), quote(secret, safe=""), quote_plus(secret)]
-            spellings += [text[1:-1] for text in quoted]
-            self._placeholders.update(dict.fromkeys(spellings, placeholder))
-        self._replace = replacer(self._placeholders)
+            for number, spelling in enumerate(spellings + [text[1:-1] for text in quoted]):
+                placeholders[spelling] = placeholder
+                marks.setdefault(spelling, f"{placeholder}({salt} {number})")
+        self.to_placeholders = replacer(placeholders)
+        self.seal = replacer(marks)
+        self.unseal = replacer({mark: spelling for spelling, mark in marks.items()})
+        self._masks = masks
 
     def hide(self, text: str) -> str:
-        return scrub(self._replace(text))
+        text = self.to_placeholders(text)
+        for mask in self._masks:
+            text = mask(text)
+        return scrub(text)
+
+
+NO_SECRETS = Secrets({})
