@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import ClassVar, Protocol
 
 from pydantic import SecretStr, field_validator
 
-from seamline import CallNext, Deny, Plugin, Run, ToolCall, ToolResult, hookimpl
+from seamline import CallNext, Deny, Plugin, Run, ToolCall, ToolResult, hookimpl, hookspec
 from seamline_secrets._masking import Masker
 from seamline_secrets._secret import Secret, holds, objection, terms
 
@@ -19,8 +21,20 @@ _INTRODUCTION = (
 )
 
 
+class SecretsSeams(Protocol):
+    @hookspec("collect")
+    def pass_through_tools(self) -> Sequence[str] | None:
+        """Name tools that may take a secret's placeholder as plain text, as the option `pass_through` does.
+
+        It is for a tool that only hands its arguments on to other calls, which are judged in their turn. It never gets
+        the value. Runs before each call. If it raises, the call is denied.
+        """
+
+
 class Secrets(Plugin):
     """Let the model use secrets by placeholder, without seeing them."""
+
+    seams: ClassVar[type | None] = SecretsSeams
 
     vault: dict[str, Secret] = {}
     """The secrets, by name. The placeholder of NAME is `__secret_NAME__`."""
@@ -50,10 +64,11 @@ class Secrets(Plugin):
         return "\n".join([_INTRODUCTION, *lines])
 
     @hookimpl(when=lambda self: self.vault)
-    def before_tool_call(self, run: Run, call: ToolCall) -> Deny | None:
+    async def before_tool_call(self, run: Run, call: ToolCall) -> Deny | None:
         secrets, problems = self._by_placeholder, []
+        passing = set(self.pass_through).union(*await run.seams.pass_through_tools())
         for placeholder, secret in secrets.items():
-            carried = call.name in self.pass_through and call.name not in secret.tools
+            carried = call.name in passing and call.name not in secret.tools
             reason = objection(secret, placeholder, call, _in_child(run))
             if reason and not carried and holds(call.arguments, placeholder):
                 problems.append(f"This call to {call.name} cannot use {placeholder}: {reason}.")
