@@ -292,3 +292,21 @@ def test_a_child_is_held_to_its_parents_policy(root, write, options, step, expec
     parent.run_sync("Go.", approver=lambda question: asked.append(question) or True)
     assert expected in model.requests[1].messages[-1].text
     assert len(asked) == ("mode" in options)
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        *[(f"{reader} AGENTS.md", "allow") for reader in ("cat", "cat <", "sed -n 2,9p", "git diff --", "grep -n a")],
+        ("cat AGENTS.md | head -n 3 && echo done", "allow"),
+        *[
+            (f"{writer} AGENTS.md", "ask")
+            for writer in ("rm", "sed -i 1d", "sed -n 1p -i", "git log --output", "cat >")
+        ],
+        *[(command, "ask") for command in ("ls AGENTS.md | xargs rm", "rm $(ls AGENTS.md)", "cat .env")],
+        ("cat AGENTS.md; rm AGENTS.md", "ask"),
+    ],
+)
+def test_a_command_that_only_reads_a_protected_file_does_not_ask(write, act, command, expected):
+    write({"AGENTS.md": "Be brief.", ".env": ""})
+    assert verdict(act("shell", "trusted", command=command)) == expected

@@ -108,7 +108,8 @@ def test_a_name_that_is_nearly_right_shows_what_differs(write, use, act, name, g
 
 
 @pytest.mark.parametrize(
-    ("mark", "encoding"), [("", "utf-8"), ("\ufeff", "utf-8"), ("\ufeff", "utf-16-le"), ("\ufeff", "utf-16-be")]
+    ("mark", "encoding"),
+    [("", "utf-8"), *[("\ufeff", f"utf-{form}") for form in ("8", "16-le", "16-be", "32-le", "32-be")]],
 )
 def test_unicode_encodings_are_read_and_searched(write, use, encoding, mark):
     write({"a": f"{mark}first\ncafé au lait\n".encode(encoding)})

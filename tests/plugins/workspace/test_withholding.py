@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import textwrap
 
 import pytest
 from pydantic import SecretStr
@@ -126,3 +127,36 @@ def test_no_key_is_in_a_question_or_in_the_instructions(root, write, act, work):
 def test_the_mark_is_not_written_in_place_of_a_key(root, work):
     assert "would lose the key" in work(call("write_file", path="copy", content="key = [secret withheld]"))[0].text
     assert not (root / "copy").exists()
+
+
+@pytest.mark.parametrize("width", [64, 70])
+@pytest.mark.parametrize("command", ["sed -n 2,9p deploy_*", "grep -rnv -e ----- .", "cat * | head -n 6 | tail -n 2"])
+def test_the_middle_of_a_private_key_is_withheld(write, work, command, width):
+    lines = textwrap.wrap("".join(BODY), width)
+    write({"deploy_key": pem().replace("\n".join(BODY), "\n".join(lines))})
+    shown = work(call("shell", command=command), mode="trusted")[0].text
+    assert "[secret withheld]" in shown and not any(line[:20] in shown for line in lines[:-1])
+
+
+def test_a_key_from_a_file_that_a_command_names_is_withheld_without_its_name_or_markers(write, work):
+    write({"deploy_key": pem(), "config.yaml": f"api_key: {RANDOM}\n"})
+    shown = work(call("shell", command="sed -n 2,9p deploy_key; cut -d: -f2 < config.yaml"), mode="trusted")[0].text
+    assert shown.count("[secret withheld]") == 9
+
+
+def test_certificates_and_checksums_are_left_alone(write, use):
+    lines = textwrap.wrap("".join(BODY), 64)
+    text = "\n".join(["-----BEGIN CERTIFICATE-----", *lines, "-----END CERTIFICATE-----", "0a1B" * 4, "0a1b" * 16, ""])
+    write({"a.crt": text})
+    assert use("read_file", path="a.crt").text == text
+
+
+def test_a_private_key_in_source_code_is_withheld_to_its_last_line_and_in_pieces(write, work):
+    lines = textwrap.wrap("".join(BODY), 64)
+    key = pem().replace("\n".join(BODY), "\n".join(lines))
+    write({"keys.py": "".join(f'    "{line}\\n"\n' for line in key.splitlines())})
+    commands = ["sed -n 2,9p *.py", "cut -c 1-30 keys.py"]
+    for result in work(
+        call("read_file", path="keys.py"), *[call("shell", command=c) for c in commands], mode="trusted"
+    ):
+        assert "[secret withheld]" in result.text and not any(line[:20] in result.text for line in lines)

@@ -47,7 +47,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(root, write, act, m
         (b"\xef\xbb\xbfa\x0c\rb", "b", r"\1", b"\xef\xbb\xbfa\x0c\r\\1"),
         *[
             ("\ufeffone\r\ntwo".encode(codec), "one\ntwo", "é\n2", "\ufeffé\r\n2".encode(codec))
-            for codec in ("utf-16-le", "utf-16-be")
+            for codec in ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
         ],
     ],
 )

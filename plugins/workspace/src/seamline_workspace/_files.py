@@ -1,6 +1,7 @@
 """The workspace's files, for other plugins."""
 
 import os
+from collections.abc import Hashable
 from pathlib import Path
 
 from seamline import Deny, ToolError
@@ -19,6 +20,11 @@ class Files:
     def __init__(self, root: Root, policies: list[Policy], withhold: Withholder) -> None:
         self._root, self._policies, self._withhold = root, policies, withhold
         self.root = root.path
+
+    @property
+    def rules(self) -> Hashable:
+        """Equal for two runs that have the same rules, so that what was worked out for one can serve the other."""
+        return tuple((policy.root.path, policy.read, policy.write) for policy in self._policies)
 
     def locate(self, path: str | Path) -> Path:
         """Where a path leads. It need not exist. Raises `ToolError` if `read_file` would refuse it, or ask."""
@@ -48,6 +54,10 @@ class Files:
     def unwritable(self, folder: Path, names: list[str]) -> set[str]:
         """Those that are protected, or that a `write` rule denies or asks about. They need not exist."""
         return {name for policy in self._policies for name in policy.unwritable(folder, names)}
+
+    def under_write_rule(self, folder: Path, names: list[str]) -> set[str]:
+        """Those of the `unwritable` ones that a rule covers."""
+        return {name for policy in self._policies for name in policy.under_write_rule(folder, names)}
 
     def _allowed(self, path: str | Path) -> Place:
         place = self._root.locate(path if isinstance(path, str) else show(str(path)))

@@ -15,6 +15,7 @@ _SUFFIXES = tuple(all_suffixes())
 _RUN_AT_START = ("sitecustomize", "usercustomize")
 
 _resolved = lru_cache(maxsize=16_384)(os.path.realpath)
+_path = lru_cache(maxsize=16_384)(Path)  # making and hashing one for each module would slow every command
 _own_folders = cache(sysconfig.get_paths)
 
 
@@ -36,20 +37,19 @@ def code_paths(named: Iterable[Path], root: Path) -> list[Path]:
             if imported not in found:
                 found[imported] = None
                 waiting.append(Path(imported))
-    return [*installed, Path(os.path.realpath(sys.prefix), "pyvenv.cfg"), *map(Path, found)]
+    return [*installed, Path(os.path.realpath(sys.prefix), "pyvenv.cfg"), *map(_path, found)]
 
 
-def would_be_imported(path: Path) -> bool:
-    """Whether a file here could be loaded in place of a module, as `rates/__init__.py` is in place of `rates.py`."""
-    if not path.name.endswith(_SUFFIXES):
-        return False
-    stem = os.path.join(path.parent, path.name.partition(".")[0])
-    for folder in _search_path():
-        if stem.startswith(f"{folder}/"):
-            module = stem.removeprefix(f"{folder}/").replace("/", ".").removesuffix(".__init__")
-            if module in sys.modules or module in _RUN_AT_START:
-                return True
-    return False
+def would_be_imported(folder: Path, names: list[str]) -> set[str]:
+    """The files that could be loaded in place of a module, as `rates/__init__.py` is in place of `rates.py`."""
+    found, inside = set(), f"{folder}/"
+    for start in filter(inside.startswith, _prefixes_of(tuple(sys.path), os.getcwd())):
+        package = inside.removeprefix(start).replace("/", ".")
+        for name in names:
+            module = (package + name.partition(".")[0]).removesuffix(".__init__")
+            if (module in sys.modules or module in _RUN_AT_START) and name.endswith(_SUFFIXES):
+                found.add(name)
+    return found
 
 
 @lru_cache(maxsize=1)
@@ -71,6 +71,11 @@ def _search_path() -> list[Path]:
 @lru_cache(maxsize=8)
 def _folders_of(entries: tuple[str, ...], current: str) -> list[Path]:
     return [Path(os.path.realpath(os.path.join(current, entry))) for entry in entries]
+
+
+@lru_cache(maxsize=8)
+def _prefixes_of(entries: tuple[str, ...], current: str) -> list[str]:
+    return [f"{folder}/" for folder in _folders_of(entries, current)]
 
 
 def installed_folders() -> tuple[Path, ...]:

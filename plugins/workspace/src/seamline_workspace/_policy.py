@@ -12,15 +12,15 @@ from typing import Any, Literal
 from seamline import Agent, Ask, Deny, ToolError, home
 from seamline_workspace._protected import (
     is_named_in_daily_work,
-    is_protected_file,
     is_protected_folder,
     is_within,
+    protected_in,
     protected_paths,
 )
 from seamline_workspace._root import Place, Root
-from seamline_workspace._rules import Rules, begins_with, path_rule, resembles
+from seamline_workspace._rules import Rules, begins_with, names_under_rules, path_rule, resembles
 from seamline_workspace._secrets import is_secret, secrets_among
-from seamline_workspace._syntax import Script, scan
+from seamline_workspace._syntax import Script, only_reads, scan
 
 Mode = Literal["readonly", "ask", "coding", "trusted"]
 Access = Literal["read", "browse", "write"]
@@ -37,6 +37,10 @@ _STREAMS = frozenset({"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"})
 
 def strictest(verdicts: Iterable[Verdict]) -> Verdict:
     return min(filter(None, verdicts), key=lambda verdict: isinstance(verdict, Ask), default=None)
+
+
+def _operands(commands: Iterable[list[str]]) -> list[str]:
+    return [word.rpartition("=")[2] for command in commands for word in command[1:]]
 
 
 @dataclass
@@ -78,17 +82,14 @@ class Policy:
         """Those of a folder's entries that a rule keeps from being read unasked."""
         if is_within(folder, self._home):
             return set(names)
-        return self._under_rules(self.read.deny + self.read.ask, folder, names)
+        return names_under_rules(self.read.deny + self.read.ask, self.root, folder, names)
 
     def unwritable(self, folder: Path, names: list[str]) -> set[str]:
         """Those that a rule or their protection keeps from being changed unasked."""
-        if self._in_protected_folder(folder):
-            return set(names)
-        found = self._under_rules(self.write.deny + self.write.ask, folder, names)
-        return found | {name for name in names if self._is_protected_entry(folder / name)}
+        return self.under_write_rule(folder, names) | self._protected_among(folder, names)
 
-    def _under_rules(self, patterns: tuple[str, ...], folder: Path, names: list[str]) -> set[str]:
-        return {name for name in names if path_rule(patterns, self.root, folder / name)} if patterns else set()
+    def under_write_rule(self, folder: Path, names: list[str]) -> set[str]:
+        return names_under_rules(self.write.deny + self.write.ask, self.root, folder, names)
 
     def on_command(self, text: str, start: Root, confined: bool, fed: bool = False) -> Verdict:
         """`fed` is input for a running command. That may be a shell or anything else, so no rule allows it."""
@@ -135,7 +136,8 @@ class Policy:
 
     def _on_named_files(self, script: Script, start: Root) -> Iterator[Verdict]:
         """A command's redirections, and those of its words that name a guarded file."""
-        words = [word.rpartition("=")[2] for command in script.suspected for word in command[1:]]
+        words = _operands(script.suspected)
+        changeable = set(_operands(command for command in script.suspected if not only_reads(command, script)))
         names = [
             name for name in dict.fromkeys([*sorted(script.written | script.read), *words]) if name not in _STREAMS
         ]
@@ -152,24 +154,23 @@ class Policy:
                     yield self.on_file("read", place)
                 elif os.path.lexists(place.target):
                     yield self.on_content(place)
-                if self._is_protected(place) and not is_named_in_daily_work(place.target):
+                if name in changeable and self._is_protected(place) and not is_named_in_daily_work(place.target):
                     yield Ask(f"The command names {place}, which controls what the agent, git or an editor does.")
 
     def _is_protected(self, place: Place) -> bool:
         """By its target, or by the name through which it was reached."""
         paths = {place.target, Path(os.path.normpath(self.root.path / place.given))}
-        return any(self._is_protected_entry(path) or self._in_protected_folder(path.parent) for path in paths)
+        return any(self._protected_among(path.parent, [path.name]) for path in paths)
 
-    def _is_protected_entry(self, path: Path) -> bool:
-        if str(path).casefold() in self._protected_keys:
-            return True
-        return is_protected_folder(path, self.root.path) if os.path.isdir(path) else is_protected_file(path)
-
-    def _in_protected_folder(self, folder: Path) -> bool:
-        return any(
-            str(each).casefold() in self._protected_keys or is_protected_folder(each, self.root.path)
-            for each in (folder, *folder.parents)
-        )
+    def _protected_among(self, folder: Path, names: list[str]) -> set[str]:
+        above, root = str(folder), str(self.root.path)
+        while above:
+            if above.casefold() in self._protected_keys or is_protected_folder(above, root):
+                return set(names)
+            above = above.rpartition("/")[0]
+        prefix = os.path.join(folder, "")
+        listed = {name for name in names if (prefix + name).casefold() in self._protected_keys}
+        return listed | protected_in(folder, names, root)
 
     def _outside(self, table: dict[Mode, _Objection], rules: Rules, place: Place) -> Verdict:
         objection = table[self.mode]

@@ -37,7 +37,7 @@ class Job:
 
     def __init__(self, executor: Executor, command: Command, max_output: int, fed: bool) -> None:
         self._mark = os.urandom(12).hex()
-        self._command = replace(command, environment={**command.environment, "SEAMLINE_COMMAND": self._mark})
+        self.command = replace(command, environment={**command.environment, "SEAMLINE_COMMAND": self._mark})
         self._executor, self._max_output, self._fed = executor, max_output, fed
         self._input: FileIO | None = None
         self._watching = anyio.CancelScope()
@@ -77,7 +77,7 @@ class Job:
     async def run(self) -> None:
         try:
             with anyio.CancelScope(shield=True):
-                async with self._executor.launch(self._command) as launch:
+                async with self._executor.launch(self.command) as launch:
                     if not self.killed:
                         await self._supervise(launch)
                     if launch.explain:
@@ -128,7 +128,7 @@ class Job:
             stdin.close()
             writing.close()
             self.started.set()
-            await self._watch(process, reading, min(launch.timeout or math.inf, self._command.timeout or math.inf))
+            await self._watch(process, reading, min(launch.timeout or math.inf, self.command.timeout or math.inf))
 
     async def _watch(self, process: Process, reading: FileIO, seconds: float) -> None:
         async with anyio.create_task_group() as tasks:

@@ -51,11 +51,14 @@ def protected_paths(agent: Agent[Any], root: Path) -> list[Path]:
     return list(dict.fromkeys([*resolved, *code_paths(named, root)]))
 
 
-def is_protected_folder(folder: Path, root: Path) -> bool:
+def is_protected_folder(folder: str, root: str) -> bool:
     """Whether its name, or a skill in it, protects all that it holds. The root and what is above it never count."""
-    if folder.name.casefold() not in _FOLDERS and not os.path.isfile(folder / "SKILL.md"):
+    if f"{root}/".startswith(f"{folder}/"):
         return False
-    return not root.is_relative_to(folder)
+    if folder.rpartition("/")[2].casefold() in _FOLDERS:
+        return True
+    skill = f"{folder}/SKILL.md"
+    return os.access(skill, os.F_OK) and os.path.isfile(skill)  # the first says no more quickly
 
 
 def is_protected_name(name: str) -> bool:
@@ -70,10 +73,18 @@ def protected_among(folder: Path, names: list[str]) -> set[str]:
     return by_folder_name | {name for name in names if name not in folders and is_protected_name(name)}
 
 
-def is_protected_file(path: Path) -> bool:
-    """Whether its name and its place protect it, even if nothing has loaded it."""
-    declares_plugins = path.name == "entry_points.txt" and path.parent.suffix in (".dist-info", ".egg-info")
-    return is_protected_name(path.name) or path.name in _REPOSITORY_FILES or declares_plugins or would_be_imported(path)
+def protected_in(folder: Path, names: list[str], root: str) -> set[str]:
+    """Those of a folder's entries that their name and place protect, even if nothing has loaded them.
+
+    A sandbox asks this about every file of the workspace, so it makes no `Path` and seldom looks at the disk.
+    """
+    files = {name for name in names if is_protected_name(name) or name in _REPOSITORY_FILES}
+    files |= would_be_imported(folder, names)
+    if "entry_points.txt" in names and folder.suffix in (".dist-info", ".egg-info"):
+        files.add("entry_points.txt")  # it declares plugins
+    prefix = os.path.join(folder, "")
+    folders = {name for name in names if is_protected_folder(prefix + name, root)}
+    return {name for name in files | folders if name in (folders if os.path.isdir(prefix + name) else files)}
 
 
 def is_named_in_daily_work(path: Path) -> bool:

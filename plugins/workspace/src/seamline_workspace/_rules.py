@@ -40,6 +40,22 @@ def path_rule(patterns: tuple[str, ...], root: Root, path: Path) -> str | None:
     return None
 
 
+def names_under_rules(patterns: tuple[str, ...], root: Root, folder: Path, names: list[str]) -> set[str]:
+    """Those of a folder's entries for which `path_rule` has an answer. It is much quicker than asking for each."""
+    if path_rule(patterns, root, folder):
+        return set(names)
+    found = set()
+    for pattern in patterns:
+        base, glob = _compile(pattern, root.path)
+        if glob is None:
+            if base.name in names and base.parent == folder:
+                found.add(base.name)
+        elif folder.is_relative_to(base):
+            prefix = "".join(f"{part}/" for part in folder.parts[len(base.parts) :])
+            found.update(name for name in names if glob.match(f"{prefix}{name}/"))
+    return found
+
+
 @lru_cache(maxsize=1024)
 def _compile(pattern: str, root: Path) -> tuple[Path, Globs | None]:
     """The folder at which a pattern starts, and the glob for what is below it."""

@@ -1,7 +1,8 @@
 """The shell tools as the model sees them."""
 
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
@@ -33,6 +34,7 @@ _SET = {
     **dict.fromkeys(_PAGERS, "cat"),
 }
 _MAX_NAMED = 50
+_MAX_NAMED_BYTES = 200_000
 
 
 def environment(more: Iterable[str], confined: bool) -> dict[str, str]:
@@ -102,8 +104,7 @@ class ShellTools:
                 await job.ended.wait()
             finally:
                 await job.finish()
-            words = [word for words in scan(command).suspected for word in words[1:]]
-            return await self.with_notes(run, _report(job, await self.withholder()), words[:_MAX_NAMED])
+            return await self.with_notes(run, await self._report(job), _named_by(command))
         number = run.session_state["commands"] = run.session_state.get("commands", 0) + 1
         jobs.of(run)[number] = job
         await job.started.wait()
@@ -121,7 +122,7 @@ class ShellTools:
         job = _find(run, id)
         with anyio.move_on_after(min(wait, self.max_timeout) if wait > 0 else 0):
             await job.ended.wait()
-        return _report(job, await self.withholder())
+        return await self._report(job)
 
     async def shell_send(self, run: Run, id: int, text: str, close: bool = False) -> str:
         """Write to a background command's input.
@@ -141,7 +142,26 @@ class ShellTools:
             id: The id that shell gave.
         """
         await (job := _find(run, id)).finish()
-        return _report(job, await self.withholder()).replace(is_error=False)
+        return (await self._report(job)).replace(is_error=False)
+
+    async def _report(self, job: Job) -> ToolResult:
+        # A command can print a key without what marks it as one, as `cut` does. The files that it names have both.
+        withhold = await self.withholder()
+        withhold = await anyio.to_thread.run_sync(withhold.with_those_in, _named_texts(job.command))
+        return _result(job, withhold)
+
+
+def _named_by(command: str) -> list[str]:
+    """The words that may be paths."""
+    script = scan(command)
+    return [*script.read, *(word for words in script.suspected for word in words[1:])][:_MAX_NAMED]
+
+
+def _named_texts(command: Command) -> Iterator[str]:
+    for name in _named_by(command.text):
+        if command.files and os.path.isfile(command.root / name):
+            with suppress(ToolError):
+                yield command.files.read(name, _MAX_NAMED_BYTES).decode(errors="replace")
 
 
 def _find(run: Run, number: int) -> Job:
@@ -156,7 +176,7 @@ def _find(run: Run, number: int) -> Job:
     raise ToolError(f"There is no background command {number}. Start one with shell, setting background.")
 
 
-def _report(job: Job, withhold: Withholder) -> ToolResult:
+def _result(job: Job, withhold: Withholder) -> ToolResult:
     ended = job.ended.is_set()
     text, status = job.output.take(ended, withhold), job.status or 0
     if job.error and job.status is None and not job.killed:

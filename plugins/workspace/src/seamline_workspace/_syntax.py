@@ -18,6 +18,10 @@ _WRAPPERS = frozenset(
     {"command", "doas", "env", "exec", "find", "nice", "nohup", "setsid", "sudo", "time", "timeout", "xargs"}
 )
 
+# None of these has an option that writes a file or runs a program.
+_READERS = frozenset({"cat", "cmp", "diff", "du", "grep", "head", "ls", "nl", "stat", "tail", "test", "wc"})
+_GIT_READERS = frozenset({"add", "blame", "diff", "log", "ls-files", "show", "status"})  # as to the work tree
+
 
 @dataclass
 class Script:
@@ -65,6 +69,18 @@ def scan(source: str, depth: int = 0) -> Script:
         script.written |= nested.written
         script.read |= nested.read
     return script
+
+
+def only_reads(words: list[str], script: Script) -> bool:
+    """Whether this command of the script plainly leaves the files that it names as they are."""
+    if not script.plain or any(command[0] == "xargs" for command in script.suspected):
+        return False  # a name that it prints may become another command's argument
+    program, *arguments = words
+    if program == "git" and arguments:
+        return arguments[0] in _GIT_READERS and not any(word.startswith("--ou") for word in arguments)  # --output
+    if program == "sed":  # only as in `sed -n 2,9p FILE`
+        return bool(re.fullmatch(r"-n [\d,$]+p( [^- ][^ ]*)*", " ".join(arguments)))
+    return program in _READERS or (program == "rg" and not any(word.startswith("--") for word in arguments))
 
 
 def _unquote(word: str) -> tuple[str, bool]:
