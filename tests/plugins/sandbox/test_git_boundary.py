@@ -4,11 +4,11 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
 from seamline.testing import call
+from support.commands import wait_for
 
 pytestmark = pytest.mark.usefixtures("bwrap", "git")
 
@@ -42,13 +42,6 @@ def use(git, root, marker):
         return marker.exists()
 
     return use
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 NESTED = "git init -q {0}; git -C {0} commit -q --allow-empty -m A; git add -f {0}; setting {0}/.git/config"
@@ -234,7 +227,7 @@ def test_the_users_own_interrupted_rebase_is_left_alone(shell, git, commit, mark
 
 def test_a_background_command_is_held_while_it_runs(shell, git, commit, tools, use, root):
     def meanwhile():
-        eventually(lambda: (root / "ready").exists() and list(root.glob("sub/.git/config.held-*")))
+        wait_for(lambda: (root / "ready").exists() and list(root.glob("sub/.git/config.held-*")))
         seen.extend([use(), git("log", "-1", "--format=%s")])
 
     seen = []
@@ -276,11 +269,11 @@ Agent(model, plugins=[Workspace(mode="trusted"), "sandbox"]).run_sync("Go.")
 """
     with subprocess.Popen([sys.executable, "-c", script], cwd=root) as agent:
         try:
-            eventually((root / "ready").exists)
+            wait_for((root / "ready").exists)
             agent.send_signal(signal.SIGSTOP)  # so that the agent itself sweeps no more
             write("go")
-            eventually((root / "done").exists)
+            wait_for((root / "done").exists)
         finally:
             agent.kill()
-    eventually(lambda: not (root / ".git/commondir").exists())
+    wait_for(lambda: not (root / ".git/commondir").exists())
     assert not use() and not (root / "AGENTS.md").exists() and git("ls-files", "-t", ".npmrc") == "H .npmrc\n"

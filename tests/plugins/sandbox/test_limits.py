@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 import anyio
 import pytest
 
+from support.commands import wait_for
 from support.kit import results
 
 pytestmark = pytest.mark.usefixtures("bwrap")
@@ -22,13 +22,6 @@ def running(mark):
         with suppress(OSError):
             found += [path] * path.read_bytes().startswith(mark.encode())
     return found
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 15
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 async def test_cpu_time_is_summed_over_processes(confined):
@@ -61,13 +54,13 @@ def test_time_runs_out_and_a_process_in_its_own_session_ends_too(shell):
     mark = uuid.uuid4().hex
     told = shell(f"setsid bash -c 'exec -a {mark} sleep 30' & sleep 30", max_seconds=0.4)
     assert "0.4" in told
-    eventually(lambda: not running(mark))
+    wait_for(lambda: not running(mark))
 
 
 def test_a_finished_command_leaves_no_process_or_descriptor(shell):
     mark, before = uuid.uuid4().hex, len(os.listdir("/proc/self/fd"))
     assert "up" in shell(f"setsid bash -c 'exec -a {mark} sleep 30' & sleep 0.1; echo up", hosts=["localhost:1"])
-    eventually(lambda: not running(mark))
+    wait_for(lambda: not running(mark))
     assert len(os.listdir("/proc/self/fd")) <= before
 
 
@@ -93,9 +86,9 @@ Agent(model, plugins=[Workspace(mode="trusted"), "sandbox"]).run_sync("Go.")
 """
     with subprocess.Popen([sys.executable, "-c", script], cwd=root) as agent:
         try:
-            eventually(lambda: running(mark))
+            wait_for(lambda: running(mark))
         finally:
             agent.kill()
-    eventually(lambda: not running(mark))
+    wait_for(lambda: not running(mark))
     shell("true")
     assert os.listdir(root) == []

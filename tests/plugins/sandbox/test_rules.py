@@ -133,3 +133,15 @@ def test_a_folder_that_looks_like_a_placeholder_or_a_repository_still_has_its_se
     write("api/tls.key", "hunter2")
     write("web/tls.key", "hunter2")
     assert "hunter2" not in shell("chmod 1500 api; cd web; mkdir objects refs; touch HEAD", "cat */tls.key")
+
+
+def test_a_later_run_goes_by_its_own_rules_and_by_what_is_there_now(shell, write, root):
+    write("notes/plan.txt", "hunter2")
+    skill = write("skills/a/SKILL.md")
+    write("skills/a/scripts/run.sh")
+    assert "hunter2" in shell("cat notes/plan.txt")
+    assert "hunter2" not in shell("cat notes/plan.txt", workspace={"read": {"deny": ["plan.txt"]}})
+    skill.unlink()
+    write("notes/SKILL.md")
+    shell("touch skills/a/scripts/new notes/new")
+    assert (root / "skills/a/scripts/new").exists() and not (root / "notes/new").exists()

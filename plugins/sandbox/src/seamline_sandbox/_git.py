@@ -11,8 +11,8 @@ Setting = tuple[str, str]
 """A key, as `section.subsection.name`, and its value."""
 
 _PATIENCE = 30
-_INERT = ("-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null", "--literal-pathspecs")
-_NO_SETTINGS = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ALLOW_PROTOCOL": "none"}
+_INERT = ("-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null", "--literal-pathspecs", "--no-replace-objects")
+NO_SETTINGS = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ALLOW_PROTOCOL": "none"}
 
 
 @dataclass(frozen=True)
@@ -20,14 +20,14 @@ class Git:
     program: str | None
     """None if git is not installed. Every question then has the answer None."""
 
-    def run(
+    def output(
         self,
         arguments: Sequence[str],
         data: bytes = b"",
         folder: Path = Path("/"),
-        environment: Mapping[str, str] = _NO_SETTINGS,
-    ) -> list[str] | None:
-        """The NUL-ended fields that it prints, or None if it fails."""
+        environment: Mapping[str, str] = NO_SETTINGS,
+    ) -> bytes | None:
+        """What it prints, or None if it fails."""
         if self.program is None:
             return None
         argv = [self.program, *_INERT, *arguments]
@@ -37,7 +37,23 @@ class Git:
             )
         except (OSError, subprocess.SubprocessError):
             return None
-        return os.fsdecode(done.stdout).split("\0")[:-1]
+        return done.stdout
+
+    def run(
+        self,
+        arguments: Sequence[str],
+        data: bytes = b"",
+        folder: Path = Path("/"),
+        environment: Mapping[str, str] = NO_SETTINGS,
+    ) -> list[str] | None:
+        """The NUL-ended fields that it prints, or None if it fails."""
+        output = self.output(arguments, data, folder, environment)
+        return None if output is None else os.fsdecode(output).split("\0")[:-1]
+
+    def lines(self, git_dir: Path, arguments: Sequence[str], given: Sequence[str] = ()) -> list[str]:
+        """For a command that reads and prints lines. There are none if it fails."""
+        data = os.fsencode("".join(f"{line}\n" for line in given))
+        return os.fsdecode(self.output([f"--git-dir={git_dir}", *arguments], data) or b"").splitlines()
 
     def parse(self, text: bytes | None) -> Sequence[Setting] | None:
         """The settings in a configuration file's text, as git itself reads them. Includes are not followed."""

@@ -7,27 +7,30 @@ what it has made that no mount could prevent.
 import os
 import tempfile
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Hashable, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import anyio
 
-from seamline import ToolError
+from seamline import ToolError, home
 from seamline_sandbox._git import Git, Setting
 from seamline_sandbox._git_home import INSIDE, write_git_home
 from seamline_sandbox._git_settings import without_credentials
-from seamline_sandbox._index import skipping
+from seamline_sandbox._history import History, position_of
+from seamline_sandbox._index import skipping, unmark_returned
+from seamline_sandbox._news import News
 from seamline_sandbox._paths import read_file, resolved, within, within_any
 from seamline_sandbox._placeholders import is_placeholder
 from seamline_sandbox._repositories import Controls, enclosing_work_tree, git_dir_of, outside_git_dir
 from seamline_sandbox._standby import Remains, standing_by
-from seamline_sandbox._sweep import Baseline, Sweep, describe, instructions_in
+from seamline_sandbox._sweep import Baseline, Sweep, instructions_in
+from seamline_sandbox._switching import finish_switch, passed_over
 from seamline_sandbox._tree import DOT_GIT, Survey, Tree, Zone
 from seamline_sandbox._view import Layout, Mount, View
-from seamline_workspace import Command
+from seamline_workspace import Command, Files
 
 MAX_HIDDEN = 500
 MAX_READ_ONLY = 800  # each takes a descriptor, and a process may have only 1,024
@@ -35,6 +38,7 @@ INTERVAL = 0.1
 _SHARE = 0.1  # of the time, at most, goes to sweeping a large tree
 _MAX_UNDOINGS = 3
 _GIT_FATAL = 128
+_LEDGER = "sandbox-commits"
 
 
 @asynccontextmanager
@@ -59,6 +63,9 @@ class Protection:
     inodes: dict[Path, int]
     """Those of the guarded paths, as they were mounted."""
     unseen_repository: Path | None
+    files: Files
+    fixed: Collection[Path]
+    """What the agent or git itself runs. These do not follow a switch of branch."""
     stopped_because: str | None = None
     _finished: bool = False
 
@@ -89,10 +96,21 @@ class Protection:
             return
         self._finished = True
         await kill()
-        await anyio.to_thread.run_sync(self.sweep.at_the_end)
+        await anyio.to_thread.run_sync(self._tidy_up)
+
+    def _tidy_up(self) -> None:
+        self.sweep.at_the_end()
+        baseline, news = self.sweep.baseline, self.sweep.news
+        for work_tree in self.sweep.before.work_trees:
+            updated, stale = finish_switch(work_tree, baseline.history, baseline.guarded, self._may_follow)
+            news.updated += updated
+            news.stale += stale
+
+    def _may_follow(self, path: Path) -> bool:
+        return not within_any(path, self.fixed) and not self.files.under_write_rule(path.parent, [path.name])
 
     def notes(self, status: int) -> list[str | None]:
-        notes = [self.stopped_because, describe(self.sweep.undone, self.sweep.failed, self.sweep.baseline.root)]
+        notes = [self.stopped_because, self.sweep.news.take()]
         if status == _GIT_FATAL and self.unseen_repository:
             notes.append(
                 f"The workspace is part of the git repository {str(self.unseen_repository)!r}, which is outside the "
@@ -110,12 +128,12 @@ class Guard:
 
     def __init__(self, root: Path, layout: Layout, git: Git) -> None:
         self._root, self._layout, self._git = root, layout, git
-        self._tree = Tree(root, layout.reveal)
-        self._judged_with: frozenset[Path] = frozenset()
+        self._tree: Tree | None = None
         # The repositories that this run's commands made. They are swept instead of being made read-only, so that
         # later commands can still configure and remove them.
         self._made: set[Path] = set()
         self._foreground: list[Command] = []
+        self._news = News(root)
 
     @cached_property
     def _user_settings(self) -> list[Setting]:
@@ -130,10 +148,11 @@ class Guard:
         remains = stack.enter_context(standing_by(changeable))
 
         listed = frozenset(path for path in command.read_only if within_any(path, changeable))
-        if listed != self._judged_with:  # the agent has loaded another module
-            self._judged_with = listed
-            self._tree.forget()
-        survey = self._tree.survey(zones, command.files)
+        tree = _shared_tree(self._root, tuple(self._layout.reveal), (command.files.rules, listed, home()))
+        if tree is not self._tree:
+            self._tree = tree
+            tree.forget_protected()
+        survey = tree.survey(zones, command.files)
         # A sweep leaves alone what is guarded, so a repository with such a file in it has to be guarded too.
         found = survey.hidden | survey.protected
         self._made -= {made for made in list(self._made) if any(within(path, made) for path in found)}
@@ -167,12 +186,19 @@ class Guard:
             instructions={text for git_dir in survey.git_dirs for text in instructions_in(git_dir)},
             absent_programs=controls.absent_programs,
             relative_programs=controls.relative_programs,
+            history=History(
+                self._git, home() / _LEDGER, {path: position_of(self._git, path) for path in survey.git_dirs}
+            ),
         )
         # Git must not add, stash or clean what is hidden, nor a placeholder.
         unusable = {*filter(os.path.lexists, hidden), *view.placeholders}
+        unusable |= passed_over(command.text, baseline.guarded, survey.work_trees, self._git)
         hidden_files = _hidden_by_git_dir(survey, unusable)
         indexes = [git_dir for git_dir in hidden_files if within_any(git_dir, changeable)]
         Remains(baseline, self._git, view.placeholders, indexes).write(remains)
+        for folder in survey.work_trees:
+            if git_dir_of(folder) in indexes:
+                unmark_returned(self._git, folder)
         for git_dir in indexes:
             stack.enter_context(skipping(self._git, git_dir, hidden_files[git_dir]))
 
@@ -185,10 +211,12 @@ class Guard:
         is_unseen = enclosing and not {enclosing, self._root} & set(survey.work_trees)
         return Protection(
             mounts=[*view.mounts, Mount(INSIDE, "read", scratch)],
-            sweep=Sweep(baseline, self._git, self._tree, command.files, survey, self._made),
+            sweep=Sweep(baseline, self._git, tree, command.files, self._news, before=survey, made=self._made),
             foreground=self._foreground,
             inodes={path: _inode(path) for path in baseline.guarded},
             unseen_repository=enclosing if is_unseen else None,
+            files=command.files,
+            fixed={*command.hidden, *map(resolved, named)},
         )
 
     def _areas(self, programs: Sequence[Path]) -> tuple[list[Mount], dict[Path, Zone]]:
@@ -212,6 +240,12 @@ class Guard:
         folders = (self._root, *self._layout.agent_folders)
         paths = [folder / name for folder in folders for name in (".env", "agent.toml")]
         return [path for path in paths if is_placeholder(path) or not os.path.lexists(path)]
+
+
+@lru_cache(maxsize=8)
+def _shared_tree(root: Path, reveal: tuple[str, ...], judged_with: Hashable) -> Tree:
+    """Runs share one, as each message of a chat is a run. `judged_with` is all else that its verdicts depend on."""
+    return Tree(root, reveal)
 
 
 def _view_of(areas: list[Mount], hidden: set[Path], read_only: set[Path], controls: Controls, stack: ExitStack) -> View:

@@ -16,6 +16,7 @@ import seamline
 import seamline_workspace
 from seamline_sandbox._git import Git
 from seamline_sandbox._index import skipping
+from seamline_sandbox._news import News
 from seamline_sandbox._paths import resolved, within_any
 from seamline_sandbox._placeholders import is_placeholder, occupied
 from seamline_sandbox._sweep import Baseline, Sweep
@@ -85,7 +86,7 @@ def finish(descriptor: int) -> None:
     with open(descriptor, "rb") as file:
         file.seek(0)
         remains: Remains = pickle.load(file)
-    sweep = Sweep(remains.baseline, remains.git, Tree(remains.baseline.root), _ByName())
+    sweep = Sweep(remains.baseline, remains.git, Tree(remains.baseline.root), _ByName(), News(remains.baseline.root))
     for pause in _PAUSES:
         time.sleep(pause)
         sweep.at_the_end()

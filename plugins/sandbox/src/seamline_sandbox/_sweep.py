@@ -1,14 +1,15 @@
 """Undoes what no mount can prevent: a new file that git, an editor or an agent would act on unasked.
 
 A mount needs a path that is known when the command starts. All else is found by comparing the folders with how they
-were then. A file is renamed, never deleted, since it may be the user's own.
+were then. A file is renamed, never deleted, since it may be the user's own. One that is just as the user once
+committed it stays: that is what `git switch` and `git stash pop` bring.
 """
 
 import os
 import re
 import stat
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
@@ -16,8 +17,12 @@ from pathlib import Path
 
 from seamline_sandbox._git import Git
 from seamline_sandbox._git_settings import as_text, is_harmless
+from seamline_sandbox._history import History
+from seamline_sandbox._index import mark_missing
+from seamline_sandbox._news import News
 from seamline_sandbox._paths import opened_folder, read_file, read_pointer, resolved, within, within_any
 from seamline_sandbox._placeholders import is_placeholder
+from seamline_sandbox._repositories import git_dir_of
 from seamline_sandbox._tree import MAX_PATH, Rules, Survey, Tree, Zone
 from seamline_workspace import protected_among
 
@@ -54,6 +59,7 @@ class Baseline:
     """See `instructions_in`. These are the user's own."""
     absent_programs: set[Path]
     relative_programs: set[str]
+    history: History
 
 
 @dataclass
@@ -64,12 +70,14 @@ class Sweep:
     git: Git
     tree: Tree
     rules: Rules
+    news: News
     before: Survey = field(default_factory=Survey)
     """A file that is listed here was not made by the command, even if it has come to be protected since."""
     made: set[Path] = field(default_factory=set)
     """Gains the git directories and `.git` entries that are not the user's."""
-    undone: list[Path] = field(default_factory=list)
-    failed: list[Path] = field(default_factory=list)
+    _undone: list[Path] = field(default_factory=list)
+    _latest: Survey = field(default_factory=Survey)
+    _is_over: bool = False
     _steps: int = 0
     """How many changes have succeeded."""
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -79,13 +87,15 @@ class Sweep:
 
         Without `rebases`, one that is running keeps its list.
         """
-        count = len(self.undone)
+        count = len(self._undone)
         is_done = self._repeat(_PASSES_MEANWHILE, rebases)
-        return len(self.undone) > count or not is_done
+        return len(self._undone) > count or not is_done
 
     def at_the_end(self) -> None:
+        self._is_over = True
         if not self._repeat(_PASSES_AT_THE_END, rebases=True):
-            self.failed.append(self.baseline.root)
+            self.news.failed.append(self.baseline.root)
+        self.baseline.history.record_new_commits(self._latest.git_dirs)
 
     def _repeat(self, passes: int, rebases: bool) -> bool:
         """Opening or renaming a folder shows or moves what is in it, so the last pass must change nothing."""
@@ -99,6 +109,7 @@ class Sweep:
 
     def _pass(self, rebases: bool) -> None:
         survey = self.tree.survey(self.baseline.areas, self.rules, self.baseline.guarded)
+        self._latest = survey
         for folder in survey.closed - self.baseline.guarded:
             self._bring_into_view(folder)
         disguised = [git_dir for git_dir in survey.git_dirs if self._is_the_users_folder(git_dir, survey)]
@@ -115,17 +126,45 @@ class Sweep:
             if not self.before.has_link(link):
                 self._remove_link(link)
         for link in survey.protected_links - self.baseline.links.keys():
-            self._set_aside(link)
+            # What it leads to must be protected itself, or a command could write that.
+            if not (within_any(resolved(link), survey.protected) and self._is_from_history(link)):
+                self._set_aside(link)
         new = [path for path in survey.protected if not self.before.has(path) and not _is_empty_placeholder(path)]
+        new = [path for path in new if not self._is_from_history(path)]
         # Those that their own name protects go first. A SKILL.md is a skill whatever its folder is called.
         for path in sorted(new, key=lambda path: (not protected_among(path.parent, [path.name]), path)):
             self._set_aside(path)
         if any(path.parent in survey.protected for path in new):
-            self.tree.forget()  # that folder was protected only for what it held
+            self.tree.forget_protected()  # that folder was protected only for what it held
         for path in self.baseline.absent_programs:
             self._set_aside(path)
         for link, text in self.baseline.links.items():
             self._restore_link(link, text)
+        for work_tree in survey.work_trees:
+            if within_any(git_dir_of(work_tree) or "", self.baseline.areas):
+                with suppress(OSError):
+                    mark_missing(self.git, work_tree, self._undone)
+
+    def _is_from_history(self, path: Path) -> bool:
+        """Whether a file, a link, or all that a folder holds, is as the user once committed it."""
+        top = next((folder for folder in path.parents if folder in self._latest.work_trees), None)
+        if top is None or not self.baseline.history.at_start:
+            return False
+        try:
+            if path.is_symlink():
+                data: bytes | None = os.fsencode(os.readlink(path))
+            elif path.is_dir():
+                entries = list(path.iterdir())
+                if not entries:
+                    return not self._is_over
+                return all(not entry.is_symlink() and self._is_from_history(entry) for entry in entries)
+            else:
+                data = read_file(path)
+        except (OSError, RecursionError):
+            return False
+        if data == b"" and not self._is_over:
+            return True  # git may be about to write it
+        return data is not None and self.baseline.history.has(str(path.relative_to(top)), data)
 
     def _bring_into_view(self, folder: Path) -> None:
         """Git can use a folder that we cannot look into. So a closed one is opened, and a deep one is moved up."""
@@ -136,7 +175,7 @@ class Sweep:
                     _open_up(each)
                 with opened_folder(folder.parent) as old, opened_folder(top) as new:
                     os.rename(folder.name, _held_name(folder), src_dir_fd=old, dst_dir_fd=new)
-                self.undone.append(folder)
+                self._note(folder)
             else:
                 _open_up(folder)
             self._steps += 1
@@ -250,7 +289,9 @@ class Sweep:
             return
 
         def rename(folder: int) -> None:
-            os.rename(path.name, _held_name(path), src_dir_fd=folder, dst_dir_fd=folder)
+            name = _held_name(path)
+            os.rename(path.name, name, src_dir_fd=folder, dst_dir_fd=folder)
+            self.news.renamed(path, name)
             if replacement is not None:
                 descriptor = os.open(path.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder)
                 with open(descriptor, "wb") as file:
@@ -268,30 +309,14 @@ class Sweep:
         except (FileNotFoundError, NotADirectoryError, FileExistsError):
             return  # it has just changed, and the next sweep sees how
         except OSError:
-            self.failed.append(path)
+            self.news.failed.append(path)
         else:
             self._steps += 1
-        self.undone.append(path)
+        self._note(path)
 
-
-def describe(undone: Sequence[Path], failed: Sequence[Path], root: Path) -> str | None:
-    """What the model is told."""
-    if not undone:
-        return None
-    note = (
-        f"The sandbox undid changes to {_some(undone, root)}: such files control git, an editor or the agent, or "
-        "fall under a write rule. What was written is beside each, as NAME.held-*. "
-        "Use write_file, which can ask the user."
-    )
-    if failed:
-        note += f" It could not undo {_some(failed, root)}: tell the user."
-    return note
-
-
-def _some(paths: Iterable[Path], root: Path) -> str:
-    names = list(dict.fromkeys(repr(os.path.relpath(path, root)[:200]) for path in paths))
-    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-    return ", ".join(names[:5]) + more
+    def _note(self, path: Path) -> None:
+        self._undone.append(path)
+        self.news.undone.append(path)
 
 
 def _held_name(path: Path) -> str:

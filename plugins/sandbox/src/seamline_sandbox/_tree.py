@@ -132,9 +132,10 @@ class Tree:
                 self._judge_links(Path(folder), zone, listing, rules, survey)
         return survey
 
-    def forget(self) -> None:
-        """Judge everything anew. A verdict on a folder can depend on what is in it."""
-        self._known = {}
+    def forget_protected(self) -> None:
+        """Judge anew where something was protected, as that may have been for a SKILL.md that has since gone."""
+        known = self._known.copy()  # another command may be adding to it
+        self._known = {key: entry for key, entry in known.items() if not any(each.protected for each in entry[1])}
 
     def _cached(self, folder: str, zone: Zone, rules: Rules) -> _Listing:
         status = os.lstat(folder)
@@ -184,7 +185,7 @@ class Tree:
             listing.protected.append(folder)
         for name in folders:
             inner = _zone_of(name.casefold(), folder.name, zone, listing.is_git_dir)
-            listing.folders[str(folder / name)] = inner._replace(in_hidden=True) if name in hidden else inner
+            listing.folders[os.path.join(folder, name)] = inner._replace(in_hidden=True) if name in hidden else inner
         return listing
 
     def _hidden(self, folder: Path, names: list[str], folders: set[str], zone: Zone, rules: Rules) -> set[str]:
