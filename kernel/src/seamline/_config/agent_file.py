@@ -72,7 +72,7 @@ class Recipe:
 
     file: str | None = None
     folder: str = "."  # used only when there is no file
-    preset: str | None = None  # in place of a file
+    preset: str | list[str] | None = None  # in place of a file
     profile: str | None = None
     model: str | None = None
     plugins: list[str] = field(default_factory=list)  # from -p
@@ -107,8 +107,10 @@ class Recipe:
         with self.loading():
             layers = self.layers(child)
             arguments = flatten(layers)
+            with _errors_in(self._place):
+                _refuse_several_missing(arguments["plugins"])
             plugins = {name: self.plugin(name, options) for name, options in arguments["plugins"].items()}
-            plugins = without_displaced(plugins, listed_plugins(layers))
+            plugins = without_displaced(plugins, layers)
             arguments["plugins"] = plugins.values()
 
             # A model that does not come from the file is recorded, since the process that resumes may not have it.
@@ -193,13 +195,27 @@ def _errors_in(place: str) -> Iterator[None]:
         raise
 
 
+def _refuse_several_missing(plugins: Table) -> None:
+    """Name them all, so that one command installs them. A single one has its own error, which suggests a spelling."""
+    known = discovery.installed("plugins")
+    missing = [name for name in plugins if name not in known and ":" not in name and not name.endswith(".py")]
+    if len(missing) > 1:
+        raise ConfigError(f"The plugins {', '.join(missing)} are not installed. {discovery.how_to_install(*missing)}")
+
+
 def short_name(plugin: str) -> str:
     """What `--set` may call a plugin: "RefundLimit" for "shop:RefundLimit"."""
     return plugin.rpartition(":")[2]
 
 
-def without_displaced(plugins: dict[str, Plugin], listed: set[str]) -> dict[str, Plugin]:
-    """The plugins, less those of a preset whose role or exclusive seam a listed plugin has."""
+def without_displaced(plugins: dict[str, Plugin], layers: list[Layer]) -> dict[str, Plugin]:
+    """The plugins, less those of a preset whose role or exclusive seam is taken by a later preset's or the user's."""
+    for index in reversed(range(sum(layer.is_preset for layer in layers))):
+        plugins = _displace(plugins, listed_plugins(layers[index + 1 :]))
+    return plugins
+
+
+def _displace(plugins: dict[str, Plugin], listed: set[str]) -> dict[str, Plugin]:
     taken: set[str] = set()
     for name in listed & plugins.keys():
         taken |= roles_of(plugins[name]) | _exclusive_places(plugins[name])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,9 +14,14 @@ from seamline._config.files import read_text
 from seamline._seams import discovery
 from seamline._seams.plugin import option_problems
 from seamline._values.errors import ConfigError
+from seamline._values.json_values import map_text
 from seamline._values.models import Settings
 
 Table = dict[str, Any]
+
+# In a preset, `${PRESET_DIR}` becomes `${PRESET_DIR:NAME}`. Runs record that, and not where the preset is installed.
+_PRESET_DIR = "${PRESET_DIR:"
+_COMMAND_LINES = ("command", "args")  # lists that mean nothing when two are joined
 
 
 class Layer(NamedTuple):
@@ -43,7 +49,7 @@ class _Profile(BaseModel):
 
 
 class _Document(_Profile):
-    preset: str | None = None
+    preset: str | list[str] | None = None
     profiles: dict[str, _Profile] = {}
 
 
@@ -74,25 +80,80 @@ def checked(document: Table, place: str) -> Table:
         raise ConfigError(f"{place}: {option_problems(error, _Document)}") from None
 
 
-def preset_layers(name: str | None, within: Sequence[str] = ()) -> list[Layer]:
-    """A preset's layer, after those of the presets that it builds on. Its entry point gives the path of its file."""
-    if name is None:
-        return []
-    chain = [*within, name]
-    if name in within:
-        raise ConfigError(f"Presets include each other: {' -> '.join(chain)}.")
-    document = read_document(discovery.load("presets", name))
-    below = preset_layers(document.pop("preset", None), chain)
-    return [*below, Layer(f"preset {name}", document, is_preset=True)]
+def preset_layers(names: str | Sequence[str] | None, within: Sequence[str] = ()) -> list[Layer]:
+    """The presets' layers, each after those of the presets that it builds on.
+
+    A preset overrides those that it builds on, and adds to the lists and instructions of those named before it.
+    """
+    layers: list[Layer] = []
+    for name in _as_list(names):
+        chain = [*within, name]
+        if name in within:
+            raise ConfigError(f"Presets include each other: {' -> '.join(chain)}.")
+        document = _read_preset(name)
+        own = preset_layers(document.pop("preset", None), chain)
+        own.append(Layer(f"preset {name}", document, is_preset=True))
+        # A base that two presets share applies once. Repeating it would undo the first one's changes.
+        applied = {layer.source for layer in layers}
+        needed = {layer.source for layer in own}
+        beside = merge(*[layer.document for layer in layers if layer.source not in needed])
+        for layer in own:
+            if layer.source not in applied:
+                layers.append(layer._replace(document=_added_to(beside, layer.document)))
+    return layers
+
+
+def _read_preset(name: str) -> Table:
+    def name_the_folder(text: str) -> str:
+        return re.sub(r"(?<!\$)\$\{PRESET_DIR\}", _PRESET_DIR + name + "}", text)
+
+    document = read_document(_preset_path(name))
+    for table in [document, *document.get("profiles", {}).values()]:
+        table["plugins"] = map_text(table.get("plugins", {}), name_the_folder)
+    return document
+
+
+def _preset_path(name: str) -> str:
+    path = discovery.load("presets", name)
+    if not isinstance(path, str | os.PathLike):
+        raise ConfigError(f"The entry point of preset '{name}' is not the path of an agent file.")
+    return os.path.abspath(path)
+
+
+def _added_to(earlier: Table, later: Table) -> Table:
+    """The later table, with what the earlier one has at the start of its lists and instructions."""
+    added = dict(later)
+    for key in earlier.keys() & later.keys():
+        old, new = earlier[key], later[key]
+        if key == "instructions" and "plugins" in later:  # the agent's, and not a plugin's option
+            old, new = _as_list(old), _as_list(new)
+        if isinstance(old, dict) and isinstance(new, dict):
+            added[key] = _added_to(old, new)
+        elif isinstance(old, list) and isinstance(new, list) and key not in _COMMAND_LINES:
+            added[key] = old + [item for item in new if item not in old]
+    return added
+
+
+def _as_list(value: str | Sequence[str] | None) -> list[str]:
+    if isinstance(value, str):
+        return [value]
+    return list(value or ())
 
 
 def merge(*tables: Mapping[str, Any]) -> Table:
-    """One table from several. Inner tables merge too, and any other value replaces an earlier one."""
+    """One table from several. Inner tables merge too, and any other value replaces an earlier one.
+
+    The exception is a list's items from a preset's own folder, which only an empty list drops. So naming a folder of
+    your own does not lose the preset's.
+    """
     merged: Table = {}
     for table in tables:
         for key, value in table.items():
-            if isinstance(value, dict) and isinstance(merged.get(key), dict):
-                value = merge(merged[key], value)
+            old = merged.get(key)
+            if isinstance(value, dict) and isinstance(old, dict):
+                value = merge(old, value)
+            elif value and isinstance(value, list) and isinstance(old, list) and key not in _COMMAND_LINES:
+                value = value + [item for item in old if _PRESET_DIR in str(item) and item not in value]
             merged[key] = value
     return merged
 
@@ -113,8 +174,8 @@ def flatten(layers: Sequence[Layer]) -> Table:
 
 
 def listed_plugins(layers: Sequence[Layer]) -> set[str]:
-    """The plugins that the user named, as opposed to those that only a preset brings."""
-    return {name for layer in layers if not layer.is_preset for name in layer.document.get("plugins", ())}
+    """The plugins that any of these layers names."""
+    return {name for layer in layers for name in layer.document.get("plugins", ())}
 
 
 def option_sources(plugin: str, layers: Sequence[Layer]) -> dict[str, str]:
@@ -142,18 +203,25 @@ class _Expanded(str):
 
 
 def expand(text: str) -> str:
-    """The text with `${NAME}` and `${NAME:-DEFAULT}` read from the environment. `$${` stands for `${`."""
+    """The text with `${NAME}` and `${NAME:-DEFAULT}` read from the environment. `$${` stands for `${`.
+
+    `${SEAMLINE_PYTHON}` is this interpreter, and `${PRESET_DIR:NAME}` the folder of a preset's file.
+    """
     if "${" not in text:
         return text
-    expanded = _Expanded(re.sub(r"(\$)?\$\{(\w+)(?::-([^}]*))?\}", _variable_value, text))
+    expanded = _Expanded(re.sub(r"(\$)?\$\{(?:(\w+)(?::-([^}]*))?|PRESET_DIR:([^}]+))\}", _variable_value, text))
     expanded.written = text
     return expanded
 
 
 def _variable_value(match: re.Match[str]) -> str:
-    escape, name, default = match.groups()
+    escape, name, default, preset = match.groups()
     if escape:
         return match[0][1:]
+    if preset:
+        return os.path.dirname(_preset_path(preset))
+    if name == "SEAMLINE_PYTHON":
+        return sys.executable
     if name not in os.environ and default is None:
         problem = f"The environment variable {name} is not set. Set it, or write ${{{name}:-DEFAULT}}."
         raise ConfigError(problem) from KeyError(name)  # the cause gives a program the name

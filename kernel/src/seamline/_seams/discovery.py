@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache, reduce
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from importlib_metadata import EntryPoint, distributions
@@ -59,14 +60,21 @@ def find(group: str, name: str) -> EntryPoint:
     known = installed(group)
     if name not in known:
         hint = "That is a preset's name." if name in installed("presets") else suggest(name, known)
-        raise ConfigError(
-            f"No {kind} named '{name}' is installed. {hint} "
-            f"If it is missing, install its distribution: {sys.executable} -m pip install PATH"
-        )
+        raise ConfigError(f"No {kind} named '{name}' is installed. {hint} {how_to_install(name)}")
     if len(known[name]) > 1:
         rivals = " and ".join(sorted(point.dist.name if point.dist else point.value for point in known[name]))
         raise BrokenPlugin(name, f"is claimed as a {kind} by both {rivals}. Uninstall one of them.")
     return known[name][0]
+
+
+def how_to_install(*names: str) -> str:
+    """The end of an error message about missing plugins, presets or commands: the command that installs them here."""
+    import shlex
+    import shutil
+
+    kernel = shutil.which("kernel", path=Path(sys.executable).parent) or "kernel"  # PATH may lead to another one
+    command = shlex.join([kernel, "plugins", "install", *names])
+    return f"To install Seamline's own (for others', give the package in place of the name): `{command}`"
 
 
 def load(group: str, name: str) -> Any:
@@ -131,31 +139,41 @@ def unknown_prefix(model: str, offered: list[str]) -> ConfigError:
     prefix = model.partition(":")[0]
     served = [*offered, *installed("models")]  # a plugin need not list its own name there
     hint = suggest(prefix, [*served, *get_close_matches(prefix, installed("plugins"), 1, 0.75)])
-    return ConfigError(f"No plugin serves the prefix '{prefix}' of model '{model}' (write PREFIX:NAME). {hint}")
+    problem = f"No plugin serves the prefix '{prefix}' of model '{model}' (write PREFIX:NAME)."
+    return ConfigError(f"{problem} {hint} {how_to_install(prefix)}")
 
 
 def import_object(path: str, folder: Path) -> Any:
-    """The object at "module:name". Modules in `folder` come first."""
-    module_name, _, attribute = path.partition(":")
-    if not all(part.isidentifier() for part in [*module_name.split("."), *attribute.split(".")]):
+    """The object at "module:name" or "file.py:name". Modules in `folder` come first, and a file's path starts there."""
+    module_name, _, attribute = path.rpartition(":")
+    words = attribute.split(".")
+    if not module_name.endswith(".py"):
+        words += module_name.split(".")
+    if not all(word.isidentifier() for word in words):
         raise ConfigError(f"'{path}' is not an import path. Write it as module:name, as in shop:refund.")
-    top = module_name.partition(".")[0]
-    local = next((file for file in (folder / f"{top}.py", folder / top / "__init__.py") if file.is_file()), None)
-    if (local or (folder / top).is_dir()) and str(folder) not in sys.path:
-        sys.path.append(str(folder))  # last, so that the folder's other files shadow nothing
-    try:
-        if local:
-            alias = _import_file(top, local)
-            module = importlib.import_module(alias + module_name.removeprefix(top))
-        else:
-            module = importlib.import_module(module_name)
-    except (Exception, SystemExit) as error:
-        raise ConfigError(f"Cannot import '{path}' from {folder}: {explain(error)}") from error
+    module = import_module(module_name, folder)
     try:
         return reduce(getattr, attribute.split("."), module)
     except AttributeError:
         hint = suggest(attribute, (name for name in vars(module) if not name.startswith("_")))
         raise ConfigError(f"Module '{module_name}' has no '{attribute}'. {hint}") from None
+
+
+def import_module(name: str, folder: Path) -> ModuleType:
+    """The module with this name or, if the name ends in .py, at this path."""
+    top, dot, inner = name.partition(".")
+    local = next((file for file in (folder / f"{top}.py", folder / top / "__init__.py") if file.is_file()), None)
+    if name.endswith(".py"):
+        local = (folder / Path(name).expanduser()).resolve()
+        folder, top, dot, inner = local.parent, local.stem.replace(".", "_"), "", ""
+    if (local or (folder / top).is_dir()) and str(folder) not in sys.path:
+        sys.path.append(str(folder))  # last, so that the folder's other files shadow nothing
+    try:
+        if local:
+            top = _import_file(top, local)
+        return importlib.import_module(top + dot + inner)
+    except (Exception, SystemExit) as error:
+        raise ConfigError(f"Cannot import '{name}' from {folder}: {explain(error)}") from error
 
 
 def _import_file(name: str, file: Path) -> str:

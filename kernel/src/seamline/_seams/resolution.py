@@ -14,11 +14,26 @@ PluginLike = str | Plugin | type[Plugin]
 
 
 def plugin_class(name: str, folder: Path) -> type[Plugin]:
-    """The class of an installed plugin, or the one at "module:Class"."""
+    """The class of an installed plugin, the one at "module:Class" or "file.py:Class", or the only one in "file.py"."""
+    if name.endswith(".py"):
+        classes = plugins_in_file(name, folder)
+        if len(classes) > 1:
+            raise ConfigError(f"{name} has several plugins. Name each that you want: {', '.join(classes)}.")
+        name = classes[0]
     cls = discovery.import_object(name, folder) if ":" in name else discovery.load("plugins", name)
     if not (isinstance(cls, type) and issubclass(cls, Plugin)):
         raise BrokenPlugin(name, f"is {cls!r:.80}, not a subclass of seamline.Plugin.")
     return cls
+
+
+def plugins_in_file(path: str, folder: Path) -> list[str]:
+    """Each public plugin that a file defines, as "file.py:Class". One that only serves as their base is left out."""
+    module = discovery.import_module(path, folder)
+    classes = [value for value in vars(module).values() if isinstance(value, type) and issubclass(value, Plugin)]
+    own = [cls for cls in dict.fromkeys(classes) if cls.__module__ == module.__name__ and cls.__name__[0] != "_"]
+    if not own:
+        raise ConfigError(f"{path} defines no plugin. Write a subclass of seamline.Plugin in it.")
+    return [f"{path}:{cls.__name__}" for cls in own if not any(cls in other.__bases__ for other in own)]
 
 
 def configure(cls: type[Plugin], options: Mapping[str, Any]) -> Plugin:

@@ -3,10 +3,10 @@
 `kernel --help` must be quick, so the modules that this one imports load nothing heavy until a command runs.
 """
 
-from seamline._seams.discovery import installed
+from seamline._seams.discovery import how_to_install, installed
 from seamline._seams.discovery import load as load_installed
 from seamline.cli._main import main
-from seamline.cli._options import AgentOptions, agent_options
+from seamline.cli._options import AgentOptions, agent_options, preset_document
 from seamline.cli._output import print_json, printable, say, write
 from seamline.cli._prompt import read_prompt
 from seamline.cli._results import question_text, report, result_json
@@ -16,11 +16,13 @@ from seamline.cli._user import on_terminal, user_name
 __all__ = [
     "AgentOptions",
     "agent_options",
+    "how_to_install",
     "installed",
     "is_trusted",
     "load_installed",
     "main",
     "on_terminal",
+    "preset_document",
     "print_json",
     "printable",
     "question_text",

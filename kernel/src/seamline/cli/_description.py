@@ -154,8 +154,9 @@ def _comparable(description: Description) -> dict[str, Any]:
 
 # The kernel's seams in the order in which a turn meets them, and the diagram's other arrows.
 _LOOP = (
-    "lifespan", "wrap_run", "instructions", "tools", "input_guardrail", "compact", "transform_context",
-    "wrap_model_call", "output_guardrail", "transform_call", "before_tool_call", "answer", "wrap_tool_call", "turn_end",
+    "lifespan", "wrap_run", "instructions", "tools", "transform_input", "input_guardrail", "compact",
+    "transform_context", "wrap_model_call", "output_guardrail", "transform_call", "before_tool_call", "answer",
+    "wrap_tool_call", "turn_end",
 )  # fmt: skip
 _OTHER_ARROWS = (
     "s_turn_end -->|next turn| s_compact",
@@ -164,6 +165,7 @@ _OTHER_ARROWS = (
     "s_wrap_run -.- s_journal",
     "s_wrap_run -.- s_on_event",
     "s_journal -.- s_on_commit",
+    "s_journal -.- s_on_session",
 )
 
 

@@ -17,7 +17,7 @@ class LazyGroup(click.Group):
     """The kernel's own commands, and those of the entry points `seamline.commands`."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        installed = [name for name in discovery.installed("commands") if "." not in name]
+        installed = [name.partition(".")[0] for name in discovery.installed("commands")]
         return sorted({*self.commands, *installed})
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
@@ -53,10 +53,12 @@ class LazyGroup(click.Group):
         if name in self.commands:
             return self.commands[name]
         installed = discovery.installed("commands")
-        if name not in installed:
-            hint = suggest(name, self.list_commands(ctx))
-            raise click.UsageError(f"There is no command '{name}'. {hint}", ctx)
-        command = _load_installed(name)
+        if name in installed:
+            command = _load_installed(name)
+        elif name in self.list_commands(ctx):  # the group's own package is missing, but others add commands to it
+            command = click.Group(name)
+        else:
+            raise click.UsageError(f"There is no command '{name}'. {_remedy(name, self.list_commands(ctx))}", ctx)
         if isinstance(command, click.Group):
             for full_name in installed:
                 group, _, subcommand = full_name.partition(".")
@@ -76,6 +78,14 @@ class _LazySubcommand(click.Command):
             return _load_installed(self.name or "").get_short_help_str(limit)
         except ConfigError:
             return "Broken. Run it to see why."
+
+
+def _remedy(name: str, known: list[str]) -> str:
+    from seamline.cli._install.own_packages import local_source, own_packages
+
+    if any(name in package.offers for package in own_packages(local_source()).values()):
+        return discovery.how_to_install(name)
+    return suggest(name, known)
 
 
 def _load_installed(name: str) -> click.Command:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -32,10 +33,17 @@ _FLAGS = [
     click.option(
         "-f", "--file", metavar="FILE", help="The agent file. Default: ./agent.toml, else the default preset."
     ),
-    click.option("--preset", metavar="NAME", help="Use this preset in place of an agent file."),
+    click.option("--preset", metavar="NAME", multiple=True, help="Use a preset in place of an agent file. Repeatable."),
     click.option("--profile", metavar="NAME", help="Apply this profile of the agent file."),
     click.option("-m", "--model", metavar="MODEL", help="The model, as PREFIX:NAME."),
-    click.option("-p", "--plugin", "plugins", metavar="PLUGIN", multiple=True, help="Enable a plugin. Repeatable."),
+    click.option(
+        "-p",
+        "--plugin",
+        "plugins",
+        metavar="PLUGIN",
+        multiple=True,
+        help="Enable a plugin, or a .py file's. Repeatable.",
+    ),
     click.option("--set", "sets", metavar="PLUGIN.OPTION=VALUE", multiple=True, help="Set an option. Repeatable."),
     click.option("--env-file", metavar="FILE", help="Read variables that are not set already from this file."),
     click.option(
@@ -71,17 +79,35 @@ def agent_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return decorated
 
 
+def preset_document(names: str | Sequence[str] | None) -> dict[str, Any]:
+    """The agent file that one or several presets add up to, with those that they build on."""
+    from seamline._config.documents import merge, preset_layers
+
+    return merge(*[layer.document for layer in preset_layers(names)])
+
+
+def _one_or_several(names: str | Sequence[str] | None) -> str | list[str] | None:
+    """One preset is recorded as a name however it was given, so that equal agents have equal origins."""
+    if names is None or isinstance(names, str):
+        return names
+    distinct = list(dict.fromkeys(names))
+    if len(distinct) == 1:
+        return distinct[0]
+    return distinct or None
+
+
 class AgentOptions:
     """The standard flags of a command, and the agent that they choose.
 
-    They keep their meaning if the process changes its folder: `file` and `env_file` are absolute.
+    They keep their meaning if the process changes its folder: `file`, `env_file` and plugins' files are absolute.
+    `preset` is one name, a list of several, or None.
     Attributes may be changed until a method is first called, which reads the folder's `agent.toml` and `.env`.
     """
 
     def __init__(
         self,
         file: str | None,
-        preset: str | None,
+        preset: str | Sequence[str] | None,
         profile: str | None,
         model: str | None,
         plugins: Sequence[str],
@@ -90,14 +116,14 @@ class AgentOptions:
         as_json: bool,
         debug: bool,
     ) -> None:
+        self.preset = _one_or_several(preset)
         if file and preset:
-            raise ConfigError(f'Give -f or --preset, not both. In a file, write: preset = "{preset}"')
+            raise ConfigError(f"Give -f or --preset, not both. In a file, write: preset = {json.dumps(self.preset)}")
         self._folder = Path.cwd()
         self.file = self._absolute(file)
-        self.preset = preset
         self.profile = profile
         self.model = model
-        self.plugins = plugins
+        self.plugins: Sequence[str] = [self._with_absolute_file(plugin) for plugin in plugins]
         self.sets = sets
         self.env_file = self._absolute(env_file or None)
         self.as_json = as_json
@@ -187,8 +213,9 @@ class AgentOptions:
             words = ["-C", str(self._folder), *words]
         if recipe.file and not recipe.discovered:
             words += ["-f", recipe.file]
-        if recipe.preset:
-            words += ["--preset", recipe.preset]
+        presets = [recipe.preset] if isinstance(recipe.preset, str) else recipe.preset
+        for preset in presets or ():
+            words += ["--preset", preset]
         if recipe.profile and (recipe.file or recipe.preset):
             words += ["--profile", recipe.profile]
         if recipe.env_file:
@@ -201,12 +228,12 @@ class AgentOptions:
         """The -p and --set flags that are about the journal, except those that have a secret."""
         from seamline._config.agent_file import short_name, without_secrets
         from seamline._seams.policy import recordable
-        from seamline.cli._parts import build_journal_agent
+        from seamline.cli._parts import journal_plugins
         from seamline.cli._sets import parse_set
 
-        stores = build_journal_agent(self._journal_recipe()).plugins
+        stores = {short_name(name): store for name, store in journal_plugins(self._journal_recipe()).items()}
         words = []
-        for name in self.plugins:
+        for name in self._recipe.plugins:
             if short_name(name) in stores:
                 words += ["-p", name]
         for text in self.sets:
@@ -239,7 +266,7 @@ class AgentOptions:
     def _recipe(self) -> Recipe:
         from seamline._config.agent_file import Recipe
         from seamline._config.documents import merge
-        from seamline.cli._recipes import discover_file, load_environment
+        from seamline.cli._recipes import discover_file, load_environment, with_files_plugins
         from seamline.cli._sets import parse_set
 
         recipe = Recipe(
@@ -254,7 +281,16 @@ class AgentOptions:
         )
         recipe = discover_file(recipe)
         load_environment(recipe)
-        return recipe
+        return with_files_plugins(recipe)
+
+    def _with_absolute_file(self, plugin: str) -> str:
+        """The argument of -p. Its file, if it has one, starts where the command was typed and not at the agent file."""
+        if plugin.endswith(".py"):
+            return str(self._absolute(plugin))
+        file, _, name = plugin.rpartition(":")
+        if file.endswith(".py"):
+            return f"{self._absolute(file)}:{name}"
+        return plugin
 
     def _absolute(self, path: str | None) -> str | None:
         if path is None:

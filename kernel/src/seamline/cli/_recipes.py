@@ -11,6 +11,8 @@ from typing import Any
 from seamline._config.agent_file import Recipe, short_name
 from seamline._config.documents import merge
 from seamline._config.files import home
+from seamline._seams.resolution import plugins_in_file
+from seamline._values.errors import ConfigError
 from seamline.cli._output import say
 from seamline.cli._trust import is_trusted, require_trust
 
@@ -41,6 +43,19 @@ def load_environment(recipe: Recipe) -> None:
     # A command may change to the folder where a run began, and must find the same journal from there.
     if not os.path.isabs(os.environ.get("SEAMLINE_HOME") or "/"):
         os.environ["SEAMLINE_HOME"] = str(home())
+
+
+def with_files_plugins(recipe: Recipe) -> Recipe:
+    """The recipe with each `-p FILE.py` spelt out as the file's classes, as runs record them and --set names them."""
+    plugins: list[str] = []
+    for name in recipe.plugins:
+        if not name.endswith(".py"):
+            plugins.append(name)
+        elif os.path.isfile(name):
+            plugins += plugins_in_file(name, Path(recipe.folder))
+        else:
+            raise ConfigError(f"There is no file {name}. The path after -p starts at the current folder.")
+    return replace(recipe, plugins=plugins)
 
 
 def recorded_recipe(origin: Mapping[str, Any] | None, flags: Recipe) -> Recipe | None:

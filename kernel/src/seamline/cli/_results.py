@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 EXIT_STATUS = {"completed": 0, "failed": 1, "paused": 3, "stopped": 4, "cancelled": 130}
 WRONG_USAGE = 2
 _QUESTION_FIELDS = (
-    "id", "tool", "arguments", "reason", "kind", "about", "detail", "offer", "asked_by", "expires_at", "path",
+    "id", "tool", "arguments", "reason", "kind", "about", "detail", "offer", "choices", "asked_by", "expires_at",
+    "path",
 )  # fmt: skip
 
 
@@ -33,6 +34,7 @@ def question_text(question: Question) -> str:
             bare_name = _exact(name)[1:-1]
             lines.append(f"    {bare_name} = {_exact(value)}")
     lines += [f"  | {line}" for line in question.detail.splitlines()]
+    lines += [f"  {number}. {_exact(choice)}" for number, choice in enumerate(question.choices, 1)]
     return "\n".join(lines)
 
 
@@ -120,6 +122,8 @@ def _report_pause(result: RunResult[Any], flags: str | None) -> None:
         own_flags = f" --question {question.id}{flags}"
         if question.kind == "approval":
             say(f"To go on: {_command('approve', result.run_id, own_flags)}")
+        elif question.choices:
+            say(f"To go on, with a choice's text: {_command('answer', result.run_id, own_flags, ' CHOICE')}")
         else:
             say(f"To go on: {_command('answer', result.run_id, own_flags, ' TEXT')}")
         say(f"To refuse: {_command('deny', result.run_id, own_flags)}")

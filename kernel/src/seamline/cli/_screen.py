@@ -37,12 +37,15 @@ class Screen:
         await self._reached[question.id].wait()  # so that the events before the question are shown before it
         async with self._in_use:
             say(question_text(question))
-            say(_invitation(question), end="")
-            line = await _read_line()
-            if not line:
-                say("")
-                return None
-        return _answer(question, line.strip())
+            answer = None
+            while answer is None:
+                say(_invitation(question), end="")
+                line = await _read_line()
+                if not line:
+                    say("")
+                    return None
+                answer = _answer(question, line.strip())
+        return answer
 
     def _stream_text(self, event: events.Event) -> None:
         if self._live and event.run_id == self._speaker:
@@ -89,6 +92,8 @@ def _say_briefly(text: str) -> None:
 
 
 def _invitation(question: Question) -> str:
+    if question.choices:
+        return f"Choose [1-{len(question.choices)}, or the choice's text]: "
     if question.kind == "input":
         return "Answer: "
     if question.offer:
@@ -108,9 +113,19 @@ async def _read_line() -> str:
     return data.decode(sys.stdin.encoding, "replace")
 
 
-def _answer(question: Question, typed: str) -> Answer:
+def _answer(question: Question, typed: str) -> Answer | None:
+    """None if the question has choices, and this is none of them."""
     by = user_name()
     word = typed.lower()
+    if question.choices:
+        # A choice's own text comes last, and so wins, since it may itself be a number.
+        meanings = {str(number): choice for number, choice in enumerate(question.choices, 1)}
+        meanings.update({choice.lower(): choice for choice in question.choices})
+        if typed in question.choices:
+            return Answer(typed, by=by)
+        if word in meanings:
+            return Answer(meanings[word], by=by)
+        return None
     if question.kind == "input":
         return Answer(typed, by=by)
     if word in ("y", "yes"):

@@ -9,7 +9,7 @@ import click
 import tomlkit
 
 from seamline import ConfigError, suggest
-from seamline.cli import installed, print_json, say
+from seamline.cli import how_to_install, installed, print_json, say
 from seamline_devkit._installed import default_preset, preset_document
 from seamline_formats.agent_files import AgentFile, header, path_of, trust_new_file
 
@@ -23,23 +23,25 @@ _PLUGINS = """\
 
 
 @click.command()
-@click.option("--preset", metavar="NAME", help="The preset to start from. Default: default.")
+@click.option("--preset", "presets", metavar="NAME", multiple=True, help="Start from it. Repeatable. Default: default.")
 @click.option("-m", "--model", metavar="MODEL", help="The model, as PREFIX:NAME.")
 @click.option("-f", "--file", metavar="FILE", help="The file to write. Default: ./agent.toml.")
 @click.option("--json", "as_json", is_flag=True, help="Print exactly one JSON object, on failure too.")
 @click.option("--debug", is_flag=True, expose_value=False, help="Add the traceback to an error.")
-def init(preset: str | None, model: str | None, file: str | None, as_json: bool) -> None:
+def init(presets: tuple[str, ...], model: str | None, file: str | None, as_json: bool) -> None:
     """Write a commented agent file from a preset. It never overwrites."""
     if model is not None and not (model.strip() and model.isprintable()):
         raise ConfigError("A model is one line of text, PREFIX:NAME. `kernel models PREFIX` lists the names.")
-    preset = default_preset() if preset is None else preset
+    preset: str | list[str] | None = list(presets) or default_preset()
+    if len(presets) == 1:
+        preset = presets[0]
     inherited, path = preset_document(preset), path_of(file)
     plugins = inherited.get("plugins", {})
     AgentFile(path, _text(preset, model, inherited)).save()
     say(f"Wrote {path}.")
     for name, table in plugins.items():
         if ":" not in name and name not in installed("plugins") and table.get("enabled", True):
-            say(f"Warning: the preset's plugin '{name}' is missing. Install it, or: kernel plugins disable {name}")
+            say(f"Warning: the preset's plugin '{name}' is missing. {how_to_install(name)}")
     prefix = (model or "").partition(":")[0]
     if model and "${" not in prefix and prefix not in {*installed("plugins"), *installed("models")}:
         say(f"Warning: no installed plugin lists the prefix '{prefix}'. {suggest(prefix, installed('models'))}")
@@ -50,7 +52,7 @@ def init(preset: str | None, model: str | None, file: str | None, as_json: bool)
         print_json({"file": str(path), "preset": preset, "trusted": trusted})
 
 
-def _text(preset: str | None, model: str | None, inherited: dict[str, Any]) -> str:
+def _text(preset: str | list[str] | None, model: str | None, inherited: dict[str, Any]) -> str:
     def setting(key: str, otherwise: Any) -> str:
         return _commented({key: inherited.get(key, otherwise)})
 

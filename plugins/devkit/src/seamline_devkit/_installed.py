@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Any
 
-from seamline import BrokenPlugin, ConfigError, Plugin, SeamlineError
+from seamline import BrokenPlugin, Plugin, SeamlineError, cli
 from seamline.cli import installed, load_installed
-from seamline_formats.agent_files import AgentFile
 
 
 def reason(error: BaseException) -> str:
@@ -36,16 +33,9 @@ def required_options(cls: type[Plugin]) -> list[str]:
     return [field.alias or name for name, field in cls.model_fields.items() if field.is_required()]
 
 
-def preset_document(name: str | None, within: Sequence[str] = ()) -> dict[str, Any]:
-    """A preset's agent file, merged over those of the presets that it names."""
-    if name is None:
-        return {}
-    if name in within:
-        raise ConfigError(f"Presets include each other: {' -> '.join([*within, name])}.")
-    if not isinstance(path := load("presets", name), str | Path):
-        raise ConfigError(f"The entry point of preset '{name}' is not the path of an agent file.")
-    document = AgentFile(Path(path)).document
-    return merge(preset_document(document.pop("preset", None), [*within, name]), document)
+def preset_document(names: str | list[str] | None) -> dict[str, Any]:
+    with redirect_stdout(sys.stderr):
+        return cli.preset_document(names)
 
 
 def default_preset() -> str | None:

@@ -30,7 +30,7 @@ _name = click.argument("name", metavar="PLUGIN")
 
 @click.group()
 def plugins() -> None:
-    """List and explain the installed plugins, and enable or disable them in an agent file."""
+    """Install, list and explain plugins, and enable or disable them in an agent file."""
 
 
 @plugins.command("list")
@@ -141,8 +141,11 @@ def _tables(agent_file: AgentFile, profile: str | None) -> tuple[dict[str, dict[
     """The plugins of preset, file and profile, and whether the preset could be read."""
     chosen = agent_file.table("profiles", profile) if profile else {}
     named = chosen.get("preset") or agent_file.document.get("preset")
-    if not isinstance(named, str | None):
-        raise ConfigError(f'{agent_file.path}: preset is a name in quotes, as in preset = "default".')
+    is_list = isinstance(named, list) and all(isinstance(name, str) for name in named)
+    if not (is_list or isinstance(named, str | None)):
+        raise ConfigError(
+            f'{agent_file.path}: preset is a name in quotes, as in preset = "default", or a list of them.'
+        )
     try:
         preset, certain = preset_document(named), True
     except ConfigError as error:
