@@ -30,6 +30,12 @@ class Scheduling(ScheduleOptions):
     def tools(self) -> list[Tool[..., Any]]:
         return [self.schedule_create, self.schedule_list, self.schedule_change]
 
+    @hookimpl(optional=True)
+    def chat_panels(self) -> list[Any]:
+        from seamline_schedules._panel import panel  # only a front end pays for the import
+
+        return [panel(self)]
+
     @hookimpl
     async def before_tool_call(self, run: Run, call: ToolCall) -> Deny | Ask | None:
         if call.name == "schedule_list" or run.agent.plugins.get(call.tool.plugin) is not self:

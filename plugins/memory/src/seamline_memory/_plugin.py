@@ -58,6 +58,12 @@ class Memory(Options):
             await self._send_news(run)
 
     @hookimpl(optional=True)
+    def chat_panels(self) -> list[Any]:
+        from seamline_memory._panel import panel  # only a front end pays for the import
+
+        return [panel(self)]
+
+    @hookimpl(optional=True)
     def keep_after_compaction(self, run: Run) -> str | None:
         state = run.session_state
         title = "Your notes have changed since the instructions were written:"

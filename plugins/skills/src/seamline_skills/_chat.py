@@ -5,33 +5,24 @@ from typing import Any
 
 from anyio import to_thread
 
-from seamline import Agent, ConfigError, Finish, Plugin, Run, hookimpl, suggest
+from seamline import Agent, ConfigError, Plugin, Run, suggest
 from seamline_skills._content import body_of
 from seamline_skills._skill import Skill
 
 Offered = Callable[[Run], Awaitable[tuple[dict[str, Skill], list[str]]]]
 
 
-class _Lookup(Plugin):
-    look: Callable[[Run], Awaitable[None]]
-
-    @hookimpl(tryfirst=True)
-    async def wrap_run(self, run: Run) -> Finish:
-        await self.look(run)
-        return Finish("")
-
-
 def commands(plugin: Plugin, offered: Offered) -> dict[str, Any]:
     async def on_offer(chat: Any) -> dict[str, Skill]:
-        """Sources and filters take a run, so they get one: in memory, and with no model."""
+        """Sources and filters take a run, so they get one: in memory, so that a listing leaves the session as it is."""
         found: dict[str, Skill] = {}
 
         async def look(run: Run) -> None:
             found.update((await offered(run))[0])
 
         sources = [other for other in chat.agent.wiring.filling("skill_source").values() if other is not plugin]
-        scratch = Agent(plugins=[_Lookup(look=look), plugin, *sources], folder=chat.agent.folder)
-        await scratch.run("List the skills.", tenant=chat.tenant)
+        scratch = Agent(plugins=[plugin, *sources], folder=chat.agent.folder)
+        await scratch.act(look, plugin=plugin, tenant=chat.tenant)
         return found
 
     async def skills(chat: Any, text: str) -> str:

@@ -80,6 +80,18 @@ class Subagents(Plugin, Options):
             jobs.close()
         return result
 
+    @hookimpl(optional=True)
+    def chat_panels(self) -> list[Any]:
+        from seamline_subagents._panel import panel  # only a front end pays for the import
+
+        return [panel(self)]
+
+    @hookimpl(optional=True)
+    def chat_commands(self) -> dict[str, Any]:
+        from seamline_subagents._panel import COMMANDS
+
+        return COMMANDS
+
     @hookimpl(specname="turn_end", inherit=True, when=lambda self: self.handoffs)
     async def hand_over(self, run: Run, turn: Turn) -> Finish | Stop | Continue | None:
         outcome = await self._handoffs(run).after_turn(turn)

@@ -8,6 +8,7 @@ import anyio
 from pydantic import Field, StringConstraints, model_validator
 
 from seamline import (
+    Call,
     CallNext,
     Continue,
     Plugin,
@@ -16,6 +17,7 @@ from seamline import (
     Tool,
     ToolError,
     Turn,
+    events,
     hookimpl,
     import_object,
     tool,
@@ -126,6 +128,29 @@ class Todo(Plugin):
         unfinished = open_items(current_items(run))
         left = f"Still to do:\n{checklist(unfinished)}\n" if unfinished else ""
         return Continue(f"The goal is still open: {goal.text}\n{left}Keep working. {_HOW_TO_END}")
+
+    @hookimpl(optional=True)
+    def chat_panels(self) -> list[Any]:
+        from seamline_todo._panel import panel  # only a front end pays for the import
+
+        return [panel(self)]
+
+    @hookimpl(optional=True)
+    def render_call(self, call: Call) -> str | None:
+        """The panel shows the list, so the call that writes it is left out."""
+        return "" if call.name == todo_write.name else None
+
+    @hookimpl(optional=True)
+    def render_result(self, call: Call) -> str | None:
+        return self.render_call(call)
+
+    @hookimpl(optional=True)
+    def render_notice(self, notice: events.Notice) -> Any:
+        from seamline_todo._panel import as_checklist
+
+        if notice.name == "list" and notice.path:  # a child's list is in no panel
+            return as_checklist(notice.data["items"])
+        return "" if notice.name in ("list", "item") else None
 
     @hookimpl(optional=True)
     def keep_after_compaction(self, run: Run) -> str | None:
