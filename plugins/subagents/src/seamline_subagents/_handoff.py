@@ -27,7 +27,9 @@ def tool_name(target: str) -> str:
     return f"transfer_to_{target}" if target else BACK
 
 
-def _transfer_tool(target: str, description: str) -> Tool[..., Any]:
+def _transfer_tool(hooks_run: Run, target: str, description: str) -> Tool[..., Any]:
+    """In a child, the inherited hooks have other state than the tool has, so they pass their own `run`."""
+
     async def transfer(run: Run, note: str = "") -> str:
         """
         Args:
@@ -39,6 +41,7 @@ def _transfer_tool(target: str, description: str) -> Tool[..., Any]:
         if turn == run.turns and call_id != run.call_id:
             raise ToolError("The conversation is already being handed over, and can go to one agent only.")
         run.state["transfer"] = [run.turns, run.call_id]
+        hooks_run.state["last_transfer"] = {"turn": run.turns, "call_id": run.call_id, "to": target, "note": note}
         return f"The conversation goes to {target}." if target else "The conversation goes back."
 
     return Tool(
@@ -79,21 +82,33 @@ class Handoffs:
                 return "Hand the conversation back to the first agent, if the user needs what you cannot do."
             return f"Hand the conversation over to {name}, who then answers the user. {self.declared[name].description}"
 
-        return [_transfer_tool(name, describe(name).strip()) for name in self._targets()]
+        return [_transfer_tool(self.run, name, describe(name).strip()) for name in self._targets()]
 
     async def after_turn(self, turn: Turn) -> Finish | Stop | str | None:
         """Act on the turn's transfer, if it has one. A text tells the first agent that it has the word again."""
-        run, targets = self.run, {tool_name(name): name for name in self._targets()}
-        calls = zip(turn.message.calls, turn.results, strict=True)
-        if (call := next((c for c, result in calls if c.name in targets and not result.is_error), None)) is None:
+        run = self.run
+        transfer = self._transfer_in(turn)
+        if transfer is None:
             return None
-        target = targets[call.name]
+        target, note = transfer
         if run.id != run.owner.id:
-            run.record("transfer", {"to": target, "note": str(call.arguments.get("note", ""))})
+            run.record("transfer", {"to": target, "note": note})
             return Stop(f"handed the conversation to {target or run.owner.agent.name}")
         if run.state.get("leg", {}).get("turn") != turn.number:
             self._begin(target, turn.number, by=run.agent.name)
         return await self._conduct()
+
+    def _transfer_in(self, turn: Turn) -> tuple[str, str] | None:
+        """The target and the note."""
+        targets = {tool_name(name): name for name in self._targets()}
+        for call, result in zip(turn.message.calls, turn.results, strict=True):
+            if call.name in targets and not result.is_error:
+                return targets[call.name], str(call.arguments.get("note", ""))
+        # A transfer that another tool made, such as one that runs a script, is not among the turn's calls.
+        last = self.run.state.get("last_transfer")
+        if last and last["turn"] == turn.number and all(call.id != last["call_id"] for call in turn.message.calls):
+            return last["to"], last["note"]
+        return None
 
     async def before_loop(self) -> Finish | None:
         """Pass a session's next message to the agent that holds the conversation."""
