@@ -100,7 +100,7 @@ def test_descriptions_load_in_full(make, use, written, description):
     assert offered(prompt) == {"crates": description} and "\nA\n---\nB\n" in body.text
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
 @pytest.mark.parametrize("newline", ["\r\n", "\r", "\r\r\n"])
 def test_marks_and_line_ends_do_not_matter(make, use, encoding, newline):
     text = "\ufeff\n--- \nName: crates\ndescription: Use when: café\n---\t\nOne\nTwo\n"

@@ -1,5 +1,6 @@
 """A skill's own files, and nothing outside them."""
 
+import json
 import os
 import re
 import stat
@@ -18,7 +19,11 @@ def skipped(name: str) -> bool:
 
 def decode(data: bytes) -> str:
     try:
+        if json.detect_encoding(data) == "utf-32":  # its mark begins like that of UTF-16
+            data = data.decode("utf-32").encode()
         text = decode_text(data, "The file")
+    except UnicodeDecodeError:
+        raise BadSkill("It is not valid UTF-32. If the file is text, save it as UTF-8.") from None
     except ConfigError as error:
         raise BadSkill(str(error)) from None
     if "\0" in text:
