@@ -5,7 +5,9 @@ import pytest
 
 from seamline import Agent, ConfigError
 from seamline.testing import ScriptedModel, call
+from seamline_budget import Budget, SqliteLedger
 from seamline_memory import Memories, Memory
+from seamline_subagents import Subagent, Subagents
 from support.kit import results
 from support.loopback import Server, json_reply
 
@@ -72,6 +74,61 @@ async def test_a_providers_embeddings_are_counted_in_the_run(monkeypatch):
             await memories.archive(["a kitten", "a car"])
         result = await agent.run("Look.")
     assert results(result)[0].text.endswith(") a kitten") and result.usage.input_tokens == 220
+
+
+@pytest.fixture
+def embedding_server(monkeypatch):
+    """Each request uses a million tokens."""
+
+    def embeddings(request):
+        body = request.json() if callable(request.json) else request.json
+        data = [{"index": n, "embedding": vector} for n, vector in enumerate(by_topic(body["input"]))]
+        return json_reply({"data": data, "usage": {"prompt_tokens": 1_000_000}})
+
+    with Server(*[embeddings] * 10) as server:
+        for service in ("OPENAI", "LLAMACPP"):
+            monkeypatch.setenv(f"{service}_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "test")
+        yield
+
+
+FREE_MODEL = {"ScriptedModel": {"input": 0, "output": 0}}
+
+
+def searching(times):
+    return ScriptedModel([*[call("recall", query=f"cat {n}") for n in range(times)], "Ok."])
+
+
+@pytest.mark.parametrize(
+    ("embedder", "usd"),
+    [("openai:text-embedding-3-small", 0.02), ("openai:mine", 3), ("llamacpp:any", 0), ("openai:unlisted", None)],
+)
+async def test_a_budget_prices_embeddings(embedding_server, embedder, usd):
+    budget = Budget(max_usd=5, prices={**FREE_MODEL, "openai:mine": {"input": 3, "output": 0}})
+    result = await Agent(searching(1), plugins=[Memory(embedder=embedder), budget]).run("Look.")
+    assert (result.status, result.usage.cost_usd) == ("completed", pytest.approx(usd))
+    (charge,) = [charge for charge in await SqliteLedger().charges("") if charge.model == embedder]
+    assert (charge.usage.cost_usd, charge.unpriced) == (pytest.approx(usd or 0), usd is None)
+
+
+@pytest.mark.parametrize("embedder", ["openai:mine", "openai:unlisted"])
+async def test_a_dollar_limit_holds_with_embeddings(embedding_server, embedder):
+    """The money goes to the embeddings if they have a price, and else to the model."""
+    prices = {"ScriptedModel": {"input": 0, "output": 1}, "openai:mine": {"input": 1, "output": 0}}
+    limit = 2.5 if embedder == "openai:mine" else 0.00003
+    agent = Agent(searching(9), plugins=[Memory(embedder=embedder), Budget(max_usd=limit, prices=prices)])
+    result = await agent.run("Look.")
+    assert result.status == "stopped" and "max_usd" in result.stop_reason
+    assert 1_000_000 < result.usage.input_tokens < 7_000_000
+
+
+async def test_a_childs_embeddings_are_priced_once(embedding_server):
+    prices = {**FREE_MODEL, "openai:mine": {"input": 3, "output": 0}}
+    child = Agent(searching(1), plugins=[Memory(embedder="openai:mine"), Budget(prices=prices)])
+    team = Subagents(agents={"finder": Subagent(agent=child, description="Finds.")})
+    model = ScriptedModel([call("finder", task="Look."), "Ok."])
+    result = await Agent(model, plugins=[team, "memory", Budget(prices=FREE_MODEL)]).run("Go.")
+    assert result.usage.cost_usd == sum(charge.usage.cost_usd for charge in await SqliteLedger().charges("")) == 3
 
 
 async def test_a_provider_without_embeddings_is_an_error_before_any_model_call():

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 import anyio
 
-from seamline import CallNext, ConfigError, ModelError, Request, Response, Run, Stopped, Usage
+from seamline import CallNext, ConfigError, Embeddings, ModelError, Request, Response, Run, Stopped, Usage
 from seamline.events import ArgumentsDelta, ReasoningDelta, TextDelta, UsageCounted
 from seamline_budget import _prices as prices
 from seamline_budget._account import NO_ROOM, Account, log, stop
@@ -64,6 +64,18 @@ class Meter:
             if self.reservation or (self.changes_total and not self.top.write_failed):  # the rest can wait
                 await self.top.write()
             self.accounts[-1].replied[self.run.id] = time.monotonic()
+
+    async def embed(self, model: str, call_next: CallNext) -> Embeddings:
+        """Embeddings cost little, so they reserve nothing. They count against the limits once they are made."""
+        await self.book.load(model)
+        answer: Embeddings = await call_next()
+        usage = answer.usage
+        if usage.is_unpriced:
+            usage = usage.replace(cost_usd=self._price(model, usage))
+        self._charge(model, usage)
+        if self.changes_total and not self.top.write_failed:
+            await self.top.write()
+        return answer.replace(usage=usage)
 
     async def _within_time(self, request: Request, call_next: CallNext) -> Response:
         first = min(self.accounts, key=lambda account: account.seconds_left(self.run))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 from seamline import (
     CallNext,
+    Embeddings,
     Plugin,
     Provider,
     Request,
@@ -28,6 +29,8 @@ from seamline_budget._meter import Meter
 from seamline_budget._options import Options
 from seamline_budget._prices import PriceBook
 from seamline_budget._progress import Trail
+
+T = TypeVar("T")
 
 WAITING_SECONDS = 1  # tools that took this long and did not fail were waiting for something, as a poll does
 REPEATING = "You have repeated the same tool calls and got the same results"
@@ -73,19 +76,28 @@ class Budget(Plugin, Options):
 
     @hookimpl(inherit="innermost", trylast=True)
     async def wrap_model_call(self, run: Run, request: Request, call_next: CallNext) -> Response:
+        return await self._metered(run, request.settings.extra, call_next, lambda meter: meter.call(request, call_next))
+
+    @hookimpl(inherit="innermost", trylast=True, optional=True)
+    async def wrap_embedding(self, run: Run, model: str, call_next: CallNext) -> Embeddings:
+        return await self._metered(run, {}, call_next, lambda meter: meter.embed(model, call_next))
+
+    async def _metered(
+        self, run: Run, extra: Mapping[str, Any], call_next: CallNext, send: Callable[[Meter], Awaitable[T]]
+    ) -> T:
         """The innermost budget acts for all, so a call is priced once, and as near to the provider as can be."""
         account, (run_id, outer) = Account.of(self, run), _OUTER.get()
         accounts = outer if run_id == run.id else ()
         accounts = accounts if account in accounts else (*accounts, account)
         if self._nearest(run):
-            book = PriceBook(request, [account.budget.prices for account in accounts], await _providers(run))
-            return await Meter(run, accounts, book).call(request, call_next)
+            book = PriceBook([account.budget.prices for account in accounts], await _providers(run), extra)
+            return await send(Meter(run, accounts, book))
         token = _OUTER.set((run.id, accounts))
         try:
-            response: Response = await call_next()
+            answer: T = await call_next()
         finally:
             _OUTER.reset(token)
-        return response
+        return answer
 
     @hookimpl(inherit=True, when=lambda self: self.max_tool_calls is not None or self.max_seconds is not None)
     async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> ToolResult:

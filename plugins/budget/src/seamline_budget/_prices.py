@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache, partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import anyio
 from pydantic import BaseModel, ConfigDict, Field
 
-from seamline import Provider, Request, Usage
+from seamline import Provider, Usage
 
 Tariff = Callable[[Usage], float]
 PerMillion = Annotated[float, Field(ge=0, le=1e9)]
@@ -58,13 +58,15 @@ def free(usage: Usage) -> float:
 
 
 class PriceBook:
-    """The prices that apply to one request. `tables` are the users' own, and `providers` are by prefix."""
+    """The prices that apply to one request. `tables` are the users' own, and `providers` are by prefix.
+
+    `extra` is the request's `settings.extra`.
+    """
 
     def __init__(
-        self, request: Request, tables: Sequence[Mapping[str, Price]], providers: Mapping[str, Provider]
+        self, tables: Sequence[Mapping[str, Price]], providers: Mapping[str, Provider], extra: Mapping[str, Any]
     ) -> None:
         self._tables, self._providers = tables, providers
-        extra = request.settings.extra
         self._surcharged = extra.get("service_tier") not in _USUAL_TIERS or any(map(extra.get, _SURCHARGED))
 
     def tariff(self, model: str) -> Tariff | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import anyio
 
-from seamline import Agent, ConfigError, Embedder, Run, import_object
+from seamline import Agent, ConfigError, Embedder, Embeddings, Run, import_object
 from seamline_memory._options import Options
 
 
@@ -40,13 +40,22 @@ class TextEmbedder:
             )
         return provider
 
+    async def _ask_provider(self, model: str, texts: list[str]) -> Embeddings:
+        provider = await self._provider()
+
+        async def embed(**_: object) -> Embeddings:
+            return await provider.embed(model.partition(":")[2], texts)
+
+        if self._run is None:
+            return await embed()
+        answer: Embeddings = await self._run.seams.wrap_embedding(model=model, call_next=embed)
+        self._run.count(answer.usage, model)
+        return answer
+
     async def __call__(self, texts: list[str]) -> list[list[float]]:
         """One vector of length 1 for each text."""
         if isinstance(self._given, str):
-            answer = await (await self._provider()).embed(self._given.partition(":")[2], texts)
-            if self._run:
-                self._run.count(answer.usage, self._given)
-            given = answer.vectors
+            given: Any = (await self._ask_provider(self._given, texts)).vectors
         else:
             # In a list, since Trio refuses a coroutine from a thread.
             (given,) = await anyio.to_thread.run_sync(lambda: [self._given(texts)], abandon_on_cancel=True)

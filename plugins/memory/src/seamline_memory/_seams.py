@@ -1,7 +1,8 @@
-"""The two stores that another plugin may replace.
+"""The two stores that another plugin may replace, and the seam around embeddings.
 
-A hook has the name of its seam, which is how `kernel memory` finds its plugin. The stores' methods are sync, and are
-called from worker threads, several at once. The plugin that gives a store opens and closes it, in its own `lifespan`.
+A store's hook has the name of its seam, which is how `kernel memory` finds its plugin. The stores' methods are sync,
+and are called from worker threads, several at once. The plugin that gives a store opens and closes it, in its own
+`lifespan`.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from seamline import Agent, hookspec
+from seamline import Agent, CallNext, Embeddings, Run, hookspec
 from seamline_memory._items import Filter, Item, Place
 
 
@@ -64,3 +65,11 @@ class MemorySeams:
     @hookspec("exclusive")
     def memory_index(self, agent: Agent[Any], tenant: str) -> Index | None:
         """Give this tenant's index, or None for SQLite. Runs before each use. If it raises, the use fails."""
+
+    @hookspec("around")
+    def wrap_embedding(self, run: Run, model: str, call_next: CallNext) -> Embeddings:
+        """Surround a run's request for a provider's embeddings, for example to give their usage a price.
+
+        The usage that comes back is counted in the run. If a hook raises, the search goes by keywords alone.
+        """
+        raise NotImplementedError
