@@ -3,6 +3,7 @@
 import io
 import signal
 import sys
+from collections.abc import Sequence
 
 import anyio
 from anyio.abc import TaskStatus
@@ -11,8 +12,9 @@ from rich.text import Text
 
 from seamline import ConfigError, Question, decode_text
 from seamline.cli import print_json, result_json, say, write
-from seamline_chat._commands import Commands
+from seamline_chat._commands import OWN, obey
 from seamline_chat._state import ChatState
+from seamline_frontend import Move
 
 MAX_LINE_BYTES = 20_000_000
 _STATUS = {"completed": 0, "failed": 1, "paused": 3, "running": 3, "stopped": 4, "cancelled": 130}
@@ -41,11 +43,20 @@ class _Plain:
         if keep and text:
             self._write(text.removesuffix("\n"))
 
+    def redraw(self) -> None:
+        """Nothing stays in view without a terminal."""
+
+    def draft(self, text: str) -> None:
+        say(text)
+
     def remember_typed(self, keep: bool) -> None:
         """There is no history without a terminal."""
 
     async def ask(self, question: Question) -> None:
         """A line that was written before the question is no answer to it."""
+
+    async def ask_for_plugin(self, text: str, choices: Sequence[str], default: str) -> None:
+        say(f"Not answered, since that needs a terminal: {text}")
 
 
 async def _stop_on_signal(state: ChatState, reading: anyio.CancelScope, *, task_status: TaskStatus[None]) -> None:
@@ -58,8 +69,6 @@ async def _stop_on_signal(state: ChatState, reading: anyio.CancelScope, *, task_
 
 async def _obey_lines(state: ChatState) -> None:
     """The first run that does not complete, or command that fails, ends the chat: later lines may count on it."""
-    commands = Commands(state)
-    await commands.collect()
     while not _exit_status(state) and not state.leaving:
         data = await anyio.to_thread.run_sync(sys.stdin.buffer.readline, MAX_LINE_BYTES + 1, abandon_on_cancel=True)
         if not data:
@@ -68,7 +77,7 @@ async def _obey_lines(state: ChatState) -> None:
             raise ConfigError(f"A line is longer than {MAX_LINE_BYTES:,} bytes. Have a tool read it in parts.")
         line = decode_text(data, "Standard input").strip()
         if line:
-            await commands.obey(line)
+            await obey(state, line)
             await state.wait()
 
 
@@ -80,13 +89,20 @@ def _exit_status(state: ChatState) -> int:
 
 async def converse(state: ChatState, session_id: str | None, latest: bool) -> int:
     say("Reading a message or command from each line of standard input. Questions need a terminal, so they pause.")
-    async with state.opened(_Plain(state.options.as_json)), anyio.create_task_group() as tasks:
-        await state.enter(session_id, latest=latest)
+    async with state.opened(_Plain(state.options.as_json), OWN), anyio.create_task_group() as tasks:
+        start = Move("start", target=await state.first_session(session_id, latest))
+        await state.enter(start.target)
         with anyio.CancelScope() as reading:
             if sys.platform != "win32":
                 await tasks.start(_stop_on_signal, state, reading)
-            await _obey_lines(state)
-        await state.wait()
+            await state.announce(start)
+            try:
+                await state.wait()
+                await _obey_lines(state)
+            except Exception:  # the failure of a command ends the chat, which is still an exit
+                await state.exit()
+                raise
+        await state.exit()
         tasks.cancel_scope.cancel()
     if state.options.as_json:
         nothing = {"status": "completed", "session_id": state.session_id, "output": None, "error": None}

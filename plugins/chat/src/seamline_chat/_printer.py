@@ -18,7 +18,8 @@ from seamline_chat._wording import plain
 class Printer:
     """Keeps finished lines until they are taken, and previews the reply that is arriving."""
 
-    def __init__(self, changed: Callable[[], None]) -> None:
+    def __init__(self, changed: Callable[[], None], render_reply: Callable[[str], str] = str) -> None:
+        self._render_reply = render_reply
         self._changed, self._ready = changed, deque[str]()
         self._console = Console(file=io.StringIO(), force_terminal=True, color_system="standard")
         self._blocks, self._reasoning, self._printed = Blocks(), False, False
@@ -68,7 +69,7 @@ class Printer:
     def _block(self, text: str) -> list[str]:
         if self._reasoning:
             return self.lines(plain(text.strip("\n"), "dim italic"))
-        lines = self.lines(rendered(text))
+        lines = self.lines(rendered(self._render_reply(text)))
         if text.startswith(("```", "~~~")):  # where empty lines are the code's own
             return lines
         return "\n".join(lines).strip("\n").split("\n")

@@ -4,52 +4,63 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
 
-from seamline import Agent, ConfigError, Image, PolicyChanged, RunResult, SessionBusy, SessionPaused, Usage
+from seamline import Agent, ConfigError, Image, PolicyChanged, Run, RunResult, SessionBusy, SessionPaused, Usage, events
 from seamline.cli import AgentOptions, result_json, user_name
 from seamline.journal import MemoryJournal
+from seamline_chat._plugin_work import PluginWork
 from seamline_chat._screen import Screen
+from seamline_chat._variants import ChatJournal, Variant, check_model, modules_forgotten
 from seamline_chat._view import View
-from seamline_chat._wording import problem, question_lines
+from seamline_chat._wording import question_lines
+from seamline_frontend import Block, Command, Content, Extensions, Handle, Move, as_json, blocks, problem
 from seamline_sessions import CannotResume, Conversation, NotFound, Sessions
 
 Prompt = list[str | Image]
+_CHANGING = (events.Notice, events.ToolFinished, events.Reply)  # after which a status or a panel may be another
 
 
-class ChatState:
+class ChatState(Handle):
     """At most one piece of work, a run or the answering of another process's, goes on in the background."""
 
     sessions: Sessions
     conversation: Conversation
+    durable: bool
     _tasks: TaskGroup
+    _plugin_work: PluginWork
 
     def __init__(self, options: AgentOptions, tenant: str, reasoning: bool) -> None:
         self.options, self.tenant, self.view = options, tenant, View(reasoning)
         self.agent = options.agent()
-        self.session_id = ""
+        self.variant = Variant(options)
+        self.session_id, self.user = "", user_name()
         self.images: list[Image] = []
         self.result: RunResult[Any] | None = None
         self.leaving = self.busy = False
         self.began = 0.0
-        self._model, self._modes = options.model, dict[str, str]()
+        self._own_commands: Mapping[str, Callable[..., Any]] = {}
+        self._pinned_before: dict[str, list[Block]] = {}  # by name, what each pinned panel had when the last run ended
+        self._is_acting = False
         self._scope: anyio.CancelScope | None = None
         self._is_answering = False  # for another process
         self._idle: anyio.Event | None = None
 
     @asynccontextmanager
-    async def opened(self, screen: Screen) -> AsyncIterator[None]:
-        self.view.screen = screen
+    async def opened(self, screen: Screen, own_commands: Mapping[str, Callable[..., Any]]) -> AsyncIterator[None]:
+        self.view.screen, self._own_commands = screen, own_commands
         await self.agent.__aenter__()
         try:
             await self._connect()
+            self.view.extensions = await self._extensions_of(self.agent)
             async with anyio.create_task_group() as self._tasks:
+                self._plugin_work = PluginWork(self, self.view, self._tasks)
                 yield
         finally:
             await self.agent.__aexit__()
@@ -57,72 +68,156 @@ class ChatState:
     async def _connect(self) -> None:
         """Call this whenever the agent or the session has changed."""
         screen = self.view.screen
+        self.durable = not isinstance(await self.agent.journal(), MemoryJournal)
         self.conversation = Conversation(
             self.agent,
             self.session_id,
             tenant=self.tenant,
-            by=user_name(),
-            show=self.view.show,
+            by=self.user,
+            show=self._show_event,
             ask=screen.ask if screen.attended else None,
-            options=self.options,
+            options=self.options if self.durable else None,
             any_agent=True,
             as_recorded=True,
             change_folder=True,
         )
         self.sessions = await self.conversation.sessions()
 
+    def _show_event(self, event: events.Event) -> None:
+        self.view.show(event)
+        if isinstance(event, _CHANGING):
+            self.refresh()
+
+    def require_idle(self) -> None:
+        if self.busy:
+            raise ConfigError("That cannot be used during a run. Wait for its end, or cancel it with Ctrl-C.")
+
+    # The screen, for plugins
+
     @property
-    def durable(self) -> bool:
-        return not isinstance(self.sessions.journal, MemoryJournal)
+    def commands(self) -> Mapping[str, Command]:
+        return self.view.extensions.commands
+
+    def show(self, content: Content) -> None:
+        self.view.draw(blocks(content))
+
+    async def ask(self, text: str, choices: Sequence[str] = (), *, default: str = "") -> str | None:
+        return await self.view.screen.ask_for_plugin(text, choices, default)
+
+    def draft(self, text: str) -> None:
+        self.view.screen.draft(text)
+
+    def refresh(self) -> None:
+        self._plugin_work.refresh()
 
     def count(self, usage: Usage) -> None:
         self.view.usage += usage
 
     # The agent
 
-    def _flags(self, model: str | None, sets: Sequence[str] = ()) -> AgentOptions:
-        o = self.options
-        return AgentOptions(o.file, o.preset, o.profile, model, o.plugins, [*o.sets, *sets], o.env_file, False, o.debug)
+    async def _extensions_of(self, agent: Agent[Any]) -> Extensions:
+        return await Extensions.collect(agent, partial(self.view.note, style="yellow"), self._own_commands)
 
-    def variant(self, model: str | None = None, modes: dict[str, str] | None = None) -> Agent[Any]:
-        """Built from flags, and not cloned, so that its runs record an origin from which any process can rebuild it."""
-        sets = [f"{plugin}.mode={mode}" for plugin, mode in (self._modes | (modes or {})).items()]
-        agent = self._flags(model or self._model, sets).agent()
-        # Only a clone shares a journal that is in memory, and there no other process can see the run.
-        return agent if self.durable else self.agent.clone(model=agent.model, plugins=agent.wiring.enabled.values())
-
-    async def change(self, model: str | None = None, modes: dict[str, str] | None = None) -> None:
-        """If the new agent cannot work, the old one stays."""
-        agent = self.variant(model, modes)
+    async def reconfigure(
+        self,
+        *,
+        model: str | None = None,
+        profile: str | None = None,
+        options: Mapping[str, Any] | None = None,
+        reload: bool = False,
+    ) -> None:
+        self.require_idle()
+        variant = self.variant.changed(model, profile, options)
+        with modules_forgotten(self.agent.folder) if reload else nullcontext():
+            agent = variant.agent()
+        if not self.durable and not agent.wiring.filling("journal"):
+            agent = agent.with_plugins(ChatJournal(kept=self.sessions.journal))
         await agent.__aenter__()
         try:
-            if model:
-                prefix, _, name = model.partition(":")
-                if prefix not in (providers := await agent.providers()):
-                    raise ConfigError(f"Nothing serves the prefix '{prefix}'. Write PREFIX:NAME; /provider lists them.")
-                providers[prefix].check(name)
+            if agent.model != self.agent.model:
+                await check_model(agent)
             await agent.journal()
-            self.agent, agent = agent, self.agent
-            await self._connect()
-            self._model, self._modes = model or self._model, self._modes | (modes or {})
+            extensions = await self._extensions_of(agent)
+            self.require_idle()  # a plugin may have sent a message meanwhile
+            with anyio.CancelScope(shield=True):
+                self._plugin_work.stop()
+                self.agent, agent = agent, self.agent
+                self.variant, self.view.extensions = variant, extensions
+                await self._connect()
+                self._plugin_work.start()
         finally:
-            await agent.__aexit__()
+            with anyio.CancelScope(shield=True):
+                await agent.__aexit__()
 
     # The session
 
-    async def enter(self, session_id: str | None, *, latest: bool = False, recall: bool = True) -> None:
-        if latest:
-            if not (found := await self.sessions.list(limit=1)):
-                raise ConfigError("There is no session to go on with. Start one with a message.")
-            session_id = found[0].session_id
-        self.session_id = session_id or os.urandom(8).hex()
-        await self._connect()
+    async def first_session(self, session_id: str | None, latest: bool = False) -> str:
+        if not latest:
+            return session_id or _new_id()
+        found = await self.sessions.list(limit=1)
+        if not found:
+            raise ConfigError("There is no session to go on with. Start one with a message.")
+        return found[0].session_id
+
+    async def open_session(self, session_id: str | None = None) -> None:
+        with self._plugin_work.outliving():
+            if session_id is None:
+                await self.check_move(Move("new", self.session_id))
+                await self.move(Move("new", self.session_id, _new_id()))
+            else:
+                await self.switch_to((await self.sessions.session(session_id)).session_id)
+                await self.offer_unfinished()
+
+    async def switch_to(self, session_id: str) -> None:
+        move = Move("switch", self.session_id, session_id)
+        await self.check_move(move)
+        await self.move(move)
+
+    async def check_move(self, move: Move) -> None:
+        self.require_idle()
+        await self.view.extensions.before_move(self, move)
+
+    async def move(self, move: Move, warning: str = "") -> None:
+        """Leave this session and enter `move.target`, once `check_move` has passed."""
+        self._plugin_work.stop()
+        try:
+            await self.view.extensions.left(self, move)
+            await self.wait()
+            await self.enter(move.target, recall=move.kind != "fork")
+        except BaseException:
+            self._plugin_work.start()
+            raise
+        if warning:
+            self.view.note(warning, "yellow")
+        await self.announce(move)
+
+    async def enter(self, session_id: str, *, recall: bool = True) -> None:
+        with anyio.CancelScope(shield=True):
+            self.session_id = session_id
+            await self._connect()
         self.view.usage = await self.sessions.usage(self.session_id)
-        self.view.todo = []
+        self.view.statuses, self.view.pinned = [], []
+        self._pinned_before = await self._pinned()
         self.result = None
         self.view.note(f"Session {self.session_id}")
         if recall and self.view.screen.attended and await self.is_stored():
             self.view.recall(await self.sessions.messages(self.session_id))
+
+    async def announce(self, move: Move) -> None:
+        """Tell the plugins that the session has been entered."""
+        try:
+            await self.view.extensions.entered(self, move)
+        finally:
+            self._plugin_work.start()
+
+    async def exit(self) -> None:
+        """Wait for the run's end, and tell the plugins."""
+        self.leaving = True
+        self._plugin_work.stop()
+        await self.wait()
+        await self._connect()  # a conversation that was left would stop a plugin's `act` at once
+        await self.view.extensions.left(self, Move("exit", self.session_id))
+        await self.wait()
 
     async def is_stored(self) -> bool:
         """A session is in the journal only once it has had a run."""
@@ -135,26 +230,43 @@ class ChatState:
     async def offer_unfinished(self) -> None:
         """Put the session's open questions to the user, or say what else is unfinished."""
         unfinished = await self.conversation.unfinished()
-        if unfinished is None:
+        if unfinished is None or self.busy:
             return
         if unfinished.questions and self.view.screen.attended:
             self.resume(unfinished.run_id)
-        else:
+        elif not (await self.sessions.started(unfinished.run_id)).is_act:  # a command's run cannot be resumed
             run = await self.sessions.run(unfinished.run_id)
             self.view.note(f"Run {run.run_id} is {run.status}. /resume goes on with it.", "yellow")
 
     # The run
 
-    async def send(self, text: str) -> None:
-        prompt: Prompt = [text, *self.images]
-        if self.conversation.steer(prompt):
-            self.view.note("  The model gets this at its next turn.")
-        elif self._is_answering:
+    async def send(self, text: str, images: Sequence[Image] = ()) -> None:
+        prompt: Prompt = [text, *images, *self.images]
+        if self._is_answering:
             raise ConfigError("Not sent, since a question is open. Answer it, or leave it with Ctrl-C.")
+        if not self._is_acting and self.conversation.steer(prompt):
+            self.view.note("  The model gets this at its next turn.")
         else:
             await self.wait()
+            if self.leaving:
+                raise ConfigError("Not sent, since the chat is ending.")
             self._start(partial(self._begin, prompt))
         self.images = []
+
+    async def run_act(self, function: Callable[[Run], Any], **options: Any) -> RunResult[Any]:
+        """In the background like any run, so that Ctrl-C and leaving reach it in the same way."""
+        result: RunResult[Any] = RunResult("cancelled", "", self.session_id)
+
+        async def work() -> None:
+            nonlocal result
+            result = await self.conversation.act(function, **options)
+
+        self._is_acting = True
+        self._start(work)
+        with anyio.CancelScope(shield=True):
+            await self.wait()
+        self._is_acting = False
+        return result
 
     def resume(self, run_id: str, allow_changed: bool = False) -> None:
         self._start(partial(self._resume, run_id, allow_changed=allow_changed))
@@ -170,7 +282,7 @@ class ChatState:
         self.conversation.leave()
 
     async def wait(self) -> None:
-        if self._idle:
+        while self._idle and not self._idle.is_set():
             await self._idle.wait()
 
     def _start(self, work: Callable[[], Awaitable[None]]) -> None:
@@ -178,6 +290,7 @@ class ChatState:
         scope = self._scope = anyio.CancelScope()
         self.busy, self.began = True, anyio.current_time()
         self.view.begin()
+        self.refresh()
 
         async def guarded() -> None:
             try:
@@ -189,6 +302,7 @@ class ChatState:
                 self.busy = False
                 self.view.screen.settle()
                 self.view.screen.remember_typed(not self.view.was_objected_to)
+                self.refresh()
                 idle.set()
 
         self._tasks.start_soon(guarded)
@@ -203,7 +317,7 @@ class ChatState:
             remedy = "Try again later, /resume to answer its questions, /cancel it, or /fork."
             self.view.note(f"Not sent: another process is running this session. {remedy}", "red")
         else:
-            self._report(result)
+            await self._report(result)
 
     async def _resume(self, run_id: str, *, allow_changed: bool = False) -> None:
         result = self.result = await self.conversation.resume(run_id, allow_changed=allow_changed, more_turns=True)
@@ -215,7 +329,7 @@ class ChatState:
         elif isinstance(refusal, PolicyChanged) and not (await self.sessions.started(run_id)).origin:
             await self._answer_for_another(run_id, f"Only the program that started run {run_id} can go on with it.")
         else:
-            self._report(result)
+            await self._report(result)
             if isinstance(result.exception, PolicyChanged):
                 remedy = "/resume --allow-changed goes on with this chat's agent, and /cancel ends the run."
                 self.view.note(remedy, "yellow")
@@ -236,8 +350,16 @@ class ChatState:
             elif question not in still_open:
                 self.view.note("  Answered elsewhere.")
 
-    def _report(self, result: RunResult[Any]) -> None:
-        self.view.end(result, result_json(result)["output"])
+    async def _pinned(self) -> dict[str, list[Block]]:
+        return {panel.name: content for panel, content in await self.view.extensions.pinned(self)}
+
+    async def _report(self, result: RunResult[Any]) -> None:
+        before, self._pinned_before = self._pinned_before, await self._pinned()
+        changed = []
+        for name, content in self._pinned_before.items():
+            if as_json(content) != as_json(before.get(name)):
+                changed += content
+        self.view.end(result, result_json(result)["output"], changed)
         if result.status != "paused":
             return
         for question in () if self.view.screen.attended else result.questions:
@@ -251,3 +373,7 @@ class ChatState:
             verb, text = ("approve", "") if question.kind == "approval" else ("answer", " TEXT")
             flags = self.options.flags(self.tenant)
             self.view.note(f"kernel {verb} {shlex.quote(result.run_id)}{text} --question {question.id}{flags}", "")
+
+
+def _new_id() -> str:
+    return os.urandom(8).hex()

@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import sys
+from collections.abc import Awaitable, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 from typing import Any, TextIO, cast
@@ -33,16 +34,17 @@ from rich.text import Text
 
 from seamline import Answer, Question
 from seamline.cli import printable, say, user_name
-from seamline_chat._commands import Commands, is_command
+from seamline_chat._commands import OWN, obey
 from seamline_chat._commands.agents import modes
 from seamline_chat._completion import ChatCompleter
+from seamline_chat._drawing import pinned_lines
 from seamline_chat._history import PrivateHistory
 from seamline_chat._printer import Intercept, Printer
 from seamline_chat._state import ChatState
-from seamline_chat._wording import checklist, plain, problem, question_lines, short, usage_line
+from seamline_chat._wording import plain, question_lines, short, usage_line
+from seamline_frontend import Move, is_command, problem
 
 READING_TIME = 0.4  # seconds with the question on the screen and nothing typed, before a line can answer it
-TODO_LINES = 6
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _YES, _NO, _ALWAYS = ("y", "yes"), ("n", "no"), ("a", "always")
 
@@ -50,7 +52,8 @@ _YES, _NO, _ALWAYS = ("y", "yes"), ("n", "no"), ("a", "always")
 @dataclass
 class _Asking:
     question: Question
-    drawn: anyio.Event = field(default_factory=anyio.Event)
+    default: str | None = None  # only a plugin's question, from outside a run, has one
+    drawn: bool = False
     over: anyio.Event = field(default_factory=anyio.Event)
     armed: bool = False
     answer: Answer | None = None
@@ -62,7 +65,9 @@ class _Terminal(Printer):
     attended = True
 
     def __init__(self, state: ChatState) -> None:
-        self.state, self.commands = state, Commands(state)
+        self.state = state
+        self._one_question = anyio.Lock()
+        self._title = ""
         self.asking: _Asking | None = None
         self.addressee: _Asking | None = None  # of the line that is being typed
         self.obeying: anyio.CancelScope | None = None
@@ -71,7 +76,7 @@ class _Terminal(Printer):
         self._history = PrivateHistory()
         self.buffer = Buffer(
             history=self._history,
-            completer=ChatCompleter(self.commands),
+            completer=ChatCompleter(state),
             complete_while_typing=Condition(lambda: self.buffer.text.startswith("/")),
             on_text_changed=self._edited,
         )
@@ -85,7 +90,7 @@ class _Terminal(Printer):
             min_redraw_interval=0.04,
             before_render=self._print_above,
         )
-        super().__init__(self.app.invalidate)
+        super().__init__(self.app.invalidate, lambda text: state.view.extensions.render_reply(text))
 
     # Drawing
 
@@ -99,16 +104,37 @@ class _Terminal(Printer):
             get_line_prefix=lambda number, wraps: [("", "  ")] if number or wraps else self._label(),
         )
         live = Window(FormattedTextControl(self._live), dont_extend_height=True)
-        status = Window(FormattedTextControl(self._status), height=1, style="fg:ansibrightblack")
-        busy = Condition(lambda: self.state.busy or self.obeying is not None)
-        return Layout(HSplit([ConditionalContainer(live, busy), line, search, CompletionsMenu(8), status]), line)
+        status = Window(
+            FormattedTextControl(self._status),
+            height=Dimension(min=1, max=2),
+            dont_extend_height=True,
+            style="fg:ansibrightblack",
+        )
+        has_news = Condition(lambda: bool(self.state.busy or self.obeying or self.asking or self.state.view.pinned))
+        return Layout(HSplit([ConditionalContainer(live, has_news), line, search, CompletionsMenu(8), status]), line)
 
     def _print_above(self, app: Application[None]) -> None:
         if text := self.take():
             app.renderer.erase()
             app.output.write_raw(text.replace("\n", "\r\n"))
         if self.asking:
-            self.asking.drawn.set()
+            self.asking.drawn = True
+        self.set_title(" · ".join(status.text for status in self.state.view.statuses if status.title))
+
+    def set_title(self, title: str) -> None:
+        if title != self._title:
+            self._title = title
+            self.app.output.set_title(printable(title))
+
+    def redraw(self) -> None:
+        self.app.invalidate()
+
+    def draft(self, text: str) -> None:
+        """After what is there already, so that nothing that the user has typed is lost."""
+        if self._target():  # the line would be taken for an answer
+            self.show(plain(text))
+        else:
+            self.buffer.document = Document("\n".join(filter(None, [self.buffer.text, printable(text)])))
 
     def _live(self) -> ANSI:
         state, view, now = self.state, self.state.view, anyio.current_time()
@@ -117,15 +143,23 @@ class _Terminal(Printer):
                 hint = "Send or clear this line first: it is not an answer."
             elif asking.question.kind == "approval":
                 hint = f"y approves, {'a always, ' if asking.question.offer else ''}n denies, or type why not."
+            elif asking.question.choices:
+                hint = "Type a choice, or its number."
+                if asking.default:
+                    hint += f" Enter takes {asking.default}."
             else:
                 hint = "Type your answer."
-            return ANSI("\n".join(self.lines(Text(f"{hint} Ctrl-D leaves it for later.", "dim"))))
+            way_out = "Ctrl-D leaves it for later." if asking.default is None else "Ctrl-C backs out."
+            return ANSI("\n".join(self.lines(plain(f"{hint} {way_out}", "dim"))))
         doing = ", ".join(view.calls.values()) if view.calls and view.activity == "Working" else view.activity
         doing = f"{'Leaving' if state.leaving else short(doing, 40)} {now - state.began:.0f}s · type to steer"
         spinner = f"{_SPINNER[int(now * 5) % len(_SPINNER)]} {doing if state.busy else 'Working'} · Ctrl-C cancels"
-        left = [item for item in view.todo if item["status"] in ("pending", "in_progress")]
-        todo = [*checklist(view.todo if len(view.todo) <= TODO_LINES else left[:TODO_LINES])] if left else []
-        lines = [*self.preview(), *(self.lines(item)[0] for item in [*todo, plain(spinner, "cyan")])]
+        items = [line for panel, content in view.pinned for line in pinned_lines(panel, content, expanded=state.busy)]
+        if state.busy or self.obeying:
+            items.append(plain(spinner, "cyan"))
+        for item in items:
+            item.truncate(self.app.output.get_size().columns, overflow="ellipsis")
+        lines = [*self.preview(), *(self.lines(item)[0] for item in items)]
         return ANSI("\n".join(lines[-max(1, self.app.output.get_size().rows - 5) :]))
 
     def _target(self) -> _Asking | None:
@@ -143,7 +177,10 @@ class _Terminal(Printer):
         state = self.state
         parts = [short(state.agent.model or "no model", 40), *(mode for mode, _ in modes(state.agent).values())]
         parts += [usage_line(state.view.usage), *([f"{len(state.images)} image(s)"] if state.images else [])]
-        return printable(" · ".join([*parts, "/help"]))
+        own = " · ".join([*parts, "/help"])
+        added = " · ".join(status.text for status in state.view.statuses if not status.title)
+        # The plugins' part has a line of its own, so that it cannot push the mode and the cost out of view.
+        return printable("\n".join(filter(None, [added, own])))
 
     # Keys
 
@@ -159,7 +196,7 @@ class _Terminal(Printer):
         return keys
 
     def _candidates(self) -> list[str]:
-        return [name for name in self.commands.known if self.buffer.text and f"/{name}".startswith(self.buffer.text)]
+        return [name for name in self.state.commands if self.buffer.text and f"/{name}".startswith(self.buffer.text)]
 
     def _complete(self) -> None:
         """At once, since the menu comes too late for somebody who types on."""
@@ -182,9 +219,9 @@ class _Terminal(Printer):
             self.buffer.delete_before_cursor()
             self.buffer.insert_text("\n")
             self.addressee = target
-        elif not text:
+        elif not text and not (target and target.default is not None):
             self._clear()
-        elif target and not (is_command(text) and text[1:].split()[0] in self.commands.known):
+        elif target and not (is_command(text) and text[1:].split()[0] in self.state.commands):
             self._clear()
             if target is self.asking:
                 self._answer(target, text)
@@ -201,6 +238,12 @@ class _Terminal(Printer):
     def _answer(self, asking: _Asking, text: str) -> None:
         word, by = text.lower(), user_name()
         if asking.question.kind == "input":
+            if asking.question.choices:
+                chosen = _chosen(asking.question.choices, text or asking.default or "")
+                if chosen is None:
+                    self.state.view.note("That is none of the choices. Type one, or its number.", "yellow")
+                    return
+                text = chosen
             self.state.view.note(f"  {text}", "bold")
             asking.answer = Answer(text, by=by)
         elif word in _ALWAYS and not asking.question.offer:
@@ -213,7 +256,20 @@ class _Terminal(Printer):
         self.asking = None
         asking.over.set()
 
+    def _back_out(self) -> bool:
+        """Leave a plugin's question without an answer. False if none is open."""
+        asking = self.asking
+        if asking is None or asking.default is None:
+            return False
+        if self.addressee is asking:
+            self._clear()
+        self.asking = None
+        asking.over.set()
+        return True
+
     def _interrupt(self) -> None:
+        if self._back_out():
+            return
         if self.obeying:
             self.obeying.cancel()
         if self.state.busy:
@@ -228,6 +284,7 @@ class _Terminal(Printer):
             return
         self._left = True
         self.state.leave()
+        self._back_out()
         if self.obeying:
             self.obeying.cancel()
         self.typed.send_nowait("")
@@ -238,39 +295,63 @@ class _Terminal(Printer):
     # Tasks
 
     async def ask(self, question: Question) -> Answer | None:
-        for line in question_lines(question):
-            self.show(line)
-        asking = self.asking = _Asking(question)
-        try:
-            await asking.drawn.wait()
-            self._quiet_since = anyio.current_time()
-            while not asking.over.is_set() and (
-                self.buffer.text or anyio.current_time() < self._quiet_since + READING_TIME
-            ):
-                await anyio.sleep(0.05)
-            asking.armed = True
-            self.app.invalidate()
-            await asking.over.wait()
-            return asking.answer
-        finally:
-            self.asking = None if self.asking is asking else self.asking
-            self.app.invalidate()
+        return await self._put(_Asking(question))
 
-    async def obey_lines(self) -> None:
+    async def ask_for_plugin(self, text: str, choices: Sequence[str], default: str) -> str | None:
+        answer = await self._put(_Asking(Question("", "input", text, choices=tuple(choices)), default))
+        return None if answer is None else str(answer.value)
+
+    async def _put(self, asking: _Asking) -> Answer | None:
+        async with self._one_question:
+            if self._left:
+                return None
+            for line in question_lines(asking.question):
+                self.show(line)
+            self.asking = asking
+            try:
+                await self._arm(asking)
+                await asking.over.wait()
+                return asking.answer
+            finally:
+                self.asking = None
+                self.app.invalidate()
+
+    async def _arm(self, asking: _Asking) -> None:
+        """Wait until the question can have been read. From then on a new line is its answer."""
+        self._quiet_since = anyio.current_time()
+        while not asking.over.is_set():
+            if not asking.drawn:
+                self._quiet_since = anyio.current_time()
+            elif not self.buffer.text and anyio.current_time() >= self._quiet_since + READING_TIME:
+                asking.armed = True
+                if asking.default and not asking.question.choices:
+                    self.buffer.document = Document(printable(asking.default))
+                self.app.invalidate()
+                return
+            await anyio.sleep(0.05)
+
+    async def _obey(self, work: Awaitable[None]) -> None:
+        with anyio.CancelScope() as self.obeying:
+            try:
+                await work
+            except Exception as error:
+                self.state.view.note(problem(error), "red")
+        if self.obeying.cancelled_caught:
+            self.state.view.note("Cancelled.", "yellow")
+        self.obeying = None
+        self.app.invalidate()
+
+    async def obey_lines(self, start: Move) -> None:
+        await self._obey(self.state.announce(start))
+        if not self.state.leaving:
+            await self.state.offer_unfinished()
         while not self.state.leaving:
             if line := await self.waiting.receive():
-                with anyio.CancelScope() as self.obeying:
-                    try:
-                        await self.commands.obey(line)
-                    except Exception as error:
-                        self.state.view.note(problem(error), "red")
-                if self.obeying.cancelled_caught:
-                    self.state.view.note("Cancelled.", "yellow")
-                self.obeying = None
+                await self._obey(obey(self.state, line))
                 if not self.state.busy and not self.waiting.statistics().current_buffer_used:
                     self.remember_typed(True)  # it was a command, which no guardrail judges
-                self.app.invalidate()
         self.leave()
+        await self._obey(self.state.exit())
         await self.state.wait()
 
     async def animate(self) -> None:
@@ -292,6 +373,16 @@ class _Terminal(Printer):
             self.leave()
 
 
+def _chosen(choices: Sequence[str], text: str) -> str | None:
+    """A choice's own words come before a number, which may itself be a choice."""
+    if text in choices:
+        return text
+    spellings = {str(number): choice for number, choice in enumerate(choices, 1)}
+    spellings |= {word[0]: word for word in ("yes", "no") if word in choices}
+    spellings |= {choice.casefold(): choice for choice in choices}
+    return spellings.get(text.casefold())
+
+
 def _forget_if_closed(terminals: list[int]) -> None:
     """Each write to a terminal that was closed fails, and that would replace the exit status."""
     for descriptor in terminals:
@@ -305,18 +396,19 @@ async def converse(state: ChatState, session_id: str | None, latest: bool) -> in
     out, errors = (cast(TextIO, Intercept(terminal, descriptor)) for descriptor in (1, 2))
     try:
         with terminal.typed, terminal.waiting, redirect_stdout(out), redirect_stderr(errors):
-            async with state.opened(terminal), anyio.create_task_group() as tasks:
+            async with state.opened(terminal, OWN), anyio.create_task_group() as tasks:
                 terminal.show(Text.assemble(plain(state.agent.name, "bold"), plain(f" · {state.agent.model}", "dim")))
                 if not state.durable:
                     state.view.note("This agent keeps sessions only in memory. To keep and share them, add -p sqlite.")
-                await state.enter(session_id, latest=latest)
-                await terminal.commands.collect()
-                await state.offer_unfinished()
+                start = Move("start", target=await state.first_session(session_id, latest))
+                await state.enter(start.target)
                 await tasks.start(terminal.draw)
                 tasks.start_soon(terminal.animate)
                 if sys.platform != "win32":
                     tasks.start_soon(terminal.obey_signals)
-                await terminal.obey_lines()
+                await terminal.obey_lines(start)
+                state.view.statuses = []
+                terminal.set_title("")
                 kept = state.durable and await state.conversation.last_run()
                 tasks.cancel_scope.cancel()
     finally:

@@ -4,10 +4,12 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from seamline import Message, RunResult, ToolResult, Usage, events
+from seamline import Call, Message, RunResult, ToolResult, Usage, events
+from seamline_chat._drawing import drawn
 from seamline_chat._markdown import rendered
 from seamline_chat._screen import Screen
-from seamline_chat._wording import call_line, checklist, plain, short, usage_line, who
+from seamline_chat._wording import call_line, plain, short, usage_line, who
+from seamline_frontend import Block, Extensions, Panel, Status
 
 RECALLED_MESSAGES = 12
 RESULT_LINES = 3
@@ -15,10 +17,12 @@ RESULT_LINES = 3
 
 class View:
     screen: Screen
+    extensions: Extensions
 
     def __init__(self, reasoning: bool) -> None:
         self.reasoning, self.usage = reasoning, Usage()
-        self.todo: list[dict[str, Any]] = []
+        self.statuses: list[Status] = []
+        self.pinned: list[tuple[Panel, list[Block]]] = []
         self.begin()
 
     def begin(self) -> None:
@@ -26,10 +30,14 @@ class View:
         self.was_objected_to = False  # whether a guardrail denied a message, or asked about one
         self.calls: dict[str, str] = {}  # by id, those that are running
         self._speaker = self._last_reply = self._last_call = ""
-        self._todo_changed = False
+        self._arguments: dict[str, dict[str, Any]] = {}  # by id, of the calls that have no result yet
 
     def note(self, text: str, style: str = "dim") -> None:
         self.screen.show(plain(text, style))
+
+    def draw(self, content: Sequence[Block]) -> None:
+        for block in content:
+            self.screen.show(drawn(block))
 
     def show(self, event: events.Event) -> None:
         speaks, path = event.run_id == self._speaker, who(event.path)
@@ -54,9 +62,8 @@ class View:
             case events.UsageCounted():
                 self.usage += event.usage
             case events.ToolStarted():
-                self.calls[event.call_id], self._last_call = path + event.name, event.call_id
-                if event.name != "todo_write":
-                    self.screen.show(call_line(event.path, event.name, event.arguments))
+                self.calls[event.call_id] = path + event.name
+                self._call(event.path, Call(event.name, event.arguments, event.call_id))
             case events.ToolProgress():
                 share = "" if event.fraction is None else f" ({event.fraction:.0%})"
                 self.activity = short(f"{path}{event.text}{share}")
@@ -74,16 +81,36 @@ class View:
             case events.MessageRefused():
                 self.was_objected_to = True
                 self.note(f"Your message was refused: {event.reason}", "red")
-            case events.Notice(plugin="todo", name="list") if speaks:
-                self._todo_changed |= self.todo != event.data["items"]
-                self.todo = event.data["items"]
-            case events.Notice(plugin="todo", name="item"):
-                pass
-            case events.Notice(data={"text": str(text)}):
-                self.note(f"[{path}{event.plugin}] {short(text, 300)}")
+            case events.Notice():
+                self._notice(path, event)
+
+    def _notice(self, path: str, notice: events.Notice) -> None:
+        content = self.extensions.render_notice(notice)
+        if content is not None:
+            self._draw_for(path, content)
+        elif isinstance(notice.data, dict) and isinstance(notice.data.get("text"), str):
+            self.note(f"[{path}{notice.plugin}] {short(notice.data['text'], 300)}")
+
+    def _draw_for(self, path: str, content: Sequence[Block]) -> None:
+        """What a renderer gave. It does not know which child the event came from."""
+        if path and content:
+            self.note(path)
+        self.draw(content)
+
+    def _call(self, path: Sequence[str], call: Call) -> None:
+        self._arguments[call.id] = call.arguments
+        content = self.extensions.render_call(call)
+        self._last_call = "" if content == [] else call.id
+        if content is None:
+            self.screen.show(call_line(path, call.name, call.arguments))
+        else:
+            self._draw_for(who(path), content)
 
     def _result(self, path: str, result: ToolResult) -> None:
-        if result.name == "todo_write" and not result.is_error:
+        call = Call(result.name, self._arguments.pop(result.call_id, {}), result.call_id)
+        content = self.extensions.render_result(call, result)
+        if content is not None:
+            self._draw_for(path, content)
             return
         lines = result.text.strip().splitlines() or [
             "(an image)" if result.content and not result.text else "(nothing)"
@@ -96,8 +123,11 @@ class View:
             f"  {'✗' if result.is_error else '└'} {label}" + "\n    ".join(shown), "red" if result.is_error else "dim"
         )
 
-    def end(self, result: RunResult[Any], answer: Any) -> None:
-        """`answer` is the output as JSON, which is shown unless it was the last reply. A pipe has had no reply yet."""
+    def end(self, result: RunResult[Any], answer: Any, panels: Sequence[Block] = ()) -> None:
+        """`answer` is the output as JSON, which is shown unless it was the last reply. A pipe has had no reply yet.
+
+        `panels` is the content of the pinned panels that the run has changed.
+        """
         self.screen.settle()
         if not self.screen.attended:
             self._last_reply = ""
@@ -107,8 +137,7 @@ class View:
         if answer and answer != self._last_reply:
             self.screen.stream(answer)
             self.screen.settle()
-        for line in checklist(self.todo if self._todo_changed else ()):
-            self.screen.show(line)
+        self.draw(panels)
         if result.status == "failed":
             self.note(f"Error: {result.error}" + ("\n/resume tries again." if self.started else ""), "red")
         elif result.status == "stopped":
@@ -127,10 +156,9 @@ class View:
                 self._result("", message.result)
             elif message.role == "assistant":
                 if message.text:
-                    self.screen.show(rendered(message.text))
+                    self.screen.show(rendered(self.extensions.render_reply(message.text)))
                 for call in message.calls:
-                    self._last_call = call.id
-                    self.screen.show(call_line((), call.name, call.arguments))
+                    self._call((), call)
             elif message.author == "user":
                 self.note(f"\n› {short(message.text, 1000)}", "bold")
 

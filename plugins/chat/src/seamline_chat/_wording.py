@@ -1,4 +1,4 @@
-"""How calls, questions, lists and usage look. All text from outside passes through `plain`."""
+"""How calls, questions and usage look. All text from outside passes through `plain`."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,11 +7,10 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from seamline import Question, SeamlineError, Usage
+from seamline import Question, Usage
 from seamline.cli import printable
 
-_MARKS = {"in_progress": ("[>]", "bold"), "completed": ("[x]", "dim"), "cancelled": ("[-]", "dim strike")}
-_DIFF = {"+": "green", "-": "red", "@": "cyan"}
+DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -32,13 +31,6 @@ def table(rows: Iterable[Sequence[str]]) -> Table:
     return grid
 
 
-def problem(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    text = str(error) if isinstance(error, SeamlineError) else f"{type(error).__name__}: {error}"
-    return " ".join([text, *(f"({note})" for note in getattr(error, "__notes__", ()))])
-
-
 def who(path: Sequence[str]) -> str:
     return "".join(f"{name} > " for name in path)
 
@@ -52,12 +44,6 @@ def usage_line(usage: Usage) -> str:
     cached = f" ({usage.cache_read_tokens:,} cached)" if usage.cache_read_tokens else ""
     cost = "" if usage.cost_usd is None else f" · ${usage.cost_usd:.4f}"
     return f"{usage.input_tokens:,} in{cached} · {usage.output_tokens:,} out{cost}"
-
-
-def checklist(items: Iterable[Mapping[str, Any]]) -> Iterator[Text]:
-    for item in items:
-        mark, style = _MARKS.get(item["status"], ("[ ]", ""))
-        yield plain(f"  {mark} {item['content']}", style)
 
 
 def _visible(text: str) -> str:
@@ -79,6 +65,8 @@ def question_lines(question: Question) -> Iterator[Text]:
         shown = "(in the diff)" if repeated else json.dumps(value, ensure_ascii=False)
         yield plain(_visible(f"  {name} = {shown}"))
     for line in detail:
-        yield Text.assemble(("  │ ", "dim"), plain(_visible(line), _DIFF.get(line[:1], "") if is_diff else ""))
+        yield Text.assemble(("  │ ", "dim"), plain(_visible(line), DIFF_STYLES.get(line[:1], "") if is_diff else ""))
+    for number, choice in enumerate(question.choices, 1):
+        yield Text.assemble((f"  {number}  ", "cyan"), plain(_visible(choice)))
     if question.offer:
         yield plain(f"  Always would allow {_visible(question.offer)}", "dim")

@@ -153,7 +153,7 @@ class Compaction(Plugin):
     def chat_commands(self) -> dict[str, Any]:
         from seamline_compaction._on_demand import commands
 
-        return commands(self._shorten_now)
+        return commands(self, self._shorten_now)
 
     async def _shorten_now(self, run: Run, messages: Transcript) -> tuple[Sequence[Message] | None, str]:
         """Aim at a quarter of the present size, however much room there is."""

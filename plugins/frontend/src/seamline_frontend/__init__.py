@@ -17,11 +17,11 @@ from seamline_frontend._content import (
 from seamline_frontend._extensions import Command, Extensions, is_command
 from seamline_frontend._formats import as_json, as_markdown, how_to_act, problem
 from seamline_frontend._handle import Handle
-from seamline_frontend._panels import Panel
+from seamline_frontend._panels import Panel, rows_of
 from seamline_frontend._seams import Frontend, FrontendSeams, Move, Status
 
 __all__ = [
     "Action", "Block", "Check", "Checklist", "Command", "Content", "Diff", "Extensions", "Field", "Frontend",
     "FrontendSeams", "Handle", "Markdown", "Move", "Panel", "Row", "Rows", "Status", "Table", "as_json", "as_markdown",
-    "blocks", "how_to_act", "is_command", "problem",
+    "blocks", "how_to_act", "is_command", "problem", "rows_of",
 ]  # fmt: skip

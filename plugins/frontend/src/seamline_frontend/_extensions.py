@@ -16,7 +16,7 @@ from seamline import Agent, Call, ConfigError, Deny, PluginError, ToolResult, ev
 from seamline_frontend._content import Block, blocks
 from seamline_frontend._formats import as_markdown, problem
 from seamline_frontend._handle import Handle, called
-from seamline_frontend._panels import Panel, fill_in, find_action, rows_of
+from seamline_frontend._panels import Panel, find_action, rows_of
 from seamline_frontend._seams import Frontend, Move, Status
 
 READING_SECONDS = 2
@@ -129,10 +129,7 @@ class Extensions:
         row = numbered.get(number.strip())
         if number and row is None:
             raise ConfigError(f"{panel.title} showed no row {number!r:.80}. Give the number in front of one.")
-        values = await fill_in(chat, find_action(content, row, name))
-        if values is None:
-            return ["Nothing was done."]
-        return await panel.perform(chat, name, row.id if row else "", values, phrase) or ["Done."]
+        return await panel.perform_asking(chat, find_action(content, row, name), row, phrase)
 
     # What stays in view
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
+import anyio
+
 from seamline import Agent, ConfigError, Image, Plugin, Run, RunResult, SeamlineError, Usage
 from seamline.journal import SessionState
 from seamline_frontend._content import Content
@@ -76,7 +78,7 @@ class Handle(ABC):
 
     async def session_state(self, plugin: Plugin) -> dict[str, Any]:
         """A copy of the plugin's `run.session_state`, as last stored. To change it, use `act`."""
-        session_id = self.session_id
+        session_id, name = self.session_id, self.agent.wiring.name_of(plugin)
         if self._folded is None or self._folded[0] != session_id:
             self._folded = session_id, SessionState()
         state = self._folded[1]
@@ -84,7 +86,7 @@ class Handle(ABC):
         entries = await (await self.agent.journal()).read(self.tenant, session_id, start)
         for entry in entries[state.length - start :]:  # another task may have applied some meanwhile
             state.apply(entry)
-        return deepcopy(state.plugin_state.get(self.agent.wiring.name_of(plugin), {}))
+        return deepcopy(state.plugin_state.get(name, {}))
 
     async def act(self, function: Callable[[Run], Any], *, plugin: Plugin | None = None, title: str = "") -> Any:
         """Between runs, execute `async function(run)` as a run of this session, and give what it returns.
@@ -93,12 +95,13 @@ class Handle(ABC):
         this raises. Like a new message, it ends the chance to resume a run that stopped or failed.
         """
         if self.busy:
-            raise ConfigError("This cannot be done during a run. Wait for its end, or cancel it.")
+            raise ConfigError("That cannot be used during a run. Wait for its end, or cancel it.")
         result = await self.run_act(function, plugin=plugin, title=title)
         if result.status == "completed":
             return result.output
         if result.status == "paused":  # nobody else has the function, so the run would block the session
-            await self.agent.cancel(result.run_id, tenant=self.tenant)
+            with anyio.CancelScope(shield=True):
+                await self.agent.cancel(result.run_id, tenant=self.tenant)
             raise SeamlineError("The command was cancelled, since its question got no answer.")
         if isinstance(result.exception, SeamlineError):
             raise result.exception

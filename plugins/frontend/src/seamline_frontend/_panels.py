@@ -45,8 +45,18 @@ class Panel:
         found = find_action(content, row, action)
         return blocks(await called(found.function, chat, **_checked(found, values or {})))
 
+    async def perform_asking(
+        self, chat: Handle, action: Action, row: Row | None = None, phrase: str = ""
+    ) -> list[Block]:
+        """`perform`, for a front end without forms: the fields and the confirmation are asked one by one."""
+        values = await _fill_in(chat, action)
+        if values is None:
+            return ["Nothing was done."]
+        return await self.perform(chat, action.name, row.id if row else "", values, phrase) or ["Done."]
+
 
 def rows_of(content: Sequence[Block]) -> list[Row]:
+    """The rows of all the lists, in order."""
     return [row for block in content if isinstance(block, Rows) for row in block.rows]
 
 
@@ -71,8 +81,8 @@ def _checked(action: Action, given: Mapping[str, str]) -> dict[str, str]:
     return values
 
 
-async def fill_in(chat: Handle, action: Action) -> dict[str, str] | None:
-    """Put an action's fields and its confirmation to the user one by one. None if the user backs out."""
+async def _fill_in(chat: Handle, action: Action) -> dict[str, str] | None:
+    """None if the user backs out."""
     values = {}
     for field in action.fields:
         value = await chat.ask(f"{field.label}. {field.hint}".strip(), field.choices, default=field.value)

@@ -12,7 +12,8 @@ from rich.console import Group, RenderableType
 from seamline import Agent, ConfigError, Image, SeamlineError, hooks_of, suggest
 from seamline.cli import installed, load_installed
 from seamline_chat._state import ChatState
-from seamline_chat._wording import plain, problem, short, table
+from seamline_chat._wording import plain, short, table
+from seamline_frontend import problem
 
 MAX_IMAGES = 20
 MAX_IMAGE_BYTES = 20_000_000
@@ -40,7 +41,7 @@ async def model(state: ChatState, text: str) -> str:
         return f"The model is {state.agent.model}.{await _offer(state.agent)}"
     if ":" not in text and text not in {*await state.agent.providers(), *installed("models"), *installed("plugins")}:
         text = f"{(state.agent.model or '').partition(':')[0]}:{text}"
-    await state.change(model=text)
+    await state.reconfigure(model=text)
     return f"The model is now {state.agent.model}."
 
 
@@ -61,12 +62,13 @@ async def provider(state: ChatState, text: str) -> str:
     prefix, _, name = text.replace(":", " ", 1).partition(" ") if ":" in text.split()[0] else text.partition(" ")
     if prefix not in await state.agent.providers() and prefix not in (known := await _prefixes(state)):
         raise ConfigError(f"There is no provider '{short(prefix)}'. {suggest(prefix, known)}")
+    state.require_idle()
     try:
-        await state.change(model=f"{prefix}:{name.strip()}" if name else prefix)
+        await state.reconfigure(model=f"{prefix}:{name.strip()}" if name else prefix)
     except ConfigError as error:
         if name:
             raise
-        async with state.variant(prefix) as candidate:
+        async with state.variant.changed(prefix, None, None).agent() as candidate:
             offer = await _offer(candidate)
         raise ConfigError(f"{problem(error)}\nTo name a model: /provider {prefix} MODEL{offer}") from error
     return f"The model is now {state.agent.model}."
@@ -93,8 +95,14 @@ async def mode(state: ChatState, text: str) -> RenderableType:
     if len(owners) != 1:
         listed = "; ".join(f"{name}: {', '.join(choices)}" for name, (_, choices) in known.items())
         raise ConfigError(f"'{short(text)}' is not one mode of this agent. Write /mode [PLUGIN] MODE, from {listed}.")
-    await state.change(modes={owners[0]: wanted})
+    await state.reconfigure(options={f"{owners[0]}.mode": wanted})
     return f"The mode of {owners[0]} is now {wanted}."
+
+
+async def reload(state: ChatState, text: str) -> str:
+    """Read the agent file and its Python files again."""
+    await state.reconfigure(reload=True)
+    return "The agent is reloaded."
 
 
 async def describe(state: ChatState, text: str) -> RenderableType:
@@ -147,6 +155,7 @@ COMMANDS: dict[str, Callable[..., Any]] = {
     "model [MODEL]": model,
     "provider [NAME [MODEL]]": provider,
     "mode [MODE]": mode,
+    "reload": reload,
     "describe": describe,
     "reasoning [on|off]": reasoning,
     "image [FILE]": image,

@@ -1,19 +1,17 @@
-"""Commands about runs and background jobs."""
+"""Commands about runs."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.console import Group, RenderableType
 
 from seamline import ConfigError
 from seamline_chat._state import ChatState
 from seamline_chat._wording import plain, question_lines, short, table, usage_line, who
-
-if TYPE_CHECKING:
-    from seamline_subagents import Job
+from seamline_frontend import Action, Content, Panel, Row, rows_of
 
 
 async def _named(state: ChatState, text: str) -> str:
@@ -50,49 +48,28 @@ async def why(state: ChatState, text: str) -> str:
     return explanation_text(await explain_run(journal, run_id, tenant=tenant))
 
 
-async def _jobs(state: ChatState) -> list[Job]:
-    from seamline_subagents import Job
-
-    found = await Job.read(state.sessions.journal, state.session_id, tenant=state.tenant)
-    if not found and not state.agent.wiring.with_role("subagents"):
-        raise ConfigError("Jobs need the subagents plugin. List it in the agent file, with its agents.")
+async def _cancellable(state: ChatState) -> dict[str, tuple[Panel, Row, Action]]:
+    """The rows of pinned panels that have the action "cancel", by their numbers."""
+    found: dict[str, tuple[Panel, Row, Action]] = {}
+    for panel, content in await state.view.extensions.pinned(state):
+        for number, row in enumerate(rows_of(content), 1):
+            for action in row.actions:
+                if action.name == "cancel":
+                    found.setdefault(str(number), (panel, row, action))
     return found
 
 
-async def _job(state: ChatState, text: str) -> Job:
-    """Agents that hold a session in turn number their own jobs, so the latest of a number is meant."""
-    for found in reversed(await _jobs(state)):
-        if text in (found.id, found.run_id):
-            return found
-    raise ConfigError(f"There is no job '{short(text)}'. Give one of the numbers that /jobs lists.")
+async def _cancel_row(state: ChatState, text: str) -> Content:
+    for number, (panel, row, action) in (await _cancellable(state)).items():
+        if text in (number, row.id):
+            return await panel.perform_asking(state, action, row)
+    raise ConfigError(f"There is no job '{short(text)}' that can be cancelled. Give the number in front of one.")
 
 
-async def jobs(state: ChatState, text: str) -> RenderableType:
-    """List the session's background jobs."""
-    rows = [(found.id, found.agent, found.status, short(found.task)) for found in await _jobs(state)]
-    return table(rows) if rows else "This session has no jobs."
-
-
-async def job(state: ChatState, text: str) -> RenderableType:
-    """Show a job's task, progress and result."""
-    found = await _job(state, text)
-    parts: list[RenderableType] = [plain(f"Job {found.id} ({found.agent}): {found.status}\n{found.task}")]
-    if await state.sessions.journal.find_run(state.tenant, found.run_id):
-        result = await state.sessions.inspect(found.run_id)
-        parts += [await inspect(state, found.run_id), plain(str(result.output) if result.status == "completed" else "")]
-    return Group(*parts)
-
-
-async def cancel(state: ChatState, text: str) -> str | None:
+async def cancel(state: ChatState, text: str) -> Content | None:
     """Cancel the session's run, or one job."""
     if text:
-        if (found := await _job(state, text)).status not in ("running", "paused", "stopped"):
-            return f"Job {found.id} is {found.status} already."
-        if await state.sessions.journal.find_run(state.tenant, found.run_id):
-            await state.conversation.cancel(found.run_id, alone=True)
-        else:  # it has yet to begin
-            await found.cancel(state.sessions.journal, tenant=state.tenant)
-        return f"Job {found.id} is being cancelled."
+        return await _cancel_row(state, text)
     if state.busy:
         state.cancel()
         await state.wait()
@@ -113,15 +90,9 @@ async def _run_ids(state: ChatState) -> list[str]:
     return [run.run_id for run in await state.sessions.journal.runs(state.tenant, session_id=state.session_id)]
 
 
-async def _job_ids(state: ChatState) -> list[str]:
-    return [found.id for found in await _jobs(state)]
-
-
 COMMANDS: dict[str, Callable[..., Any]] = {
     "inspect [RUN]": inspect,
     "why [RUN] [CALL]": why,
-    "jobs": jobs,
-    "job ID": job,
     "cancel [JOB]": cancel,
 }
-CHOICES: dict[Any, Any] = {inspect: _run_ids, why: _run_ids, job: _job_ids, cancel: _job_ids}
+CHOICES: dict[Any, Any] = {inspect: _run_ids, why: _run_ids, cancel: _cancellable}

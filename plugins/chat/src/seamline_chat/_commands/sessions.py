@@ -3,13 +3,16 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from rich.console import Group, RenderableType
+from rich.console import RenderableType
 
 from seamline import ConfigError
+from seamline.entries import RunStarted
 from seamline_chat._state import ChatState
-from seamline_chat._wording import checklist, plain, short, table, usage_line
+from seamline_chat._wording import short, table, usage_line
+from seamline_frontend import Move
 from seamline_sessions import NotFound
 
 LISTED = 20
@@ -23,7 +26,7 @@ async def _stored(state: ChatState) -> str:
 
 async def new(state: ChatState, text: str) -> None:
     """Start a new session."""
-    await state.enter(None)
+    await state.open_session()
 
 
 async def sessions(state: ChatState, text: str) -> RenderableType:
@@ -46,8 +49,7 @@ async def session(state: ChatState, text: str) -> str | None:
     if not text:
         place = "" if state.durable else ", only in memory"
         return f"Session {state.session_id}{place} · {usage_line(state.view.usage)}"
-    await state.enter(await state.sessions.expand_session(text, to_change=True))
-    await state.offer_unfinished()
+    await state.open_session(await state.sessions.expand_session(text, to_change=True))
     return None
 
 
@@ -66,14 +68,16 @@ async def _session_of(state: ChatState, typed: str) -> str:
 
 async def resume(state: ChatState, text: str) -> str | None:
     """Go on with an unfinished run, or with the last session."""
+    state.require_idle()
     words = text.split()
     name = " ".join(word for word in words if word != "--allow-changed")
     if name:
         session_id = await _session_of(state, name)
         if session_id != state.session_id:
-            await state.enter(session_id)
+            await state.switch_to(session_id)
     elif not await state.is_stored():
-        await state.enter(None, latest=True)
+        await state.switch_to(await state.first_session(None, latest=True))
+    await state.wait()  # a plugin may have begun a run on entering
     run = await state.conversation.unfinished()
     if run is None:
         return "No run of this session is unfinished. Go on with a message."
@@ -83,33 +87,31 @@ async def resume(state: ChatState, text: str) -> str | None:
 
 async def fork(state: ChatState, text: str) -> str:
     """Go on in a copy of this session."""
-    source = await _stored(state)
-    await state.enter((await state.sessions.fork(source, title=text or None)).session_id, recall=False)
-    return f"This is a fork. /session {source} goes back."
+    move = Move("fork", await _stored(state))
+    await state.check_move(move)
+    copy = await state.sessions.fork(move.source, title=text or None)
+    await state.move(replace(move, target=copy.session_id))
+    return f"This is a fork. /session {move.source} goes back."
 
 
 async def rewind(state: ChatState, text: str) -> str:
     """Go on in a copy without the last N runs (default: 1)."""
     if text and not (text.isdecimal() and len(text) < 10):
         raise ConfigError("/rewind takes a number of runs, as in /rewind 2.")
-    source = await _stored(state)
-    rewound = await state.sessions.rewind(source, int(text or 1))
-    await state.enter(rewound.session_id)
-    if "left_behind" in rewound.metadata:
-        listed = "".join(f"\n  {line}" for line in rewound.metadata["left_behind"])
-        state.view.note(f"These calls are left behind, and what they did is not undone:{listed}", "yellow")
+    source, count = await _stored(state), int(text or 1)
+    entries = await state.sessions.journal.read(state.tenant, source)
+    run_ids = [entry.run_id for entry in entries if isinstance(entry, RunStarted)]
+    if not 0 < count <= len(run_ids):
+        raise ConfigError(f"The session has {len(run_ids)} run(s), so it cannot go back by {count}.")
+    move = Move("rewind", source, dropped_runs=tuple(run_ids[-count:]))
+    await state.check_move(move)
+    copy = await state.sessions.rewind(source, before=move.dropped_runs[0])
+    warning = ""
+    if "left_behind" in copy.metadata:
+        listed = "".join(f"\n  {line}" for line in copy.metadata["left_behind"])
+        warning = f"These calls are left behind, and what they did is not undone:{listed}"
+    await state.move(replace(move, target=copy.session_id), warning)
     return f"Rewound. /session {source} goes back."
-
-
-async def todo(state: ChatState, text: str) -> RenderableType:
-    """Show the todo list and the goal."""
-    from seamline_todo import Plan
-
-    plan = Plan.of(await state.sessions.journal.read(state.tenant, state.session_id))
-    lines = [*([plain(str(plan.goal))] if plan.goal else []), *checklist(item.model_dump() for item in plan.items)]
-    if not lines and not state.agent.wiring.with_role("todo"):
-        raise ConfigError("/todo needs the todo plugin. Start with -p todo, or list it in the agent file.")
-    return Group(*lines) if lines else "The list is empty."
 
 
 async def _ids(state: ChatState) -> list[str]:
@@ -123,6 +125,5 @@ COMMANDS: dict[str, Callable[..., Any]] = {
     "resume [RUN|SESSION]": resume,
     "fork [TITLE]": fork,
     "rewind [N]": rewind,
-    "todo": todo,
 }
 CHOICES: dict[Any, Any] = {session: _ids, resume: _ids}
