@@ -90,9 +90,10 @@ def finish(descriptor: int) -> None:
     for pause in _PAUSES:
         time.sleep(pause)
         sweep.at_the_end()
-    # Whoever lets go of one of these last removes it.
+        for git_dir in remains.indexes:  # at once, since the user's next commit would pass over the marked files
+            with suppress(OSError), skipping(remains.git, git_dir, []):
+                pass
+    # Whoever lets go of one last removes it.
     with suppress(OSError), ExitStack() as stack:
         for path in filter(is_placeholder, remains.placeholders):
             stack.enter_context(occupied(path))
-        for git_dir in remains.indexes:
-            stack.enter_context(skipping(remains.git, git_dir, []))
