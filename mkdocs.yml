@@ -41,6 +41,7 @@ nav:
       - limits.md
       - performance.md
       - versions.md
+      - changelog.md
       - contributing.md
   - API:
       - api.md

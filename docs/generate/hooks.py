@@ -42,6 +42,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     pending = [DOCS / file.src_uri for file in files.documentation_pages()]
     adopted = {package.readme: f"packages/{package.name}.md" for package in packages.everything()}
     adopted[ROOT / "CONTRIBUTING.md"] = "contributing.md"
+    adopted[ROOT / "CHANGELOG.md"] = "changelog.md"
     places |= adopted
     pending += adopted
     for name in api.modules():
