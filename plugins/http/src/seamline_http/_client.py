@@ -16,8 +16,9 @@ from typing import TYPE_CHECKING, Any
 import httpx
 from pydantic import PositiveFloat, SecretStr
 
-from seamline import ConfigError, Plugin, hookimpl
+from seamline import CallNext, ConfigError, Plugin, Run, hookimpl
 from seamline_http._connection import Connection
+from seamline_http._outgoing import SEAM, HttpSeams, calling_run
 from seamline_http._pool import KEEP_ALIVE_SECONDS, Pool
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 class Http(Plugin):
     """Keep HTTP connections open for other plugins."""
+
+    seams = HttpSeams
 
     connect_timeout: PositiveFloat = 10
     """Seconds to connect, TLS included."""
@@ -50,6 +53,21 @@ class Http(Plugin):
         finally:
             if self.transport is None:
                 await client.aclose()
+
+    @hookimpl(inherit="innermost")
+    async def wrap_model_call(self, run: Run, call_next: CallNext) -> Any:
+        token = calling_run.set(run if _has_hooks(run) else None)
+        try:
+            return await call_next()
+        finally:
+            calling_run.reset(token)
+
+
+def _has_hooks(run: Run | None) -> bool:
+    """Whether the run or an ancestor has a plugin that fills our seam."""
+    while run is not None and not run.agent.wiring.hooks(SEAM):
+        run = run.parent
+    return run is not None
 
 
 class Client(httpx.AsyncClient):

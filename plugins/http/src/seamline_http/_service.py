@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import math
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -18,6 +17,7 @@ from seamline import ConfigError, Deltas, ModelError, __version__
 from seamline_http._client import Client, Http, is_loopback
 from seamline_http._failures import BadReply, ErrorReply, quote, refusal
 from seamline_http._json import load_json
+from seamline_http._outgoing import HttpRequest, additions, fits_header, is_header, transformed
 from seamline_http._watchdog import Watchdog, WatchedDeltas
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class Service:
         fixed = {"host": self.url.netloc.decode(), **_HEADERS}
         for name, given in (headers or {}).items():
             value = (given.get_secret_value() if isinstance(given, SecretStr) else given).strip()
-            if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not _fits_header(value):
+            if not is_header(name, value):
                 raise ConfigError(f"The header {name!r} cannot be sent. Use printable ASCII in its name and value.")
             if isinstance(given, SecretStr):
                 self._secrets += [value, value.rpartition(" ")[2]]
@@ -86,15 +86,20 @@ class Service:
     @property
     def is_local(self) -> bool:
         """Whether requests go to this machine's loopback, through no proxy."""
-        proxied = any(isinstance(plugin, Http) and plugin.proxy for plugin in self._agent.plugins.values())
+        clients = self._agent.wiring.with_role("http").values()
+        proxied = any(isinstance(plugin, Http) and plugin.proxy for plugin in clients)
         return is_loopback(self.url.host) and not proxied
 
     async def generate(self, path: str, body: bytes, deltas: Deltas, decoder: Callable[[Deltas], Decoder[T]]) -> T:
         """Like `post`, for a model's reply. `decoder` makes a Decoder that reports to the Deltas it is given.
 
         Only text, reasoning and arguments keep `http.read_timeout` from running out: pings and empty deltas do not.
+        The request first passes the seam `transform_http_request`.
         """
-        return await self._exchange("POST", path, body, lambda watchdog: decoder(WatchedDeltas(deltas, watchdog)))
+        changed = await transformed(f"{self._where}/{path.lstrip('/')}", body)
+        return await self._exchange(
+            "POST", path, body, lambda watchdog: decoder(WatchedDeltas(deltas, watchdog)), changed
+        )
 
     async def post(self, path: str, body: bytes, decoder: Decoder[T]) -> T:
         """Post JSON to a path under the base URL, and feed the reply to `decoder` as it arrives."""
@@ -104,12 +109,22 @@ class Service:
         """The JSON at a path under the base URL."""
         return await self._exchange("GET", path, b"", partial(_WatchedDecoder, _WholeJson()))
 
-    async def _exchange(self, method: str, path: str, body: bytes, decoder: Callable[[Watchdog], Decoder[T]]) -> T:
+    async def _exchange(
+        self,
+        method: str,
+        path: str,
+        body: bytes,
+        decoder: Callable[[Watchdog], Decoder[T]],
+        changed: HttpRequest | None = None,
+    ) -> T:
         client = Client.of(self._agent)
         timeout = client.timeout
         key = self._key if isinstance(self._key, str) else await self._ask_for_key(self._key)
-        request = self._request(method, path, body, key, timeout)
-        secrets, remedy = (key, *self._secrets), f"Check {self._key_source}."
+        request = self._request(method, path, changed.body if changed else body, key, timeout)
+        secrets, remedy = [key, *self._secrets], f"Check {self._key_source}."
+        if changed:
+            request.headers.update({name: value.strip() for name, value in changed.headers.items()})
+            secrets += additions(changed, body)
         watchdog = Watchdog(timeout.read or math.inf, head_start=(timeout.connect or 0) + (timeout.write or 0))
         try:
             with watchdog.scope:
@@ -170,7 +185,7 @@ class Service:
 
     def _checked_key(self, key: object) -> str:
         key = key.get_secret_value() if isinstance(key, SecretStr) else key
-        if not isinstance(key, str) or not _fits_header(key := key.strip()):
+        if not isinstance(key, str) or not fits_header(key := key.strip()):
             raise ConfigError(f"The key is not one line of printable ASCII. Check {self._key_source}.")
         return key
 
@@ -247,10 +262,6 @@ class _WholeJson:
 
     def finish(self) -> Any:
         return load_json(b"".join(self._chunks))
-
-
-def _fits_header(value: str) -> bool:
-    return value.isascii() and value.isprintable()
 
 
 def _parse_url(text: str, source: str) -> httpx.URL:
