@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+from importlib.metadata import requires
 
 import anyio
 import pytest
@@ -55,9 +56,9 @@ def test_a_piped_line_never_answers_and_the_paused_run_can_be_cancelled(chat, tm
 
 
 def test_help_lists_every_command(chat):
-    names = "help model provider mode new sessions session resume fork rewind inspect why describe compact skills skill"
+    names = "help model provider mode new sessions session resume fork rewind inspect why describe reload"
     listed = re.findall(r"^/(\w+)", chat("/help").err, re.M)
-    assert {*names.split(), "image", "jobs", "job", "cancel", "greet"} <= set(listed)
+    assert {*names.split(), "image", "cancel", "greet"} <= set(listed)
 
 
 @pytest.mark.parametrize("plugins", ["[plugins.sqlite]", ""])
@@ -117,10 +118,8 @@ def test_compact_shortens_what_the_model_sees_at_once(chat):
 @pytest.mark.parametrize(
     ("line", "status", "message"),
     [
-        ("/compact", 2, "needs the compaction plugin"),
-        ("/skills", 2, "needs the skills plugin"),
-        ("/jobs", 2, "need the subagents plugin"),
-        ("/todo", 2, "needs the todo plugin"),
+        ("/compact", 2, "needs that plugin in the agent"),
+        ("/cancel 1", 2, "no job '1'"),
         ("/mode plan", 2, "-p permissions"),
         ("/modle", 2, "Did you mean '/mode"),
         ("/model nowhere:x", 2, "nowhere"),
@@ -149,6 +148,48 @@ def test_a_session_with_a_compaction_and_a_command_hooks_denial_replays_the_same
     summary = json.loads(capsys.readouterr().out)
     assert (left.value.code, summary["replayed"]) == (0, 4), summary
     assert any("audit does not judge shout" in note for run in summary["runs"] for note in run["notes"])
+
+
+def test_compact_works_for_an_agent_with_a_typed_output(chat, tmp_path):
+    plugins = '[plugins.sqlite]\n[plugins.compaction]\n[profiles.typed]\noutput_type = "builtins:int"'
+    chat("a " * 2000, "b " * 2000, "c", flags=["--session", "s"], plugins=plugins)
+    assert "Shortened" in chat("/compact", flags=["--session", "s", "--profile", "typed"], plugins=plugins).err
+
+
+def test_subclasses_under_other_names_have_their_panels(chat, tmp_path):
+    (tmp_path / "heirs.py").write_text(
+        "import seamline_memory, seamline_todo\n"
+        "class Chores(seamline_todo.Todo): pass\n"
+        "class Diary(seamline_memory.Memory): pass\n"
+    )
+    lines = ['call todo_write {"todos": ["Dig"]}', 'call remember {"fact": "Tea is at four"}', "/todo", "/memory"]
+    err = chat(*lines, plugins='[plugins."heirs:Chores"]\n[plugins."heirs:Diary"]').err
+    assert err.count("[ ] Dig") == 2 and "todo_write" not in err and "1  Tea is at four" in err
+
+
+@pytest.mark.parametrize("journal", ["[plugins.sqlite]", ""])
+def test_a_command_reconfigures_the_agent_and_keeps_the_session(chat, tmp_path, journal):
+    (tmp_path / "switch.py").write_text(
+        "from seamline import Plugin, hookimpl\n"
+        "class Switch(Plugin):\n"
+        "    words: list[str] = []\n"
+        "    @hookimpl(optional=True)\n"
+        "    def chat_commands(self):\n"
+        "        options = {'switch:Switch': {'words': ['é', '1.10']}}\n"
+        "        return {\n"
+        "            'deep': lambda chat, text: chat.reconfigure(profile='deep', options=options),\n"
+        "            'words': lambda chat, text: ' '.join([*self.words, *chat.agent.instructions]),\n"
+        "        }\n"
+    )
+    plugins = f'{journal}\n[plugins."switch:Switch"]\n[profiles.deep]\nmodel = "other:deep"\ninstructions = "Think."'
+    err = chat("hi", "/model two", "/deep", "/words", "again", plugins=plugins).err
+    sys.modules.pop("switch")
+    assert "é 1.10 Think." in err and chat.requests[-1]["model"] == "other:deep" and chat.seen[0] == "hi"
+
+
+def test_the_chat_depends_on_no_plugin_that_it_shows():
+    needed = {re.match(r"seamline-(\w+)", line)[1] for line in requires("seamline-chat") if "seamline-" in line}
+    assert needed == {"audit", "frontend", "kernel", "sessions"}
 
 
 def test_a_reply_that_is_sent_back_stays_out_of_standard_output(chat, tmp_path):

@@ -16,11 +16,23 @@ from seamline import Agent, ConfigError, Image, PolicyChanged, Run, RunResult, S
 from seamline.cli import AgentOptions, result_json, user_name
 from seamline.journal import MemoryJournal
 from seamline_chat._plugin_work import PluginWork
+from seamline_chat._reloading import modules_forgotten
 from seamline_chat._screen import Screen
-from seamline_chat._variants import ChatJournal, Variant, check_model, modules_forgotten
 from seamline_chat._view import View
-from seamline_chat._wording import question_lines
-from seamline_frontend import Block, Command, Content, Extensions, Handle, Move, as_json, blocks, problem
+from seamline_chat._wording import question_lines, short
+from seamline_frontend import (
+    Block,
+    Command,
+    Content,
+    Extensions,
+    Handle,
+    Move,
+    Variant,
+    as_json,
+    blocks,
+    opened_in_place_of,
+    problem,
+)
 from seamline_sessions import CannotResume, Conversation, NotFound, Sessions
 
 Prompt = list[str | Image]
@@ -130,12 +142,8 @@ class ChatState(Handle):
         variant = self.variant.changed(model, profile, options)
         with modules_forgotten(self.agent.folder) if reload else nullcontext():
             agent = variant.agent()
-        if not self.durable and not agent.wiring.filling("journal"):
-            agent = agent.with_plugins(ChatJournal(kept=self.sessions.journal))
-        await agent.__aenter__()
+        agent = await opened_in_place_of(self.agent, agent)
         try:
-            if agent.model != self.agent.model:
-                await check_model(agent)
             await agent.journal()
             extensions = await self._extensions_of(agent)
             self.require_idle()  # a plugin may have sent a message meanwhile
@@ -241,6 +249,10 @@ class ChatState(Handle):
     # The run
 
     async def send(self, text: str, images: Sequence[Image] = ()) -> None:
+        self.view.note(f"› {short(text)}")  # the user did not type it, and should know what was sent
+        await self.submit(text, images)
+
+    async def submit(self, text: str, images: Sequence[Image] = ()) -> None:
         prompt: Prompt = [text, *images, *self.images]
         if self._is_answering:
             raise ConfigError("Not sent, since a question is open. Answer it, or leave it with Ctrl-C.")

@@ -30,7 +30,7 @@ class View:
         self.was_objected_to = False  # whether a guardrail denied a message, or asked about one
         self.calls: dict[str, str] = {}  # by id, those that are running
         self._speaker = self._last_reply = self._last_call = ""
-        self._arguments: dict[str, dict[str, Any]] = {}  # by id, of the calls that have no result yet
+        self._arguments: dict[tuple[str, str], dict[str, Any]] = {}  # by who calls and id, until the result
 
     def note(self, text: str, style: str = "dim") -> None:
         self.screen.show(plain(text, style))
@@ -98,7 +98,7 @@ class View:
         self.draw(content)
 
     def _call(self, path: Sequence[str], call: Call) -> None:
-        self._arguments[call.id] = call.arguments
+        self._arguments[who(path), call.id] = call.arguments
         content = self.extensions.render_call(call)
         self._last_call = "" if content == [] else call.id
         if content is None:
@@ -107,7 +107,7 @@ class View:
             self._draw_for(who(path), content)
 
     def _result(self, path: str, result: ToolResult) -> None:
-        call = Call(result.name, self._arguments.pop(result.call_id, {}), result.call_id)
+        call = Call(result.name, self._arguments.pop((path, result.call_id), {}), result.call_id)
         content = self.extensions.render_result(call, result)
         if content is not None:
             self._draw_for(path, content)

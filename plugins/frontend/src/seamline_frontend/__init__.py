@@ -19,9 +19,37 @@ from seamline_frontend._formats import as_json, as_markdown, how_to_act, problem
 from seamline_frontend._handle import Handle
 from seamline_frontend._panels import Panel, rows_of
 from seamline_frontend._seams import Frontend, FrontendSeams, Move, Status
+from seamline_frontend._variant import ChatJournal, Variant, check_model, opened_in_place_of
 
 __all__ = [
-    "Action", "Block", "Check", "Checklist", "Command", "Content", "Diff", "Extensions", "Field", "Frontend",
-    "FrontendSeams", "Handle", "Markdown", "Move", "Panel", "Row", "Rows", "Status", "Table", "as_json", "as_markdown",
-    "blocks", "how_to_act", "is_command", "problem", "rows_of",
+    "Action",
+    "Block",
+    "ChatJournal",
+    "Check",
+    "Checklist",
+    "Command",
+    "Content",
+    "Diff",
+    "Extensions",
+    "Field",
+    "Frontend",
+    "FrontendSeams",
+    "Handle",
+    "Markdown",
+    "Move",
+    "Panel",
+    "Row",
+    "Rows",
+    "Status",
+    "Table",
+    "Variant",
+    "as_json",
+    "as_markdown",
+    "blocks",
+    "check_model",
+    "how_to_act",
+    "is_command",
+    "opened_in_place_of",
+    "problem",
+    "rows_of",
 ]  # fmt: skip

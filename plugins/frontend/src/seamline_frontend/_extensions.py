@@ -59,14 +59,14 @@ class Extensions:
         host = agent if "chat_commands" in agent.wiring.seams else agent.with_plugins(Frontend())
         self._hooks = host.wiring.hooks
         self._warn = warn
-        self._warned: set[str] = set()
+        self._warned: set[tuple[str, str]] = set()
         self._shown: tuple[Panel, str, list[Block]] | None = None
 
     @classmethod
     async def collect(
         cls, agent: Agent[Any], warn: Callable[[str], object], own: Mapping[str, Callable[..., Any]] | None = None
     ) -> Self:
-        """`warn` gets each problem with a plugin, once. `own` are the front end's commands, by usage."""
+        """`warn` hears of clashes, and of each hook's first failure. `own` are the front end's commands, by usage."""
         self = cls(agent, warn)
         for usage, function in (own or {}).items():
             self._add_command("the front end", usage, function)
@@ -108,7 +108,8 @@ class Extensions:
         text = "".join(rest).strip()
         if name not in self.commands:
             near = suggest(f"/{name}", [f"/{known}" for known in self.commands])
-            raise ConfigError(f"There is no command /{name[:100]}. {near} To start a message with a slash, write //.")
+            hint = "A plugin's command needs that plugin in the agent. To start a message with a slash, write //."
+            raise ConfigError(f"There is no command /{name[:100]}. {near} {hint}")
         if text and " " not in self.commands[name].usage:
             raise ConfigError(f"/{name} takes no argument.")
         return await called(self.commands[name].function, chat, text)
@@ -235,10 +236,9 @@ class Extensions:
             yield
         except Exception as error:
             vars(error).pop("__notes__", None)  # they would name the plugin and the seam again
-            text = f"'{plugin}' failed in {place}: {problem(error)}"
-            if text not in self._warned:
-                self._warned.add(text)
-                self._warn(text)
+            if (plugin, place) not in self._warned:
+                self._warned.add((plugin, place))
+                self._warn(f"'{plugin}' failed in {place}: {problem(error)}")
 
     @asynccontextmanager
     async def _limited(self, plugin: str, place: str, seconds: float) -> AsyncIterator[None]:

@@ -24,7 +24,7 @@ _KEYS = [
 
 async def obey(state: ChatState, line: str) -> None:
     if not is_command(line):
-        await state.send(line[1:] if line.startswith("//") else line)
+        await state.submit(line[1:] if line.startswith("//") else line)
         return
     try:
         given = await state.view.extensions.run_command(state, _ALIASES.get(line, line))

@@ -14,12 +14,13 @@ from typing import Any, TypeVar
 from seamline import Agent, ConfigError, SeamlineError
 from seamline.cli import AgentOptions, print_json, say, write
 from seamline_evals._replay._recorded import RecordedRun
-from seamline_evals._replay._replaying import replay
+from seamline_evals._replay._replaying import replay, why_not_an_act
 from seamline_evals._replay._report import ReplayReport
 from seamline_evals._replay._track import Track
 from seamline_sessions import Sessions, StoredRun
 
 T = TypeVar("T")
+_COMMAND = "It is a command, such as /compact, with no turn and no call."
 
 
 async def replay_fixture(options: AgentOptions, path: str) -> int:
@@ -31,10 +32,11 @@ async def replay_one(options: AgentOptions, tenant: str, run: str, export: str |
         journal = await store.journal()
         recorded = await RecordedRun.read(journal, await Sessions(journal, tenant).expand_run(run), tenant=tenant)
     if export is None:
+        if "function" in recorded.started.needs:
+            return _show_left_out(options, recorded.run_id, why_not_an_act(recorded))
         agent = _without_keys(partial(_agent, options, recorded))
         if agent is None:
-            note = "This run is a command, such as /compact, with no turn and no call. There is nothing to compare."
-            return _show(options, ReplayReport(recorded.run_id, (), 0, 0, (note,)))
+            return _show_left_out(options, recorded.run_id, _COMMAND)
         return _show(options, await replay(recorded, agent))
     recorded.save(export)
     if options.as_json:
@@ -45,6 +47,7 @@ async def replay_one(options: AgentOptions, tenant: str, run: str, export: str |
 
 async def replay_many(options: AgentOptions, tenant: str, since: float) -> int:
     reports, skipped, agents = list[ReplayReport](), dict[str, str](), dict[tuple[str, bool], Agent[Any] | None]()
+    left_out: dict[str, str] = {}  # unlike a run that was skipped, such a one is no failure
     async with options.journal_agent() as store:
         journal = await store.journal()
         for info in reversed(await journal.runs(tenant)):
@@ -52,11 +55,15 @@ async def replay_many(options: AgentOptions, tenant: str, since: float) -> int:
                 continue
             try:
                 recorded = await RecordedRun.read(journal, info.run_id, tenant=tenant)
+                if "function" in recorded.started.needs:
+                    left_out[info.run_id] = why_not_an_act(recorded)
+                    continue
                 key = json.dumps(recorded.origin, sort_keys=True), _may_be_command(recorded)
                 if key not in agents:
                     agents[key] = _without_keys(partial(_agent, options, recorded))
                 agent = agents[key]
                 if agent is None:
+                    left_out[info.run_id] = _COMMAND
                     continue
                 report = await replay(recorded, agent)
                 reports.append(report)
@@ -66,6 +73,7 @@ async def replay_many(options: AgentOptions, tenant: str, since: float) -> int:
             if not options.as_json and (report.differences or report.unchecked):
                 write(str(report))
     summary = _summary(reports, skipped)
+    summary["left_out"] = [{"run_id": run_id, "reason": reason} for run_id, reason in left_out.items()]
     if options.as_json:
         print_json(summary)
     else:
@@ -74,7 +82,7 @@ async def replay_many(options: AgentOptions, tenant: str, since: float) -> int:
 
 
 def _may_be_command(recorded: RecordedRun) -> bool:
-    """A command such as /compact puts a plugin in the loop's place for one run, so no agent file gives its agent."""
+    """In format 1, a command such as /compact put a plugin in the loop's place for one run, and left no other mark."""
     track = Track(StoredRun.of(recorded.sessions, recorded.run_id, recorded.session_id))
     return not (recorded.origin or track.prepared or track.calls or track.children or track.held_messages)
 
@@ -127,6 +135,15 @@ def _show(options: AgentOptions, report: ReplayReport) -> int:
     return 0 if report.same else 1
 
 
+def _show_left_out(options: AgentOptions, run_id: str, reason: str) -> int:
+    note = f"{reason} There is nothing to compare."
+    if options.as_json:
+        print_json(_data(ReplayReport(run_id, (), 0, 0, (note,))))
+    else:
+        write(f"Run {run_id} is left out. {note}")
+    return 0
+
+
 def _summary(reports: list[ReplayReport], skipped: dict[str, str]) -> dict[str, Any]:
     blocked = [(report.run_id, difference) for report in reports for difference in report.blocked]
     different = sum(not report.same for report in reports)
@@ -145,6 +162,8 @@ def _summary(reports: list[ReplayReport], skipped: dict[str, str]) -> dict[str, 
 def _show_summary(summary: dict[str, Any]) -> None:
     for skipped in summary["skipped"]:
         write(f"Run {skipped['run_id']} was not replayed: {skipped['error']}")
+    for left_out in summary["left_out"]:
+        write(f"Run {left_out['run_id']} is left out. {left_out['reason']}")
     replayed, different, calls = summary["replayed"], summary["different"], summary["calls"]
     write(
         f"Replayed {replayed} run(s): {replayed - different} the same, {different} different, "

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import json
-import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from seamline import Agent, ConfigError, Plugin, hookimpl
@@ -17,7 +14,7 @@ from seamline.journal import Journal
 
 @dataclass(frozen=True)
 class Variant:
-    """Changes on top of the flags that the chat was started with."""
+    """Changes on top of the flags that the front end was started with."""
 
     flags: AgentOptions
     model: str | None = None
@@ -32,7 +29,13 @@ class Variant:
 
     def agent(self) -> Agent[Any]:
         """Built from flags, and not cloned, so that its runs record an origin from which any process can rebuild it."""
+        return self.as_flags().agent()
+
+    def as_flags(self) -> AgentOptions:
+        """The flags that give this agent."""
         flags = self.flags
+        if not (self.model or self.profile or self.options):
+            return flags
         return AgentOptions(
             file=flags.file,
             preset=flags.preset,
@@ -43,7 +46,7 @@ class Variant:
             env_file=flags.env_file,
             as_json=False,
             debug=flags.debug,
-        ).agent()
+        )
 
 
 def _assignments(options: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
@@ -55,7 +58,7 @@ def _assignments(options: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 
 
 class ChatJournal(Plugin):
-    """Give a rebuilt agent the sessions that the chat has in memory."""
+    """Give a rebuilt agent the sessions that the front end has in memory."""
 
     kept: Journal
 
@@ -65,6 +68,7 @@ class ChatJournal(Plugin):
 
 
 async def check_model(agent: Agent[Any]) -> None:
+    """Raises ConfigError if an open agent's model cannot be used."""
     prefix, _, name = (agent.model or "").partition(":")
     providers = await agent.providers()
     if prefix not in providers:
@@ -72,19 +76,22 @@ async def check_model(agent: Agent[Any]) -> None:
     providers[prefix].check(name)
 
 
-@contextmanager
-def modules_forgotten(folder: Path) -> Iterator[None]:
-    """Have the modules and packages that lie directly in a folder imported afresh. An error brings the old back."""
-    forgotten = {}
-    for name, module in list(sys.modules.items()):
-        file = vars(module).get("__file__") if hasattr(module, "__dict__") else None
-        if file and name != "__main__" and Path(file).is_relative_to(folder):
-            top = Path(file).relative_to(folder).parts[0].removesuffix(".py")
-            # The name rules out what is installed below the folder, as in a virtual environment.
-            if name.partition(".")[0].partition("@")[0] == top:
-                forgotten[name] = sys.modules.pop(name)
+async def opened_in_place_of(current: Agent[Any], agent: Agent[Any]) -> Agent[Any]:
+    """Open a rebuilt agent that is to go on with an open one's sessions. The caller closes what it gets."""
+    journals = [
+        [plugin.model_dump() for plugin in each.wiring.filling("journal").values()] for each in (current, agent)
+    ]
+    if not journals[1]:
+        agent = agent.with_plugins(ChatJournal(kept=await current.journal()))
+    elif journals[0] != journals[1]:
+        raise ConfigError("These settings give the agent another journal, where this session is not. Start it anew.")
+    if agent.name != current.name:
+        raise ConfigError(f"These settings rename the agent to '{agent.name}'. Start it anew with them.")
+    await agent.__aenter__()
     try:
-        yield
+        if agent.model != current.model:
+            await check_model(agent)
     except BaseException:
-        sys.modules.update(forgotten)
+        await agent.__aexit__()
         raise
+    return agent
