@@ -27,7 +27,8 @@ def with_siblings(manifest: Path) -> list[Path]:
 def requirement(manifest: Path) -> str:
     project = read(manifest)
     if os.environ.get("SEAMLINE_RELEASE") == "1":
-        return f"{project['name']}~={project['version']}"
+        next_major = int(project["version"].partition(".")[0]) + 1
+        return f"{project['name']}>={project['version']},<{next_major}"
     return f"{project['name']} @ {manifest.parent.as_uri()}"
 
 
