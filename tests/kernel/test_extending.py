@@ -1,5 +1,6 @@
 """Rewriting input, repairing calls, acting in place of the loop, choices, and hearing of sessions."""
 
+import anyio
 import pytest
 
 from seamline import (
@@ -16,6 +17,7 @@ from seamline import (
     RunFailed,
     SessionChange,
     hookimpl,
+    hookspec,
     tool,
 )
 from seamline.entries import InputChanged
@@ -238,3 +240,49 @@ async def test_a_nested_call_that_comes_again_with_other_arguments_is_transforme
     assert [paused.questions[0].arguments for paused in (first, second)] == [{"cents": 100}, {"cents": 40}]
     await agent.resume(first.run_id, approve(second))
     assert paid == [40]
+
+
+async def test_nested_calls_are_batched_as_a_turns_are():
+    log = []
+
+    def make(name, **options):
+        async def work(n: int):
+            log.append(f"{name} {n}")
+            await anyio.lowlevel.checkpoint()
+            log.append(f"{name} {n} done")
+            return n
+
+        return tool(work, name=name, needs_approval=lambda n: n == 4, **options)
+
+    async def script(run):
+        names = ["read", "read", "write", "read", "read"]
+        return [r.text for r in await run.call_tools({str(n): (name, {"n": n}) for n, name in enumerate(names)})]
+
+    agent = Agent(tools=[make("read"), make("write", parallel=False)])
+    paused = await agent.act(script)
+    assert log[4:] == ["write 2", "write 2 done", "read 3", "read 3 done"]
+    done = await agent.act(script, run_id=paused.run_id, answers=approve(paused))
+    assert (done.output, log[8:]) == (["0", "1", "2", "3", "4"], ["read 4", "read 4 done"])
+
+
+async def test_an_ancestors_optional_gate_holds_on_a_seam_that_only_its_child_declares():
+    class ExportSeams:
+        @hookspec("gate")
+        def before_export(self, run): ...
+
+    class Export(Plugin):
+        seams = ExportSeams
+
+        @hookimpl
+        async def wrap_run(self, run):
+            return Finish((await run.seams.before_export()).reason)
+
+    class NoExports(Plugin):
+        @hookimpl(optional=True)
+        def before_export(self):
+            return Deny("not here")
+
+    async def delegate(run):
+        return (await (await run.spawn("c", Agent(plugins=[Export()]), "Export.")).wait()).output
+
+    assert (await Agent(plugins=[NoExports()]).act(delegate)).output == "not here"

@@ -30,7 +30,8 @@ class SessionOpened(Entry):
 class RunStarted(Entry):
     """The first entry of a run. `input` is a digest of its input, and `cwd` is the process's current folder.
 
-    `needs` names the arguments that `resume` must be given again, and `origin` says what built the agent.
+    `needs` names the arguments that `resume` must be given again. `origin` says what built the agent, and `folder` is
+    where that agent's relative paths start.
     `executor` is "PLUGIN" or "PLUGIN:DETAIL" for a run that was enqueued: commands hand it over, and do not resume it.
     A run that `is_act` is an `Agent.act` without a prompt: it has a `title` in place of an input.
     """
@@ -46,6 +47,7 @@ class RunStarted(Entry):
     cwd: str = ""
     is_act: bool = False
     title: str = ""
+    folder: str = ""
 
 
 class RunResumed(Entry):
@@ -71,11 +73,13 @@ class Configured(Entry):
     """The agent's model, plugins and options, and its plugins' versions. It is written when they change.
 
     `sealed` has, by plugin, a salted hash of the options that `policy` masks but that still decide what is allowed.
+    `listeners` are the plugins that a deletion of the session must reach. Format 1 has None there.
     """
 
     policy: dict[str, Any]
     versions: dict[str, Any]
     sealed: dict[str, Any] | None = None
+    listeners: tuple[str, ...] | None = None
 
 
 class Instruction(Stored):

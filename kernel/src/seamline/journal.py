@@ -1,7 +1,7 @@
 """For those who write a store, or work on stored runs without their agent."""
 
+from seamline._agent.recording import Recording
 from seamline._agent.unattended import cancel_run, enqueue_run
-from seamline._engine.recording import Recording
 from seamline._journal.memory import MemoryJournal
 from seamline._journal.state import RunState, SessionState, fold
 from seamline._journal.store import Journal, Lease, Letter, RunInfo, SessionInfo

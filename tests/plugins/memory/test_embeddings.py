@@ -189,3 +189,12 @@ def test_a_real_model_finds_paraphrases_that_keywords_miss(minilm):
     keywords, (_, first) = anyio.run(compare)
     print(f"first with the model: {first} of {len(PARAPHRASES)}")
     assert keywords == (0, 0) and first >= 9
+
+
+@pytest.mark.parametrize("own", [[], ["budget"]])
+async def test_a_childs_embeddings_are_priced_once_by_its_parents_prices(embedding_server, own):
+    child = Agent(searching(1), plugins=[Memory(embedder="openai:mine"), *own])
+    team = Subagents(agents={"finder": Subagent(agent=child, description="Finds.")})
+    budget = Budget(prices={**FREE_MODEL, "openai:mine": {"input": 3, "output": 0}})
+    result = await Agent(ScriptedModel([call("finder", task="Look."), "Ok."]), plugins=[team, budget]).run("Go.")
+    assert result.usage.cost_usd == sum(charge.usage.cost_usd for charge in await SqliteLedger().charges("")) == 3

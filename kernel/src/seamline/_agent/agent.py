@@ -17,6 +17,7 @@ from seamline._agent.builtins import AgentParts
 from seamline._agent.callers import Holders, caller_left
 from seamline._agent.options import AgentArguments, CommonOptions, Instructions, RunOptions
 from seamline._agent.output import TypedOutput
+from seamline._agent.recording import RecordedSource
 from seamline._agent.stream import Stream
 from seamline._agent.supplies import Supplies
 from seamline._agent.tools import tool
@@ -24,7 +25,7 @@ from seamline._engine.blueprint import Blueprint
 from seamline._engine.driver import Driver
 from seamline._engine.request import RunRequest
 from seamline._engine.run import Run
-from seamline._engine.source import Replay, Source
+from seamline._engine.source import Source
 from seamline._journal.memory import MemoryJournal
 from seamline._journal.store import Journal
 from seamline._seams import discovery, lifespans
@@ -147,15 +148,21 @@ class Agent(HasPolicy, Generic[T]):
         self._provenance = replace(provenance, made_plugins=resolution.made)
         self._supplies = Supplies(self, self.wiring, provenance.memory)
         self._holders = Holders()
+        from_presets = [
+            name
+            for name, plugin in self.plugins.items()
+            if provenance.option_sources.get(id(plugin), {}).get("enabled", "").startswith("preset ")
+        ]
         self.blueprint = Blueprint(
             agent=self,
             name=name,
+            folder=str(folder),
             model=self.model,
             settings=self.settings,
             max_turns=max_turns,
             max_parallel_calls=max_parallel_calls,
             wiring=self.wiring,
-            policy=Policy(self.model, self.settings, self.wiring),
+            policy=Policy(self.model, self.settings, self.wiring, from_presets),
             origin=provenance.origin if provenance.is_exact else None,
             journal=self.journal,
             providers=self.providers,
@@ -374,15 +381,13 @@ class Agent(HasPolicy, Generic[T]):
 
     async def cancel(self, run_id: str, *, tenant: str = "") -> None:
         """Cancel a stored run for good, or one child. Unlike `journal.cancel_run`, this tells the `on_commit` hooks."""
+        driver = Driver(self.blueprint, RunRequest(run_id=run_id, tenant=tenant), Source())
         async with lifespans.opened(self.wiring, self):
-            await Driver(self.blueprint, RunRequest(run_id=run_id, tenant=tenant), Source()).cancel(
-                await self.journal()
-            )
+            await driver.cancel(await self.journal())
 
     def _driver(self, prompt: Prompt | None, output_type: Any, options: Mapping[str, Any], **fields: Any) -> Driver:
-        require_known(
-            options, (CommonOptions if "run_id" in fields else RunOptions).__optional_keys__, "A run has no option"
-        )
+        known = CommonOptions if "run_id" in fields else RunOptions  # `resume` has the run id as a field
+        require_known(options, known.__optional_keys__, "A run has no option")
         given = {key: value for key, value in {**options, **fields}.items() if value is not None}
         recording = given.pop("recording", None)
         message = None if prompt is None else Message.user(prompt)
@@ -390,7 +395,7 @@ class Agent(HasPolicy, Generic[T]):
         agent: Agent[Any] = self
         if output_type is not None:  # the run records that it needs this, so the agent's origin still holds
             agent = self._rebuilt({"output_type": output_type}, self._provenance)
-        return Driver(agent.blueprint, request, Replay(recording) if recording else Source())
+        return Driver(agent.blueprint, request, RecordedSource(recording) if recording else Source())
 
     async def _execute(self, driver: Driver) -> RunResult[Any]:
         with self._holders.running(driver.control):
@@ -413,9 +418,7 @@ class Agent(HasPolicy, Generic[T]):
     def _stream(
         self, prompt: Prompt | None, output_type: Any, options: Mapping[str, Any], **fields: Any
     ) -> Stream[Any]:
-        require_known(
-            options, (CommonOptions if "run_id" in fields else RunOptions).__optional_keys__, "A run has no option"
-        )
+        require_known(options, RunOptions.__optional_keys__, "A run has no option")
         try:
             driver = self._driver(prompt, output_type, options, **fields)
         except ConfigError as error:  # a stream never raises, so its one event says what is wrong

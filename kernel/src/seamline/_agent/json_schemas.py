@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime
 from decimal import Decimal
 from functools import cache, partial
 from typing import Any
@@ -17,6 +18,13 @@ from seamline._agent.validation import Misfit, Problem, Validator
 from seamline._values.errors import explain
 
 _DIALECTS = (jsonschema.Draft202012Validator, jsonschema.Draft7Validator, jsonschema.Draft4Validator)
+_FORMATS = jsonschema.FormatChecker()
+
+
+@_FORMATS.checks("date-time", raises=ValueError)
+def _is_date_time(value: object) -> bool:
+    """`jsonschema` checks this format only with a further library installed."""
+    return not isinstance(value, str) or bool(datetime.fromisoformat(value))
 
 
 class SchemaValidator(Validator):
@@ -26,9 +34,8 @@ class SchemaValidator(Validator):
         # Most schemas name no dialect, and many are written in an older one.
         fitting = (dialect for dialect in _DIALECTS if dialect(dialect.META_SCHEMA).is_valid(schema))
         dialect = jsonschema.validators.validator_for(schema, next(fitting, _DIALECTS[0]))
-        formats = _DIALECTS[0].FORMAT_CHECKER
         schema = {key: value for key, value in schema.items() if key != "$schema"}  # or `$ref: "#"` leaves our class
-        self._validator = _tolerant(dialect)(schema, registry=referencing.Registry(), format_checker=formats)
+        self._validator = _tolerant(dialect)(schema, registry=referencing.Registry(), format_checker=_FORMATS)
 
     def check(self, data: Any) -> Any:
         problems = [problem for error in self._validator.iter_errors(data) for problem in _problems_of(error)]

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict
 
-from seamline._engine.recording import Recording
+from seamline._agent.recording import Recording
 from seamline._engine.request import OnPaused
 from seamline._engine.run import Run
 from seamline._seams.resolution import PluginLike

@@ -44,6 +44,7 @@ def begin(ex: Execution, message: Message | None, max_turns: int | None, **more:
         max_turns=max_turns,
         origin=ex.blueprint.origin,
         is_act=message is None,
+        folder=ex.blueprint.folder,
         **more,
     )
     with suppress(OSError):  # the current folder may have been deleted

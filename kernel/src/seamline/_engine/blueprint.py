@@ -20,6 +20,7 @@ class Blueprint:
 
     agent: Any
     name: str
+    folder: str
     model: str | None
     settings: Settings
     max_turns: int

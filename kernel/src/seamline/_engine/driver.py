@@ -10,7 +10,8 @@ from typing import Any
 import anyio
 
 from seamline._engine.abandoning import CANCELLED, abandon, abandon_child
-from seamline._engine.attempt import attempt, begin, resume, stored_result, typed
+from seamline._engine.admission import check_input, is_over, is_unannounced, latest_run, start
+from seamline._engine.attempt import attempt, resume, stored_result, typed
 from seamline._engine.blueprint import Blueprint
 from seamline._engine.broadcast import Listener
 from seamline._engine.control import Control
@@ -21,7 +22,7 @@ from seamline._engine.run import Run
 from seamline._engine.source import Source
 from seamline._journal.inbox import Inbox
 from seamline._journal.session import HeldSession
-from seamline._journal.state import FINAL, SessionState, closing_entries, fold
+from seamline._journal.state import FINAL, fold
 from seamline._journal.store import Journal, Lease, Letter
 from seamline._journal.stored_runs import answer_run, inspect_run, locate, locate_root, root_session
 from seamline._seams.dispatch import notify_all_or_raise
@@ -30,7 +31,6 @@ from seamline._values.errors import ConfigError, Paused, SessionBusy, Stopped
 from seamline._values.records import digest
 from seamline._values.result import RunResult
 from seamline._values.session_change import SessionChange
-from seamline._values.verdicts import SessionPaused
 
 
 class Driver:
@@ -54,7 +54,7 @@ class Driver:
                 journal = await self.source.journal(self.blueprint)
                 await self._resolve_session(journal)
             if opening.cancelled_caught:
-                return RunResult("cancelled", self.request.run_id, self.request.session_id)
+                return self._never_begun()
             try:
                 lease = await self._acquire(journal)
             except SessionBusy:
@@ -67,13 +67,13 @@ class Driver:
     async def enqueue(self, journal: Journal) -> str:
         """Store a new run without executing it, and give the id of the run that will read its input."""
         if await self._resolve_session(journal):
-            self._check_input(fold(await journal.read(self.request.tenant, self.request.session_id)))
+            check_input(self.request, fold(await journal.read(self.request.tenant, self.request.session_id)))
             return self.request.run_id
         async with self._holding(journal, await self._acquire(journal)) as ex:
             if ex.id in ex.state.runs:
-                self._check_input(ex.state)
+                check_input(self.request, ex.state)
                 return ex.id
-            paused = await self._start(ex)
+            paused = await start(ex)
             if paused:
                 return paused.run_id
             keep_raw_messages(ex)
@@ -91,11 +91,17 @@ class Driver:
         with suppress(SessionBusy):
             async with self._holding(journal, await self._acquire(journal)) as ex:
                 if info.parent_run_id:
-                    await abandon_child(self._latest_run(ex), run_id, CANCELLED)
+                    await abandon_child(latest_run(ex), run_id, CANCELLED)
                 elif ex.state.run.started.run_id == run_id and ex.state.run.status not in FINAL:
                     await abandon(ex, CANCELLED)
                 await ex.shared.session.read_inbox()
                 await ex.shared.session.tidy_inbox()
+
+    def _never_begun(self) -> RunResult[Any]:
+        result: RunResult[Any] = RunResult("cancelled", self.request.run_id, self.request.session_id)
+        if self.control.cancelled:
+            return result
+        return result.replace(status="stopped", stop_reason="shutdown", stop_kind="shutdown", stopped_by="caller")
 
     async def _resolve_session(self, journal: Journal) -> bool:
         """Settle which session the run is in. True if the run exists."""
@@ -127,22 +133,19 @@ class Driver:
         finally:
             await uninterrupted(session.release)
 
-    def _latest_run(self, ex: Execution) -> Execution:
-        return Execution(self.blueprint, ex.shared, ex.state.run.started.run_id, ex.state, Control())
-
     async def _hold_and_attempt(self, journal: Journal, lease: Lease) -> RunResult[Any]:
         request = self.request
         async with self._holding(journal, lease) as ex:
             resumed = request.run_id in ex.state.runs
-            is_new_session = not (ex.state.configured or ex.state.messages) or _awaits_first_worker(ex.state)
-            if resumed and self._is_over(ex.state):
+            is_new_session = is_unannounced(ex.state)
+            if resumed and is_over(request, self.blueprint, ex.state):
                 await self._store_answers(journal)  # which refuses any that conflict
                 return await stored_result(ex)
             if resumed:
                 await ex.shared.session.read_inbox()  # a `tools` hook may need an answer that is there
                 await resume(ex, request.message, request.max_turns)
             else:
-                paused = await self._start(ex)
+                paused = await start(ex)
                 if paused:
                     return paused
             if self.blueprint.model and not (request.function or self.blueprint.wiring.with_role("loop")):
@@ -165,91 +168,17 @@ class Driver:
         if await journal.find_run(request.tenant, request.run_id) is None:
             return None
         state = fold(await journal.read(request.tenant, request.session_id))
-        is_over = self._is_over(state)
+        is_final = is_over(request, self.blueprint, state)
         await self._store_answers(journal)
-        if not is_over:
+        if not is_final:
             return None
         result = await inspect_run(journal, request.run_id, tenant=request.tenant)
         return typed(result, state.runs[request.run_id], self.blueprint)
-
-    def _check_input(self, state: SessionState) -> None:
-        request = self.request
-        if request.message and digest(request.message) != state.runs[request.run_id].started.input:
-            raise ConfigError(f"Run '{request.run_id}' exists with other input. Choose another run id.")
-
-    def _is_over(self, state: SessionState) -> bool:
-        """True if the stored run is final, and False if this request may resume it. Otherwise it raises."""
-        request = self.request
-        run = state.runs[request.run_id]
-        self._check_input(state)
-        if run.status in FINAL:
-            return True
-        if run is not state.run:
-            follower = state.run.started.run_id
-            raise ConfigError(f"Run {request.run_id} cannot be resumed, since run {follower} has followed it.")
-        if bool(request.function) != ("function" in run.started.needs):
-            way = "resume" if request.function else "act, and its function"
-            raise ConfigError(f"Run {request.run_id} can be resumed only with Agent.{way}.")
-        for name in run.started.needs:
-            if getattr(request, name) is None:
-                raise ConfigError(
-                    f"Run {request.run_id} was started with {name}=, which is never stored. Pass it again."
-                )
-        self.blueprint.policy.check(state.configured, request.allow_changed)
-        return False
 
     async def _store_answers(self, journal: Journal) -> None:
         request = self.request
         if request.answers:
             await answer_run(journal, request.run_id, request.answers, tenant=request.tenant, by=request.by)
-
-    async def _start(self, ex: Execution) -> RunResult[Any] | None:
-        """Begin a new run, after closing the session's last. If the input is queued for a paused run, give that run."""
-        request = self.request
-        session = ex.shared.session
-        last = ex.state.run
-        if request.message is None and request.function is None:
-            raise ConfigError(f"Run '{request.run_id}' was deleted.")
-        if last.started.parent_run_id:
-            raise ConfigError(
-                f"Session '{session.id}' belongs to a child of run {last.started.parent_run_id}. Fork it."
-            )
-        follow_up = Letter(
-            "follow_up", last.started.run_id, request.message, key=digest("queued", ex.id, request.message)
-        )
-        if request.on_paused == "queue":
-            for letter in await session.journal.inbox(session.tenant, session.id):
-                if letter.key == follow_up.key:  # this request is a repeat
-                    return await inspect_run(session.journal, letter.run_id, tenant=session.tenant)
-
-        why = "a new message came first."
-        if ex.state.runs and last.status not in FINAL:
-            standing = await inspect_run(session.journal, last.started.run_id, tenant=session.tenant)
-            is_underway = last.status in ("running", "paused")
-            was_drained = standing.stop_kind == "shutdown" and standing.stopped_by != "caller"
-            if last.started.executor and not standing.questions and (is_underway or was_drained):
-                waiting = f"Session '{session.id}' has run {standing.run_id} waiting for a worker."
-                raise SessionBusy(f"{waiting} Steer or cancel it.")
-            if last.status == "paused" or (is_underway and standing.questions):
-                if request.on_paused == "raise":
-                    raise SessionPaused(standing.run_id, standing.questions)
-                if request.on_paused == "queue":
-                    await session.post(follow_up)
-                    return standing
-                why = "it was denied, since a new message came first."
-                refusals = {question.id: False for question in standing.questions}
-                await answer_run(session.journal, standing.run_id, refusals, tenant=session.tenant, by=request.by)
-            if is_underway:
-                await abandon(self._latest_run(ex), why)
-            else:  # a run that stopped or failed keeps that status
-                for child_id in last.children.values():
-                    await abandon_child(self._latest_run(ex), child_id, why)
-
-        for entry in closing_entries(ex.state, why):
-            ex.writer.note(entry)
-        needs = tuple(name for name in ("deps", "output_type", "function") if getattr(request, name) is not None)
-        begin(ex, request.message, request.max_turns, needs=needs, executor=request.executor, title=request.title)
-        return None
 
     async def _store_beginning(self, ex: Execution, sync: bool = False) -> None:
         session = ex.shared.session
@@ -309,8 +238,3 @@ class Driver:
                 break
             result = await self._hold_and_attempt(journal, lease)
         return result
-
-
-def _awaits_first_worker(state: SessionState) -> bool:
-    """Whether the session has nothing but an enqueued run, for which no hook has been called yet."""
-    return bool(state.run.started.executor and not state.run.resumptions and not state.messages)

@@ -10,7 +10,7 @@ from seamline._engine.execution import Execution
 from seamline._engine.guardrails import admit, hold_reply, release_reply
 from seamline._engine.model_calls import call_model
 from seamline._engine.preparation import prepare
-from seamline._engine.tool_calls import run_calls
+from seamline._engine.tool_calls import run_turns_calls
 from seamline._journal.prefix import Edits, with_edit
 from seamline._seams.dispatch import collect, pipeline
 from seamline._values.errors import ConfigError, ModelError, PluginError
@@ -45,7 +45,7 @@ async def loop(ex: Execution) -> tuple[Finish, str | None]:
             await _get_reply(ex, instructions)
         if run.held:
             await release_reply(ex)
-        await run_calls(ex)
+        await run_turns_calls(ex)
         ending = await _end_turn(ex)
         if ending:
             return ending

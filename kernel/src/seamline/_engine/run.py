@@ -295,13 +295,20 @@ class Run:
 
     async def call_tool(self, key: str, tool: str | BaseTool, arguments: Mapping[str, Any]) -> ToolResult:
         """Call one of the run's tools by name, or any `Tool`, through the gates. A denial is an error result."""
+        return (await self.call_tools({key: (tool, arguments)}))[0]
+
+    async def call_tools(self, calls: Mapping[str, tuple[str | BaseTool, Mapping[str, Any]]]) -> list[ToolResult]:
+        """Make several calls, given by key, as a turn's are made: gated in order, and side by side where allowed."""
         offers = await preparation.collect_tools(self._ex)
-        if isinstance(tool, str):
-            name, offer = tool, offers.get(tool)
-        else:
-            name, offer = tool.name, preparation.offer(self._ex, tool, self._plugin)
-        call = Call(name, map_text(plain(dict(arguments)), self._secrets.to_placeholders), self._key("call", key))
-        return await tool_calls.nested_call(self._ex, call, offer, self._mask)
+        offered = []
+        for key, (tool, arguments) in calls.items():
+            if isinstance(tool, str):
+                name, offer = tool, offers.get(tool)
+            else:
+                name, offer = tool.name, preparation.offer(self._ex, tool, self._plugin)
+            arguments = map_text(plain(dict(arguments)), self._secrets.to_placeholders)
+            offered.append((Call(name, arguments, self._key("call", key)), offer))
+        return await tool_calls.run_nested_calls(self._ex, offered, self._mask)
 
     async def spawn(
         self,

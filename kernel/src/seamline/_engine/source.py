@@ -1,21 +1,19 @@
-"""Where a run's replies, results, step values and answers come from: the world, or a recording."""
+"""Where a run's replies, results, step values and answers come from. A replay puts a recording in this place."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
-from functools import partial
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from seamline import entries as e
 from seamline._engine.blueprint import BaseTool, Blueprint
-from seamline._engine.recording import Recording
 from seamline._journal.store import Journal
 from seamline._seams.discovery import unknown_prefix
 from seamline._seams.lifespans import opened
 from seamline._values.messages import Call, ToolResult
-from seamline._values.models import Deltas, ModelInfo, Provider, Request, Response, ToolCall
+from seamline._values.models import Provider, ToolCall
 
 
 class Source:
@@ -78,65 +76,3 @@ class Source:
     def step(self, run: Any, key: str, function: Callable[[], Any]) -> Callable[[], Any]:
         """What gives the value of a step that is not pure."""
         return function
-
-
-class Replay(Source):
-    """The source of a replay."""
-
-    replaying = True
-    silent_seams = ("on_commit", "on_event", "on_session", "answer", "transform_input")  # the record has its result
-
-    def __init__(self, recording: Recording) -> None:
-        self._recording = recording
-
-    def open(self, blueprint: Blueprint) -> AbstractAsyncContextManager[None]:
-        return nullcontext()
-
-    async def journal(self, blueprint: Blueprint) -> Journal:
-        return self._recording.journal
-
-    async def provider(self, agents: Sequence[Blueprint], model: str, run: Any, key: str | None) -> Provider:
-        return _RecordedProvider(self._recording, model, run, key)
-
-    def call_id(self, taken: Container[str], call: Call) -> str:
-        if call.id and call.id not in taken:
-            return call.id
-        return super().call_id(taken, call)
-
-    def tools(self, run_id: str, plugin: str) -> Iterable[BaseTool]:
-        return self._recording.tools(run_id, plugin)
-
-    def steering(self, run_id: str, turns: int) -> Iterable[e.MessageQueued]:
-        return self._recording.messages(run_id, turns)
-
-    def is_worth_storing(self, judged: e.Judged) -> bool:
-        return True  # that no gate judged it may be the difference from the record
-
-    async def refusal(self, run_id: str, subject: str, given: str | None) -> str | None:
-        return await self._recording.refusal(run_id, subject, given)
-
-    def result(self, tool: BaseTool, run: Any, call: ToolCall, values: Callable[[], Any]) -> Awaitable[ToolResult]:
-        if tool.pure:
-            return tool.invoke(values, run)
-        return self._recording.result(run, call)
-
-    def result_to_store(self, tool: BaseTool, run_id: str, call_id: str, wrapped: ToolResult) -> ToolResult:
-        if tool.pure:  # any other's result was shortened when it was recorded
-            wrapped = tool.shorten(wrapped)
-        return self._recording.outcome(run_id, call_id, wrapped)
-
-    def step(self, run: Any, key: str, function: Callable[[], Any]) -> Callable[[], Any]:
-        return partial(self._recording.value, run, key)
-
-
-class _RecordedProvider(Provider):
-    def __init__(self, recording: Recording, model: str, run: Any, key: str | None) -> None:
-        self._info = partial(recording.model_info, model)
-        self._reply = partial(recording.reply, run)
-        self._key = key
-
-    async def info(self, name: str) -> ModelInfo:
-        return await self._info()
-
-    async def complete(self, request: Request, deltas: Deltas) -> Response:
-        return await self._reply(request, self._key)

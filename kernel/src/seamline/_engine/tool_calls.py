@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack
 from functools import partial
 from typing import Any
 
@@ -27,17 +28,38 @@ from seamline._values.verdicts import Ask
 from seamline.events import ToolFinished
 
 _OWN_GATE = HookInfo("before_tool_call", "needs_approval", ("run", "call"))
+Offered = tuple[Call, Offer | None]
 
 
-async def run_calls(ex: Execution) -> None:
-    """Give each call of the open turn its result. Those that may run do so, even if others must wait for an answer."""
+async def run_turns_calls(ex: Execution) -> None:
+    """Give each call of the open turn its result."""
     offers = await collect_tools(ex)
-    for batch in _batches(ex.state.unanswered(), offers):
+    await _run_calls(ex, [(call, offers.get(call.name)) for call in ex.state.unanswered()])
+
+
+async def run_nested_calls(ex: Execution, calls: Sequence[Offered], mask: Mask) -> list[ToolResult]:
+    """The results of a plugin's calls. Each call's id is a step's key, and its result is that step's value.
+
+    The gates and the tool get the true arguments. The journal and the events get them through the caller's `mask`.
+    """
+    run = ex.state.run
+    async with AsyncExitStack() as locks:
+        for key in sorted(call.id for call, _ in calls):
+            await locks.enter_async_context(steps.lock(ex, key))
+        for call, _ in calls:
+            steps.check_reuse(ex, call.id, call, is_taken=run.phase_of(call.id) == "finished")
+        await _run_calls(ex, [(call, offer) for call, offer in calls if run.phase_of(call.id) != "finished"], mask)
+    return [ToolResult.from_json(run.steps[call.id].value) for call, _ in calls]
+
+
+async def _run_calls(ex: Execution, calls: Sequence[Offered], mask: Mask = str) -> None:
+    """Those that may run do so, even if others must wait for an answer."""
+    for batch in _batches(calls):
         cleared = []
         must_wait = False
-        for call in batch:
+        for call, offer in batch:
             try:
-                outcome = await _clear(ex, call, offers.get(call.name))
+                outcome = await _clear(ex, call, offer, mask)
             except Paused:
                 must_wait = True
                 continue
@@ -51,45 +73,28 @@ async def run_calls(ex: Execution) -> None:
             raise Paused
 
 
-def _batches(calls: Sequence[Call], offers: Mapping[str, Offer]) -> Iterator[list[Call]]:
+def _batches(calls: Sequence[Offered]) -> Iterator[list[Offered]]:
     """A batch is gated only when the one before it is done, so that gates judge the world as the call will find it."""
-    batch: list[Call] = []
-    for call in calls:
-        if call.name in offers and not offers[call.name][0].parallel:
+    batch: list[Offered] = []
+    for call, offer in calls:
+        if offer and not offer[0].parallel:
             yield batch
-            yield [call]
+            yield [(call, offer)]
             batch = []
         else:
-            batch.append(call)
+            batch.append((call, offer))
     yield batch
 
 
-async def _run_and_finish(ex: Execution, invocation: Invocation) -> ToolResult:
+async def _run_and_finish(ex: Execution, invocation: Invocation) -> None:
     with invocation.as_effect():
         result = await invocation.run()
-        return await _finish(ex, invocation.call, result, invocation.author, invocation.based_on)
-
-
-async def nested_call(ex: Execution, call: Call, offer: Offer | None, mask: Mask) -> ToolResult:
-    """A plugin's call. Its id is a step's key, and its result is that step's value.
-
-    The gates and the tool get the true arguments. The journal and the events get them through the caller's `mask`.
-    """
-    async with steps.lock(ex, call.id):
-        run = ex.state.run
-        is_finished = run.phase_of(call.id) == "finished"
-        steps.check_reuse(ex, call.id, call, is_finished)
-        if is_finished:
-            return ToolResult.from_json(run.steps[call.id].value)
-        outcome = await _clear(ex, call, offer, mask)
-        if isinstance(outcome, ToolResult):
-            return await _finish(ex, call, outcome)
-        return await _run_and_finish(ex, outcome)
+        await _finish(ex, invocation.call, result, invocation.author, invocation.based_on)
 
 
 async def _finish(
     ex: Execution, call: Call | ToolCall, result: ToolResult, author: str = "kernel", based_on: str = ""
-) -> ToolResult:
+) -> None:
     """Commit a result: as a message for the model's call, and as a step's value for a nested one."""
     result = result.replace(call_id=call.id, name=call.name)
     if call.id in ex.state.call_ids:
@@ -101,10 +106,9 @@ async def _finish(
         await release_progress(ex)
     finally:
         ex.broadcast.emit(ToolFinished(result))
-    return result
 
 
-async def _clear(ex: Execution, written: Call, offer: Offer | None, mask: Mask = str) -> Invocation | ToolResult:
+async def _clear(ex: Execution, written: Call, offer: Offer | None, mask: Mask) -> Invocation | ToolResult:
     """The call, ready to run, or the result that it gets instead."""
     run = ex.state.run
     phase = run.phase_of(written.id)

@@ -8,7 +8,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Collection, Container, Iterator, Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -40,7 +40,10 @@ class HasPolicy:
 class Policy:
     """An agent's model, settings, own instructions and plugins, in the form that its runs record."""
 
-    def __init__(self, model: str | None, settings: BaseModel, wiring: Wiring) -> None:
+    def __init__(
+        self, model: str | None, settings: BaseModel, wiring: Wiring, from_presets: Collection[str] = ()
+    ) -> None:
+        self._from_presets = from_presets
         self._model = model
         self._settings = settings
         self._wiring = wiring
@@ -76,6 +79,15 @@ class Policy:
         return rules
 
     @cached_property
+    def _listeners(self) -> tuple[str, ...]:
+        """The plugins that hear of sessions, and those that keep their data for them, through an exclusive seam."""
+        listeners = list(self._wiring.filling("on_session"))
+        for seam in self._wiring.seams.values():
+            if seam.info.mode == "exclusive" and seam.declared_by in listeners:
+                listeners += [hook.plugin for hook in seam.hooks]
+        return tuple(dict.fromkeys(listeners))
+
+    @cached_property
     def _versions(self) -> dict[str, Any]:
         points = {name: discovery.published_as(type(plugin)) for name, plugin in self._wiring.plugins.items()}
         return {name: discovery.version(point) for name, point in points.items() if point}
@@ -90,6 +102,9 @@ class Policy:
         if old is None:
             return []
         changes = list(differences(old.policy, self.recorded))
+        if old.listeners is None:  # the run is from format 1, and our presets have gained plugins since
+            gained = {f"plugins.{name} was added" for name in self._from_presets}
+            changes = [change for change in changes if change not in gained]
         for plugin, sealed in (old.sealed or {}).items():
             salt = sealed.partition(":")[0]
             if not changes and sealed != _seal(self._masked_rules.get(plugin, ""), salt):
@@ -98,11 +113,11 @@ class Policy:
 
     def entry_after(self, old: e.Configured | None) -> e.Configured | None:
         """The entry that records this policy, unless the session's last one does."""
-        is_complete = old and (old.sealed or {}).keys() == self._masked_rules.keys()
+        is_complete = old and old.listeners == self._listeners and set(old.sealed or ()) == set(self._masked_rules)
         if old and is_complete and old.versions == self._versions and not self._changes_since(old):
             return None
         sealed = {plugin: _seal(rules, _SALT) for plugin, rules in self._masked_rules.items()}
-        return e.Configured(self.recorded, self._versions, sealed or None)
+        return e.Configured(self.recorded, self._versions, sealed or None, self._listeners)
 
 
 @lru_cache(maxsize=256)

@@ -80,6 +80,9 @@ class Wiring:
                 declared[info.name] = Seam(info, owner, ())
             manager.add_hookspecs(specs)
         hooks = [hook for name, plugin in self.plugins.items() for hook in _checked_hooks(name, plugin, declared)]
+        # A hook whose seam is missing here may still be inherited by a descendant that has the seam.
+        self._dormant = [hook for hook in hooks if hook.info.seam not in declared]
+        hooks = [hook for hook in hooks if hook.info.seam in declared]
         # pluggy calls the last registered first, except among those marked trylast.
         first = [hook for hook in reversed(hooks) if not hook.info.trylast]
         for hook in first + [hook for hook in hooks if hook.info.trylast]:
@@ -130,11 +133,13 @@ def hooks_through(lineage: Sequence[Wiring], seam: str) -> list[tuple[int, Hook]
     outer: list[tuple[int, Hook]] = []
     inner: list[tuple[int, Hook]] = []
     *ancestors, own = lineage
+    is_gate = seam in own.seams and own.seams[seam].info.mode == "gate"
     for depth, wiring in enumerate(ancestors):
-        for hook in wiring.hooks(seam):
+        dormant = [hook for hook in wiring._dormant if hook.info.seam == seam]
+        for hook in [*wiring.hooks(seam), *dormant]:
             if hook.info.inherit == "innermost":
                 inner.append((depth, hook))
-            elif hook.info.inherit:
+            elif hook.info.inherit or is_gate:
                 outer.append((depth, hook))
     side = outer
     for hook in own.hooks(seam):
@@ -160,6 +165,7 @@ def _checked_hooks(name: str, plugin: Plugin, seams: Mapping[str, Seam]) -> list
     for info in _active_hooks(name, plugin):
         if info.seam not in seams:
             if info.optional:
+                hooks.append(Hook(name, info, getattr(plugin, info.method)))
                 continue
             hint = suggest(info.seam, seams)
             raise BrokenPlugin(name, f"has a hook '{info.seam}', but there is no such seam. {hint}")

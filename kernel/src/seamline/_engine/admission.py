@@ -1,0 +1,114 @@
+"""What a request may do to its session: start a new run after the last, or resume a stored one."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from seamline._engine.abandoning import abandon, abandon_child
+from seamline._engine.attempt import begin
+from seamline._engine.blueprint import Blueprint
+from seamline._engine.control import Control
+from seamline._engine.execution import Execution
+from seamline._engine.request import RunRequest
+from seamline._journal.state import FINAL, SessionState, closing_entries
+from seamline._journal.store import Letter
+from seamline._journal.stored_runs import answer_run, inspect_run
+from seamline._values.errors import ConfigError, SessionBusy
+from seamline._values.records import digest
+from seamline._values.result import RunResult
+from seamline._values.verdicts import SessionPaused
+
+_DISPLACED = "a new message came first."
+_NEVER_STORED = ("deps", "output_type", "function")
+
+
+def check_input(request: RunRequest, state: SessionState) -> None:
+    if request.message and digest(request.message) != state.runs[request.run_id].started.input:
+        raise ConfigError(f"Run '{request.run_id}' exists with other input. Choose another run id.")
+
+
+def is_over(request: RunRequest, blueprint: Blueprint, state: SessionState) -> bool:
+    """True if the stored run is final, and False if this request may resume it. Otherwise it raises."""
+    run_id = request.run_id
+    run = state.runs[run_id]
+    check_input(request, state)
+    if run.status in FINAL:
+        return True
+    if run is not state.run:
+        raise ConfigError(f"Run {run_id} cannot be resumed, since run {state.run.started.run_id} has followed it.")
+    if bool(request.function) != ("function" in run.started.needs):
+        way = "resume" if request.function else "act, and its function"
+        raise ConfigError(f"Run {run_id} can be resumed only with Agent.{way}.")
+    for name in run.started.needs:
+        if getattr(request, name) is None:
+            raise ConfigError(f"Run {run_id} was started with {name}=, which is never stored. Pass it again.")
+    blueprint.policy.check(state.configured, request.allow_changed)
+    return False
+
+
+def is_unannounced(state: SessionState) -> bool:
+    """Whether no hook has heard of the session yet: it is empty, or has nothing but an enqueued run."""
+    is_enqueued = bool(state.run.started.executor) and not state.run.resumptions
+    return not state.messages and (state.configured is None or is_enqueued)
+
+
+def latest_run(ex: Execution) -> Execution:
+    """An execution of the session's latest run, by the same agent, for ending that run."""
+    return Execution(ex.blueprint, ex.shared, ex.state.run.started.run_id, ex.state, Control())
+
+
+async def start(ex: Execution) -> RunResult[Any] | None:
+    """Begin a new run, after closing the session's last. If the input is queued for a paused run, give that run."""
+    request = ex.shared.request
+    session = ex.shared.session
+    if request.message is None and request.function is None:
+        raise ConfigError(f"Run '{request.run_id}' was deleted.")
+    parent_run_id = ex.state.run.started.parent_run_id
+    if parent_run_id:
+        raise ConfigError(f"Session '{session.id}' belongs to a child of run {parent_run_id}. Fork it.")
+    if request.on_paused == "queue":
+        for letter in await session.journal.inbox(session.tenant, session.id):
+            if letter.key == _queued_key(request):  # this request is a repeat
+                return await inspect_run(session.journal, letter.run_id, tenant=session.tenant)
+    if ex.state.runs and ex.state.run.status not in FINAL:
+        paused = await _displace_unfinished_run(ex)
+        if paused:
+            return paused
+    for entry in closing_entries(ex.state, _DISPLACED):
+        ex.writer.note(entry)
+    needs = tuple(name for name in _NEVER_STORED if getattr(request, name) is not None)
+    begin(ex, request.message, request.max_turns, needs=needs, executor=request.executor, title=request.title)
+    return None
+
+
+def _queued_key(request: RunRequest) -> str:
+    return digest("queued", request.run_id, request.message)
+
+
+async def _displace_unfinished_run(ex: Execution) -> RunResult[Any] | None:
+    """Make way for a new run, or refuse to. With `on_paused="queue"`, give the run that will read the input."""
+    request = ex.shared.request
+    session = ex.shared.session
+    last = ex.state.run
+    standing = await inspect_run(session.journal, last.started.run_id, tenant=session.tenant)
+    is_underway = last.status in ("running", "paused")
+    was_drained = standing.stop_kind == "shutdown" and standing.stopped_by != "caller"
+    if last.started.executor and not standing.questions and (is_underway or was_drained):
+        raise SessionBusy(f"Session '{session.id}' has run {standing.run_id} waiting for a worker. Steer or cancel it.")
+
+    why = _DISPLACED
+    if last.status == "paused" or (is_underway and standing.questions):
+        if request.on_paused == "raise":
+            raise SessionPaused(standing.run_id, standing.questions)
+        if request.on_paused == "queue":
+            await session.post(Letter("follow_up", standing.run_id, request.message, key=_queued_key(request)))
+            return standing
+        why = f"it was denied, since {_DISPLACED}"
+        refusals = {question.id: False for question in standing.questions}
+        await answer_run(session.journal, standing.run_id, refusals, tenant=session.tenant, by=request.by)
+    if is_underway:
+        await abandon(latest_run(ex), why)
+    else:  # a run that stopped or failed keeps that status
+        for child_id in last.children.values():
+            await abandon_child(latest_run(ex), child_id, why)
+    return None
