@@ -94,7 +94,7 @@ def test_an_unknown_name_is_refused_with_a_suggestion():
     done = kernel("check", "tood", "--json")
     assert (done.returncode, done.json["status"]) == (2, "failed")
     assert "Did you mean 'todo'?" in done.stderr
-    assert "pip install" in done.stderr
+    assert "plugins install" in done.stderr
 
 
 def test_a_file_gives_options_and_the_plugin_gets_copies_of_what_they_name(site, tmp_path):

@@ -34,7 +34,7 @@ def test_list_tells_active_from_installed_and_broken(project):
 def test_list_works_when_a_configured_plugin_is_gone(project):
     project.write("[plugins.gone]")
     done = project.kernel("plugins", "list", "--json")
-    assert "todo" in statuses(done) and "'gone'" in done.stderr and "pip install" in done.json["error"]
+    assert "todo" in statuses(done) and "'gone'" in done.stderr and "plugins install" in done.json["error"]
 
 
 def test_a_distribution_seen_twice_is_one_and_two_of_one_name_clash(project, monkeypatch):

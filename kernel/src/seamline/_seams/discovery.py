@@ -74,7 +74,7 @@ def how_to_install(*names: str) -> str:
 
     kernel = shutil.which("kernel", path=Path(sys.executable).parent) or "kernel"  # PATH may lead to another one
     command = shlex.join([kernel, "plugins", "install", *names])
-    return f"To install Seamline's own (for others', give the package in place of the name): `{command}`"
+    return f"Install Seamline's own with `{command}`. For someone else's, give that command the package's path."
 
 
 def load(group: str, name: str) -> Any:

@@ -106,7 +106,7 @@ def _project(name: str, kind: str, source: str) -> dict[str, str]:
     """The text of each file, by its path in the project."""
     summary, dependencies = KINDS[kind]
     major, minor = map(int, __version__.split(".")[:2])
-    kernel = f"seamline-kernel>={major}.{minor},<{f'{major + 1}' if major else f'0.{minor + 1}'}"
+    kernel = f"seamline-kernel>={major}.{minor},<{major + 1}"
     module = _module(name)
     url = source if source.startswith("git+") else ""
     values = {

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -44,6 +45,8 @@ def protected_paths(agent: Agent[Any], root: Path) -> list[Path]:
     paths += control_paths(root)
     paths += _link_targets(root)
     files = [Path(origin.get("file") or agent.folder / "agent.toml")]
+    if origin:
+        files += [file for file in _loaded_presets() if file.is_relative_to(root)]  # a pack that is being written here
     named = list(_named([origin.get("plugins"), origin.get("options")], agent.folder, files))
     for file in files:  # grows, as an agent file may name those of other agents
         named += _named(_document(file), file.parent, files)
@@ -107,6 +110,15 @@ def _link_targets(root: Path) -> list[Path]:
     return [target for target in (Path(os.path.realpath(link)) for link in named) if not root.is_relative_to(target)]
 
 
+def _loaded_presets() -> Iterator[Path]:
+    from seamline.cli import installed
+
+    for point, *_ in installed("presets").values():
+        if point.module in sys.modules:
+            with suppress(AttributeError, TypeError):  # a broken one, which the agent cannot be using
+                yield Path(os.path.realpath(point.load()))
+
+
 def _document(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(file)) if os.path.isfile(file) else {}
@@ -123,7 +135,8 @@ def _named(value: object, folder: Path, files: list[Path]) -> Iterator[Path]:
         if isinstance(value.get("command"), str):  # a server that the agent starts, perhaps from a script
             arguments = value.get("args")
             words = [value["command"], *(arguments if isinstance(arguments, list) else [])]
-            yield from (folder / str(word) for word in words if os.path.isfile(folder / str(word)))
+            paths = [folder / str(word).replace("${PRESET_DIR}", ".") for word in words]
+            yield from filter(os.path.isfile, paths)
         value = [item for pair in value.items() if pair[0] not in _PROSE for item in pair]
     if isinstance(value, list):
         for item in value:

@@ -47,7 +47,7 @@ class Installer:
         if self._uv:
             output = self._run(["install", "--dry-run", "--no-sources", *arguments], reserving=True)
             return re.findall(r"(?m)^ \+ (.+)$", output)
-        self._run(["install", "--dry-run", "--quiet", "--report", "report.json", *arguments], reserving=True)
+        self._run(["install", "--dry-run", "--report", "report.json", *arguments], reserving=True)
         report = json.loads((self._scratch / "report.json").read_bytes())
         return [_requirement(item) for item in report["install"]]
 
@@ -79,11 +79,12 @@ class Installer:
                 environment[variable] = f"{environment.get(variable, '')} {constraints}".strip()
         # In the scratch folder, no file of the current one is taken for a module or for the installer's settings.
         done = subprocess.run(
-            command, cwd=self._scratch, env=environment, capture_output=True, text=True, errors="replace"
+            command, cwd=self._scratch, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
-        output = done.stdout + done.stderr
+        output = done.stdout.decode(errors="replace").replace("\r\n", "\n")
         if done.returncode:
-            raise ConfigError(f"{'uv' if self._uv else 'pip'} could not do it:\n{output.strip()}")
+            ending = output.strip().splitlines()[-30:]  # what comes before it is progress
+            raise ConfigError("\n".join([f"{'uv' if self._uv else 'pip'} failed:", *ending]))
         return output
 
 

@@ -60,7 +60,7 @@ def read_package(source: Path) -> Package | None:
             return _read_project(source)
         with zipfile.ZipFile(source) as wheel:
             (info,) = [path for path in zipfile.Path(wheel).iterdir() if path.name.endswith(".dist-info")]
-            return package_of(PathDistribution(info), source)  # type: ignore[arg-type]
+            return package_of(PathDistribution(info), source)
     return None
 
 

@@ -11,6 +11,7 @@ from importlib_metadata import EntryPoint, distribution, entry_points
 from pydantic import ValidationError
 
 from seamline import Agent, BrokenPlugin, ConfigError, Plugin, import_object, suggest
+from seamline.cli import how_to_install
 from seamline_devkit._check import declarations, package
 from seamline_devkit._check.report import CHECKS, Report, told
 from seamline_devkit._check.scratch import Scratch, scratch
@@ -27,7 +28,9 @@ def examine(
         raise ConfigError("Give the plugin's options in one way: as an instance, as options= or as file=.")
     file = file.expanduser().resolve() if file else None
     source = file.parent if file else Path.cwd()
-    if isinstance(target, str) and ":" in target:
+    if isinstance(target, str) and target.endswith(".py"):
+        target = _only_plugin_in(target, source)
+    elif isinstance(target, str) and ":" in target:
         target = import_object(target, source)
     points = _points(target)
     cls = None if isinstance(target, str) else target if isinstance(target, type) else type(target)
@@ -42,16 +45,26 @@ def examine(
     return report
 
 
+def _only_plugin_in(path: str, folder: Path) -> type[Plugin]:
+    module = sys.modules[import_object(f"{path}:__name__", folder)]
+    classes = [value for value in vars(module).values() if isinstance(value, type) and issubclass(value, Plugin)]
+    own = [cls for cls in classes if cls.__module__ == module.__name__ and not cls.__name__.startswith("_")]
+    if not own:
+        raise ConfigError(f"{path} defines no plugin. Write a subclass of seamline.Plugin in it.")
+    if len(own) > 1:
+        choices = ", ".join(f"{path}:{cls.__name__}" for cls in own)
+        raise ConfigError(f"{path} has several plugins. Check one at a time: {choices}.")
+    return own[0]
+
+
 def _points(target: Target) -> list[EntryPoint]:
     known = entry_points(group="seamline.plugins")
     if isinstance(target, str):
         if target not in known.names:
             hint = suggest(target.removeprefix("seamline-"), known.names)
-            if target.endswith(".py") or "/" in target or target == ".":
-                hint = "Give a plugin's name, or an import path such as shop:RefundLimit, and not a file or folder."
-            raise ConfigError(
-                f"No plugin named '{target}' is installed. {hint} To install it: {sys.executable} -m pip install PATH"
-            )
+            if "/" in target or target == ".":
+                hint = "Give a plugin's name, its file, or an import path such as shop:RefundLimit, and not a folder."
+            raise ConfigError(f"No plugin named '{target}' is installed. {hint} {how_to_install(target)}")
         return list(known.select(name=target))
     cls = target if isinstance(target, type) else type(target)
     if not issubclass(cls, Plugin):

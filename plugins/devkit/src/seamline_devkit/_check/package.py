@@ -48,7 +48,7 @@ os._exit(0)
 def check_kernel_range(report: Report, name: str, requires: list[str]) -> bool:
     """False if the plugin does not accept this kernel."""
     installed = Version(version("seamline-kernel"))
-    example = f'"seamline-kernel>={installed.major}.{installed.minor},<{installed.major}.{installed.minor + 1}"'
+    example = f'"seamline-kernel>={installed.major}.{installed.minor},<{installed.major + 1}"'
     wanted: list[Specifier] = []
     for line in requires:
         try:
