@@ -9,6 +9,7 @@ handed back together. So the order in which calls finish cannot change the path 
 
 from __future__ import annotations
 
+import hashlib
 import json
 import random
 import secrets
@@ -137,17 +138,25 @@ class Script:
         return answers
 
     async def _call_tools(self, calls: list[ScriptCall]) -> None:
+        wanted = {str(call.number): (call.function.spec.name, call.arguments) for call in calls}
+        await self._check_path(wanted)
         # A later attempt may run out of time before it gets this far, and must then say that more was done.
         reached = len(self._report.started()) + len(calls)
         self._run.state[self._progress_key] = max(reached, self._run.state.get(self._progress_key, 0))
-        wanted = {str(call.number): (call.function.spec.name, call.arguments) for call in calls}
-        results = [await self._run.call_tool(key, *each) for key, each in wanted.items()]
+        results = await self._run.call_tools(wanted)
         for call, result in zip(calls, results, strict=True):
             call.result = result
         for call in calls:
             # This must not be an exception: a loop that retries on any error would repeat the effect.
             if call.is_in_doubt:
                 raise Aborted(f"{call.function.name} may or may not have taken effect. Check before you call it again.")
+
+    async def _check_path(self, wanted: object) -> None:
+        """Other tools, options or another Monty may lead the script elsewhere, where the recorded results are wrong."""
+        digest = hashlib.sha256(json.dumps(wanted).encode()).hexdigest()[:16]
+        recorded = await self._run.step(f"round {self._round}", lambda: digest, replay="idempotent", pure=True)
+        if recorded != digest:
+            raise Aborted("The script was resumed, and would have made other calls than before, so it was ended.")
 
     def _hand_back(self, call: ScriptCall) -> monty.ExternalSettledResult:
         assert call.result
