@@ -144,7 +144,7 @@ def test_text_stays_text_and_long_text_is_cut(log):
         (lambda rows: rows[1:], 1, "removed or moved"),
         (lambda rows: [*rows[:2], rows[3], rows[2], *rows[4:]], 3, "removed or moved"),
         (lambda rows: [*rows[:2], b"\xff junk\n", *rows[2:]], 3, "altered or inserted"),
-        (lambda rows: [*rows[:2], rows[2].replace(b'"v":1', b'"v":2'), *rows[3:]], 3, "hash does not match"),
+        (lambda rows: [*rows[:2], rows[2].replace(b'"v":2', b'"v":3'), *rows[3:]], 3, "hash does not match"),
         (lambda rows: [*rows[:5], rows[5][:40]], 6, "cut off"),
         (lambda rows: [], 1, "empty"),
     ],
@@ -214,7 +214,7 @@ def test_version_1_is_read_and_extended(tmp_path):
 
 
 def test_a_newer_log_and_another_file_are_refused_untouched(tmp_path):
-    body = b'{"v":2,"seq":1,"event":"log_started"'
+    body = b'{"v":3,"seq":1,"event":"log_started"'
     newer = body + b',"hash":"%b"}\n' % hashlib.sha256(body).hexdigest().encode()
     for data, words in ((b"my notes", "not an audit log"), (newer, "Upgrade")):
         (path := tmp_path / "log").write_bytes(data)
@@ -231,7 +231,6 @@ def test_a_log_that_is_moved_away_is_followed_by_a_new_one(log):
     async def rotate() -> None:
         """Move the log."""
         log.rename(log.with_name("old"))
-        await anyio.sleep(0.11)  # a writer looks ten times a second
 
     agent(call("rotate"), "Done.", tools=[rotate]).run_sync("Go.")
     assert verify(log.with_name("old")).lines and verify(log).lines

@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from seamline_audit._chain import BrokenLog, Verified, verify
     from seamline_audit._courier import flush_notices
     from seamline_audit._explain.explain import explain_call, explain_run, explain_turn
     from seamline_audit._explain.page import report_html
@@ -12,18 +11,19 @@ if TYPE_CHECKING:
     from seamline_audit._hooks import CommandHook
     from seamline_audit._metrics import Latency, Metrics
     from seamline_audit._plugin import Audit
+    from seamline_audit._verifying import BrokenLog, Verified, verify
     from seamline_audit._webhook import Webhook
 else:
     _MODULES = {
         "Audit": "_plugin",
-        "BrokenLog": "_chain",
+        "BrokenLog": "_verifying",
         "CommandHook": "_hooks",
         "Latency": "_metrics",
         "Metrics": "_metrics",
-        "Verified": "_chain",
+        "Verified": "_verifying",
         "Webhook": "_webhook",
         "flush_notices": "_courier",
-        "verify": "_chain",
+        "verify": "_verifying",
         "explain_call": "_explain.explain",
         "explain_run": "_explain.explain",
         "explain_turn": "_explain.explain",

@@ -29,8 +29,8 @@ def audit() -> None:
 def verify_log(options: AgentOptions, log: Path | None, head: str | None, key_env: str | None) -> int:
     """Check that LOG, by default the agent's, was neither cut off nor altered. Exits 1 if it was."""
     from seamline import ConfigError
-    from seamline_audit._chain import BrokenLog, verify
     from seamline_audit._plugin import Audit
+    from seamline_audit._verifying import BrokenLog, verify
 
     key = None
     if log is None or options.file or options.preset or options.sets or options.env_file:
@@ -54,6 +54,10 @@ def verify_log(options: AgentOptions, log: Path | None, head: str | None, key_en
     write(f"{log}: the chain of {found.lines} lines holds{', under its key' if found.keyed else ''}.")
     for number in found.torn:
         write(f"Line {number} was found unfinished, as after a crash, and was marked by the next writer.")
+    if found.erased:
+        write(f"{found.erased} lines lost their text when their sessions were deleted.")
+    if found.former_head:
+        write(f"Its lines of format 1 were converted for that. Their head was {found.former_head}")
     write(f"Head: {found.head}")
     if not head:
         say("Lines cut from the end leave no trace. Keep the head elsewhere, and pass it as --head next time.")

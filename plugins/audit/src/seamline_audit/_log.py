@@ -12,16 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import anyio
-from pydantic_core import SchemaSerializer, core_schema, to_json
 
 from seamline import ConfigError
-from seamline_audit._chain import MAX_LINE, VERSION, Link, seal
+from seamline_audit._chain import VERSION, Link, chained, encode, own_event
 
 LOCK_SECONDS = 5.0
-ROTATION_SECONDS = 0.1  # between looks at whether the path is still this file
 MAX_WAITING = 10_000
 _BEGINNING = b'{"v":'
-_to_json = SchemaSerializer(core_schema.any_schema(), {"ser_json_inf_nan": "strings"}).to_json
 logger = logging.getLogger("seamline.audit")
 
 
@@ -29,11 +26,10 @@ class Log:
     """Lines that cannot be written wait in memory, and go out with the next that can."""
 
     def __init__(self, path: Path, key: str | None, sync: bool) -> None:
-        self.path, self._key, self._sync = path, key.encode() if key else None, sync
+        self.path, self.key, self._sync = path, key.encode() if key else None, sync
         self._descriptor, self._inode, self._size = -1, -1, -1
-        self._look_at = 0.0
         self._seq, self._hash = 0, b""
-        self._waiting: list[bytes] = []
+        self._waiting: list[tuple[bytes, bytes]] = []
         self._lost, self._failing = 0, False
 
     @property
@@ -41,7 +37,8 @@ class Log:
         """The last line that this writer has seen."""
         return f"{self._seq}:{self._hash.decode()}"
 
-    async def open(self) -> None:
+    async def flush(self) -> None:
+        """Write the lines that wait, or raise ConfigError. The first call opens the file."""
         try:
             await self._flush_patiently()
         except OSError as error:
@@ -49,11 +46,14 @@ class Log:
                 f"Cannot write the audit log {self.path}: {error.strerror}. Mend that, or change audit.log."
             ) from error
 
+    def add_own(self, event: str, **fields: Any) -> None:
+        self._waiting.append(own_event(event, **fields))
+
     def add(self, records: Iterable[dict[str, Any]], common: bytes) -> None:
         """`common` holds members, already encoded and each after a comma, that all these lines have."""
         for record in records:
             if len(self._waiting) < MAX_WAITING:
-                self._waiting.append(_encode(record) + common)
+                self._waiting.append(encode(record, common))
             else:
                 self._lost += 1
 
@@ -94,14 +94,12 @@ class Log:
         except BlockingIOError:
             return False
         try:
-            now = time.monotonic()
-            if (fresh := now < self._look_at) or os.stat(self.path).st_ino == self._inode:
-                if not fresh:
-                    self._look_at = now + ROTATION_SECONDS
-                if (size := os.lseek(self._descriptor, 0, os.SEEK_END)) != self._size:
-                    self._catch_up(size)
+            status = os.stat(self.path)
+            if status.st_ino == self._inode:
+                if status.st_size != self._size:
+                    self._catch_up(status.st_size)
                 if self._lost:
-                    self._waiting.append(_own("lines_lost", count=self._lost))
+                    self.add_own("lines_lost", count=self._lost)
                     self._lost = 0
                 self._write(self._waiting)
                 return True
@@ -109,17 +107,16 @@ class Log:
             pass
         finally:
             fcntl.flock(self._descriptor, fcntl.LOCK_UN)
-        self._let_go()  # the file was moved away, so a new one begins
+        self._let_go()  # the file was moved away, or a deletion has rewritten it
         return self._flush()
 
-    def _write(self, records: list[bytes]) -> None:
+    def _write(self, records: list[tuple[bytes, bytes]]) -> None:
         """Takes from `records` all that reached the file."""
         seq, previous, lines = self._seq, self._hash, []
         for record in records:
             seq += 1
-            body = b'{"v":%d,"seq":%d,%b' % (VERSION, seq, record)
-            previous = seal(previous, body, self._key)
-            lines.append(b'%b,"hash":"%b"}\n' % (body, previous))
+            line, previous = chained(record, seq, previous, self.key)
+            lines.append(line)
         data, done = b"".join(lines), 0
         try:
             while done < len(data):
@@ -146,12 +143,16 @@ class Log:
         self._seq, self._hash = (last.record["seq"], last.hash) if last else (0, b"")
         if size and os.pread(self._descriptor, 1, size - 1) != b"\n":
             size += os.write(self._descriptor, b"\n")
-        self._size, first = size, {} if last else {"keyed": bool(self._key)}
+        self._size = size
+        fields: dict[str, Any] = {}
         if scraps:
-            torn = hashlib.sha256(b"".join(line.rstrip(b"\r") for line in reversed(scraps))).hexdigest()
-            self._write([_own("log_repaired", torn=torn, **first)])
-        elif first:
-            self._write([_own("log_started", **first)])
+            fields["torn"] = hashlib.sha256(b"".join(line.rstrip(b"\r") for line in reversed(scraps))).hexdigest()
+        if last is None:
+            self._write([own_event("log_repaired" if scraps else "log_started", keyed=bool(self.key), **fields)])
+        elif last.record["v"] < VERSION:
+            self._write([own_event("log_migrated", former_head=self.head, **fields)])
+        elif scraps:
+            self._write([own_event("log_repaired", **fields)])
 
     def _check_beginning(self) -> None:
         start = os.pread(self._descriptor, 4096, 0)
@@ -159,8 +160,8 @@ class Log:
             raise ConfigError(f"{self.path} is not an audit log, so it was left alone. Set audit.log to another file.")
         if first := next(filter(None, map(Link.parse, start.split(b"\n"))), None):
             first.check_version(self.path)
-            if not first.follows(b"", self._key):
-                had = "another key" if self._key else "a key"
+            if not first.follows(b"", self.key):
+                had = "another key" if self.key else "a key"
                 raise ConfigError(
                     f"The audit log {self.path} was begun with {had if first.record.get('keyed') else 'no key'}, or "
                     "its start was altered. Set audit.key as it was, or set audit.log to another file."
@@ -182,18 +183,3 @@ class Log:
         if self._descriptor >= 0:
             os.close(self._descriptor)
             self._descriptor = -1
-
-
-def _own(event: str, **fields: Any) -> bytes:
-    return _encode({"at": round(time.time(), 3), "event": event, **fields})
-
-
-def _encode(record: dict[str, Any]) -> bytes:
-    """The members of the object, in ASCII, so that no recorded text can end a line or drive a terminal."""
-    data = _to_json(record)[1:-1]
-    if not data.isascii():
-        data = to_json(record, ensure_ascii=True, inf_nan_mode="strings")[1:-1]
-    if len(data) > MAX_LINE - 10_000:
-        kept = {name: value for name, value in record.items() if len(to_json(value)) < 1000}
-        return _encode({**kept, "left_out": sorted(record.keys() - kept.keys())})
-    return data

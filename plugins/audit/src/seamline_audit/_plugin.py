@@ -23,6 +23,7 @@ from seamline import (
     Question,
     Run,
     RunResult,
+    SessionChange,
     ToolCall,
     ToolResult,
     agent_folder,
@@ -85,6 +86,10 @@ class Audit(Plugin):
             return home() / "audit.jsonl" if self.log else None
         return (agent.folder / self.log.expanduser()).resolve()
 
+    @classmethod
+    def storage_options(cls) -> tuple[str, ...]:
+        return ("log", "key", "sync")
+
     def diagnose(self, agent: Agent[Any]) -> None:
         from seamline_audit._notices import desktop_program
 
@@ -105,7 +110,7 @@ class Audit(Plugin):
         assert path
         log = Log(path, self.key.get_secret_value() if self.key else None, self.sync)
         try:
-            await log.open()
+            await log.flush()
             scribe = Scribe(log, lingers=not self.sync)
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(scribe.watch)
@@ -124,6 +129,11 @@ class Audit(Plugin):
         trail = scribe.trails.pop(run) if isinstance(entries[-1], RunEnded) else scribe.trails[run]
         if trail:
             await scribe.take(trail, entries)
+
+    @hookimpl(when=lambda self: self.log)
+    async def on_session(self, agent: Agent[Any], change: SessionChange) -> None:
+        if change.kind != "created":  # the first run's lines say that
+            await agent.resource(self).record_change(change)
 
     @staticmethod
     def _logged_above(run: Run, path: Path) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from seamline import Run
+from seamline import Run, SessionChange
 from seamline.entries import Entry, MessageAdded
 from seamline_audit._trail import Trail
 
@@ -39,6 +39,19 @@ class Scribe:
         for trail, entries in held:
             self.log.add(trail.records(entries), trail.common)
         await self.log.write()
+
+    async def record_change(self, change: SessionChange) -> None:
+        """Log a fork or a deletion. The line comes first, so that no text is ever erased without one."""
+        from seamline_audit._erasing import Erasure  # like the log, it needs POSIX
+
+        fields = {"tenant": change.tenant, "source": change.source, "children": change.children}
+        await self.write()
+        given = {name: value for name, value in fields.items() if value}
+        self.log.add_own(f"session_{change.kind}", session_id=change.session_id, **given)
+        await self.log.flush()
+        if change.kind == "deleted":
+            erasure = Erasure(self.log.path, self.log.key, change.tenant, [change.session_id, *change.children])
+            await anyio.to_thread.run_sync(erasure.apply)
 
     async def watch(self) -> None:
         while True:

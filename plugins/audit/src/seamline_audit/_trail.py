@@ -12,7 +12,7 @@ from seamline_audit._masking import Masker
 
 TIMINGS = "plugin_seconds"  # the name of the record of the time in each plugin
 Fields = dict[str, Any]
-_CONTENT = ("text", "arguments", "output", "detail", "data")
+_CONTENT = ("text", "arguments", "output", "detail", "data", "title", "choices")
 
 
 class Trail:
@@ -24,6 +24,7 @@ class Trail:
         self.common = b"," + json.dumps(who, separators=(",", ":"))[1:-1].encode()
         self._tools: dict[str, str] = {}  # by call id, until the call has its result
         self._started: dict[str, float] = {}
+        self._broken: set[str] = set()  # the calls whose arguments were not JSON
         for message in reversed(run.view):  # a resumed run's open calls
             if message.role == "assistant":
                 self._tools = {call.id: masker.text(call.name) for call in message.calls}
@@ -38,7 +39,10 @@ class Trail:
         return records
 
     def _run_started(self, entry: e.RunStarted) -> Fields:
-        return {"event": "run_started", "agent": entry.agent, "parent_run_id": entry.parent_run_id}
+        fields: Fields = {"event": "run_started", "agent": entry.agent, "parent_run_id": entry.parent_run_id}
+        if entry.is_act:
+            fields |= {"is_act": True, "title": self._mask.text(entry.title)}
+        return fields
 
     def _run_resumed(self, entry: e.RunResumed) -> Fields:
         return {"event": "run_resumed", "by": entry.by}
@@ -53,7 +57,12 @@ class Trail:
         plugins = {name: self._mask.json(options) for name, options in policy.pop("plugins", {}).items()}
         return {"event": "configured", **self._mask.json(policy), "plugins": plugins, "versions": entry.versions}
 
-    def _held(self, entry: e.MessageHeld) -> Fields:
+    def _input_changed(self, entry: e.InputChanged) -> Fields:
+        return {"event": "input_changed", "id": entry.id, "plugin": entry.plugin}
+
+    def _held(self, entry: e.MessageHeld) -> Fields | None:
+        if entry.raw:  # it waits for no guardrail yet
+            return None
         return {"event": "held", "id": entry.id, "kind": entry.kind, "author": entry.author}
 
     def _decided(self, entry: e.MessageDecided) -> Fields | None:
@@ -91,12 +100,17 @@ class Trail:
         }
 
     def _call_changed(self, entry: e.CallChanged) -> Fields:
-        arguments = self._mask.json(entry.arguments)
-        return {"event": "call_changed", "call_id": entry.call_id, "plugin": entry.plugin, "arguments": arguments}
+        fields: Fields = {"event": "call_changed", "call_id": entry.call_id, "plugin": entry.plugin}
+        if entry.call_id in self._broken:
+            self._broken.remove(entry.call_id)
+            fields["repaired"] = True
+        return {**fields, "arguments": self._mask.json(entry.arguments)}
 
     def _call(self, call: Call) -> Fields:
         tool = self._tools[call.id] = self._mask.text(call.name)
-        return {"call_id": call.id, "tool": tool, "arguments": self._mask.json(call.arguments)}
+        if call.unparsed is not None:
+            self._broken.add(call.id)
+        return {"call_id": call.id, "tool": tool, "arguments": self._mask.json(call.unparsed or call.arguments)}
 
     def _judged(self, entry: e.Judged) -> Fields:
         subject = entry.subject
@@ -107,7 +121,8 @@ class Trail:
         ]
         verdict = max(objection.verdict for objection in entry.objections) if objections else "pass"  # deny > ask
         about = self._call(entry.call) if entry.call else about
-        return {"event": "verdict", **about, "verdict": verdict, "passed": entry.passed, "objections": objections}
+        who = {"passed": entry.passed, "objected_by": [objection.plugin for objection in entry.objections]}
+        return {"event": "verdict", **about, "verdict": verdict, **who, "objections": objections}
 
     def _asked(self, entry: e.Asked) -> Fields:
         return {"event": "question", **question_fields(entry.question, self._mask, True)}
@@ -158,6 +173,7 @@ _DESCRIBE: dict[type[e.Entry], Any] = {
     e.Configured: Trail._configured,
     e.MessageHeld: Trail._held,
     e.MessageDecided: Trail._decided,
+    e.InputChanged: Trail._input_changed,
     e.CallChanged: Trail._call_changed,
     e.MessageQueued: Trail._queued,
     e.MessageAdded: Trail._added,
@@ -182,7 +198,7 @@ def _authors(message: Message) -> Fields:
 def question_fields(question: Question, masker: Masker, content: bool) -> Fields:
     if question.about in ("input", "reply"):  # its detail is the text in question, which may yet be denied
         question = question.replace(detail="")
-    shown = ("kind", "about", "subject", "reason", "tool", "arguments", "detail", "asked_by", "expires_at")
+    shown = ("kind", "about", "subject", "reason", "tool", "arguments", "detail", "choices", "asked_by", "expires_at")
     fields = {"question_id": question.id, **masker.json({name: getattr(question, name) for name in shown})}
     return fields if content else _without_content(fields)
 

@@ -68,9 +68,11 @@ class Account:
                 self._step(entry)
             case e.MessageAdded(message=message) if not message.result:
                 how = "draft" if message.draft else "message"
-                self._add("message", at, how=how, author=message.author, text=_text(message))
+                self._add("message", at, how=how, author=message.author, text=_text(message), changed_by=[])
             case e.MessageHeld() | e.MessageQueued():
                 self._queued(entry)
+            case e.InputChanged() if entry.id in self._messages:
+                self._messages[entry.id]["changed_by"].append(entry.plugin)
             case e.MessageDecided(admitted=False):
                 self._dropped(entry)
             case e.Asked(question=question):
@@ -86,7 +88,7 @@ class Account:
                 self._broken(entry.plugin, "changed what had already been sent")
             case e.Prepared():
                 self._preamble_size = None
-            case e.Configured() if self._state.configured and self._messages:
+            case e.Configured() if self._state.configured and (self._messages or self._state.run.resumptions):
                 self._add("reconfigured", at, policy_changed=self._state.configured.policy != entry.policy)
             case e.Recorded() if recorded_price(entry) is not None:
                 self._price(entry.data)
@@ -103,7 +105,9 @@ class Account:
     def _queued(self, entry: e.MessageHeld | e.MessageQueued) -> None:
         """A message that was held gets its text once it is admitted."""
         if entry.id not in self._messages:
-            self._messages[entry.id] = self._add("message", entry.at, how=entry.kind, author=entry.author, text=None)
+            self._messages[entry.id] = self._add(
+                "message", entry.at, how=entry.kind, author=entry.author, text=None, changed_by=[]
+            )
         if isinstance(entry, e.MessageQueued):
             self._messages[entry.id]["text"] = _text(entry.message)
 

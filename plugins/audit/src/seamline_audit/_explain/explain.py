@@ -149,6 +149,7 @@ def _summary(account: Account) -> Data:
         "model": policy.get("model"),
         "plugins": list(policy.get("plugins", ())),
         "input": run.input.text if run.input and not is_withheld else "",
+        "act": started.title if started and started.is_act else None,
         "output": copied(run.ended.output) if run.ended else None,
         "status": run.status if started else "not_started",
         "why": _why(account, waiting),
@@ -173,8 +174,12 @@ def _why(account: Account, waiting: list[Data]) -> str:
         unanswered = f" It has asked: {asked}." if waiting else ""
         return f"No end is recorded: it is still running, or its process died.{unanswered}"
     match ended.status:
+        case "completed" if account.run.started.is_act:
+            return "Its function, which ran in place of the loop, returned."
         case "completed":
             return _completion(account)
+        case "paused" if not after and "function" in account.run.started.needs:
+            return f"It waits for {asked or 'its function'}. It can go on only where it was started, or be cancelled."
         case "paused" if not after:
             return f"It waits for an answer to {asked}." if waiting else "Every question is answered. Resume it."
         case "paused":

@@ -76,6 +76,7 @@ def _overview(run: Data) -> Iterator[Markup]:
     }
     yield tag("dl.figures", [tag("div", tag("dt", name), tag("dd", value)) for name, value in figures.items()])
     facts = {
+        "act": run["act"],
         "input": w.clipped(run["input"], 600),
         "output": w.clipped(w.as_text(run["output"]), 600) if run["status"] == "completed" else "",
         "agent": " > ".join(run["path"] or [run["agent"]]) + (f", on {run['model']}" if run["model"] else ""),

@@ -79,6 +79,8 @@ def wrapper(given: Data) -> str:
 def question_facts(question: Data) -> Iterator[tuple[str, str]]:
     askers = ", ".join(name.rstrip("^") + " of an ancestor" * name.endswith("^") for name in question["asked_by"])
     yield "asked", f"{question['reason']} (question {question['id']}, from {askers})"
+    if question["choices"]:
+        yield "choices", as_json(question["choices"])
     if question["detail"]:
         yield "shown", question["detail"]
     if (answer := question["answer"]) is None:
@@ -97,10 +99,14 @@ def call_facts(call: Data) -> Iterator[tuple[str, str]]:
     yield "offered by", call["offered_by"] or unknown
     if call["nested"]:
         yield "called by", call["called_by"] + (f" (call {call['call_id']})" if call["call_id"] else "")
-    if call["changes"] and call["written_arguments"] is not None:
+    is_broken = call["unparsed_arguments"] is not None
+    if is_broken:
+        yield "written as", call["unparsed_arguments"]
+    elif call["changes"] and call["written_arguments"] is not None:
         yield "written as", as_json(call["written_arguments"])
-    for change in call["changes"]:
-        yield "changed by", f"{change['plugin']}, to {as_json(change['arguments'])}"
+    for number, change in enumerate(call["changes"]):
+        label = "repaired by" if is_broken and not number else "changed by"
+        yield label, f"{change['plugin']}, to {as_json(change['arguments'])}"
     for number, round_ in enumerate(call["gates"]):
         for given in round_["verdicts"]:
             yield "gate", verdict(given) + (f", on resuming at {when(round_['at'])}" if number else "")
@@ -144,7 +150,8 @@ def event(item: Data) -> tuple[str, str]:
     match item["kind"]:
         case "message":
             text = NOT_ADMITTED if item["text"] is None else item["text"]
-            return item["how"].replace("_", "-"), f"from {item['author']}: {text}"
+            changed = f", changed by {', '.join(item['changed_by'])}" if item["changed_by"] else ""
+            return item["how"].replace("_", "-"), f"from {item['author']}{changed}: {text}"
         case "guardrails":
             return "guardrails", f"on the {item['subject']}: " + "; ".join(map(verdict, item["verdicts"]))
         case "dropped":
