@@ -24,7 +24,7 @@ class Clock(Plugin):
 class MendedClock(Plugin):
     @hookimpl
     async def wrap_run(self, run: Run, call_next: CallNext):
-        if not run.state.get("told"):  # a resumed run comes through here again
+        if not run.is_act and not run.state.get("told"):  # a resumed run comes through here again
             run.state["told"] = True
             run.add_message(f"It is {datetime.now():%Y-%m-%d}.")  # appended, so the prefix stays
         return await call_next()

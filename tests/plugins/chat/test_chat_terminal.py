@@ -78,9 +78,10 @@ def test_streaming_editing_steering_and_cancelling(tmp_path):
         chat.type("\x04")
         assert chat.finish() == 0 and "To go on: kernel chat --session=" in chat.text
 
-    history = Path(os.environ["SEAMLINE_HOME"], "chat/history-1.jsonl")
+    history = Path(os.environ["SEAMLINE_HOME"], "chat/history-2.jsonl")
     assert stat.S_IMODE(history.stat().st_mode) == 0o600 and "private" not in history.read_text()
-    history.write_text(Path(__file__).with_name("history-1.jsonl").read_text() + '"call shout"\n')
+    history.write_text(Path(__file__).with_name("history-2.jsonl").read_text())
+    history.with_name("history-1.jsonl").write_text(Path(__file__).with_name("history-1.jsonl").read_text())
     with ChatScreen(file, "--continue", rows=12, columns=40) as chat:
         chat.expect("› call shout")
         chat.expect("70 in · 35 out")
@@ -227,5 +228,5 @@ def test_a_line_that_a_guardrail_denied_stays_out_of_the_history(tmp_path):
             chat.run(line)
         chat.enter("/exit", "/exit")
         chat.finish()
-    history = Path(os.environ["SEAMLINE_HOME"], "chat/history-1.jsonl")
-    assert history.read_text().split() == ['"hello"', '"again"', '"/exit"']
+    history = Path(os.environ["SEAMLINE_HOME"], "chat/history-2.jsonl")
+    assert [json.loads(line)["text"] for line in history.read_text().splitlines()] == ["hello", "again", "/exit"]

@@ -343,16 +343,17 @@ def test_the_cache_is_by_input_and_tenant_and_expires(monkeypatch):
     assert agent.run_sync("a").output == 4
 
 
-def test_a_cache_of_format_1_is_used_and_a_newer_one_is_left_alone():
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_cache_of_each_format_is_used_and_a_newer_one_is_left_alone(version):
     home().mkdir(parents=True, exist_ok=True)
     agent, path = counting(), home() / "graph-cache.sqlite"
     with closing(sqlite3.connect(path, isolation_level=None)) as database:
-        database.executescript((Path(__file__).parent / "fixtures/cache-1.sql").read_text())
+        database.executescript((Path(__file__).parent / f"fixtures/cache-{version}.sql").read_text())
         assert [agent.run_sync("a").output for _ in range(2)] == [1, 1]
         assert database.execute("SELECT value FROM results ORDER BY made").fetchall() == [('"kept"',), ("1",)]
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     before = path.read_bytes()
-    with pytest.raises(RunFailed, match="has format 2"):
+    with pytest.raises(RunFailed, match="has format 3"):
         agent.run_sync("a")
     assert path.read_bytes() == before
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from seamline import Ask, ConfigError, Deny, Run, Tool, ToolCall, ToolError, hookimpl, tool
+from seamline import Agent, Ask, ConfigError, Deny, Run, SessionChange, Tool, ToolCall, ToolError, hookimpl, tool
+from seamline_schedules._erasing import erase_session
 from seamline_schedules._options import ScheduleOptions
-from seamline_schedules._schedule import RUN_PREFIX, Missed, Schedule, changed
+from seamline_schedules._schedule import RUN_PREFIX, Missed, Schedule, by_model, changed
+from seamline_schedules._scheduler import Scheduler
 from seamline_schedules._schedules import Schedules, require_gap
 from seamline_schedules._text import proposal, summary
 from seamline_schedules._times import moment_text, read_zone, system_clock
@@ -26,9 +28,32 @@ async def _plainly(work: Awaitable[T]) -> T:
 class Scheduling(ScheduleOptions):
     """Let the model schedule runs of its own agent, with a person's approval."""
 
+    @classmethod
+    def storage_options(cls) -> tuple[str, ...]:
+        return ()
+
+    @hookimpl
+    async def on_session(self, agent: Agent[Any], change: SessionChange) -> None:
+        if change.kind == "deleted":
+            await erase_session(agent, change)
+
     @hookimpl
     def tools(self) -> list[Tool[..., Any]]:
         return [self.schedule_create, self.schedule_list, self.schedule_change]
+
+    @hookimpl(optional=True)
+    def web_routes(self) -> Any:
+        from seamline_schedules._web import router  # it needs the server's packages
+
+        return router
+
+    @hookimpl(optional=True)
+    async def web_scheduler(self, agent: Agent[Any], deps: Callable[[Schedule], Any] | None) -> None:
+        try:
+            await Schedules(agent).check()
+        except ConfigError:
+            return  # the agent is still served, and says why to whoever gives it a schedule
+        await Scheduler(agent, deps=deps).run()
 
     @hookimpl(optional=True)
     def chat_panels(self) -> list[Any]:
@@ -56,7 +81,7 @@ class Scheduling(ScheduleOptions):
         schedules = Schedules(run.agent, run.tenant)
         try:
             if call.name == "schedule_create":
-                schedule = await schedules._draft(**call.arguments, by=f"the model, in run {run.id}")
+                schedule = await schedules._draft(**call.arguments, by=by_model(run.id))
                 require_gap(schedule, self.min_model_seconds, "min_model_seconds")
                 await schedules._require_room()
             else:

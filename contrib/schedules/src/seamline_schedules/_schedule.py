@@ -34,7 +34,7 @@ class Occurrence(BaseModel):
 class Schedule(BaseModel):
     """Exactly one of `cron`, `every` (seconds, counted from `created_at`) and `at` is set. Times are in UTC.
 
-    `prompt` is empty once a guardrail has denied it and no occurrence is left.
+    `prompt` is empty once no occurrence is left, if a guardrail denied it or its run's session was deleted.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -99,6 +99,11 @@ class Schedule(BaseModel):
     def from_json(cls, text: str | bytes) -> Schedule:
         """The reverse of `to_json`. Raises ValueError for anything else."""
         return cls.model_validate_json(text)
+
+
+def by_model(run_id: str) -> str:
+    """The `created_by` of a schedule that the model made."""
+    return f"the model, in run {run_id}"
 
 
 def changed(schedule: Schedule, **changes: Any) -> Schedule:

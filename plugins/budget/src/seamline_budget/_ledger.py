@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from seamline import Agent, SeamlineError, Usage, hookspec
 
 Scope = Literal["session", "day", "tenant"]
+DELETED = "(deleted)"
 
 
 class LedgerError(SeamlineError):
@@ -79,6 +80,12 @@ class Ledger(ABC):
     @abstractmethod
     async def charges(self, tenant: str, *, since: str = "") -> Sequence[Charge]:
         """The totals for each session, day and model, from the day `since` on."""
+
+    async def forget_session(self, tenant: str, session_id: str) -> None:
+        """Move a deleted session's charges to the session "(deleted)". The day's and the tenant's totals stay.
+
+        Without this, the ledger keeps the session's id.
+        """
 
 
 class LedgerSeams(Protocol):

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from seamline import (
+    Agent,
     CallNext,
     Embeddings,
     Plugin,
@@ -16,6 +17,7 @@ from seamline import (
     Response,
     Run,
     RunResult,
+    SessionChange,
     Stop,
     ToolCall,
     ToolResult,
@@ -29,6 +31,7 @@ from seamline_budget._meter import Meter
 from seamline_budget._options import Options
 from seamline_budget._prices import PriceBook
 from seamline_budget._progress import Trail
+from seamline_budget._sqlite import SqliteLedger
 
 T = TypeVar("T")
 
@@ -51,6 +54,16 @@ class Budget(Plugin, Options):
 
     seams = LedgerSeams
     after = ("routing", "retry")
+
+    @classmethod
+    def storage_options(cls) -> tuple[str, ...]:
+        return ("ledger",)
+
+    @hookimpl(when=lambda self: self.ledger)
+    async def on_session(self, agent: Agent[Any], change: SessionChange) -> None:
+        if change.kind == "deleted":  # children's charges are under their root's session
+            ledger = await agent.seams.spending_ledger(agent=agent) or SqliteLedger()
+            await ledger.forget_session(change.tenant, change.session_id)
 
     def _nearest(self, run: Run) -> bool:
         """Whether this is the innermost of the budgets that apply to the run."""

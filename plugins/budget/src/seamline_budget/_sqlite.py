@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 import anyio
 
 from seamline import Usage, home
-from seamline_budget._ledger import Charge, Grant, Ledger, LedgerError, Reservation, Scope
+from seamline_budget._ledger import DELETED, Charge, Grant, Ledger, LedgerError, Reservation, Scope
 from seamline_sqlite import FileFormat, SqliteFile
 
 if TYPE_CHECKING:
@@ -111,6 +111,19 @@ class SqliteLedger(Ledger):
             ]
 
         return await anyio.to_thread.run_sync(self._transact, work) if os.path.lexists(self.path) else []
+
+    async def forget_session(self, tenant: str, session_id: str) -> None:
+        def work(db: Connection) -> None:
+            ours = "FROM charges WHERE tenant = ? AND session = ?"
+            rows = db.execute(f"SELECT * {ours}", (tenant, session_id)).fetchall()
+            db.execute(f"DELETE {ours}", (tenant, session_id))
+            db.executemany(_ADD_CHARGE, [(tenant, day, DELETED, *rest) for _, day, _, *rest in rows])
+            for table in ("totals", "holds"):
+                query = f"DELETE FROM {table} WHERE tenant = ? AND scope = 'session' AND key = ?"
+                db.execute(query, (tenant, session_id))
+
+        if os.path.lexists(self.path):
+            await anyio.to_thread.run_sync(self._transact, work)
 
     def _transact(self, work: Callable[[Connection], T]) -> T:
         with self._file.transaction() as db:

@@ -1,18 +1,13 @@
-"""What was typed before: one JSON string a line, in a file that only the user can read."""
+"""What was typed before, as the line editor recalls it."""
 
-import json
-import os
 from collections.abc import Iterable
 from contextlib import suppress
 
 from prompt_toolkit.history import History
 
-from seamline import home
+from seamline_chat import _history_files as files
 
-FORMAT = 1  # in the file's name, so that another format's file is left alone
-NAME = f"history-{FORMAT}.jsonl"
 MAX_ENTRY_CHARS = 20_000
-READ_BYTES = 1_000_000
 
 
 class PrivateHistory(History):
@@ -26,26 +21,14 @@ class PrivateHistory(History):
         self._pending: list[str] = []
 
     def load_history_strings(self) -> Iterable[str]:
-        lines: list[bytes] = []
-        with suppress(OSError), (home() / "chat" / NAME).open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - READ_BYTES))
-            lines = file.read().splitlines()
-        for line in reversed(lines):
-            with suppress(ValueError, RecursionError):
-                if isinstance(entry := json.loads(line), str):
-                    yield entry
+        return files.latest_first()
 
     def store_string(self, string: str) -> None:
         if len(string) <= MAX_ENTRY_CHARS and not string.startswith(" "):
             self._pending.append(string)
 
-    def settle(self, keep: bool) -> None:
+    def settle(self, keep: bool, tenant: str, session_id: str) -> None:
         lines, self._pending = self._pending, []
-        if not (lines and keep):
-            return
-        with suppress(OSError):
-            home().mkdir(0o700, parents=True, exist_ok=True)
-            folder = home() / "chat"
-            folder.mkdir(0o700, exist_ok=True)
-            with open(folder / NAME, "ab", 0, opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write("".join(f"{json.dumps(line)}\n" for line in lines).encode())
+        if lines and keep:
+            with suppress(OSError):
+                files.append(lines, tenant, session_id)

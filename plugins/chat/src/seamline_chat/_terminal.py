@@ -290,7 +290,7 @@ class _Terminal(Printer):
         self.typed.send_nowait("")
 
     def remember_typed(self, keep: bool) -> None:
-        self._history.settle(keep)
+        self._history.settle(keep, self.state.tenant, self.state.session_id)
 
     # Tasks
 

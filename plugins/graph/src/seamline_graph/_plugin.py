@@ -6,9 +6,10 @@ import json
 from pathlib import Path
 from typing import Any
 
+import anyio
 from pydantic import Field, model_validator
 
-from seamline import ConfigError, Finish, Plugin, Run, agent_folder, home, hookimpl, import_object
+from seamline import Agent, ConfigError, Finish, Plugin, Run, SessionChange, agent_folder, home, hookimpl, import_object
 from seamline_graph._builder import Builder
 from seamline_graph._cache import Cache
 from seamline_graph._marks import Marks
@@ -52,12 +53,24 @@ class Workflow(Plugin):
         self.__dict__["graph"] = graph._plan()
         return self
 
+    @classmethod
+    def storage_options(cls) -> tuple[str, ...]:
+        return ("cache_path",)
+
+    def _cache(self, agent: Agent[Any]) -> Cache:
+        return Cache(agent.folder / self.cache_path.expanduser() if self.cache_path else home() / "graph-cache.sqlite")
+
+    @hookimpl
+    async def on_session(self, agent: Agent[Any], change: SessionChange) -> None:
+        if change.kind == "deleted":
+            session_ids = [change.session_id, *change.children]
+            await anyio.to_thread.run_sync(self._cache(agent).erase, change.tenant, session_ids)
+
     @hookimpl(trylast=True, when=lambda self: self.graph is not None)
     async def wrap_run(self, run: Run) -> Finish:
         plan: Plan = self.graph
         text = (await run.accept_input()).text
-        path = run.agent.folder / self.cache_path.expanduser() if self.cache_path else home() / "graph-cache.sqlite"
-        context = Context(run, Marks(run), Cache(path), Threads(), self.max_visits, self.max_parallel)
+        context = Context(run, Marks(run), self._cache(run.agent), Threads(), self.max_visits, self.max_parallel)
         try:
             data = await begin(context, plan, _given(plan, text))
         except ValueError as error:

@@ -125,7 +125,7 @@ class Visit:
             if reads:
                 self._not_cached(f"it used run.{min(reads)}, which is this session's own")
             elif address:
-                cache.put(run.tenant, address, value, lifetime)
+                cache.put(run.tenant, address, value, lifetime, run.session_id)
 
         found = await run.step(f"{key}/cached", look_up, replay="idempotent")
         if found:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import anyio
 
-from seamline import Agent, CallNext, ConfigError, Run, RunResult, Tool, Turn, hookimpl
+from seamline import Agent, CallNext, ConfigError, Run, RunResult, SessionChange, Tool, Turn, hookimpl
 from seamline_memory import _conversation as conversation
 from seamline_memory import _prompt as prompt
 from seamline_memory._embedding import TextEmbedder
+from seamline_memory._erasing import erase_session
 from seamline_memory._files import NoteFiles
 from seamline_memory._memories import Memories, log, reason
 from seamline_memory._options import Options
@@ -33,6 +34,15 @@ class Memory(Options):
                 await call_next(resources)
         finally:
             resources.close()
+
+    @classmethod
+    def storage_options(cls) -> tuple[str, ...]:
+        return ("folder", "project", "scopes")
+
+    @hookimpl
+    async def on_session(self, agent: Agent[Any], change: SessionChange) -> None:
+        if change.kind == "deleted":
+            await erase_session(agent, agent.resource(self), change)
 
     @hookimpl
     def tools(self) -> list[Tool[..., Any]]:
@@ -58,6 +68,12 @@ class Memory(Options):
             await self._send_news(run)
 
     @hookimpl(optional=True)
+    def web_routes(self) -> Any:
+        from seamline_memory._web import router  # it needs the server's packages
+
+        return router
+
+    @hookimpl(optional=True)
     def chat_panels(self) -> list[Any]:
         from seamline_memory._panel import panel  # only a front end pays for the import
 
@@ -75,6 +91,8 @@ class Memory(Options):
 
     @hookimpl(when=lambda self: self.archive or self.curate)
     async def wrap_run(self, run: Run, call_next: CallNext) -> RunResult[Any]:
+        if run.is_act:  # nothing is said in it
+            return cast("RunResult[Any]", await call_next())
         start = run.state.setdefault("start", len(run.messages))
         conversation.begin(run, start)
         result: RunResult[Any] = await call_next()

@@ -76,6 +76,13 @@ class SqliteIndex:
         query = f"SELECT {_COLUMNS} FROM items WHERE {where} ORDER BY created DESC, number DESC LIMIT ?"
         return self._items(query, [*values, -1 if limit is None else limit])
 
+    def places_with(self, tenant: str, source: str) -> list[Place]:
+        if not self._file.path.exists():
+            return []
+        with self._file.transaction(write=False) as db:
+            keys = db.execute("SELECT DISTINCT place FROM items WHERE source = ?", [storable(source)]).fetchall()
+        return [Place(tenant, *key.split(":", 1)) for (key,) in keys]
+
     def search(self, places: Sequence[Place], query: str, only: Filter, limit: int) -> list[Item]:
         where, values = _conditions(places, only)
         # The cross join has FTS5 rank first, so that only the best rows are looked up.

@@ -114,6 +114,8 @@ class Jobs:
                 await self._child(job)
             else:  # resumed with allow_changed
                 self._set(job, "cancelled")
+        if run.is_act:  # the news can wait for a run whose model reads it
+            return
         running = {job["id"] for job in outstanding(run)}
         if lost := [f"{key} ({untold.pop(key)})" for key in list(untold) if key not in running]:
             run.add_message(f"{MARK} These background jobs were ended, and no result will come: {', '.join(lost)}.")

@@ -10,6 +10,7 @@ from pydantic import field_validator, model_validator
 from seamline import Agent, CallNext, Continue, Finish, Plugin, Run, RunResult, Stop, Tool, Turn, hookimpl
 from seamline_subagents._delegation import delegation_tool
 from seamline_subagents._handoff import BACK, Handoffs, tool_name
+from seamline_subagents._job import Job
 from seamline_subagents._jobs import TOOLS, Jobs
 from seamline_subagents._options import Handoff, Options, Subagent, named
 
@@ -73,12 +74,22 @@ class Subagents(Plugin, Options):
     async def wrap_run(self, run: Run, call_next: CallNext) -> RunResult[Any] | Finish:
         """Innermost, since a run that is passed on enters nothing inside this."""
         await (jobs := self._jobs(run)).recover()
-        if self.handoffs and (finish := await self._handoffs(run).before_loop()):
+        if self.handoffs and not run.is_act and (finish := await self._handoffs(run).before_loop()):
             return finish
         result: RunResult[Any] = await call_next()
         if result.status == "completed":
             jobs.close()
         return result
+
+    @hookimpl(optional=True)
+    async def web_session(self, sessions: Any, session_id: str) -> dict[str, Any]:
+        jobs = []
+        for job in await Job.read(sessions.journal, session_id, tenant=sessions.tenant):
+            status = job.status
+            if status == "running" and await sessions.journal.find_run(sessions.tenant, job.run_id):
+                status = (await sessions.run(job.run_id)).status  # which may find it interrupted
+            jobs.append({**vars(job), "status": status})
+        return {"jobs": jobs}
 
     @hookimpl(optional=True)
     def chat_panels(self) -> list[Any]:

@@ -8,6 +8,7 @@ import anyio
 from pydantic import Field, StringConstraints, model_validator
 
 from seamline import (
+    Agent,
     Call,
     CallNext,
     Continue,
@@ -22,6 +23,7 @@ from seamline import (
     import_object,
     tool,
 )
+from seamline.journal import fold
 from seamline_todo._goal import MAX_GOAL_CHARS, current_goal, revise
 from seamline_todo._items import checklist, current_items, open_items, show, todo_write
 
@@ -53,6 +55,8 @@ class Todo(Plugin):
 
     @hookimpl
     async def wrap_run(self, run: Run, call_next: CallNext) -> Any:
+        if run.is_act:  # no model works on the goal in it
+            return await call_next()
         if run.state.pop("stopped", False):  # whoever resumes wants another try
             run.state["continued"] = []
             if (goal := current_goal(run)) and goal.status == "blocked":
@@ -128,6 +132,12 @@ class Todo(Plugin):
         unfinished = open_items(current_items(run))
         left = f"Still to do:\n{checklist(unfinished)}\n" if unfinished else ""
         return Continue(f"The goal is still open: {goal.text}\n{left}Keep working. {_HOW_TO_END}")
+
+    @hookimpl(optional=True)
+    async def web_session(self, agent: Agent[Any], sessions: Any, session_id: str) -> dict[str, Any]:
+        session = fold(await sessions.journal.read(sessions.tenant, session_id))
+        state = session.plugin_state.get(agent.wiring.name_of(self), {})
+        return {"todo": state.get("items", []), "goal": state.get("goal")}
 
     @hookimpl(optional=True)
     def chat_panels(self) -> list[Any]:
