@@ -202,7 +202,7 @@ async def test_a_rewind_carries_a_summary_given_as_text_or_written_in_a_counted_
         fork = await sessions.rewind("talk", summary=agent)
         (sent,) = texts(model.requests[3])
         assert ("lost reply" in sent, "kept" in sent, purposes[-1]) == (True, False, "BranchSummary")
-        assert (await sessions.messages(fork.session_id))[-1].text == "Written."
+        assert (await sessions.messages(fork.session_id))[-1].text.endswith("A summary of it:\nWritten.")
         (run,) = await sessions.runs(session=fork.session_id)
         assert (await sessions.inspect(run.run_id)).usage.total_tokens == 15
 

@@ -255,7 +255,7 @@ def test_a_session_is_renamed_found_exported_and_branched(project):
     assert len(json.loads((project / "t.json").read_text())["messages"]) == 2
     assert kernel("sessions", "fork", "talk", "--keep", "1", "--id", "copy").stdout == "copy\n"
     (command,) = printed(kernel("sessions", "rewind", "talk", "--summarize", "-f", "a.toml"))
-    assert kernel(*command).stdout.endswith("Summarise it. | a summary | PROMPT\n")
+    assert kernel(*command).stdout.endswith("A summary of it:\na summary | PROMPT\n")
 
 
 def test_delete_asks_on_a_terminal_and_needs_yes_elsewhere():

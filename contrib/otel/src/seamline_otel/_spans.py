@@ -112,6 +112,8 @@ class RunTrace:
             context=parent,
             links=links,
         )
+        if run.is_act:  # a label, so that commands can be kept out of a chart of the agent's runs
+            self._whole.label("seamline.run.kind", "act")
         self._inside = trace.set_span_in_context(self._whole.span)
         carrier: dict[str, str] = {}
         _W3C.inject(carrier, self._inside)
@@ -191,7 +193,7 @@ class RunTrace:
             whole.span.set_attributes(_present(totals))
             if result.status == "failed":
                 whole.fail(_kind(result.exception) if result.exception else "_OTHER", self._text(result.error))
-            elif result.status == "completed" and self._content:
+            elif result.status == "completed" and self._content and not self._run.is_act:
                 answer = Message("assistant", (Text(_output(result.output)),))
                 whole.span.set_attribute("gen_ai.output.messages", self._content.reply(answer, "stop"))
         self._telemetry.run_time.record(whole.end(), whole.labels)

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from seamline_sessions._ask_human import AskHuman
     from seamline_sessions._conversation import Conversation
     from seamline_sessions._copy import Copied
+    from seamline_sessions._deleting import Deleted, NotErased
     from seamline_sessions._ids import Ambiguous, NotFound
     from seamline_sessions._origins import CannotResume, Executor
     from seamline_sessions._runs import RunRow
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from seamline_sessions._stored import StoredCall, StoredQuestion, StoredRun
     from seamline_sessions._tail import Tail
     from seamline_sessions._timeline import Moment
+    from seamline_sessions._used import KeepsSessionData
 else:
     _MODULES = {
         "Ambiguous": "_ids",
@@ -22,10 +24,13 @@ else:
         "CannotResume": "_origins",
         "Conversation": "_conversation",
         "Copied": "_copy",
+        "Deleted": "_deleting",
         "Executor": "_origins",
         "Found": "_search",
         "Hit": "_search",
+        "KeepsSessionData": "_used",
         "Moment": "_timeline",
+        "NotErased": "_deleting",
         "NotFound": "_ids",
         "RunRow": "_runs",
         "Sessions": "_sessions",
@@ -47,10 +52,13 @@ __all__ = [
     "CannotResume",
     "Conversation",
     "Copied",
+    "Deleted",
     "Executor",
     "Found",
     "Hit",
+    "KeepsSessionData",
     "Moment",
+    "NotErased",
     "NotFound",
     "RunRow",
     "Sessions",

@@ -42,8 +42,8 @@ HANDOVER_TRIES, HANDOVER_SECONDS = 100, 0.05
 class Conversation:
     """A front end's handle on a session, which executes one run at a time. Use it inside `async with agent`.
 
-    `send`, `act` and `resume` return once the run has ended or paused. A refusal is a failed result too: its `exception` says
-    why, and `started` is then False. If their task is cancelled, the run stops and can be resumed.
+    `send`, `act` and `resume` return once the run has ended or paused. A refusal is a failed result too: its
+    `exception` says why, and `started` is then False. If their task is cancelled, the run stops and can be resumed.
 
     Args:
         session_id: Without one, `send` starts a new session and `resume` adopts its run's.
@@ -117,9 +117,7 @@ class Conversation:
             result = await self._follow(self.agent.stream, prompt, session_id=self.session_id or None, **options)
             return await self._finish(result)
 
-    async def act(
-        self, function: Callable[[Run], Any], prompt: Prompt | None = None, **options: Any
-    ) -> RunResult[Any]:
+    async def act(self, function: Callable[[Run], Any], prompt: Prompt | None = None, **options: Any) -> RunResult[Any]:
         """Run a function in place of the loop, and show and answer it like any run. See `Agent.act` for `options`.
 
         No journal stores the function. So only this conversation can `resume` it, and any other goes on with it by

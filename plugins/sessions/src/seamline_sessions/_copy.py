@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import anyio
 
-from seamline import SessionBusy
+from seamline import PluginError, SessionBusy
 from seamline.entries import Entry, Spawned
 from seamline.journal import Journal, Lease, Letter, RunInfo
 
@@ -22,11 +22,12 @@ ROUNDS = 5  # letters and metadata need no lease, so they may arrive during a co
 class Copied:
     """What became of one session. "ahead" means that the target has all of it, and has gone on since.
 
-    `reason` says why a "busy" or "conflicting" one was refused. `unfinished` are the runs that can still go on.
+    `reason` says why one was not copied: it is "busy" or "conflicting", or a plugin "refused" it.
+    `unfinished` are the runs that can still go on.
     """
 
     session_id: str
-    outcome: Literal["copied", "unchanged", "ahead", "busy", "conflicting"]
+    outcome: Literal["copied", "unchanged", "ahead", "busy", "conflicting", "refused"]
     reason: str = ""
     unfinished: tuple[str, ...] = ()
 
@@ -45,7 +46,15 @@ class _Conflict(Exception):
     pass
 
 
-async def copy(source: Journal, target: Journal, tenant: str, root: str, children: Sequence[str], move: bool) -> Copied:
+async def copy(
+    source: Journal,
+    target: Journal,
+    tenant: str,
+    root: str,
+    children: Sequence[str],
+    move: bool,
+    on_arrival: Callable[[Sequence[Entry]], Awaitable[None]],
+) -> Copied:
     """Both leases are held throughout. A copy that was cut short is a prefix, which the next one completes."""
     try:
         async with (
@@ -57,6 +66,8 @@ async def copy(source: Journal, target: Journal, tenant: str, root: str, childre
                 family = await _family(source, tenant, root, children)
                 there = {name: await _load(target, tenant, name) for name in family}
                 ahead = await _compare(target, tenant, family, there)
+                if not there[root].lines:
+                    await on_arrival(family[root].entries)
                 if not ahead and await _write(target, new, tenant, family, there):
                     wrote = True
                     continue
@@ -71,6 +82,8 @@ async def copy(source: Journal, target: Journal, tenant: str, root: str, childre
                 raise SessionBusy("It kept changing during the copy. Copy it again.")
     except SessionBusy as error:
         return Copied(root, "busy", str(error))
+    except PluginError as error:
+        return Copied(root, "refused", str(error))
     except _Conflict as error:
         return Copied(root, "conflicting", f"{error} Delete it in one journal, or fork it and copy the fork.")
     unfinished = tuple(run.run_id for run in there[root].runs[-1:] if run.status not in ("completed", "cancelled"))

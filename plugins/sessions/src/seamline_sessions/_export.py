@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from seamline import Call, Image, Message, Reasoning, Text
 from seamline.cli import printable
 from seamline.journal import RunInfo, SessionInfo
+from seamline_sessions._remarks import Remark
 
 FORMAT = 2
 
@@ -20,6 +22,8 @@ def one_line(text: str, width: int | None = None) -> str:
 
 
 def call_text(call: Call) -> str:
+    if call.unparsed is not None:
+        return f"{call.name} {call.unparsed}"
     return f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}"
 
 
@@ -45,20 +49,36 @@ def heading(number: int, message: Message) -> str:
 
 
 def message_text(number: int, message: Message) -> str:
-    body = "\n".join(f"[{label}] {text}" if label else text for label, text in blocks(message))
-    return "\n".join([heading(number, message), *(f"    {line}" for line in printable(body).splitlines())])
+    return _section(heading(number, message), blocks(message))
 
 
-def as_text(info: SessionInfo, messages: Sequence[Message]) -> str:
+def _section(title: str, labelled: Iterable[tuple[str, str]]) -> str:
+    body = "\n".join(f"[{label}] {text}" if label else text for label, text in labelled)
+    return "\n".join([title, *(f"    {line}" for line in printable(body).splitlines())])
+
+
+def _sections(messages: Sequence[Message], remarks: Sequence[Remark]) -> Iterator[tuple[str, list[tuple[str, str]]]]:
+    """Each message and each act, as a heading and labelled blocks."""
+    by_number = defaultdict[int, list[Remark]](list)
+    for remark in remarks:
+        by_number[remark.message].append(remark)
+    for number in range(len(messages) + 1):
+        if number:
+            changes = [("changed", remark.text) for remark in by_number[number] if remark.kind != "act"]
+            yield heading(number, messages[number - 1]), [*blocks(messages[number - 1]), *changes]
+        yield from (("act", [("", remark.text)]) for remark in by_number[number] if remark.kind == "act")
+
+
+def as_text(info: SessionInfo, messages: Sequence[Message], remarks: Sequence[Remark]) -> str:
     head = one_line(f"Session {info.session_id}: {info.metadata['title']}").removesuffix(":")
-    return printable("\n\n".join([head, *(message_text(*numbered) for numbered in enumerate(messages, 1))])) + "\n"
+    return printable("\n\n".join([head, *(_section(*section) for section in _sections(messages, remarks))])) + "\n"
 
 
-def as_markdown(info: SessionInfo, messages: Sequence[Message]) -> str:
+def as_markdown(info: SessionInfo, messages: Sequence[Message], remarks: Sequence[Remark]) -> str:
     parts = [f"# {_inline(info.metadata['title'] or 'Session')}", f"Session {_inline(info.session_id)}"]
-    for number, message in enumerate(messages, 1):
-        parts.append(f"## {number}. {_inline(heading(number, message).partition(' ')[2])}")
-        for label, text in blocks(message):
+    for title, labelled in _sections(messages, remarks):
+        parts.append(f"## {_inline(title)}")
+        for label, text in labelled:
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
             parts += [f"*{label}*"] * bool(label) + [f"{fence}text\n{text}\n{fence}"]
     return printable("\n\n".join(parts)) + "\n"
@@ -68,10 +88,13 @@ def _inline(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>#&|~!$@:]|(?<=www)\.", r"\\\g<0>", printable(one_line(text)))
 
 
-def as_data(info: SessionInfo, runs: Sequence[RunInfo], messages: Sequence[Message]) -> dict[str, Any]:
+def as_data(
+    info: SessionInfo, runs: Sequence[RunInfo], messages: Sequence[Message], remarks: Sequence[Remark]
+) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "session": vars(info),
         "runs": [vars(run) for run in runs],
         "messages": [{**json.loads(message.to_json()), "text": message.text} for message in messages],
+        "remarks": [vars(remark) for remark in remarks],
     }

@@ -91,7 +91,7 @@ def require_needs(run: StoredRun, deps: Any = None) -> None:
 def _for_its_act(run: StoredRun) -> str:
     return (
         f"it runs a function ({run.started.title!r}), which no journal stores. Go on with it where it was started, "
-        f"or with agent.act(function, run_id={run.run_id!r}). To give it up, cancel it."
+        f"or with agent.act(function, run_id={run.run_id!r})."
     )
 
 

@@ -10,11 +10,13 @@ from typing import Any, Literal
 
 import anyio
 
-from seamline import Agent, ConfigError, Message, SeamlineError, Usage, suggest
+from seamline import Agent, ConfigError, Message, SeamlineError, SessionChange, Usage, suggest
 from seamline import entries as e
 from seamline.cli import printable
-from seamline.journal import Journal, Lease, SessionInfo, descendants, fold
-from seamline_sessions import _branches, _copy, _effects, _export, _search
+from seamline.journal import Journal, SessionInfo, descendants, fold
+from seamline_sessions import _branches, _copy, _effects, _export, _remarks, _search
+from seamline_sessions._changes import announce
+from seamline_sessions._deleting import OWNER_KEYS, Deleted, Deletion, holding
 from seamline_sessions._ids import MAX_NAME, NotFound, checked, expand
 from seamline_sessions._runs import Runs, check_limit, first_rows
 
@@ -26,7 +28,8 @@ class Sessions(Runs):
     """One tenant's runs and sessions in a journal. Ids are exact, and looking never takes a session's lease.
 
     To answer, steer or cancel a child is to do so to its root run. Nothing here goes on with a run: that takes
-    `agent.resume`, or a `Conversation`. `agent` is the one whose journal this is, and hears of the runs cancelled here.
+    `agent.resume`, or a `Conversation`. `agent` is the one whose journal this is. It hears of the runs that are
+    cancelled here and, like the plugins that a session used, of its forks and its deletion.
     """
 
     @classmethod
@@ -124,7 +127,7 @@ class Sessions(Runs):
         new_id: str | None = None,
         title: str | None = None,
     ) -> SessionInfo:
-        """A fork without the last `runs` runs, or without the run `before` and those after it.
+        """A fork without the last `runs` runs, or without the run `before` and those after it. Acts do not count.
 
         As with `fork`, it is told of the calls left behind. `summary` tells it more: it is text, or an agent on this
         journal whose model writes it.
@@ -134,14 +137,13 @@ class Sessions(Runs):
         cut = _branches.before_run(entries, runs, before and checked("A run's id", before))
         told = [_branches.summary_entry(summary)] if isinstance(summary, str) and summary.strip() else []
         left = fold(entries).messages[len(fold(entries[:cut]).messages) :]
-        writer = _branches.summariser(summary, left) if isinstance(summary, Agent) and left else None
         fork = await self._branch(source, entries, cut, told, new_id, title)
-        if writer:
+        if isinstance(summary, Agent) and left:
             try:
-                await self._summarise(writer, fork.session_id)
+                await self._summarise(summary, left, fork.session_id)
             except BaseException:
                 with anyio.CancelScope(shield=True):
-                    await self.delete(fork.session_id)
+                    await self.delete(fork.session_id, force=True, agents=[summary])
                 raise
         return await self.session(fork.session_id)
 
@@ -149,22 +151,29 @@ class Sessions(Runs):
         if format not in FORMATS:
             raise ConfigError(f"There is no format {format!r:.80}. {suggest(str(format), FORMATS)}")
         info = await self.session(session)
-        messages = fold(await self._read(info.session_id)).messages
+        entries = await self._read(info.session_id)
+        messages, remarks = fold(entries).messages, _remarks.remarks(entries)
         if format == "json":
             runs = await self.runs(session=info.session_id)
-            return json.dumps(_export.as_data(info, runs[::-1], messages), indent=2) + "\n"
-        return (_export.as_markdown if format == "markdown" else _export.as_text)(info, messages)
+            return json.dumps(_export.as_data(info, runs[::-1], messages, remarks), indent=2) + "\n"
+        return (_export.as_markdown if format == "markdown" else _export.as_text)(info, messages, remarks)
 
-    async def delete(self, session: str) -> SessionInfo:
-        """Erase a session with its runs and children; its forks stay. Raises SessionBusy while a run is executing."""
+    async def delete(self, session: str, *, force: bool = False, agents: Sequence[Agent[Any]] = ()) -> Deleted:
+        """Erase a session with its runs and children, here and in each plugin that they used. Its forks stay.
+
+        Raises SessionBusy while a run is executing, and NotErased if a plugin failed or cannot be set up from the
+        session's record. The session then stays, so that this can be repeated.
+
+        Args:
+            force: Go on without such plugins.
+            agents: More agents that had a part in the session, for their secrets and their plugins' classes.
+        """
         info = await self.session(session)
         if info.root:
             raise ConfigError(
                 f"Session {info.session_id} is a child's, and goes with session {info.root}. Delete that."
             )
-        async with self._holding(info.session_id) as lease:
-            await lease.delete()
-        return info
+        return await Deletion(self.journal, self.tenant, self._agent, agents, force).of(info)
 
     async def copy(
         self, target: Journal, sessions: Sequence[str] | None = None, *, move: bool = False
@@ -172,6 +181,7 @@ class Sessions(Runs):
         """Copy these sessions, or all, with their children, runs, metadata and inbox. Repeating it adds what is new.
 
         One that is busy or conflicts is reported, and the rest go on. `move` deletes each once it has been read back.
+        Plugins hear that a session was "created". They hear of no deletion by `move`, since the session lives on.
         """
         everything, children = await self.journal.sessions(self.tenant), dict[str | None, list[str]]()
         for info in reversed(everything):
@@ -187,7 +197,13 @@ class Sessions(Runs):
                     )
             wanted = {info.session_id for info in named}
             roots = [root for root in roots if root in wanted]
-        return [await _copy.copy(self.journal, target, self.tenant, x, children.get(x, []), move) for x in roots]
+        return [await self._copy_one(target, root, children.get(root, []), move) for root in roots]
+
+    async def _copy_one(self, target: Journal, root: str, children: Sequence[str], move: bool) -> _copy.Copied:
+        async def announce_arrival(entries: Sequence[e.Entry]) -> None:
+            await announce(SessionChange("created", self.tenant, root), entries, self.journal, self._agent)
+
+        return await _copy.copy(self.journal, target, self.tenant, root, children, move, announce_arrival)
 
     async def _read(self, session_id: str) -> Sequence[e.Entry]:
         return await self.journal.read(self.tenant, session_id)
@@ -199,15 +215,6 @@ class Sessions(Runs):
             title = next((run.title for run in reversed(runs) if run.title), "")  # a denied input leaves none
         return info.replace(metadata={**info.metadata, "title": str(title)})
 
-    @asynccontextmanager
-    async def _holding(self, session_id: str) -> AsyncIterator[Lease]:
-        lease = await self.journal.acquire(self.tenant, session_id)
-        try:
-            yield lease
-        finally:
-            with anyio.CancelScope(shield=True):
-                await lease.release()
-
     async def _branch(
         self,
         source: SessionInfo,
@@ -218,28 +225,40 @@ class Sessions(Runs):
         title: str | None,
     ) -> SessionInfo:
         new_id = os.urandom(8).hex() if new_id is None else checked("A session's id", new_id)
-        metadata = {**source.metadata, "forked_from": source.session_id}
+        metadata = {key: value for key, value in source.metadata.items() if key not in OWNER_KEYS}
+        metadata["forked_from"] = source.session_id
         metadata["title"] = (metadata["title"] or None) if title is None else _title(title)
         effects = await _effects.left_behind(self.journal, self.tenant, entries, cut)
         metadata["left_behind"] = _effects.shortened(effects) or None
         copied = [*entries[:cut], e.Forked(source.session_id), *_effects.telling(effects), *told]
-        async with self._holding(new_id) as lease:
+        async with holding(self.journal, self.tenant, new_id) as lease:
             if await self._read(new_id):
                 raise ConfigError(f"There is a session '{new_id}' already. Choose another id.")
             await lease.append(new_id, 0, copied)
             await self.journal.annotate(self.tenant, new_id, metadata)
+            try:
+                change = SessionChange("forked", self.tenant, new_id, source.session_id)
+                await announce(change, entries, self.journal, self._agent)
+            except BaseException:
+                with anyio.CancelScope(shield=True):
+                    await lease.delete()
+                raise
         return await self.session(new_id)
 
-    async def _summarise(self, writer: Agent[Any], session_id: str) -> None:
-        async with writer:
+    async def _summarise(self, agent: Agent[Any], left: Sequence[Message], session_id: str) -> None:
+        summary = _branches.BranchSummary.of(left)
+        async with agent.with_plugins(summary) as writer:
             if not await (await writer.journal()).sessions(self.tenant, prefix=session_id, limit=1):
                 raise ConfigError(
                     "The agent that writes the summary must use this journal. Or give the summary as text."
                 )
-            result = await writer.run(f"{_branches.NOTE} Summarise it.", session_id=session_id, tenant=self.tenant)
+            result = await writer.act(summary.write, title=_branches.TITLE, session_id=session_id, tenant=self.tenant)
         if result.status != "completed":
             why = result.stop_reason or "; ".join(question.reason for question in result.questions)
             raise SeamlineError(f"Writing the summary was {result.status} ({why}). Give it as text, or go without.")
+        # It joins the conversation only now, since the output guardrails have passed it.
+        async with holding(self.journal, self.tenant, session_id) as lease:
+            await lease.append(session_id, len(await self._read(session_id)), [_branches.summary_entry(result.output)])
 
 
 def _title(title: str) -> str:

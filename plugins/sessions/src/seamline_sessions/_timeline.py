@@ -77,7 +77,7 @@ def _narrate(run: StoredRun) -> Iterator[tuple[e.Entry, str, str]]:
             continue
         match entry:
             case e.RunStarted():
-                yield entry, "started", f"agent {entry.agent}"
+                yield entry, "started", f"agent {entry.agent}" + (f", to do: {entry.title}" if entry.is_act else "")
             case e.RunResumed():
                 yield entry, "resumed", f"by {entry.by}" if entry.by else ""
             case e.Configured(policy=policy):
@@ -85,7 +85,9 @@ def _narrate(run: StoredRun) -> Iterator[tuple[e.Entry, str, str]]:
                 yield entry, "configured", f"model {policy.get('model') or 'none'}; plugins: {plugins}"
             case e.MessageQueued():
                 yield entry, entry.kind, f"{entry.message.author}: {_content(entry.message)}"
-            case e.MessageHeld():
+            case e.InputChanged():
+                yield entry, "changed", f"{entry.plugin} changed the {'input' if entry.id == 'input' else 'message'}"
+            case e.MessageHeld(raw=False):
                 yield entry, "held", f"the {entry.kind.replace('_', '-')}, for the guardrails"
             case e.MessageDecided(admitted=False, passed_to=""):
                 yield entry, "dropped", "the reply" if entry.id == "reply" else "the message"
@@ -100,7 +102,9 @@ def _narrate(run: StoredRun) -> Iterator[tuple[e.Entry, str, str]]:
                     yield entry, "call", call_text(call)
             case e.CallChanged():
                 arguments = json.dumps(entry.arguments, ensure_ascii=False)
-                yield entry, "changed", f"{entry.plugin} gave {names.get(entry.call_id, entry.call_id)} {arguments}"
+                stored = run.calls.get(entry.call_id)
+                verb = "repaired" if stored and stored.call.error and entry is stored.changes[0] else "gave"
+                yield entry, "changed", f"{entry.plugin} {verb} {names.get(entry.call_id, entry.call_id)} {arguments}"
             case e.Judged():
                 if entry.call:
                     yield entry, "call", call_text(entry.call)
@@ -108,7 +112,8 @@ def _narrate(run: StoredRun) -> Iterator[tuple[e.Entry, str, str]]:
                     subject = names.get(entry.subject, f"the {entry.about}")
                     yield entry, "gate", f"{objection.plugin} says {objection.verdict} to {subject}: {objection.reason}"
             case e.Asked(question=question):
-                yield entry, "asked", f"{question.id}: {question.reason}"
+                choices = f" ({' / '.join(question.choices)})" if question.choices else ""
+                yield entry, "asked", f"{question.id}: {question.reason}{choices}"
             case e.Answered(answer=answer):
                 verb = "answered" if isinstance(answer.value, str) else "approved" if answer else "denied"
                 said = answer.value if isinstance(answer.value, str) else answer.reason

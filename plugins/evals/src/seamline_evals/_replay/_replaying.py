@@ -24,6 +24,8 @@ async def replay(
 ) -> ReplayReport:
     """Feed a run's recorded replies and results through an agent. Nothing real is called, opened or stored."""
     playback, run_id = Playback(recorded), recorded.run_id
+    if "function" in recorded.started.needs:
+        raise ConfigError(f"Run {run_id} cannot be replayed. {why_not_an_act(recorded)}")
     then = playback.track(run_id)
     if then.input_id in then.held_messages:
         return ReplayReport(run_id, (), 0, 0, (f"The input did not meet today's guardrails, {NOT_KEPT_WHY}.",))
@@ -55,6 +57,10 @@ async def replay(
         resumes.remove(len(now.replies))
     today = {member.run_id: Track(member) for member in stored.family()}
     return compare(playback, today, guessed)
+
+
+def why_not_an_act(recorded: RecordedRun) -> str:
+    return f"It ran a function ({recorded.started.title!r}) in place of the loop, and no record holds a function."
 
 
 def assert_replays(

@@ -59,7 +59,7 @@ def deny(scope: Scope, run: str, words: tuple[str, ...], question: str | None, r
 @_question
 @_going_on
 def answer(scope: Scope, run: str, text: str, question: str | None, **how: Any) -> int:
-    """Answer RUN's question with TEXT, and go on with it."""
+    """Answer RUN's question with TEXT, and go on with it. A choice may be given by its number."""
     from seamline_sessions._cli.going_on import answer_and_resume
 
     return answer_and_resume(scope, run, question, text, "", how)

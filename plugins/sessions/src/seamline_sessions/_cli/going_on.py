@@ -53,6 +53,8 @@ def answer_and_resume(
 
     question, root = scope.do(look)
     say(question_text(question))
+    if isinstance(value, str) and question.choices:
+        value = _chosen(question, value)
     if root.state.run.status in FINAL:
         return leave("", 0)
     if root.started.executor:
@@ -67,6 +69,17 @@ def answer_and_resume(
         return _resume_here(scope, root, answers, how, lambda: leave("Another process is going on with the run.", 0))
     except CannotResume as error:
         return leave(f"This command cannot go on with the run: {_with_command(scope, root, error)}", 3)
+
+
+def _chosen(question: Question, typed: str) -> str:
+    """The choice that was typed out, or else the one with that number."""
+    numbered = {str(number): choice for number, choice in enumerate(question.choices, 1)}
+    if typed in question.choices:
+        return typed
+    if typed in numbered:
+        return numbered[typed]
+    listed = "".join(f"\n  {number}. {choice!r}" for number, choice in numbered.items())
+    raise ConfigError(f"{typed!r:.80} is not one of the question's choices. Give one of these, or its number:{listed}")
 
 
 def resume_only(scope: Scope, run: str, how: dict[str, Any]) -> int:
@@ -170,7 +183,7 @@ def _resume_here(
 
 def _with_command(scope: Scope, root: StoredRun, error: CannotResume) -> str:
     if "function" in root.started.needs:
-        return f"{error.why} That is: {scope.command('cancel', root.run_id)}"
+        return f"{error.why} To give it up: {scope.command('cancel', root.run_id)}"
     if root.started.needs or not root.state.run.origin:  # no command can go on with it
         return error.why
     return f"{error.why} Then: {scope.command('resume', root.run_id)}"

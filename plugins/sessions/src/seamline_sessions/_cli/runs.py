@@ -67,10 +67,14 @@ def inspect(scope: Scope, run: str, full: bool) -> None:
         text = "".join(f"{name} > " for name in moment.path) + moment.text
         text = ("\n" + " " * 20 + "| ").join(text.splitlines()) if full else one_line(text, 120)
         write(f"{when(moment.at, '%H:%M:%S')}  {moment.kind:<10}  {text}".rstrip())
-    if result.status == "paused" and not info.parent_run_id:
+    is_function = "function" in scope.do(lambda sessions: sessions.started(info.run_id)).needs
+    if result.status == "paused" and not (info.parent_run_id or is_function):
         report(result, as_json=False, flags=scope.options.flags(scope.tenant))
     else:
         for question in result.questions:
             write(question_text(question))
-    if info.status == "interrupted":
+    if is_function and info.status in ("paused", "interrupted"):
+        why = "It runs a function, such as a chat's command, so it can go on only where it was started."
+        say(f"{why} To give it up: {scope.command('cancel', info.run_id)}")
+    elif info.status == "interrupted":
         say(f"The process that was executing it has died. To go on: {scope.command('resume', info.run_id)}")

@@ -7,7 +7,9 @@ import os
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -143,17 +145,21 @@ def _run_of(scope: Scope, session: str, typed: str) -> str:
     return expand("run", typed, sorted(run_ids), "Name one of this session's.", to_change=True)
 
 
-def _last_agent(scope: Scope, session: str) -> Agent[Any]:
-    from seamline import ConfigError
+def _origins(scope: Scope, session: str) -> list[dict[str, Any]]:
+    """What built the session's agents, the latest first."""
     from seamline.entries import RunResumed, RunStarted
 
-    async def last_origin(store: Sessions) -> dict[str, Any] | None:
-        for entry in reversed(await store.journal.read(store.tenant, session)):
-            if isinstance(entry, RunStarted | RunResumed) and entry.origin:
-                return entry.origin
-        return None
+    origins = []
+    for entry in reversed(scope.do(lambda store: store.journal.read(store.tenant, session))):
+        if isinstance(entry, RunStarted | RunResumed) and entry.origin and entry.origin not in origins:
+            origins.append(entry.origin)
+    return origins
 
-    agent = scope.options.rebuild(scope.do(last_origin))
+
+def _last_agent(scope: Scope, session: str) -> Agent[Any]:
+    from seamline import ConfigError
+
+    agent = scope.options.rebuild(next(iter(_origins(scope, session)), None))
     if agent is None and not scope.options.model:
         raise ConfigError("No trusted file gives this session's agent. Name one with -f or -m, or give --summary TEXT.")
     return agent or scope.options.agent()
@@ -252,8 +258,9 @@ def copy(scope: Scope, names: tuple[str, ...], to: str, everything: bool, move: 
 @click.argument("session")
 @scoped
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
-def delete(scope: Scope, session: str, yes: bool) -> None:
-    """Erase SESSION for good, with its runs and children. Its forks stay."""
+@click.option("--force", is_flag=True, help="Go on though a plugin cannot erase its part.")
+def delete(scope: Scope, session: str, yes: bool, force: bool) -> None:
+    """Erase SESSION for good, with its runs and children and what plugins keep of them. Its forks stay."""
     session = scope.session_id(session, to_change=True)
     info = scope.do(lambda store: store.session(session))
     if not yes:
@@ -262,7 +269,26 @@ def delete(scope: Scope, session: str, yes: bool) -> None:
         say(f"Delete session {info.session_id} ({info.metadata['title']!r}) for good? [y/N] ", end="")
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise click.Abort
-    scope.do(lambda store: store.delete(info.session_id))
-    say(f"Session {info.session_id} is deleted.")
+    agents = _agents_of(scope, session)
+    deleted = scope.do(lambda store: store.delete(session, force=force, agents=agents))
+    say(f"Session {session} is deleted{', but some plugins keep their part:' if deleted.skipped else '.'}")
+    for problem in deleted.skipped:
+        say(f"- {problem}")
+    if deleted.forks:
+        say(f"Its forks stay, with what they copied from it: {', '.join(deleted.forks)}")
     if scope.options.as_json:
-        print_json({**_data(info), "deleted": True})
+        print_json({**_data(deleted), "deleted": True})
+
+
+def _agents_of(scope: Scope, session: str) -> list[Agent[Any]]:
+    """The session's agents as their files are now, and the flags' own. Those that cannot be built are left out."""
+    from seamline import SeamlineError
+
+    builders: list[Callable[[], Agent[Any] | None]] = [scope.options.agent]
+    with suppress(SeamlineError):  # the deletion reports a session that cannot be read
+        builders[:0] = [partial(scope.options.rebuild, origin) for origin in _origins(scope, session)]
+    agents = []
+    for build in builders:
+        with suppress(SeamlineError):
+            agents.append(build())
+    return [agent for agent in agents if agent]
