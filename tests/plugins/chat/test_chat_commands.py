@@ -187,6 +187,13 @@ def test_a_command_reconfigures_the_agent_and_keeps_the_session(chat, tmp_path, 
     assert "é 1.10 Think." in err and chat.requests[-1]["model"] == "other:deep" and chat.seen[0] == "hi"
 
 
+def test_a_childs_todo_list_is_shown_as_its_own(chat):
+    plugins = '[plugins.todo]\n[plugins.subagents.agents.clerk]\ndescription = "A clerk."\nplugins = {todo = {}}'
+    task = json.dumps({"task": 'call todo_write {"todos": ["Dig"]}'})
+    err = chat(f"call clerk {task}", "/todo", plugins=plugins).err
+    assert "clerk >\n  [ ] Dig" in err and "Todo: there is nothing to show." in err
+
+
 def test_the_chat_depends_on_no_plugin_that_it_shows():
     needed = {re.match(r"seamline-(\w+)", line)[1] for line in requires("seamline-chat") if "seamline-" in line}
     assert needed == {"audit", "frontend", "kernel", "sessions"}

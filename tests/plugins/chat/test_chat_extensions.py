@@ -201,3 +201,47 @@ def test_our_memory_and_schedules_are_edited_through_their_panels(tmp_path):
         chat.enter("/do resume 1", "Resumed.")
         chat.type("/do delete 1\r")
         answer(chat, "Delete the schedule?", "yes", "Deleted.")
+
+
+ROAMER = """
+import anyio
+from seamline import Deny, Plugin, hookimpl
+
+MOVES = []
+
+
+class Roamer(Plugin):
+    @hookimpl(optional=True)
+    async def chat_background(self, chat):
+        if MOVES == ["start"]:
+            await chat.open_session()
+        elif chat.agent.model == "puppet:one":
+            await chat.reconfigure(model="puppet:two")
+
+    @hookimpl(optional=True)
+    async def chat_entered(self, chat, move):
+        await anyio.sleep(0)
+        MOVES.append(move.kind)
+
+    @hookimpl(optional=True)
+    def chat_status(self):
+        return "\\x1b[2J" + " ".join(MOVES)
+
+    @hookimpl(optional=True)
+    def before_move(self, move):
+        return Deny("not yet.") if move.kind == "exit" else None
+
+    @hookimpl(optional=True)
+    async def chat_left(self, chat, move):
+        if move.kind == "exit":
+            chat.show(await chat.act(lambda run: "Wrapped up."))
+"""
+
+
+def test_background_work_may_move_and_reconfigure_and_an_exit_may_act(tmp_path):
+    (tmp_path / "roamer.py").write_text(ROAMER)
+    with ChatScreen(write_agent(tmp_path, '[plugins."roamer:Roamer"]'), columns=80) as chat:
+        chat.expect("\\x1b[2Jstart new\npuppet:two")
+        chat.enter("/exit", "not yet.")
+        chat.type("\x04")
+        assert chat.finish() == 0 and "Wrapped up." in chat.text and "failed in" not in chat.text
