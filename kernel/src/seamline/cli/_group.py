@@ -56,7 +56,7 @@ class LazyGroup(click.Group):
         if name in installed:
             command = _load_installed(name)
         elif name in self.list_commands(ctx):  # the group's own package is missing, but others add commands to it
-            command = click.Group(name)
+            command = click.Group(name, help=f"The rest of this group is missing. {discovery.how_to_install(name)}")
         else:
             raise click.UsageError(f"There is no command '{name}'. {_remedy(name, self.list_commands(ctx))}", ctx)
         if isinstance(command, click.Group):

@@ -7,9 +7,11 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from seamline._seams.discovery import installed
 from seamline._values.errors import ConfigError, suggest
 from seamline.cli._install.installers import Installer
 from seamline.cli._install.own_packages import KERNEL, ROOT, Package, installed_package, package_name, read_package
+from seamline.cli._options import preset_document
 
 NO_SOURCE = (
     "Seamline's source is not where it was installed from. Give a checkout, or its wheels, with --source FOLDER."
@@ -75,7 +77,7 @@ class Request:
         if name in self._own:
             self._arguments.append(typed)
         elif offering and not self._from_index:
-            self._arguments += offering
+            self._arguments += offering + self._packages_of_preset(typed)
         elif self._from_index or name.startswith(f"{ROOT}-") or re.search("[<>=]", typed):
             self._add_other(typed)
         elif ROOT not in self._own:
@@ -89,6 +91,13 @@ class Request:
                 f"'{typed}' is not one of Seamline's own. {suggest(typed, known)} For someone else's, give its "
                 f"package's path, as in ./{typed}, or URL. To take '{typed}' from a package index, add --from-index."
             )
+
+    def _packages_of_preset(self, name: str) -> list[str]:
+        """Ours that an installed preset needs. Its own package does not depend on them all."""
+        if name not in installed("presets"):
+            return []
+        plugins = preset_document(name)["plugins"]
+        return [own.name for own in self._own.values() if not own.offers.isdisjoint(plugins)]
 
     def _add_other(self, *arguments: str) -> None:
         if ROOT not in self._own:  # then we cannot tell which of its requirements are ours
