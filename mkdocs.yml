@@ -8,6 +8,7 @@ watch: [kernel, plugins, contrib]
 exclude_docs: |
   /generate/
   /generate_seams.py
+  /seam_plugins/
   __pycache__/
 not_in_nav: /source/
 

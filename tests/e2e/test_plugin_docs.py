@@ -10,7 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from seamline import Agent
+from seamline import Agent, KernelSeams, seams_of
+from seamline.testing import ScriptedModel, call
+from support.chat_server import ChatServer, calls, says
+from support.forked import kernel
 from support.programs import find
 
 ROOT = Path(__file__).parents[2]
@@ -22,6 +25,32 @@ def test_the_seam_reference_is_current():
     assert (ROOT / "docs/seams.md").read_text() == page, "Run: python docs/generate_seams.py"
     for seam in Agent(plugins=["workspace"]).describe()["seams"]:
         assert f"| [`{seam['name']}`](#{seam['name']}) | {seam['mode']} |" in page
+
+
+def blocks(language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / "docs/plugins.md").read_text(), re.S | re.M)
+
+
+def test_the_first_plugin_is_one_file_and_one_command(tmp_path):
+    (tmp_path / "dice.py").write_text(blocks("python")[0])
+    with ChatServer(calls(("roll", {})), says("Rolled.")) as server:
+        arguments = shlex.split(blocks("sh")[0])[1:]
+        done = kernel(*arguments, cwd=tmp_path, SEAMLINE_MODEL="openai:fake", OPENAI_BASE_URL=server.base_url)
+    assert done.stdout == "Rolled.\n", done.stderr
+    assert 1 <= int(server.bodies[1]["messages"][-1]["content"]) <= 20
+
+
+def test_the_picture_has_every_seam_of_the_kernel():
+    assert {seam.name for seam in seams_of(KernelSeams)} <= set(re.findall(r"\w+", blocks("text")[0]))
+
+
+def test_the_step_before_a_question_runs_once():
+    page = {}
+    exec(blocks("python")[1], page)
+    agent = Agent(ScriptedModel([call("book_table"), "Done."]), tools=[page["book_table"]])
+    paused = agent.run_sync("Book a table.")
+    result = agent.resume_sync(paused.run_id, {paused.questions[0].id: "21:00"})
+    assert (page["held"], result.messages[2].text) == (["table 4"], "Booked for 21:00.")
 
 
 @pytest.mark.slow
