@@ -30,14 +30,15 @@ class IndexInMemory:
         return [item for item in self.select(places, only) if query.lower() in item.text.lower()][:limit]
 
 
-INDEX = IndexInMemory()
-
-
 class PassingIndex(Plugin):
-    """Keep the memories in this process, in place of SQLite."""
+    """Keep the memories only while the agent is open, in place of SQLite."""
 
     require = ("memory",)
 
     @hookimpl
-    def memory_index(self):
-        return INDEX
+    async def lifespan(self, call_next):
+        await call_next(IndexInMemory())
+
+    @hookimpl
+    def memory_index(self, agent):
+        return agent.resource(self)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import acp
 import pytest
+from acp.schema import TextContentBlock
 from fastapi.testclient import TestClient
 
 from seamline import (
@@ -302,11 +303,11 @@ class Parts(Plugin):
             paths.extend(location.path for location in getattr(update, "locations", None) or ())
 
     plugins = ["-p", "./parts.py", "-p", str(DOCS / "seam_plugins/editor_card.py")]
-    command = [sys.executable, "-m", "seamline", "acp", "-m", "script:any", *plugins]
+    command = [str(Path(sys.executable).with_name("kernel")), "acp", "-m", "script:any", *plugins]
     async with acp.spawn_agent_process(Editor(), *command, env=dict(os.environ), cwd=tmp_path) as (agent, _):
         await agent.initialize(1)
         session = await agent.new_session(cwd=str(tmp_path), mcp_servers=[])
-        await agent.prompt(session_id=session.session_id, prompt=[acp.text_block("Go.")])
+        await agent.prompt(session_id=session.session_id, prompt=[TextContentBlock(text="Go.")])
     assert str(tmp_path / "CHANGELOG.md") in paths
 
 
@@ -349,10 +350,11 @@ def test_memory_notes(module, example):
     assert "We deploy on Tuesdays." in "".join(module["NOTES"].texts.values())
 
 
-def test_memory_index(module, example):
-    result_of(call("remember", fact="The shop opens at nine."), example)
-    assert "opens at nine" in result_of(call("recall", query="shop"), example)
-    assert "The shop opens at nine." in [item.text for item in module["INDEX"].items.values()]
+async def test_memory_index(example):
+    model = ScriptedModel([call("remember", fact="The shop opens at nine."), call("recall", query="shop"), "Done."])
+    async with Agent(model, plugins=[example]) as agent:
+        assert "opens at nine" in results(await agent.run("Go."))[1].text
+        assert "The shop opens at nine." in [item.text for item in agent.resource(example).items.values()]
 
 
 async def test_wrap_embedding(example):
