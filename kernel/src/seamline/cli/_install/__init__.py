@@ -18,6 +18,8 @@ from seamline.cli._install.request import Request
 from seamline.cli._output import print_json, say
 from seamline.cli._user import on_terminal
 
+_TOOL_RECORDS = ("pipx_metadata.json", "uv-receipt.toml")
+
 
 def _changing(function: Callable[..., None]) -> click.Command:
     flags = [
@@ -57,6 +59,8 @@ def install(names: Sequence[str], editable: bool, from_index: bool, source: Path
         for name in names:
             request.add(name)
         plan = request.plan(installer)
+        if plan.shown and any(Path(sys.prefix, record).exists() for record in _TOOL_RECORDS):
+            say("pipx and uv tool drop added packages when they rebuild this environment. Repeat this command then.")
         _carry_out("install", plan.shown, lambda: installer.install(plan.own, plan.others), **flags)
 
 
