@@ -101,10 +101,8 @@ def is_whole(line: bytes) -> bool:
 
 def encode(record: dict[str, Any], common: bytes = b"") -> tuple[bytes, bytes]:
     """A line's lasting members, and its erasable ones. `common` has more of the first kind, each after a comma."""
-    lasting: dict[str, Any] = {}
-    erasable: dict[str, Any] = {}
-    for name, value in record.items():
-        (lasting if name in _LASTING else erasable)[name] = value
+    lasting = record.copy()
+    erasable = {name: lasting.pop(name) for name in record if name not in _LASTING}
     members, said = _members(lasting) + common, b""
     if erasable:
         said = b'%b"%b",%b' % (_SALT, os.urandom(16).hex().encode(), _members(erasable))
