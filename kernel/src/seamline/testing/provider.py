@@ -8,10 +8,13 @@
         def encode_error(self, status, message): ...  # the body of an error
         def decode(self, body): ...  # a request's JSON, as a `Sent`
         def serve(self, responses, key): ...  # a context manager: starts your fake server, and gives a `Rig`
-        def replay(self, bodies): ...  # an agent that reads exactly these chunks, with no network
+        def replay(self, bodies): ...  # optional: an agent that reads exactly these chunks, with no network
 
 Nothing here imports pytest or opens a socket. Make the fake server strict, so that it refuses what the real service
 refuses. The habits of one format, such as how it labels the pieces of a call, are for the provider's own tests.
+
+For a provider that is built on a vendor's SDK, set `own_parser = False`. Switch off the SDK's retries, and raise
+`ModelError` `from None`: the SDK's own error may quote the key.
 """
 
 from __future__ import annotations
@@ -19,7 +22,7 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
@@ -167,7 +170,7 @@ async def _failure(agent: Agent[Any]) -> tuple[ModelError, RunResult[Any]]:
 
 
 class ProviderContract(ABC):
-    """The tests that every provider must pass. Subclass it, and write its five abstract methods.
+    """The tests that every provider must pass. Subclass it, and write its four abstract methods.
 
     The flags say what the format lacks; the tests then check what should happen instead.
     """
@@ -182,6 +185,8 @@ class ProviderContract(ABC):
     """False if arguments travel as an object, and so cannot be invalid JSON."""
     output_schema: ClassVar[bool] = True
     """False if a schema travels only in the instructions."""
+    own_parser: ClassVar[bool] = True
+    """False if a vendor's SDK reads the stream. SDKs put no limit on a line, so none is asked for."""
     overflow_message: ClassVar[str] = "This model's maximum context length is 4096 tokens."
     """How the server says, with status 400, that the prompt is too long."""
 
@@ -201,9 +206,12 @@ class ProviderContract(ABC):
     def serve(self, responses: Sequence[Raw], key: str) -> AbstractContextManager[Rig]:
         """A server that needs `key` and gives the responses in turn. Fail on leaving if it refused any request."""
 
-    @abstractmethod
-    def replay(self, bodies: Iterator[Sequence[bytes]]) -> Agent[Any]:
-        """An agent whose provider reads the next of `bodies` for each reply, one chunk at a time, under status 200."""
+    def replay(self, bodies: Iterator[Sequence[bytes]]) -> Agent[Any] | None:
+        """An agent whose provider reads the next of `bodies` for each reply, one chunk at a time, under status 200.
+
+        Without one, fewer splits are tried, through `serve`, where the network may join the chunks again.
+        """
+        return None
 
     def _serve(self, *script: Reply | Raw) -> AbstractContextManager[Rig]:
         responses = []
@@ -309,7 +317,12 @@ class ProviderContract(ABC):
         byte_by_byte = [bytes([byte]) for byte in body]
         in_two = [[body[:at], body[at:]] for at in range(1, len(body))]
         splits = [[body], byte_by_byte, *in_two]
-        async with self.replay(iter(splits)) as agent:
+        async with AsyncExitStack() as stack:
+            agent = self.replay(iter(splits))
+            if agent is None:
+                splits = [[body], byte_by_byte, *in_two[::50]]
+                agent = stack.enter_context(self._serve(*map(Raw, splits))).agent
+            await stack.enter_async_context(agent)
             model = agent.model or ""
             providers = await agent.providers()
             provider = providers[model.partition(":")[0]]
@@ -402,6 +415,8 @@ class ProviderContract(ABC):
             assert len(str(error)) < 2000
 
     async def test_an_endless_line_is_refused(self) -> None:
+        if not self.own_parser:
+            return
         body = self.encode(Reply(["x" * 100]))
         start = body.partition(b"x" * 100)[0]  # all that comes before the text
         error = await self._fail(Raw([start, *[b"x" * 1_000_000] * 100], end="hang"))
