@@ -22,7 +22,8 @@ class It(Plugin):
     @hookimpl
     def instructions(self, run):
         text = (path := run.agent.folder / self.notes).read_text()
-        path.write_text("Be brief.")
+        if not run.replaying:
+            path.write_text("Be brief.")
         assert text == "Be brief." or text == "Be kind."
         return "Be brief."
 """
@@ -52,7 +53,7 @@ def test_a_sound_plugin_passes_whatever_else_is_broken_and_however_often_it_is_v
     (tmp_path / "lib64").symlink_to(site)
     done = kernel("check", "it", "--json", PYTHONPATH=f"{site}:{tmp_path / 'lib64'}")
     assert (done.returncode, done.json["status"], done.json["findings"]) == (0, "passed", [])
-    assert list(done.json["checks"].values()) == ["passed"] * 11
+    assert list(done.json["checks"].values()) == ["passed"] * 15
 
 
 @pytest.mark.parametrize(
@@ -86,7 +87,7 @@ def test_two_claims_to_a_name_are_both_named(site):
     assert done.returncode == 1
     assert "Both acme-it and other-it claim this name" in done.stdout
     assert "To mend it: Uninstall one" in done.stdout
-    assert done.stdout.endswith("it: 1 failed, 10 skipped.\n")
+    assert done.stdout.endswith("it: 1 failed, 14 skipped.\n")
     assert max(map(len, done.stdout.splitlines())) <= 80
 
 
@@ -102,7 +103,7 @@ def test_a_file_gives_options_and_the_plugin_gets_copies_of_what_they_name(site,
     (notes := tmp_path / "notes.md").write_text("Be kind.")
     (file := tmp_path / "agent.toml").write_text('[plugins.it]\nnotes = "${NOTES}"\n')
     done = kernel("check", "it", "-f", "agent.toml", cwd=tmp_path, NOTES="notes.md")
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "it: 11 passed.")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "it: 15 passed.")
     assert notes.read_text() == "Be kind."
 
     file.write_text('[plugins.it]\nnote = "notes.md"\n')

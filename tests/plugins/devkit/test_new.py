@@ -28,7 +28,7 @@ def new(tmp_path, monkeypatch, capsys):
     return run
 
 
-@pytest.mark.parametrize("kind", ["tool", "guard", "context", "provider", "journal"])
+@pytest.mark.parametrize("kind", ["tool", "guard", "context", "command", "pack", "provider", "journal"])
 @pytest.mark.parametrize("name", ["a", "none", "w" * 40])
 def test_a_project_passes_ruff_whatever_its_name(new, name, kind):
     status, output = new(name, "--kind", kind, "--json")
@@ -110,7 +110,7 @@ def test_the_readme_installs_the_kernel_from_its_path(new, tmp_path, flags):
 def test_the_workflow_installs_from_git_and_publishes_releases_without_a_token(new, tmp_path):
     new("words", "--kernel", "git+https://example.invalid/seamline@v1")
     url = "git+https://example.invalid/seamline@v1#subdirectory=kernel"
-    assert f"pip install '{url}' ." in (tmp_path / "seamline-words/README.md").read_text()
+    assert f"pip install '{url}'\nkernel plugins install .\n" in (tmp_path / "seamline-words/README.md").read_text()
     text = (tmp_path / "seamline-words/.github/workflows/publish.yml").read_text()
     workflow = yaml.safe_load(text)
     publish = workflow["jobs"]["publish"]

@@ -9,8 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from support.chat_server import ChatServer
-from support.loopback import json_reply
+from support.chat_server import ChatServer, call_delta, delta, stream
 from support.programs import find
 
 pytestmark = pytest.mark.slow
@@ -20,6 +19,8 @@ KINDS = {
     "tool": "tools",
     "guard": "before_tool_call",
     "context": "instructions",
+    "command": "chat_commands",
+    "pack": "chat_commands",
     "provider": "models",
     "journal": "journal",
 }
@@ -46,7 +47,9 @@ def fresh(tmp_path_factory):
     projects = [folder / f"seamline-my-{kind}" for kind in KINDS]
     for project in [*projects, *EXAMPLES]:
         run(uv, "build", "--no-build-isolation", "--python", scripts / "python", "--out-dir", folder / "dist", project)
-    run(*install, *folder.glob("dist/*.whl"))
+    # As their READMEs say, which also brings the packages of ours that they need.
+    path = os.pathsep.join([str(Path(uv).parent), os.environ["PATH"]])
+    run("env", f"PATH={path}", scripts / "kernel", "plugins", "install", *folder.glob("dist/*.whl"))
     return SimpleNamespace(run=run, folder=folder, scripts=scripts, projects=[*projects, *EXAMPLES])
 
 
@@ -61,7 +64,7 @@ def test_the_types_are_strict(fresh):
     report = fresh.run(
         TOOLS / "mypy", "--config-file", settings, "--python-executable", fresh.scripts / "python", *sources
     )
-    assert "no issues found in 8 source files" in report
+    assert "no issues found in 12 source files" in report
 
 
 @pytest.mark.parametrize("name", [*(f"seamline-my-{kind}" for kind in KINDS), *(path.name for path in EXAMPLES)])
@@ -70,11 +73,12 @@ def test_a_project_passes_its_own_tests(fresh, name):
     report = fresh.run(fresh.scripts / "pytest", "-v", "-p", "no:cacheprovider", cwd=project)
     assert "skipped" not in report
     assert ("TestContract::test_a_session_has_one_writer" in report) == name.endswith("journal")
+    assert ("TestContract::test_an_endless_line_is_refused" in report) == name.endswith("provider")
 
 
 def test_describe_shows_each_plugin_on_its_seam(fresh):
     expected = {f"my-{kind}": seam for kind, seam in KINDS.items()} | {"http-terms": "define_term"}
-    flags = [flag for name in expected for flag in ("-p", name)]
+    flags = [flag for name in expected for flag in ("-p", name)] + ["-p", "frontend"]
     description = json.loads(fresh.run(fresh.scripts / "kernel", "describe", "--json", *flags))
     seams = {seam["name"]: seam["plugins"] for seam in description["seams"]}
     active = {plugin["name"] for plugin in description["plugins"] if plugin["status"] == "active"}
@@ -88,12 +92,9 @@ def test_a_plugin_passes_kernel_check(fresh, name):
     assert "passed" in fresh.run(fresh.scripts / "kernel", "check", name)
 
 
-def test_the_five_kinds_make_one_agent_whose_session_outlives_its_process(fresh):
-    def reply(**message):
-        return json_reply({"choices": [{"message": message}]})
-
-    call = {"function": {"name": "count_words", "arguments": '{"text": "one two three"}'}}
-    with ChatServer(reply(tool_calls=[call]), reply(content="Three."), reply(content="Yes.")) as server:
+def test_the_kinds_make_one_agent_whose_session_outlives_its_process(fresh):
+    call = call_delta("count_words", '{"text": "one two three"}', index=0, id="call_0")
+    with ChatServer(stream(call), stream(delta(content="Three.")), stream(delta(content="Yes."))) as server:
         flags = ["-m", "my-provider:fake", "--set", f"my-provider.base_url={server.base_url}", "--session", "one"]
         flags += [flag for kind in KINDS for flag in ("-p", f"my-{kind}")]
         assert fresh.run(fresh.scripts / "kernel", "run", *flags, "Count.") == "Three.\n"

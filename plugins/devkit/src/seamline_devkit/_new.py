@@ -7,10 +7,9 @@ import os
 import re
 import shlex
 import shutil
-import sys
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from importlib.resources import files
-from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -21,13 +20,42 @@ from seamline import __version__
 from seamline.cli import print_json, write
 from seamline_devkit._new_name import refuse_unusable
 
-# Each kind's summary, and what it depends on beside the kernel and pydantic.
+
+@dataclass(frozen=True)
+class Kind:
+    """`own` names the packages of Seamline that it needs beside the kernel. `files` has further templates, by path."""
+
+    summary: str
+    own: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
+    files: Mapping[str, str] = field(default_factory=dict)
+
+
 KINDS = {
-    "tool": ("Give the model a tool that counts words.", ()),
-    "guard": ("Deny some tools, and ask a person before others.", ()),
-    "context": ("Give the model a house style and the date.", ()),
-    "provider": ("Serve models from a Chat Completions server.", ("httpx>=0.28,<1",)),
-    "journal": ("Keep the journal in a database file.", ("anyio>=4.11,<5",)),
+    "tool": Kind("Give the model a tool that counts words."),
+    "guard": Kind("Deny some tools, and ask a person before others."),
+    "context": Kind("Give the model a house style and the date."),
+    "command": Kind("Add the command /note, and a status line, to every front end.", own=("frontend",)),
+    "pack": Kind(
+        "Bring a skill, a command and an MCP server in one preset.",
+        own=("frontend", "mcp", "skills"),
+        libraries=("mcp>=2.4.1,<3",),
+        files={
+            "src/{module}/preset.toml": "preset.toml",
+            "src/{module}/server.py": "server.py",
+            "src/{module}/skills/proofreading/SKILL.md": "SKILL.md",
+        },
+    ),
+    "provider": Kind(
+        "Serve models from a Chat Completions server.",
+        own=("http", "retry"),
+        files={"src/{module}/wire.py": "wire.py", "tests/conftest.py": "conftest.py"},
+    ),
+    "journal": Kind(
+        "Keep the journal in a database file.",
+        libraries=("anyio>=4.11,<5",),
+        files={"src/{module}/store.py": "store.py", "tests/conftest.py": "conftest.py"},
+    ),
 }
 
 
@@ -50,15 +78,14 @@ def new(name: str, kind: str, source: str | None, as_json: bool) -> None:
     if as_json:
         print_json({"name": name, "kind": kind, "path": str(folder.resolve()), "files": sorted(project)})
         return
-    python = shlex.quote(sys.executable)  # the environment that has the kernel, whichever pip is on PATH
-    install = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+    flag = "--preset" if kind == "pack" else "-p"
     write(
         f"Wrote {folder}, a {kind} plugin. Its code is in src/{_module(name)}. Next:\n\n"
         f"  cd {folder}\n"
-        f"  {install} -e '.[dev]'\n"
+        "  kernel plugins install -e '.[dev]'\n"
         "  pytest\n"
         f"  kernel check {name}\n"
-        f"  kernel describe -p {name}"
+        f"  kernel describe {flag} {name}"
     )
 
 
@@ -104,20 +131,24 @@ def _installed_from() -> str | None:
 
 def _project(name: str, kind: str, source: str) -> dict[str, str]:
     """The text of each file, by its path in the project."""
-    summary, dependencies = KINDS[kind]
+    chosen = KINDS[kind]
     major, minor = map(int, __version__.split(".")[:2])
-    kernel = f"seamline-kernel>={major}.{minor},<{major + 1}"
+    own = [f"seamline-{package}>={major}.{minor},<{major + 1}" for package in ("kernel", *chosen.own)]
     module = _module(name)
     url = source if source.startswith("git+") else ""
     values = {
         "name": name,
         "module": module,
         "Class": name.title().replace("-", "") + "Plugin",
-        "summary": summary,
-        "dependencies": "\n".join(f'    "{item}",' for item in sorted([*dependencies, "pydantic>=2.12,<3", kernel])),
+        "summary": chosen.summary,
+        "server": name[:20].rstrip("-"),  # it starts its tools' names, which providers limit to 64 characters
+        "preset": "",
+        "dependencies": "\n".join(f'    "{item}",' for item in sorted([*chosen.libraries, "pydantic>=2.12,<3", *own])),
         "kernel": shlex.quote(source),
         "kernel_url": json.dumps(url, ensure_ascii=False),
     }
+    if kind == "pack":
+        values["preset"] = f'\n[project.entry-points."seamline.presets"]\n{name} = "{module}:PRESET"\n'
 
     def render(template: str) -> str:
         text = files("seamline_devkit").joinpath(f"templates/{template}.tmpl").read_text(encoding="utf-8")
@@ -133,9 +164,8 @@ def _project(name: str, kind: str, source: str) -> dict[str, str]:
         f"src/{module}/py.typed": "",
         f"tests/test_{module}.py": render(f"{kind}/test.py"),
     }
-    if kind == "journal":
-        project[f"src/{module}/store.py"] = render("journal/store.py")
-        project["tests/conftest.py"] = render("journal/conftest.py")
+    for path, template in chosen.files.items():
+        project[path.format(module=module)] = render(f"{kind}/{template}")
     return project
 
 

@@ -19,7 +19,7 @@ from seamline.cli import print_json, write
 def check(name: str, file: str | None, as_json: bool) -> int:
     """Test a plugin against the contract, with no model and no network.
 
-    NAME is an installed plugin, or an import path such as module:Class. The plugin's hooks run, in a scratch folder,
+    NAME is an installed plugin, FILE.py, or an import path such as module:Class. Its hooks run, in a scratch folder,
     and its tools never do. The exit status is 0 with no findings, 1 with some, and 2 for an unknown name.
     """
     from seamline_devkit._check.examine import examine

@@ -10,12 +10,16 @@ from seamline import SeamlineError
 
 CHECKS = {
     "loading": "it is found once, and imports",
-    "hooks": "hook names and signatures",
+    "hooks": "hook names, signatures and order",
     "options": "options and their defaults",
     "kernel-range": "a compatible kernel range",
     "private-imports": "no private imports",
     "import-cost": "a cheap import",
     "requests": "well-formed requests",
+    "blocking": "no hook blocks the event loop",
+    "replay": "a replay has no effects",
+    "rewriting": "any input or call can be rewritten",
+    "sessions": "a deleted session is erased",
     "prefix": "a stable prompt prefix",
     "resume": "state survives pause and resume",
     "concurrency": "no state shared between concurrent runs",

@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import chdir, contextmanager
 from functools import cache
 from itertools import islice
@@ -30,6 +30,7 @@ class Scratch:
         self.root, self.home, self.folder, self.temporary = root, root / "home", root / "work", root / "tmp"
         self.refused = False
         self.bystanders = set(threading.enumerate())
+        self.listener: Callable[[str, tuple[Any, ...]], None] | None = None
         self._copies: dict[Path, Path] = {}
 
     def bring(self, options: Any, source: Path) -> None:
@@ -62,6 +63,20 @@ class Scratch:
                 shutil.copytree(source, copy, dirs_exist_ok=True, ignore_dangling_symlinks=True)
             else:
                 shutil.copy(source, copy)
+
+    def stamps(self) -> dict[Path, tuple[int, int]]:
+        """The size and time of each file that hooks may have written, apart from temporary ones."""
+        files = [path for folder in (self.home, self.folder) for path in folder.rglob("*") if path.is_file()]
+        return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in files if path.suffix != ".pyc"}
+
+    @contextmanager
+    def listening(self, listener: Callable[[str, tuple[Any, ...]], None]) -> Iterator[None]:
+        """Inside `offline`, tell `listener` of the audit events of the check's threads."""
+        self.listener = listener
+        try:
+            yield
+        finally:
+            self.listener = None
 
     @contextmanager
     def offline(self) -> Iterator[None]:
@@ -96,16 +111,18 @@ def scratch() -> Iterator[Scratch]:
 def _listen() -> None:
     """An audit hook cannot be removed, so there is one, which is idle between checks."""
 
-    def refuse(event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in NETWORK_EVENTS:
-            return
+    def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         for active in _offline:
-            own = isinstance(arguments[-1], str) and arguments[-1].startswith(str(active.root))
-            if not own and threading.current_thread() not in active.bystanders:
+            is_network = event in NETWORK_EVENTS
+            if not (is_network or active.listener) or threading.current_thread() in active.bystanders:
+                continue
+            if active.listener:
+                active.listener(event, arguments)
+            if is_network and not (isinstance(arguments[-1], str) and arguments[-1].startswith(str(active.root))):
                 active.refused = True
                 raise ConnectionRefusedError("kernel check allows no network")
 
-    sys.addaudithook(refuse)
+    sys.addaudithook(on_event)
 
 
 def _texts(value: Any) -> Iterator[str]:

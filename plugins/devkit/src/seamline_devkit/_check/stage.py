@@ -49,19 +49,21 @@ class Stage:
             await self.on_model()
         return script.pop(0)
 
-    def start(self, word: str, session: str | None = None, tenant: str | None = None) -> Stream[Any]:
+    def start(
+        self, word: str, session: str | None = None, prompt: Any = None, script: Any = None, **options: Any
+    ) -> Stream[Any]:
         session = session or uuid4().hex
-        self._scripts[session] = [call(TOOL, note=word, ask=False), call(TOOL, note=word, ask=True), f"Saw {word}."]
-        return self.agent.stream(f"Please look at {word}.", session_id=session, tenant=tenant, deps=self._deps)
+        self._scripts[session] = script or script_for(word)
+        return self.agent.stream(prompt or f"Please look at {word}.", session_id=session, deps=self._deps, **options)
 
-    async def play(self, word: str, session: str | None = None, tenant: str | None = None) -> RunResult[Any]:
-        async with self.start(word, session, tenant) as stream:
+    async def play(self, word: str, session: str | None = None, **options: Any) -> RunResult[Any]:
+        async with self.start(word, session, **options) as stream:
             return await stream.wait()
 
     async def resume(self, paused: RunResult[Any], plugins: list[Plugin]) -> RunResult[Any]:
         """With new instances, as another process would have."""
         self.agent, self.pauses = self.agent.clone(plugins=[*plugins, self._probe]), self.pauses + 1
-        answers = {question.id: _agree(question) for question in paused.questions}
+        answers = {question.id: agree(question) for question in paused.questions}
         async with self.agent.resume_stream(paused.run_id, answers, deps=self._deps) as stream:
             return await stream.wait()
 
@@ -69,8 +71,14 @@ class Stage:
         return [r for r in self.model.requests if r.session_id == session and r.purpose == "turn"]
 
 
-def _agree(question: Question) -> bool | str:
-    return True if question.kind == "approval" else "yes"
+def script_for(word: str) -> list[Any]:
+    return [call(TOOL, note=word, ask=False), call(TOOL, note=word, ask=True), f"Saw {word}."]
+
+
+def agree(question: Question) -> bool | str:
+    if question.kind == "approval":
+        return True
+    return question.choices[0] if question.choices else "yes"
 
 
 class CheckProbe(Plugin):
@@ -106,7 +114,7 @@ class CheckProbe(Plugin):
 
     @hookimpl(trylast=True)
     def answer(self, question: Question) -> bool | str | None:
-        return None if self.stage.pausing else _agree(question)
+        return None if self.stage.pausing else agree(question)
 
     @hookimpl(trylast=True)
     async def wrap_model_call(self, request: Request, call_next: CallNext) -> Any:

@@ -5,22 +5,29 @@ from __future__ import annotations
 import gc
 import json
 import logging
-import re
 import threading
 from collections.abc import Callable
+from datetime import timedelta
 from itertools import pairwise, zip_longest
 from typing import Any
 
 import anyio
+import time_machine
 
 from seamline import Call, ConfigError, Message, Plugin, PluginError, Request, RunResult, Text, ToolResult
 from seamline.entries import Compacted
+from seamline_devkit._check.blocking import check_blocking
+from seamline_devkit._check.replay import NO_LIFESPAN, check_replay
 from seamline_devkit._check.report import Report, told
+from seamline_devkit._check.rewriting import check_rewriting
 from seamline_devkit._check.scratch import Scratch
+from seamline_devkit._check.sessions import check_sessions
 from seamline_devkit._check.stage import MAX_PAUSES, Stage
 from seamline_devkit._check.traces import held, remembered
 
-TRIALS = ("requests", "prefix", "resume", "concurrency", "cancel")
+TRIALS = ("requests", "blocking", "replay", "rewriting", "sessions", "prefix", "resume", "concurrency", "cancel")
+_NEED_NO_NETWORK = ("blocking", "replay")  # an attempt to connect is what these look for
+_LATER = timedelta(days=400, hours=13, minutes=7, seconds=7)  # so that every part of a date and a time changes
 MAX_TRIAL_SECONDS = 60
 GIVE_OPTIONS = "Give options that work here: in an agent file with -f FILE, or as options= to check_plugin."
 _KEEP = "Keep a run's data in run.state and a session's in run.session_state, as JSON, and nothing on self or a module."
@@ -64,7 +71,10 @@ class Trials(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == "seamline" and record.exc_info and not self.scratch.refused:
-            self.report.add("hooks", record.getMessage(), _CONTRACT)
+            if self.current == "replay":
+                self.report.add("replay", f"In a replay: {record.getMessage()}", NO_LIFESPAN)
+            else:
+                self.report.add("hooks", record.getMessage(), _CONTRACT)
 
     def _loop(self) -> None:
         try:
@@ -75,16 +85,19 @@ class Trials(logging.Handler):
 
     async def _all(self) -> None:
         with self.scratch.offline():
+            trials: tuple[str, ...] = TRIALS
             for self.current in TRIALS:
                 if self.abandoned:
                     return
+                if self.current not in trials:
+                    continue
                 try:
                     await getattr(self, f"_{self.current}")()
                 except Exception as error:
                     self._failed(error)
                     if self.current == TRIALS[0]:
                         self.report.skip("A plain run fails.", *TRIALS)
-                        return
+                        trials = _NEED_NO_NETWORK if self.scratch.refused else ()
 
     def _failed(self, error: BaseException) -> None:
         text, first = told(error), self.current == TRIALS[0]
@@ -121,13 +134,28 @@ class Trials(logging.Handler):
                 remedy = 'Give it "type": "object", and list all that is "required" under "properties".'
                 self.report.add("requests", f"Providers refuse the schema of the tool '{spec.name}'.", remedy)
 
+    async def _blocking(self) -> None:
+        plugins = self.make()
+        await check_blocking(self.report, self._stage(plugins), plugins[-1])
+
+    async def _replay(self) -> None:
+        plugins = self.make()
+        await check_replay(self.report, self._stage(plugins), plugins[-1], self.scratch)
+
+    async def _rewriting(self) -> None:
+        plugins = self.make()
+        await check_rewriting(self.report, self._stage(plugins), plugins[-1])
+
+    async def _sessions(self) -> None:
+        plugins = self.make()
+        await check_sessions(self.report, self._stage(plugins), plugins[-1], self.scratch)
+
     async def _prefix(self) -> None:
         stage = self._stage()
         async with stage.agent:
             session = _sound(await stage.play("apples")).session_id
-            if any(re.search(r"\d:\d\d:\d\d|\d{10}", r.instructions) for r in stage.turns(session)):
-                await anyio.sleep(1.05)  # so that a clock in the prompt moves
-            _sound(await stage.play("pears", session))
+            with time_machine.travel(_LATER):
+                _sound(await stage.play("pears", session))
             entries = await (await stage.agent.journal()).read("", session)
         compacted = any(isinstance(entry, Compacted) for entry in entries)
         for old, new in pairwise(stage.turns(session)):
