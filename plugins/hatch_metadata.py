@@ -24,6 +24,14 @@ def with_siblings(manifest: Path) -> list[Path]:
     return [manifest, *(path for sibling in siblings for path in with_siblings(sibling))]
 
 
+def extra(manifest: Path) -> list[Path]:
+    """Those, and the packages beside it that add to it through its own group of entry points."""
+    group = f"seamline.{manifest.parent.name}"
+    siblings = sorted(manifest.parents[1].glob("*/pyproject.toml"))
+    adding = [sibling for sibling in siblings if group in read(sibling).get("entry-points", {})]
+    return [path for package in [manifest, *adding] for path in with_siblings(package)]
+
+
 def requirement(manifest: Path) -> str:
     project = read(manifest)
     if os.environ.get("SEAMLINE_RELEASE") == "1":
@@ -38,6 +46,6 @@ class Siblings(MetadataHookInterface):
         standard = [root / "kernel/pyproject.toml", *sorted(root.glob("plugins/*/pyproject.toml"))]
         metadata["dependencies"] = [requirement(manifest) for manifest in standard]
         metadata["optional-dependencies"] = {
-            manifest.parent.name: [requirement(needed) for needed in with_siblings(manifest)]
+            manifest.parent.name: [requirement(needed) for needed in extra(manifest)]
             for manifest in sorted(root.glob("contrib/*/pyproject.toml"))
         }

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -430,8 +431,8 @@ async def test_listing_and_loading_with_history_and_plan(editor, tmp_path):
         "agent_thought_chunk",
         "agent_message_chunk",
         "user_message_chunk",
-        "tool_call",
-        "tool_call_update",
+        "agent_message_chunk",  # the plugin hides its call
+        "plan",
     ]
     assert editor.of("plan") == [plan]
 
@@ -550,3 +551,58 @@ async def test_an_editor_that_leaves_at_a_question_leaves_the_run_approvable(edi
     assert (tmp_path / "made.txt").read_text() == "yes"
     editor.session = busy
     assert (await editor.status()).status == "stopped"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("forms", [False, True])
+async def test_a_strangers_commands_panels_and_renderers(tmp_path, forms):
+    shutil.copy(Path(commands.__file__).with_name("strangers.py"), tmp_path)
+    todo = "MyTodo" if forms else "Chores"
+    plugins = "".join(f'[plugins."strangers:{name}"]\n' for name in ("Kit", "Jottings", todo))
+    async with started(project(tmp_path, AGENT.replace("[plugins.todo]\n", plugins)), forms) as editor:
+        await editor.new(tmp_path)
+        await until(lambda: editor.of("available_commands_update"))
+        offered = {each.name: each for each in editor.of("available_commands_update")[0].available_commands}
+        assert offered.keys() >= {"resume", "handoff", "jottings", "do"} and offered["pay"].input.root.hint == "WHOM"
+
+        editor.choose, editor.form = "1", schema.AcceptElicitationResponse(content={"answer": "warm"})
+        await editor.send("/tone")
+        assert editor.text().strip() == "Chosen: warm"
+        editor.form = schema.AcceptElicitationResponse(content={"answer": "blue"})
+        await editor.send("/say pick {}")
+        assert editor.text().strip() == "Got: blue"
+
+        if forms:
+            await editor.call("todo_write", todos=[{"content": "Wash", "status": "completed"}])
+            assert [entry.content for entry in editor.of("plan")[-1].entries] == ["Wash"]
+            for line in ("/jottings", "/do add", "/jottings"):
+                await editor.send(line)
+            assert "1. blue" in editor.text()
+            return
+        await editor.call("chores", done=["Wash"], left=["Dry"])
+        assert [(entry.content, entry.status) for entry in editor.of("plan")[-1].entries] == [
+            ("Wash", "completed"),
+            ("Dry", "pending"),
+        ]
+        await editor.call("patch")
+        (diff,) = editor.of("tool_call_update")[-1].content
+        assert (diff.path, diff.old_text, diff.new_text) == (str(tmp_path / "x.py"), "same\n-- old\n", "same\nnew\n")
+        await editor.send("/tmp (c)")
+        assert editor.text() == "Heard: /tmp ©"
+
+        editor.choose = "allow"
+        await editor.send("/pay Ann")  # its renderer hides the call, but not from the approval
+        assert editor.asked[-1][0].raw_input == {"to": "Ann"} and editor.text().strip() == "Paid: wired"
+        for line, said in [("/crash", "ZeroDivisionError"), ("/mood glad", ""), ("/show", "glad\n\n\\<img")]:
+            assert await editor.send(line) == "end_turn" and said in editor.text()
+
+        async def cancelling():
+            await editor.agent.cancel(editor.session)
+
+        editor.choose = cancelling
+        for line in ("/tone", "/pay Bob"):
+            assert await editor.send(line) == "cancelled"
+        assert await editor.send("hello") == "end_turn" and editor.text() == "Heard: hello"
+        await editor.new(tmp_path)
+        await editor.send("/show")
+        assert "calm" in editor.text()

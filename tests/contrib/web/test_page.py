@@ -17,6 +17,7 @@ from seamline_subagents import Subagent, Subagents
 from seamline_web import WebApp
 from seamline_workspace import Workspace
 from support.browser import PHONE, chromium, scrolls_sideways, visit
+from support.strangers import MARKUP, Chores, Jottings, Kit
 from support.web import TOKEN, hosted
 
 sync_api = pytest.importorskip("playwright.sync_api")
@@ -341,7 +342,7 @@ def test_a_diff_from_another_front_end_is_approved_by_keyboard_on_a_phone(page, 
 
     expect(page.locator(".diff .removed")).to_have_text("--- old")
     expect(page.locator(".diff .added")).to_contain_text("+-- new \\u202ewide")
-    expect(page.locator(".todo summary")).to_contain_text("Todo 1 of 2")
+    expect(page.locator(".pinned summary")).to_contain_text("Todo 1 of 2")
     assert not scrolls_sideways(page)
     assert page.locator(".scroller").evaluate("element => element.scrollWidth <= element.clientWidth")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(23, 25, 28)"
@@ -488,7 +489,7 @@ def test_each_agent_has_its_memory_schedules_and_seams(page, serve, monkeypatch)
     keeper = Agent(ScriptedModel([]), name="keeper", plugins=["sqlite", "memory"])
     server = serve([Agent(ScriptedModel([]), name="plain"), keeper])
     page.goto(f"{server.link}&view=memory")
-    expect(page.get_by_text("This agent has no memory")).to_be_visible()
+    expect(page.get_by_text("has no panel 'memory'")).to_be_visible()
     page.get_by_role("combobox", name="Agent").select_option("keeper")
     dialog, row = page.get_by_role("dialog"), page.locator(".row")
 
@@ -509,10 +510,10 @@ def test_each_agent_has_its_memory_schedules_and_seams(page, serve, monkeypatch)
     press(page, "Add a schedule")
     dialog.get_by_label("Prompt").fill("Report")
     dialog.get_by_label("Repeat").select_option("cron")
-    dialog.get_by_role("textbox", name="Cron line").fill("every day")
+    dialog.get_by_role("textbox", name="When").fill("every day")
     press(dialog, "Save")
     expect(dialog.get_by_role("alert")).to_contain_text("cron")
-    dialog.get_by_role("textbox", name="Cron line").fill("0 9 29 2 *")
+    dialog.get_by_role("textbox", name="When").fill("0 9 29 2 *")
     press(dialog, "Save")
     press(row, "Pause")
     expect(row.locator(".badge")).to_have_text("paused")
@@ -524,3 +525,100 @@ def test_each_agent_has_its_memory_schedules_and_seams(page, serve, monkeypatch)
     page.get_by_role("link", name="Seams and plugins").click()
     expect(page.get_by_role("row", name=re.compile("^journal"))).to_have_text("journalexclusivesqlite")
     expect(page.get_by_role("row", name=re.compile("^journal"))).to_be_in_viewport()
+
+
+def by_name(request):
+    """A prompt 'TOOL {arguments}' calls the tool, and all else is repeated."""
+    last = request.messages[-1]
+    name, brace, rest = last.text.partition(" {")
+    return call(name, **json.loads("{" + rest)) if brace and not last.result else f"Heard {last.text}"
+
+
+def test_a_strangers_commands_status_and_renderers(page, serve):
+    server = serve(Agent(ScriptedModel(by_name), plugins=[Kit()]))
+    page.goto(server.link)
+    dialog, box = page.get_by_role("dialog"), page.get_by_label("Message", exact=True)
+    expect(page.locator(".status-line")).to_contain_text("calm <b>")
+    box.fill("/ha")
+    expect(page.locator(".suggestions")).to_have_text("/handoff Start afresh with a brief.")
+    send(page, "/show")
+    expect(page.locator(".output p.plain").last).to_have_text(MARKUP)
+    expect(page.get_by_role("cell", name=MARKUP)).to_be_visible()
+    send(page, "/crash")
+    expect(page.locator("#toast")).to_contain_text("ZeroDivisionError")
+    expect(box).to_have_value("/crash")
+
+    send(page, "/pay Ann")  # its renderer hides the call, but not from the approval
+    expect(dialog.locator(".values")).to_have_text("toAnn")
+    press(dialog, "Approve")
+    expect(page.locator(".output").last).to_contain_text("Paid: wired")
+    send(page, 'wire {"to": "Bob"}')
+    expect(page.locator(".question .values")).to_have_text("toBob")
+    press(page, "Approve")
+    expect(replies(page).last).to_have_text("Heard wired")
+    expect(page.locator(".assistant .call")).to_be_hidden()
+
+    send(page, "/say pick {}")
+    press(page.locator(".question"), "blue")
+    expect(replies(page).last).to_have_text("Heard blue")
+    send(page, "patch {}")
+    expect(page.locator(".call .diff .added")).to_have_text("+new")
+    expect(replies(page)).to_have_count(3)
+    send(page, "//tmp (c)")
+    expect(replies(page).last).to_have_text("Heard /tmp ©")
+
+    send(page, "/handoff")
+    press(dialog, "warm")
+    expect(box).to_have_value("A warm brief")
+    expect(replies(page)).to_have_count(0)
+    box.press("Enter")
+    expect(replies(page)).to_have_text(["Heard A warm brief"])
+    assert len(server.http.get("/api/sessions").json()["sessions"]) == 2
+
+
+def test_a_strangers_panels(page, serve):
+    page.goto(serve(Agent(ScriptedModel(by_name), plugins=[Chores(), Jottings()])).link)
+    send(page, f"chores {json.dumps({'done': ['Wash'], 'left': [MARKUP]})}")
+    page.get_by_text("Chores 1 of 2").click()
+    expect(page.locator(".checklist .pending")).to_contain_text(MARKUP)
+    send(page, "/jottings")
+    press(page, "Add")
+    page.get_by_role("dialog").get_by_label("Jotting").fill(MARKUP)
+    press(page, "Save")
+    expect(page.locator(".row > p")).to_have_text(MARKUP)
+    press(page.locator(".row"), "Drop")
+    press(page.get_by_role("dialog"), "Drop")
+    expect(page.get_by_text("Nothing is jotted.")).to_be_visible()
+
+
+def test_plugins_hear_of_a_rewind_and_a_deletion_names_the_forks_that_stay(page, serve):
+    kit = Kit()
+    server = serve(Agent(ScriptedModel(by_name), plugins=[kit]))
+    for word in ("one", "two"):
+        chat(server, word, "s")
+    page.goto(f"{server.link}&session=s")
+    expect(replies(page)).to_have_count(2)
+    press(page, "Session actions")
+    press(page, "Fork")
+    form = page.get_by_role("dialog", name="Fork the session")
+    form.get_by_label("Messages to keep").fill("2")
+    press(form, "Fork")
+    press(page, "no")
+    expect(form.get_by_role("alert")).to_contain_text("you said no")
+    press(form, "Fork")
+    press(page, "yes")
+    expect(replies(page)).to_have_count(1)
+
+    page.evaluate("location.hash = 'session=s'")
+    expect(replies(page)).to_have_count(2)
+    press(page, "Session actions")
+    press(page, "Delete")
+    press(page.get_by_role("dialog"), "Delete")
+    expect(page.locator("#toast")).to_contain_text("These forks stay")
+    expect(page.get_by_text("What would you like to do?")).to_be_visible()
+    moves = [heard for heard in kit.heard if heard != "stopped"]
+    assert moves == ["created", "start 0", "forked", "rewind 1", "switch 0", "deleted", "new 0"]
+    assert kit.heard.count("stopped") == 3
+    page.locator("#toast a").click()
+    expect(replies(page)).to_have_count(1)
+    press(page, "Dismiss")

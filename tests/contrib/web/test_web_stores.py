@@ -52,9 +52,12 @@ def test_a_session_shows_its_todo_list_and_the_agent_is_described(serve):
     http.post("/api/chat", json={"message": "Plan.", "session_id": "s"})
     assert http.get("/api/sessions/s").json()["todo"] == [{"content": "Pack", "status": "completed"}]
     agents = http.get("/api/info").json()["agents"]
-    assert [(a["name"], a["memory"], a["durable"]) for a in agents] == [("agent", False, False), ("echo", True, True)]
+    assert [(a["name"], "memory" in a["plugins"], a["durable"]) for a in agents] == [
+        ("agent", False, False),
+        ("echo", True, True),
+    ]
     assert "todo_write" in [each["name"] for each in http.get("/api/describe").json()["tools"]]
-    assert "no memory" in http.get("/api/memory").json()["error"]
+    assert "an agent that has the plugin" in http.get("/api/memory").json()["error"]
     assert http.post("/api/schedules", json={"prompt": "Hi.", "every": "1h"}).status_code == 400
 
 
@@ -111,6 +114,9 @@ def test_a_mounted_api_keeps_tenants_apart_on_every_route():
         assert a.post("/api/chat", json={"message": "secret", "session_id": "s", "run_id": "r"}).status_code == 200
         ids = {
             "run_id": "r",
+            "visit_id": a.post("/api/visits").json()["visit_id"],
+            "panel_name": "memory",
+            "question_id": "q",
             "session_id": "s",
             "note_id": a.post("/api/memory", json={"text": "secret"}).json()["id"],
             "schedule_id": a.post("/api/schedules", json={"prompt": "secret", "every": "9h"}).json()["id"],

@@ -29,22 +29,25 @@ class Agents:
         self.store = options.journal_agent() if self._durable else self._base.clone(model=None, plugins=())
         """Has the journal, and starts nothing else."""
 
-    def at(self, cwd: str, servers: Sequence[McpServer]) -> Agent[Any]:
-        """Sessions that are set up alike share an agent, and so its connections."""
+    def flags_at(self, cwd: str, servers: Sequence[McpServer]) -> AgentOptions:
         if not (os.path.isabs(cwd) and os.path.isdir(cwd)):
             raise ConfigError(f"cwd must be the absolute path of a folder, not {cwd!r:.200}.")
-        served = list(self._servers(cwd, servers))
-        sets = (*self._workspace(cwd), *served)
-        if (agent := self._built.get(sets)) is None:
-            given = self.options
-            plugins = list(given.plugins)
-            if served and not self._base.wiring.with_role("mcp"):
-                plugins.append("mcp")
-            chosen = (given.file, given.preset, given.profile, given.model)
-            agent = AgentOptions(*chosen, plugins, [*given.sets, *sets], given.env_file, False, given.debug).agent()
+        given, served = self.options, list(self._servers(cwd, servers))
+        plugins = list(given.plugins)
+        if served and not self._base.wiring.with_role("mcp"):
+            plugins.append("mcp")
+        chosen = (given.file, given.preset, given.profile, given.model)
+        sets = [*given.sets, *self._workspace(cwd), *served]
+        return AgentOptions(*chosen, plugins, sets, given.env_file, False, given.debug)
+
+    def of(self, flags: AgentOptions) -> Agent[Any]:
+        """Sessions that are set up alike share an agent, and so its connections."""
+        agent = self._built.get(tuple(flags.sets))
+        if agent is None:
+            agent = flags.agent()
             if not self._durable:  # clones share the journal that is in memory
                 agent = self._base.clone(plugins=agent.wiring.enabled.values())
-            self._built[sets] = agent
+            self._built[tuple(flags.sets)] = agent
         return agent
 
     def _workspace(self, cwd: str) -> Iterator[str]:

@@ -1,39 +1,92 @@
-"""Putting a run's question to the editor. Whatever is not a clear answer leaves the question open."""
+"""Putting a question to the editor. Whatever is not a clear answer leaves the question open."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from uuid import uuid4
+
+import anyio
 from acp import Client, schema
 
 from seamline import Answer, Question
 from seamline.cli import printable, user_name
+from seamline_acp._cards import text_content
 
 
 class Dismissed(Exception):
     """The editor took the question away unanswered."""
 
 
-async def permission(client: Client, session_id: str, question: Question, call: schema.ToolCallUpdate) -> Answer | None:
-    options = [schema.PermissionOption(option_id="allow", name="Allow", kind="allow_once")]
-    answers = {"allow": Answer(True, by=user_name()), "deny": Answer(False, by=user_name())}
-    if question.offer:
-        name = printable(f"Always allow {question.offer}")
-        options.append(schema.PermissionOption(option_id="always", name=name, kind="allow_always"))
-        answers["always"] = Answer(True, by=user_name(), always=True)
-    options.append(schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"))
-    outcome = (await client.request_permission(session_id=session_id, tool_call=call, options=options)).outcome
-    if not isinstance(outcome, schema.AllowedOutcome):
-        raise Dismissed
-    return answers.get(outcome.option_id)
+class Asker:
+    def __init__(self, client: Client, session_id: str, *, has_forms: bool) -> None:
+        self._client = client
+        self._session_id = session_id
+        self._has_forms = has_forms
+
+    async def permission(self, question: Question, call: schema.ToolCallUpdate) -> Answer | None:
+        options = [schema.PermissionOption(option_id="allow", name="Allow", kind="allow_once")]
+        answers = {"allow": Answer(True, by=user_name()), "deny": Answer(False, by=user_name())}
+        if question.offer:
+            name = printable(f"Always allow {question.offer}")
+            options.append(schema.PermissionOption(option_id="always", name=name, kind="allow_always"))
+            answers["always"] = Answer(True, by=user_name(), always=True)
+        options.append(schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"))
+        return answers.get(await self._chosen(call, options))
+
+    async def input(self, question: Question) -> Answer | None:
+        who = f"{' > '.join(question.path)}: " if question.path else ""
+        return await self.text(f"{who}{question.reason}\n\n{question.detail}".strip(), question.choices)
+
+    async def text(self, text: str, choices: Sequence[str], default: str = "") -> Answer | None:
+        """An editor without forms can be asked only for a choice."""
+        if self._has_forms:
+            return await self._form(text, choices, default)
+        return await self._buttons(text, choices) if choices else None
+
+    async def _form(self, text: str, choices: Sequence[str], default: str) -> Answer | None:
+        field = schema.ElicitationStringPropertySchema(
+            title="Answer", enum=list(choices) or None, default=default or None
+        )
+        fields = schema.ElicitationSchema(properties={"answer": field}, required=["answer"])
+        reply = await self._client.create_elicitation(
+            message=printable(text),
+            mode=schema.ElicitationFormSessionMode(session_id=self._session_id, requested_schema=fields),
+        )
+        if isinstance(reply, schema.DeclineElicitationResponse):
+            return _declined()
+        given = (reply.content or {}).get("answer") if isinstance(reply, schema.AcceptElicitationResponse) else None
+        if isinstance(given, str) and (not choices or given in choices):
+            return Answer(given, by=user_name())
+        return None
+
+    async def _buttons(self, text: str, choices: Sequence[str]) -> Answer | None:
+        """The protocol has buttons only for a tool call, so the question gets a card."""
+        answers = {str(number): Answer(choice, by=user_name()) for number, choice in enumerate(choices)}
+        options = [
+            schema.PermissionOption(option_id=str(number), name=printable(choice), kind="allow_once")
+            for number, choice in enumerate(choices)
+        ]
+        answers["decline"] = _declined()
+        options.append(schema.PermissionOption(option_id="decline", name="Decline", kind="reject_once"))
+        card: dict[str, Any] = {"tool_call_id": uuid4().hex, "title": printable(" ".join(text.split())[:200])}
+        await self._client.session_update(self._session_id, schema.ToolCallStart(**card, status="pending"))
+        answer = None
+        try:
+            answer = answers.get(
+                await self._chosen(schema.ToolCallUpdate(**card, content=[text_content(text)]), options)
+            )
+            return answer
+        finally:
+            ending = schema.ToolCallProgress(**card, status="completed" if answer else "failed")
+            with anyio.CancelScope(shield=True), suppress(ConnectionError):
+                await self._client.session_update(self._session_id, ending)
+
+    async def _chosen(self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]) -> str:
+        reply = await self._client.request_permission(session_id=self._session_id, tool_call=call, options=options)
+        if not isinstance(reply.outcome, schema.AllowedOutcome):
+            raise Dismissed
+        return reply.outcome.option_id
 
 
-async def form(client: Client, session_id: str, question: Question) -> Answer | None:
-    fields = schema.ElicitationSchema(
-        properties={"answer": schema.ElicitationStringPropertySchema(title="Answer")}, required=["answer"]
-    )
-    who = f"{' > '.join(question.path)}: " if question.path else ""
-    reply = await client.create_elicitation(
-        message=printable(f"{who}{question.reason}\n\n{question.detail}".strip()),
-        mode=schema.ElicitationFormSessionMode(session_id=session_id, requested_schema=fields),
-    )
-    if isinstance(reply, schema.DeclineElicitationResponse):
-        return Answer(False, "The user declined to answer.", user_name())
-    text = (reply.content or {}).get("answer") if isinstance(reply, schema.AcceptElicitationResponse) else None
-    return Answer(text, by=user_name()) if isinstance(text, str) else None
+def _declined() -> Answer:
+    return Answer(False, "The user declined to answer.", user_name())

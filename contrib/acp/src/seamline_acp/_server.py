@@ -13,6 +13,7 @@ import acp
 import anyio
 from acp import Client, RequestError, schema
 from acp.core import AgentSideConnection
+from anyio.abc import TaskGroup
 
 from seamline import ConfigError, SeamlineError, SessionBusy, __version__
 from seamline_acp._agents import Agents, McpServer
@@ -22,6 +23,7 @@ from seamline_acp._wire import Wire
 from seamline_sessions import Sessions
 
 PAGE = 100
+OFFER_SECONDS = 0.05
 
 
 async def serve(agents: Agents, incoming: int, outgoing: int) -> None:
@@ -30,7 +32,7 @@ async def serve(agents: Agents, incoming: int, outgoing: int) -> None:
     async with agents.store, anyio.create_task_group() as tasks:
         if sys.platform != "win32":
             await tasks.start(_obey_signals, wire)
-        server = Server(agents, Sessions(await agents.store.journal()))
+        server = Server(agents, Sessions(await agents.store.journal()), tasks)
         connection = AgentSideConnection(cast(acp.Agent, server), wire, listening=False)
         try:
             await connection.listen()
@@ -47,6 +49,12 @@ async def _obey_signals(wire: Wire, *, task_status: anyio.abc.TaskStatus[None]) 
             wire.end()
 
 
+async def _offer_commands_soon(session: Session) -> None:
+    """Once `session/new` is answered, since until then the editor does not know the session's id."""
+    await anyio.sleep(OFFER_SECONDS)
+    await session.offer_commands()
+
+
 @contextmanager
 def _reported() -> Iterator[None]:
     """Editors show an error's message and seldom its data, so the cause goes there."""
@@ -58,7 +66,8 @@ def _reported() -> Iterator[None]:
 
 
 class Server:
-    def __init__(self, agents: Agents, store: Sessions) -> None:
+    def __init__(self, agents: Agents, store: Sessions, tasks: TaskGroup) -> None:
+        self._tasks = tasks
         self._agents = agents
         self._store = store
         self._capabilities = schema.ClientCapabilities()
@@ -91,7 +100,9 @@ class Server:
     ) -> schema.NewSessionResponse:
         with _reported():
             async with self._opening:
-                return schema.NewSessionResponse(session_id=(await self._open(uuid4().hex[:16], cwd, mcp_servers)).id)
+                session = await self._open(uuid4().hex[:16], cwd, mcp_servers)
+        self._tasks.start_soon(_offer_commands_soon, session)
+        return schema.NewSessionResponse(session_id=session.id)
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[McpServer] | None = None, **_: Any
@@ -156,13 +167,19 @@ class Server:
                 await self._sessions.popitem()[1].agent.__aexit__()
 
     async def _open(self, session_id: str, cwd: str, servers: Sequence[McpServer] | None) -> Session:
-        agent = await self._agents.at(cwd := os.path.normpath(cwd), servers or ()).__aenter__()
+        cwd = os.path.normpath(cwd)
+        flags = self._agents.flags_at(cwd, servers or ())
+        agent = await self._agents.of(flags).__aenter__()
         if (old := self._sessions.get(session_id)) and old.busy:
             await agent.__aexit__()
             raise SessionBusy("This session is still answering a prompt. Wait for it, or cancel it.")
-        session = Session(self._client, self._agents.options, agent, self._store, session_id, cwd, self._capabilities)
+        session = Session(
+            self._client, self._agents.options, flags, agent, self._store, session_id, cwd, self._capabilities
+        )
+        await session.collect()
         self._sessions[session_id] = session
         if old:
+            await old.leave()
             await old.agent.__aexit__()
         return session
 

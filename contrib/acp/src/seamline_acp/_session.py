@@ -11,17 +11,13 @@ from pydantic import ValidationError
 from seamline import Agent, Answer, ConfigError, Message, PolicyChanged, Question, RunResult, SessionBusy, Text
 from seamline.cli import AgentOptions, question_text, say, user_name
 from seamline.journal import answer_run
-from seamline_acp import _asking
+from seamline_acp._asking import Asker, Dismissed
+from seamline_acp._handle import EditorHandle
 from seamline_acp._view import View
+from seamline_frontend import Handle, Move, Variant, blocks, is_command, problem
 from seamline_sessions import CannotResume, Conversation, Sessions
 
-_COMMANDS = schema.AvailableCommandsUpdate(
-    available_commands=[
-        schema.AvailableCommand(name="resume", description="Go on with a run that paused, stopped or failed"),
-        schema.AvailableCommand(name="cancel", description="Give up a run that paused, stopped or failed"),
-    ]
-)
-_RESUME, _RESUME_CHANGED, _CANCEL = "/resume", "/resume --allow-changed", "/cancel"
+_RESUME_CHANGED, _CANCEL = "/resume --allow-changed", "/cancel"
 _STORED = "The answer is stored, and the process that has the run goes on with it."
 _STOP_REASONS: dict[str | None, schema.StopReason] = {  # by a result's `stop_kind`
     "max_turns": "max_turn_requests",
@@ -34,14 +30,20 @@ _STOP_REASONS: dict[str | None, schema.StopReason] = {  # by a result's `stop_ki
 @dataclass
 class _Turn:
     cancelled: bool = False
+    allow_changed: bool | None = None
+    """Set by /resume, whose run is executed once the command has returned."""
+    command: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     over: anyio.Event = field(default_factory=anyio.Event)
 
 
 class Session:
+    """`options` are the command's flags, and `flags` those that built `agent`, with the editor's folder and servers."""
+
     def __init__(
         self,
         client: Client,
         options: AgentOptions,
+        flags: AgentOptions,
         agent: Agent[Any],
         sessions: Sessions,
         name: str,
@@ -51,25 +53,31 @@ class Session:
         self.id = name
         self.agent = agent
         self._cwd = cwd
-        self._client = client
-        self._forms = bool(capabilities.elicitation and capabilities.elicitation.form)
+        self._asker = Asker(client, name, has_forms=bool(capabilities.elicitation and capabilities.elicitation.form))
         shows_usage = bool(capabilities.session and capabilities.session.token_usage)
-        self._view = View(client, sessions, name, shows_usage=shows_usage)
+        self._view = View(client, sessions, name, cwd, shows_usage=shows_usage)
         self._conversation = Conversation(
             agent, name, by=user_name(), show=self._view.show, ask=self._ask, options=options, any_agent=True
         )
+        self._chat = EditorHandle(self._conversation, self._view, self._asker, Variant(flags), self._adopt)
         self._turn: _Turn | None = None
         self._dismissed = False  # whether the editor has withdrawn a question of the latest turn
         self._left = False
         self._has_commands = False
+        self._has_entered = False
 
     @property
     def busy(self) -> bool:
         return self._turn is not None
 
+    async def collect(self) -> None:
+        """Take what the agent's plugins add. Call it before anything else."""
+        own = {"resume [--allow-changed]": self._resume_command, "cancel": self._cancel_command}
+        await self._view.use(self._chat, own)
+
     async def replay(self) -> None:
         await self._view.replay()
-        await self._offer_commands()
+        await self.offer_commands()
         run = await self._conversation.unfinished()
         if run:
             await self._explain(run)
@@ -80,8 +88,15 @@ class Session:
         turn = self._turn = _Turn()
         self._dismissed = False
         try:
-            await self._offer_commands()
-            result = await self._take(turn, message)
+            async with self._chat.turn():
+                await self.offer_commands()
+                if not self._has_entered:  # only now, since a plugin may ask something
+                    self._has_entered = True
+                    await self._view.extensions.entered(self._chat, Move("start", target=self.id))
+                result = await self._command_or_message(turn, message)
+                while self._chat.unsent and not self._left and (result is None or result.status == "completed"):
+                    await self._view.flush()
+                    result = await self._take(turn, self._chat.unsent.pop(0))
             return schema.PromptResponse(stop_reason=await self._conclude(turn, result))
         finally:
             self._turn = None
@@ -92,6 +107,9 @@ class Session:
         if self._turn:
             self._turn.cancelled = True
             self._conversation.interrupt()
+            self._chat.stop_asking()
+            if not self._chat.busy:  # otherwise the command's run ends it
+                self._turn.command.cancel()
         elif self._dismissed:  # the editor withdrew its question first, so the run has paused already
             self._dismissed = False
             await self._give_up()
@@ -99,36 +117,77 @@ class Session:
     async def leave(self) -> None:
         """The editor has gone. A run at a question pauses there, and any other stops so that it can be resumed."""
         self._left = True
+        self._chat.stop_asking()
         turn = self._turn
         while turn and not turn.over.is_set():
             # The first call may only end a question. A tool that runs beside it then keeps the run from pausing.
             self._conversation.leave()
             with anyio.move_on_after(max(self.agent.shutdown_grace, 1)):
                 await turn.over.wait()
+            turn.command.cancel()
+        if self._has_entered:
+            self._has_entered = False
+            await self._view.extensions.left(self._chat, Move("exit", self.id))
+
+    async def _command_or_message(self, turn: _Turn, message: Message) -> RunResult[Any] | None:
+        """A line that names no command is a message, as an answer such as /tmp must be."""
+        extensions, line = self._view.extensions, message.text.strip()
+        is_known = is_command(line) and line[1:].split()[0] in extensions.commands
+        if not (is_known and all(isinstance(part, Text) for part in message.parts)):
+            return await self._take(turn, message)
+        if turn.cancelled:
+            return None
+        try:
+            with turn.command:
+                self._view.queue(blocks(await extensions.run_command(self._chat, line)))
+        except Exception as error:
+            self._view.queue(problem(error))
+        await self._view.update_plan()
+        if turn.allow_changed is None:
+            return None
+        run = await self._conversation.unfinished()
+        if run is None:
+            await self._view.note("This session has no unfinished run.")
+            return None
+        with self._chat.running():
+            return await self._resume(turn, run, allow_changed=turn.allow_changed)
+
+    def _resume_command(self, chat: Handle, text: str) -> None:
+        """Go on with a run that paused, stopped or failed"""
+        if text not in ("", "--allow-changed"):
+            raise ConfigError("/resume takes nothing but --allow-changed.")
+        if self._turn:
+            self._turn.allow_changed = bool(text)
+
+    async def _cancel_command(self, chat: Handle, text: str) -> str:
+        """Give up a run that paused, stopped or failed"""
+        if await self._conversation.unfinished() is None:
+            return "This session has no unfinished run."
+        await self._give_up()
+        return "The run is cancelled."
+
+    async def _adopt(self, agent: Agent[Any]) -> None:
+        old = self.agent
+        self.agent = self._conversation.agent = self._chat.agent = agent
+        self._has_commands = False
+        with anyio.CancelScope(shield=True):
+            await old.__aexit__()
+            await self.collect()
+            await self.offer_commands()
 
     async def _take(self, turn: _Turn, message: Message) -> RunResult[Any] | None:
         run = await self._conversation.unfinished()
         if turn.cancelled:
             return None
-        only_text = all(isinstance(part, Text) for part in message.parts)
-        command = " ".join(message.text[:100].split()) if only_text else ""
-        if command in (_RESUME, _RESUME_CHANGED, _CANCEL):
-            if run is None:
-                await self._view.note("This session has no unfinished run.")
-            elif command == _CANCEL:
-                await self._give_up()
-                await self._view.note("The run is cancelled.")
-            else:
-                return await self._resume(turn, run, allow_changed=command == _RESUME_CHANGED)
-            return None
-        if not (run and (run.status == "paused" or run.questions)):
-            return await self._conversation.send(message, metadata={"cwd": self._cwd})
-        question = _wanting_text(run.questions)
-        if question is None:
-            return await self._resume(turn, run, steer=message)
-        if not only_text:
-            raise ConfigError("The agent is waiting for an answer, which can only be text. Send it as text.")
-        return await self._resume(turn, run, {question.id: Answer(message.text, by=user_name())})
+        with self._chat.running():
+            if not (run and (run.status == "paused" or run.questions)):
+                return await self._conversation.send(message, metadata={"cwd": self._cwd})
+            question = _wanting_text(run.questions)
+            if question is None:
+                return await self._resume(turn, run, steer=message)
+            if not all(isinstance(part, Text) for part in message.parts):
+                raise ConfigError("The agent is waiting for an answer, which can only be text. Send it as text.")
+            return await self._resume(turn, run, {question.id: Answer(message.text, by=user_name())})
 
     async def _resume(
         self,
@@ -181,10 +240,9 @@ class Session:
             return None
         try:
             if question.kind == "approval":
-                return await _asking.permission(self._client, self.id, question, await self._view.asking(question))
-            if self._forms:
-                return await _asking.form(self._client, self.id, question)
-        except _asking.Dismissed:
+                return await self._asker.permission(question, await self._view.asking(question))
+            return await self._asker.input(question)
+        except Dismissed:
             self._dismissed = True
         except (RequestError, ValidationError) as error:
             say(f"The editor gave no usable answer to question {question.id}, which stays open: {error}")
@@ -200,6 +258,8 @@ class Session:
         question = _wanting_text(run.questions)
         if question:
             asked = f"{question.reason}\n\n{question.detail}".strip()
+            if question.choices:
+                asked += f"\n\nOne of: {', '.join(question.choices)}"
             await self._view.note("The agent asks this, and your next message is the answer:", asked)
         elif run.questions:
             waiting = "\n\n".join(map(question_text, run.questions))
@@ -216,11 +276,16 @@ class Session:
         last = await self._conversation.last_run()
         return last.status if last else None
 
-    async def _offer_commands(self) -> None:
-        """Not on `session/new`, since until that is answered the editor does not know the session's id."""
-        if not self._has_commands:
-            self._has_commands = True
-            await self._view.send(_COMMANDS)
+    async def offer_commands(self) -> None:
+        if self._has_commands:
+            return
+        self._has_commands = True
+        offered = []
+        for name, command in self._view.extensions.commands.items():
+            hint = command.usage.partition(" ")[2]
+            takes = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=hint)) if hint else None
+            offered.append(schema.AvailableCommand(name=name, description=command.help, input=takes))
+        await self._view.send(schema.AvailableCommandsUpdate(available_commands=offered))
 
 
 def _wanting_text(questions: Sequence[Question]) -> Question | None:

@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from seamline_web._app import WebApp
+    from seamline_web._context import Context, Id, RequestContext
     from seamline_web._guard import Caller
+    from seamline_web._seams import Web, WebSeams
 else:
-    _MODULES = {"Caller": "_guard", "WebApp": "_app"}
+    _MODULES = {"Caller": "_guard", "WebApp": "_app", "Web": "_seams", "WebSeams": "_seams"}
+    _MODULES |= dict.fromkeys(["Context", "Id", "RequestContext"], "_context")
 
     def __getattr__(name):
         if name not in _MODULES:
@@ -15,4 +18,4 @@ else:
         return globals().setdefault(name, getattr(import_module(f"{__name__}.{_MODULES[name]}"), name))
 
 
-__all__ = ["Caller", "WebApp"]
+__all__ = ["Caller", "Context", "Id", "RequestContext", "Web", "WebApp", "WebSeams"]

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
-from seamline import SeamlineError
+from seamline import Agent, ConfigError, SeamlineError
 from seamline_web._docs import STYLE, docs_html
 from seamline_web._refusals import Refusal, response_to
-from seamline_web._routes import agents, memory, runs, schedules, sessions
+from seamline_web._routes import agents, runs, sessions, visits
 from seamline_web._shapes import Error
 
+_OWN = [runs.router, sessions.router, visits.router, agents.router]
 _HANDLED = (HTTPException, RequestValidationError, SeamlineError, Exception)
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "The request is refused: 400, 401, 403, 404, 409, 413, 422 or 429."},
@@ -23,10 +27,10 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 
 
 class Api(FastAPI):
-    def __init__(self, *, docs: bool, bearer: bool) -> None:
+    def __init__(self, added: Sequence[APIRouter], *, docs: bool, bearer: bool) -> None:
         super().__init__(
             title="Seamline",
-            description="Talk to agents, answer their questions, and manage their sessions, notes and schedules.",
+            description="Talk to agents, answer their questions, manage their sessions, and use their plugins.",
             version=version("seamline-web"),
             openapi_url="/openapi.json" if docs else None,
             docs_url=None,  # FastAPI's own pages load their scripts from a CDN
@@ -36,8 +40,8 @@ class Api(FastAPI):
             exception_handlers=dict.fromkeys(_HANDLED, _refuse),
         )
         self._bearer = bearer
-        for module in (runs, sessions, memory, schedules, agents):
-            self.include_router(module.router, prefix="/api", responses=_REFUSALS)
+        for router in [*_OWN, *added]:
+            self.include_router(router, prefix="/api", responses=_REFUSALS)
         if docs:
             self.add_route("/docs", lambda _: Response(docs_html(self.openapi()), media_type="text/html"))
             self.add_route("/docs.css", lambda _: Response(STYLE, media_type="text/css"))
@@ -50,9 +54,37 @@ class Api(FastAPI):
         return document
 
 
+def routers_of(host: Agent[Any]) -> dict[type, APIRouter]:
+    """What an agent's plugins add to the API, by the plugin's class."""
+    owners = {address: "the server" for router in _OWN for address in _addresses(router)}
+    routers: dict[type, APIRouter] = {}
+    for hook in host.wiring.hooks("web_routes"):
+        router = hook.function()
+        if router is None:
+            continue
+        if not isinstance(router, APIRouter):
+            raise ConfigError(f"web_routes of '{hook.plugin}' must be a plain function that gives a fastapi.APIRouter.")
+        for address in _addresses(router):
+            owner = owners.setdefault(address, f"'{hook.plugin}'")
+            if owner != f"'{hook.plugin}'":
+                raise ConfigError(f"Both {owner} and '{hook.plugin}' have the route {address}. Give it another path.")
+        routers[type(host.plugins[hook.plugin])] = router
+    return routers
+
+
+def _addresses(router: APIRouter) -> Iterator[str]:
+    for route in router.routes:
+        if isinstance(route, APIRoute):
+            path = re.sub(r"\{[^}]*\}", "ID", route.path)
+            yield from (f"{method} /api{path}" for method in route.methods or ())
+
+
 async def _refuse(request: Request, error: Exception) -> Response:
-    if type(error) is HTTPException and error.status_code in (404, 405):
+    # The router's own refusals have no detail but the status's name.
+    if isinstance(error, HTTPException) and error.detail in ("Not Found", "Method Not Allowed"):
         message = f"There is no route {request.method} {request.scope['path']!r:.200}. /docs lists them."
+        if error.status_code == 404:
+            message += " A plugin's routes are there only for an agent that has the plugin."
         error = Refusal(error.status_code, message, error.headers)
     elif isinstance(error, HTTPException) and isinstance(error.__cause__, RecursionError | ValueError):
         error = Refusal(400, "The body cannot be read as JSON. Send UTF-8, without deep nesting or huge numbers.")

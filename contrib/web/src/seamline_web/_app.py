@@ -16,15 +16,18 @@ from starlette.types import Receive, Scope, Send
 
 from seamline import Agent, ConfigError
 from seamline.cli import AgentOptions, user_name
-from seamline_schedules import Schedule, Scheduler, Schedules
+from seamline_frontend import Variant
 from seamline_web import _claims as claims
-from seamline_web._api import Api
-from seamline_web._context import SCOPE_KEY, Service, routable_path
+from seamline_web import _visits as visits
+from seamline_web._api import Api, routers_of
+from seamline_web._context import SCOPE_KEY, Service, agent_name, routable_path
 from seamline_web._guard import LOOPBACK, Identify, Sites, by_token, caller_of, hardened, limited
 from seamline_web._recovery import Recovery
 from seamline_web._refusals import Refusal, log, response_to
 from seamline_web._runner import Runner
+from seamline_web._served import Served, host_of
 from seamline_web._shapes import Limits
+from seamline_web._variants import Variants
 
 _DOCS = ("/docs", "/docs.css", "/openapi.json")
 
@@ -42,7 +45,7 @@ class WebApp:
         origins: Other sites whose pages may call the API.
         drain_seconds: How long runs may go on at a shutdown before they are stopped.
         max_resumes: How often a run that a crash or a shutdown cut short is resumed unasked. 0 is never.
-        schedules: Whether this process fires the agents' schedules.
+        schedules: Whether plugins may start runs by the clock in this process, through the seam `web_scheduler`.
         schedule_deps: A function (sync or async) from a schedule to the `deps` of its runs.
     """
 
@@ -62,7 +65,7 @@ class WebApp:
         drain_seconds: float = 10,
         max_resumes: int = 3,
         schedules: bool = True,
-        schedule_deps: Callable[[Schedule], Any] | None = None,
+        schedule_deps: Callable[[Any], Any] | None = None,
     ) -> None:
         if (token is None) == (identify is None):
             raise ConfigError("The API is never open to all. Give either token= or identify=.")
@@ -76,7 +79,13 @@ class WebApp:
         self._drain_seconds, self._schedules, self._schedule_deps = drain_seconds, schedules, schedule_deps
         self._max_resumes = max_resumes
         self._has_tenants = not bearer
-        self._api = Api(docs=docs, bearer=bearer)
+        self._hosts = {name: host_of(agent) for name, agent in self._agents.items()}
+        routers = {name: routers_of(host) for name, host in self._hosts.items()}
+        self._apis = {name: Api(list(added.values()), docs=False, bearer=bearer) for name, added in routers.items()}
+        # The documentation covers all the agents, and has each kind of plugin once.
+        documented = {kind: router for added in routers.values() for kind, router in added.items()}
+        self._docs = Api(list(documented.values()), docs=docs, bearer=bearer)
+        self._visits = visits.Visits(max_streams)
         with_page = bearer if page is None else page
         self._page = StaticFiles(directory=Path(__file__).with_name("page"), html=True) if with_page else None
         self._flags: dict[str, AgentOptions] = {}  # filled by `kernel serve`
@@ -85,25 +94,31 @@ class WebApp:
 
     @asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
-        """Hold the agents open, fire their schedules and resume their interrupted runs. Leaving it drains."""
+        """Hold the agents open, start their timed runs and resume their interrupted runs. Leaving it drains."""
         if self._service:
             raise ConfigError("This WebApp is running already. Enter its lifespan once.")
         async with AsyncExitStack() as stack:
             for agent in self._agents.values():
                 await stack.enter_async_context(agent)
             journals = {name: await agent.journal() for name, agent in self._agents.items()}
-            scheduled = [agent for agent in self._agents.values() if self._schedules and await _can_schedule(agent)]
+            served = {}
+            for name, agent in self._agents.items():
+                variant = Variant(self._flags[name]) if name in self._flags else None
+                served[name] = await Served.of(agent, self._hosts[name], variant)
+            variants = Variants()
+            stack.push_async_callback(variants.close)
             tasks = await stack.enter_async_context(anyio.create_task_group())
             runner = Runner(tasks, self._limits.max_runs)
-            self._service = Service(self._agents, journals, runner, self._limits, self._flags)
+            self._service = Service(served, journals, runner, self._limits, variants, tasks)
             self._background = anyio.CancelScope()
-            tasks.start_soon(self._work_unasked, self._service, scheduled, self._background)
+            tasks.start_soon(self._work_unasked, self._service, self._background)
             try:
                 yield
             finally:
                 with anyio.CancelScope(shield=True):
                     await self.drain()
                 self._service = None
+                tasks.cancel_scope.cancel()  # what is left is plugins' work for visits that have ended
 
     async def drain(self, seconds: float | None = None, *, resume_later: bool = True) -> None:
         """Refuse new runs, and return once the others have ended or, after some seconds, were stopped.
@@ -115,20 +130,24 @@ class WebApp:
         self._background.cancel()
         runner = self._service.runner
         runner.closing = True
+        await self._visits.close_idle(0)  # first, since a command's run may be waiting for a page's answer
         if not resume_later:
             for attempt in runner.attempts():
                 await claims.give_up(await attempt.conversation.sessions(), attempt.session_id)
         await runner.drain(self._drain_seconds if seconds is None else seconds)
 
-    async def _work_unasked(self, service: Service, scheduled: list[Agent[Any]], scope: anyio.CancelScope) -> None:
+    async def _work_unasked(self, service: Service, scope: anyio.CancelScope) -> None:
         with scope:
             async with anyio.create_task_group() as tasks:
-                if scheduled:
-                    tasks.start_soon(_fire, Scheduler(scheduled, deps=self._schedule_deps))
+                tasks.start_soon(self._visits.expire)
+                if self._schedules:
+                    for served in service.served.values():
+                        for hook in served.hooks("web_scheduler"):
+                            tasks.start_soon(_run_scheduler, hook, served.agent, self._schedule_deps)
                 if self._max_resumes:
                     options: dict[str, Any] = {"any_tenant": self._has_tenants, "max_resumes": self._max_resumes}
-                    for name, agent in service.agents.items():
-                        tasks.start_soon(Recovery(agent, service.journals[name], service.runner, **options).run)
+                    for name, served in service.served.items():
+                        tasks.start_soon(Recovery(served, service.journals[name], service.runner, **options).run)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -148,10 +167,18 @@ class WebApp:
                     raise Refusal(503, "The agents are not open. Enter WebApp.lifespan in the lifespan of your app.")
                 receive = limited(receive, request.headers, self._limits.max_body_bytes)
                 scope = {**scope, "path": routable_path(scope), SCOPE_KEY: (self._service, caller)}
+                scope[visits.SCOPE_KEY] = self._visits
+                api = self._apis[agent_name(self._agents, request.query_params.get("agent"))]
         except Exception as error:
             return await response_to(error)(scope, receive, send)
-        if self._page is None or SCOPE_KEY in scope or path in _DOCS:
-            return await self._api(scope, receive, send)
+        if SCOPE_KEY in scope:
+            return await api(scope, receive, send)
+        if path in _DOCS:
+            return await self._docs(scope, receive, send)
+        if self._page is None:
+            return await response_to(Refusal(404, "There is no such route. The API is under /api/."))(
+                scope, receive, send
+            )
         try:
             return await self._page(scope, receive, send)
         except HTTPException as error:
@@ -170,17 +197,8 @@ def _by_name(agents: list[Agent[Any]]) -> dict[str, Agent[Any]]:
     return named
 
 
-async def _can_schedule(agent: Agent[Any]) -> bool:
-    """One that cannot is still served, and says why to whoever gives it a schedule."""
+async def _run_scheduler(hook: Any, agent: Agent[Any], deps: Callable[[Any], Any] | None) -> None:
     try:
-        await Schedules(agent).check()
-    except ConfigError:
-        return False
-    return True
-
-
-async def _fire(scheduler: Scheduler) -> None:
-    try:
-        await scheduler.run()
+        await hook.call({"agent": agent, "deps": deps})
     except Exception as error:
-        log.error("Schedules no longer fire: %s", error, exc_info=error)
+        log.error("'%s' no longer starts runs of '%s': %s", hook.plugin, agent.name, error, exc_info=error)

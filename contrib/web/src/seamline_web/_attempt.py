@@ -10,13 +10,14 @@ from typing import Any
 import anyio
 from pydantic_core import to_jsonable_python
 
-from seamline import Agent, JournalError, Question, RunResult, events
-from seamline.cli import AgentOptions, result_json
+from seamline import Answer, Call, JournalError, Question, RunResult, events
+from seamline.cli import result_json
 from seamline_sessions import Conversation, StoredRun, Tail
 from seamline_web._feed import Feed
 from seamline_web._guard import Caller
-from seamline_web._messages import MessageCursor
+from seamline_web._messages import MessageCursor, shown
 from seamline_web._refusals import log
+from seamline_web._served import Served
 from seamline_web._shapes import question_json, usage_json
 
 Action = Callable[[Conversation], Awaitable[RunResult[Any]]]
@@ -24,10 +25,11 @@ _AFTER_A_COMMIT = (events.Reply, events.ToolStarted, events.ToolFinished, events
 
 
 class Attempt:
-    """One `send` or `resume` of a conversation.
+    """One `send`, `act` or `resume` of a conversation.
 
     Args:
         stored: The run as it was read just before, if it exists already.
+        ask: Gets the questions of a command's run, which cannot pause. Such a run's result is kept in `outcome`.
 
     Attributes:
         decided: Set once the run has started or was refused. `refusal` is then the reason, if it was.
@@ -37,26 +39,36 @@ class Attempt:
 
     def __init__(
         self,
-        agent: Agent[Any],
+        served: Served,
         caller: Caller,
         run_id: str,
         session_id: str,
         stored: StoredRun | None = None,
-        options: AgentOptions | None = None,
+        ask: Callable[[Question], Awaitable[Answer | None]] | None = None,
     ) -> None:
-        self.key = (agent.name, caller.tenant, run_id)
+        self.key = (served.agent.name, caller.tenant, run_id)
         self.run_id = run_id
         self.caller = caller
         self.conversation = Conversation(
-            agent, session_id, tenant=caller.tenant, by=caller.user, deps=caller.deps, show=self._show, options=options
+            served.agent,
+            session_id,
+            tenant=caller.tenant,
+            by=caller.user,
+            deps=caller.deps,
+            show=self._show,
+            ask=ask,
+            options=served.options,
         )
         self.feed = Feed()
         self.decided = anyio.Event()
         self.done = anyio.Event()
         self.result: dict[str, Any] = {}
+        self.outcome: RunResult[Any] | None = None
         self.refusal: BaseException | None = None
         self.ended_at = math.inf
         self.quotes_held_text = False
+        self._extensions = served.extensions
+        self._is_a_commands = ask is not None
         self._reading: tuple[Tail, MessageCursor] | None = None
         self._earlier_messages = len(stored.state.messages) if stored else 0
         self._replies_due: float = 0  # replies whose deltas are in the feed, and whose message is not
@@ -73,7 +85,9 @@ class Attempt:
 
     async def execute(self, action: Action) -> None:
         try:
-            await action(self.conversation)
+            outcome = await action(self.conversation)
+            if self._is_a_commands:  # otherwise a kept feed would keep the whole session alive
+                self.outcome = outcome
         except Exception as error:  # it must not end the server
             self.refusal = error
         finally:
@@ -135,7 +149,15 @@ class Attempt:
             case events.Discard():
                 add("discard", path=path, foreground=event.run_id == self._speaker)
             case events.ToolStarted():
-                add("tool_started", call_id=event.call_id, name=event.name, arguments=event.arguments, path=path)
+                drawn = shown(self._extensions.render_call(Call(event.name, event.arguments, id=event.call_id)))
+                add(
+                    "tool_started",
+                    call_id=event.call_id,
+                    name=event.name,
+                    arguments=event.arguments,
+                    path=path,
+                    **drawn,
+                )
             case events.ToolProgress():
                 add("tool_progress", call_id=event.call_id, text=event.text, fraction=event.fraction, path=path)
             case events.ToolFinished(result=result):
@@ -149,7 +171,8 @@ class Attempt:
                 add("usage", usage=usage_json(event.usage), model=event.model, path=path)
             case events.Notice():
                 data = to_jsonable_python(event.data, inf_nan_mode="strings", serialize_unknown=True)
-                add("notice", plugin=event.plugin, name=event.name, data=data, path=path)
+                drawn = shown(self._extensions.render_notice(event))
+                add("notice", plugin=event.plugin, name=event.name, data=data, path=path, **drawn)
             case events.MessageRefused():
                 add("refused", reason=event.reason)
             case events.ChildFinished():
@@ -165,7 +188,7 @@ class Attempt:
         )
         if self._reading is None:
             tail = Tail(await self.conversation.agent.journal(), self.caller.tenant, event.session_id, event.run_id)
-            self._reading = tail, MessageCursor(tail.run)
+            self._reading = tail, MessageCursor(tail.run, self._extensions)
             self.decided.set()
 
     async def _publish_end(self, result: RunResult[Any]) -> None:

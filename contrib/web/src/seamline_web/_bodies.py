@@ -14,7 +14,6 @@ MAX_IMAGES = 20
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Words = Annotated[str, Field(min_length=0)]  # any constraint makes pydantic refuse lone surrogates
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
-MemoryScope = Literal["user", "project", "agent"]
 
 
 class Body(BaseModel):
@@ -88,25 +87,25 @@ class Fork(Body):
     title: Name | None = None
 
 
-class NoteText(Body):
-    text: Words = Field(examples=["Prefers tea."])
+class Place(Body):
+    session_id: Name | None = Field(default=None, description="Default: a new one.")
 
 
-class NewNote(NoteText):
-    scope: MemoryScope | None = None
-    kind: Name = "fact"
-    tags: list[Name] = Field(default=[], max_length=100)
-    pinned: bool = Field(default=True, description="A pinned note stands in the prompt. Others are found by searching.")
+class CommandLine(Body):
+    line: Words = Field(examples=["/help"])
 
 
-class NewSchedule(Body):
-    prompt: Words
-    cron: Name | None = Field(default=None, description="Give one of cron, every and at.", examples=["0 9 * * 1-5"])
-    every: Name | None = Field(default=None, description="An interval, such as 15m or 1h30m.")
-    at: Name | None = Field(default=None, description="One time, such as 2031-01-05T09:00 or +2h.")
-    timezone: Name | None = Field(default=None, description="An IANA name. Default: the server's.")
-    name: Words = ""
-    missed: Literal["once", "skip"] = Field(default="once", description="What becomes of occurrences that were missed.")
+class PanelAction(Body):
+    action: Name
+    row_id: Words = Field(default="", description="Empty for an action on the whole list.")
+    values: dict[str, Words] = Field(default={}, description="By the names of the action's fields.")
+    q: Words = Field(default="", description="The phrase with which the panel was shown.")
+
+
+class VisitAnswer(Body):
+    value: bool | Words | None = Field(description="A text, true or false for an approval, or null for no answer.")
+    reason: Words = ""
+    always: bool = False
 
 
 def _image(number: int, text: str) -> Image:

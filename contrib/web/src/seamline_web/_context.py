@@ -8,19 +8,22 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 from urllib.parse import unquote
 
+from anyio.abc import TaskGroup
 from fastapi import Depends, Path, Query, Request
 from pydantic import AfterValidator
 from starlette.types import Scope
 
 from seamline import Agent, suggest
-from seamline.cli import AgentOptions, result_json
+from seamline.cli import result_json
 from seamline.journal import Journal, SessionInfo
 from seamline_sessions import NotFound, RunRow, Sessions, StoredRun
 from seamline_web._attempt import Attempt
 from seamline_web._guard import Caller
 from seamline_web._refusals import Refusal
 from seamline_web._runner import Key, Runner
+from seamline_web._served import Served
 from seamline_web._shapes import Limits
+from seamline_web._variants import Variants
 
 SCOPE_KEY = "seamline_web"
 _SLASH = "\0"  # in no id, since ids are printable
@@ -40,18 +43,23 @@ def routable_path(scope: Scope) -> str:
 class Service:
     """What is open while the app runs. The mappings are by agent's name."""
 
-    agents: Mapping[str, Agent[Any]]
+    served: Mapping[str, Served]
     journals: Mapping[str, Journal]
     runner: Runner
     limits: Limits
-    flags: Mapping[str, AgentOptions]
-    """Of the agents that `kernel serve` built from files."""
+    variants: Variants
+    tasks: TaskGroup
     streams: int = 0
     descriptions: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class RequestContext:
+    """The agent that a request names, and its caller.
+
+    A plugin's route may use `agent`, `caller`, `tenant`, `journal`, `sessions`, `session` and `run`.
+    """
+
     service: Service
     agent: Agent[Any]
     caller: Caller
@@ -66,18 +74,22 @@ class RequestContext:
 
     @property
     def sessions(self) -> Sessions:
-        return Sessions(self.journal, self.tenant)
+        return Sessions(self.journal, self.tenant, agent=self.agent)
 
-    def key(self, run_id: str) -> Key:
-        return self.agent.name, self.tenant, run_id
+    def sessions_in(self, session_id: str) -> Sessions:
+        """The same, with the agent that a session has, whose plugins are to hear of its fork or deletion."""
+        return Sessions(self.journal, self.tenant, agent=self.served_in(session_id).agent)
 
-    @property
-    def options(self) -> AgentOptions | None:
-        """The agent's flags. They let a run go on with options of its own, such as an editor's folder."""
-        return self.service.flags.get(self.agent.name)
+    def key(self, id: str) -> Key:
+        """Of a run or a session."""
+        return self.agent.name, self.tenant, id
+
+    def served_in(self, session_id: str) -> Served:
+        """The agent, as commands have reconfigured it in one of the caller's sessions."""
+        return self.service.variants.by_session.get(self.key(session_id)) or self.service.served[self.agent.name]
 
     def attempt(self, run_id: str, session_id: str, stored: StoredRun | None) -> Attempt:
-        return Attempt(self.agent, self.caller, run_id, session_id, stored, self.options)
+        return Attempt(self.served_in(session_id), self.caller, run_id, session_id, stored)
 
     async def session(self, session_id: str) -> SessionInfo:
         if session_id.isprintable():
@@ -103,7 +115,8 @@ class RequestContext:
         row = await self.run(run_id)
         if row.parent_run_id:
             row = await self.sessions.root(run_id)
-        owner = self.service.agents.get(row.agent, self.agent)
+        served = self.service.served.get(row.agent)
+        owner = served.agent if served else self.agent
         if owner is not self.agent:
             same = await self.service.journals[owner.name].find_run(self.tenant, row.run_id)
             if same and (same.session_id, same.started) == (row.session_id, row.started):
@@ -115,10 +128,14 @@ async def _context(
     request: Request, agent: Annotated[str | None, Query(description="Its name. Default: the first.")] = None
 ) -> RequestContext:
     service, caller = request.scope[SCOPE_KEY]
-    name = agent or next(iter(service.agents))
-    if name not in service.agents:
-        raise Refusal(404, f"There is no agent {name!r:.80}. {suggest(name, service.agents)}")
-    return RequestContext(service, service.agents[name], caller)
+    return RequestContext(service, service.served[agent_name(service.served, agent)].agent, caller)
+
+
+def agent_name(known: Mapping[str, object], given: str | None) -> str:
+    name = given or next(iter(known))
+    if name not in known:
+        raise Refusal(404, f"There is no agent {name!r:.80}. {suggest(name, known)}")
+    return name
 
 
 Context = Annotated[RequestContext, Depends(_context)]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import replace
 
 import anyio
 
-from seamline import Agent, SeamlineError, SessionBusy
+from seamline import SeamlineError, SessionBusy
 from seamline.journal import Journal, RunInfo
 from seamline_sessions import NotFound, Sessions, StoredRun
 from seamline_web._attempt import Attempt
@@ -14,6 +14,7 @@ from seamline_web._claims import Claim, began_in_this_folder
 from seamline_web._guard import Caller
 from seamline_web._refusals import Refusal, log
 from seamline_web._runner import Runner
+from seamline_web._served import Served
 
 LOOK_SECONDS, MAX_LOOK_SECONDS = 5, 60  # between two looks
 MAX_LOOKED_AT = 10_000  # a tenant's latest runs of each status
@@ -23,10 +24,9 @@ RESUMER = "server restart"  # who is recorded as resuming
 class Recovery:
     """Resumes one agent's runs. Without `any_tenant`, they are those of the default tenant alone."""
 
-    def __init__(
-        self, agent: Agent[Any], journal: Journal, runner: Runner, *, any_tenant: bool, max_resumes: int
-    ) -> None:
-        self._agent = agent
+    def __init__(self, served: Served, journal: Journal, runner: Runner, *, any_tenant: bool, max_resumes: int) -> None:
+        self._served = served
+        self._agent = served.agent
         self._journal = journal
         self._runner = runner
         self._any_tenant = any_tenant
@@ -115,7 +115,9 @@ class Recovery:
         # This is counted beforehand, since the run may be what kills the server.
         await Claim.on_next_attempt(run, claim.restarts + 1).write(sessions, run.session_id)
         # Without options, an agent that has changed is refused, and is not rebuilt as it was.
-        attempt = Attempt(self._agent, Caller(sessions.tenant, RESUMER), run.run_id, run.session_id, run)
+        attempt = Attempt(
+            replace(self._served, variant=None), Caller(sessions.tenant, RESUMER), run.run_id, run.session_id, run
+        )
         self._runner.start(attempt, lambda conversation: conversation.resume(run.run_id))
         await attempt.decided.wait()
         if attempt.refusal and not isinstance(attempt.refusal, SessionBusy):

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 import seamline
 import seamline.entries
-from seamline_web._bodies import MemoryScope
 
 Status = Literal[seamline.entries.Status, "interrupted"]
 
@@ -24,7 +22,6 @@ class Agent(BaseModel):
     name: str
     model: str | None
     plugins: list[str]
-    memory: bool = Field(description="Whether it has memory notes.")
     durable: bool = Field(description="Whether its sessions outlast the server.")
 
 
@@ -56,6 +53,7 @@ class Question(BaseModel):
     arguments: dict[str, Any] | None
     reason: str
     detail: str = Field(description="Such as a diff. It is part of what is approved.")
+    choices: list[str] = Field(description="If there are any, the answer must be one of them.")
     offer: str = Field(description="What an approval with `always` allows from then on.")
     asked_by: list[str]
     expires_at: float | None
@@ -124,27 +122,19 @@ class Sessions(BaseModel):
     more: bool
 
 
-class Job(BaseModel):
-    id: str
-    agent: str
-    task: str
-    status: Status
-    run_id: str
-    parent_run_id: str
-
-
-class Todo(BaseModel):
-    content: str
-    status: Literal["pending", "in_progress", "completed", "cancelled"]
+class Deleted(BaseModel):
+    forks: list[Session] = Field(description="They stay, with their copy of the messages.")
 
 
 class SessionDetail(Session):
+    """Plugins may add fields."""
+
+    model_config = ConfigDict(extra="allow")
+
     messages: int = Field(description="How many there are.")
     run: Result | None = Field(description="The last run, with the questions that are pending.")
     usage: dict[str, int | float | None] = Field(description="Of all its runs, with their children.")
-    todo: list[Todo]
-    goal: dict[str, Any] | None
-    jobs: list[Job]
+    act: str | None = Field(description="The last run's title if that is a command's, which cannot be resumed here.")
 
 
 class Message(BaseModel):
@@ -154,7 +144,7 @@ class Message(BaseModel):
     draft: bool
     parts: list[dict[str, Any]] = Field(
         description="By `type`: text and reasoning (text), image (media_type, data), call (id, name, arguments), "
-        "result (call_id, name, is_error, content)."
+        "result (call_id, name, is_error, content). A part that a plugin draws has `shown`: blocks, or none to hide it."
     )
 
 
@@ -175,20 +165,51 @@ class Hits(BaseModel):
     hits: list[Hit]
 
 
-class Note(BaseModel):
-    id: str
+class Shown(BaseModel):
+    content: list[dict[str, Any]] = Field(
+        description="Blocks, by `type`: text, markdown and diff (text), checklist (items), table (rows, header), "
+        "rows (rows, actions, empty)."
+    )
+
+
+class Visit(BaseModel):
+    visit_id: str
+    session_id: str = Field(description="A new session is stored once it has had a run.")
+
+
+class Command(BaseModel):
+    name: str
+    usage: str
+    help: str
+    panel: str | None = Field(description="The panel that it shows, if that is all it does.")
+
+
+class StatusLine(BaseModel):
     text: str
-    scope: MemoryScope
-    kind: str
-    tags: list[str]
-    source: str
-    created: datetime | None
-    expires: datetime | None
+    title: bool = Field(description="Whether it is for the window's title.")
+
+
+class Panel(Shown):
+    name: str
+    title: str
     pinned: bool
+    searchable: bool
 
 
-class Notes(BaseModel):
-    notes: list[Note]
+class Surroundings(BaseModel):
+    session_id: str
+    model: str | None
+    commands: list[Command]
+    status: list[StatusLine]
+    panels: list[Panel] = Field(description="Only the pinned ones have their content here.")
+
+
+class News(BaseModel):
+    news: list[dict[str, Any]] = Field(
+        description="Each has a `number`, and by `type`: show (content), draft (text), "
+        "ask (id, text, choices, default), question (id, question), dismiss (id), run (run_id, session_id), "
+        "session (session_id, is_new), problem (text), refresh."
+    )
 
 
 def question_json(question: seamline.Question) -> dict[str, Any]:
@@ -198,23 +219,3 @@ def question_json(question: seamline.Question) -> dict[str, Any]:
 def usage_json(usage: seamline.Usage) -> dict[str, Any]:
     """Without the cost of the part that has a price, which would be taken for the total."""
     return {name: value for name, value in vars(usage).items() if name != "priced_part_usd"}
-
-
-def message_json(index: int, message: seamline.Message) -> dict[str, Any]:
-    parts = [_part_json(part) for part in message.parts]
-    return {"index": index, "role": message.role, "author": message.author, "draft": message.draft, "parts": parts}
-
-
-def _part_json(part: object) -> dict[str, Any]:
-    """A part's `opaque` is its provider's, and stays on the server."""
-    match part:
-        case seamline.Text() | seamline.Reasoning():
-            return {"type": part.type, "text": part.text}
-        case seamline.Image():
-            return {"type": "image", "media_type": part.media_type, "data": part.data}
-        case seamline.Call():
-            return {"type": "call", "id": part.id, "name": part.name, "arguments": part.arguments}
-        case seamline.ToolResult():
-            named = {"call_id": part.call_id, "name": part.name, "is_error": part.is_error}
-            return {"type": "result", **named, "content": [_part_json(item) for item in part.content]}
-    raise TypeError(f"{type(part).__name__} is not a part of a message.")

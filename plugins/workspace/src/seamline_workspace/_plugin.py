@@ -11,7 +11,9 @@ import anyio
 from pydantic import Field
 
 from seamline import (
+    Agent,
     Ask,
+    Call,
     CallNext,
     ConfigError,
     Deny,
@@ -20,12 +22,14 @@ from seamline import (
     Run,
     Tool,
     ToolCall,
+    ToolSpec,
     UnknownOutcome,
     home,
     hookimpl,
     tool,
 )
 from seamline_workspace._approvals import note_question
+from seamline_workspace._editor import card
 from seamline_workspace._executor import Command, Executor
 from seamline_workspace._files import Files
 from seamline_workspace._gate import Unfit, judge
@@ -162,6 +166,13 @@ class Workspace(Plugin):
                 return Deny(await run.step(f"unfit {call.id}", str, replay="idempotent"))
         note_question(run, call.id, seen)
         return verdict
+
+    @hookimpl(optional=True)
+    def editor_card(self, agent: Agent[Any], call: Call, tool: ToolSpec, upcoming: bool) -> dict[str, Any] | None:
+        if not tool.version.startswith((_OPEN, _CONFINED)):
+            return None
+        start = Root(Path(parse(tool.version.partition(_OPEN)[2])))
+        return card(call, start, Policy(start, agent, self.mode, self.read, self.write, self.commands), upcoming)
 
     @hookimpl
     async def workspace_files(self, run: Run) -> Files:

@@ -9,7 +9,6 @@ from fastapi import APIRouter
 from seamline.journal import MemoryJournal
 from seamline_web import _shapes as shapes
 from seamline_web._context import Context, Service
-from seamline_web._routes.memory import has_memory
 
 router = APIRouter(tags=["agents"])
 
@@ -21,7 +20,7 @@ async def info(context: Context) -> shapes.Info:
         version=version("seamline-web"),
         user=context.caller.user,
         tenant=context.tenant,
-        default_agent=next(iter(context.service.agents)),
+        default_agent=next(iter(context.service.served)),
         agents=_listed(context.service),
         limits=context.service.limits,
     )
@@ -46,10 +45,9 @@ def _listed(service: Service) -> list[shapes.Agent]:
     return [
         shapes.Agent(
             name=name,
-            model=agent.model,
-            plugins=list(agent.plugins),
-            memory=has_memory(agent),
+            model=served.agent.model,
+            plugins=list(served.agent.plugins),
             durable=not isinstance(service.journals[name], MemoryJournal),
         )
-        for name, agent in service.agents.items()
+        for name, served in service.served.items()
     ]

@@ -136,7 +136,8 @@ async def cancel(context: Context, run_id: Id) -> Json:
     attempt = context.service.runner.live(context.key(run_id))
     if attempt and attempt.conversation.interrupt():
         await attempt.done.wait()
-    conversation = Conversation(context.agent, root.session_id, tenant=context.tenant, options=context.options)
+    served = context.served_in(root.session_id)
+    conversation = Conversation(served.agent, root.session_id, tenant=context.tenant, options=served.options)
     try:
         await conversation.cancel(run_id, alone=True)
     except ConfigError as error:

@@ -1,19 +1,22 @@
 """Stored conversations."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
+from fastapi.responses import JSONResponse
 from pydantic_core import to_jsonable_python
 
+from seamline.entries import RunStarted
 from seamline.journal import RunInfo, SessionInfo, fold
 from seamline_sessions import NotFound
-from seamline_subagents import Job
-from seamline_todo import Plan
 from seamline_web import _bodies as bodies
 from seamline_web import _shapes as shapes
 from seamline_web._context import Context, Id, RequestContext
-from seamline_web._refusals import Refusal
+from seamline_web._messages import message_json
+from seamline_web._refusals import Refusal, log
+from seamline_web._routes.visits import OpenVisits
 
 router = APIRouter(tags=["sessions"])
 Json = dict[str, Any]
@@ -46,20 +49,18 @@ async def search_sessions(
 
 @router.get("/sessions/{session_id}", response_model=shapes.SessionDetail)
 async def get_session(context: Context, session_id: Id) -> Json:
-    """The session with its last run and pending questions, its todo list and its jobs."""
+    """The session with its last run and pending questions, and the fields that plugins add."""
     info = await context.session(session_id)
     entries = await context.journal.read(context.tenant, session_id)
-    plan = Plan.of(entries)
     last = await _last_run(context, session_id)
-    jobs = await Job.read(context.journal, session_id, tenant=context.tenant)
+    started = next((entry for entry in reversed(entries) if isinstance(entry, RunStarted)), None)
     return {
+        **await _plugins_fields(context, session_id),
         **await _row(context, info),
         "messages": len(fold(entries).messages),
         "run": await context.result(last.run_id) if last else None,
+        "act": started.title if started and "function" in started.needs else None,
         "usage": shapes.usage_json(await context.sessions.usage(session_id)),
-        "todo": to_jsonable_python(plan.items),
-        "goal": to_jsonable_python(plan.goal),
-        "jobs": [await _job(context, job) for job in jobs],
     }
 
 
@@ -78,7 +79,8 @@ async def list_messages(
     messages = await context.sessions.messages(session_id)
     indexes = range(len(messages))
     page = indexes[:before][-limit:] if start is None else indexes[start:][:limit]
-    return {"messages": [shapes.message_json(index, messages[index]) for index in page], "total": len(messages)}
+    extensions = context.served_in(session_id).extensions
+    return {"messages": [message_json(messages, index, extensions) for index in page], "total": len(messages)}
 
 
 @router.patch("/sessions/{session_id}", response_model=shapes.Session)
@@ -88,12 +90,25 @@ async def rename_session(context: Context, session_id: Id, body: bodies.Rename) 
     return await _row(context, await context.sessions.rename(session_id, body.title))
 
 
-@router.delete("/sessions/{session_id}", status_code=204)
-async def delete_session(context: Context, session_id: Id) -> None:
-    """Erase the session with its runs and children. Its forks stay. 409 while it runs."""
+@router.delete(
+    "/sessions/{session_id}",
+    status_code=204,
+    responses={200: {"model": shapes.Deleted, "description": "With `report`."}},
+)
+async def delete_session(context: Context, visits: OpenVisits, session_id: Id, report: bool = False) -> Response:
+    """Erase the session with its runs and children, here and in each plugin. 409 while it runs.
+
+    Its forks stay, and with `report` the answer names them. After a 503 the session is still there, so repeat it.
+    """
     await context.session(session_id)
-    await context.sessions.delete(session_id)
+    deleted = await context.sessions_in(session_id).delete(session_id)
     context.service.runner.forget(context.tenant, session_id)
+    context.service.variants.by_session.pop(context.key(session_id), None)
+    visits.note_deletion(context.tenant, session_id)
+    if not report:
+        return Response(status_code=204)
+    forks = [await _row(context, await context.sessions.session(fork)) for fork in deleted.forks]
+    return JSONResponse({"forks": forks})
 
 
 @router.post("/sessions/{session_id}/fork", status_code=201, response_model=shapes.Session)
@@ -101,7 +116,7 @@ async def fork_session(context: Context, session_id: Id, body: bodies.Fork | Non
     """A new session that begins as this one, or as its first `keep` messages."""
     await context.session(session_id)
     body = body or bodies.Fork()
-    return await _row(context, await context.sessions.fork(session_id, keep=body.keep, title=body.title))
+    return await _row(context, await context.sessions_in(session_id).fork(session_id, keep=body.keep, title=body.title))
 
 
 @router.get(
@@ -118,12 +133,17 @@ async def export_session(
     return Response(text, headers={"content-disposition": f'attachment; filename="session.{suffix}"'}, media_type=kind)
 
 
-async def _job(context: RequestContext, job: Job) -> Json:
-    status: str = job.status
-    if status == "running":
-        with suppress(NotFound):  # it has yet to begin
-            status = (await context.sessions.run(job.run_id)).status
-    return {**vars(job), "status": status}
+async def _plugins_fields(context: RequestContext, session_id: str) -> Json:
+    fields: Json = {}
+    served = context.served_in(session_id)
+    values = {"agent": served.agent, "sessions": context.sessions, "session_id": session_id}
+    for hook in served.hooks("web_session"):
+        try:
+            given = await hook.call(values, Mapping)
+            fields = to_jsonable_python(given or {}) | fields
+        except Exception as error:
+            log.warning("'%s' failed in web_session: %s", hook.plugin, error)
+    return fields
 
 
 async def _last_run(context: RequestContext, session_id: str) -> RunInfo | None:

@@ -39,19 +39,8 @@ export class Client {
   messages = (id, query) => this.json("GET", ["sessions", id, "messages"], { query });
   rename = (id, title) => this.json("PATCH", ["sessions", id], { body: { title } });
   fork = (id, body = {}) => this.json("POST", ["sessions", id, "fork"], { body });
-  deleteSession = (id) => this.json("DELETE", ["sessions", id]);
+  deleteSession = (id, query) => this.json("DELETE", ["sessions", id], { query });
   exportSession = async (id, format) => (await this.request("GET", ["sessions", id, "export"], { query: { format } })).blob();
-
-  notes = (query) => this.json("GET", ["memory"], { query });
-  addNote = (body) => this.json("POST", ["memory"], { body });
-  editNote = (id, text) => this.json("PUT", ["memory", id], { body: { text } });
-  deleteNote = (id) => this.json("DELETE", ["memory", id]);
-
-  schedules = () => this.json("GET", ["schedules"]);
-  addSchedule = (body) => this.json("POST", ["schedules"], { body });
-  pauseSchedule = (id) => this.json("POST", ["schedules", id, "pause"]);
-  resumeSchedule = (id) => this.json("POST", ["schedules", id, "resume"]);
-  deleteSchedule = (id) => this.json("DELETE", ["schedules", id]);
 
   /**
    * A run's events, from its beginning to `finished`. A broken stream is rejoined where it broke, until `signal`
@@ -86,17 +75,19 @@ export class Client {
     }
   }
 
+  /** For any route, a plugin's too: `json("GET", ["terms"], { query })`. */
   async json(method, path, options) {
     const response = await this.request(method, path, options);
     return response.status === 204 ? null : response.json();
   }
 
   /** `path` is a list of segments below `api/`. Gives a successful `Response`, or throws an `ApiError`. */
-  async request(method, path, { query, body, headers, signal } = {}) {
+  async request(method, path, { query, body, headers, signal, keepalive } = {}) {
     const given = Object.entries({ agent: this.agent, ...query }).filter(([, value]) => value != null && value !== "");
     const request = new Request(`${this.url}api/${path.map(encodeURIComponent).join("/")}?${new URLSearchParams(given)}`, {
       method,
       signal,
+      keepalive,
       body: body && JSON.stringify(body),
       headers: {
         ...(this.token && { Authorization: `Bearer ${this.token}` }),

@@ -1,5 +1,6 @@
 // Where the user writes, attaches images, and stops a run.
 
+import { suggest } from "./commands.js";
 import { reporting } from "./dialogs.js";
 import { button, fill, h } from "./dom.js";
 import { iconButton } from "./icons.js";
@@ -14,6 +15,8 @@ const touch = matchMedia("(pointer: coarse)");
 
 export class Composer {
   usage = h("small.gist.usage");
+  commands = [];
+  #suggestions = h(".stack.suggestions");
   #text = h("textarea", { rows: 1, "aria-label": "Message" });
   #attachments = h(".attachments");
   #submit = h("button.primary");
@@ -51,8 +54,9 @@ export class Composer {
       event.preventDefault();
       submit();
     });
+    this.#text.addEventListener("input", () => this.#suggest());
     const actions = h(".actions", iconButton("image", "Attach images", () => chooser.click()), this.usage, this.#stop, this.#submit);
-    this.element = h("form.composer", handlers, this.#attachments, this.#text, chooser, actions);
+    this.element = h("form.composer", handlers, this.#suggestions, this.#attachments, this.#text, chooser, actions);
     this.setStatus(null);
   }
 
@@ -76,11 +80,20 @@ export class Composer {
     this.#stop.hidden = !(status in WORDING);
   }
 
+  #suggest() {
+    suggest(this.#suggestions, this.commands, this.#text.value, (text) => {
+      this.#text.value = text;
+      this.#suggest();
+      this.#text.focus();
+    });
+  }
+
   async #deliver() {
     const { content } = this;
     if (this.#sending || (!content.text.trim() && !content.images.length)) return;
     [this.#sending, this.#text.value] = [true, ""];
     this.#setImages([]);
+    this.#suggest();
     try {
       await this.#send(content);
     } catch (error) {

@@ -1,14 +1,15 @@
 // A session: sends what the user does to the server, and keeps the page in step with the session's last run.
 
+import { isCommand, output, runCommand } from "./commands.js";
 import { Composer } from "./composer.js";
-import { announce, formDialog, reporting } from "./dialogs.js";
+import { announce, formDialog, reporting, toast } from "./dialogs.js";
 import { button, empty, fill, h } from "./dom.js";
 import { usageText, visible } from "./format.js";
 import { Outbox } from "./outbox.js";
-import { Plan } from "./plan.js";
+import { PinnedPanels } from "./panels.js";
 import { poll } from "./poll.js";
 import { Questions } from "./questions.js";
-import { address } from "./route.js";
+import { address, go } from "./route.js";
 import { RunEvents } from "./run-events.js";
 import { sessionMenu } from "./session-menu.js";
 import { Transcript } from "./transcript.js";
@@ -21,10 +22,12 @@ class Conversation {
   #status = h(".status", { role: "status" });
   #outbox = new Outbox();
   #questions = new Questions((verb, body) => this.#goOn(verb, body));
-  #plan = new Plan((run) => this.api.cancel(run).then(() => this.#read()));
-  #composer = new Composer({ send: (content) => this.#send(content), stop: () => this.#stop() });
+  #statusLine = h("small.status-line");
+  #composer = new Composer({ send: (content) => this.#submit(content), stop: () => this.#stop() });
   #following = null;
   #readings = 0;
+  #pinned;
+  #entered;
   #transcript;
   #events;
   #session;
@@ -36,6 +39,7 @@ class Conversation {
   constructor(context) {
     Object.assign(this, context, { id: context.route.session });
     this.#transcript = new Transcript((query) => this.api.messages(this.id, query), (message) => this.#outbox.joined(message), this.signal);
+    this.#pinned = new PinnedPanels(this.visit, (blocks) => (this.#show(blocks), this.#read()));
     this.#events = new RunEvents(this.#transcript, this.#outbox, () => this.#following && this.#read().catch(() => {}));
     fill(this.#transcript.foot, this.#outbox.element, this.#questions.element, this.#status);
   }
@@ -44,8 +48,9 @@ class Conversation {
     const key = () => JSON.stringify([this.agent.name, this.id]);
     if (unsent.has(key())) this.#composer.restore(unsent.get(key()));
     this.signal.addEventListener("abort", () => unsent.set(key(), this.#composer.content));
-    fill(this.root, this.#transcript.element, h(".dock", this.#transcript.latest, this.#plan.element, this.#composer.element));
+    fill(this.root, this.#transcript.element, h(".dock", this.#transcript.latest, this.#pinned.element, this.#composer.element, this.#statusLine));
     this.#composer.focus();
+    if (!(await (this.#entered = this.#enter()))) return;
     if (this.id) {
       this.title("Loading…");
       await this.#transcript.open(/^\d+$/.test(this.route.at) ? Number(this.route.at) : null);
@@ -58,7 +63,38 @@ class Conversation {
       this.#welcome = empty("What would you like to do?", `You are talking to ${this.agent.name} (${this.agent.model ?? "no model"}).${lasting}`);
       this.#transcript.note(this.#welcome);
     }
-    if (!this.signal.aborted) poll(() => this.id && !this.#following && this.#look().catch((error) => this.#trouble(error)), this.signal);
+    if (this.signal.aborted) return;
+    this.#listenToPlugins();
+    poll(() => this.id && !this.#following && this.#look().catch((error) => this.#trouble(error)), this.signal);
+  }
+
+  /** False if a plugin keeps the user in the session that they come from. */
+  async #enter() {
+    try {
+      await this.visit.enter(this.id);
+    } catch (error) {
+      if (error.status !== 400) throw error;
+      toast(error.message);
+      go(this.visit.isNew ? {} : { session: this.visit.session });
+      return false;
+    }
+    return !this.signal.aborted;
+  }
+
+  #listenToPlugins() {
+    const surroundings = ({ commands, status, panels }) => {
+      this.#composer.commands = commands;
+      this.#pinned.show(panels);
+      fill(this.#statusLine, status.flatMap((line) => (line.title ? [] : line.text)).join(" · "));
+    };
+    const draft = ({ text }) => (this.#composer.restore({ text, images: [] }), this.#composer.focus());
+    const run = (started) => started.session_id === this.visit.session && this.#join(started);
+    this.visit.listen({ surroundings, draft, run, show: (news) => this.#show(news.content, news.line) }, this.signal);
+    this.visit.read().catch(() => {});
+  }
+
+  #show(blocks, line) {
+    if (blocks.length) this.#transcript.note(output(blocks, line));
   }
 
   /** Until a fork has had a run of its own. */
@@ -71,7 +107,7 @@ class Conversation {
 
   #addMenu() {
     const changed = () => Promise.all([this.#read(), this.sidebar.refresh()]);
-    fill(this.tools, sessionMenu(this.api, this.id, () => this.#session, changed));
+    fill(this.tools, sessionMenu(this.api, this.visit, this.id, () => this.#session, changed));
   }
 
   /** Gives the session, or null if something newer overtook this reading. */
@@ -81,7 +117,7 @@ class Conversation {
     if (reading !== this.#readings || this.signal.aborted) return null;
     this.#session = session;
     this.title(session.title || "Untitled");
-    this.#plan.show(session);
+    this.visit.read().catch(() => {});
     fill(this.#composer.usage, usageText(session.usage));
     return session;
   }
@@ -102,6 +138,25 @@ class Conversation {
     else this.#rest(session.run);
   }
 
+  async #submit({ text, images }) {
+    await this.#entered;
+    if (!isCommand(text)) return this.#send({ text: text.replace(/^\/(?=\/)/, ""), images });
+    if (images.length) throw new Error("A command takes no images. Remove them, or send them with a message.");
+    // It is not awaited, so that the user can go on writing while it works.
+    this.#runCommand(text).catch((error) => {
+      toast(error.message);
+      if (!this.#composer.content.text) this.#composer.restore({ text, images });
+    });
+  }
+
+  async #runCommand(line) {
+    await this.#transcript.toEnd();
+    const answer = await runCommand(this.visit, line);
+    // The command may have moved the user to another session, so whichever view is there gets the answer.
+    if (answer) this.visit.show(answer, line);
+    await this.visit.read();
+  }
+
   async #send(content) {
     const [message, images] = [content.text, content.images.map(({ data }) => data)];
     const limit = this.info.limits.max_body_bytes;
@@ -114,22 +169,27 @@ class Conversation {
     const bubble = this.#outbox.add(content, this.#following && "Waits for the next turn");
     try {
       if (this.#following && (await this.#steer({ message, images }))) return;
-      const options = { images, session_id: this.id, wait: false, on_paused: this.#run?.status === "paused" ? "deny" : "raise" };
+      const options = { images, session_id: this.id ?? this.visit.session, wait: false, on_paused: this.#run?.status === "paused" ? "deny" : "raise" };
       const run = await this.api.chat(message, options);
-      if (this.signal.aborted) return;
-      if (!this.id) {
-        this.id = run.session_id;
-        history.replaceState(null, "", address({ session: this.id }));
-        this.#welcome.remove();
-        this.#addMenu();
-      }
-      this.#follow(run);
+      if (this.visit.session === run.session_id) this.visit.isNew = false;
+      if (!this.signal.aborted) this.#join(run);
     } catch (error) {
       bubble.remove();
       throw error;
     } finally {
       bubble.ariaBusy = null;
     }
+  }
+
+  /** Follow a run that has just begun, which may be the session's first. */
+  #join(run) {
+    if (!this.id) {
+      this.id = run.session_id;
+      history.replaceState(null, "", address({ session: this.id }));
+      this.#welcome?.remove();
+      this.#addMenu();
+    }
+    this.#follow({ questions: [], ...run });
   }
 
   /** False if the run ended first. */
@@ -221,7 +281,10 @@ class Conversation {
       paused: !run?.questions.length && [h("p.grow", "The run is paused."), resume],
       cancelled: "The run was cancelled.",
     };
-    fill(this.#status, endings[run?.status]);
+    // A command's run has no prompt, and only its command can go on with it.
+    const act = this.#session?.act;
+    if (act != null && run.status !== "completed") fill(this.#status, `The command “${act}” did not complete (${run.status}). ${run.error ?? ""}`);
+    else fill(this.#status, endings[run?.status]);
   }
 
   /** Keep in sight what the user wrote, though it is not part of the conversation. */

@@ -24,6 +24,7 @@ export function formDialog({ title, body, action, danger = false, submit }) {
   const form = h("form", { onsubmit }, h("h2", title), body, problem, actions);
   const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, form);
   document.body.appendChild(dialog).showModal();
+  return dialog;
 }
 
 export function toast(text) {

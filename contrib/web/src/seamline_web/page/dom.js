@@ -49,7 +49,7 @@ export function fold(selector, summary, build) {
 }
 
 export function table(headings, rows) {
-  const head = h("thead", h("tr", headings.map((heading) => h("th", { scope: "col" }, heading))));
+  const head = headings.length > 0 && h("thead", h("tr", headings.map((heading) => h("th", { scope: "col" }, heading))));
   const body = h("tbody", rows.map((row) => h("tr", row.map((cell) => h("td", cell)))));
   return h(".scroll", { tabindex: 0 }, h("table", head, body));
 }

@@ -4,17 +4,17 @@ import { Client } from "./client.js";
 import { conversation } from "./conversation.js";
 import { button, empty, field, fill, h } from "./dom.js";
 import { iconButton } from "./icons.js";
-import { memory } from "./memory.js";
+import { panelScreen } from "./panels.js";
 import { theme, token } from "./preferences.js";
 import { address, here } from "./route.js";
-import { schedules } from "./schedules.js";
 import { seams } from "./seams.js";
 import { Sidebar } from "./sidebar.js";
 import { timeline } from "./timeline.js";
+import { Visit } from "./visit.js";
 
-const VIEWS = new Map(Object.entries({ memory, schedules, seams, timeline }));
+const VIEWS = new Map(Object.entries({ seams, timeline }));
 const app = document.getElementById("app");
-let shell, showing, connected;
+let shell, showing, connected, visiting;
 
 function client(agent) {
   const onUnauthorized = () => signIn("The server refused this token. It makes a new one at each start, unless one is set.");
@@ -24,6 +24,7 @@ function client(agent) {
 function leave() {
   showing?.abort();
   connected?.abort();
+  visiting?.abort();
   shell = null;
 }
 
@@ -83,24 +84,49 @@ async function navigate() {
   await show(route, signal);
 }
 
+/** A tab has one visit, which it leaves only for another agent. */
+function visitTo(api, session) {
+  if (shell.visit?.agent !== api.agent) {
+    visiting?.abort();
+    visiting = new AbortController();
+    shell.visit = new Visit(api, session, showSurroundings, visiting.signal);
+  }
+  return shell.visit;
+}
+
+function showSurroundings() {
+  if (!shell) return;
+  const { panels, status } = shell.visit.surroundings;
+  shell.sidebar.showPlaces(panels);
+  const forTitle = status.filter((line) => line.title).map((line) => line.text);
+  document.title = [...forTitle, shell.heading.textContent, "Seamline"].filter(Boolean).join(" · ");
+}
+
 /** A view is a function of this context. It fills `root`, and stops its work when `signal` aborts. */
 async function show(route, signal) {
   const { info, sidebar, heading, place } = shell;
   const name = route.agent ?? info.default_agent;
   const [root, tools] = [h(".view"), h(".tools")];
   function title(text) {
-    if (!signal.aborted) [heading.textContent, document.title] = [text, `${text} · Seamline`];
+    if (signal.aborted) return;
+    heading.textContent = text;
+    showSurroundings();
   }
   const agent = info.agents.find((each) => each.name === name);
-  const context = { api: client(name), agent, info, route, root, tools, title, sidebar, signal };
+  const api = client(name);
+  const visit = visitTo(api, route.session);
+  const context = { api, visit, agent, info, route, root, tools, title, sidebar, signal };
   app.classList.remove("drawer");
   fill(place, root);
   fill(shell.tools, tools);
-  sidebar.show(context.api, route);
+  sidebar.show(api);
+  showSurroundings();
   heading.focus();
   try {
     if (!agent) throw new Error(`This server has no agent named "${name}". Choose another in the menu.`);
-    await (VIEWS.get(route.view) ?? conversation)(context);
+    const view = VIEWS.get(route.view) ?? ((route.panel ?? route.view) ? panelScreen : conversation);
+    if (view !== conversation) visit.read().catch(() => {});
+    await view(context);
   } catch (error) {
     title("Seamline");
     fill(tools);

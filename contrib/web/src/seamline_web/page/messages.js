@@ -1,5 +1,6 @@
 // How one message looks, committed or still streaming.
 
+import { content } from "./content.js";
 import { fill, fold, h } from "./dom.js";
 import { picture } from "./images.js";
 import { copyButton, Markdown, markdown } from "./markdown.js";
@@ -21,8 +22,9 @@ export function messageElement({ role, author, parts, draft }, card) {
   if (role === "user" && (author === "user" || !author)) return userMessage(parts);
   if (role === "user") return fold("details.aside", h("span.gist", `Note from ${author}: ${textOf(parts).slice(0, 200)}`), () => plain(parts));
   const shown = parts.map((part) => {
-    if (part.type === "call") return card(part.id, part.name).describe(part.arguments).element;
+    if (part.type === "call") return card(part.id, part.name).describe(part.arguments, part.shown).element;
     if (part.type === "image") return picture(part);
+    if (part.shown) return content(part.shown);
     if (!part.text?.trim()) return null;
     return part.type === "reasoning" ? fold("details.aside.reasoning", "Reasoning", () => markdown(part.text)) : markdown(part.text);
   });

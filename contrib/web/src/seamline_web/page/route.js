@@ -1,4 +1,4 @@
-// Where the user is: `agent`, `view`, `session`, `run` and `at` (a message), kept in the address after "#".
+// Where the user is: `agent`, `view` or `panel`, `session`, `run` and `at` (a message), kept in the address after "#".
 
 export function here() {
   return Object.fromEntries(new URLSearchParams(location.hash.slice(1)));

@@ -1,5 +1,6 @@
 // Turns a run's live events into changes of the transcript.
 
+import { content } from "./content.js";
 import { h } from "./dom.js";
 import { Draft } from "./messages.js";
 import { pathLabel } from "./tool-card.js";
@@ -11,7 +12,7 @@ export class RunEvents {
   #counts;
   #run;
 
-  /** `stale()` is called when the todo list, the jobs or the usage may have changed. */
+  /** `stale()` is called when the panels, the status lines or the usage may have changed. */
   constructor(transcript, outbox, stale) {
     let timer = null;
     const soon = () => (timer ??= setTimeout(() => ((timer = null), stale()), 1000));
@@ -42,7 +43,7 @@ export class RunEvents {
         return transcript.draft.clear();
       case "tool_started":
         if (event.path.length) this.#children.get(this.#key(event))?.add("text", "\n\n");
-        return transcript.liveCard(event.call_id, event.name, event.path).describe(event.arguments).mark("running");
+        return transcript.liveCard(event.call_id, event.name, event.path).describe(event.arguments, event.shown).mark("running");
       case "tool_progress":
         return transcript.knownCard(event.call_id)?.progress(event.text, event.fraction);
       case "tool_finished": {
@@ -76,7 +77,8 @@ export class RunEvents {
 
   #notice(event) {
     this.stale();
-    if (event.plugin === "todo" || !this.#isNew(event)) return;
+    if (event.shown?.length === 0 || !this.#isNew(event)) return;
+    if (event.shown) return this.transcript.note(h(".notice.stack", pathLabel(event.path), content(event.shown)));
     const text = event.data?.text ?? event.data?.message ?? event.data?.error ?? event.name.replaceAll("_", " ");
     this.transcript.note(h("p.notice", pathLabel(event.path), ` ${event.plugin}: ${text}`));
   }

@@ -1,12 +1,12 @@
 // What can be done to a whole session.
 
-import { formDialog, reporting } from "./dialogs.js";
+import { formDialog, reporting, toast } from "./dialogs.js";
 import { button, field, h } from "./dom.js";
 import { iconButton } from "./icons.js";
-import { go } from "./route.js";
+import { address, go } from "./route.js";
 
 /** `current()` gives the session as last read, and `changed()` reads it again. */
-export function sessionMenu(api, id, current, changed) {
+export function sessionMenu(api, visit, id, current, changed) {
   function rename() {
     const input = h("input", { value: current().title, required: true });
     const submit = () => api.rename(id, input.value).then(changed);
@@ -17,12 +17,17 @@ export function sessionMenu(api, id, current, changed) {
     const count = current().messages;
     const keep = h("input", { type: "number", min: 0, max: count, value: count, required: true });
     const body = field("Messages to keep", keep, `The fork starts as a copy. Keep fewer than ${count} to rewind.`);
-    const submit = async () => go({ session: (await api.fork(id, keep.valueAsNumber < count ? { keep: keep.valueAsNumber } : {})).session_id });
+    const submit = () => visit.fork(keep.valueAsNumber < count ? { keep: keep.valueAsNumber } : {});
     formDialog({ title: "Fork the session", body, action: "Fork", submit });
   }
   function remove() {
     const body = h("p", `“${current().title || "Untitled"}” and its runs will be gone for good.`);
-    const submit = () => api.deleteSession(id).then(() => go({}));
+    async function submit() {
+      const { forks } = await api.deleteSession(id, { report: true });
+      const links = forks.map(({ session_id: session, title }) => h("li", h("a", { href: address({ session }) }, title || "Untitled")));
+      if (forks.length) toast([h("p", "The session is deleted. These forks stay, each with its copy of the messages:"), h("ul", links)]);
+      go({});
+    }
     formDialog({ title: "Delete the session?", body, action: "Delete", danger: true, submit });
   }
   const download = (format, extension) =>

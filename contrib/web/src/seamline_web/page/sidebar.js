@@ -9,7 +9,6 @@ import { address, go, here } from "./route.js";
 
 const PAGE = 50;
 const HITS_SHOWN = 3; // of each session
-const PLACES = { memory: "Memory", schedules: "Schedules", seams: "Seams and plugins" };
 
 export class Sidebar {
   #list = h("nav.sessions", { "aria-label": "Sessions" });
@@ -20,10 +19,11 @@ export class Sidebar {
   #agents;
   #api;
   #drawn;
+  #placesDrawn;
 
   constructor(info, close, signal) {
     const options = info.agents.map(({ name }) => h("option", { value: name }, name));
-    const onchange = ({ target }) => go({ agent: target.value, view: here().view in PLACES ? here().view : null });
+    const onchange = ({ target }) => go({ agent: target.value, panel: here().panel, view: here().session ? null : here().view });
     this.#agents = h("select", { "aria-label": "Agent", hidden: options.length < 2, onchange }, options);
     let typing;
     this.#search.addEventListener("input", () => {
@@ -44,14 +44,22 @@ export class Sidebar {
     poll(() => this.#search.value.trim() || this.refresh(), signal);
   }
 
-  show(api, route) {
+  show(api) {
     if (api.agent !== this.#api?.agent) [this.#pages, this.#search.value] = [1, ""];
     this.#api = api;
     this.#agents.value = api.agent;
     this.#agents.hidden &&= this.#agents.selectedIndex >= 0;
-    const link = ([view, label]) => h("a", { href: address({ view }), "aria-current": route.view === view && "page" }, label);
-    fill(this.#places, Object.entries(PLACES).map(link));
     this.refresh();
+  }
+
+  showPlaces(panels) {
+    const places = panels.filter(({ pinned }) => !pinned).map(({ name, title }) => [address({ panel: name }), title]);
+    places.push([address({ view: "seams" }), "Seams and plugins"]);
+    const key = JSON.stringify([places, location.hash]);
+    if (key === this.#placesDrawn) return;
+    this.#placesDrawn = key;
+    const current = address({ panel: here().panel, view: here().view });
+    fill(this.#places, places.map(([href, label]) => h("a", { href, "aria-current": href === current && "page" }, label)));
   }
 
   async refresh() {

@@ -1,17 +1,31 @@
-"""An agent's schedules."""
+"""The routes of /api/schedules. Only the web server imports this."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Annotated
 
-from fastapi import APIRouter
-from pydantic import BaseModel
+from fastapi import APIRouter, HTTPException
+from pydantic import BaseModel, ConfigDict, Field
 
-from seamline_schedules import Schedule, Schedules, UnknownSchedule
-from seamline_web import _bodies as bodies
-from seamline_web._context import Context, Id, RequestContext
-from seamline_web._refusals import Refusal
+from seamline_schedules._schedule import Missed, Schedule
+from seamline_schedules._schedules import Schedules, UnknownSchedule
+from seamline_web import Context, Id, RequestContext
 
 router = APIRouter(tags=["schedules"])
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Words = Annotated[str, Field(min_length=0)]  # any constraint makes pydantic refuse lone surrogates
+
+
+class NewSchedule(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    prompt: Words
+    cron: Name | None = Field(default=None, description="Give one of cron, every and at.", examples=["0 9 * * 1-5"])
+    every: Name | None = Field(default=None, description="An interval, such as 15m or 1h30m.")
+    at: Name | None = Field(default=None, description="One time, such as 2031-01-05T09:00 or +2h.")
+    timezone: Name | None = Field(default=None, description="An IANA name. Default: the server's.")
+    name: Words = ""
+    missed: Missed = Field(default="once", description="What becomes of occurrences that were missed.")
 
 
 class ScheduleList(BaseModel):
@@ -26,7 +40,7 @@ async def list_schedules(context: Context) -> ScheduleList:
 
 
 @router.post("/schedules", status_code=201)
-async def add_schedule(context: Context, body: bodies.NewSchedule) -> Schedule:
+async def add_schedule(context: Context, body: NewSchedule) -> Schedule:
     """Run a prompt by a cron line, at an interval, or once. Each occurrence has a session of its own."""
     with _of(context) as schedules:
         return await schedules.create(**body.model_dump(), by=context.caller.user)
@@ -58,4 +72,4 @@ def _of(context: RequestContext) -> Iterator[Schedules]:
     try:
         yield Schedules(context.agent, tenant=context.tenant)
     except UnknownSchedule as error:
-        raise Refusal(404, str(error)) from None
+        raise HTTPException(404, str(error)) from None

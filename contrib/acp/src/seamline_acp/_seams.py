@@ -1,0 +1,38 @@
+"""The seam through which a plugin tells an editor what its tools do to files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Protocol
+
+from seamline import Agent, Call, Plugin, ToolSpec, hookspec
+from seamline_frontend import Frontend
+
+
+class EditorSeams(Protocol):
+    """Mark the hook `optional`. It runs outside any run."""
+
+    @hookspec("collect")
+    def editor_card(self, agent: Agent[Any], call: Call, tool: ToolSpec, upcoming: bool) -> Mapping[str, Any] | None:
+        """Give facts for a call's card, or None to pass. The first plugin to give some wins.
+
+        Each key is optional: `kind` (one of the protocol's, such as "search"), an absolute `path` and a `line` in it,
+        and `old_text` and `new_text` for a diff. With `upcoming` the call has not run, so the file is as it will find
+        it; the arguments may then be invalid. A diff is shown with the approval, beside the exact arguments, and after
+        a success. The call may be a child's. An exception is logged, and the card is a plain one.
+        """
+
+
+class Editor(Plugin):
+    """Declare the seam of editors, which `kernel acp` calls without this being enabled."""
+
+    seams: ClassVar[type | None] = EditorSeams
+
+
+def host_of(agent: Agent[Any]) -> Agent[Any]:
+    """A clone that declares the seams. It never runs, so the policy that runs record is the agent's own."""
+    declared = agent.wiring.seams
+    missing = [
+        plugin() for seam, plugin in [("editor_card", Editor), ("chat_commands", Frontend)] if seam not in declared
+    ]
+    return agent.with_plugins(*missing)
