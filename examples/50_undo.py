@@ -19,10 +19,12 @@ from seamline_checkpoints import Checkpoints
 from seamline_workspace import Workspace
 
 
-async def main(folder: Path) -> None:
+async def main(scratch: Path) -> None:
+    folder = scratch / "project"
+    folder.mkdir()
     (folder / "hours.txt").write_text("Teatime is at four.\n")
     model = ScriptedModel([call("shell", command="echo 'Teatime is at five.' > hours.txt"), "Moved."])
-    checkpoints = Checkpoints()
+    checkpoints = Checkpoints(path=scratch / "checkpoints.db")
     agent = Agent(model, plugins=[Workspace(root=folder, mode="trusted"), checkpoints])
     result = await agent.run("Move teatime to five.")
     (folder / "mine.txt").write_text("My own note.\n")

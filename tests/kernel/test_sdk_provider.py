@@ -114,6 +114,7 @@ def encoded(message, model):
             fields["reasoning_content"] = part.text
     if message.result:
         fields["tool_call_id"] = message.result.call_id
+        fields["content"] = message.text or "(empty)"
     if message.calls:
         fields["tool_calls"] = [
             {"id": c.id, **function(re.sub(r"\W", "_", c.name), arguments=json.dumps(c.arguments))}

@@ -54,6 +54,9 @@ def test_each_agent_has_its_own_plugins_routes_behind_the_check_of_the_caller(se
         assert a.get("/api/memory").json() == {"notes": [note]}
         assert "no note 'x'" in a.delete("/api/memory/x").json()["error"]
         assert "Likes tea." in a.get(f"{begin(a)}/panels/memory").text
+        a.post("/api/memory", json={"text": "Born in May.", "pinned": False})
+        (archive,) = a.get(f"{begin(a)}/panels/archive").json()["content"]
+        assert [row["text"] for row in archive["rows"]] == ["Born in May."]
         a.post("/api/chat", json={"message": "Plan.", "session_id": "s"})
         assert a.get("/api/sessions/s").json()["todo"] == [{"content": "Pack", "status": "completed"}]
 

@@ -54,6 +54,12 @@ class Lsp(Plugin):
 
     @hookimpl
     async def tools(self, run: Run) -> list[Tool[..., Any]]:
+        if not run.agent.wiring.filling("workspace_files"):
+            names = " and ".join(f"'{name}'" for name in run.agent.wiring.with_role("workspace"))
+            raise ConfigError(
+                f"{names} stands in for the workspace, but does not fill the seam workspace_files, through which "
+                "language servers get their files. Add that hook (see the workspace's README), or drop the lsp plugin."
+            )
         if not self.outside_sandbox and await _confined(run):
             raise ConfigError(
                 "Language servers run outside the sandbox, and some run code or settings that the model can write. "
@@ -85,7 +91,7 @@ class Lsp(Plugin):
 async def _confined(run: Run | None) -> bool:
     """Whether the commands of this run, or of an ancestor, are."""
     while run:
-        if run.agent.wiring.with_role("workspace"):
+        if "executor" in run.agent.wiring.seams:
             executor = await run.seams.executor()
             if executor and executor.confines:
                 return True

@@ -24,7 +24,7 @@ class Postgres(Options):
 
     @hookimpl
     def journal(self, agent: Agent[Any]) -> PostgresJournal:
-        opened = agent.resource(next(name for name, plugin in agent.plugins.items() if plugin is self))
+        opened = agent.resource(self)
         if not isinstance(opened, PostgresJournal):
             raise ConfigError("The PostgreSQL journal is not open. Use it inside `async with agent`.")
         return opened

@@ -135,7 +135,7 @@ class AgentOptions:
         return self._recipe.build()
 
     def plugin(self, name: str) -> Plugin | None:
-        """One plugin as the file and flags set it up, or None. It works though the rest of the file would not."""
+        """The plugin of this name or role, as the file and flags set it up, or None. The rest may be broken."""
         from seamline.cli._parts import build_plugin
 
         return build_plugin(self._recipe, name)

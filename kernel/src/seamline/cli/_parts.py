@@ -9,18 +9,24 @@ from seamline._agent.agent import Agent
 from seamline._config.agent_file import Recipe, without_displaced
 from seamline._config.documents import Table, flatten, listed_plugins
 from seamline._seams.markers import hooks_of
-from seamline._seams.plugin import Plugin
+from seamline._seams.plugin import Plugin, roles_of
 from seamline._seams.resolution import Resolution, plugin_class
 from seamline._values.errors import ConfigError
 
 
 def build_plugin(recipe: Recipe, name: str) -> Plugin | None:
-    """One of the recipe's plugins, or None if that is not enabled."""
+    """The recipe's plugin with this name or role, or None if none is enabled."""
+    found = {}
     with recipe.loading():
-        options = flatten(recipe.layers())["plugins"].get(name)
-        if options is None:
-            return None
-        return recipe.plugin(name, options)
+        layers = recipe.layers()
+        for listed, options in flatten(layers)["plugins"].items():
+            has_role = listed == name
+            with suppress(ConfigError):  # another plugin may be broken or missing
+                has_role = has_role or name in roles_of(plugin_class(listed, recipe.base_folder))
+            if has_role:
+                found[listed] = recipe.plugin(listed, options)
+    found = without_displaced(found, layers)
+    return found.get(name) or next(iter(found.values()), None)
 
 
 def build_journal_agent(recipe: Recipe) -> Agent[Any]:

@@ -10,7 +10,9 @@ else:
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}._plugin"), name)
+        # Kept here, where the kernel looks for a plugin's class to learn its name.
+        globals()[name] = getattr(import_module(f"{__name__}._plugin"), name)
+        return globals()[name]
 
 
 __all__ = ["Chat", "ChatSeams", "Conversation"]

@@ -15,7 +15,7 @@ import httpx
 
 from seamline import ToolError
 from seamline_fetch._addresses import Address
-from seamline_http import Client, Http
+from seamline_http import Client
 
 if TYPE_CHECKING:
     from seamline import Agent
@@ -34,7 +34,7 @@ class Network:
 
     def __init__(self, agent: Agent[Any]) -> None:
         self._client = Client.of(agent)
-        self._options = next(plugin for plugin in agent.plugins.values() if isinstance(plugin, Http))
+        self._options = self._client.options
 
     async def get(self, url: httpx.URL, address: Address, stack: AsyncExitStack) -> httpx.Response:
         """The response, with its body unread and undecoded. Closing `stack` closes the connection."""

@@ -31,7 +31,7 @@ class Local(Plugin):
         cache = agent.folder / self.cache_dir.expanduser() if self.cache_dir else os.environ.get("SEAMLINE_MODEL_CACHE")
         root = Path(cache or platformdirs.user_cache_path("seamline", appauthor=False) / "models")
         store = Store(root.expanduser().absolute(), agent.folder)
-        return {"local": LocalProvider(store, lambda: agent.resource("local"), self.context_window, self.threads)}
+        return {"local": LocalProvider(store, lambda: agent.resource(self), self.context_window, self.threads)}
 
     @hookimpl
     async def lifespan(self, call_next: Callable[[Engines], Awaitable[None]]) -> None:

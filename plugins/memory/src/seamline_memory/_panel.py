@@ -31,6 +31,19 @@ def panel(options: Options) -> Panel:
     return Panel("memory", "Memory", read, searchable=True)
 
 
+def archive_panel() -> Panel:
+    async def read(chat: Handle, phrase: str) -> list[Block]:
+        """List the newest memories that are not in the prompt."""
+        async with Memories.open(chat.agent, tenant=chat.tenant) as memories:
+            found = await memories.list(only=Filter(pinned=False), limit=LISTED)
+        content: list[Block] = [Rows([_row(item) for item in found], empty="The archive is empty.")]
+        if len(found) == LISTED:
+            content.append(f"These are the newest {LISTED}. Search the memory to find the others.")
+        return content
+
+    return Panel("archive", "Archive", read)
+
+
 def _row(item: Item) -> Row:
     facts = [item.kind if item.pinned else f"{item.kind} in the archive", *(f"#{tag}" for tag in item.tags)]
     if item.created:

@@ -75,9 +75,9 @@ class Memory(Options):
 
     @hookimpl(optional=True)
     def chat_panels(self) -> list[Any]:
-        from seamline_memory._panel import panel  # only a front end pays for the import
+        from seamline_memory._panel import archive_panel, panel  # only a front end pays for the import
 
-        return [panel(self)]
+        return [panel(self), archive_panel()]
 
     @hookimpl(optional=True)
     def keep_after_compaction(self, run: Run) -> str | None:

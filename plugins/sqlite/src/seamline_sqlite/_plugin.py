@@ -31,7 +31,7 @@ class Sqlite(Plugin):
 
     @hookimpl
     def journal(self, agent: Agent[Any]) -> Journal:
-        opened = agent.resource(next(name for name, plugin in agent.plugins.items() if plugin is self))
+        opened = agent.resource(self)
         if not isinstance(opened, Journal):
             raise ConfigError("The SQLite journal is not open. Call agent.journal() inside `async with agent`.")
         return opened

@@ -7,7 +7,7 @@ gates are over every leg. A holder with handoffs of its own conducts those in th
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from seamline import Agent, Finish, Message, Run, RunResult, SeamlineError, Stop, Text, Tool, ToolError, Turn
@@ -161,11 +161,12 @@ class Handoffs:
                 return Finish(result.output)
             records = [entry for entry in await run.entries(result.run_id) if isinstance(entry, Recorded)]
             wishes = [record.data for record in records if (record.plugin, record.name) == (self.plugin, "transfer")]
+            account = [*leg.get("earlier", ()), *_account(leg, result.messages[shared:], _relays(run))]
             if wishes and wishes[-1]["to"]:
                 self._begin(wishes[-1]["to"], leg["turn"], by=leg["agent"], source=result.run_id)
-                run.state["leg"]["earlier"] = [*leg.get("earlier", ()), *_account(leg, result.messages[shared:])]
+                run.state["leg"]["earlier"] = account
             elif wishes:
-                leg["report"] = "\n".join([*leg.get("earlier", ()), *_account(leg, result.messages[shared:])])
+                leg["report"] = "\n".join(account)
                 run.state.setdefault("route", [leg["agent"]]).append(run.agent.name)
                 run.session_state["holder"] = None
                 self._announce(leg["agent"], run.agent.name, "")
@@ -199,21 +200,23 @@ class Handoffs:
         return await child.wait(), len(history)
 
     async def _opening(self, leg: Leg) -> tuple[list[Message], Message]:
-        run, name = self.run, leg["agent"]
+        run, name, relays = self.run, leg["agent"], _relays(self.run)
         history = list(fold(await run.entries(leg["source"])).view) if leg["source"] else []
         if not leg["by"]:
             message = await run.accept_input()
             if not history:  # the last leg was deleted with the session that this one was forked from
-                history = await filtered(self.declared[name].filter, run.view[:-1], name)
+                history = await filtered(self.declared[name].filter, run.view[:-1], name, relays)
             return history, message
-        history = await filtered(self.declared[name].filter, history or run.view, name)
+        history = await filtered(self.declared[name].filter, history or run.view, name, relays)
         notice = f"{MARK} {leg['by']} has handed this conversation to you, {name}. Take it from here."
         # Repeated, since it is the prompt that the holder's own input guardrails judge.
-        if asked := next((message for message in reversed(history) if from_user(message)), None):
+        if asked := next((message for message in reversed(history) if from_user(message, relays)), None):
             if _is_workflow(self.declared[name].agent):  # whose prompt is data
                 return history, asked
-            return history, Message("user", (Text(f"{notice} The user's last message was:\n"), *asked.parts), NAME)
-        return history, Message.user(notice, NAME)
+            return history, Message(
+                "user", (Text(f"{notice} The user's last message was:\n"), *asked.parts), self.plugin
+            )
+        return history, Message.user(notice, self.plugin)
 
     async def _hand_back(self, leg: Leg) -> str:
         async def handoff_report() -> str:
@@ -239,11 +242,20 @@ def _leg_of(run: Run) -> Leg | None:
     return leg if leg and leg["agent"] == run.agent.name else None
 
 
-def _account(leg: Leg, messages: Sequence[Message]) -> list[str]:
+def _relays(run: Run | None) -> set[str]:
+    """The names that this plugin has in the run and its ancestors, as the author of the tasks that it passes on."""
+    names: set[str] = set()
+    while run is not None:
+        names.update(run.agent.wiring.with_role(NAME))
+        run = run.parent
+    return names
+
+
+def _account(leg: Leg, messages: Sequence[Message], relays: Container[str]) -> list[str]:
     """What happened in a leg after its prompt, so that the first agent does not do it again."""
     lines = []
     for message in messages[1:]:
-        if message.text and (message.role != "user" or from_user(message)):
+        if message.text and (message.role != "user" or from_user(message, relays)):
             who = f"result of {message.result.name}" if message.result else message.role
             lines.append(f"{leg['agent'] if who == 'assistant' else who}: {message.text[:2000]}")
         lines += [f"{leg['agent']} called {call.name}: {str(dict(call.arguments))[:2000]}" for call in message.calls]

@@ -58,7 +58,7 @@ class Subagents(Plugin, Options):
         return Jobs(run, self.agents, self.max_jobs)
 
     def _handoffs(self, run: Run) -> Handoffs:
-        name = next(name for name, plugin in run.owner.agent.plugins.items() if plugin is self)
+        name = run.owner.agent.wiring.name_of(self)
         return Handoffs(run, name, self.handoffs, self.max_handoffs)
 
     @hookimpl(when=lambda self: self.agents)

@@ -5,6 +5,17 @@ from seamline_workspace._files import Files
 from seamline_workspace._plugin import Workspace
 from seamline_workspace._protected import protected_among
 from seamline_workspace._rules import Rules
+from seamline_workspace._seams import WorkspaceSeams
 from seamline_workspace._secrets import secrets_among
 
-__all__ = ["Command", "Executor", "Files", "Launch", "Rules", "Workspace", "protected_among", "secrets_among"]
+__all__ = [
+    "Command",
+    "Executor",
+    "Files",
+    "Launch",
+    "Rules",
+    "Workspace",
+    "WorkspaceSeams",
+    "protected_among",
+    "secrets_among",
+]
