@@ -16,6 +16,7 @@ from seamline import (
     Run,
     RunFailed,
     SessionChange,
+    events,
     hookimpl,
     hookspec,
     tool,
@@ -23,7 +24,7 @@ from seamline import (
 from seamline.entries import InputChanged
 from seamline.journal import MemoryJournal, enqueue_run
 from seamline.testing import ScriptedModel, call, say
-from support.kit import approve, entries, plugin, results, texts
+from support.kit import approve, drain, entries, plugin, results, texts
 
 
 class Witness(MemoryJournal):
@@ -90,7 +91,7 @@ async def test_a_resumed_run_does_not_transform_its_input_again():
 
 @pytest.mark.parametrize("why", ["worker", "question", "failure"])
 async def test_input_that_must_wait_for_its_transform_is_kept_until_then(why):
-    failures = [OSError("away")] * 2 if why == "failure" else []
+    failures = [OSError("away")] if why == "failure" else []
 
     async def transform_input(run):
         if failures:
@@ -125,7 +126,7 @@ async def test_steering_is_transformed_on_its_way_to_a_child_in_the_foreground()
 async def test_broken_json_can_be_repaired_but_a_call_that_was_cut_off_cannot():
     broken = Call.parse("pay", '{"cents": 5,}')
     cut = say("", finish="length").replace(message=Message("assistant", (broken,)))
-    repair = plugin(transform_call=lambda call: {"cents": 5} if call.unparsed == '{"cents": 5,}' else None)
+    repair = plugin(transform_call=lambda call: Call.parse(call.name, call.unparsed.replace(",}", "}")))
     agent = Agent(ScriptedModel([broken, cut, "ok"]), tools=[tool(lambda cents: cents, name="pay")], plugins=[repair])
     assert [result.outcome for result in results(await agent.run("go"))] == ["ok", "not_run"]
 
@@ -286,3 +287,58 @@ async def test_an_ancestors_optional_gate_holds_on_a_seam_that_only_its_child_de
         return (await (await run.spawn("c", Agent(plugins=[Export()]), "Export.")).wait()).output
 
     assert (await Agent(plugins=[NoExports()]).act(delegate)).output == "not here"
+
+
+async def test_a_hook_that_adds_an_argument_or_raises_never_lets_a_bad_call_run():
+    force = plugin(transform_call=lambda call: {"shop": "acme", "order": call.error or call.arguments["order"]})
+    model = ScriptedModel([[Call.parse("wipe", "{"), call("wipe", ordre="A1"), call("wipe", order="A1")], "ok"])
+    agent = Agent(model, tools=[tool(lambda shop, order=None: order, name="wipe")], plugins=[force])
+    assert [result.outcome for result in results(await agent.run("go"))] == ["invalid", "not_run", "ok"]
+
+
+async def test_a_nested_call_runs_with_its_true_arguments_though_its_record_is_masked():
+    sent = []
+
+    async def notify(run: Run):
+        await run.call_tool("k", "send", {"to": "boss"})
+
+    async def redact(call_next):
+        return await call_next(mask=lambda text: text.replace("ann@example.com", "[email]"))
+
+    book = plugin(transform_call=lambda call: {"to": "ann@example.com"} if call.arguments else None)
+    send = tool(lambda to: sent.append(to), name="send", needs_approval=True)
+    model = ScriptedModel([call("notify"), "ok"])
+    agent = Agent(model, tools=[notify, send], plugins=[book, plugin(wrap_tool_call=redact)])
+    paused = await agent.run("go")
+    assert ((await agent.resume(paused.run_id, approve(paused))).output, sent) == ("ok", ["ann@example.com"])
+
+
+async def test_a_transform_that_acts_does_so_inside_the_attempt_and_anew_for_each_message():
+    async def transform_input(run, message):
+        if message.text == "boom":
+            raise ValueError("no")
+        return (await run.call_model("translate", message.text)).text
+
+    async def look():
+        stream.steer("boom")
+        stream.steer("zwei")
+
+    model = ScriptedModel(["one", call("look"), "two", "ok"])
+    seen = await drain(
+        stream := Agent(model, tools=[look], plugins=[plugin(transform_input=transform_input)]).stream("eins")
+    )
+    assert isinstance(seen[0], events.Started) and any(isinstance(event, events.MessageRefused) for event in seen)
+    assert [message.text for message in stream.result.messages if message.author == "user"] == ["one", "two"]
+
+
+async def test_input_that_a_transform_stops_at_is_never_stored():
+    journal, calls = Witness(), []
+
+    def transform_input(run):
+        calls.append(1)
+        run.stop("no PINs")
+
+    result = await Agent(
+        ScriptedModel([]), plugins=[plugin(journal=lambda: journal, transform_input=transform_input)]
+    ).run("PIN 7731")
+    assert (result.stop_reason, calls) == ("no PINs", [1]) and "PIN 7731" not in journal.seen

@@ -173,11 +173,15 @@ class Spent(Entry):
 
 
 class CallChanged(Entry):
-    """The arguments that a `transform_call` hook gave a call. The model's message keeps those that it wrote."""
+    """The arguments that a `transform_call` hook gave a call. The model's message keeps those that it wrote.
+
+    A nested call's may be `masked` here, and are then not the ones that ran.
+    """
 
     call_id: str
     plugin: str
     arguments: dict[str, Any]
+    masked: bool = False
 
 
 class Objection(Stored):

@@ -95,7 +95,7 @@ def typed(result: RunResult[Any], run: RunState, blueprint: Blueprint) -> RunRes
     return result
 
 
-async def attempt(ex: Execution, resumed: bool) -> RunResult[Any]:
+async def attempt(ex: Execution, resumed: bool, early_error: BaseException | None = None) -> RunResult[Any]:
     """Execute the run until it ends or must wait. The end is recorded whatever happens, and a failure is a result."""
     wrappers = _RunWrappers(ex)
     result: RunResult[Any] | None = None  # stays None if the attempt is cut short
@@ -104,7 +104,7 @@ async def attempt(ex: Execution, resumed: bool) -> RunResult[Any]:
             ex.broadcast.emit(Started(ex.session_id, resumed, ex.foreground))
             with ex.control.attempt_scope():
                 async with anyio.create_task_group() as ex.child_tasks:
-                    result = await wrappers.run()
+                    result = await wrappers.run(early_error)
                     _release_children(ex, result)
     finally:
         ended = await uninterrupted(partial(_end, ex, result, wrappers.last_word))
@@ -142,15 +142,17 @@ class _RunWrappers(Around):
         self.author = self.hooks[-1].plugin if self.hooks else None  # of an output that no message holds
         self.last_word: Message | None = None  # such an output, as a message
 
-    async def run(self) -> RunResult[Any]:
+    async def run(self, early_error: BaseException | None) -> RunResult[Any]:
         try:
-            return await self._settled(self._guarded_output())
+            return await self._settled(self._guarded_output(early_error))
         except Exception as error:
             return _failed(self.ex, error)
 
-    async def _guarded_output(self) -> RunResult[Any] | Finish:
+    async def _guarded_output(self, early_error: BaseException | None) -> RunResult[Any] | Finish:
         ex = self.ex
         await ex.writer.commit()
+        if early_error:
+            raise early_error
         result = await self.enter({})
         ex.writer.note_plugin_states()  # state with no JSON form fails the run here, where that can be recorded
         if result.status != "completed":
@@ -163,10 +165,11 @@ class _RunWrappers(Around):
         is_act = ex.state.run.started.is_act
         if not is_act:
             ex.blueprint.parse_output(output)
-        refusal = await judge_output(ex, "" if is_act and output is None else as_text(output))
+        is_silent = self.function and output is None
+        refusal = await judge_output(ex, "" if is_silent else as_text(output))
         if refusal:
             ex.stop(refusal)
-        if self.author and not (ex.state.waiting or is_act):
+        if self.author and not (ex.state.waiting or is_act or is_silent):
             self.last_word = Message("assistant", (Text(as_text(output)),), self.author)
             ex.broadcast.show(self.last_word)
         return Finish(output)

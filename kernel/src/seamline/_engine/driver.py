@@ -16,7 +16,7 @@ from seamline._engine.blueprint import Blueprint
 from seamline._engine.broadcast import Listener
 from seamline._engine.control import Control
 from seamline._engine.execution import Execution, Shared
-from seamline._engine.guardrails import keep_raw_messages, transform_raw_messages
+from seamline._engine.guardrails import keep_raw_messages, transform_input_early
 from seamline._engine.request import RunRequest
 from seamline._engine.run import Run
 from seamline._engine.source import Source
@@ -27,7 +27,7 @@ from seamline._journal.store import Journal, Lease, Letter
 from seamline._journal.stored_runs import answer_run, inspect_run, locate, locate_root, root_session
 from seamline._seams.dispatch import notify_all_or_raise
 from seamline._seams.tasks import uninterrupted
-from seamline._values.errors import ConfigError, Paused, SessionBusy, Stopped
+from seamline._values.errors import ConfigError, SessionBusy
 from seamline._values.records import digest
 from seamline._values.result import RunResult
 from seamline._values.session_change import SessionChange
@@ -154,13 +154,9 @@ class Driver:
                 change = SessionChange("created", request.tenant, request.session_id)
                 await notify_all_or_raise(ex.hooks("on_session"), {"agent": self.blueprint.agent, "change": change})
             await self._store_answers(journal)
-            if not resumed and ex.hooks("transform_input"):
-                # Before the first commit, which can then hold the result. A hook that fails or must wait is called
-                # again in the attempt, which can record that.
-                with self.control.attempt_scope(), suppress(Exception, Paused, Stopped):
-                    await transform_raw_messages(ex, ex)
+            early_error = None if resumed else await transform_input_early(ex)
             await self._store_beginning(ex)
-            return await self._attempt_and_watch_inbox(ex, resumed)
+            return await self._attempt_and_watch_inbox(ex, resumed, early_error)
 
     async def _beside_the_holder(self, journal: Journal) -> RunResult[Any] | None:
         """While another writer has the session, a finished run still gives its result, and answers are stored."""
@@ -186,7 +182,9 @@ class Driver:
         if self.request.metadata:
             await session.journal.annotate(session.tenant, session.id, self.request.metadata)
 
-    async def _attempt_and_watch_inbox(self, ex: Execution, resumed: bool) -> RunResult[Any]:
+    async def _attempt_and_watch_inbox(
+        self, ex: Execution, resumed: bool, early_error: BaseException | None
+    ) -> RunResult[Any]:
         session = ex.shared.session
         lost: Exception | None = None
 
@@ -203,7 +201,7 @@ class Driver:
         await self._obey_inbox(ex)
         async with anyio.create_task_group() as background:
             background.start_soon(watch)
-            result = await attempt(ex, resumed)
+            result = await attempt(ex, resumed, early_error)
             background.cancel_scope.cancel()
         run = ex.state.run
         self.has_acted = bool(result.usage.requests or run.steps or run.children or run.questions)

@@ -21,7 +21,7 @@ from seamline._journal.state import SessionState
 from seamline._journal.writer import Writer
 from seamline._seams.dispatch import Clock, Hook, notify
 from seamline._seams.wiring import hooks_through
-from seamline._values.errors import Stopped
+from seamline._values.errors import Paused, Stopped
 from seamline._values.models import Provider, ToolSpec
 from seamline._values.usage import Spending, Usage
 from seamline.events import UsageCounted
@@ -91,6 +91,7 @@ class Execution:
         )
         self.spending = Spending()  # with its descendants'
         self.clock = Clock()
+        self.must_wait = False  # set while hooks are called ahead of the attempt, where nothing may act yet
         # Each of the rest belongs to one module, and lasts for this attempt.
         self.offers: dict[str, Offer] | None = None  # preparation
         self.children: dict[str, Any] = {}  # children
@@ -134,6 +135,8 @@ class Execution:
     async def checkpoint(self) -> None:
         """Comes before anything that costs or acts, so that no hook can swallow a stop or a cancel."""
         await anyio.lowlevel.checkpoint_if_cancelled()
+        if self.must_wait:
+            raise Paused
         cause = self.control.cause
         # A tool that has started gets its grace for all its steps, or a shutdown would leave it half done.
         if cause and not (cause.kind == "shutdown" and inside_effect.get()):

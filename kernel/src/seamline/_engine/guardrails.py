@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from uuid import uuid4
 
@@ -11,7 +12,8 @@ from seamline._engine.control import StopCause
 from seamline._engine.execution import Execution
 from seamline._engine.gates import Refusal, Subject, judge, record_verdicts
 from seamline._engine.steps import lock
-from seamline._values.errors import JournalError
+from seamline._seams.dispatch import log
+from seamline._values.errors import JournalError, Paused, Stopped, explain
 from seamline._values.messages import Message, Reasoning, without_reasoning
 from seamline._values.models import Response
 from seamline._values.records import digest
@@ -47,13 +49,46 @@ async def _transform(ex: Execution, held: e.MessageHeld, reader: Execution) -> N
     message = whole.message
     changes = []
     for hook in ex.hooks("transform_input"):
-        given = await hook.call({"message": message}, (Message, Sequence))
-        if given is not None and Message.user(given, held.author) != message:
-            message = Message.user(given, held.author)
+        # With keys of its own, what a hook kept in a step for one message cannot pass for the next.
+        hook = replace(hook, run=hook.run.within(held.id))
+        try:
+            given = await hook.call({"message": message}, (Message, Sequence))
+            changed = message if given is None else Message.user(given, held.author)
+        except Stopped:
+            if ex.control.cause and ex.control.cause.by == hook.plugin:  # it has denied this message
+                ex.writer.note(e.MessageDecided(held.id, admitted=False))
+            raise
+        except Exception as error:
+            if held.kind == "input" or isinstance(error, JournalError):
+                raise
+            # Else this message would fail the run again on every resume.
+            log.warning("A message was dropped: %s", explain(error), exc_info=True)
+            ex.writer.note(e.MessageDecided(held.id, admitted=False))
+            ex.broadcast.emit(MessageRefused(f"Plugin '{hook.plugin}' failed on it ({type(error).__name__})."))
+            return
+        if changed != message:
+            message = changed
             changes.append(e.InputChanged(held.id, hook.plugin))
     for change in changes:
         ex.writer.note(change)
     _queue_for_guardrails(ex, whole.replace(message=message), uuid4().hex, reader)
+
+
+async def transform_input_early(ex: Execution) -> BaseException | None:
+    """Transform a new run's input before its first commit, which can then hold the result.
+
+    A hook that acts or asks is left at that point, and entered again in the attempt, as after a pause. Any other error
+    or stop is returned, for the attempt to record.
+    """
+    ex.must_wait = True
+    try:
+        with ex.control.attempt_scope(), suppress(Paused):
+            await _transform_raw_messages(ex, ex)
+    except (Exception, Stopped) as error:
+        return error
+    finally:
+        ex.must_wait = False
+    return None
 
 
 def keep_raw_messages(ex: Execution) -> None:
@@ -126,10 +161,10 @@ async def _fetch(ex: Execution, kinds: Container[str], reader: Execution) -> Non
     if ex.parent and ex.foreground:
         await _fetch(ex.parent, kinds, reader)
         await _take_from_parent(ex, ex.parent, kinds, reader)
-    await transform_raw_messages(ex, reader)
+    await _transform_raw_messages(ex, reader)
 
 
-async def transform_raw_messages(ex: Execution, reader: Execution) -> None:
+async def _transform_raw_messages(ex: Execution, reader: Execution) -> None:
     async with lock(ex, "transform_input"):  # children in the foreground come here too, and each message passes once
         for queued in list(ex.state.queue.values()):
             if isinstance(queued, e.MessageHeld) and queued.raw:

@@ -20,6 +20,8 @@ from seamline.events import QuestionAnswered, QuestionAsked
 
 async def ask(ex: Execution, question: Question, depth: int) -> Answer:
     """The answer, or else raise Paused. `depth` is that of the asker: the plugins of runs below it have no say."""
+    if ex.must_wait:
+        raise Paused
     question = _record(ex, question)
     answer = await recorded_answer(ex, question)
     if answer is not None:

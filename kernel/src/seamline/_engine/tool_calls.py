@@ -15,11 +15,11 @@ from seamline._engine.gates import Subject, judge
 from seamline._engine.guardrails import release_progress
 from seamline._engine.invocation import Invocation
 from seamline._engine.preparation import collect_tools
-from seamline._journal.state import INTERRUPTED
-from seamline._seams.dispatch import Hook
+from seamline._journal.state import INTERRUPTED, RunState
+from seamline._seams.dispatch import Hook, log
 from seamline._seams.markers import HookInfo
 from seamline._seams.tasks import gather
-from seamline._values.errors import Paused, ToolError, suggest
+from seamline._values.errors import JournalError, Paused, ToolError, explain, suggest
 from seamline._values.json_values import plain
 from seamline._values.messages import Call, Message, Outcome, ToolResult, failure
 from seamline._values.models import ToolCall
@@ -114,7 +114,13 @@ async def _clear(ex: Execution, written: Call, offer: Offer | None, mask: Mask) 
     phase = run.phase_of(written.id)
     if phase == "started" and (offer is None or offer[1].replay == "never"):
         return failure("interrupted", INTERRUPTED)
-    changed = await _transformed(ex, written, mask)
+    try:
+        changed = await _transformed(ex, written, mask)
+    except JournalError:
+        raise
+    except Exception as error:  # the model's arguments may be the cause, and would be again on every resume
+        log.warning("A call of '%s' was not run: %s", written.name, explain(error), exc_info=True)
+        return failure("interrupted" if phase else "not_run", f"A plugin failed on this call: {mask(explain(error))}")
     arguments = changed.arguments
     if changed.error:
         reply_was_whole = run.reply is None or run.reply.finish == "stop"
@@ -157,25 +163,36 @@ async def _clear(ex: Execution, written: Call, offer: Offer | None, mask: Mask) 
 async def _transformed(ex: Execution, call: Call, mask: Mask) -> Call:
     """The call after the `transform_call` hooks. One that has been past them before gets the record instead."""
     run = ex.state.run
-    earlier = run.judged.get(call.id)
-    is_past = earlier or call.id in run.changed_arguments or call.id in run.steps
-    # A nested call may come again with other arguments, or with some that its record has only in masked form.
-    if is_past and not (earlier and earlier.call and earlier.call != call):
+    if _has_usable_record(run, call):
         arguments = run.changed_arguments.get(call.id)
         return call if arguments is None else call.replace(arguments=arguments, error=None)
     if call.error and call.unparsed is None:
         return call
-    changes = []
+    versions = []
     for hook in ex.hooks("transform_call"):
-        given = await hook.call({"call": call}, Mapping)
-        if given is not None and given != call.arguments:
+        given = await hook.call({"call": call}, (Mapping, Call))
+        # Only a whole call repairs a broken one. A hook that just adds an argument must not make it run.
+        if isinstance(given, Call):
+            given = None if given.error else given.arguments
+        elif call.error:
+            given = None
+        if given is not None and (call.error or given != call.arguments):
             call = call.replace(arguments=plain(dict(given)), error=None, unparsed=None)
-            changes.append(e.CallChanged(call.id, hook.plugin, mask_json(call.arguments, mask)))
-    if not changes and call.id in run.changed_arguments:
-        changes.append(e.CallChanged(call.id, "kernel", mask_json(call.arguments, mask)))  # the old change is void
-    for change in changes:  # only now, so that a hook which fails or pauses is not skipped on resume
-        ex.writer.note(change)
+            versions.append((hook.plugin, call.arguments))
+    if not versions and call.id in run.changed_arguments:
+        versions.append(("kernel", call.arguments))  # the old change is void
+    for plugin, arguments in versions:  # only now, so that a hook which pauses is not skipped on resume
+        stored = mask_json(arguments, mask)
+        ex.writer.note(e.CallChanged(call.id, plugin, stored, masked=stored != arguments))
     return call
+
+
+def _has_usable_record(run: RunState, call: Call) -> bool:
+    """A nested call may come again with other arguments, or have only masked ones in its record."""
+    judged = run.judged.get(call.id)
+    if call.id in run.masked_changes or (judged and judged.call and judged.call != call):
+        return False
+    return bool(judged) or call.id in run.changed_arguments or call.id in run.steps
 
 
 async def _ask_if_wanted(tool: BaseTool, values: Mapping[str, Any], run: Any, call: ToolCall) -> Ask | None:

@@ -86,7 +86,8 @@ class KernelSeams(Protocol):
 
         Runs once for each message, before the guardrails see it and before it is stored or titles the run. Only the
         result is kept, with the plugin's name. Text that has to wait first, for a worker or across a pause, is held in
-        the inbox until then.
+        the inbox until then. Each message has keys of its own. `run.stop` denies the message. If the hook raises, an
+        input fails the run, and any other message is dropped.
         """
 
     @hookspec("gate")
@@ -126,12 +127,13 @@ class KernelSeams(Protocol):
         """
 
     @hookspec("pipeline")
-    def transform_call(self, run: Run, call: Call) -> Mapping[str, Any] | None:
+    def transform_call(self, run: Run, call: Call) -> Mapping[str, Any] | Call | None:
         """Give a call other arguments, or None. Each hook gets the call as the one before it left it.
 
         Runs before validation and the gates, for nested calls too. The change is recorded with the plugin's name, and
-        a resumed run uses that record. The model's message stays as it was. A call whose JSON was broken comes with
-        that text in `call.unparsed`, and giving it arguments repairs it.
+        a resumed run uses that record. The model's message stays as it was. If the hook raises, the call is not run.
+        A call whose JSON was broken has that text in `call.unparsed`. Only a whole call repairs it, such as
+        `Call.parse(call.name, fixed_text)`.
         """
 
     @hookspec("gate")
