@@ -187,7 +187,7 @@ def kernel_lines() -> Iterator[str]:
 def route_lines() -> Iterator[str]:
     from seamline_web._api import Api
 
-    description = Api(docs=True, bearer=True).openapi()
+    description = Api([], docs=True, bearer=True).openapi()
     for path, operations in description["paths"].items():
         for method, operation in operations.items():
             yield f"route {method.upper()} {path}"

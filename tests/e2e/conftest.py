@@ -31,7 +31,6 @@ class Environment:
             "devkit",
             "evals",
             "formats",
-            "formats",
         }
         assert "read_file" in [tool["name"] for tool in description["tools"]]
         assert len(list(self.bin.parent.glob("lib/*/site-packages/seamline*/py.typed"))) == len(plugins) + 1

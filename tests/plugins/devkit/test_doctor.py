@@ -92,7 +92,11 @@ def test_a_broken_plugin_is_a_problem_only_if_used(project, server, source):
 def test_a_bad_file_a_missing_plugin_and_a_clash_are_explained(project):
     project.install("same", distribution="made-a")
     project.install("same", distribution="made-b")
-    for text, message in {"[": "TOML", "[plugins.gone]": "plugins install", "[plugins.same]": "made-a and made-b"}.items():
+    for text, message in {
+        "[": "TOML",
+        "[plugins.gone]": "plugins install",
+        "[plugins.same]": "made-a and made-b",
+    }.items():
         assert message in doctor(project, text).problems["file"]
 
 

@@ -34,7 +34,7 @@ class Network:
 
     def __init__(self, agent: Agent[Any]) -> None:
         self._client = Client.of(agent)
-        self._options = self._client.options
+        self._options = self._client.settings
 
     async def get(self, url: httpx.URL, address: Address, stack: AsyncExitStack) -> httpx.Response:
         """The response, with its body unread and undecoded. Closing `stack` closes the connection."""

@@ -74,7 +74,7 @@ class Client(httpx.AsyncClient):
     """The plugin's resource. It is shared by all runs, so it keeps no cookies; nor does it follow redirects."""
 
     def __init__(self, options: Http, folder: Path) -> None:
-        self.options = options
+        self.settings = options
         """The plugin's options, for one that makes connections of its own."""
         self._ca = options.ca and folder / options.ca.expanduser()
         self._client_cert = options.client_cert and folder / options.client_cert.expanduser()
