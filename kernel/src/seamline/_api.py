@@ -28,9 +28,10 @@ from seamline._values.errors import (
     Stopped,
     ToolError,
     UnknownOutcome,
+    WrongUser,
     suggest,
 )
-from seamline._values.messages import Call, Image, Message, Reasoning, Text, ToolResult
+from seamline._values.messages import Call, Citation, File, HostedUse, Image, Message, Reasoning, Text, ToolResult
 from seamline._values.models import (
     Deltas,
     Embedder,
@@ -50,12 +51,12 @@ from seamline._values.usage import Usage
 from seamline._values.verdicts import Answer, Ask, Continue, Deny, Finish, Question, SessionPaused, Stop, Turn
 
 __all__ = [
-    "Agent", "Answer", "Ask", "BrokenPlugin", "Call", "CallNext", "Child", "ConfigError", "Continue", "Deltas", "Deny",
-    "Embedder", "Embeddings", "Finish", "HookInfo", "Image", "JournalError", "KernelSeams", "Message", "ModelError",
-    "ModelInfo", "NoOutput", "Paused", "Plugin", "PluginError", "PolicyChanged", "Provider", "Question", "Reasoning",
-    "Request", "Response", "Run", "RunFailed", "RunResult", "SeamInfo", "SeamlineError", "SessionBusy", "SessionChange",
-    "SessionPaused", "Settings", "Stop", "Stopped", "Stream", "Text", "Tool", "ToolCall", "ToolError", "ToolResult",
-    "ToolSpec", "Transcript", "Turn", "UnknownOutcome", "Usage", "Wiring", "agent_file_schema", "agent_folder",
-    "decode_text", "gather", "home", "hookimpl", "hooks_of", "hookspec", "import_object", "read_text", "roles_of",
-    "seams_of", "suggest", "tool",
+    "Agent", "Answer", "Ask", "BrokenPlugin", "Call", "CallNext", "Child", "Citation", "ConfigError", "Continue",
+    "Deltas", "Deny", "Embedder", "Embeddings", "File", "Finish", "HookInfo", "HostedUse", "Image", "JournalError",
+    "KernelSeams", "Message", "ModelError", "ModelInfo", "NoOutput", "Paused", "Plugin", "PluginError", "PolicyChanged",
+    "Provider", "Question", "Reasoning", "Request", "Response", "Run", "RunFailed", "RunResult", "SeamInfo",
+    "SeamlineError", "SessionBusy", "SessionChange", "SessionPaused", "Settings", "Stop", "Stopped", "Stream", "Text",
+    "Tool", "ToolCall", "ToolError", "ToolResult", "ToolSpec", "Transcript", "Turn", "UnknownOutcome", "Usage",
+    "Wiring", "WrongUser", "agent_file_schema", "agent_folder", "decode_text", "gather", "home", "hookimpl", "hooks_of",
+    "hookspec", "import_object", "read_text", "roles_of", "seams_of", "suggest", "tool",
 ]  # fmt: skip

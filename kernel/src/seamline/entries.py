@@ -34,6 +34,7 @@ class RunStarted(Entry):
     where that agent's relative paths start.
     `executor` is "PLUGIN" or "PLUGIN:DETAIL" for a run that was enqueued: commands hand it over, and do not resume it.
     A run that `is_act` is an `Agent.act` without a prompt: it has a `title` in place of an input.
+    `user` owns the session. `model` and `settings` are set if the caller gave them for this run.
     """
 
     run_id: str
@@ -48,6 +49,9 @@ class RunStarted(Entry):
     is_act: bool = False
     title: str = ""
     folder: str = ""
+    user: str = ""
+    model: str | None = None
+    settings: dict[str, Any] | None = None
 
 
 class RunResumed(Entry):

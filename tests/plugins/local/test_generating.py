@@ -33,7 +33,7 @@ class Heard:
     def usage(self, usage):
         self.used = usage
 
-    def arguments(self, piece):
+    def arguments(self, piece, **which):
         pass
 
 

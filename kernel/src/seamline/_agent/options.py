@@ -33,6 +33,8 @@ class CommonOptions(TypedDict, total=False):
     """The options of both `run` and `resume`."""
 
     tenant: str | None
+    user: str | None
+    """Who owns a new session. In an existing one, this must be its owner, and the default is its owner."""
     deps: Any
     """Anything for hooks and tools, as `run.deps`. It is never stored, so `resume` takes it again."""
     max_turns: int | None

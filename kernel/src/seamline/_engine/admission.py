@@ -13,7 +13,7 @@ from seamline._engine.request import RunRequest
 from seamline._journal.state import FINAL, SessionState, closing_entries
 from seamline._journal.store import Letter
 from seamline._journal.stored_runs import answer_run, inspect_run
-from seamline._values.errors import ConfigError, SessionBusy
+from seamline._values.errors import ConfigError, SessionBusy, WrongUser
 from seamline._values.records import digest
 from seamline._values.result import RunResult
 from seamline._values.verdicts import SessionPaused
@@ -22,7 +22,15 @@ _DISPLACED = "a new message came first."
 _NEVER_STORED = ("deps", "output_type", "function")
 
 
+def check_owner(request: RunRequest, state: SessionState) -> None:
+    """A caller who names no user is trusted, and acts for the owner. A session with no owner is no user's."""
+    is_taken = bool(state.user or state.configured or state.messages)
+    if request.user and is_taken and request.user != state.user:
+        raise WrongUser(f"This session is not one of user '{request.user}'. Choose another session id or run id.")
+
+
 def check_input(request: RunRequest, state: SessionState) -> None:
+    check_owner(request, state)
     if request.message and digest(request.message) != state.runs[request.run_id].started.input:
         raise ConfigError(f"Run '{request.run_id}' exists with other input. Choose another run id.")
 

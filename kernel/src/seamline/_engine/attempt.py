@@ -45,6 +45,7 @@ def begin(ex: Execution, message: Message | None, max_turns: int | None, **more:
         origin=ex.blueprint.origin,
         is_act=message is None,
         folder=ex.blueprint.folder,
+        user=ex.user,
         **more,
     )
     with suppress(OSError):  # the current folder may have been deleted

@@ -10,7 +10,7 @@ from typing import Any
 import anyio
 
 from seamline._engine.abandoning import CANCELLED, abandon, abandon_child
-from seamline._engine.admission import check_input, is_over, is_unannounced, latest_run, start
+from seamline._engine.admission import check_input, check_owner, is_over, is_unannounced, latest_run, start
 from seamline._engine.attempt import attempt, resume, stored_result, typed
 from seamline._engine.blueprint import Blueprint
 from seamline._engine.broadcast import Listener
@@ -127,6 +127,8 @@ class Driver:
         session = HeldSession(journal, request.tenant, request.session_id, lease, self.inbox)
         try:
             await session.load(request.run_id)
+            check_owner(request, session.state)
+            session.new_metadata = request.metadata or {}
             shared = Shared(request, session, self.source, self.listener, Run)
             shared.controls[request.run_id] = self.control
             yield Execution(self.blueprint, shared, request.run_id, session.state, self.control, request.deps)
@@ -151,7 +153,7 @@ class Driver:
             if self.blueprint.model and not (request.function or self.blueprint.wiring.with_role("loop")):
                 await ex.provider(self.blueprint.model)  # a missing key refuses the run before anything is stored
             if is_new_session:
-                change = SessionChange("created", request.tenant, request.session_id)
+                change = SessionChange("created", request.tenant, request.session_id, user=ex.user)
                 await notify_all_or_raise(ex.hooks("on_session"), {"agent": self.blueprint.agent, "change": change})
             await self._store_answers(journal)
             early_error = None if resumed else await transform_input_early(ex)
@@ -179,8 +181,9 @@ class Driver:
     async def _store_beginning(self, ex: Execution, sync: bool = False) -> None:
         session = ex.shared.session
         await ex.writer.commit(sync=sync)
-        if self.request.metadata:
-            await session.journal.annotate(session.tenant, session.id, self.request.metadata)
+        if session.new_metadata:
+            await session.journal.annotate(session.tenant, session.id, session.new_metadata)
+            session.new_metadata = {}
 
     async def _attempt_and_watch_inbox(
         self, ex: Execution, resumed: bool, early_error: BaseException | None

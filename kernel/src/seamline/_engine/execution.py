@@ -83,6 +83,7 @@ class Execution:
         self.path = tuple(member.blueprint.name for member in self.lineage[1:])
         self.depth = len(self.path)
         self.session_id = run_id if parent else shared.session.id
+        self.user: str = parent.user if parent else state.user or shared.request.user
         self.state = state
         self.writer = Writer(shared.session, self.session_id, state, self._report_commit)
         self.control = control

@@ -142,7 +142,7 @@ class _Relay:
             self._send(ReasoningDelta(scrub(piece)))
             self._draft.append("")  # so that a retry discards the reasoning too
 
-    def arguments(self, piece: str) -> None:
+    def arguments(self, piece: str, *, index: int = 0, name: str = "") -> None:
         for watcher in self._watchers:
             watcher(ArgumentsDelta(piece))
 

@@ -23,6 +23,7 @@ class RunRequest:
     run_id: str = field(default_factory=lambda: os.urandom(8).hex())
     session_id: str = ""
     tenant: str = ""
+    user: str = ""
     deps: Any = None
     output_type: Any = None
     max_turns: int | None = None
@@ -38,6 +39,7 @@ class RunRequest:
 
     def __post_init__(self) -> None:
         ids = {"run_id": self.run_id, "session_id": self.session_id or "-", "tenant": self.tenant or "-"}
+        ids["user"] = self.user or "-"
         for name, value in ids.items():
             if not (isinstance(value, str) and 0 < len(value) <= 200 and value.isprintable()):
                 raise ConfigError(f"{name} must be 1 to 200 printable characters, not {value!r:.80}.")

@@ -15,6 +15,7 @@ from seamline._engine.control import StopCause
 from seamline._engine.execution import Execution, Placement
 from seamline._seams import lifespans
 from seamline._seams.declared import Seams
+from seamline._seams.tasks import resolved
 from seamline._values.errors import PluginError, require_known
 from seamline._values.json_values import map_text, plain, scrub
 from seamline._values.keys import KeyKind, scope_within
@@ -52,6 +53,8 @@ class Run:
         self.id = ex.id
         self.session_id = ex.session_id
         self.tenant = ex.shared.request.tenant
+        self.user = ex.user
+        """Who owns the session, whoever has resumed the run. It is empty if nobody does."""
         self.agent: Agent[Any] = ex.blueprint.agent
         self.deps: Any = ex.deps
         self.call_id = call_id
@@ -146,6 +149,20 @@ class Run:
         model = model or self._ex.blueprint.model or ""
         provider = await self._ex.provider(model)
         return await provider.info(model.partition(":")[2])
+
+    async def metadata(self) -> dict[str, Any]:
+        """The session's metadata as it is now. A child gets that of its root's session."""
+        session = self._ex.shared.session
+        found = await session.journal.sessions(self.tenant, prefix=session.id)
+        stored = next((info.metadata for info in found if info.session_id == session.id), {})
+        merged = {**stored, **session.new_metadata}
+        return {key: plain(value) for key, value in merged.items() if value is not None}
+
+    async def evaluate(self, option: Any) -> Any:
+        """An option's value for this run: the option itself or, if it is a function, what that gives for the run."""
+        if not callable(option):
+            return option
+        return await resolved(option(self))
 
     async def entries(self, session_id: str | None = None) -> Sequence[e.Entry]:
         """The committed entries of this session, or of another of the tenant's. The open turn's may be missing."""

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from seamline._journal.cache import Folded
 from seamline._journal.inbox import Inbox, letters_in_use
@@ -24,6 +26,7 @@ class HeldSession:
         self.id = session_id
         self.lease = lease
         self.inbox = inbox
+        self.new_metadata: Mapping[str, Any] = {}  # the caller's, until it is stored
         self._folded = Folded()
 
     @property

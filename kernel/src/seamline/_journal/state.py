@@ -31,7 +31,17 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from seamline import entries as e
-from seamline._values.messages import Call, Image, Message, Part, ToolResult, failure, without_reasoning
+from seamline._values.messages import (
+    Call,
+    File,
+    HostedUse,
+    Image,
+    Message,
+    Part,
+    ToolResult,
+    failure,
+    without_reasoning,
+)
 from seamline._values.models import ToolSpec
 from seamline._values.transcript import Transcript, extended
 from seamline._values.usage import Spending, Usage
@@ -100,6 +110,7 @@ class SessionState:
         self.length = 0  # the number of entries
         self.last: e.Entry | None = None
         self.size = 0  # a rough count of the bytes that this takes in memory
+        self.user = ""  # who owns the session
         self.runs: dict[str, RunState] = {}
         self.run = RunState(_NO_RUN)  # the latest
         self.cancelled_before: set[str] = set()  # after a snapshot, its last run's id if that was cancelled
@@ -222,6 +233,7 @@ class SessionState:
         }
         self.run = RunState(entry, entry.max_turns, entry.origin, length=len(self.messages))
         self.runs[entry.run_id] = self.run
+        self.user = entry.user
 
     def _begin_turn(self) -> None:
         self.run.turns += 1
@@ -287,8 +299,10 @@ def _size_of(parts: Iterable[Part]) -> int:
             size += _size_of(part.content)
         elif isinstance(part, Call):
             size += len(str(part.arguments))
+        elif isinstance(part, HostedUse):
+            size += len(str(part.opaque))
         else:
-            size += len(part.data if isinstance(part, Image) else part.text)
+            size += len(part.data if isinstance(part, Image | File) else part.text)
     return size
 
 

@@ -29,6 +29,7 @@ class RunInfo(Stored):
     started: float = 0
     updated: float = 0
     parent_run_id: str | None = None
+    user: str = ""
 
 
 class SessionInfo(Stored):
@@ -40,6 +41,7 @@ class SessionInfo(Stored):
     length: int
     metadata: dict[str, Any]
     root: str | None = None
+    user: str = ""
 
 
 class Letter(Stored):

@@ -110,6 +110,7 @@ class Writer:
             started=started.at,
             updated=time.time(),
             parent_run_id=started.parent_run_id,
+            user=started.user,
         )
 
     def plugin_state(self, plugin: str, scope: Scope, secrets: Secrets) -> dict[str, Any]:

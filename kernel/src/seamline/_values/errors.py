@@ -18,6 +18,10 @@ class ConfigError(SeamlineError):
     """Wrong usage or configuration: fix it and try again."""
 
 
+class WrongUser(ConfigError):
+    """A run was asked for in one user's name, in a session that is not theirs."""
+
+
 class BrokenPlugin(ConfigError):
     """A plugin cannot be imported, or its hooks do not fit the seams."""
 

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import base64
 import json
+import os
 from collections.abc import Callable, Sequence
+from dataclasses import field
+from pathlib import Path
 from typing import Any, Literal
 
 from seamline._values.errors import ConfigError
@@ -12,6 +15,7 @@ from seamline._values.json_values import as_text, freeze, scrub
 from seamline._values.records import Stored
 
 MAX_IMAGE_BYTES = 20_000_000
+MAX_FILE_BYTES = 20_000_000
 MAX_ARGUMENT_DEPTH = 64
 MAX_UNPARSED_CHARS = 100_000
 _IMAGE_SIGNATURES = {"png": (0, b"\x89PNG"), "jpeg": (0, b"\xff\xd8\xff"), "gif": (0, b"GIF8"), "webp": (8, b"WEBP")}
@@ -19,11 +23,20 @@ _IMAGE_SIGNATURES = {"png": (0, b"\x89PNG"), "jpeg": (0, b"\xff\xd8\xff"), "gif"
 Outcome = Literal["ok", "error", "invalid", "denied", "not_run", "timeout", "interrupted"]
 
 
+class Citation(Stored):
+    """A source that a model cites. `url` is empty for an attached file, and `quote` is the passage, if it is known."""
+
+    url: str
+    title: str = ""
+    quote: str = ""
+
+
 class Text(Stored):
-    """Text in a message."""
+    """Text in a message, with the sources that the model cites for it."""
 
     text: str
     opaque: Any = None
+    citations: tuple[Citation, ...] = ()
 
     def __post_init__(self) -> None:
         self.__dict__["text"] = scrub(self.text)
@@ -55,6 +68,48 @@ class Image(Stored):
             if data.startswith(signature, offset):
                 return cls(base64.b64encode(data).decode(), f"image/{name}")
         raise ConfigError("The data is not a PNG, JPEG, GIF or WebP image. Convert it to one of them.")
+
+
+class File(Stored):
+    """A document or a recording in a message, such as a PDF. `data` is base64."""
+
+    data: str = field(repr=False)
+    media_type: str
+    name: str = ""
+    opaque: Any = None
+
+    @classmethod
+    def from_bytes(cls, data: bytes, media_type: str, name: str = "") -> File:
+        """A file of at most 20 MB, with a media type such as "application/pdf"."""
+        if not 0 < len(data) <= MAX_FILE_BYTES:
+            limit = MAX_FILE_BYTES // 10**6
+            raise ConfigError(f"{name or 'The file'} is empty or larger than {limit} MB. Attach a part that fits.")
+        return cls(base64.b64encode(data).decode(), media_type.partition(";")[0].strip().lower(), scrub(name))
+
+    @classmethod
+    def from_path(cls, path: str | os.PathLike[str]) -> File:
+        """A file from disk. Its media type comes from its suffix, and is plain text for a suffix that has none."""
+        import mimetypes  # which is slow to start
+
+        path = Path(path).expanduser()
+        try:
+            with path.open("rb") as file:
+                data = file.read(MAX_FILE_BYTES + 1)
+        except OSError as error:
+            raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        return cls.from_bytes(data, mimetypes.guess_type(path.name)[0] or "text/plain", path.name)
+
+
+class HostedUse(Stored):
+    """One use of a tool that the provider runs itself. `input` and `output` are for people to read."""
+
+    tool: str
+    input: str = ""
+    output: str = ""
+    opaque: Any = None
+
+
+Content = Text | Image | File
 
 
 class Call(Stored):
@@ -117,7 +172,7 @@ class ToolResult(Stored):
     `is_error` is true for every outcome but "ok".
     """
 
-    content: tuple[Text | Image, ...]
+    content: tuple[Content, ...]
     is_error: bool = False
     call_id: str = ""
     name: str = ""
@@ -134,13 +189,13 @@ class ToolResult(Stored):
 
     @classmethod
     def of(cls, value: Any, *, is_error: bool = False) -> ToolResult:
-        """A result from text, an image, a list that mixes them, or any other value, which is given as JSON."""
+        """A result from text, an image, a file, a list that mixes them, or any other value, which is given as JSON."""
         if isinstance(value, ToolResult):
             return value
-        is_mixed = isinstance(value, list | tuple) and any(isinstance(item, Text | Image) for item in value)
+        is_mixed = isinstance(value, list | tuple) and any(isinstance(item, Content) for item in value)
         parts = []
         for item in value if is_mixed else [value]:
-            if not isinstance(item, Text | Image):
+            if not isinstance(item, Content):
                 item = Text(as_text(item))
             parts.append(item)
         return cls(tuple(parts), is_error)
@@ -154,7 +209,7 @@ def failure(outcome: Outcome, text: str) -> ToolResult:
     return ToolResult((Text(text),), is_error=True, outcome=outcome)
 
 
-Part = Text | Image | Reasoning | Call | ToolResult
+Part = Content | Reasoning | Call | ToolResult | HostedUse
 
 
 class Message(Stored):
@@ -173,17 +228,20 @@ class Message(Stored):
 
     @classmethod
     def user(cls, content: Prompt, author: str = "user") -> Message:
-        """A user's message from text, or from a list of texts and images."""
+        """A user's message from text, or from a list of texts, images and files."""
         items: Any = content
         if isinstance(content, Message):
             items = content.parts
         elif not isinstance(content, list | tuple):
             items = [content]
         parts = tuple(Text(item) if isinstance(item, str) else item for item in items)
-        if not all(isinstance(part, Text | Image) for part in parts):
-            raise ConfigError(f"A message is text, or a list of texts and images, not {content!r:.80}.")
-        if not any(isinstance(part, Image) or part.text.strip() for part in parts):
-            raise ConfigError("The message is empty. Give some text or an image.")
+        if not all(isinstance(part, Content) for part in parts):
+            raise ConfigError(f"A message is text, or a list of texts, images and files, not {content!r:.80}.")
+        if all(isinstance(part, Text) and not part.text.strip() for part in parts):
+            raise ConfigError("The message is empty. Give some text, an image or a file.")
+        for part in parts:
+            if isinstance(part, Image) and not part.media_type.startswith("image/"):
+                raise ConfigError(f"An Image cannot be {part.media_type}. Use File.from_bytes(data, media_type).")
         return cls("user", parts, author)
 
     @property
@@ -194,6 +252,11 @@ class Message(Stored):
     @property
     def text(self) -> str:
         return "".join([part.text for part in self.parts if isinstance(part, Text | ToolResult)])
+
+    @property
+    def citations(self) -> tuple[Citation, ...]:
+        """The sources of all its text, each once."""
+        return tuple(dict.fromkeys(c for part in self.parts if isinstance(part, Text) for c in part.citations))
 
     @property
     def calls(self) -> tuple[Call, ...]:
@@ -211,7 +274,7 @@ class Message(Stored):
         return self.result is not None and self.result.is_error
 
 
-Prompt = str | Message | Sequence[str | Text | Image]
+Prompt = str | Message | Sequence[str | Content]
 
 
 def masked(parts: Sequence[Any], mask: Callable[[str], str]) -> tuple[Any, ...]:

@@ -27,9 +27,11 @@ class Settings(BaseModel):
     top_p: float | None = None
     seed: int | None = None
     stop: tuple[str, ...] = ()
-    reasoning: Literal["none", "low", "medium", "high"] | None = None
+    reasoning: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     tool_choice: str = "auto"
     """"auto", "none", "required" or a tool's name."""
+    hosted_tools: tuple[Literal["web_search", "code_execution"], ...] = ()
+    """Tools that the provider runs itself. Each goes to the gates before it is offered."""
     extra: dict[str, Any] = {}
 
     def replace(self, **changes: Any) -> Settings:
@@ -49,6 +51,7 @@ class ToolSpec(Stored):
     needs_approval: bool = False
     version: str = ""
     plugin: str = ""
+    external: bool = False
 
 
 class ToolCall(Record):
@@ -105,6 +108,10 @@ class ModelInfo(Record):
     forced_tool_choice: bool | None = None
     context_window: int | None = None
     max_output_tokens: int | None = None
+    max_input_tokens: int | None = None
+    """Set only where it is less than the window allows."""
+    file_types: tuple[str, ...] = ()
+    """The media types of the files that it is known to read."""
 
 
 class Deltas(Protocol):
@@ -112,8 +119,11 @@ class Deltas(Protocol):
 
     def text(self, piece: str) -> None: ...
     def reasoning(self, piece: str) -> None: ...
-    def arguments(self, piece: str) -> None:
-        """A piece of some call's arguments, which shows that the stream is alive."""
+    def arguments(self, piece: str, *, index: int = 0, name: str = "") -> None:
+        """A piece of the arguments of the reply's call number `index`, from 0, whose tool is `name`.
+
+        Without a name it only shows that the stream is alive.
+        """
 
     def usage(self, usage: Usage) -> None:
         """The call's usage so far, which is counted even if the call then fails."""
@@ -140,6 +150,10 @@ class Provider(ABC):
     async def info(self, name: str) -> ModelInfo:
         """What the model can do, as far as that is known."""
         return ModelInfo()
+
+    async def count_tokens(self, request: Request) -> int | None:
+        """The request's input tokens as the service counts them, or None if it offers no count."""
+        return None
 
     async def list_models(self) -> Sequence[str]:
         """The names of the models that it serves, if it can list them."""

@@ -12,6 +12,7 @@ class Usage(Stored):
 
     `cost_usd` is None unless all of it has a price. `priced_part_usd` is then what the part with a price cost.
     `long_cache_write_tokens` is the part of `cache_write_tokens` that is kept for longer, at a higher rate.
+    `web_searches` and `code_executions` are the uses of hosted tools.
     """
 
     input_tokens: int = 0
@@ -23,6 +24,8 @@ class Usage(Stored):
     cost_usd: float | None = None
     long_cache_write_tokens: int = 0
     priced_part_usd: float = 0
+    web_searches: int = 0
+    code_executions: int = 0
 
     @property
     def total_tokens(self) -> int:
@@ -46,6 +49,8 @@ class Usage(Stored):
             cost_usd=None if unknown else float(priced),
             long_cache_write_tokens=self.long_cache_write_tokens + other.long_cache_write_tokens,
             priced_part_usd=priced if unknown else 0,
+            web_searches=self.web_searches + other.web_searches,
+            code_executions=self.code_executions + other.code_executions,
         )
 
 

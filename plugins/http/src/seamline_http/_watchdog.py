@@ -51,10 +51,10 @@ class WatchedDeltas:
             self._progress()
             self._deltas.reasoning(piece)
 
-    def arguments(self, piece: str) -> None:
+    def arguments(self, piece: str, *, index: int = 0, name: str = "") -> None:
         if piece:
             self._progress()
-            self._deltas.arguments(piece)
+            self._deltas.arguments(piece, index=index, name=name)
 
     def usage(self, usage: Usage) -> None:
         self._deltas.usage(usage)
