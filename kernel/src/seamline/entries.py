@@ -290,3 +290,4 @@ class Forked(Entry):
     """The point of a fork. The entries before it were copied from another session, which their runs belong to."""
 
     session_id: str
+    user: str = ""

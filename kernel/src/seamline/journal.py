@@ -4,11 +4,12 @@ from seamline._agent.recording import Recording
 from seamline._agent.unattended import cancel_run, enqueue_run
 from seamline._journal.memory import MemoryJournal
 from seamline._journal.state import RunState, SessionState, fold
-from seamline._journal.store import Journal, Lease, Letter, RunInfo, SessionInfo
+from seamline._journal.store import Journal, Lease, Letter, RunInfo, SessionInfo, owner_of
 from seamline._journal.stored_runs import answer_run, descendants, inspect_run
 from seamline._values.keys import Key, read_key
 
 __all__ = [
     "Journal", "Key", "Lease", "Letter", "MemoryJournal", "Recording", "RunInfo", "RunState", "SessionInfo",
-    "SessionState", "answer_run", "cancel_run", "descendants", "enqueue_run", "fold", "inspect_run", "read_key",
+    "SessionState", "answer_run", "cancel_run", "descendants", "enqueue_run", "fold", "inspect_run", "owner_of",
+    "read_key",
 ]  # fmt: skip

@@ -23,7 +23,11 @@ _REMEDIES = {
         "The role lacks a right. It needs CONNECT, and CREATE on the database or on the schema {namespace} for the "
         "first start. After that it needs USAGE on that schema, and SELECT, INSERT, UPDATE and DELETE on its tables."
     ),
-    "42": "The schema {namespace} was changed or dropped. Restore it from a backup.",
+    "42": (
+        "If the address is that of a pooler such as PgBouncer, set its pool_mode to session, or connect to the server "
+        "itself: the other modes lose the connection's search_path. Otherwise the schema {namespace} was changed or "
+        "dropped, and needs restoring from a backup."
+    ),
     "53100": "What was committed is safe. Free some space on the server and resume.",
     "53300": "Lower the option postgres.pool_size, or raise the server's max_connections.",
     "54": "Use shorter ids, or keep such large data in a file.",

@@ -115,6 +115,16 @@ class PostgresJournal(Journal):
         return str(json.loads(rows[0][0])) if rows else None
 
     async def search(self, tenant: str, words: Sequence[str], *, limit: int, offset: int = 0) -> Sequence[str] | None:
+        return await self._search(tenant, None, words, limit, offset)
+
+    async def user_search(
+        self, tenant: str, user: str, words: Sequence[str], *, limit: int, offset: int = 0
+    ) -> Sequence[str] | None:
+        return await self._search(tenant, user, words, limit, offset)
+
+    async def _search(
+        self, tenant: str, user: str | None, words: Sequence[str], limit: int, offset: int
+    ) -> list[str] | None:
         database = self._database
         try:
             with database.failing_as(JournalError):
@@ -125,7 +135,9 @@ class PostgresJournal(Journal):
             )
             return None
         with database.failing_as(JournalError):
-            return (await _search.find(database, tenant, words, offset + limit))[offset:]
+            if user is None:
+                return (await _search.find(database, tenant, words, offset + limit))[offset:]
+            return (await _search.find_for(database, tenant, user, words, offset + limit))[offset:]
 
     async def find_run(self, tenant: str, run_id: str) -> RunInfo | None:
         found = await self._records(RunInfo, "SELECT body FROM runs WHERE tenant = $1 AND name = $2", tenant, run_id)
@@ -145,14 +157,35 @@ class PostgresJournal(Journal):
             AND ($3::text IS NULL OR status = $3) AND ($4 = '' OR starts_with(name, $4)) ORDER BY id DESC LIMIT $5"""
         return await self._records(RunInfo, query, tenant, session_id, status, prefix, limit)
 
+    async def user_runs(
+        self, tenant: str, user: str, *, status: Status | None = None, limit: int | None = None
+    ) -> Sequence[RunInfo]:
+        query = """
+            SELECT body FROM runs WHERE session = ANY (ARRAY(SELECT id FROM sessions WHERE tenant = $1 AND owner = $2))
+            AND ($3::text IS NULL OR status = $3) ORDER BY id DESC LIMIT $4"""
+        return await self._records(RunInfo, query, tenant, user, status, limit)
+
     async def tenants_with_runs(self, status: Status) -> Sequence[str]:
         rows = await self._rows("SELECT DISTINCT tenant FROM runs WHERE status = $1", status)
         return [unescape(tenant) for (tenant,) in rows]
 
     async def sessions(self, tenant: str, *, prefix: str = "", limit: int | None = None) -> Sequence[SessionInfo]:
-        query = """
-            SELECT name, extract(epoch FROM created), extract(epoch FROM updated), length, metadata, root FROM sessions
-            WHERE tenant = $1 AND starts_with(name, $2) ORDER BY updated DESC, id DESC LIMIT $3"""
+        return await self._select_sessions(tenant, "starts_with(name, $2)", prefix, limit)
+
+    async def user_sessions(self, tenant: str, user: str, *, limit: int | None = None) -> Sequence[SessionInfo]:
+        return await self._select_sessions(tenant, "owner = $2", user, limit)
+
+    async def find_session(self, tenant: str, session_id: str) -> SessionInfo | None:
+        return next(iter(await self._select_sessions(tenant, "name = $2", session_id, None)), None)
+
+    async def child_sessions(self, tenant: str, root: str) -> Sequence[str]:
+        rows = await self._rows("SELECT name FROM sessions WHERE tenant = $1 AND root = $2", tenant, root)
+        return [unescape(name) for (name,) in rows]
+
+    async def _select_sessions(self, tenant: str, where: str, value: str, limit: int | None) -> list[SessionInfo]:
+        query = f"""
+            SELECT name, extract(epoch FROM created), extract(epoch FROM updated), length, metadata, root, owner
+            FROM sessions WHERE tenant = $1 AND {where} ORDER BY updated DESC, id DESC LIMIT $3"""
         return [
             SessionInfo(
                 unescape(name),
@@ -161,8 +194,9 @@ class PostgresJournal(Journal):
                 int(length),
                 {unescape(key): json.loads(value) for key, value in json.loads(metadata).items()},
                 root and unescape(root),
+                unescape(owner or ""),
             )
-            for name, created, updated, length, metadata, root in await self._rows(query, tenant, prefix, limit)
+            for name, created, updated, length, metadata, root, owner in await self._rows(query, tenant, value, limit)
         ]
 
     async def annotate(self, tenant: str, session_id: str, metadata: Mapping[str, Any]) -> None:

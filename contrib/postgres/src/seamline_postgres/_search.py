@@ -20,6 +20,10 @@ _NEWS = """
         WHERE session = id AND place >= coalesce(vocabularies.length, 0)
     )
     FROM sessions LEFT JOIN vocabularies ON session = id WHERE id = ANY ($1::bigint[]) AND stale"""
+_OWNED = """
+    SELECT name FROM sessions JOIN vocabularies ON session = id WHERE sessions.tenant = $1 AND owner = $2
+    AND NOT EXISTS (SELECT FROM unnest($3::text[]) AS part WHERE strpos(words, part) = 0)
+    ORDER BY sessions.updated DESC, id DESC LIMIT $4"""
 
 
 async def catch_up(database: Database, tenant: str) -> None:
@@ -34,9 +38,18 @@ async def catch_up(database: Database, tenant: str) -> None:
 async def find(database: Database, tenant: str, words: Sequence[str], count: int) -> list[str]:
     """The ids of the `count` last written sessions that hold the words."""
     query = Query(tenant, words)
-    parts = _array(f'"{part}"' for part in query.parts)  # a part holds no quote and no backslash
-    values = escape(tenant), parts, _array(query.keys), _array(query.large_keys), count
+    values = escape(tenant), _parts(query), _array(query.keys), _array(query.large_keys), count
     return [unescape(name) for (name,) in await database.rows("SELECT search($1, $2, $3, $4, $5)", *values)]
+
+
+async def find_for(database: Database, tenant: str, user: str, words: Sequence[str], count: int) -> list[str]:
+    """As `find`, among one user's sessions. They are few, so their vocabularies are tried one by one."""
+    rows = await database.rows(_OWNED, escape(tenant), escape(user), _parts(Query(tenant, words)), count)
+    return [unescape(name) for (name,) in rows]
+
+
+def _parts(query: Query) -> str:
+    return _array(f'"{part}"' for part in query.parts)  # a part holds no quote and no backslash
 
 
 def _digest(tenant: str, news: Sequence[Sequence[str]]) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from seamline import JournalError
 from seamline.entries import Entry
-from seamline.journal import Lease, Letter, RunInfo
+from seamline.journal import Lease, Letter, RunInfo, owner_of
 from seamline_postgres._database import Database
 from seamline_postgres._failures import Failure
 from seamline_postgres._leases import Grant, Leases
@@ -35,9 +35,14 @@ class Writer(Lease):
         self._leases.check(self._grant)
         lines = within_limit("\n".join([entry.to_json() for entry in entries]))
         row = (escape(run.run_id), run.status, run.to_json(), next(self._serials)) if run else (None,) * 4
-        query, lease = "SELECT append($1, $2, $3, $4, $5, $6, $7, $8, $9)", (self._grant.fence, self._leases.term)
+        query = "SELECT append($1, $2, $3, $4, $5, $6, $7, $8, $9)"
+        values = [self._grant.fence, self._leases.term, escape(session_id), start, lines, *row]
+        owner = owner_of(entries)
+        if owner:
+            query = "SELECT append_with($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
+            values.append(escape(owner))
         try:
-            await self._database.rows(query, *lease, escape(session_id), start, lines, *row)
+            await self._database.rows(query, *values)
         except Failure as failure:
             if failure.code == "SL002":
                 raise JournalError(f"This lease cannot write position {start} of session {session_id!r}.") from None

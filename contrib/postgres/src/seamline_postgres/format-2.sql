@@ -1,8 +1,10 @@
--- Format 2: snapshots, the search index, and letters that can be erased.
+-- Format 2: owners, snapshots, the search index, and letters that can be erased.
 -- Nothing of format 1 changes its meaning, so a process that is still connected can finish its runs.
 
 ALTER TABLE sessions ADD COLUMN stale boolean NOT NULL DEFAULT true;  -- whether the search index lacks something of it
 CREATE INDEX stale_sessions ON sessions (tenant) WHERE stale;
+ALTER TABLE sessions ADD COLUMN owner text COLLATE "C";
+CREATE INDEX sessions_of_owner ON sessions (tenant, owner) WHERE owner IS NOT NULL;
 DROP INDEX runs_of_session;
 CREATE INDEX runs_of_session ON runs (session, id);
 CREATE INDEX runs_by_status ON runs (tenant, status, id) WHERE status <> 'completed';
@@ -14,6 +16,17 @@ BEGIN
 END $$;
 CREATE TRIGGER changed BEFORE UPDATE OF length, metadata ON sessions
 FOR EACH ROW WHEN (NOT OLD.stale) EXECUTE FUNCTION mark_stale();
+
+-- `append`, for entries that name their session's owner.
+CREATE FUNCTION append_with(
+    _fence uuid, _term interval, _name text, _start integer, _lines text,
+    _run text, _status text, _row text, _serial bigint, _owner text
+) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM append(_fence, _term, _name, _start, _lines, _run, _status, _row, _serial);
+    UPDATE sessions SET owner = _owner
+    WHERE tenant = (SELECT tenant FROM leases WHERE fence = _fence) AND name = _name AND owner IS NULL;
+END $$;
 
 CREATE TABLE snapshots (session bigint PRIMARY KEY REFERENCES sessions ON DELETE CASCADE, body text NOT NULL);
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import anyio
 
-from seamline._journal.store import Journal, Lease, Letter, RunInfo, SessionInfo
+from seamline._journal.store import Journal, Lease, Letter, RunInfo, SessionInfo, owner_of
 from seamline._values.errors import JournalError, SessionBusy
 from seamline._values.json_values import plain
 from seamline.entries import Entry, Status
@@ -22,9 +22,15 @@ class _Session:
     root: str | None
     created: float = field(default_factory=time.time)
     updated: float = 0
+    user: str = ""
+    runs: dict[str, RunInfo] = field(default_factory=dict)
     entries: list[Entry] = field(default_factory=list)
     letters: dict[str, Letter] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
+
+    def info(self, name: str) -> SessionInfo:
+        metadata = plain(self.metadata)
+        return SessionInfo(name, self.created, self.updated, len(self.entries), metadata, self.root, self.user)
 
 
 _EMPTY = _Session(None)
@@ -36,6 +42,7 @@ class MemoryJournal(Journal):
     def __init__(self) -> None:
         self._sessions: dict[tuple[str, str], _Session] = {}
         self._runs: dict[tuple[str, str], RunInfo] = {}
+        self._children: dict[tuple[str, str], set[str]] = {}  # by root
         self._leases: dict[tuple[str, str], _MemoryLease] = {}
 
     def _session(self, tenant: str, session_id: str) -> _Session:
@@ -67,19 +74,29 @@ class MemoryJournal(Journal):
         prefix: str = "",
         limit: int | None = None,
     ) -> Sequence[RunInfo]:
-        found = [run for key, run in self._runs.copy().items() if key[0] == tenant and key[1].startswith(prefix)]
-        return [r for r in found[::-1] if session_id in (None, r.session_id) and status in (None, r.status)][:limit]
+        if session_id is None:
+            found = [run for key, run in self._runs.copy().items() if key[0] == tenant]
+        else:
+            found = list(self._sessions.get((tenant, session_id), _EMPTY).runs.values())
+        return [run for run in found[::-1] if run.run_id.startswith(prefix) and status in (None, run.status)][:limit]
 
     async def tenants_with_runs(self, status: Status) -> Sequence[str]:
         return list({tenant for (tenant, _), run in self._runs.copy().items() if run.status == status})
 
     async def sessions(self, tenant: str, *, prefix: str = "", limit: int | None = None) -> Sequence[SessionInfo]:
         found = [
-            SessionInfo(key[1], s.created, s.updated, len(s.entries), plain(s.metadata), s.root)
-            for key, s in self._sessions.copy().items()
+            session.info(key[1])
+            for key, session in self._sessions.copy().items()
             if key[0] == tenant and key[1].startswith(prefix)
         ]
         return sorted(found, key=lambda info: -info.updated)[:limit]
+
+    async def find_session(self, tenant: str, session_id: str) -> SessionInfo | None:
+        session = self._sessions.get((tenant, session_id))
+        return session.info(session_id) if session else None
+
+    async def child_sessions(self, tenant: str, root: str) -> Sequence[str]:
+        return list(self._children.get((tenant, root), ()))
 
     async def annotate(self, tenant: str, session_id: str, metadata: Mapping[str, Any]) -> None:
         session = self._session(tenant, session_id)
@@ -130,7 +147,10 @@ class _MemoryLease(Lease):
         if run:
             if journal._runs.setdefault((tenant, run.run_id), run).session_id != session_id:
                 raise JournalError(f"Another session has a run '{run.run_id}'. Choose another run id.")
-            journal._runs[tenant, run.run_id] = run
+            journal._runs[tenant, run.run_id] = session.runs[run.run_id] = run
+        if session.root:
+            journal._children.setdefault(self.key, set()).add(session_id)
+        session.user = session.user or owner_of(entries)
         session.entries += entries[len(session.entries) - start :]
         session.updated = time.time()
         journal._sessions[tenant, session_id] = session
@@ -154,12 +174,9 @@ class _MemoryLease(Lease):
         journal = self.journal
         tenant, root = self.key
         journal.cache.take(tenant, root)
-        for info in await journal.sessions(tenant):
-            if root in (info.session_id, info.root):
-                del journal._sessions[tenant, info.session_id]
-        for run in await journal.runs(tenant):
-            if (tenant, run.session_id) not in journal._sessions:
-                del journal._runs[tenant, run.run_id]
+        for name in [root, *journal._children.pop(self.key, ())]:
+            for run_id in journal._sessions.pop((tenant, name), _EMPTY).runs:
+                del journal._runs[tenant, run_id]
 
     async def release(self) -> None:
         if self.journal._leases.get(self.key) is self:

@@ -217,6 +217,7 @@ class SessionState:
             case e.Forked():
                 # The steps stay, so that a copied call which had started is closed as "interrupted".
                 self.runs = {}
+                self.user = entry.user
                 self.run = RunState(_NO_RUN, steps=run.steps)
 
     def unanswered(self) -> list[Call]:

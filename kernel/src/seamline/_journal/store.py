@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import field
 from functools import cached_property
 from typing import Any, Literal
@@ -15,7 +15,7 @@ from seamline._values.errors import JournalError
 from seamline._values.messages import Message
 from seamline._values.records import Stored
 from seamline._values.verdicts import Answer
-from seamline.entries import Entry, Status
+from seamline.entries import Entry, Forked, RunStarted, Status
 
 
 class RunInfo(Stored):
@@ -33,7 +33,10 @@ class RunInfo(Stored):
 
 
 class SessionInfo(Stored):
-    """A row of the index of sessions. For a child's session, `root` is the session whose lease covers it."""
+    """A row of the index of sessions. For a child's session, `root` is the session whose lease covers it.
+
+    `user` is `owner_of` its entries. A store that keeps no index of owners leaves it empty in `Journal.sessions`.
+    """
 
     session_id: str
     created: float
@@ -42,6 +45,11 @@ class SessionInfo(Stored):
     metadata: dict[str, Any]
     root: str | None = None
     user: str = ""
+
+
+def owner_of(entries: Iterable[Entry]) -> str:
+    """The user whom these entries name as their session's owner, or "". A session's owner never changes."""
+    return next((entry.user for entry in entries if isinstance(entry, RunStarted | Forked) and entry.user), "")
 
 
 class Letter(Stored):
@@ -141,6 +149,39 @@ class Journal(ABC):
         """The letters from position `start` on, in order of arrival. Reading removes none."""
 
     # A store works without the methods below.
+
+    async def find_session(self, tenant: str, session_id: str) -> SessionInfo | None:
+        """One session, with its `user`. The default reads its entries for that."""
+        for info in await self.sessions(tenant, prefix=session_id):
+            if info.session_id == session_id:
+                return info.replace(user=owner_of(await self.read(tenant, session_id)))
+        return None
+
+    async def child_sessions(self, tenant: str, root: str) -> Sequence[str]:
+        """The ids of the sessions that have this `root`, in any order. The default lists all the tenant's."""
+        return [info.session_id for info in await self.sessions(tenant) if info.root == root]
+
+    async def user_sessions(self, tenant: str, user: str, *, limit: int | None = None) -> Sequence[SessionInfo]:
+        """As `sessions`, but only this user's. The default reads the entries of all the tenant's."""
+        found: list[SessionInfo] = []
+        for info in await self.sessions(tenant):
+            if len(found) != limit and owner_of(await self.read(tenant, info.session_id)) == user:
+                found.append(info.replace(user=user))
+        return found
+
+    async def user_runs(
+        self, tenant: str, user: str, *, status: Status | None = None, limit: int | None = None
+    ) -> Sequence[RunInfo]:
+        """As `runs`, but only those in this user's sessions."""
+        owned = {info.session_id for info in await self.user_sessions(tenant, user)}
+        runs = await self.runs(tenant, status=status)
+        return [run.replace(user=user) for run in runs if run.session_id in owned][:limit]
+
+    async def user_search(
+        self, tenant: str, user: str, words: Sequence[str], *, limit: int, offset: int = 0
+    ) -> Sequence[str] | None:
+        """As `search`, but only in this user's sessions. None means there is no index."""
+        return None
 
     async def is_leased(self, tenant: str, session_id: str) -> bool | None:
         """Whether a live writer holds the session, or None if the store cannot tell. It never disturbs the lease."""

@@ -15,6 +15,7 @@ from seamline import (
     Agent,
     Answer,
     ConfigError,
+    File,
     Image,
     Message,
     PolicyChanged,
@@ -29,12 +30,13 @@ from seamline import (
 )
 from seamline.cli import AgentOptions
 from seamline.journal import answer_run
-from seamline_sessions._origins import executor_of, flags_of, in_its_folder, rebuilt_agent, require_needs
+from seamline_sessions._ids import WHERE, NotFound, checked
+from seamline_sessions._origins import CannotResume, executor_of, flags_of, in_its_folder, rebuilt_agent, require_needs
 from seamline_sessions._runs import FINAL, RunRow
 from seamline_sessions._sessions import Sessions
 from seamline_sessions._stored import StoredRun
 
-Prompt = str | Message | Sequence[str | Text | Image]
+Prompt = str | Message | Sequence[str | Text | Image | File]
 POLL_SECONDS = 0.3
 HANDOVER_TRIES, HANDOVER_SECONDS = 100, 0.05
 
@@ -47,6 +49,10 @@ class Conversation:
 
     Args:
         session_id: Without one, `send` starts a new session and `resume` adopts its run's.
+        user: Owns the sessions that it starts, and finds no other's sessions or runs.
+        staff: The `user` may reach every session of the tenant. A run always acts for its session's owner.
+        deps: For the runs of `user`, or without one for those that have no owner. Another's run never gets them.
+        deps_for: Gives the deps of any other run from its tenant and owner, sync or async. "" is no owner.
         by: Who is recorded as answering and resuming.
         show: Gets each event, sync or async. The last of a `send` or `resume` is its one `Finished`.
         ask: Gets a question once `show` has returned for all the events before it. With None for an answer, or
@@ -63,8 +69,11 @@ class Conversation:
         session_id: str = "",
         *,
         tenant: str = "",
+        user: str | None = None,
+        staff: bool = False,
         by: str = "caller",
         deps: Any = None,
+        deps_for: Callable[[str, str], Any] | None = None,
         show: Callable[[events.Event], Awaitable[None] | None] | None = None,
         ask: Callable[[Question], Awaitable[Answer | None]] | None = None,
         options: AgentOptions | None = None,
@@ -75,10 +84,13 @@ class Conversation:
         self.agent = agent
         self.session_id = session_id
         self.tenant = tenant
+        self.user = None if user is None else checked("A user's name", user)
         self.started = False
         """Whether the latest `send` or `resume` got as far as executing its run."""
         self._by = by
+        self._only_user = None if staff else user
         self._deps = deps
+        self._deps_for = deps_for
         self._show = show
         self._ask = ask
         self._options = options
@@ -93,14 +105,16 @@ class Conversation:
         self._left = False
 
     async def sessions(self) -> Sessions:
-        """The tenant's stored runs and sessions."""
-        return Sessions(await self.agent.journal(), self.tenant, agent=self.agent)
+        """The stored runs and sessions that this conversation may reach."""
+        return Sessions(await self.agent.journal(), self.tenant, user=self._only_user, agent=self.agent)
 
     async def last_run(self) -> RunRow | None:
         """The session's latest run, if it has had one."""
         sessions = await self.sessions()
         latest = await sessions.journal.runs(self.tenant, session_id=self.session_id, limit=1)
-        return await sessions.run(latest[0].run_id) if latest else None
+        with suppress(NotFound):
+            return await sessions.run(latest[0].run_id) if latest else None
+        return None
 
     async def unfinished(self) -> RunResult[object] | None:
         """The session's latest run as it stands, unless that is completed or cancelled."""
@@ -112,10 +126,9 @@ class Conversation:
     # Executing
 
     async def send(self, prompt: Prompt, **options: Any) -> RunResult[Any]:
-        """Start a run. `options` are those of `Agent.stream`, such as `run_id`, `on_paused` and `metadata`."""
+        """Start a run. `options` are those of `Agent.stream`, such as `run_id`, `model`, `settings` and `history`."""
         with self._busy():
-            result = await self._follow(self.agent.stream, prompt, session_id=self.session_id or None, **options)
-            return await self._finish(result)
+            return await self._finish(await self._begin(partial(self.agent.stream, prompt), options))
 
     async def act(self, function: Callable[[Run], Any], prompt: Prompt | None = None, **options: Any) -> RunResult[Any]:
         """Run a function in place of the loop, and show and answer it like any run. See `Agent.act` for `options`.
@@ -125,7 +138,7 @@ class Conversation:
         """
         with self._busy():
             start = partial(self.agent.act_stream, function, prompt, plugin=options.pop("plugin", None))
-            result = await self._follow(start, session_id=self.session_id or None, **options)
+            result = await self._begin(start, options)
             if self.started:
                 self._last_act = (result.run_id, start)
             return await self._finish(result)
@@ -158,7 +171,8 @@ class Conversation:
                 how = {"allow_changed": allow_changed, "max_turns": max_turns}
                 if self._last_act and self._last_act[0] == run.run_id:
                     start = self._last_act[1]
-                    result = await self._follow(start, run_id=run.run_id, answers=answers, steer=steer, **how)
+                    deps = await self._deps_of(run.started.user)
+                    result = await self._follow(start, deps, run_id=run.run_id, answers=answers, steer=steer, **how)
                 elif run.started.executor and state.status not in FINAL:
                     result = await self._hand_over(sessions, run, answers, steer, how)
                 else:
@@ -233,6 +247,61 @@ class Conversation:
             agent = next(iter(await self._rebuilt_agents(run)), agent)
         return await Sessions(sessions.journal, self.tenant, agent=agent).cancel(run_id, alone=alone)
 
+    # Owners
+
+    async def _begin(self, start: Callable[..., Stream[Any]], options: dict[str, Any]) -> RunResult[Any]:
+        """Start a run for the session's owner, who for a new session is the user."""
+        if options.setdefault("user", self.user) != self.user:
+            raise ConfigError("A conversation has one user. Name them in Conversation(user=...).")
+        try:
+            owner = await self._owner(options.get("run_id"))
+            deps = await self._deps_of(owner)
+            if deps is None and self._deps is not None:
+                raise ConfigError("This session is another's, and a run in it needs their deps. Give deps_for=.")
+        except SeamlineError as error:
+            run_id = options.get("run_id") or ""
+            return RunResult("failed", run_id, self.session_id, error=str(error), exception=error)
+        options["user"] = owner or None
+        return await self._follow(start, deps, session_id=self.session_id or None, **options)
+
+    async def _owner(self, run_id: str | None) -> str:
+        journal = await self.agent.journal()
+        run = await journal.find_run(self.tenant, run_id) if run_id else None  # it is then taken up again
+        session_id = run.session_id if run else self.session_id
+        session = await journal.find_session(self.tenant, session_id) if session_id else None
+        if session is None:
+            return self.user or ""
+        if self._only_user not in (None, session.user):
+            named = f"run '{run_id}'" if run else f"session '{session_id}'"
+            raise NotFound(f"There is no {named}. {WHERE}")
+        return session.user
+
+    async def _deps_of(self, owner: str) -> Any:
+        if owner == (self.user or "") and self._deps is not None:
+            return self._deps
+        if self._deps_for is None:
+            return None
+        try:
+            deps = self._deps_for(self.tenant, owner)
+            return await deps if inspect.isawaitable(deps) else deps
+        except Exception as error:
+            raise ConfigError(f"The deps of the session's owner could not be made: {error!r}") from error
+
+    async def _deps_to_resume(self, run: StoredRun, answers: Mapping[str, Answer] | None) -> Any:
+        """If the run needs deps that cannot be had, the answers are stored for a process that has them."""
+        if run.state.run.status in FINAL:
+            return None
+        try:
+            deps = await self._deps_of(run.started.user)
+            require_needs(run, deps)
+        except ConfigError as error:
+            if "deps" in run.started.needs and answers:
+                await answer_run(await self.agent.journal(), run.run_id, answers, tenant=self.tenant, by=self._by)
+            if isinstance(error, CannotResume):
+                raise
+            raise CannotResume(run.run_id, str(error)) from error
+        return deps
+
     # Resuming
 
     async def _hand_over(
@@ -263,9 +332,11 @@ class Conversation:
         steer: Prompt | None,
         how: dict[str, Any],
     ) -> RunResult[Any]:
+        deps = await self._deps_to_resume(run, answers)
+
         async def attempt(agent: Agent[Any]) -> RunResult[Any]:
             for _ in range(HANDOVER_TRIES):
-                result = await self._follow(agent.resume_stream, run.run_id, answers, steer=steer, **how)
+                result = await self._follow(partial(agent.resume_stream, run.run_id, answers), deps, steer=steer, **how)
                 # The answers are stored. A holder that is not executing the run is about to do so, or to leave.
                 if not (answers and self._was_held(result)) or (await sessions.run(run.run_id)).status == "running":
                     break
@@ -291,7 +362,6 @@ class Conversation:
     def _place_for(self, run: StoredRun, allow_changed: bool) -> AbstractContextManager[None]:
         if run.state.run.status in FINAL:  # resuming only gives its result
             return nullcontext()
-        require_needs(run, self._deps)
         if not run.started.cwd and run.started.origin == self.agent.origin:  # our own run, from format 1
             return nullcontext()
         return in_its_folder(run, may_change=self._change_folder, allow_changed=allow_changed)
@@ -323,7 +393,7 @@ class Conversation:
     # Events and questions
 
     async def _follow(
-        self, start: Callable[..., Stream[Any]], *arguments: Any, steer: Prompt | None = None, **options: Any
+        self, start: Callable[..., Stream[Any]], deps: Any, steer: Prompt | None = None, **options: Any
     ) -> RunResult[Any]:
         shown = defaultdict[str, anyio.Event](anyio.Event)  # by question id
 
@@ -332,8 +402,8 @@ class Conversation:
             del shown[question.id]
             return await self._put(question)
 
-        options |= {"tenant": self.tenant, "by": self._by, "deps": self._deps}
-        stream = self._stream = start(*arguments, approver=approver if self._ask else None, **options)
+        options |= {"tenant": self.tenant, "by": self._by, "deps": deps}
+        stream = self._stream = start(approver=approver if self._ask else None, **options)
         if steer:
             stream.steer(steer)
         if self._interrupted:

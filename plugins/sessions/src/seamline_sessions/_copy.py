@@ -104,12 +104,13 @@ async def _holding(journal: Journal, tenant: str, session_id: str, where: str) -
 
 
 async def _load(journal: Journal, tenant: str, name: str) -> _Stored:
-    for info in await journal.sessions(tenant, prefix=name):
-        if info.session_id == name:
-            entries, runs = await journal.read(tenant, name), await journal.runs(tenant, session_id=name)
-            letters = {letter.key: letter for letter in await journal.inbox(tenant, name)}
-            return _Stored(info.root, entries, [x.to_json() for x in entries], runs[::-1], letters, info.metadata)
-    return _Stored()
+    info = await journal.find_session(tenant, name)
+    if info is None:
+        return _Stored()
+    entries = await journal.read(tenant, name)
+    runs = [run.replace(user=info.user) for run in await journal.runs(tenant, session_id=name)]
+    letters = {letter.key: letter for letter in await journal.inbox(tenant, name)}
+    return _Stored(info.root, entries, [x.to_json() for x in entries], runs[::-1], letters, info.metadata)
 
 
 async def _family(journal: Journal, tenant: str, root: str, children: Iterable[str]) -> dict[str, _Stored]:

@@ -7,13 +7,16 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+from urllib.parse import quote
 
-from seamline import Call, Image, Message, Reasoning, Text
+from seamline import Call, File, HostedUse, Image, Message, Reasoning, Text
 from seamline.cli import printable
 from seamline.journal import RunInfo, SessionInfo
 from seamline_sessions._remarks import Remark
 
 FORMAT = 2
+SOURCE = "source"  # the label of a citation
+_WEB_ADDRESS = re.compile(r"https?://\S+")
 
 
 def one_line(text: str, width: int | None = None) -> str:
@@ -38,7 +41,17 @@ def blocks(message: Message) -> Iterator[tuple[str, str]]:
             case Call():
                 yield "call", call_text(part)
             case Image():
-                yield "image", f"{part.media_type}, {len(part.data.rstrip('=')) * 3 // 4:,} bytes"
+                yield "image", _kind_and_size(part)
+            case File():
+                yield "file", f"{part.name} ({_kind_and_size(part)})" if part.name else _kind_and_size(part)
+            case HostedUse():
+                yield f"hosted {one_line(part.tool)}", "\n".join(filter(None, [part.input, part.output]))
+    for citation in message.citations:
+        yield SOURCE, one_line(f"{citation.title} {citation.url}")
+
+
+def _kind_and_size(part: Image | File) -> str:
+    return f"{part.media_type}, {len(part.data.rstrip('=')) * 3 // 4:,} bytes"
 
 
 def heading(number: int, message: Message) -> str:
@@ -79,9 +92,20 @@ def as_markdown(info: SessionInfo, messages: Sequence[Message], remarks: Sequenc
     for title, labelled in _sections(messages, remarks):
         parts.append(f"## {_inline(title)}")
         for label, text in labelled:
+            if label == SOURCE:
+                parts.append(f"*source* {_link(text)}")
+                continue
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-            parts += [f"*{label}*"] * bool(label) + [f"{fence}text\n{text}\n{fence}"]
+            parts += [f"*{_inline(label)}*"] * bool(label) + [f"{fence}text\n{text}\n{fence}"]
     return printable("\n\n".join(parts)) + "\n"
+
+
+def _link(source: str) -> str:
+    """A source is its title and then its address. Only an address on the web becomes a link."""
+    title, _, address = source.rpartition(" ")
+    if not _WEB_ADDRESS.fullmatch(address):
+        return _inline(source)
+    return f"[{_inline(title or address)}]({quote(address, safe=':/?#@$&+,;=%')})"
 
 
 def _inline(text: str) -> str:

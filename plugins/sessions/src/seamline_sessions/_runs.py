@@ -6,7 +6,7 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, TypeVar, get_args
 
-from seamline import Agent, Answer, ConfigError, Image, Message, Question, RunResult, Text, suggest
+from seamline import Agent, Answer, ConfigError, File, Image, Message, Question, RunResult, Text, suggest
 from seamline import entries as e
 from seamline.cli import question_text
 from seamline.journal import Journal, Letter, RunInfo, SessionInfo, answer_run, cancel_run, inspect_run
@@ -33,9 +33,12 @@ class RunRow(RunInfo):
 class Runs:
     """The base of `Sessions`."""
 
-    def __init__(self, journal: Journal, tenant: str = "", *, agent: Agent[Any] | None = None) -> None:
+    def __init__(
+        self, journal: Journal, tenant: str = "", *, user: str | None = None, agent: Agent[Any] | None = None
+    ) -> None:
         self.journal = journal
         self.tenant = checked("A tenant", tenant) if tenant else ""
+        self.user = None if user is None else checked("A user's name", user)
         self._agent = agent
 
     # Finding
@@ -56,7 +59,10 @@ class Runs:
         stored_status = "running" if status == "interrupted" else status
 
         async def fetch(most: int | None) -> list[RunRow]:
-            rows = await self.journal.runs(self.tenant, session_id=session, status=stored_status, limit=most)
+            if session is None:
+                rows = await self._visible_runs(stored_status, most)
+            else:
+                rows = await self.journal.runs(self.tenant, session_id=session, status=stored_status, limit=most)
             return [await self._with_true_status(row) for row in rows]
 
         def is_wanted(row: RunRow) -> bool:
@@ -77,19 +83,41 @@ class Runs:
 
         With `to_change`, only an id that Seamline generated may be shortened, and to no less than four characters.
         """
-        if await self.journal.find_run(self.tenant, checked("A run's id", typed)):
+        if await self._find_run(typed):
             return typed
-        found = await self.journal.runs(self.tenant, prefix=typed, limit=MAX_LISTED + 1)
+        if self.user is None:
+            found = await self.journal.runs(self.tenant, prefix=typed, limit=MAX_LISTED + 1)
+        else:
+            found = await self._visible_runs()
         return expand("run", typed, [row.run_id for row in found], to_change=to_change)
 
+    # Whatever a user may not see is kept out by these five. Every other method starts from one of them.
+
+    async def _visible_runs(self, status: e.Status | None = None, limit: int | None = None) -> Sequence[RunInfo]:
+        if self.user is None:
+            return await self.journal.runs(self.tenant, status=status, limit=limit)
+        return await self.journal.user_runs(self.tenant, self.user, status=status, limit=limit)
+
+    async def _visible_sessions(self, limit: int | None = None) -> Sequence[SessionInfo]:
+        if self.user is None:
+            return await self.journal.sessions(self.tenant, limit=limit)
+        return await self.journal.user_sessions(self.tenant, self.user, limit=limit)
+
+    async def _find_run(self, run: str) -> RunInfo | None:
+        info = await self.journal.find_run(self.tenant, checked("A run's id", run))
+        if info is None or self.user in (None, info.user):
+            return info
+        session = await self.journal.find_session(self.tenant, info.session_id)  # a store may not keep a run's user
+        return info.replace(user=self.user) if session and session.user == self.user else None
+
     async def _indexed_session(self, session: str) -> SessionInfo:
-        for info in await self.journal.sessions(self.tenant, prefix=checked("A session's id", session)):
-            if info.session_id == session:
-                return info
-        raise NotFound(f"There is no session '{session}'. {WHERE}")
+        info = await self.journal.find_session(self.tenant, checked("A session's id", session))
+        if info is None or self.user not in (None, info.user):
+            raise NotFound(f"There is no session '{session}'. {WHERE}")
+        return info
 
     async def _indexed(self, run: str) -> RunInfo:
-        info = await self.journal.find_run(self.tenant, checked("A run's id", run))
+        info = await self._find_run(run)
         if info is None:
             raise NotFound(f"There is no run '{run}'. {WHERE}")
         return info
@@ -149,10 +177,10 @@ class Runs:
     # Answering
 
     async def open_questions(self) -> Sequence[Question]:
-        """The questions that wait for an answer, in all the tenant's runs."""
+        """The questions that wait for an answer, in all the tenant's runs, or the user's."""
         questions: list[Question] = []
         for status in ("paused", "running"):
-            for info in await self.journal.runs(self.tenant, status=status):
+            for info in await self._visible_runs(status):
                 if not info.parent_run_id:
                     questions += (await self.inspect(info.run_id)).questions
         return questions
@@ -164,7 +192,7 @@ class Runs:
 
         `run` may be the id of an open question instead. Among answered questions, one of this `kind` is preferred.
         """
-        if await self.journal.find_run(self.tenant, checked("A run's id", run)) is None:
+        if await self._find_run(run) is None:
             named = [found for found in await self.open_questions() if found.id == run]
             if not named:
                 raise NotFound(f"There is no run or open question '{run}'. {WHERE}")
@@ -217,7 +245,7 @@ class Runs:
     # Steering and cancelling
 
     async def steer(
-        self, run: str, message: str | Message | Sequence[str | Text | Image], *, follow_up: bool = False
+        self, run: str, message: str | Message | Sequence[str | Text | Image | File], *, follow_up: bool = False
     ) -> RunRow:
         """Give the model a message at its next turn or, as a follow-up, when it would otherwise finish."""
         info, content = await self.root(run), Message.user(message)

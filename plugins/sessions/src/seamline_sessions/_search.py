@@ -32,16 +32,20 @@ class Found:
     hits: tuple[Hit, ...]
 
 
-async def candidates(journal: Journal, tenant: str, phrase: str) -> AsyncGenerator[str, None]:
+async def candidates(journal: Journal, tenant: str, user: str | None, phrase: str) -> AsyncGenerator[str, None]:
     """The ids of the sessions that may hold the phrase, the last written first. Without an index, all may."""
     seen: set[str] = set()  # a session that is written meanwhile shifts the pages
     offset = 0
     is_last = False
     while not is_last:
-        page = await journal.search(tenant, phrase.split(), limit=PAGE, offset=offset)
+        if user is None:
+            page = await journal.search(tenant, phrase.split(), limit=PAGE, offset=offset)
+        else:
+            page = await journal.user_search(tenant, user, phrase.split(), limit=PAGE, offset=offset)
         is_last = page is None or len(page) < PAGE
         if page is None:
-            page = [info.session_id for info in await journal.sessions(tenant)]
+            everything = await (journal.sessions(tenant) if user is None else journal.user_sessions(tenant, user))
+            page = [info.session_id for info in everything]
         for session_id in page:
             if session_id not in seen:
                 seen.add(session_id)

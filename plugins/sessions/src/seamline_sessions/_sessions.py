@@ -13,7 +13,7 @@ import anyio
 from seamline import Agent, ConfigError, Message, SeamlineError, SessionChange, Usage, suggest
 from seamline import entries as e
 from seamline.cli import printable
-from seamline.journal import Journal, SessionInfo, descendants, fold
+from seamline.journal import Journal, SessionInfo, descendants, fold, owner_of
 from seamline_sessions import _branches, _copy, _effects, _export, _remarks, _search
 from seamline_sessions._changes import announce
 from seamline_sessions._deleting import OWNER_KEYS, Deleted, Deletion, holding
@@ -27,6 +27,9 @@ FORMATS = ("markdown", "json", "text")
 class Sessions(Runs):
     """One tenant's runs and sessions in a journal. Ids are exact, and looking never takes a session's lease.
 
+    With a `user`, it holds only that user's: any other session or run is not found. Without one, it holds all the
+    tenant's, as staff see them.
+
     To answer, steer or cancel a child is to do so to its root run. Nothing here goes on with a run: that takes
     `agent.resume`, or a `Conversation`. `agent` is the one whose journal this is. It hears of the runs that are
     cancelled here and, like the plugins that a session used, of its forks and its deletion.
@@ -34,16 +37,14 @@ class Sessions(Runs):
 
     @classmethod
     @asynccontextmanager
-    async def of(cls, agent: Agent[Any], tenant: str = "") -> AsyncIterator[Sessions]:
+    async def of(cls, agent: Agent[Any], tenant: str = "", *, user: str | None = None) -> AsyncIterator[Sessions]:
         """Open an agent's journal."""
         async with agent.clone() as holder:  # leaving the agent itself would shut its runs down
-            yield cls(await holder.journal(), tenant, agent=holder)
+            yield cls(await holder.journal(), tenant, user=user, agent=holder)
 
     async def list(self, *, children: bool = False, limit: int | None = None) -> Sequence[SessionInfo]:
         """The last written first. This reads no transcript."""
-        found = await first_rows(
-            lambda most: self.journal.sessions(self.tenant, limit=most), lambda info: children or not info.root, limit
-        )
+        found = await first_rows(self._visible_sessions, lambda info: children or not info.root, limit)
         return [await self._titled(info) for info in found]
 
     async def session(self, session: str) -> SessionInfo:
@@ -52,7 +53,11 @@ class Sessions(Runs):
 
     async def expand_session(self, typed: str, *, to_change: bool = False) -> str:
         """For a command line: the id of the session that a person means by the start of one. See `expand_run`."""
-        found = await self.journal.sessions(self.tenant, prefix=checked("A session's id", typed))
+        checked("A session's id", typed)
+        if self.user is None:
+            found = await self.journal.sessions(self.tenant, prefix=typed)
+        else:
+            found = await self._visible_sessions()
         return expand("session", typed, [info.session_id for info in found], to_change=to_change)
 
     async def usage(self, session: str) -> Usage:
@@ -60,6 +65,8 @@ class Sessions(Runs):
 
         What a fork copied is left out, since it counts for its source.
         """
+        if self.user is not None:
+            await self._indexed_session(session)
         total = Usage()
         for run in fold(await self._read(session)).runs.values():
             total += run.usage
@@ -77,7 +84,7 @@ class Sessions(Runs):
             raise ConfigError(f"Search for a phrase of 1 to {MAX_PHRASE:,} characters.")
         check_limit(limit)
         found = []
-        async with aclosing(_search.candidates(self.journal, self.tenant, phrase)) as session_ids:
+        async with aclosing(_search.candidates(self.journal, self.tenant, self.user, phrase)) as session_ids:
             async for session_id in session_ids:
                 try:
                     info = await self._indexed_session(session_id)
@@ -183,7 +190,7 @@ class Sessions(Runs):
         One that is busy or conflicts is reported, and the rest go on. `move` deletes each once it has been read back.
         Plugins hear that a session was "created". They hear of no deletion by `move`, since the session lives on.
         """
-        everything, children = await self.journal.sessions(self.tenant), dict[str | None, list[str]]()
+        everything, children = await self._visible_sessions(), dict[str | None, list[str]]()
         for info in reversed(everything):
             children.setdefault(info.root, []).append(info.session_id)
         roots = children.get(None, [])
@@ -201,7 +208,8 @@ class Sessions(Runs):
 
     async def _copy_one(self, target: Journal, root: str, children: Sequence[str], move: bool) -> _copy.Copied:
         async def announce_arrival(entries: Sequence[e.Entry]) -> None:
-            await announce(SessionChange("created", self.tenant, root), entries, self.journal, self._agent)
+            change = SessionChange("created", self.tenant, root, user=owner_of(entries))
+            await announce(change, entries, self.journal, self._agent)
 
         return await _copy.copy(self.journal, target, self.tenant, root, children, move, announce_arrival)
 
@@ -230,14 +238,14 @@ class Sessions(Runs):
         metadata["title"] = (metadata["title"] or None) if title is None else _title(title)
         effects = await _effects.left_behind(self.journal, self.tenant, entries, cut)
         metadata["left_behind"] = _effects.shortened(effects) or None
-        copied = [*entries[:cut], e.Forked(source.session_id), *_effects.telling(effects), *told]
+        copied = [*entries[:cut], e.Forked(source.session_id, source.user), *_effects.telling(effects), *told]
         async with holding(self.journal, self.tenant, new_id) as lease:
             if await self._read(new_id):
                 raise ConfigError(f"There is a session '{new_id}' already. Choose another id.")
             await lease.append(new_id, 0, copied)
             await self.journal.annotate(self.tenant, new_id, metadata)
             try:
-                change = SessionChange("forked", self.tenant, new_id, source.session_id)
+                change = SessionChange("forked", self.tenant, new_id, source.session_id, user=source.user)
                 await announce(change, entries, self.journal, self._agent)
             except BaseException:
                 with anyio.CancelScope(shield=True):

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from seamline import Message, events
 from seamline import entries as e
 from seamline.journal import Journal, inspect_run
+from seamline_sessions._ids import checked
 from seamline_sessions._stored import StoredRun
 
 FINAL = ("completed", "cancelled")
@@ -21,18 +22,24 @@ async def read_family(journal: Journal, tenant: str, run: StoredRun) -> None:
 class Tail:
     """A reader of one run and its descendants, which reads each entry once and never takes the lease.
 
-    `run` is the run as far as it has been read. It need not have begun yet.
+    `run` is the run as far as it has been read. It need not have begun yet. With a `user`, a session that is not
+    theirs reads as empty.
     """
 
-    def __init__(self, journal: Journal, tenant: str, session_id: str, run_id: str) -> None:
+    def __init__(self, journal: Journal, tenant: str, session_id: str, run_id: str, *, user: str | None = None) -> None:
         self.run = StoredRun(run_id, session_id)
         self._journal = journal
         self._tenant = tenant
+        self._user = None if user is None else checked("A user's name", user)
         self._attempted: set[str] = set()  # run ids
         self._found: list[events.Event] = []  # kept here, so that none is lost if a read fails halfway
 
     async def read(self) -> list[events.Event]:
         """The events since the last read. A reply's text comes as one delta, and there is no `Finished`."""
+        if self._user is not None:
+            session = await self._journal.find_session(self._tenant, self.run.session_id)
+            if session is None or session.user != self._user:
+                return []
         await self._read(self.run)
         found, self._found = self._found, []
         return found

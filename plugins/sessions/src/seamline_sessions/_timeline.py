@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from seamline import Message
+from seamline import HostedUse, Message
 from seamline import entries as e
 from seamline_sessions._export import blocks, call_text
 from seamline_sessions._stored import StoredRun
@@ -77,7 +77,9 @@ def _narrate(run: StoredRun) -> Iterator[tuple[e.Entry, str, str]]:
             continue
         match entry:
             case e.RunStarted():
-                yield entry, "started", f"agent {entry.agent}" + (f", to do: {entry.title}" if entry.is_act else "")
+                user = f", for {entry.user}" if entry.user else ""
+                task = f", to do: {entry.title}" if entry.is_act else ""
+                yield entry, "started", f"agent {entry.agent}{user}{task}"
             case e.RunResumed():
                 yield entry, "resumed", f"by {entry.by}" if entry.by else ""
             case e.Configured(policy=policy):
@@ -96,8 +98,13 @@ def _narrate(run: StoredRun) -> Iterator[tuple[e.Entry, str, str]]:
                 purpose = "" if entry.purpose == "turn" else f" for {entry.purpose}"
                 yield entry, "model", f"{entry.model}{purpose}: {tokens}"
             case e.Replied(message=message):
+                for part in message.parts:
+                    if isinstance(part, HostedUse):
+                        yield entry, "hosted", f"{part.tool} {part.input}".rstrip()
                 if message.text:
                     yield entry, "reply", message.text
+                for citation in message.citations:
+                    yield entry, "source", f"{citation.title} {citation.url}".strip()
                 for call in message.calls:
                     yield entry, "call", call_text(call)
             case e.CallChanged():

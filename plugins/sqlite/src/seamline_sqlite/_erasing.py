@@ -25,7 +25,9 @@ LARGEST_STEP, SMALLEST_STEP = 512_000, 8_000  # bytes
 def hide(db: sqlite3.Connection, tenant: str, name: str) -> None:
     """Take a session and its children out of sight. The names are escaped."""
     for column in ("name", "root"):
-        query = f"UPDATE sessions SET tenant = ?, name = id, root = NULL WHERE tenant = ? AND {column} = ?"
+        query = (
+            f"UPDATE sessions SET tenant = ?, name = id, root = NULL, owner = NULL WHERE tenant = ? AND {column} = ?"
+        )
         db.execute(query, (ERASING, tenant, name))
 
 

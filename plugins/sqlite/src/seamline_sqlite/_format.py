@@ -44,8 +44,9 @@ _FORMAT_2 = (
     """CREATE TABLE sessions (
         id INTEGER PRIMARY KEY, tenant TEXT NOT NULL, name TEXT NOT NULL, root TEXT,
         created REAL NOT NULL, updated REAL NOT NULL, length INTEGER NOT NULL, stale INTEGER NOT NULL DEFAULT 1,
-        UNIQUE (tenant, name))""",
+        owner TEXT, UNIQUE (tenant, name))""",
     "CREATE INDEX sessions_of_root ON sessions (tenant, root) WHERE root IS NOT NULL",
+    "CREATE INDEX sessions_of_owner ON sessions (tenant, owner) WHERE owner IS NOT NULL",
     "CREATE INDEX stale_sessions ON sessions (tenant) WHERE stale",
     "CREATE TABLE metadata (id INTEGER PRIMARY KEY, body BLOB NOT NULL)",
     "CREATE TABLE snapshots (id INTEGER PRIMARY KEY, body BLOB NOT NULL)",
@@ -73,7 +74,8 @@ def _to_format_2(db: sqlite3.Connection) -> None:
     for statement in _FORMAT_2:
         db.execute(statement)
 
-    db.execute("INSERT INTO sessions SELECT id, tenant, name, root, created, updated, length, 1 FROM old_sessions")
+    kept = "id, tenant, name, root, created, updated, length"
+    db.execute(f"INSERT INTO sessions ({kept}) SELECT {kept} FROM old_sessions")
     for session, metadata in db.execute("SELECT id, metadata FROM old_sessions WHERE metadata != '{}'"):
         put_text(db, "metadata", session, metadata)
 

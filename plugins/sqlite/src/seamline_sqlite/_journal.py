@@ -7,7 +7,7 @@ import logging
 import math
 import os
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -123,13 +123,22 @@ class SqliteJournal(Journal):
         return None if text is None else str(json.loads(text))
 
     async def search(self, tenant: str, words: Sequence[str], *, limit: int, offset: int = 0) -> Sequence[str] | None:
+        return await self._search(tenant, partial(_search.find, tenant=tenant, words=words), limit, offset)
+
+    async def user_search(
+        self, tenant: str, user: str, words: Sequence[str], *, limit: int, offset: int = 0
+    ) -> Sequence[str] | None:
+        find = partial(_search.find_for, tenant=tenant, user=user, words=words)
+        return await self._search(tenant, find, limit, offset)
+
+    async def _search(self, tenant: str, find: Callable[..., list[str]], limit: int, offset: int) -> list[str] | None:
         database = self._database
         try:
             await _search.catch_up(database, tenant)
         except JournalError as error:  # on a full disk, say, the sessions can still be read
             logging.getLogger("seamline.sqlite").warning("The search index is out of date, and is not used. %s", error)
             return None
-        found = await database.read(lambda db: _search.find(db, tenant, words, offset + limit), thread=True)
+        found = await database.read(partial(find, count=offset + limit), thread=True)
         return found[offset:]
 
     async def find_run(self, tenant: str, run_id: str) -> RunInfo | None:
@@ -159,6 +168,12 @@ class SqliteJournal(Journal):
         values += starting_with(prefix)
         return await self._select_runs(table, where, values, limit=limit, thread=session_id is None)
 
+    async def user_runs(
+        self, tenant: str, user: str, *, status: Status | None = None, limit: int | None = None
+    ) -> Sequence[RunInfo]:
+        where = "session IN (SELECT id FROM sessions WHERE tenant = ? AND owner = ?) AND status = coalesce(?, status)"
+        return await self._select_runs("runs", where, [escape(tenant), escape(user), status], limit=limit, thread=True)
+
     async def tenants_with_runs(self, status: Status) -> Sequence[str]:
         query = "SELECT DISTINCT tenant FROM runs WHERE status = ?"
         if status != "completed":
@@ -167,7 +182,7 @@ class SqliteJournal(Journal):
         return [unescape(tenant) for (tenant,) in rows]
 
     async def _select_runs(
-        self, table: str, where: str, values: Sequence[str], *, limit: int | None, thread: bool = False
+        self, table: str, where: str, values: Sequence[str | None], *, limit: int | None, thread: bool = False
     ) -> list[RunInfo]:
         query = f"""
             SELECT crc, chosen.body, titles.body FROM (
@@ -183,21 +198,37 @@ class SqliteJournal(Journal):
         return await self._database.read(fetch, thread=thread)
 
     async def sessions(self, tenant: str, *, prefix: str = "", limit: int | None = None) -> Sequence[SessionInfo]:
-        query = """
-            SELECT name, created, updated, length, body, root FROM (
-                SELECT * FROM sessions WHERE tenant = ? AND name BETWEEN ? AND ?
+        return await self._select_sessions(tenant, "name BETWEEN ? AND ?", starting_with(prefix), limit)
+
+    async def user_sessions(self, tenant: str, user: str, *, limit: int | None = None) -> Sequence[SessionInfo]:
+        return await self._select_sessions(tenant, "owner = ?", [escape(user)], limit)
+
+    async def find_session(self, tenant: str, session_id: str) -> SessionInfo | None:
+        return next(iter(await self._select_sessions(tenant, "name = ?", [escape(session_id)], 1, thread=False)), None)
+
+    async def child_sessions(self, tenant: str, root: str) -> Sequence[str]:
+        query = "SELECT name FROM sessions WHERE tenant = ? AND root = ?"
+        return [unescape(name) for (name,) in await self._database.rows(query, escape(tenant), escape(root))]
+
+    async def _select_sessions(
+        self, tenant: str, where: str, values: Sequence[str], limit: int | None, *, thread: bool = True
+    ) -> list[SessionInfo]:
+        query = f"""
+            SELECT name, created, updated, length, body, root, owner FROM (
+                SELECT * FROM sessions WHERE tenant = ? AND {where}
                 ORDER BY updated DESC, id DESC LIMIT coalesce(?, -1)
             ) LEFT JOIN metadata USING (id) ORDER BY updated DESC, id DESC"""
 
         def fetch(db: sqlite3.Connection) -> list[SessionInfo]:
             found = []
-            rows = db.execute(query, (escape(tenant), *starting_with(prefix), limit)).fetchall()
-            for name, created, updated, length, body, root in rows:
+            rows = db.execute(query, (escape(tenant), *values, limit)).fetchall()
+            for name, created, updated, length, body, root, owner in rows:
                 metadata = _metadata(body and text_of(body))
-                found.append(SessionInfo(unescape(name), created, updated, length, metadata, root and unescape(root)))
+                root, user = root and unescape(root), unescape(owner or "")
+                found.append(SessionInfo(unescape(name), created, updated, length, metadata, root, user))
             return found
 
-        return await self._database.read(fetch, thread=True)
+        return await self._database.read(fetch, thread=thread)
 
     async def annotate(self, tenant: str, session_id: str, metadata: Mapping[str, Any]) -> None:
         changes = json.loads(json.dumps(dict(metadata), default=to_jsonable_python), parse_constant=str)

@@ -71,6 +71,17 @@ def find(db: sqlite3.Connection, tenant: str, words: Sequence[str], count: int) 
     return found
 
 
+def find_for(db: sqlite3.Connection, tenant: str, user: str, words: Sequence[str], count: int) -> list[str]:
+    """As `find`, among one user's sessions. They are few, so their vocabularies are tried one by one."""
+    query = Query(tenant, words)
+    owned = "SELECT id, name FROM sessions WHERE tenant = ? AND owner = ? ORDER BY updated DESC, id DESC"
+    found: list[str] = []
+    for session, name in db.execute(owned, (escape(tenant), escape(user))).fetchall():
+        if len(found) < count and query.matches(get_text(db, "vocabularies", session) or ""):
+            found.append(unescape(name))
+    return found
+
+
 def forget(db: sqlite3.Connection, session: int, *, keys_too: bool = True) -> int:
     """Take a session out of the index. Returns about how many bytes that changes.
 

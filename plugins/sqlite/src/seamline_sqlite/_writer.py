@@ -12,7 +12,7 @@ import anyio
 
 from seamline import JournalError
 from seamline.entries import Entry
-from seamline.journal import Lease, Letter, RunInfo
+from seamline.journal import Lease, Letter, RunInfo, owner_of
 from seamline_sqlite import _entries, _erasing, _titles
 from seamline_sqlite._database import Database
 from seamline_sqlite._leases import Grant, Leases
@@ -31,6 +31,7 @@ class Writer(Lease):
         self, session_id: str, start: int, entries: Sequence[Entry], *, run: RunInfo | None = None, sync: bool = False
     ) -> None:
         tenant, name, sealed = self._tenant, escape(session_id), [seal(entry.to_json()) for entry in entries]
+        owner = escape(owner_of(entries))
 
         def commit(db: sqlite3.Connection) -> None:
             self._leases.check(db, self._grant)
@@ -52,6 +53,8 @@ class Writer(Lease):
                     db.execute(query, (length + len(new), now, session))
                 if not stale:  # apart, since setting it writes a page of its index even if it does not change
                     db.execute("UPDATE sessions SET stale = 1 WHERE id = ?", (session,))
+                if owner:
+                    db.execute("UPDATE sessions SET owner = ? WHERE id = ? AND owner IS NULL", (owner, session))
                 assert session
                 _entries.add(db, session, length, new)
             if run and session:

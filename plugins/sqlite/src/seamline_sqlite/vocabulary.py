@@ -13,7 +13,7 @@ import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 
-from seamline import Call, Image, Message, Reasoning, Text, ToolResult
+from seamline import Call, File, HostedUse, Image, Message, Reasoning, Text, ToolResult
 from seamline.entries import CallChanged, Entry
 
 __all__ = ["Query", "extended", "keys_of"]
@@ -74,8 +74,15 @@ def _texts_in(value: object) -> Iterator[str]:
         case Message(parts=parts) | ToolResult(content=parts):
             for part in parts:
                 yield from _texts_in(part)
-        case Text() | Reasoning():
+        case Text():
             yield value.text
+            yield from (f"{citation.title} {citation.url}" for citation in value.citations)
+        case Reasoning():
+            yield value.text
+        case HostedUse():
+            yield f"{value.tool} {value.input} {value.output}"
+        case File():
+            yield f"{value.name} {value.media_type}"
         case Call():
             yield f"{value.name} {json.dumps(value.arguments, ensure_ascii=False)}"
         case Image():

@@ -7,7 +7,7 @@ from functools import partial
 import anyio
 
 from seamline import Answer, Call, Message, Reasoning, SessionBusy, ToolResult, gather
-from seamline.entries import MessageAdded, Status
+from seamline.entries import Entry, Forked, MessageAdded, RunStarted, Status
 from seamline.journal import Journal, Lease, Letter, RunInfo
 from seamline.testing.journal._steps import add_entry, held, notes, raises, steering
 
@@ -36,6 +36,39 @@ class OptionalContract:
             await lease.release()
         found = await peer.tenants_with_runs("running")
         assert found is None or sorted(found) == ["", "Zoë & co"]
+
+    async def test_a_user_finds_their_own_sessions_and_no_others(self, journal: Journal, peer: Journal) -> None:
+        await _fill_for_users(journal)
+        for user, expected in {"ann": ["fork", "child", "s"], "Ann": ["t"], "a%\\'é": ["u"], "a": []}.items():
+            found = await peer.user_sessions("", user)
+            assert [(info.session_id, info.user) for info in found] == [(name, user) for name in expected]
+            assert [await peer.find_session("", name) for name in expected] == list(found)
+        assert [info.session_id for info in await peer.user_sessions("", "ann", limit=1)] == ["fork"]
+        for info in await peer.sessions(""):
+            exact = await peer.find_session("", info.session_id)
+            assert exact
+            assert info.user in ("", exact.user)
+        assert [info.session_id for info in await peer.user_sessions("other", "ann")] == ["theirs"]
+        assert await peer.find_session("", "f") is await peer.find_session("", "theirs") is None
+        assert list(await peer.child_sessions("", "s")) == ["child"]
+        assert not await peer.child_sessions("other", "s")
+        async with held(journal) as lease:
+            await lease.delete()
+        await add_entry(journal)  # the id is free, and the new session is nobody's
+        assert [info.session_id for info in await peer.user_sessions("", "ann")] == ["fork"]
+
+    async def test_a_user_finds_their_own_runs_and_words(self, journal: Journal, peer: Journal) -> None:
+        await _fill_for_users(journal)
+        assert [(run.run_id, run.user) for run in await peer.user_runs("", "ann")] == [("child", "ann"), ("s", "ann")]
+        assert [run.run_id for run in await peer.user_runs("", "ann", limit=1)] == ["child"]
+        assert [run.run_id for run in await peer.user_runs("", "ann", status="paused")] == ["s"]
+        assert not await peer.user_runs("", "a")
+        if await peer.user_search("", "ann", ["common"], limit=2) is None:
+            return
+        pages = [await peer.user_search("", "ann", ["COMM"], limit=2, offset=offset) for offset in (0, 2)]
+        assert pages == [["fork", "child"], ["s"]]
+        assert await peer.user_search("", "ann", ["common", "in-child"], limit=9) == ["child"]
+        assert await peer.user_search("", "ann", ["in-t"], limit=9) == []
 
     async def test_looking_never_keeps_a_writer_out(self, journal: Journal, peer: Journal) -> None:
         async def look() -> None:
@@ -162,6 +195,28 @@ class OptionalContract:
         assert sorted(found) == ["child", "s"]
         await _say(journal, "s", "Anew.")
         assert (await _search(peer, "secret"), await _search(peer, "anew")) == ([], ["s"])
+
+
+async def _fill_for_users(journal: Journal) -> None:
+    sessions = [
+        ("", "s", "s", "ann"),
+        ("", "t", "t", "Ann"),
+        ("", "u", "u", "a%\\'é"),
+        ("", "unowned", "unowned", ""),
+        ("other", "theirs", "theirs", "ann"),
+        ("", "s", "child", "ann"),
+    ]
+    for tenant, root, name, user in sessions:
+        entries: list[Entry] = [
+            RunStarted(name, "agent", "", user=user),
+            MessageAdded(Message.user(f"common in-{name}")),
+        ]
+        run = RunInfo(name, name, "paused" if name == root else "completed", user=user)
+        async with held(journal, root, tenant) as lease:
+            await lease.append(name, 0, entries, run=run)
+        await anyio.sleep(0.02)  # more than the tick of a coarse clock
+    async with held(journal, "fork") as lease:  # it kept none of its source's runs
+        await lease.append("fork", 0, [Forked("s", user="ann"), MessageAdded(Message.user("common"))])
 
 
 async def _say(journal: Journal, session_id: str, text: str, *more: Message, tenant: str = "") -> None:

@@ -9,7 +9,7 @@ import click
 
 from seamline.cli import print_json, question_text, report, result_json, say, write
 from seamline_sessions._cli.scope import Scope, scoped
-from seamline_sessions._cli.tables import limit_option, table, when
+from seamline_sessions._cli.tables import limit_option, table, user_option, when
 
 if TYPE_CHECKING:
     from seamline import RunResult
@@ -28,18 +28,19 @@ def runs() -> None:
 @click.option("--status", type=click.Choice(STATUSES), help="Only these. An interrupted run's process has died.")
 @click.option("--session", metavar="ID", help="Only this session's.")
 @click.option("--children", is_flag=True, help="Include child runs.")
+@user_option
 @limit_option
-def list_runs(scope: Scope, limit: int, session: str | None, **which: Any) -> None:
+def list_runs(scope: Scope, limit: int, session: str | None, user: str | None, **which: Any) -> None:
     """List runs, the last started first."""
+    scope.user = user
     session_id = None if session is None else scope.session_id(session)
     found = scope.do(lambda sessions: sessions.runs(session=session_id, limit=limit + 1, **which))
     if scope.options.as_json:
         print_json({"runs": [vars(info) for info in found[:limit]], "more": len(found) > limit})
         return
-    rows = [(r.run_id, r.status, when(r.started), r.session_id, r.agent, r.title) for r in found[:limit]]
-    table(
-        ("RUN", "STATUS", "STARTED", "SESSION", "AGENT", "PROMPT"), rows, "There are no such runs.", len(found) > limit
-    )
+    rows = [(r.run_id, r.status, when(r.started), r.session_id, r.user, r.agent, r.title) for r in found[:limit]]
+    head = ("RUN", "STATUS", "STARTED", "SESSION", "USER", "AGENT", "PROMPT")
+    table(head, rows, "There are no such runs.", len(found) > limit)
 
 
 @runs.command()

@@ -23,6 +23,7 @@ class Scope:
     options: AgentOptions
     tenant: str
     missing_ok: bool = False
+    user: str | None = None
 
     @functools.cached_property
     def store(self) -> Agent[Any]:
@@ -40,7 +41,7 @@ class Scope:
         from seamline_sessions import Sessions
 
         async def opened() -> T:
-            async with Sessions.of(store, self.tenant) as sessions:
+            async with Sessions.of(store, self.tenant, user=self.user) as sessions:
                 return await work(sessions)
 
         store = self.store

@@ -17,7 +17,7 @@ import click
 
 from seamline.cli import AgentOptions, on_terminal, print_json, say, write
 from seamline_sessions._cli.scope import Scope, scoped
-from seamline_sessions._cli.tables import limit_option, table, when
+from seamline_sessions._cli.tables import limit_option, table, user_option, when
 
 if TYPE_CHECKING:
     from seamline import Agent
@@ -42,15 +42,17 @@ def sessions() -> None:
 @sessions.command("list")
 @scoped
 @click.option("--children", is_flag=True, help="Include the sessions of child runs.")
+@user_option
 @limit_option
-def list_sessions(scope: Scope, children: bool, limit: int) -> None:
+def list_sessions(scope: Scope, children: bool, user: str | None, limit: int) -> None:
     """List sessions, the last written first."""
+    scope.user = user
     found = scope.do(lambda store: store.list(children=children, limit=limit + 1))
     if scope.options.as_json:
         print_json({"sessions": [_data(info) for info in found[:limit]], "more": len(found) > limit})
         return
-    rows = [(info.session_id, when(info.updated), info.metadata["title"]) for info in found[:limit]]
-    table(("SESSION", "UPDATED", "TITLE"), rows, "There are no sessions.", len(found) > limit)
+    rows = [(info.session_id, when(info.updated), info.user, info.metadata["title"]) for info in found[:limit]]
+    table(("SESSION", "UPDATED", "USER", "TITLE"), rows, "There are no sessions.", len(found) > limit)
 
 
 @sessions.command()
@@ -68,9 +70,11 @@ def show(scope: Scope, session: str) -> None:
 @sessions.command()
 @click.argument("words", metavar="PHRASE", nargs=-1, required=True)
 @scoped
+@user_option
 @limit_option
-def search(scope: Scope, words: tuple[str, ...], limit: int) -> None:
+def search(scope: Scope, words: tuple[str, ...], user: str | None, limit: int) -> None:
     """List the sessions that hold PHRASE, in any case, in their messages or titles."""
+    scope.user = user
     found = scope.do(lambda store: store.search_sessions(" ".join(words), limit=limit + 1))
     more, found = len(found) > limit, found[:limit]
     if scope.options.as_json:
