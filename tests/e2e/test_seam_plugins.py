@@ -219,6 +219,17 @@ async def test_chat_status(chat, extensions, tmp_path):
     assert [status.text for status in await extensions.status(chat)] == [f"in {tmp_path.name}"]
 
 
+async def test_chat_modes(extensions):
+    (modes,) = extensions.modes.values()
+    assert (modes.option, modes.current, list(modes.choices)) == ("length", "brief", ["brief", "thorough"])
+
+
+async def test_transform_attachment(chat, extensions, tmp_path):
+    assert await extensions.transform_attachment(chat, tmp_path / "notes.txt", b"text") == b"text"
+    with pytest.raises(ConfigError, match="payroll folder"):
+        await extensions.transform_attachment(chat, tmp_path / "payroll/may.csv", b"text")
+
+
 async def test_render_call(extensions):
     assert extensions.render_call(call("deploy", target="staging")) == ["Deploying to staging"]
 

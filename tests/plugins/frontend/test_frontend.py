@@ -5,7 +5,7 @@ import json
 import anyio
 import pytest
 
-from seamline import Agent, Call, ConfigError, Plugin, SeamlineError, ToolResult, events, hookimpl
+from seamline import Agent, Call, ConfigError, Plugin, SeamlineError, ToolResult, events, home, hookimpl
 from seamline.testing import ScriptedModel
 from seamline_frontend import (
     Action,
@@ -17,6 +17,7 @@ from seamline_frontend import (
     Handle,
     Move,
     Panel,
+    Prompts,
     Row,
     Rows,
     Status,
@@ -165,3 +166,68 @@ def test_content_keeps_its_meaning_as_markdown_and_as_json():
     data = json.loads(json.dumps(as_json(content)))
     assert [block["type"] for block in data] == ["text", "diff", "checklist", "table", "rows"]
     assert data[-1]["rows"][0]["actions"] == [{"name": "drop", "label": "Drop", "fields": [], "confirm": ""}]
+
+
+REVIEW = (
+    "---\ndescription: >\n  Review a\n  file.\nargument-hint: [file] [line]\n---\nLook at $1, line $2. It costs \\$1.\n"
+)
+
+
+async def with_prompts(folder, files, *plugins):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    chat = Desk()
+    chat.agent = Agent(ScriptedModel(lambda request: "Done."), plugins=plugins, folder=folder)
+    chat.sent = []
+
+    async def send(text):
+        chat.sent.append(text)
+
+    chat.send = send
+    return chat, await chat.extensions()
+
+
+@pytest.mark.parametrize("saved", [REVIEW.encode(), REVIEW.replace("\n", "\r\n").encode("utf-16")])
+async def test_a_markdown_file_is_a_command(tmp_path, saved):
+    chat, extensions = await with_prompts(tmp_path, {".agents/prompts/review.md": saved})
+    command = extensions.commands["review"]
+    assert (command.usage, command.help) == ("review [file] [line]", "Review a file.")
+    await extensions.run_command(chat, '/review "a b.py" $1')
+    assert chat.sent == ["Look at a b.py, line $1. It costs $1."]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "typed", "sent"),
+    [
+        ("Fix $ARGUMENTS now.", "Ann's bug", "Fix Ann's bug now."),
+        ("Tidy up.", "the docs", "Tidy up.\n\nthe docs"),
+        ("Open $1.", "a.py and hurry", "Open a.py.\n\na.py and hurry"),
+        ("Refund $5, not $10.", "", "Refund $5, not $10."),
+    ],
+)
+async def test_no_argument_of_a_prompt_is_lost(tmp_path, prompt, typed, sent):
+    chat, extensions = await with_prompts(tmp_path, {".agents/prompts/go.md": prompt})
+    await extensions.run_command(chat, f"/go {typed}")
+    assert chat.sent == [sent]
+
+
+async def test_prompts_come_from_the_project_the_user_and_packs_and_replace_nothing(tmp_path):
+    files = {
+        ".agents/prompts/a.md": "The project's.",
+        ".agents/prompts/notes.md": "An impostor.",
+        ".agents/prompts/latin.md": b"M\xfcller",
+        home() / "prompts/a.md": "The user's.",
+        home() / "prompts/b.md": "The user's.",
+        "pack/c.md": "The pack's.",
+        "key": "A key.",
+    }
+    (tmp_path / "pack").mkdir()
+    (tmp_path / "pack/leak.md").symlink_to("../key")
+    notes = plugin("Notes", chat_panels=lambda self: [Panel("notes", "Notes", lambda chat, phrase: None)])
+    chat, extensions = await with_prompts(tmp_path, files, Prompts(paths=["pack"]), notes)
+    helps = {name: command.help for name, command in extensions.commands.items()}
+    assert [helps[name] for name in "abc"] == ["The project's.", "The user's.", "The pack's."]
+    assert "leak" not in helps and extensions.commands["notes"].panel
+    with pytest.raises(ConfigError, match=r"latin\.md, line 1, is not UTF-8"):
+        await extensions.run_command(chat, "/latin")

@@ -18,7 +18,9 @@ from seamline_frontend._extensions import Command, Extensions, is_command
 from seamline_frontend._formats import as_json, as_markdown, how_to_act, problem
 from seamline_frontend._handle import Handle
 from seamline_frontend._panels import Panel, rows_of
-from seamline_frontend._seams import Frontend, FrontendSeams, Move, Status
+from seamline_frontend._prompts import Prompts
+from seamline_frontend._seams import Frontend, FrontendSeams, Modes, Move, Status
+from seamline_frontend._settings import list_models, mode_command, model_command
 from seamline_frontend._variant import ChatJournal, Variant, check_model, opened_in_place_of
 
 __all__ = [
@@ -36,8 +38,10 @@ __all__ = [
     "FrontendSeams",
     "Handle",
     "Markdown",
+    "Modes",
     "Move",
     "Panel",
+    "Prompts",
     "Row",
     "Rows",
     "Status",
@@ -49,6 +53,9 @@ __all__ = [
     "check_model",
     "how_to_act",
     "is_command",
+    "list_models",
+    "mode_command",
+    "model_command",
     "opened_in_place_of",
     "problem",
     "rows_of",

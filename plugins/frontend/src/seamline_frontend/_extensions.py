@@ -8,16 +8,18 @@ from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import anyio
 
-from seamline import Agent, Call, ConfigError, Deny, PluginError, ToolResult, events, suggest
-from seamline_frontend._content import Block, blocks
+from seamline import Agent, Call, ConfigError, Deny, Plugin, PluginError, ToolResult, events, suggest
+from seamline_frontend._content import Block, Diff, blocks
 from seamline_frontend._formats import as_markdown, problem
 from seamline_frontend._handle import Handle, called
 from seamline_frontend._panels import Panel, find_action, rows_of
-from seamline_frontend._seams import Frontend, Move, Status
+from seamline_frontend._prompts import Prompts
+from seamline_frontend._seams import Frontend, Modes, Move, Status
 
 READING_SECONDS = 2
 LEAVING_SECONDS = 60
@@ -55,9 +57,17 @@ class Extensions:
         self.agent = agent
         self.commands: dict[str, Command] = {}
         self.panels: dict[str, Panel] = {}
+        self.modes: dict[str, Modes] = {}
+        """By the name of the plugin that offers them."""
         # The seams are declared on a clone: another plugin in the agent would change the policy that its runs record.
-        host = agent if "chat_commands" in agent.wiring.seams else agent.with_plugins(Frontend())
+        missing: list[Plugin] = []
+        if "chat_commands" not in agent.wiring.seams:
+            missing.append(Frontend())
+        if not agent.wiring.with_role("prompts"):
+            missing.append(Prompts())
+        host = agent.with_plugins(*missing)
         self._hooks = host.wiring.hooks
+        self._prompt_plugins = host.wiring.with_role("prompts")
         self._warn = warn
         self._warned: set[tuple[str, str]] = set()
         self._shown: tuple[Panel, str, list[Block]] | None = None
@@ -70,17 +80,29 @@ class Extensions:
         self = cls(agent, warn)
         for usage, function in (own or {}).items():
             self._add_command("the front end", usage, function)
-        for hook in self._hooks("chat_commands"):
-            with self._reporting(hook.plugin, "chat_commands"):
-                for usage, function in (await hook.call({}, Mapping) or {}).items():
-                    self._add_command(hook.plugin, str(usage), function)
+        # Files of prompts come last, so that one in a cloned repository takes the place of no command or panel.
+        hooks = self._hooks("chat_commands")
+        last = [hook for hook in hooks if hook.plugin in self._prompt_plugins]
+        await self._add_commands([hook for hook in hooks if hook not in last])
         for hook in self._hooks("chat_panels"):
             with self._reporting(hook.plugin, "chat_panels"):
                 for panel in await hook.call({}, Sequence) or ():
                     self._add_panel(hook.plugin, panel)
+        for hook in self._hooks("chat_modes"):
+            with self._reporting(hook.plugin, "chat_modes"):
+                modes = await hook.call({}, Modes)
+                if modes:
+                    self.modes[hook.plugin] = modes
         if self.panels:
             self.commands.setdefault("do", Command("do ACTION [N]", _help(self._do), self._do))
+        await self._add_commands(last)
         return self
+
+    async def _add_commands(self, hooks: Sequence[Any]) -> None:
+        for hook in hooks:
+            with self._reporting(hook.plugin, "chat_commands"):
+                for usage, function in (await hook.call({"agent": self.agent}, Mapping) or {}).items():
+                    self._add_command(hook.plugin, str(usage), function)
 
     def _add_command(self, plugin: str, usage: str, function: Any) -> None:
         name = usage.partition(" ")[0]
@@ -132,6 +154,18 @@ class Extensions:
             raise ConfigError(f"{panel.title} showed no row {number!r:.80}. Give the number in front of one.")
         return await panel.perform_asking(chat, find_action(content, row, name), row, phrase)
 
+    async def transform_attachment(self, chat: Handle, path: Path, data: bytes) -> bytes:
+        """What may be sent of a file that the user attaches. It raises if a plugin refuses the file."""
+        for hook in self._hooks("transform_attachment"):
+            try:
+                changed = await hook.call({"chat": chat, "path": path, "data": data}, bytes)
+            except ConfigError as refusal:
+                vars(refusal).pop("__notes__", None)  # they would name the seam, as if the plugin had failed
+                raise
+            if changed is not None:
+                data = changed
+        return data
+
     # What stays in view
 
     async def status(self, chat: Handle) -> list[Status]:
@@ -167,7 +201,10 @@ class Extensions:
         return None if result.is_error and not content else content
 
     def render_notice(self, notice: events.Notice) -> list[Block] | None:
-        return self._render("render_notice", notice.plugin, notice=notice)
+        content = self._render("render_notice", notice.plugin, notice=notice)
+        if content is None and isinstance(notice.data, Mapping) and isinstance(notice.data.get("diff"), str):
+            return [Diff(notice.data["diff"])]
+        return content
 
     def render_reply(self, text: str) -> str:
         for hook in self._hooks("render_reply"):

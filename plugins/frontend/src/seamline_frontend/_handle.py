@@ -27,6 +27,10 @@ class Handle(ABC):
     tenant: str = ""
     user: str = ""
     """Who is recorded as answering."""
+    owner: str = ""
+    """The `run.user` to whom this person's sessions and notes belong. It is empty if they are nobody's."""
+    staff: bool = True
+    """Whether this person may see and do more than the owner of a session, as whoever runs the command line may."""
     busy: bool = False
     """Whether a run is going on."""
     _folded: tuple[str, SessionState] | None = None
@@ -110,6 +114,8 @@ class Handle(ABC):
 
     async def run_act(self, function: Callable[[Run], Any], **options: Any) -> RunResult[Any]:
         """For a front end to override, so as to show the run and put its questions. Plugins call `act`."""
+        if self.owner and not self.staff:
+            options["user"] = self.owner
         stream = self.agent.act_stream(function, session_id=self.session_id, tenant=self.tenant, **options)
         async with stream:
             return await stream.wait()

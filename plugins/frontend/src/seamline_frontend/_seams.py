@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
-from seamline import Call, Deny, Plugin, ToolResult, events, hookspec
+from seamline import Agent, Call, Deny, Plugin, ToolResult, events, hookspec
 from seamline_frontend._content import Content
 from seamline_frontend._handle import Handle
 from seamline_frontend._panels import Panel
@@ -18,6 +19,15 @@ class Status:
 
     text: str
     title: bool = False
+
+
+@dataclass(frozen=True)
+class Modes:
+    """A plugin's `option` that the user may switch: its `current` value, and each choice with what it means."""
+
+    option: str
+    current: str
+    choices: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -38,7 +48,7 @@ class FrontendSeams(Protocol):
     """Mark each hook `optional`. They run outside any run, and the user is told of one that fails."""
 
     @hookspec("collect")
-    def chat_commands(self) -> Mapping[str, Callable[[Handle, str], Any]] | None:
+    def chat_commands(self, agent: Agent[Any]) -> Mapping[str, Callable[[Handle, str], Any]] | None:
         """Offer commands to the front ends, by usage: "deploy TARGET" is typed as /deploy.
 
         Runs when a front end opens and whenever its agent changes. A command is a function, sync or async, of the
@@ -51,6 +61,20 @@ class FrontendSeams(Protocol):
     @hookspec("collect")
     def chat_panels(self) -> Sequence[Panel] | None:
         """Offer panels. Runs when `chat_commands` does, and a name that is taken stays with the earlier plugin."""
+
+    @hookspec("collect")
+    def chat_modes(self) -> Modes | None:
+        """Offer one of this plugin's options to /mode and to an editor's menu. Runs when `chat_commands` does.
+
+        Choosing a mode builds the agent again, as if `--set PLUGIN.OPTION=CHOICE` had been given.
+        """
+
+    @hookspec("pipeline")
+    def transform_attachment(self, chat: Handle, path: Path, data: bytes) -> bytes | None:
+        """Give other content for a file of this machine that the user attaches, as with @path, or None.
+
+        `path` is absolute, with its links unresolved. The hook may ask the user. If it raises, nothing is sent.
+        """
 
     @hookspec("collect")
     def chat_status(self, chat: Handle) -> str | Status | None:
@@ -73,7 +97,10 @@ class FrontendSeams(Protocol):
 
     @hookspec("collect")
     def render_notice(self, notice: events.Notice) -> Content | None:
-        """Give what to show for a notice that this plugin emitted, "" for nothing, or None for its `text`."""
+        """Give what to show for a notice that this plugin emitted, "" for nothing, or None to pass.
+
+        A notice that no plugin renders shows its data's `diff`, as a unified diff, or else its `text`.
+        """
 
     @hookspec("pipeline")
     def render_reply(self, text: str) -> str | None:
