@@ -1,0 +1,68 @@
+"""Finding a conversation's attachments, and putting other parts in their place."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress, count
+from typing import Any
+
+from seamline import File, Image, Message, Request, Transcript
+from seamline_attachments._reading import fingerprint
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """One occurrence of an attachment. `key` is the same in later turns. `is_new` if the model has not yet taken it."""
+
+    part: File | Image
+    message: int
+    position: int
+    key: str
+    is_new: bool
+
+
+def _content(message: Message) -> Sequence[Any]:
+    return message.result.content if message.result else message.parts
+
+
+def _has_attachment(message: Message, _: int) -> bool:
+    return any(isinstance(part, File | Image) for part in _content(message))
+
+
+def find(request: Request) -> list[Place]:
+    """The attachments, oldest first."""
+    messages = request.messages
+    flags = messages.map("attachments", _has_attachment)
+    if not any(flags):
+        return []
+    replies = (index for index in reversed(range(len(messages))) if messages[index].model == request.model)
+    last_reply = next(replies, -1)
+    places = []
+    seen = Counter[str]()
+    for index in compress(count(), flags):
+        result = messages[index].result
+        for position, part in enumerate(_content(messages[index])):
+            if isinstance(part, File | Image):
+                # The same file, sent again, is another occurrence and gets another try.
+                name = f"{fingerprint(part)[:16]} {result.call_id if result else 'user'}"
+                seen[name] += 1
+                places.append(Place(part, index, position, f"{name} {seen[name]}", index > last_reply))
+    return places
+
+
+def with_parts(request: Request, parts: Mapping[Place, Any]) -> Request:
+    """The request with these parts in these places: the very same request if they are there already."""
+    changes = {place: part for place, part in parts.items() if part is not place.part}
+    if not changes:
+        return request
+    messages = list(request.messages)
+    for place, part in changes.items():
+        message = messages[place.message]
+        content = list(_content(message))
+        content[place.position] = part
+        if message.result:
+            content = [message.result.replace(content=tuple(content))]
+        messages[place.message] = message.replace(parts=tuple(content))
+    return request.replace(messages=Transcript(messages))
