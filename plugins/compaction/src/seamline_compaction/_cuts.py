@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 
-from seamline import Image, Message, Text
+from seamline import File, HostedUse, Image, Message, Text
 from seamline_compaction import _size as size
 from seamline_compaction._recall import HISTORY, name_of, pointer
 
@@ -31,12 +32,20 @@ def _with_text(message: Message, text: str) -> Message:
 
 def set_aside(message: Message, units: int, session: Sequence[Message]) -> Message:
     """The message within about `units`. A call's arguments are never cut: a model would imitate the cut."""
-    if size.of_message(message) <= units or (message.calls and size.of_text(message.text) <= units):
+    has_hosted_uses = any(isinstance(part, HostedUse) for part in message.parts)
+    is_only_calls_long = message.calls and not has_hosted_uses and size.of_text(message.text) <= units
+    if size.of_message(message) <= units or is_only_calls_long:
         return message
     name = name_of(message, session)
     text = excerpt(message.text, units, name)
-    if any(isinstance(part, Image) for part in (message.result.content if message.result else message.parts)):
+    attached = size.attachments(message)
+    if any(isinstance(part, Image) for part in attached):
         text += f"\n[Images set aside to save room. See them with {pointer(name)}]"
+    names = [json.dumps(part.name[:80], ensure_ascii=False) for part in attached if isinstance(part, File)]
+    if names:
+        text += f"\n[Files set aside to save room: {', '.join(names[:5])}. Read them with {pointer(name)}]"
+    if has_hosted_uses:
+        text += f"\n[Searches and code runs set aside to save room. See them with {pointer(name)}]"
     return _with_text(message, text.strip()) if text.strip() else message
 
 

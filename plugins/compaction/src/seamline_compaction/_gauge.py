@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from seamline import ModelError, Run
+from seamline import ModelError, ModelInfo, Run
 
 _SMALLEST_SAMPLE = 400  # below this, a chat template's fixed cost would pass for a dense tokenizer
 _PLAUSIBLE_RATES = (0.25, 6.0)
@@ -34,14 +34,18 @@ class Gauge:
         """Tokens per unit."""
         return float(self._learnt("rate") or 1)
 
+    async def info(self) -> ModelInfo:
+        try:
+            return await self._run.model_info(self.model)
+        except ModelError:
+            return ModelInfo()
+
     async def _declared(self) -> int | None:
         """Asked once a run, since a provider may have to read a file or call a server."""
         state, key = self._run.state, self._key("window")
         if self._given is None and key not in state:
-            try:
-                state[key] = (await self._run.model_info(self.model)).context_window
-            except ModelError:
-                state[key] = None
+            info = await self.info()
+            state[key] = min(filter(None, (info.context_window, info.max_input_tokens)), default=None)
         return self._given or state[key] or None
 
     async def window(self) -> int | None:

@@ -9,6 +9,8 @@ from pydantic import Field, model_validator
 
 from seamline import (
     CallNext,
+    File,
+    Image,
     Message,
     ModelError,
     Plugin,
@@ -87,11 +89,14 @@ class Compaction(Plugin):
     @tool(effects=["read"], replay="idempotent")
     async def recall_tool_result(self, run: Run, call_id: str, offset: int = 0, search: str = "") -> ToolResult:
         """Bring back text marked as cleared or set aside, by the call_id in its note."""
-        kept = call_id == recall.KEPT
-        text, images = ("\n\n".join(await _kept_texts(run)), ()) if kept else recall.look_up(call_id, run.messages)
+        attached: Sequence[File | Image] = ()
+        if call_id == recall.KEPT:
+            text = "\n\n".join(await _kept_texts(run))
+        else:
+            text, attached = await recall.look_up(call_id, run.messages)
         window = await self._gauge(run).window()
         units = int(window * self.large_result * 0.8) if window else _USUAL_PAGE
-        return recall.page(call_id, text, images, offset, search, min(max(units, _SMALLEST_PAGE), _LARGEST_PAGE))
+        return recall.page(call_id, text, attached, offset, search, min(max(units, _SMALLEST_PAGE), _LARGEST_PAGE))
 
     @hookimpl(trylast=True)
     async def wrap_model_call(self, run: Run, request: Request, call_next: CallNext) -> Response:
@@ -100,6 +105,7 @@ class Compaction(Plugin):
             return await call_next()  # type: ignore[no-any-return]
         if request.model != run.state.get("model", run.agent.model):
             run.state["model"] = request.model
+        await size.measure_files(request.messages, self._gauge(run).info)
         try:
             response: Response = await call_next()
         except ModelError as error:
@@ -115,6 +121,7 @@ class Compaction(Plugin):
 
     @hookimpl
     async def compact(self, run: Run, request: Request, overflow: bool) -> Sequence[Message] | None:
+        await size.measure_files(request.messages, self._gauge(run).info)
         sizes = size.of_each(request.messages)
         before = sum(sizes)
         if not overflow and (len(sizes) == 1 or before < _TOO_SHORT_TO_CUT):
@@ -157,6 +164,7 @@ class Compaction(Plugin):
 
     async def _shorten_now(self, run: Run, messages: Transcript) -> tuple[Sequence[Message] | None, str]:
         """Aim at a quarter of the present size, however much room there is."""
+        await size.measure_files(messages, self._gauge(run).info)
         sizes = size.of_each(messages)
         before = sum(sizes)
         window = await self._gauge(run).window() or max(2 * before, _USUAL_PAGE)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 
-from seamline import Image, Message, Text, ToolError, ToolResult
+from seamline import File, HostedUse, Image, Message, Text, ToolError, ToolResult
+from seamline_attachments import read, text_of
 from seamline_compaction import _size as size
 
 TOOL = "recall_tool_result"
@@ -22,29 +23,46 @@ def name_of(message: Message, session: Sequence[Message]) -> str:
     """What to ask for to get this message back."""
     if message.result:
         return message.result.call_id
-    text = message.text
-    found = (i for i in reversed(range(len(session))) if session[i].role == message.role and session[i].text == text)
+    gist = _gist(message)
+    found = (index for index in reversed(range(len(session))) if _gist(session[index]) == gist)
     return next((f"message-{index}" for index in found), HISTORY)
 
 
-def _history(session: Sequence[Message]) -> Iterator[str]:
+def _gist(message: Message) -> tuple[object, ...]:
+    return message.role, message.text, [part for part in message.parts if isinstance(part, File | Image | HostedUse)]
+
+
+async def full_text(message: Message) -> str:
+    """The text, and after it that of the files, the hosted tools' uses and the sources."""
+    lines = [await text_of(message)]
+    for part in message.parts:
+        if isinstance(part, HostedUse):
+            lines.append(f"[{part.tool}: {part.input}] {part.output}")
+    for citation in message.citations:
+        lines.append(f"[source: {citation.title} {citation.url}]")
+    return "\n".join(filter(None, lines))
+
+
+async def _history(session: Sequence[Message]) -> AsyncIterator[str]:
     """Without the recalls, which would repeat the rest and match every search."""
     for index, message in enumerate(session):
         if result := message.result:
             if result.name != TOOL:
-                yield f"[result of {result.name}, {result.call_id}] {result.text}"
+                yield f"[result of {result.name}, {result.call_id}] {await full_text(message)}"
             continue
-        if message.text or message.role == "user":
+        text = await full_text(message)
+        if text or message.role == "user":
             pictured = " (with an image)" if any(isinstance(part, Image) for part in message.parts) else ""
-            yield f"[{message.role}, message-{index}]{pictured} {message.text}"
+            yield f"[{message.role}, message-{index}]{pictured} {text}"
         for call in message.calls:
             if call.name != TOOL:
                 yield f"[call of {call.name}, {call.id}] {json.dumps(call.arguments, ensure_ascii=False)}"
 
 
-def look_up(name: str, session: Sequence[Message]) -> tuple[str, list[Image]]:
+async def look_up(name: str, session: Sequence[Message]) -> tuple[str, list[File | Image]]:
+    """The text, and the attachments that have none, such as images and scans."""
     if name == HISTORY:
-        return "\n".join(_history(session)), []
+        return "\n".join([line async for line in _history(session)]), []
     if (numbered := re.fullmatch(r"message-([0-9]{1,9})", name)) and int(numbered[1]) < len(session):
         message: Message | None = session[int(numbered[1])]
     else:
@@ -54,12 +72,12 @@ def look_up(name: str, session: Sequence[Message]) -> tuple[str, list[Image]]:
             f"Nothing in this conversation has the id {name[:80]!r}. "
             f'Copy the id from the note that replaced the text, or use "{HISTORY}" for the whole conversation.'
         )
-    parts = message.result.content if message.result else message.parts
-    return message.text, [part for part in parts if isinstance(part, Image)]
+    textless = [part for part in size.attachments(message) if isinstance(part, Image) or not (await read(part)).text]
+    return await full_text(message), textless
 
 
-def page(name: str, text: str, images: Sequence[Image], offset: int, search: str, units: int) -> ToolResult:
-    """Images come with the first page."""
+def page(name: str, text: str, attached: Sequence[File | Image], offset: int, search: str, units: int) -> ToolResult:
+    """Attachments come with the first page."""
     if not 0 <= offset < max(len(text), 1):
         raise ToolError(f"The text has {len(text)} characters. Give an offset from 0 to {max(len(text) - 1, 0)}.")
     if search:
@@ -69,4 +87,4 @@ def page(name: str, text: str, images: Sequence[Image], offset: int, search: str
     shown = size.head(text[offset : offset + units * 4], units)
     if (end := offset + len(shown)) < len(text):
         shown += f"\n[Characters {offset} to {end} of {len(text)}. Next: {pointer(name, end)}]"
-    return ToolResult((Text(shown), *(() if offset else images)))
+    return ToolResult((Text(shown), *(() if offset else attached)))

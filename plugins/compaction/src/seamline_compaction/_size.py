@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any
 
-from seamline import Call, Image, Message, Request, ToolResult, ToolSpec, Transcript
+from seamline import Call, File, HostedUse, Image, Message, ModelInfo, Request, ToolResult, ToolSpec, Transcript
+from seamline_attachments import estimate_tokens
 
 IMAGE = 1000
 _FRAME = 4  # around each message, call and tool
 _tools: dict[int, int] = {}  # by id, for as long as each declaration lives
+_files: dict[int, int] = {}  # the same for files
 
 
 def of_text(text: str) -> int:
@@ -21,7 +24,25 @@ def of_text(text: str) -> int:
     return (3 * len(text.encode(errors="replace")) - len(text) + 7) // 8
 
 
+def attachments(message: Message) -> list[File | Image]:
+    parts = message.result.content if message.result else message.parts
+    return [part for part in parts if isinstance(part, File | Image)]
+
+
+async def measure_files(view: Transcript, get_info: Callable[[], Awaitable[ModelInfo]]) -> None:
+    """A file's size depends on its text, which takes time to read. So this comes before any other measuring."""
+    by_message = view.map("compaction.attachments", lambda message, _: attachments(message))
+    for part in chain.from_iterable(filter(None, by_message)):
+        if isinstance(part, File) and id(part) not in _files:
+            _files[id(part)] = await estimate_tokens(part, await get_info())
+            weakref.finalize(part, _files.pop, id(part), None)
+
+
 def _of_part(part: Any) -> int:
+    if isinstance(part, File):
+        return _files[id(part)]
+    if isinstance(part, HostedUse):  # what goes back to the model is the provider's own record, with the pages it read
+        return _FRAME + of_text(part.input + part.output if part.opaque is None else json.dumps(part.opaque))
     if isinstance(part, Image):
         return IMAGE
     if isinstance(part, Call):

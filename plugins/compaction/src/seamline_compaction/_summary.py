@@ -10,6 +10,7 @@ from typing import Any
 
 from seamline import Image, Message, ModelError, ModelInfo, Run, Settings
 from seamline_compaction import _size as size
+from seamline_compaction._recall import full_text
 
 INSTRUCTIONS = (
     "You write the summary from which an assistant will carry on a conversation that no longer fits its context. "
@@ -39,12 +40,13 @@ def _line(**fields: Any) -> str:
     return json.dumps(fields, ensure_ascii=False)
 
 
-def _records(message: Message) -> Iterator[_Record]:
+def _records(message: Message, text: str) -> Iterator[_Record]:
     if result := message.result:
-        yield {"from": "tool error" if result.is_error else "tool", "id": result.call_id}, result.text
+        yield {"from": "tool error" if result.is_error else "tool", "id": result.call_id}, text
         return
     who = "assistant" if message.role == "assistant" else message.author or "user"
-    if text := message.text + "".join(" (an image)" for part in message.parts if isinstance(part, Image)):
+    text += "".join(" (an image)" for part in message.parts if isinstance(part, Image))
+    if text:
         yield {"from": who}, text
     for call in message.calls:
         arguments = json.dumps(call.arguments, ensure_ascii=False)
@@ -103,7 +105,9 @@ async def summarise(
     run: Run, messages: Sequence[Message], *, task: str, earlier: str, units: int, model: str, window: int, rate: float
 ) -> str:
     """`earlier` and the messages as one text of about `units`. `window` and `rate` are those of `model`."""
-    records = deque(record for message in messages for record in _records(message))
+    records = deque[_Record]()
+    for message in messages:
+        records.extend(_records(message, await full_text(message)))
     if size.of_text(earlier) > window // 4:  # written for a larger window
         records.appendleft(({"from": "summary so far"}, earlier))
         earlier = ""
