@@ -265,3 +265,14 @@ def test_a_forked_child_has_its_own_connection_and_leaves_the_parents_open():
     with Server(OK, OK, OK) as server:
         subprocess.run([sys.executable, "-c", FORKING, server.url], check=True, timeout=120)
     assert [request.connection for request in server.requests] == [1, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("host", "is_proxied"),
+    [("192.0.2.7", False), ("[2001:db8::7]", False), ("198.51.100.7", True), ("a.example", True)],
+)
+async def test_no_proxy_may_hold_address_ranges(monkeypatch, tmp_path, host, is_proxied):
+    monkeypatch.setenv("https_proxy", "http://proxy.example:3128")
+    monkeypatch.setenv("no_proxy", "b.example, 192.0.2.0/24,2001:db8::/32,not/a/range")
+    async with Client(Http(), tmp_path) as client:  # only the decision: nothing connects
+        assert (client._proxy_for(httpx.URL(f"https://{host}/")) is not None) is is_proxied

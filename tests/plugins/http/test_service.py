@@ -54,6 +54,26 @@ def error(status, message="No.", headers=None, **fields):
     return json_reply({"error": {"message": message, **fields}}, status, headers)
 
 
+def minimax(code):
+    return json_reply({"base_resp": {"status_code": code, "status_msg": "Said."}}, 400)
+
+
+async def test_a_path_keeps_its_query_and_escapes_and_the_request_is_signed_last():
+    async def sign(request):
+        request.headers["x-signature"] = f"signed-{len(request.content)}-bytes"
+        return [request.headers["x-signature"]]
+
+    with Server(error(400, "Bad signed-2-bytes.")) as server:
+        async with service(f"{server.url}/v1?a=1", sign=sign) as toy:
+            with pytest.raises(ModelError, match=r"Bad \*\*\*"):
+                await toy.post("arn%3Ax%2Fy:go?alt=sse", b"{}", Lines())
+    assert server.requests[0].path == "/v1/arn%3Ax%2Fy:go?a=1&alt=sse"
+
+
+async def test_a_wait_that_is_given_in_the_body_is_read():
+    assert (await failure(error(429, details=[{"@type": "RetryInfo", "retryDelay": "47s"}]))).retry_after == 47
+
+
 async def test_posts_under_the_base_url_and_keeps_the_connection():
     with Server(*[Reply([b"a\nend\n", 0.01, b"\n"])] * 2) as server:
         async with service(f"{server.url}/v1/?version=2", headers={"X-Team": "blue"}) as toy:
@@ -95,6 +115,28 @@ async def test_a_compressed_reply_is_unpacked():
         (error(400, code="context_length_exceeded"), "overflow", False, "Shorten"),
         (error(400, type="exceed_context_size_error"), "overflow", False, "Shorten"),
         (error(400, "prompt is too long: 9 > 8"), "overflow", False, "9 > 8"),
+        (error(400, "Prompt too long", code="1261"), "overflow", False, "Shorten"),
+        (error(429, code="1113"), "quota", False, "Add credit"),
+        (error(401, code="1002"), "authentication", False, "TOY_KEY"),
+        (error(400, "The number of tokens to keep is greater than the context length"), "overflow", False, "Shorten"),
+        (minimax(1002), "rate_limit", True, "Said. Wait"),
+        (minimax(1004), "authentication", False, "TOY_KEY"),
+        (minimax(1008), "quota", False, "Add credit"),
+        (minimax(2013), "rejected", False, "Said."),
+        (error(500, "no funds (1008)"), "quota", False, "Add credit"),
+        (error(429, details=[{"violations": [{"quotaId": "RequestsPerDayPerModel"}]}]), "quota", False, "limit"),
+        (
+            error(400, metadata={"provider_name": "Acme", "raw": '{"error": {"message": "Why"}}'}),
+            "rejected",
+            False,
+            "Acme said: Why",
+        ),
+        (error(400, metadata={"raw": "prompt is too long"}), "overflow", False, "too long"),
+        (error(400, "anthropic-workspace-id is required"), "rejected", False, "Give the workspace's id"),
+        (error(403, code="unsupported_country_region_territory"), "authentication", False, "open here"),
+        (error(500, "image input is not supported"), "rejected", False, "Leave the attachment out"),
+        (Reply([], 407), "authentication", False, "proxy wants a login"),
+        (json_reply({"Message": "Capital."}, 400), "rejected", False, "400: Capital."),
         (error(404), "rejected", False, "base URL"),
         (error(413), "rejected", False, "Send less"),
         (error(408), "transport", True, "408"),

@@ -8,6 +8,7 @@ import ssl
 import sys
 import urllib.request
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import lru_cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from pathlib import Path
@@ -17,8 +18,9 @@ import httpx
 from pydantic import PositiveFloat, SecretStr
 
 from seamline import CallNext, ConfigError, Plugin, Run, hookimpl
+from seamline_http._calling import on_behalf_of
 from seamline_http._connection import Connection
-from seamline_http._outgoing import SEAM, HttpSeams, calling_run
+from seamline_http._outgoing import HttpSeams
 from seamline_http._pool import KEEP_ALIVE_SECONDS, Pool
 
 if TYPE_CHECKING:
@@ -54,20 +56,19 @@ class Http(Plugin):
             if self.transport is None:
                 await client.aclose()
 
+    # These say whose key a request gets. The first is for what hooks and tools ask of a provider themselves.
+
+    @hookimpl(inherit=True, tryfirst=True)
+    async def wrap_run(self, run: Run, call_next: CallNext) -> Any:
+        return await on_behalf_of(run, call_next)
+
     @hookimpl(inherit="innermost")
     async def wrap_model_call(self, run: Run, call_next: CallNext) -> Any:
-        token = calling_run.set(run if _has_hooks(run) else None)
-        try:
-            return await call_next()
-        finally:
-            calling_run.reset(token)
+        return await on_behalf_of(run, call_next)
 
-
-def _has_hooks(run: Run | None) -> bool:
-    """Whether the run or an ancestor has a plugin that fills our seam."""
-    while run is not None and not run.agent.wiring.hooks(SEAM):
-        run = run.parent
-    return run is not None
+    @hookimpl(inherit=True, optional=True)
+    async def wrap_embedding(self, run: Run, call_next: CallNext) -> Any:
+        return await on_behalf_of(run, call_next)
 
 
 class Client(httpx.AsyncClient):
@@ -134,6 +135,8 @@ class Client(httpx.AsyncClient):
         scheme = url.scheme if url.scheme in proxies else "all"
         if scheme not in proxies or urllib.request.proxy_bypass(url.netloc.decode()):
             return None
+        if _in_ranges(url.host, proxies.get("no", "")):
+            return None
         return _parse_proxy(proxies[scheme], f"{scheme.upper()}_PROXY")
 
 
@@ -159,6 +162,16 @@ def _parse_proxy(address: str, source: str) -> httpx.Proxy:
     if proxy is None or not proxy.url.host:
         raise ConfigError(f"{source} is not a proxy's URL. Write it as http://HOST:PORT (or https, socks5, socks5h).")
     return proxy
+
+
+def _in_ranges(host: str, no_proxy: str) -> bool:
+    """Whether NO_PROXY covers an address with a range, such as 10.0.0.0/8, which the standard library does not read."""
+    for entry in no_proxy.replace(",", " ").split():
+        with suppress(ValueError):  # the host or the entry is a name
+            network = ipaddress.ip_network(entry.replace("[", "").replace("]", ""), strict=False)
+            if ipaddress.ip_address(host) in network:
+                return True
+    return False
 
 
 def is_loopback(host: str) -> bool:

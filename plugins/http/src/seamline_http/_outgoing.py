@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from seamline import PluginError, Run, hookspec
+from seamline_http._calling import calling_run
 from seamline_http._json import dump_json, load_json
 
 SEAM = "transform_http_request"
-_FRAMING_HEADERS = ("host", "connection", "content-length", "transfer-encoding")
+FRAMING_HEADERS = ("host", "connection", "content-length", "transfer-encoding")
 _SHORTEST_MASKED = 8  # masking a value such as "1" would only garble an error
-
-calling_run: ContextVar[Run | None] = ContextVar("seamline_http_calling_run", default=None)
-"""The run whose model call is in progress, if it has a hook on the seam. Providers are not given the run."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,7 @@ class HttpRequest:
         for name, value in self.headers.items():
             if not is_header(name, value):
                 raise ValueError(f"The header {name!r} cannot be sent. Use printable ASCII text as its name and value.")
-            if name.lower() in _FRAMING_HEADERS:
+            if name.lower() in FRAMING_HEADERS:
                 raise ValueError(f"The header {name!r} is the connection's own. Leave it out.")
 
     def json(self) -> Any:
@@ -63,8 +60,8 @@ class HttpSeams(Protocol):
 
 async def transformed(url: str, body: bytes) -> HttpRequest | None:
     """What the calling run's plugins make of a request, or None if they leave it alone."""
-    run = calling_run.get()
-    if run is None:
+    run = calling_run()
+    if run is None or not _has_hooks(run):
         return None
     original = HttpRequest(url, body)
     request = await run.seams.transform_http_request(request=original)
@@ -72,6 +69,13 @@ async def transformed(url: str, body: bytes) -> HttpRequest | None:
         remedy = "Return None, request.with_headers(...) or request.with_json(...)."
         raise PluginError(f"A hook on {SEAM} returned a {type(request).__name__}, or another URL. {remedy}")
     return None if request is original else request
+
+
+def _has_hooks(run: Run | None) -> bool:
+    """Whether the run or an ancestor has a plugin that fills the seam."""
+    while run is not None and not run.agent.wiring.hooks(SEAM):
+        run = run.parent
+    return run is not None
 
 
 def additions(request: HttpRequest, original_body: bytes) -> list[str]:

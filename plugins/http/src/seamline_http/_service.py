@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-import inspect
+import hashlib
 import math
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import anyio
 import httpx
-from pydantic import SecretStr
 
 from seamline import ConfigError, Deltas, ModelError, __version__
+from seamline_http._adapting import MAX_ADJUSTMENTS, Adjustment, Lessons
 from seamline_http._client import Client, Http, is_loopback
-from seamline_http._failures import BadReply, ErrorReply, quote, refusal
+from seamline_http._credentials import Credentials, CredentialSource, Headers, Key
+from seamline_http._failures import PROXY_LOGIN, BadReply, ErrorReply, quote, refusal
 from seamline_http._json import load_json
-from seamline_http._outgoing import HttpRequest, additions, fits_header, is_header, transformed
+from seamline_http._outgoing import HttpRequest, additions, transformed
 from seamline_http._watchdog import Watchdog, WatchedDeltas
 
 if TYPE_CHECKING:
@@ -25,14 +27,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
-Key = SecretStr | Callable[[], str | Awaitable[str]]
-"""A key, or a function (sync or async) that is asked for one before each request."""
+Signer = Callable[[httpx.Request], Awaitable[Iterable[str]]]
+"""Sets headers on a request that is otherwise final, and gives the secrets among them, which errors then mask."""
 
 MAX_REPLY_BYTES = 256_000_000
 MAX_ERROR_BYTES = 65_536
 ERROR_BODY_SECONDS = 5.0
 DRAIN_SECONDS = 0.25
 _HEADERS = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": f"seamline/{__version__}"}
+# The credentials of the call that is being adapted, so that all its requests and its lessons belong to one key.
+_adapting: ContextVar[tuple[Service, Credentials] | None] = ContextVar("seamline_http_adapting", default=None)
 
 
 class Decoder(Protocol[T_co]):
@@ -48,8 +52,9 @@ class Decoder(Protocol[T_co]):
 class Service:
     """One model server. Making one checks the settings, uses no network, and raises ConfigError.
 
-    The key goes in `key_header`: as a bearer token if that is "authorization", else bare. Errors mask the key and
-    those `headers` that are SecretStr. `url_source` and `key_source` tell users what to mend, as in "ACME_API_KEY".
+    The key goes in `key_header`: as a bearer token if that is "authorization", else bare. `headers` are the user's, and
+    replace `default_headers` of the same name. Errors mask the key, and each header that is a SecretStr or came from a
+    function. `url_source` and `key_source` tell users what to mend, as in "ACME_API_KEY". A path may have a query.
     """
 
     def __init__(
@@ -59,7 +64,9 @@ class Service:
         *,
         key: Key | None = None,
         key_header: str = "authorization",
-        headers: Mapping[str, str | SecretStr] | None = None,
+        headers: Headers | None = None,
+        default_headers: Mapping[str, Key] | None = None,
+        sign: Signer | None = None,
         url_source: str = "the base URL",
         key_source: str = "the API key",
     ) -> None:
@@ -68,20 +75,10 @@ class Service:
         self._where = str(self.url.copy_with(query=None, fragment=None)).rstrip("/")
         self._url_source = url_source
         self._urls: dict[str, httpx.URL] = {}
-        self._key_header = key_header.lower().encode()
-        self._key = self._checked_key(key) if isinstance(key, SecretStr) else key or ""
-        self._secrets: list[str] = []
-        fixed = {"host": self.url.netloc.decode(), **_HEADERS}
-        for name, given in (headers or {}).items():
-            value = (given.get_secret_value() if isinstance(given, SecretStr) else given).strip()
-            if not is_header(name, value):
-                raise ConfigError(f"The header {name!r} cannot be sent. Use printable ASCII in its name and value.")
-            if isinstance(given, SecretStr):
-                self._secrets += [value, value.rpartition(" ")[2]]
-            fixed[name.lower()] = value
-        if key_header.lower() in fixed:
-            self._key = ""
-        self._headers = [(name.encode(), value.encode()) for name, value in fixed.items()]
+        layers = [{"host": self.url.netloc.decode(), **_HEADERS}, default_headers or {}, headers or {}]
+        self._credentials = CredentialSource(key, key_header, layers, self._where, key_source)
+        self._sign = sign
+        self._lessons = Lessons()
 
     @property
     def is_local(self) -> bool:
@@ -90,13 +87,57 @@ class Service:
         proxied = any(isinstance(plugin, Http) and plugin.proxy for plugin in clients)
         return is_loopback(self.url.host) and not proxied
 
+    async def adapt(
+        self,
+        model: str,
+        send: Callable[[Mapping[str, Any]], Awaitable[T]],
+        diagnose: Callable[[ModelError, Mapping[str, Any]], Adjustment | None],
+    ) -> T:
+        """Make a call, and make it again without each optional thing that the server refuses.
+
+        `send(learned)` makes the request, as the values of earlier Adjustments, by name, direct. `diagnose(error,
+        learned)` gives the Adjustment that answers a refusal, or None. Once a call succeeds, its adjustments are
+        announced, and are remembered for this key and model.
+        """
+        credentials = await self._credentials.get()
+        key = credentials.headers.get(self._credentials.key_header, "")
+        account = (hashlib.sha256(key.encode()).digest(), model)
+        learned = self._lessons.recall(account)
+        adjustments: list[Adjustment] = []
+        token = _adapting.set((self, credentials))
+        try:
+            while True:
+                try:
+                    reply = await send(learned)
+                    break
+                except ModelError as error:
+                    # Without a status the reply had begun, and part of it may have been shown.
+                    may_recover = error.status and error.kind == "rejected" and len(adjustments) < MAX_ADJUSTMENTS
+                    adjustment = diagnose(error, learned) if may_recover else None
+                    if adjustment is None or learned.get(adjustment.name, ...) == adjustment.value:
+                        raise
+                adjustments.append(adjustment)
+                learned = {**learned, adjustment.name: adjustment.value}
+        finally:
+            _adapting.reset(token)
+        if adjustments:
+            self._lessons.keep(account, learned)
+        for adjustment in adjustments:
+            if adjustment.notice:
+                self.notify(model, adjustment.notice)
+        return reply
+
+    def notify(self, model: str, text: str) -> None:
+        """Tell the run of a change to its request, once for each tenant. `text` follows the model's name."""
+        self._lessons.notify(model, text)
+
     async def generate(self, path: str, body: bytes, deltas: Deltas, decoder: Callable[[Deltas], Decoder[T]]) -> T:
         """Like `post`, for a model's reply. `decoder` makes a Decoder that reports to the Deltas it is given.
 
         Only text, reasoning and arguments keep `http.read_timeout` from running out: pings and empty deltas do not.
         The request first passes the seam `transform_http_request`.
         """
-        changed = await transformed(f"{self._where}/{path.lstrip('/')}", body)
+        changed = await transformed(f"{self._where}/{path.lstrip('/').partition('?')[0]}", body)
         return await self._exchange(
             "POST", path, body, lambda watchdog: decoder(WatchedDeltas(deltas, watchdog)), changed
         )
@@ -119,12 +160,15 @@ class Service:
     ) -> T:
         client = Client.of(self._agent)
         timeout = client.timeout
-        key = self._key if isinstance(self._key, str) else await self._ask_for_key(self._key)
-        request = self._request(method, path, changed.body if changed else body, key, timeout)
-        secrets, remedy = [key, *self._secrets], f"Check {self._key_source}."
+        adapting = _adapting.get()
+        credentials = adapting[1] if adapting and adapting[0] is self else await self._credentials.get()
+        request = self._request(method, path, changed.body if changed else body, credentials, timeout)
+        secrets, remedy = list(credentials.secrets), f"Check {self._key_source}."
         if changed:
             request.headers.update({name: value.strip() for name, value in changed.headers.items()})
             secrets += additions(changed, body)
+        if self._sign:
+            secrets += await self._sign(request)
         watchdog = Watchdog(timeout.read or math.inf, head_start=(timeout.connect or 0) + (timeout.write or 0))
         try:
             with watchdog.scope:
@@ -156,38 +200,19 @@ class Service:
             "transport",
         )
 
-    def _request(self, method: str, path: str, body: bytes, key: str, timeout: httpx.Timeout) -> httpx.Request:
-        if (url := self._urls.get(path)) is None:
-            url = self._urls[path] = self.url.copy_with(path=f"{self.url.path.rstrip('/')}/{path.lstrip('/')}")
-        headers = self._headers.copy()
+    def _request(
+        self, method: str, path: str, body: bytes, credentials: Credentials, timeout: httpx.Timeout
+    ) -> httpx.Request:
+        if path not in self._urls:
+            self._urls[path] = _under(self.url, path)
+        url = self._urls[path]
+        headers = [(name.encode(), value.encode()) for name, value in credentials.headers.items()]
         if body:
             headers.append((b"content-length", b"%d" % len(body)))
-        if key:
-            value = f"Bearer {key}" if self._key_header == b"authorization" else key
-            headers.append((self._key_header, value.encode()))
         extensions = {"timeout": timeout.as_dict(), "repeatable": True}
         request = httpx.Request(method, url, headers=headers, stream=httpx.ByteStream(body), extensions=extensions)
         request.read()  # so that a custom transport finds `request.content`
         return request
-
-    async def _ask_for_key(self, function: Callable[[], str | Awaitable[str]]) -> str:
-        key: str | Awaitable[str]
-        try:
-            if inspect.iscoroutinefunction(function):
-                key = function()
-            else:  # refreshing a token blocks
-                key = await anyio.to_thread.run_sync(function, abandon_on_cancel=True)
-            found = await key if inspect.isawaitable(key) else key
-        except Exception as error:
-            problem = f"The function that gives the key for {self._where} raised {type(error).__name__}."
-            raise ModelError(f"{problem} Check {self._key_source}.", "authentication") from error
-        return self._checked_key(found)
-
-    def _checked_key(self, key: object) -> str:
-        key = key.get_secret_value() if isinstance(key, SecretStr) else key
-        if not isinstance(key, str) or not fits_header(key := key.strip()):
-            raise ConfigError(f"The key is not one line of printable ASCII. Check {self._key_source}.")
-        return key
 
     def _unreachable(self, error: httpx.RequestError, cause: str, timeout: httpx.Timeout) -> ModelError:
         where = self._where
@@ -196,6 +221,8 @@ class Service:
             return ModelError(
                 f"The certificate of {where} is not trusted: {cause}. {remedy}", "transport", retryable=False
             )
+        if isinstance(error, httpx.ProxyError) and cause.startswith("407"):
+            return ModelError(f"The proxy for {where} answered {cause}. {PROXY_LOGIN}", "authentication", status=407)
         if isinstance(error, httpx.ReadTimeout):
             message = f"{where} was silent for {timeout.read:g} s. Try again, or raise http.read_timeout."
         elif isinstance(error, httpx.WriteTimeout):
@@ -262,6 +289,14 @@ class _WholeJson:
 
     def finish(self) -> Any:
         return load_json(b"".join(self._chunks))
+
+
+def _under(base: httpx.URL, path: str) -> httpx.URL:
+    """A path under a base URL, with the queries of both. Escapes stay as they are."""
+    base_path, _, base_query = base.raw_path.decode().partition("?")
+    path, _, query = path.partition("?")
+    queries = "&".join(filter(None, (base_query, query)))
+    return base.copy_with(path=f"{base_path.rstrip('/')}/{path.lstrip('/')}", query=queries.encode() or None)
 
 
 def _parse_url(text: str, source: str) -> httpx.URL:

@@ -52,7 +52,7 @@ class WatchedDeltas:
             self._deltas.reasoning(piece)
 
     def arguments(self, piece: str, *, index: int = 0, name: str = "") -> None:
-        if piece:
+        if piece or name:  # a call opens with its name alone
             self._progress()
             self._deltas.arguments(piece, index=index, name=name)
 

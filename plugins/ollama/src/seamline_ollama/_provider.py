@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 from pydantic import Field, FiniteFloat, PositiveInt, SecretStr
 
 from seamline import ConfigError, Deltas, ModelError, ModelInfo, Plugin, Provider, Request, Response, hookimpl
-from seamline_http import Key, Service, dump_json
+from seamline_http import Headers, Key, Service, dump_json
 from seamline_ollama._address import server_url
 from seamline_ollama._card import Card, read_card
 from seamline_ollama._decode import ChatDecoder, ObjectDecoder
@@ -36,9 +36,9 @@ class Ollama(Plugin):
     keep_alive: FiniteFloat | _Duration | None = None
     """How long a model stays loaded: seconds, or text such as "30m". A negative number means for ever."""
     api_key: Key | None = None
-    """By default OLLAMA_API_KEY, for OLLAMA_HOST or ollama.com. A function is asked before each request."""
-    headers: dict[str, SecretStr] = {}
-    """Sent with each request."""
+    """By default OLLAMA_API_KEY, for OLLAMA_HOST or ollama.com. A function of the run is asked each time."""
+    headers: Headers = {}
+    """Sent with each request. The table, or any value in it, may be a function of the run."""
 
     @hookimpl
     def models(self, agent: Agent[Any]) -> dict[str, Provider]:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr
 
 from seamline import ConfigError
-from seamline_http import Service
+from seamline_http import Service, takes_run
 from seamline_openai._services import SERVICES, Known
 
 if TYPE_CHECKING:
@@ -43,22 +43,24 @@ class Address:
         elif key is None and known.key_variable:
             key_source += f" ({known.key_variable} is sent only to {known.base_url})"
         header = row.get("key_header") or ("authorization" if callable(key) else known.key_header)
-        variables = known.header_variables.items() if self._intended else ()
-        headers = {name: value for name, source in variables if (value := os.environ.get(source))} | row.get(
-            "headers", {}
-        )
+        # The environment's organization and project go with its key, and never with a customer's.
+        variables = known.header_variables.items() if self._intended and not takes_run(key) else ()
+        default_headers = {name: os.environ[source] for name, source in variables if os.environ.get(source)}
+        headers = row.get("headers", {})
         service = Service(
             agent,
             _with_suffix(self._url, known.url_suffix),
             key=key,
             key_header=header,
             headers=headers,
+            default_headers=default_headers,
             url_source=self._url_source,
             key_source=key_source,
         )
         missing = isinstance(key, SecretStr) and not key.get_secret_value().strip()
         needed = self.official or row.get("key_variable")
-        if missing and needed and not {"authorization", header.lower()} & set(map(str.lower, headers)):
+        in_headers = callable(headers) or {"authorization", header.lower()} & set(map(str.lower, headers))
+        if missing and needed and not in_headers:
             other = ", or set OPENAI_BASE_URL to use another server" if self._prefix == "openai" else ""
             raise ConfigError(
                 f"The service '{self._prefix}' needs a key. Set {variable} or {self._option}api_key{other}."

@@ -59,8 +59,8 @@ class ChatDecoder(StreamDecoder):
         if chunk.get("error"):
             raise ErrorReply(chunk)
         if not (choices := chunk.get("choices")):
-            if (outcome := as_object(chunk.get("base_resp"))).get("status_code"):  # MiniMax, under status 200
-                raise ErrorReply({"type": "invalid_request", "message": outcome.get("status_msg") or outcome})
+            if as_object(chunk.get("base_resp")).get("status_code"):  # MiniMax, under status 200
+                raise ErrorReply(chunk)
             if chunk.get("object") == "error":
                 raise ErrorReply(chunk)
             return

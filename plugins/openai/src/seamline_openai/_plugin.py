@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from pydantic import SecretStr, field_validator
+from pydantic import field_validator
 
 from seamline import Plugin, Provider, hookimpl
-from seamline_http import Key
+from seamline_http import Headers, Key
 from seamline_openai._provider import OpenAIProvider
 from seamline_openai._rows import Api, Row, stated
 from seamline_openai._services import SERVICES
@@ -27,9 +27,9 @@ class OpenAI(Plugin):
     base_url: str | None = None
     """The server for `openai:`. By default OPENAI_BASE_URL, else OpenAI's own."""
     api_key: Key | None = None
-    """The key for `openai:`. By default OPENAI_API_KEY. A function, sync or async, is asked before each request."""
-    headers: dict[str, SecretStr] = {}
-    """Sent with each request for `openai:`."""
+    """The key for `openai:`. By default OPENAI_API_KEY. A function of the run is asked before each request."""
+    headers: Headers = {}
+    """Sent with each request for `openai:`. The table, or any value in it, may be a function of the run."""
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     """The name of the output limit in Chat Completions. By default the latter for OpenAI itself, else the former."""
     services: dict[str, Row] = {}

@@ -3,9 +3,9 @@
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, PositiveInt, SecretStr
+from pydantic import BaseModel, ConfigDict, PositiveInt
 
-from seamline_http import Key
+from seamline_http import Headers, Key
 
 Api = Literal["responses", "chat"]
 _Sampling = Literal["temperature", "top_p", "seed", "stop"]
@@ -72,7 +72,7 @@ class Row(Traits):
     """The environment variable that holds the key."""
     key_header: str | None = None
     """The header for a bare key. By default the key is a bearer token."""
-    headers: dict[str, SecretStr] = {}
+    headers: Headers = {}
     lists_windows: bool = False
     """Whether the server's list of models gives their context windows."""
     loads_on_demand: bool = False
