@@ -35,6 +35,7 @@ class RunStarted(Entry):
     `executor` is "PLUGIN" or "PLUGIN:DETAIL" for a run that was enqueued: commands hand it over, and do not resume it.
     A run that `is_act` is an `Agent.act` without a prompt: it has a `title` in place of an input.
     `user` owns the session. `model` and `settings` are set if the caller gave them for this run.
+    `history` counts the messages before it that the caller brought from elsewhere.
     """
 
     run_id: str
@@ -52,6 +53,7 @@ class RunStarted(Entry):
     user: str = ""
     model: str | None = None
     settings: dict[str, Any] | None = None
+    history: int = 0
 
 
 class RunResumed(Entry):
@@ -179,6 +181,7 @@ class Spent(Entry):
 class CallChanged(Entry):
     """The arguments that a `transform_call` hook gave a call. The model's message keeps those that it wrote.
 
+    If an approver gave them, `question_id` is set, and `plugin` is who answered.
     A nested call's may be `masked` here, and are then not the ones that ran.
     """
 
@@ -186,6 +189,7 @@ class CallChanged(Entry):
     plugin: str
     arguments: dict[str, Any]
     masked: bool = False
+    question_id: str = ""
 
 
 class Objection(Stored):

@@ -46,13 +46,24 @@ class ReasoningDelta(Event):
 
 
 class ArgumentsDelta(Event):
-    """A piece of a call's arguments. Only an `on_delta` watcher in `wrap_model_call` sees these."""
+    """A piece of a call's arguments. Joined, the pieces with one `call_id` are JSON text.
+
+    The call has not met the gates yet. Its `ToolStarted` has the arguments that it runs with.
+    """
 
     text: str
+    call_id: str = ""
+    name: str = ""
+
+
+class PartialOutput(Event):
+    """A typed answer as far as it has come. `value` is plain JSON, which is not validated yet and may lack fields."""
+
+    value: Any
 
 
 class Discard(Event):
-    """A signal to drop the text and reasoning streamed so far in this turn: they are not part of the reply."""
+    """A signal to drop all that was streamed so far in this turn: it is not part of the reply."""
 
 
 class UsageCounted(Event):

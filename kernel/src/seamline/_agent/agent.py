@@ -2,59 +2,61 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, overload
+from types import NoneType
+from typing import TYPE_CHECKING, Any, Generic, Self, Unpack, get_args, overload
 
-from pydantic import ValidationError
 from pydantic_core import core_schema
+from typing_extensions import TypeVar
 
 from seamline._agent.builtins import AgentParts
 from seamline._agent.callers import Holders, caller_left
 from seamline._agent.options import AgentArguments, CommonOptions, Instructions, RunOptions
 from seamline._agent.output import TypedOutput
+from seamline._agent.partial_output import PartialReader
 from seamline._agent.recording import RecordedSource
+from seamline._agent.requests import checked_settings, run_request
 from seamline._agent.stream import Stream
 from seamline._agent.supplies import Supplies
 from seamline._agent.tools import tool
 from seamline._engine.blueprint import Blueprint
 from seamline._engine.driver import Driver
 from seamline._engine.request import RunRequest
-from seamline._engine.run import Run
+from seamline._engine.run import Deps, Run
 from seamline._engine.source import Source
 from seamline._journal.memory import MemoryJournal
 from seamline._journal.store import Journal
 from seamline._seams import discovery, lifespans
 from seamline._seams.declared import Seams
 from seamline._seams.dispatch import notify_all_or_raise
-from seamline._seams.plugin import Plugin, option_problems
+from seamline._seams.plugin import Plugin
 from seamline._seams.policy import HasPolicy, Policy
 from seamline._seams.resolution import PluginLike, Resolution
 from seamline._seams.tasks import block_on, uninterrupted
 from seamline._seams.wiring import Wiring
 from seamline._values.errors import ConfigError, PolicyChanged, require_known, suggest
-from seamline._values.messages import Message, Prompt
+from seamline._values.messages import Prompt
 from seamline._values.models import Provider, Settings
 from seamline._values.result import RunFailed, RunResult
 from seamline._values.session_change import SessionChange
 from seamline._values.verdicts import AnswerLike
 
 if TYPE_CHECKING:
-    import typing_extensions
     from typing_extensions import TypeForm
 
-    T = typing_extensions.TypeVar("T", default=str)
-else:
-    T = TypeVar("T")
+T = TypeVar("T", default=str)
 U = TypeVar("U")
+MAX_VARIANTS = 256  # of an agent, by the models and settings that its runs were given
 Model = str | Provider | None
 Schema = dict[str, Any] | None
 Answers = Mapping[str, AnswerLike] | None
-_ARGUMENTS = {"model", "output_type", *AgentArguments.__optional_keys__}
+_ARGUMENTS = {"model", "output_type", "deps_type", *AgentArguments.__optional_keys__}
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,10 @@ class Provenance:
     option_sources: Mapping[int, Mapping[str, str]] = field(default_factory=dict)  # by a plugin's id(), for `describe`
     memory: Journal = field(default_factory=MemoryJournal)
     made_plugins: Mapping[str, Plugin] = field(default_factory=dict)  # made from their names, for clones to share
+    more_prefixes: tuple[str, ...] = ()  # of the models that a run has in place of the agent's
 
 
-class Agent(HasPolicy, Generic[T]):
+class Agent(HasPolicy, Generic[T, Deps]):
     """A model with its instructions, tools and plugins. It is immutable, so concurrent runs can share it.
 
     Its plugins' resources open and close with each run, unless `async with agent:` keeps them open.
@@ -78,14 +81,29 @@ class Agent(HasPolicy, Generic[T]):
         instructions: Text, a function of the run, or a list of both.
         plugins: Names, import paths or instances, outermost first.
         output_type: A type, or a JSON schema. An answer that does not fit is sent back `output_repairs` times.
+        deps_type: The type of `deps=`, for type checkers. A run then needs `deps=`, unless the type allows None.
         shutdown_grace: Seconds that running tools get when the caller, or the last `async with`, leaves.
         folder: Where relative paths and import paths start. The default is the current folder.
     """
 
     @overload
-    def __init__(self, model: Model = None, *, output_type: Schema = None, **given: Unpack[AgentArguments]) -> None: ...
+    def __init__(
+        self,
+        model: Model = None,
+        *,
+        output_type: Schema = None,
+        deps_type: TypeForm[Deps] = ...,
+        **given: Unpack[AgentArguments],
+    ) -> None: ...
     @overload
-    def __init__(self, model: Model = None, *, output_type: TypeForm[T], **given: Unpack[AgentArguments]) -> None: ...
+    def __init__(
+        self,
+        model: Model = None,
+        *,
+        output_type: TypeForm[T],
+        deps_type: TypeForm[Deps] = ...,
+        **given: Unpack[AgentArguments],
+    ) -> None: ...
     def __init__(
         self,
         model: Model = None,
@@ -94,6 +112,7 @@ class Agent(HasPolicy, Generic[T]):
         tools: Iterable[Callable[..., Any]] = (),
         plugins: Iterable[PluginLike] = (),
         output_type: Any = None,
+        deps_type: Any = None,
         settings: Settings | Mapping[str, Any] | None = None,
         name: str = "agent",
         max_turns: int = 50,
@@ -118,9 +137,10 @@ class Agent(HasPolicy, Generic[T]):
 
         self.name = name
         self.folder = folder
-        self.settings = _checked_settings(settings)
+        self.settings = checked_settings(settings)
         self.instructions = instructions
         self.output_type = output_type
+        self.deps_type = deps_type
         self.max_turns = max_turns
         self.max_parallel_calls = max_parallel_calls
         self.shutdown_grace = shutdown_grace
@@ -137,6 +157,7 @@ class Agent(HasPolicy, Generic[T]):
             built_in["output"] = output = TypedOutput.of(output_type, output_repairs)
             parse_output = output.parse
         serving = [f"{model.partition(':')[0]}:"] if isinstance(model, str) else []
+        serving += provenance.more_prefixes
         resolution = Resolution(plugins, serving, folder, provenance.made_plugins)
         self.wiring = Wiring(built_in, resolution.enabled, resolution.listed)
         """Which plugins were listed, which fill each seam, and which have a role."""
@@ -148,6 +169,7 @@ class Agent(HasPolicy, Generic[T]):
         self._provenance = replace(provenance, made_plugins=resolution.made)
         self._supplies = Supplies(self, self.wiring, provenance.memory)
         self._holders = Holders()
+        self._variants: dict[str, Blueprint] = {}
         from_presets = [
             name
             for name, plugin in self.plugins.items()
@@ -168,7 +190,8 @@ class Agent(HasPolicy, Generic[T]):
             providers=self.providers,
             as_tool=tool,
             parse_output=parse_output,
-            with_model=self._blueprint_with_model,
+            under=self._blueprint_under,
+            for_run=self._blueprint_for_run,
         )
         """What the kernel's engine runs. It is set last, and the agent is immutable from then on."""
 
@@ -187,6 +210,20 @@ class Agent(HasPolicy, Generic[T]):
 
     # Other agents
 
+    @overload
+    def clone(self, *, model: Model = ..., **changes: Unpack[AgentArguments]) -> Agent[T, Deps]: ...
+    @overload
+    def clone(
+        self, *, model: Model = ..., output_type: TypeForm[U], **changes: Unpack[AgentArguments]
+    ) -> Agent[U, Deps]: ...
+    @overload
+    def clone(
+        self, *, model: Model = ..., deps_type: TypeForm[U], **changes: Unpack[AgentArguments]
+    ) -> Agent[T, U]: ...
+    @overload
+    def clone(
+        self, *, model: Model = ..., output_type: Any, deps_type: Any = ..., **changes: Unpack[AgentArguments]
+    ) -> Agent[Any]: ...
     def clone(self, **changes: Any) -> Agent[Any]:
         """An agent with some arguments replaced. It shares this one's in-memory journal and open resources.
 
@@ -195,11 +232,11 @@ class Agent(HasPolicy, Generic[T]):
         require_known(changes, _ARGUMENTS, "Agent has no argument")
         return self._rebuilt(changes, replace(self._provenance, is_exact=False))
 
-    def with_plugins(self, *plugins: PluginLike) -> Agent[T]:
+    def with_plugins(self, *plugins: PluginLike) -> Agent[T, Deps]:
         """A clone that has these plugins too, after its own."""
         return self.clone(plugins=[*self._arguments["plugins"], *plugins])
 
-    def without(self, *names: str) -> Agent[T]:
+    def without(self, *names: str) -> Agent[T, Deps]:
         """A clone without the plugins that have these names or roles."""
         wiring = self.wiring
         unwanted = {plugin for name in names for plugin in wiring.with_role(name)}
@@ -214,12 +251,39 @@ class Agent(HasPolicy, Generic[T]):
     def _rebuilt(self, changes: Mapping[str, Any], provenance: Provenance) -> Agent[Any]:
         return Agent(**{**self._arguments, **changes, "_provenance": provenance})
 
-    def _blueprint_with_model(self, model: str) -> Blueprint:
+    def _blueprint_under(self, parent: Blueprint) -> Blueprint:
         """Unlike a clone, this enables no provider: a child uses that of the parent whose model it has."""
+        # A child has tools of its own, so the settings about tools stay with the parent.
+        inherited = parent.settings.model_dump(exclude_unset=True, exclude={"tool_choice", "hosted_tools"})
+        settings = checked_settings(inherited | self.settings.model_dump(exclude_unset=True))
+        return self._blueprint_with(parent.model, settings, Policy(parent.model, self.settings, self.wiring))
+
+    def _blueprint_for_run(self, model: str | None, changes: dict[str, Any] | None) -> Blueprint:
+        if not (model or changes):
+            return self.blueprint
+        key = json.dumps([model, changes])
+        found = self._variants.get(key)
+        if found is None:
+            agent = self._serving(model) if model else self
+            model = model or self.model
+            settings = checked_settings(self.settings.model_dump(exclude_unset=True) | (changes or {}))
+            found = agent._blueprint_with(model, settings, Policy(model, settings, agent.wiring))
+            if len(self._variants) >= MAX_VARIANTS:
+                self._variants.clear()
+            self._variants[key] = found
+        return found
+
+    def _serving(self, model: str) -> Agent[Any]:
+        """This agent, with the plugin for the model's prefix enabled if it is not already."""
+        prefix = f"{model.partition(':')[0]}:"
+        agent = self._rebuilt({}, replace(self._provenance, more_prefixes=(prefix,)))
+        return self if agent.plugins.keys() == self.plugins.keys() else agent
+
+    def _blueprint_with(self, model: str | None, settings: Settings, policy: Policy) -> Blueprint:
         agent = copy(self)
-        policy = Policy(model, self.settings, self.wiring)
-        agent.__dict__.update(model=model, blueprint=replace(self.blueprint, agent=agent, model=model, policy=policy))
-        return agent.blueprint
+        blueprint = replace(self.blueprint, agent=agent, model=model, settings=settings, policy=policy)
+        agent.__dict__.update(model=model, settings=settings, blueprint=blueprint)
+        return blueprint
 
     # These three methods are the only imports from a higher layer.
 
@@ -260,10 +324,12 @@ class Agent(HasPolicy, Generic[T]):
 
     @overload
     async def run(
-        self, prompt: Prompt, *, output_type: Schema = None, **options: Unpack[RunOptions]
+        self, prompt: Prompt, *, output_type: Schema = None, **options: Unpack[RunOptions[Deps]]
     ) -> RunResult[T]: ...
     @overload
-    async def run(self, prompt: Prompt, *, output_type: TypeForm[U], **options: Unpack[RunOptions]) -> RunResult[U]: ...
+    async def run(
+        self, prompt: Prompt, *, output_type: TypeForm[U], **options: Unpack[RunOptions[Deps]]
+    ) -> RunResult[U]: ...
     async def run(self, prompt: Prompt, *, output_type: Any = None, **options: Any) -> RunResult[Any]:
         """Run until it completes, pauses, stops or is cancelled. A failure raises RunFailed.
 
@@ -273,29 +339,38 @@ class Agent(HasPolicy, Generic[T]):
 
     @overload
     def run_sync(
-        self, prompt: Prompt, *, output_type: Schema = None, **options: Unpack[RunOptions]
+        self, prompt: Prompt, *, output_type: Schema = None, **options: Unpack[RunOptions[Deps]]
     ) -> RunResult[T]: ...
     @overload
-    def run_sync(self, prompt: Prompt, *, output_type: TypeForm[U], **options: Unpack[RunOptions]) -> RunResult[U]: ...
+    def run_sync(
+        self, prompt: Prompt, *, output_type: TypeForm[U], **options: Unpack[RunOptions[Deps]]
+    ) -> RunResult[U]: ...
     def run_sync(self, prompt: Prompt, *, output_type: Any = None, **options: Any) -> RunResult[Any]:
         """`run` for sync code. It also works inside a running event loop, which it blocks."""
         return block_on(partial(self._await, self._driver(prompt or "", output_type, options), is_sync=True))
 
     @overload
-    def stream(self, prompt: Prompt, *, output_type: Schema = None, **options: Unpack[RunOptions]) -> Stream[T]: ...
+    def stream(
+        self, prompt: Prompt, *, output_type: Schema = None, **options: Unpack[RunOptions[Deps]]
+    ) -> Stream[T]: ...
     @overload
-    def stream(self, prompt: Prompt, *, output_type: TypeForm[U], **options: Unpack[RunOptions]) -> Stream[U]: ...
+    def stream(self, prompt: Prompt, *, output_type: TypeForm[U], **options: Unpack[RunOptions[Deps]]) -> Stream[U]: ...
     def stream(self, prompt: Prompt, *, output_type: Any = None, **options: Any) -> Stream[Any]:
         """`run`, as a stream of events that can also steer and cancel it."""
         return self._stream(prompt or "", output_type, options)
 
     @overload
     async def resume(
-        self, run_id: str, answers: Answers = None, *, output_type: Schema = None, **options: Unpack[CommonOptions]
+        self,
+        run_id: str,
+        answers: Answers = None,
+        *,
+        output_type: Schema = None,
+        **options: Unpack[CommonOptions[Deps]],
     ) -> RunResult[T]: ...
     @overload
     async def resume(
-        self, run_id: str, answers: Answers = None, *, output_type: TypeForm[U], **options: Unpack[CommonOptions]
+        self, run_id: str, answers: Answers = None, *, output_type: TypeForm[U], **options: Unpack[CommonOptions[Deps]]
     ) -> RunResult[U]: ...
     async def resume(
         self, run_id: str, answers: Answers = None, *, output_type: Any = None, **options: Any
@@ -305,11 +380,16 @@ class Agent(HasPolicy, Generic[T]):
 
     @overload
     def resume_sync(
-        self, run_id: str, answers: Answers = None, *, output_type: Schema = None, **options: Unpack[CommonOptions]
+        self,
+        run_id: str,
+        answers: Answers = None,
+        *,
+        output_type: Schema = None,
+        **options: Unpack[CommonOptions[Deps]],
     ) -> RunResult[T]: ...
     @overload
     def resume_sync(
-        self, run_id: str, answers: Answers = None, *, output_type: TypeForm[U], **options: Unpack[CommonOptions]
+        self, run_id: str, answers: Answers = None, *, output_type: TypeForm[U], **options: Unpack[CommonOptions[Deps]]
     ) -> RunResult[U]: ...
     def resume_sync(
         self, run_id: str, answers: Answers = None, *, output_type: Any = None, **options: Any
@@ -320,11 +400,16 @@ class Agent(HasPolicy, Generic[T]):
 
     @overload
     def resume_stream(
-        self, run_id: str, answers: Answers = None, *, output_type: Schema = None, **options: Unpack[CommonOptions]
+        self,
+        run_id: str,
+        answers: Answers = None,
+        *,
+        output_type: Schema = None,
+        **options: Unpack[CommonOptions[Deps]],
     ) -> Stream[T]: ...
     @overload
     def resume_stream(
-        self, run_id: str, answers: Answers = None, *, output_type: TypeForm[U], **options: Unpack[CommonOptions]
+        self, run_id: str, answers: Answers = None, *, output_type: TypeForm[U], **options: Unpack[CommonOptions[Deps]]
     ) -> Stream[U]: ...
     def resume_stream(
         self, run_id: str, answers: Answers = None, *, output_type: Any = None, **options: Any
@@ -334,13 +419,13 @@ class Agent(HasPolicy, Generic[T]):
 
     async def act(
         self,
-        function: Callable[[Run], Any],
+        function: Callable[[Run[Deps]], Any],
         prompt: Prompt | None = None,
         *,
         plugin: Plugin | str | None = None,
         title: str = "",
         answers: Answers = None,
-        **options: Unpack[RunOptions],
+        **options: Unpack[RunOptions[Deps]],
     ) -> RunResult[Any]:
         """Run `async function(run)` in place of the loop: gated, recorded, counted and able to pause, like any run.
 
@@ -355,13 +440,13 @@ class Agent(HasPolicy, Generic[T]):
 
     def act_stream(
         self,
-        function: Callable[[Run], Any],
+        function: Callable[[Run[Deps]], Any],
         prompt: Prompt | None = None,
         *,
         plugin: Plugin | str | None = None,
         title: str = "",
         answers: Answers = None,
-        **options: Unpack[RunOptions],
+        **options: Unpack[RunOptions[Deps]],
     ) -> Stream[Any]:
         """`act`, as a stream."""
         return self._stream(prompt, None, options, **self._act(function, plugin, title, answers))
@@ -388,10 +473,12 @@ class Agent(HasPolicy, Generic[T]):
     def _driver(self, prompt: Prompt | None, output_type: Any, options: Mapping[str, Any], **fields: Any) -> Driver:
         known = CommonOptions if "run_id" in fields else RunOptions  # `resume` has the run id as a field
         require_known(options, known.__optional_keys__, "A run has no option")
-        given = {key: value for key, value in {**options, **fields}.items() if value is not None}
+        given = {**options, **fields}
         recording = given.pop("recording", None)
-        message = None if prompt is None else Message.user(prompt)
-        request = RunRequest(message, output_type=output_type, **given)
+        request = run_request(prompt, output_type=output_type, **given)
+        needs_deps = self.deps_type not in (None, Any, NoneType) and NoneType not in get_args(self.deps_type)
+        if needs_deps and request.message and request.deps is None and not recording:
+            raise ConfigError(f"Agent '{self.name}' has a deps_type, so its runs need deps=. Pass it.")
         agent: Agent[Any] = self
         if output_type is not None:  # the run records that it needs this, so the agent's origin still holds
             agent = self._rebuilt({"output_type": output_type}, self._provenance)
@@ -424,7 +511,9 @@ class Agent(HasPolicy, Generic[T]):
         except ConfigError as error:  # a stream never raises, so its one event says what is wrong
             driver = Driver(self.blueprint, RunRequest(), Source())
             return Stream(driver, partial(_raise, error), self.shutdown_grace)
-        return Stream(driver, partial(self._execute, driver), self.shutdown_grace)
+        output = driver.blueprint.wiring.plugins.get("output")
+        reader = PartialReader(output.wrapped) if isinstance(output, TypedOutput) else None
+        return Stream(driver, partial(self._execute, driver), self.shutdown_grace, reader)
 
     # Resources
 
@@ -453,15 +542,6 @@ class Agent(HasPolicy, Generic[T]):
     def seams(self) -> Any:
         """The seams that plugins declare, like `run.seams` but outside any run: hooks that take `run` get None."""
         return Seams(self.wiring, self.wiring.hooks)
-
-
-def _checked_settings(settings: Settings | Mapping[str, Any] | None) -> Settings:
-    if not settings:
-        return Settings.model_construct()  # which spares a simple agent the building of a validator
-    try:
-        return Settings.model_validate(settings)
-    except ValidationError as error:
-        raise ConfigError(f"Model settings: {option_problems(error, Settings)}") from None
 
 
 def _as_it_is(output: Any) -> Any:

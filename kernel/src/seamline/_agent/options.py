@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypedDict
+from typing import Any, Generic, TypedDict
 
 from seamline._agent.recording import Recording
 from seamline._engine.request import OnPaused
-from seamline._engine.run import Run
+from seamline._engine.run import Deps, Run
 from seamline._seams.resolution import PluginLike
+from seamline._values.messages import Message
 from seamline._values.models import Settings
 from seamline._values.verdicts import Question
 
@@ -29,13 +30,13 @@ class AgentArguments(TypedDict, total=False):
     folder: str | os.PathLike[str] | None
 
 
-class CommonOptions(TypedDict, total=False):
+class CommonOptions(TypedDict, Generic[Deps], total=False):
     """The options of both `run` and `resume`."""
 
     tenant: str | None
     user: str | None
     """Who owns a new session. In an existing one, this must be its owner, and the default is its owner."""
-    deps: Any
+    deps: Deps
     """Anything for hooks and tools, as `run.deps`. It is never stored, so `resume` takes it again."""
     max_turns: int | None
     approver: Callable[[Question], Any] | None
@@ -47,9 +48,15 @@ class CommonOptions(TypedDict, total=False):
     """Makes the run a replay."""
 
 
-class RunOptions(CommonOptions, total=False):
+class RunOptions(CommonOptions[Deps], total=False):
     """The options of `run`."""
 
+    model: str | None
+    """A model's name, for this run alone. It is stored, so `resume` does not take it."""
+    settings: Settings | Mapping[str, Any] | None
+    """Laid over the agent's, for this run alone, and stored too."""
+    history: Iterable[Message] | None
+    """The earlier messages of a new session. They meet no guardrail and no `transform_input`."""
     session_id: str | None
     run_id: str | None
     """Repeating a finished run's id gives its result, and an unfinished one's resumes it."""

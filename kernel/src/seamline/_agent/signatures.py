@@ -55,7 +55,7 @@ def _read(function: Any, is_bound: bool, typed: bool) -> Signature:
     hints: dict[str, tuple[Any, Any]] = {}
     for name, parameter in list(inspect.signature(function).parameters.items())[is_bound:]:
         place = f"Parameter '{name}' of tool '{tool_name}'"
-        hint = _resolved_hint(parameter, source, place)
+        hint = _resolved_hint(parameter.annotation, source, place)
         if Run in (hint, get_origin(hint)) or hint == Run | None:
             run_parameters.append(name)
         elif typed and name not in fixed:
@@ -84,12 +84,21 @@ def _read(function: Any, is_bound: bool, typed: bool) -> Signature:
     return Signature(description, run_parameters, list(hints), TypeValidator(model), schema)
 
 
-def _resolved_hint(parameter: inspect.Parameter, source: Any, place: str) -> Any:
+def read_return_type(function: Any) -> TypeValidator:
+    source = unwrapped(function)
+    place = f"The result of tool '{getattr(source, '__name__', source)}'"
+    hint = _resolved_hint(inspect.signature(function).return_annotation, source, place)
+    if not _has_schema(hint):
+        raise ConfigError(f"{place} has a type with no JSON form. Use plain types, dataclasses or pydantic models.")
+    return TypeValidator(hint)
+
+
+def _resolved_hint(annotation: Any, source: Any, place: str) -> Any:
     """One hint at a time, so that the error names the parameter, and the return type need not resolve."""
-    if parameter.annotation is parameter.empty:
+    if annotation is inspect.Parameter.empty:
         return Any
     names = getattr(source, "__globals__", None) or vars(sys.modules[source.__module__])
-    holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
+    holder = SimpleNamespace(__annotations__={"hint": annotation})
     try:
         return get_type_hints(holder, {"Run": Run, **names}, include_extras=True)["hint"]
     except Exception as error:

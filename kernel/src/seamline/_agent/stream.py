@@ -9,6 +9,7 @@ from typing import Generic, Literal, Self, TypeVar
 import anyio
 
 from seamline._agent.callers import caller_left
+from seamline._agent.partial_output import PartialReader
 from seamline._engine.driver import Driver
 from seamline._journal.store import Letter
 from seamline._seams.tasks import detach, uninterrupted
@@ -27,12 +28,19 @@ class Stream(Generic[T]):
     can be resumed, after waiting for tools that have started. Call the methods from the event loop's thread.
     """
 
-    def __init__(self, driver: Driver, execute: Callable[[], Awaitable[RunResult[T]]], grace: float) -> None:
+    def __init__(
+        self,
+        driver: Driver,
+        execute: Callable[[], Awaitable[RunResult[T]]],
+        grace: float,
+        partial_reader: PartialReader | None = None,
+    ) -> None:
         self.run_id = driver.request.run_id
         self.result: RunResult[T] | None = None
         self._driver = driver
         self._execute = execute
         self._grace = grace
+        self._partial_reader = partial_reader
         self._events: deque[Event] = deque()
         self._arrival: anyio.Event | None = None
         self._done: anyio.Event | None = None
@@ -96,6 +104,9 @@ class Stream(Generic[T]):
 
     def _push(self, event: Event) -> None:
         self._events.append(event)
+        partial_output = self._partial_reader and self._partial_reader.after(event)
+        if partial_output:
+            self._events.append(partial_output)
         if self._arrival:
             self._arrival.set()
             self._arrival = None

@@ -12,7 +12,7 @@ from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, get_args
 import anyio
 from pydantic import ValidationError
 
-from seamline._agent.signatures import Signature, read_signature, unwrapped
+from seamline._agent.signatures import Signature, read_return_type, read_signature, unwrapped
 from seamline._agent.validation import Misfit, Validator
 from seamline._engine.blueprint import BaseTool
 from seamline._engine.run import Run
@@ -53,6 +53,7 @@ class ToolOptions(TypedDict, total=False):
     version: str
     max_chars: int
     pure: bool
+    external: bool
 
 
 class Tool(BaseTool, NotAnOption, Generic[P, R]):
@@ -103,19 +104,26 @@ class Tool(BaseTool, NotAnOption, Generic[P, R]):
         return SchemaValidator(self.spec.schema)
 
     @cached_property
+    def _result_validator(self) -> Validator | None:
+        return read_return_type(self.function) if self._options.get("external") else None
+
+    @cached_property
     def spec(self) -> ToolSpec:
         """The tool's declaration."""
         options: Any = self._options
         schema = plain(dict(options["schema"])) if "schema" in options else self._signature.schema
+        is_external = self._result_validator is not None
         return ToolSpec(
             name=self.name,
             description=options.get("description", self._signature.description),
             schema={"type": "object", "properties": {}, **schema},
             strict=options.get("strict", False),
             effects=options.get("effects"),
-            replay=options.get("replay", "never"),
+            # An external result is stored, so taking it again repeats nothing.
+            replay="idempotent" if is_external else options.get("replay", "never"),
             needs_approval=bool(self.needs_approval),
             version=options.get("version", ""),
+            external=is_external,
         )
 
     def validate(self, arguments: Mapping[str, Any], shown: Any = None) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -170,6 +178,14 @@ class Tool(BaseTool, NotAnOption, Generic[P, R]):
             if not may_retry:
                 break
         return result
+
+    def check_result(self, value: Any) -> ToolResult:
+        assert self._result_validator
+        try:
+            return ToolResult.of(self._result_validator.check(value))
+        except Exception as error:
+            problem = str(error) if isinstance(error, Misfit) else explain(error)
+            raise ToolError(f"The result does not fit what {self.name} returns: {problem}") from error
 
     def shorten(self, result: ToolResult) -> ToolResult:
         text = result.text
@@ -230,8 +246,8 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     """A decorator that makes a tool of a function or a method, sync (run in a thread) or async.
 
     The schema comes from the hints and the docstring, or is `schema`. A parameter of type `Run` gets the run. The
-    function returns text, JSON data, images, a `ToolResult`, or `Finish(output)` to complete the run. What a generator
-    yields becomes a list.
+    function returns text, JSON data, images, files, a `ToolResult`, or `Finish(output)` to complete the run. What a
+    generator yields becomes a list.
 
     Args:
         needs_approval: True, or a predicate that takes, by name, any of the arguments, `call` and `run`.
@@ -244,6 +260,7 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         version: Change it when the tool's meaning changes, so that a paused run notices.
         max_chars: Where the text of a result is cut, visibly. The default is 100,000.
         pure: It acts only through `run`, so a replay enters it in place of taking its result from the record.
+        external: It never runs here. The run pauses until `Answer(result=...)` gives what its return type describes.
     """
     if function is None:
         return partial(tool, **options)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from seamline._agent.agent import Agent
+from seamline._agent.requests import run_request
 from seamline._engine.driver import Driver
 from seamline._engine.request import OnPaused, RunRequest
 from seamline._engine.source import Source
 from seamline._journal.store import Journal
 from seamline._values.messages import Message, Prompt
+from seamline._values.models import Settings
 
 
 class _Unopened(Source):
@@ -27,6 +29,10 @@ async def enqueue_run(
     run_id: str | None = None,
     session_id: str | None = None,
     tenant: str = "",
+    user: str = "",
+    model: str | None = None,
+    settings: Settings | Mapping[str, Any] | None = None,
+    history: Iterable[Message] | None = None,
     max_turns: int | None = None,
     on_paused: OnPaused = "raise",
     metadata: Mapping[str, Any] | None = None,
@@ -36,8 +42,12 @@ async def enqueue_run(
 
     Repeating an id with the same input writes nothing. A message that is queued for a paused run gives that run's id.
     """
-    request = RunRequest(
-        Message.user(prompt),
+    request = run_request(
+        prompt or "",
+        user=user,
+        model=model,
+        settings=settings,
+        history=history,
         session_id=session_id or "",
         tenant=tenant,
         max_turns=max_turns,

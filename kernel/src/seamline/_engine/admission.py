@@ -31,7 +31,9 @@ def check_owner(request: RunRequest, state: SessionState) -> None:
 
 def check_input(request: RunRequest, state: SessionState) -> None:
     check_owner(request, state)
-    if request.message and digest(request.message) != state.runs[request.run_id].started.input:
+    started = state.runs[request.run_id].started
+    has_other_model = request.model not in (None, started.model) or request.settings not in (None, started.settings)
+    if has_other_model or (request.message and digest(request.message) != started.input):
         raise ConfigError(f"Run '{request.run_id}' exists with other input. Choose another run id.")
 
 
@@ -57,7 +59,7 @@ def is_over(request: RunRequest, blueprint: Blueprint, state: SessionState) -> b
 def is_unannounced(state: SessionState) -> bool:
     """Whether no hook has heard of the session yet: it is empty, or has nothing but an enqueued run."""
     is_enqueued = bool(state.run.started.executor) and not state.run.resumptions
-    return not state.messages and (state.configured is None or is_enqueued)
+    return len(state.messages) == state.run.started.history and (state.configured is None or is_enqueued)
 
 
 def latest_run(ex: Execution) -> Execution:
@@ -74,6 +76,8 @@ async def start(ex: Execution) -> RunResult[Any] | None:
     parent_run_id = ex.state.run.started.parent_run_id
     if parent_run_id:
         raise ConfigError(f"Session '{session.id}' belongs to a child of run {parent_run_id}. Fork it.")
+    if request.history and (ex.state.messages or ex.state.configured):
+        raise ConfigError(f"history= starts a new session, and '{session.id}' exists. Leave it out, or use another id.")
     if request.on_paused == "queue":
         for letter in await session.journal.inbox(session.tenant, session.id):
             if letter.key == _queued_key(request):  # this request is a repeat
@@ -85,7 +89,17 @@ async def start(ex: Execution) -> RunResult[Any] | None:
     for entry in closing_entries(ex.state, _DISPLACED):
         ex.writer.note(entry)
     needs = tuple(name for name in _NEVER_STORED if getattr(request, name) is not None)
-    begin(ex, request.message, request.max_turns, needs=needs, executor=request.executor, title=request.title)
+    begin(
+        ex,
+        request.history,
+        request.message,
+        request.max_turns,
+        needs=needs,
+        executor=request.executor,
+        title=request.title,
+        model=request.model,
+        settings=request.settings,
+    )
     return None
 
 

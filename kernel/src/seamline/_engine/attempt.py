@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -34,7 +34,9 @@ from seamline._values.verdicts import Finish
 from seamline.events import ChildFinished, Finished, Started
 
 
-def begin(ex: Execution, message: Message | None, max_turns: int | None, **more: Any) -> None:
+def begin(
+    ex: Execution, history: Sequence[Message], message: Message | None, max_turns: int | None, **more: Any
+) -> None:
     """Note a new run's first entries. `more` are fields of `RunStarted` that only a root has."""
     started = e.RunStarted(
         run_id=ex.id,
@@ -46,12 +48,15 @@ def begin(ex: Execution, message: Message | None, max_turns: int | None, **more:
         is_act=message is None,
         folder=ex.blueprint.folder,
         user=ex.user,
+        history=len(history),
         **more,
     )
     with suppress(OSError):  # the current folder may have been deleted
         started = started.replace(cwd=os.getcwd())
     if not (ex.state.length or ex.parent) and (ex.hooks("input_guardrail") or ex.hooks("transform_input")):
         ex.writer.note(e.SessionOpened())
+    for earlier in history:
+        ex.writer.note(e.MessageAdded(earlier))
     ex.writer.note(started)
     _note_policy(ex)
     if message:

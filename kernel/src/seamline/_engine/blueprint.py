@@ -32,7 +32,8 @@ class Blueprint:
     providers: Callable[[], Awaitable[Mapping[str, Provider]]]
     as_tool: Callable[[Any], BaseTool]  # for the plain functions that a `tools` hook may give
     parse_output: Callable[[Any], Any]  # from JSON to the output type
-    with_model: Callable[[str], Blueprint]  # for a child that takes its parent's model
+    under: Callable[[Blueprint], Blueprint]  # for a child that takes its parent's model
+    for_run: Callable[[str | None, dict[str, Any] | None], Blueprint]  # with a run's own model and settings
 
 
 class BaseTool(ABC):
@@ -41,6 +42,7 @@ class BaseTool(ABC):
     name: str
     parallel: bool
     pure: bool
+    timeout: float | None
 
     @property
     @abstractmethod
@@ -59,6 +61,10 @@ class BaseTool(ABC):
     @abstractmethod
     async def invoke(self, values: Callable[[], Mapping[str, Any]], run: Any) -> ToolResult:
         """Run the function, with fresh values for each attempt. What goes wrong becomes a result."""
+
+    @abstractmethod
+    def check_result(self, value: Any) -> ToolResult:
+        """An external tool's result, from the JSON that was given for it. Raises ToolError if that does not fit."""
 
     @abstractmethod
     def shorten(self, result: ToolResult) -> ToolResult:

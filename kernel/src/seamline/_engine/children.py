@@ -119,9 +119,7 @@ class Child:
             if resumed:
                 await resume(ex, request.message, request.max_turns)
             else:
-                for message in request.history:
-                    ex.writer.note(e.MessageAdded(message))
-                begin(ex, request.message, request.max_turns)
+                begin(ex, request.history, request.message, request.max_turns)
             self._result = await attempt(ex, resumed)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -131,7 +131,12 @@ class Driver:
             session.new_metadata = request.metadata or {}
             shared = Shared(request, session, self.source, self.listener, Run)
             shared.controls[request.run_id] = self.control
-            yield Execution(self.blueprint, shared, request.run_id, session.state, self.control, request.deps)
+            run = session.state.runs.get(request.run_id)
+            chosen = run.started if run else request
+            blueprint = self.blueprint.for_run(chosen.model, chosen.settings)
+            has_more_plugins = blueprint.wiring is not self.blueprint.wiring
+            async with self.source.open(blueprint) if has_more_plugins else nullcontext():
+                yield Execution(blueprint, shared, request.run_id, session.state, self.control, request.deps)
         finally:
             await uninterrupted(session.release)
 
@@ -140,7 +145,7 @@ class Driver:
         async with self._holding(journal, lease) as ex:
             resumed = request.run_id in ex.state.runs
             is_new_session = is_unannounced(ex.state)
-            if resumed and is_over(request, self.blueprint, ex.state):
+            if resumed and is_over(request, ex.blueprint, ex.state):
                 await self._store_answers(journal)  # which refuses any that conflict
                 return await stored_result(ex)
             if resumed:
@@ -150,8 +155,8 @@ class Driver:
                 paused = await start(ex)
                 if paused:
                     return paused
-            if self.blueprint.model and not (request.function or self.blueprint.wiring.with_role("loop")):
-                await ex.provider(self.blueprint.model)  # a missing key refuses the run before anything is stored
+            if ex.blueprint.model and not (request.function or ex.blueprint.wiring.with_role("loop")):
+                await ex.provider(ex.blueprint.model)  # a missing key refuses the run before anything is stored
             if is_new_session:
                 change = SessionChange("created", request.tenant, request.session_id, user=ex.user)
                 await notify_all_or_raise(ex.hooks("on_session"), {"agent": self.blueprint.agent, "change": change})
@@ -166,7 +171,8 @@ class Driver:
         if await journal.find_run(request.tenant, request.run_id) is None:
             return None
         state = fold(await journal.read(request.tenant, request.session_id))
-        is_final = is_over(request, self.blueprint, state)
+        started = state.runs[request.run_id].started
+        is_final = is_over(request, self.blueprint.for_run(started.model, started.settings), state)
         await self._store_answers(journal)
         if not is_final:
             return None

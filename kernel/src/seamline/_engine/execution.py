@@ -98,6 +98,7 @@ class Execution:
         self.children: dict[str, Any] = {}  # children
         self.key_locks: dict[str, anyio.Lock] = {}  # steps
         self.key_inputs: dict[str, object] = {}  # steps
+        self.hosted_tools: dict[str, bool] = {}  # external
         self.cleared_output: str | None = None  # guardrails
         self._hooks: dict[str, list[Hook]] = {}
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from seamline import entries as e
+from seamline._engine.corrections import approved_arguments
 from seamline._engine.execution import Execution
 from seamline._engine.questions import ask, recorded_answer
 from seamline._seams.dispatch import GateFailed, Hook, Values, gate
@@ -77,16 +78,22 @@ async def record_verdicts(ex: Execution, hooks: Sequence[Hook], subject: Subject
 async def _get_approval(ex: Execution, subject: Subject, asks: list[tuple[Hook, Ask]]) -> Answer:
     """An earlier refusal always holds. An approval holds for its content, the gates that asked, and their details."""
     for question in list(ex.state.run.questions.values()):
-        if question.subject != subject.id:
+        if question.subject != subject.id or question.kind != "approval":
             continue
         answer = await recorded_answer(ex, question)
         if answer is not None and not answer:
             return answer
-        if answer and question.binding == digest(subject.content):
+        if answer and _is_for(subject, question, answer):
             asks = [(hook, verdict) for hook, verdict in asks if not _covers(ex, question, hook, verdict)]
     if not asks:
         return Answer(True)
     return await ask(ex, _question(ex, subject, asks), depth=min(hook.depth for hook, _ in asks))
+
+
+def _is_for(subject: Subject, question: Question, approval: Answer) -> bool:
+    if approval.arguments:
+        return bool(subject.values["call"].arguments == approved_arguments(question, approval))
+    return question.binding == digest(subject.content)
 
 
 def _covers(ex: Execution, question: Question, hook: Hook, verdict: Ask) -> bool:

@@ -14,7 +14,7 @@ from seamline._engine.gates import Refusal, Subject, judge, record_verdicts
 from seamline._engine.steps import lock
 from seamline._seams.dispatch import log
 from seamline._values.errors import JournalError, Paused, Stopped, explain
-from seamline._values.messages import Message, Reasoning, without_reasoning
+from seamline._values.messages import HostedUse, Message, Reasoning, Text, without_reasoning
 from seamline._values.models import Response
 from seamline._values.records import digest
 from seamline.events import MessageRefused, Reply, ToolProgress
@@ -202,6 +202,8 @@ async def release_reply(ex: Execution) -> None:
         reasoning = "\n".join(part.text for part in reply.message.parts if isinstance(part, Reasoning))
         if not await _may_show(ex, f"reasoning {ex.state.run.turns}", reasoning):
             reply = reply.replace(message=without_reasoning(reply.message))
+        if not await _may_show(ex, f"sources {ex.state.run.turns}", _sources(reply.message)):
+            reply = reply.replace(message=_without_sources(reply.message))
         ex.writer.note(reply)
     if held:
         ex.writer.forget(held.letter)
@@ -211,6 +213,19 @@ async def release_reply(ex: Execution) -> None:
     await ex.writer.commit()
     ex.broadcast.show(reply.message)
     ex.broadcast.emit(Reply(reply.message))
+
+
+def _sources(message: Message) -> str:
+    """What a reply shows of its citations and its hosted tools."""
+    cited = [f"{citation.url} {citation.title} {citation.quote}" for citation in message.citations]
+    used = [f"{part.input}\n{part.output}" for part in message.parts if isinstance(part, HostedUse)]
+    return "\n".join([*cited, *used])
+
+
+def _without_sources(message: Message) -> Message:
+    # The reasoning goes too, since it is signed together with what follows it.
+    kept = [part for part in message.parts if not isinstance(part, HostedUse | Reasoning)]
+    return message.replace(parts=tuple(Text(part.text) if isinstance(part, Text) else part for part in kept))
 
 
 async def judge_output(ex: Execution, text: str) -> StopCause | None:

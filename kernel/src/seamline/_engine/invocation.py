@@ -41,7 +41,8 @@ class Invocation(Around):
         self._ex = ex
         self._arguments = arguments
         self._announced = announced
-        self._tool = tool
+        self.tool = tool
+        self.given: ToolResult | None = None  # an external tool's result
         self._unused_values = [validated]
         self._entered = False
         self._result: ToolResult | None = None
@@ -49,7 +50,7 @@ class Invocation(Around):
         self._kept_key = f"{call.id} result"
 
     def as_effect(self) -> AbstractContextManager[None]:
-        return self._ex.control.effect(not steps.is_repeatable(self.call.tool.replay, self._tool.pure))
+        return self._ex.control.effect(not steps.is_repeatable(self.call.tool.replay, self.tool.pure))
 
     async def run(self) -> ToolResult:
         ex, call = self._ex, self.call
@@ -68,7 +69,7 @@ class Invocation(Around):
             if is_between_acts or steps.suspends(error) or not (self._entered or was_in_doubt):
                 ex.writer.note(e.StepSuspended(call.id))
             raise
-        return ex.shared.source.result_to_store(self._tool, ex.id, call.id, result)
+        return ex.shared.source.result_to_store(self.tool, ex.id, call.id, result)
 
     def _wrapper_failed(self, error: Exception) -> ToolResult:
         problem = explain(error)
@@ -113,14 +114,14 @@ class Invocation(Around):
             """The function may change what it is given, so no two attempts share their values."""
             if self._unused_values and not values["fill"]:
                 return self._unused_values.pop()
-            return self._tool.validate(map_text(self._arguments, replacer(values["fill"])), call.arguments)[0]
+            return self.tool.validate(map_text(self._arguments, replacer(values["fill"])), call.arguments)[0]
 
         secrets = NO_SECRETS
         if values["fill"] or values["masks"]:
             secrets = Secrets(values["fill"], values["masks"], salt=digest(ex.session_id, ex.id, call.id))
         run = ex.run_for(call.tool.plugin, call_id=call.id, secrets=secrets)
-        with steps.to_its_end(call.tool.replay, self._tool.pure):
-            result = await ex.shared.source.result(self._tool, run, call, fresh_values)
+        with steps.to_its_end(call.tool.replay, self.tool.pure):
+            result = self.given or await ex.shared.source.result(self.tool, run, call, fresh_values)
         if secrets.is_needed:
             content = masked(result.content, secrets.hide)
             output = mask_json(result.output, secrets.hide)

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from seamline._engine.broadcast import Broadcast
 from seamline._engine.execution import Execution
+from seamline._engine.external import with_allowed_hosted_tools
 from seamline._journal.prefix import Edits, check_prefix, with_edit
 from seamline._seams.dispatch import Around, Hook, Values
 from seamline._values.errors import ModelError
 from seamline._values.json_values import scrub
-from seamline._values.messages import Message
+from seamline._values.messages import Call, Message, Part
 from seamline._values.models import Request, Response
 from seamline._values.replies import tidy_reply
 from seamline._values.usage import Usage
@@ -36,7 +36,7 @@ async def call_model(
     await ex.checkpoint()
     wrappers = _ModelWrappers(ex, base, streamed, key)
     response = await wrappers.enter({"request": request, "edits": edits, "watchers": (), "prices": ()})
-    return tidy_reply(response, partial(ex.shared.source.call_id, ex.state.call_ids))
+    return tidy_reply(response, wrappers.call_id)
 
 
 class _ModelWrappers(Around):
@@ -48,6 +48,14 @@ class _ModelWrappers(Around):
         self.base = base
         self.streamed = streamed
         self.key = key
+        self.streamed_ids: set[str] = set()
+
+    def call_id(self, call: Call) -> str:
+        """A call keeps the id that its arguments were streamed under."""
+        if call.id in self.streamed_ids:
+            self.streamed_ids.remove(call.id)
+            return call.id
+        return self.ex.shared.source.call_id(self.ex.state.call_ids, call)
 
     def inward(
         self, hook: Hook, values: Values, request: Request | None = None, *, on_delta: Any = None, price: Any = None
@@ -77,11 +85,13 @@ class _ModelWrappers(Around):
         await ex.checkpoint()
         request: Request = values["request"]
         provider = await ex.provider(request.model, self.key)
+        if request.settings.hosted_tools:  # here, since a wrapper or a side call may add one
+            request = await with_allowed_hosted_tools(ex, request)
         if self.base and (values["edits"] or ex.state.marks):
             request = check_prefix(ex.writer, self.base, values["edits"], request)
         if self.streamed:
             ex.broadcast.discard_draft()
-        relay = _Relay(ex.broadcast if self.streamed else None, values["watchers"])
+        relay = _Relay(ex.broadcast if self.streamed else None, values["watchers"], self.call_id)
         began = time.monotonic()
         try:
             response = await provider.complete(request, relay)
@@ -96,7 +106,9 @@ class _ModelWrappers(Around):
             self._note(request, values, relay.reported, began)
             raise
         usage = await self._count(request, values, relay.reported, began)
-        return Response(Message("assistant", response.message.parts, request.model), usage, response.finish)
+        self.streamed_ids.update([call.id for call in relay.calls.values()])
+        parts = relay.with_streamed_ids(response.message.parts)
+        return Response(Message("assistant", parts, request.model), usage, response.finish)
 
     async def _count(self, request: Request, values: Values, reported: Usage, began: float) -> Usage:
         usage = self._note(request, values, reported, began)
@@ -122,8 +134,12 @@ class _ModelWrappers(Around):
 class _Relay:
     """One attempt's deltas, on their way to the wrappers' watchers and, if the reply is streamed, the run's readers."""
 
-    def __init__(self, broadcast: Broadcast | None, watchers: tuple[Callable[[Any], object], ...]) -> None:
+    def __init__(
+        self, broadcast: Broadcast | None, watchers: tuple[Callable[[Any], object], ...], new_id: Callable[[Call], str]
+    ) -> None:
         self.reported = _NO_USAGE
+        self.calls: dict[int, Call] = {}  # those that have been streamed, by their position among the reply's calls
+        self._new_id = new_id
         self._watchers = watchers
         self._draft = broadcast.draft if broadcast else []
         self._receivers = [*watchers, broadcast.emit] if broadcast and broadcast.listeners else watchers
@@ -143,8 +159,25 @@ class _Relay:
             self._draft.append("")  # so that a retry discards the reasoning too
 
     def arguments(self, piece: str, *, index: int = 0, name: str = "") -> None:
-        for watcher in self._watchers:
-            watcher(ArgumentsDelta(piece))
+        if not (name and self._receivers):
+            for watcher in self._watchers:
+                watcher(ArgumentsDelta(piece))
+            return
+        if index not in self.calls:
+            self.calls[index] = Call(name, {}, self._new_id(Call(name, {})))
+            self._draft.append("")  # so that a retry discards the call too
+        call = self.calls[index]
+        self._send(ArgumentsDelta(scrub(piece), call.id, call.name))
+
+    def with_streamed_ids(self, parts: tuple[Part, ...]) -> tuple[Part, ...]:
+        if not self.calls:
+            return parts
+        named = list(parts)
+        calls = [(position, part) for position, part in enumerate(parts) if isinstance(part, Call)]
+        for index, (position, call) in enumerate(calls):
+            if index in self.calls:
+                named[position] = call.replace(id=self.calls[index].id)
+        return tuple(named)
 
     def usage(self, usage: Usage) -> None:
         self.reported = usage

@@ -42,7 +42,8 @@ async def ask(ex: Execution, question: Question, depth: int) -> Answer:
 def _record(ex: Execution, question: Question) -> Question:
     """The question as it is stored. Its id comes from its content, so asking again finds the earlier one."""
     question_id = digest(ex.id, question.subject, question.binding, question.asked_by, question.detail)[:12]
-    if question_id not in ex.state.run.questions:
+    run = ex.state.run
+    if question_id not in run.questions:
         question = question.replace(
             id=question_id, run_id=ex.id, path=ex.path, reason=scrub(question.reason), detail=scrub(question.detail)
         )
@@ -50,7 +51,10 @@ def _record(ex: Execution, question: Question) -> Question:
             ex.writer.hold(detail_key(question), Message("user", (Text(question.detail),)))
             question = question.replace(detail="")
         ex.writer.note(e.Asked(question))
-    return with_detail(ex.state.run.questions[question_id], ex.shared.session.inbox.texts)
+    stored = run.questions[question_id]
+    if question_id not in run.answers and run.open.get(stored.subject) != stored:  # another took its place meanwhile
+        ex.writer.note(e.Asked(stored))
+    return with_detail(stored, ex.shared.session.inbox.texts)
 
 
 async def recorded_answer(ex: Execution, question: Question) -> Answer | None:

@@ -25,6 +25,9 @@ class RunRequest:
     tenant: str = ""
     user: str = ""
     deps: Any = None
+    model: str | None = None
+    settings: dict[str, Any] | None = None  # those that differ from the agent's
+    history: tuple[Message, ...] = ()
     output_type: Any = None
     max_turns: int | None = None
     on_paused: OnPaused = "raise"
@@ -47,6 +50,8 @@ class RunRequest:
             raise ConfigError(f"Give answers by question id, as in {{question.id: True}}, not {self.answers!r:.80}.")
         if self.max_turns is not None and self.max_turns < 1:
             raise ConfigError(f"max_turns must be at least 1, not {self.max_turns}.")
+        if not isinstance(self.model, str | None):
+            raise ConfigError("A run's model is stored, so it must be a name, as in 'PREFIX:NAME'. Or use agent.clone.")
         require_known([self.on_paused], get_args(OnPaused), "on_paused cannot be")
         if self.function and self.on_paused == "queue":
             raise ConfigError('An act cannot be queued for a paused run. Pass on_paused="raise" or "deny".')

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from time import time
-from typing import TYPE_CHECKING, Any, NoReturn, get_args
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, get_args
 from uuid import uuid4
+
+from typing_extensions import TypeVar
 
 from seamline import entries as e
 from seamline._engine import children, guardrails, loop, model_calls, preparation, questions, steps, tool_calls
@@ -32,8 +34,13 @@ if TYPE_CHECKING:  # only for those who use `run.agent`; the engine works from i
     from seamline._agent.agent import Agent
 
 
-class Run:
+Deps = TypeVar("Deps", default=Any)
+
+
+class Run(Generic[Deps]):
     """A run, as one plugin or tool sees it. What it says is recorded under the plugin's name.
+
+    Write `Run[Shop]` to have type checkers know its `deps`.
 
     `step`, `ask`, `call_model`, `call_tool` and `spawn` take a key, and happen once for each key. In a tool, a key
     covers that call. In a hook it covers the whole run, so add `call.id` to get one step for each call.
@@ -56,7 +63,7 @@ class Run:
         self.user = ex.user
         """Who owns the session, whoever has resumed the run. It is empty if nobody does."""
         self.agent: Agent[Any] = ex.blueprint.agent
-        self.deps: Any = ex.deps
+        self.deps: Deps = ex.deps
         self.call_id = call_id
         """In a tool, the id of its call."""
         self.replaying = ex.shared.source.replaying
@@ -347,7 +354,7 @@ class Run:
         ex = self._ex
         blueprint = agent.blueprint
         if ex.blueprint.model and not blueprint.model:
-            blueprint = blueprint.with_model(ex.blueprint.model)
+            blueprint = blueprint.under(ex.blueprint)
         message = self._message(prompt)
         if foreground:
             max_turns = max_turns or ex.state.run.max_turns
@@ -367,7 +374,7 @@ class Run:
         )
         return await children.spawn(ex, request)
 
-    def within(self, name: str) -> Run:
+    def within(self, name: str) -> Run[Deps]:
         """The same run, with keys and an idempotency key of its own: for code that is entered many times."""
         inner = copy(self)
         inner._scope = scope_within(self._scope, scrub(self._secrets.to_placeholders(name)))

@@ -80,6 +80,7 @@ class RunState:
     judged: dict[str, e.Judged] = field(default_factory=dict)  # the latest verdicts, by subject
     changed_arguments: dict[str, dict[str, Any]] = field(default_factory=dict)  # by call id
     masked_changes: set[str] = field(default_factory=set)  # the ids of calls whose changed arguments are masked
+    corrected: dict[str, list[str]] = field(default_factory=dict)  # by call id, the questions whose answers changed it
     children: dict[str, str] = field(default_factory=dict)  # run ids, by key
     questions: dict[str, Question] = field(default_factory=dict)  # by id
     answers: dict[str, Answer] = field(default_factory=dict)  # by question id
@@ -182,6 +183,8 @@ class SessionState:
                 run.changed_arguments[entry.call_id] = entry.arguments
                 if entry.masked:
                     run.masked_changes.add(entry.call_id)
+                if entry.question_id:
+                    run.corrected.setdefault(entry.call_id, []).append(entry.question_id)
             case e.Asked(question=question):
                 run.questions[question.id] = question
                 run.open[question.subject] = question

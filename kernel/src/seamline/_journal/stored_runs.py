@@ -17,7 +17,7 @@ from seamline._values.messages import Message
 from seamline._values.result import RunResult
 from seamline._values.transcript import Transcript
 from seamline._values.usage import fully_priced
-from seamline._values.verdicts import AnswerLike, to_answer
+from seamline._values.verdicts import Answer, AnswerLike, to_answer
 
 
 async def descendants(journal: Journal, tenant: str, run: RunState) -> list[SessionState]:
@@ -125,7 +125,13 @@ async def answer_run(
         standing = await post_answer(journal, tenant, session_id, asked[key], checked[key])
         if standing == EXPIRED:
             logging.getLogger("seamline").warning("Question %s has expired, which denies it.", key)
-        elif standing.value != checked[key].value:
+        elif _substance(standing) != _substance(checked[key]):
             words: dict[object, str] = {True: "approved", False: "denied"}
             was = words.get(standing.value, "answered differently")
+            if standing.value is checked[key].value is True:
+                was = "approved with other arguments"
             raise ConfigError(f"Question {key} was already {was} by {standing.by}, and that answer stands.")
+
+
+def _substance(answer: Answer) -> tuple[Any, ...]:
+    return answer.value, answer.arguments, answer.result

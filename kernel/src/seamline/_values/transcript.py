@@ -104,7 +104,7 @@ class _OnDemand:
         return self._earlier[index]
 
 
-def malformation(messages: Iterable[Message]) -> str | None:
+def malformation(messages: Iterable[Message], ids_may_repeat: bool = False) -> str | None:
     """Why a strict server would refuse these messages, or None."""
     awaited: list[str] = []  # the ids of calls whose results must come next
     seen: set[str] = set()
@@ -121,7 +121,7 @@ def malformation(messages: Iterable[Message]) -> str | None:
         elif role == "tool" or any(isinstance(part, ToolResult) for part in message.parts):
             return f"message {index} is a result that follows no call"
         for call in message.calls:
-            if role != "assistant" or not call.id or call.id in seen:
+            if role != "assistant" or not call.id or (call.id in seen and not ids_may_repeat):
                 return f"message {index} holds a call that is misplaced, or whose id is missing or used twice"
             seen.add(call.id)
             awaited.append(call.id)

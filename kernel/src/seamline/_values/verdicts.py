@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from seamline._values.errors import ConfigError
-from seamline._values.json_values import scrub
+from seamline._values.json_values import plain, scrub
 from seamline._values.messages import Message, Prompt, ToolResult
 from seamline._values.records import Record, Stored
 
+MAX_ANSWER_CHARS = 2_000_000
 About = Literal["call", "input", "reply", "repeat", "plugin"]
 
 
@@ -62,13 +64,21 @@ class Turn(Record):
 class Answer(Stored):
     """An answer to a question. True approves, False refuses, and text answers a request for input.
 
-    It is truthy unless it refuses. An approval with `always` also accepts the question's `offer`.
+    It is truthy unless it refuses. An approval with `always` also accepts the question's `offer`. An approval of a call
+    may change some of its `arguments`. `Answer(result=...)` gives an external tool's result, as JSON.
     """
 
-    value: bool | str
+    value: bool | str | None = None
     reason: str = ""
     by: str = ""
     always: bool = False
+    arguments: dict[str, Any] | None = None
+    result: Any = None
+
+    @property
+    def has_result(self) -> bool:
+        """Whether this gives an external tool's result, which may itself be None."""
+        return self.value is None
 
     def __bool__(self) -> bool:
         return self.value is not False
@@ -82,12 +92,13 @@ class Question(Stored):
 
     `about` says what raised it: a gate on a "call", a guardrail on the "input" or a "reply", a "repeat" of work that a
     crash interrupted, or a "plugin" or tool with `run.ask`. `call_id` is the call that it is about or that asks it.
+    The `kind` "result" asks for the result of an external tool's call.
     If it has `choices`, the answer must be one of them.
     `subject` is the kernel's key for the thing asked about, and `binding` is a digest of that thing's content.
     """
 
     id: str
-    kind: Literal["approval", "input"]
+    kind: Literal["approval", "input", "result"]
     reason: str
     tool: str | None = None
     arguments: dict[str, Any] | None = None
@@ -118,12 +129,15 @@ class SessionPaused(ConfigError):
 
 def to_answer(question: Question, given: Any, by: str) -> Answer:
     """What somebody gave, as an answer that fits the question. Only True itself approves, never a text such as "no"."""
+    is_answer = isinstance(given, Answer)
     if isinstance(given, Deny):
         given = Answer(False, given.reason)
     elif not isinstance(given, Answer):
         given = Answer(given)
     value = given.value
-    if question.kind == "approval":
+    if question.kind == "result":
+        fits, wanted = is_answer and given.has_result, "Answer(result=...) (kernel answer)"
+    elif question.kind == "approval":
         fits, wanted = value is True, "True (kernel approve)"
     elif question.choices:
         fits, wanted = value in question.choices, f"one of {list(question.choices)} (kernel answer)"
@@ -137,4 +151,29 @@ def to_answer(question: Question, given: Any, by: str) -> Answer:
         raise ConfigError(f"Question {question.id} cannot be answered with 'always'. Answer it just this once.")
     if isinstance(value, str):
         value = scrub(value)
-    return Answer(value, scrub(given.reason), given.by or by, given.always)
+    result = _as_json(given.result) if given.has_result else None
+    return Answer(value, scrub(given.reason), given.by or by, given.always, _changes(question, given), result)
+
+
+def _changes(question: Question, given: Answer) -> dict[str, Any] | None:
+    """The arguments that an approval changes, without those that it only repeats."""
+    if given.arguments is None or given.value is False:
+        return None
+    if not (question.kind == "approval" and question.about == "call" and isinstance(given.arguments, Mapping)):
+        raise ConfigError(f"Question {question.id}: only the approval of a call takes arguments, as a JSON object.")
+    shown = question.arguments or {}
+    arguments = _as_json(dict(given.arguments))
+    changes = {name: value for name, value in arguments.items() if name not in shown or shown[name] != value}
+    if changes and given.always:
+        raise ConfigError(f"Question {question.id}: changed arguments are approved just this once. Leave out 'always'.")
+    return changes or None
+
+
+def _as_json(value: Any) -> Any:
+    try:
+        value = plain(value)
+    except ValueError as error:
+        raise ConfigError(f"The answer has no JSON form: {error}") from None
+    if len(json.dumps(value, ensure_ascii=False)) > MAX_ANSWER_CHARS:
+        raise ConfigError(f"The answer is longer than {MAX_ANSWER_CHARS:,} characters. Give less.")
+    return value

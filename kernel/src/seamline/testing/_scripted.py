@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import json
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, Literal
 
 import anyio
@@ -38,6 +40,7 @@ class ScriptedModel(Provider):
     A reply is text, `say(...)`, `call(...)`, a list of texts and parts, a `Response`, an exception to raise, or a
     function (sync or async) from the request to one of these. A function in place of the script gives every reply.
     Like a strict server, it rejects a malformed request. A reply with no usage of its own costs `usage`.
+    With `stream_arguments`, the arguments of its calls are streamed too.
     """
 
     def __init__(
@@ -46,6 +49,7 @@ class ScriptedModel(Provider):
         *,
         usage: Usage = Usage(10, 5),
         info: ModelInfo = ModelInfo(),
+        stream_arguments: bool = False,
     ) -> None:
         if callable(script):
             script = itertools.repeat(script)
@@ -55,6 +59,7 @@ class ScriptedModel(Provider):
         self._script = iter(script)
         self._usage = usage
         self._info = info
+        self._stream_arguments = stream_arguments
 
     def is_local(self, name: str) -> bool:
         return True
@@ -84,6 +89,8 @@ class ScriptedModel(Provider):
                 await _stream(part.text, deltas.text)
             elif isinstance(part, Reasoning):
                 await _stream(part.text, deltas.reasoning)
+        for index, part in enumerate(response.message.calls if self._stream_arguments else ()):
+            await _stream(json.dumps(part.arguments), partial(deltas.arguments, index=index, name=part.name))
         return response
 
 
