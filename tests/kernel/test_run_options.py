@@ -2,7 +2,7 @@
 
 import pytest
 
-from seamline import Agent, Call, ConfigError, File, Image, Message, Run, Text, ToolResult, WrongUser, tool
+from seamline import Agent, Call, ConfigError, Deny, File, Image, Message, Run, Text, ToolResult, WrongUser, tool
 from seamline.journal import enqueue_run
 from seamline.testing import ScriptedModel, call
 from support.kit import approve, plugin, results, texts
@@ -168,3 +168,16 @@ async def test_files_go_in_prompts_and_results(tmp_path):
     ]:
         with pytest.raises(ConfigError, match=problem):
             make()
+
+
+async def test_attached_text_meets_the_guardrails_and_the_masks():
+    attached = File.from_bytes(b"card 4111", "text/plain", "4111.txt")
+    guard = plugin(input_guardrail=lambda message: Deny("A card.") if "4111" in message.text else None)
+    assert (await Agent(ScriptedModel(echo), plugins=[guard]).run(["Read.", attached])).stop_kind == "guardrail"
+
+    masking = plugin(wrap_tool_call=lambda call_next: call_next(mask=lambda text: text.replace("4111", "*")))
+    agent = Agent(
+        ScriptedModel([call("read"), "Done."]), tools=[tool(lambda: attached, name="read")], plugins=[masking]
+    )
+    (file,) = results(await agent.run("Read."))[0].content
+    assert (file.plain_text, file.name) == ("card *", "*.txt")

@@ -159,6 +159,7 @@ class Replied(Entry):
     message: Message
     finish: str = "stop"
     held: bool = False
+    detail: str = ""
 
 
 class TurnEnded(Entry):

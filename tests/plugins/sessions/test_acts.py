@@ -114,7 +114,7 @@ class Mender(Plugin):
 
     @hookimpl
     def transform_call(self, call):
-        return json.loads(call.unparsed + "}") if call.unparsed else None
+        return Call.parse(call.name, call.unparsed + "}") if call.unparsed else None
 
 
 class Capitals(Plugin):

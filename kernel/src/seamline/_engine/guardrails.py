@@ -14,7 +14,7 @@ from seamline._engine.gates import Refusal, Subject, judge, record_verdicts
 from seamline._engine.steps import lock
 from seamline._seams.dispatch import log
 from seamline._values.errors import JournalError, Paused, Stopped, explain
-from seamline._values.messages import HostedUse, Message, Reasoning, Text, without_reasoning
+from seamline._values.messages import File, HostedUse, Message, Reasoning, Text, without_reasoning
 from seamline._values.models import Response
 from seamline._values.records import digest
 from seamline.events import MessageRefused, Reply, ToolProgress
@@ -121,7 +121,8 @@ async def _decide(ex: Execution, queued: Queued) -> bool:
     refusal: Refusal | None = Refusal("its text was not stored")
     if whole:
         hooks = () if queued.kind == "note" else ex.hooks("input_guardrail")
-        subject = Subject(queued.id, "input", {"message": whole.message}, text=whole.message.text)
+        message = _with_attached_text(whole.message) if hooks else whole.message
+        subject = Subject(queued.id, "input", {"message": message}, text=message.text)
         refusal = await judge(ex, hooks, subject)
     elif queued.kind == "input":
         raise JournalError("The run crashed before its input was stored. Run it again, with its run id and input.")
@@ -136,6 +137,12 @@ async def _decide(ex: Execution, queued: Queued) -> bool:
     if refusal:
         ex.broadcast.emit(MessageRefused(refusal.text))
     return not refusal
+
+
+def _with_attached_text(message: Message) -> Message:
+    """For the guardrails, so that one which reads `message.text` cannot be passed by attaching that text instead."""
+    texts = [part.plain_text for part in message.parts if isinstance(part, File)]
+    return message.replace(parts=(*message.parts, *(Text(f"\n{text}") for text in texts if text)))
 
 
 def _with_text(ex: Execution, queued: Queued) -> e.MessageQueued | None:

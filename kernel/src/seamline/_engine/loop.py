@@ -63,7 +63,7 @@ async def _get_reply(ex: Execution, instructions: str) -> None:
     if is_guarded:
         hold_reply(ex, response)
         return
-    ex.writer.note(e.Replied(response.message, response.finish))
+    ex.writer.note(e.Replied(response.message, response.finish, detail=response.detail))
     if not response.message.calls:  # else it goes with the first call's commit, which precedes any effect
         await ex.writer.commit()
     ex.broadcast.show(response.message)
@@ -125,7 +125,7 @@ async def _end_turn(ex: Execution) -> tuple[Finish, str | None] | None:
         cause, on_resume = _UNFINISHED[reply.finish]
         ex.writer.note(e.TurnEnded())
         ex.writer.note(e.MessageQueued(f"kernel {ex.state.length}", Message.user(on_resume, "kernel"), "steer"))
-        ex.stop(cause)
+        ex.stop(StopCause(f"{cause.reason}: {reply.detail}", cause.kind) if reply.detail else cause)
 
     turn = Turn(ex.state.run.turns, reply.message, results)
     nudges: list[Message] = []

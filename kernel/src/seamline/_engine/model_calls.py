@@ -108,7 +108,7 @@ class _ModelWrappers(Around):
         usage = await self._count(request, values, relay.reported, began)
         self.streamed_ids.update([call.id for call in relay.calls.values()])
         parts = relay.with_streamed_ids(response.message.parts)
-        return Response(Message("assistant", parts, request.model), usage, response.finish)
+        return Response(Message("assistant", parts, request.model), usage, response.finish, response.detail)
 
     async def _count(self, request: Request, values: Values, reported: Usage, began: float) -> Usage:
         usage = self._note(request, values, reported, began)

@@ -99,6 +99,14 @@ class File(Stored):
             raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
         return cls.from_bytes(data, mimetypes.guess_type(path.name)[0] or "text/plain", path.name)
 
+    @property
+    def plain_text(self) -> str:
+        """The content if it is UTF-8 text, else nothing."""
+        try:
+            return base64.b64decode(self.data).decode()
+        except ValueError:
+            return ""
+
 
 class HostedUse(Stored):
     """One use of a tool that the provider runs itself. `input` and `output` are for people to read."""
@@ -278,8 +286,18 @@ Prompt = str | Message | Sequence[str | Content]
 
 
 def masked(parts: Sequence[Any], mask: Callable[[str], str]) -> tuple[Any, ...]:
-    """The parts, with `mask` applied to those that are text."""
-    return tuple([part.replace(text=mask(part.text)) if isinstance(part, Text) else part for part in parts])
+    """The parts, with `mask` applied to those that are text, or files of text."""
+    return tuple([_masked_part(part, mask) for part in parts])
+
+
+def _masked_part(part: Any, mask: Callable[[str], str]) -> Any:
+    if isinstance(part, Text):
+        return part.replace(text=mask(part.text))
+    if isinstance(part, File):
+        text = part.plain_text
+        data = base64.b64encode(mask(text).encode()).decode() if text else part.data
+        return part.replace(data=data, name=mask(part.name))
+    return part
 
 
 def without_reasoning(message: Message) -> Message:

@@ -87,11 +87,15 @@ class Request(Record):
 
 
 class Response(Stored):
-    """A whole reply. Its calls run whatever the server's label was, unless `finish` is "length" or "refusal"."""
+    """A whole reply. Its calls run whatever the server's label was, unless `finish` is "length" or "refusal".
+
+    `detail` is the service's own explanation of such a finish.
+    """
 
     message: Message
     usage: Usage = Usage()
     finish: Literal["stop", "length", "refusal"] = "stop"
+    detail: str = ""
 
     @property
     def text(self) -> str:

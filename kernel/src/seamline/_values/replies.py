@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable
 
 from seamline._values.errors import ModelError
+from seamline._values.json_values import scrub
 from seamline._values.messages import Call, Message, Part, Reasoning, Text, ToolResult
 from seamline._values.models import Response
 
@@ -42,4 +43,4 @@ def tidy_reply(response: Response, call_id: Callable[[Call], str]) -> Response:
     if size > MAX_REPLY_CHARS:
         raise ModelError(f"The reply is longer than {MAX_REPLY_CHARS:,} characters. Check the server.", "protocol")
     message = Message("assistant", tuple(parts), response.message.author, based_on=response.message.based_on)
-    return Response(message, response.usage, response.finish)
+    return Response(message, response.usage, response.finish, scrub(response.detail[:500]))

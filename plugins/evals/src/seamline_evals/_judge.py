@@ -35,7 +35,7 @@ def judging_agent(agent: Agent[Any], model: str | Provider | None) -> Agent[Any]
     roles = [*_GOVERNING_ROLES, *(role for provider in providers.values() for role in provider.required())]
     kept = {*providers, *(name for role in roles for name in wiring.with_role(role))}
     plugins = [without_hooks(name, plugin, _NOT_FOR_A_JUDGE) for name, plugin in wiring.enabled.items() if name in kept]
-    changes = {"model": model} if model else {}
+    changes: dict[str, Any] = {"model": model} if model else {}
     return agent.clone(
         name="judge",
         instructions=(),
