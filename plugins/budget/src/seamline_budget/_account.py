@@ -13,8 +13,8 @@ from weakref import WeakValueDictionary
 import anyio
 
 from seamline import Run
-from seamline_budget._ledger import Charge, Ledger
-from seamline_budget._options import Options
+from seamline_budget._ledger import Charge, Ledger, user_key
+from seamline_budget._options import Limits, Options, limits_for
 from seamline_budget._progress import Trail
 from seamline_budget._sqlite import SqliteLedger
 
@@ -23,24 +23,27 @@ NO_ROOM = "the rest does not cover the next reply"
 _OPEN: WeakValueDictionary[int, Account] = WeakValueDictionary()
 
 
-def stop(run: Run, option: str, limit: float, detail: str) -> NoReturn:
+def stop(run: Run, option: str, limit: float, detail: str, *, is_computed: bool = False) -> NoReturn:
     """Stop a run at a limit, and say how to go on."""
     import shlex
 
     shown = f"{limit:.9f}".rstrip("0").rstrip(".")
-    remedy = (
-        f"The limit is an option of the agent '{run.owner.agent.name}'"
-        if run.parent
-        else f"For a higher limit: kernel resume {shlex.quote(run.id)} --set budget.{option}=N --allow-changed"
-    )
+    if is_computed:
+        remedy = "The run can be resumed once there is room under the limit"
+    elif run.parent:
+        remedy = f"The limit is an option of the agent '{run.owner.agent.name}'"
+    else:
+        remedy = f"For a higher limit: kernel resume {shlex.quote(run.id)} --set budget.{option}=N --allow-changed"
     run.stop(f"{option} ({shown}) was reached: {detail}. {remedy}")
 
 
 class Account:
     """What must outlast the process is in `state`. The rest lives as long as a hook of the tree holds the account."""
 
-    def __init__(self, budget: Options, owner: Run) -> None:
+    def __init__(self, budget: Options, limits: Limits, owner: Run) -> None:
         self.budget, self.owner, self.state = budget, owner, owner.state
+        self.limits = limits
+        self.user = user_key(owner.tenant, owner.user)
         self.holds: dict[str, tuple[int, float]] = {}  # tokens and dollars, for each request under way
         self.released: anyio.Event | None = None
         self.replied: dict[str, float] = {}  # when each run last heard from its model
@@ -62,12 +65,19 @@ class Account:
         self.session_id = root.session_id
 
     @staticmethod
-    def of(budget: Options, run: Run) -> Account:
+    async def of(budget: Options, run: Run) -> Account:
         owner = run.owner
         key = id(owner.state)  # one object for each plugin and attempt, which the account keeps alive
-        if (account := _OPEN.get(key)) is None:
-            account = _OPEN[key] = Account(budget, owner)
+        account = _OPEN.get(key)
+        if account is None:
+            limits = await limits_for(budget, owner)
+            account = _OPEN.setdefault(key, Account(budget, limits, owner))  # another hook may have come meanwhile
         return account
+
+    def stop_at(self, option: str, detail: str) -> NoReturn:
+        """Stop the tree at one of the run's limits."""
+        is_computed = callable(getattr(self.budget, option))
+        stop(self.owner, option, getattr(self.limits, option) or 0, detail, is_computed=is_computed)
 
     @contextmanager
     def member(self, run: Run) -> Iterator[None]:
@@ -90,7 +100,7 @@ class Account:
     # Time
 
     def seconds_left(self, run: Run) -> float:
-        if (limit := self.budget.max_seconds) is None:
+        if (limit := self.limits.max_seconds) is None:
             return math.inf
         now = time.monotonic()
         self._seconds += 0 if self._questions else now - self._since
@@ -106,13 +116,13 @@ class Account:
             self._questions.pop(question_id, None)
 
     def out_of_time(self) -> NoReturn:
-        stop(self.owner, "max_seconds", self.budget.max_seconds or 0, f"the run has taken {self._seconds:.1f} s")
+        self.stop_at("max_seconds", f"the run has taken {self._seconds:.1f} s")
 
     # Tool calls
 
     def count_call(self, run: Run, name: str) -> None:
-        if (limit := self.budget.max_tool_calls) is not None and self.state.get("calls", 0) >= limit:
-            stop(self.owner, "max_tool_calls", limit, f"'{name}' has not run")
+        if (limit := self.limits.max_tool_calls) is not None and self.state.get("calls", 0) >= limit:
+            self.stop_at("max_tool_calls", f"'{name}' has not run")
         if run.id != self.owner.id:
             run.state["own_calls"] = run.state.get("own_calls", 0) + 1
         self._add_calls(run, 1)
@@ -147,11 +157,11 @@ class Account:
         """Stop if time or tokens have run out."""
         if self.seconds_left(run) <= 0:
             self.out_of_time()
-        if (limit := self.budget.max_tokens) is not None and (used := self.owner.usage.total_tokens) >= limit:
-            stop(self.owner, "max_tokens", limit, f"{used:,} tokens are used")
+        if (limit := self.limits.max_tokens) is not None and (used := self.owner.usage.total_tokens) >= limit:
+            self.stop_at("max_tokens", f"{used:,} tokens are used")
 
     def out_of_dollars(self, why: str = NO_ROOM) -> NoReturn:
-        stop(self.owner, "max_usd", self.budget.max_usd or 0, f"${self.usd:.4f} is spent, and {why}")
+        self.stop_at("max_usd", f"${self.usd:.4f} is spent, and {why}")
 
     def release(self, hold: str) -> None:
         if self.holds.pop(hold, None) and self.released:

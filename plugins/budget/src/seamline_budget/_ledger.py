@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from seamline import Agent, SeamlineError, Usage, hookspec
 
-Scope = Literal["session", "day", "tenant"]
+Scope = Literal["session", "day", "tenant", "user", "user_day"]
 DELETED = "(deleted)"
 
 
@@ -16,8 +18,16 @@ class LedgerError(SeamlineError):
     """The ledger cannot be read or written."""
 
 
+def user_key(tenant: str, user: str) -> str:
+    """What a ledger knows a user by, so that it holds no name. It is empty for a run that has no user."""
+    return hashlib.sha256(json.dumps([tenant, user]).encode()).hexdigest()[:32] if user else ""
+
+
 class Charge(NamedTuple):
-    """Use of one model. `day` is a UTC date, and `usage.cost_usd` leaves out the `unpriced` requests."""
+    """Use of one model. `day` is a UTC date, and `usage.cost_usd` leaves out the `unpriced` requests.
+
+    `user` is a digest of the session's owner, or empty. It is only for the totals of the scopes "user" and "user_day".
+    """
 
     tenant: str
     session_id: str
@@ -25,6 +35,7 @@ class Charge(NamedTuple):
     model: str
     usage: Usage
     unpriced: int = 0
+    user: str = ""
 
 
 class Reservation(NamedTuple):
@@ -38,9 +49,12 @@ class Reservation(NamedTuple):
     most: float
     limits: Mapping[Scope, float]
     seconds: float
+    user: str = ""
 
     def decide(self, spent: Mapping[Scope, float], held: Mapping[Scope, float]) -> Grant:
         """The rule that every ledger applies, given each limited scope's charges and live reservations."""
+        if not self.limits.keys() <= spent.keys():
+            raise LedgerError("This ledger keeps no totals for users. Remove max_user_usd and max_user_day_usd.")
         left = {scope: round(limit - spent[scope], 9) for scope, limit in self.limits.items()}
         tightest = min(left, key=left.__getitem__)
         if left[tightest] < self.least:
@@ -60,7 +74,7 @@ class Grant(NamedTuple):
 
 
 class Ledger(ABC):
-    """What has been spent and reserved. Sessions and days are per tenant. Failures are LedgerError."""
+    """What has been spent and reserved. Sessions, days and users are per tenant. Failures are LedgerError."""
 
     @abstractmethod
     async def reserve(self, reservation: Reservation) -> Grant:
@@ -86,6 +100,13 @@ class Ledger(ABC):
 
         Without this, the ledger keeps the session's id.
         """
+
+    async def user_spending(self, tenant: str, user: str) -> Mapping[str, float]:
+        """A user's dollars, by day. `user` is the digest that their charges had."""
+        return {}
+
+    async def forget_user(self, tenant: str, user: str | None) -> None:
+        """Drop a user's totals, or with None those of all the tenant's users. The day's and the tenant's stay."""
 
 
 class LedgerSeams(Protocol):

@@ -16,7 +16,7 @@ import anyio
 from seamline import CallNext, ConfigError, Embeddings, ModelError, Request, Response, Run, Stopped, Usage
 from seamline.events import ArgumentsDelta, ReasoningDelta, TextDelta, UsageCounted
 from seamline_budget import _prices as prices
-from seamline_budget._account import NO_ROOM, Account, log, stop
+from seamline_budget._account import NO_ROOM, Account, log
 from seamline_budget._ledger import Charge, Grant, Reservation, Scope
 from seamline_budget._worst_case import SAFE_OUTPUT_TOKENS, WorstCase, message_size, remember, worst_case
 
@@ -33,7 +33,7 @@ class Meter:
     def __init__(self, run: Run, accounts: Sequence[Account], book: prices.PriceBook) -> None:
         self.run, self.accounts, self.top = run, accounts, accounts[0]
         self.book = book
-        self.strict = [account for account in accounts if account.budget.limits_dollars]
+        self.strict = [account for account in accounts if account.limits.on_dollars]
         self.records = not run.replaying and any(account.budget.ledger for account in accounts)
         self.id, self.day, self.usd = "", _today(), 0.0
         self.changes_total = False  # whether the ledger's sum of dollars is wrong until this call is written
@@ -53,7 +53,7 @@ class Meter:
                 account.count_side_call(self.run, request.purpose)
         await self.book.load(request.model)
         try:
-            if any(account.budget.has_limits for account in self.accounts):
+            if any(account.limits.on_model_calls for account in self.accounts):
                 return await self._within_time(request, call_next)
             return await self._send(request, call_next)
         finally:
@@ -79,7 +79,7 @@ class Meter:
 
     async def _within_time(self, request: Request, call_next: CallNext) -> Response:
         first = min(self.accounts, key=lambda account: account.seconds_left(self.run))
-        reserves = self.strict or any(account.budget.max_tokens is not None for account in self.accounts)
+        reserves = self.strict or any(account.limits.max_tokens is not None for account in self.accounts)
         with anyio.move_on_after(first.seconds_left(self.run)) as timer:
             response = await (self._within_limits if reserves else self._send)(request, call_next)
         if timer.cancelled_caught:
@@ -91,6 +91,8 @@ class Meter:
         tariff = self.book.tariff(request.model) if self.strict else None
         if self.strict and tariff is None:
             raise ConfigError(prices.unknown(request.model))
+        if tariff:
+            prices.require_hosted_prices(tariff, request)
         case = self.case = await worst_case(self.run, request, tariff)
         self.id = os.urandom(12).hex()
         # A side call by a wrapper inside an enclosing call must not wait for that call's reservation.
@@ -146,7 +148,7 @@ class Meter:
                 account.check(self.run)
             self.allowed, self.tightest = case.most, None
             for account in self.accounts:
-                if (limit := account.budget.max_usd) is not None and case.most:
+                if (limit := account.limits.max_usd) is not None and case.most:
                     if (left := limit - account.usd) < case.least:
                         account.out_of_dollars()
                     if left < self.allowed:
@@ -161,14 +163,14 @@ class Meter:
     def _crowded(self, account: Account) -> bool:
         if not account.holds:
             return False
-        budget, (tokens, usd) = account.budget, map(sum, zip(*account.holds.values(), strict=True))
-        if budget.max_tokens is not None and account.owner.usage.total_tokens + tokens >= budget.max_tokens:
+        limits, (tokens, usd) = account.limits, map(sum, zip(*account.holds.values(), strict=True))
+        if limits.max_tokens is not None and account.owner.usage.total_tokens + tokens >= limits.max_tokens:
             return True
-        return bool(budget.max_usd is not None and self.allowed and account.usd + usd + self.allowed > budget.max_usd)
+        return bool(limits.max_usd is not None and self.allowed and account.usd + usd + self.allowed > limits.max_usd)
 
     async def _hold_in_ledger(self, case: WorstCase, nested: bool) -> None:
         for account in self.accounts:
-            for scope, limit in account.budget.ledger_limits.items():
+            for scope, limit in account.limits.in_ledger.items():
                 if scope not in self.limiters or limit < self.limiters[scope][0]:
                     self.limiters[scope] = limit, account
         if not self.limiters:
@@ -179,7 +181,9 @@ class Meter:
         place, seconds = (self.run.tenant, self.top.session_id), self.top.budget.reservation_seconds
         while True:
             self.day = _today()
-            self.reservation = Reservation(self.id, *place, self.day, case.least, self.allowed, limits, seconds)
+            self.reservation = Reservation(
+                self.id, *place, self.day, case.least, self.allowed, limits, seconds, self.top.user
+            )
             grant = self.grant = await ledger.reserve(self.reservation)
             if grant.status == "granted":
                 break
@@ -201,8 +205,8 @@ class Meter:
             self.tightest.out_of_dollars(why)
         assert self.grant
         scope = self.grant.scope
-        limit, account = self.limiters[scope]
-        stop(account.owner, f"max_{scope}_usd", limit, f"${self.grant.spent + self.usd:.4f} is spent, and {why}")
+        _, account = self.limiters[scope]
+        account.stop_at(f"max_{scope}_usd", f"${self.grant.spent + self.usd:.4f} is spent, and {why}")
 
     async def _send_renewing(self, request: Request, call_next: CallNext) -> Response:
         async def renew(reservation: Reservation) -> None:
@@ -238,7 +242,7 @@ class Meter:
 
     def _price(self, model: str, usage: Usage) -> float | None:
         tariff = self.book.tariff(model)
-        if usage.total_tokens:
+        if usage.total_tokens or usage.web_searches or usage.code_executions:
             return tariff(usage) if tariff else None
         # The server reported nothing. That is free only if it also made nothing, as when it refused the request.
         if tariff is prices.free or (self._failed() and not self.streamed):
@@ -266,7 +270,7 @@ class Meter:
             return
         for account in self.accounts:
             account.check(self.run)
-            if self.usd and (limit := account.budget.max_usd) is not None:
+            if self.usd and (limit := account.limits.max_usd) is not None:
                 others = sum(usd for key, (_, usd) in account.holds.items() if key != self.id)
                 if account.usd + others + self.allowed > limit:
                     account.out_of_dollars()
@@ -280,7 +284,7 @@ class Meter:
             return
         tariff = self.book.tariff(model)
         if tariff:
-            usd = tariff(Usage(self.case.input_tokens, output_bytes))
+            usd = tariff(Usage(self.case.input_tokens, output_bytes)) or 0
             for account in self.accounts:
                 account.state["estimated_usd"] = account.state.get("estimated_usd", 0) + usd
             self._charge(model, Usage(cost_usd=usd))
@@ -296,7 +300,7 @@ class Meter:
         if not self.records:
             return
         known = usage.replace(cost_usd=usage.cost_usd or 0.0)
-        charge = Charge(self.run.tenant, top.session_id, self.day, model, known, int(usage.is_unpriced))
+        charge = Charge(self.run.tenant, top.session_id, self.day, model, known, int(usage.is_unpriced), top.user)
         if top.charges and top.charges[-1][:4] == charge[:4]:
             last = top.charges.pop()
             charge = charge._replace(usage=last.usage + known, unpriced=last.unpriced + charge.unpriced)

@@ -26,7 +26,7 @@ from seamline import (
 )
 from seamline.events import Event, QuestionAnswered, QuestionAsked
 from seamline_budget._account import Account, stop
-from seamline_budget._ledger import LedgerSeams
+from seamline_budget._ledger import Ledger, LedgerSeams, user_key
 from seamline_budget._meter import Meter
 from seamline_budget._options import Options
 from seamline_budget._prices import PriceBook
@@ -49,6 +49,10 @@ async def _providers(run: Run) -> Mapping[str, Provider]:
     return {**await _providers(run.parent), **own} if run.parent else own
 
 
+async def _ledger(agent: Agent[Any]) -> Ledger:
+    return await agent.seams.spending_ledger(agent=agent) or SqliteLedger()
+
+
 class Budget(Plugin, Options):
     """Limit a run's tokens, dollars, time and tool calls, price its requests, and stop it when it goes in circles."""
 
@@ -62,8 +66,19 @@ class Budget(Plugin, Options):
     @hookimpl(when=lambda self: self.ledger)
     async def on_session(self, agent: Agent[Any], change: SessionChange) -> None:
         if change.kind == "deleted":  # children's charges are under their root's session
-            ledger = await agent.seams.spending_ledger(agent=agent) or SqliteLedger()
+            ledger = await _ledger(agent)
             await ledger.forget_session(change.tenant, change.session_id)
+
+    @hookimpl(optional=True, when=lambda self: self.ledger)
+    async def erase_user(self, agent: Agent[Any], tenant: str, user: str | None) -> None:
+        ledger = await _ledger(agent)
+        await ledger.forget_user(tenant, user_key(tenant, user) if user else None)
+
+    @hookimpl(optional=True, when=lambda self: self.ledger)
+    async def export_user(self, agent: Agent[Any], tenant: str, user: str) -> dict[str, Any] | None:
+        ledger = await _ledger(agent)
+        spending = await ledger.user_spending(tenant, user_key(tenant, user))
+        return {"usd_by_day": dict(spending)} if spending else None
 
     def _nearest(self, run: Run) -> bool:
         """Whether this is the innermost of the budgets that apply to the run."""
@@ -77,7 +92,7 @@ class Budget(Plugin, Options):
 
     @hookimpl(inherit=True, tryfirst=True)
     async def wrap_run(self, run: Run, call_next: CallNext) -> RunResult[Any]:
-        account = Account.of(self, run)
+        account = await Account.of(self, run)
         try:
             with account.member(run):
                 result: RunResult[Any] = await call_next()
@@ -99,7 +114,7 @@ class Budget(Plugin, Options):
         self, run: Run, extra: Mapping[str, Any], call_next: CallNext, send: Callable[[Meter], Awaitable[T]]
     ) -> T:
         """The innermost budget acts for all, so a call is priced once, and as near to the provider as can be."""
-        account, (run_id, outer) = Account.of(self, run), _OUTER.get()
+        account, (run_id, outer) = await Account.of(self, run), _OUTER.get()
         accounts = outer if run_id == run.id else ()
         accounts = accounts if account in accounts else (*accounts, account)
         if self._nearest(run):
@@ -114,7 +129,7 @@ class Budget(Plugin, Options):
 
     @hookimpl(inherit=True, when=lambda self: self.max_tool_calls is not None or self.max_seconds is not None)
     async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> ToolResult:
-        account = Account.of(self, run)
+        account = await Account.of(self, run)
 
         async def count() -> None:
             account.count_call(run, call.name)
@@ -122,7 +137,7 @@ class Budget(Plugin, Options):
         if call.tool.plugin not in run.agent.wiring.with_role("output"):  # that call is the run's typed answer
             if account.seconds_left(run) <= 0:
                 account.out_of_time()
-            if self.max_tool_calls is not None:  # a step counts it once, and durably before it runs
+            if account.limits.max_tool_calls is not None:  # a step counts it once, and durably before it runs
                 await run.step(f"count {call.id}", count, replay="idempotent", pure=True)
         try:
             result: ToolResult = await call_next()
@@ -131,12 +146,13 @@ class Budget(Plugin, Options):
         return result
 
     @hookimpl(inherit=True, when=lambda self: self.max_seconds is not None)
-    def on_event(self, run: Run, event: Event) -> None:
+    async def on_event(self, run: Run, event: Event) -> None:
         if run.attended and isinstance(event, QuestionAsked | QuestionAnswered):
-            Account.of(self, run).waiting(run, event.question.id, isinstance(event, QuestionAsked))
+            account = await Account.of(self, run)
+            account.waiting(run, event.question.id, isinstance(event, QuestionAsked))
 
     @hookimpl(inherit=True, when=lambda self: self.max_repeats or self.max_stalled_turns or self.stop_when)
-    def turn_end(self, run: Run, turn: Turn) -> Stop | None:
+    async def turn_end(self, run: Run, turn: Turn) -> Stop | None:
         if not turn.results or any(result.final for result in turn.results):
             return None
         if self.stop_when and run.owner.id == run.id and run.state.get("stopped") != turn.number:
@@ -145,11 +161,11 @@ class Budget(Plugin, Options):
                     run.state["stopped"] = turn.number
                     return Stop(f"stop_when was met: {condition}")
         if self.max_repeats or self.max_stalled_turns:
-            self._check_progress(run, turn)
+            await self._check_progress(run, turn)
         return None
 
-    def _check_progress(self, run: Run, turn: Turn) -> None:
-        account = Account.of(self, run)
+    async def _check_progress(self, run: Run, turn: Turn) -> None:
+        account = await Account.of(self, run)
         if run.id not in account.trails:
             account.trails[run.id] = Trail(run.messages, turn.number)
         repeats, stalled = account.trails[run.id].circling(run.messages, run.state.get("waited", 0), self.may_repeat)

@@ -11,19 +11,32 @@ from typing import Annotated, Any
 import anyio
 from pydantic import BaseModel, ConfigDict, Field
 
-from seamline import Provider, Usage
+from seamline import ConfigError, Provider, Request, Usage
 
-Tariff = Callable[[Usage], float]
+Tariff = Callable[[Usage], float | None]  # None for a hosted tool's use that has no price
 PerMillion = Annotated[float, Field(ge=0, le=1e9)]
 _OWN_HARDWARE = {"local", "ollama", "llamacpp", "lmstudio", "mlx", "vllm"}
 _SAME_NAME = "anthropic azure cerebras deepseek fireworks groq minimax mistral openai openrouter together zai"
 _VENDORS = {name: name for name in _SAME_NAME.split()} | {
+    "bedrock": "aws",
     "gemini": "google",
+    "google": "google",
     "minimax-anthropic": "minimax",
+    "moonshot": "moonshotai",
+    "vertex": "google",
     "xai": "x-ai",
 }
 # Only their vendors run these, so at another address they are behind a gateway. Any other model may be anybody's copy.
-_CLOSED_MODELS = {"anthropic": ".*", "gemini": "gemini-.*", "openai": "(?!.*(gpt-oss|whisper)).*", "xai": "grok-.*"}
+_CLOSED_MODELS = {
+    "anthropic": ".*",
+    "bedrock": r".*(anthropic|amazon)\..*",
+    "gemini": "gemini-.*",
+    "google": "gemini-.*",
+    "openai": "(?!.*(gpt-oss|whisper)).*",
+    "vertex": "(gemini|claude)-.*",
+    "xai": "grok-.*",
+}
+_COUNTED_AS = {"web_search": "web_searches", "code_execution": "code_executions"}
 _USUAL_TIERS = (None, "auto", "default", "standard_only")
 _SURCHARGED = ("speed", "tools", "web_search_options")  # fields of `settings.extra` that cost more than their tokens
 _loaded = False
@@ -40,17 +53,29 @@ class Price(BaseModel):
     cache_write: PerMillion | None = None
     long_cache_write: PerMillion | None = None
     """For what is cached for an hour. By default twice the price of input, as Anthropic charges."""
+    web_search: PerMillion | None = None
+    """Dollars for a thousand uses of this hosted tool. Without it, a request that searches has an unknown cost."""
+    code_execution: PerMillion | None = None
 
-    def cost(self, usage: Usage) -> float:
+    def cost(self, usage: Usage) -> float | None:
+        fees = 0.0
+        for uses, price in (usage.web_searches, self.web_search), (usage.code_executions, self.code_execution):
+            if uses and price is None:
+                return None
+            fees += uses * (price or 0) / 1000
         read, written = usage.cache_read_tokens, usage.cache_write_tokens
         long = usage.long_cache_write_tokens
         return (
-            max(usage.input_tokens - read - written, 0) * self.input
-            + read * (self.input if self.cache_read is None else self.cache_read)
-            + max(written - long, 0) * (self.input if self.cache_write is None else self.cache_write)
-            + long * (2 * self.input if self.long_cache_write is None else self.long_cache_write)
-            + usage.output_tokens * self.output
-        ) / 1e6
+            fees
+            + (
+                max(usage.input_tokens - read - written, 0) * self.input
+                + read * (self.input if self.cache_read is None else self.cache_read)
+                + max(written - long, 0) * (self.input if self.cache_write is None else self.cache_write)
+                + long * (2 * self.input if self.long_cache_write is None else self.long_cache_write)
+                + usage.output_tokens * self.output
+            )
+            / 1e6
+        )
 
 
 def free(usage: Usage) -> float:
@@ -107,17 +132,41 @@ def _listed(vendor: str, name: str) -> Tariff | None:
     return partial(_listed_cost, vendor, name)
 
 
-def _listed_cost(vendor: str, name: str, usage: Usage) -> float:
+def _listed_cost(vendor: str, name: str, usage: Usage) -> float | None:
     import genai_prices
 
+    uses = {"web_searches": usage.web_searches, "code_executions": usage.code_executions}
+    if name.startswith("gemini-"):  # running code costs only its tokens
+        del uses["code_executions"]
+    uses = {unit: count for unit, count in uses.items() if count}
     tokens = genai_prices.Usage(
         input_tokens=max(usage.input_tokens, usage.cache_read_tokens + usage.cache_write_tokens),
         output_tokens=usage.output_tokens,
         cache_read_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,
         cache_write_1h_tokens=min(usage.long_cache_write_tokens, usage.cache_write_tokens),
+        **uses,
     )
-    return float(genai_prices.calc_price(tokens, name, provider_id=vendor).total_price)
+    priced = genai_prices.calc_price(tokens, name, provider_id=vendor)
+    # The library takes a use that it has no price for as free.
+    if any(getattr(priced.model_price, f"{unit}_kcount", None) is None for unit in uses):
+        return None
+    return float(priced.total_price)
+
+
+def with_hosted_uses(usage: Usage, tools: Sequence[str], count: int) -> Usage:
+    """The usage, with this many uses of each hosted tool."""
+    return usage.replace(**{_COUNTED_AS[tool]: count for tool in tools})
+
+
+def require_hosted_prices(tariff: Tariff, request: Request) -> None:
+    for tool in request.settings.hosted_tools:
+        if tariff(with_hosted_uses(Usage(), [tool], 1)) is None:
+            raise ConfigError(
+                f"The price of {tool} on '{request.model}' is unknown, so a limit in dollars cannot be kept. Give it, "
+                "in dollars for a thousand uses, beside those for a million tokens: "
+                f"""--set 'budget.prices={{"{request.model}" = {{input = N, output = N, {tool} = N}}}}'"""
+            )
 
 
 def unknown(model: str) -> str:

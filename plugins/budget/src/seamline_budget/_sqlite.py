@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -49,7 +49,10 @@ _ADD_TOTAL = (
 
 
 def _keys(item: Charge | Reservation) -> dict[Scope, str]:
-    return {"session": item.session_id, "day": item.day, "tenant": ""}
+    keys: dict[Scope, str] = {"session": item.session_id, "day": item.day, "tenant": ""}
+    if item.user:
+        keys |= {"user": item.user, "user_day": f"{item.user} {item.day}"}
+    return keys
 
 
 def _usage(counts: Sequence[int], nanousd: int) -> Usage:
@@ -121,6 +124,22 @@ class SqliteLedger(Ledger):
             for table in ("totals", "holds"):
                 query = f"DELETE FROM {table} WHERE tenant = ? AND scope = 'session' AND key = ?"
                 db.execute(query, (tenant, session_id))
+
+        if os.path.lexists(self.path):
+            await anyio.to_thread.run_sync(self._transact, work)
+
+    async def user_spending(self, tenant: str, user: str) -> Mapping[str, float]:
+        def work(db: Connection) -> dict[str, float]:
+            query = "SELECT key, nanousd FROM totals WHERE tenant = ? AND scope = 'user_day' AND key GLOB ?"
+            return {key.partition(" ")[2]: nanousd / NANO for key, nanousd in db.execute(query, (tenant, f"{user} *"))}
+
+        return await anyio.to_thread.run_sync(self._transact, work) if os.path.lexists(self.path) else {}
+
+    async def forget_user(self, tenant: str, user: str | None) -> None:
+        def work(db: Connection) -> None:
+            for table in ("totals", "holds"):
+                query = f"DELETE FROM {table} WHERE tenant = ? AND scope IN ('user', 'user_day') AND key GLOB ?"
+                db.execute(query, (tenant, f"{user or ''}*"))
 
         if os.path.lexists(self.path):
             await anyio.to_thread.run_sync(self._transact, work)

@@ -5,10 +5,14 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from seamline import Call, Image, Message, Request, Run, ToolResult, Usage
-from seamline_budget._prices import Tariff
+from seamline import Call, File, HostedUse, Image, Message, ModelInfo, Request, Run, ToolResult, Usage
+from seamline_attachments import estimate_tokens
+from seamline_budget._prices import Tariff, with_hosted_uses
 
 IMAGE_TOKENS = 5_000
+FILE_MARGIN = 4  # a file's estimate takes four bytes a token, and the worst case is one
+HOSTED_USES = 10  # reserved for each hosted tool, though nothing bounds them
+HOSTED_TOKENS = 50_000  # for what those uses add to the input
 FRAME_TOKENS = 16  # what a server puts around a message or a tool
 TOOL_PROMPT_TOKENS = 600  # what a server adds to explain tools
 LARGEST_OUTPUT_TOKENS = 1_048_576  # no model is known to write more
@@ -54,6 +58,10 @@ def _bytes(value: Any) -> int:
 def _part_size(part: Any) -> int:
     if isinstance(part, Image):
         return IMAGE_TOKENS
+    if isinstance(part, File):  # its content is added by `_file_tokens`
+        return FRAME_TOKENS
+    if isinstance(part, HostedUse):
+        return FRAME_TOKENS + _bytes(part.input) + _bytes(part.output) + _bytes(part.opaque)
     if isinstance(part, ToolResult):
         return FRAME_TOKENS + sum(map(_part_size, part.content))
     if isinstance(part, Call):
@@ -72,9 +80,22 @@ def _size(request: Request, messages: int) -> int:
     return fixed + sum(request.messages.map("budget size", message_size)[:messages])
 
 
+def _files(message: Message, index: int) -> list[File]:
+    return [part for part in (message.result.content if message.result else message.parts) if isinstance(part, File)]
+
+
+async def _file_tokens(request: Request, start: int) -> int:
+    tokens = 0
+    for files in filter(None, request.messages.map("budget files", _files)[start:]):
+        for file in files:
+            tokens += FILE_MARGIN * await estimate_tokens(file, ModelInfo(file_types=(file.media_type,)))
+    return tokens
+
+
 def remember(run: Run, request: Request, usage: Usage) -> None:
     """Keep the server's count, so that the next turn need only guess at what is new."""
-    if request.purpose == "turn" and usage.input_tokens:
+    is_a_sum = usage.web_searches or usage.code_executions  # over the service's own steps
+    if request.purpose == "turn" and usage.input_tokens and not is_a_sum:
         length = len(request.messages)
         run.session_state["counted"] = [request.model, length, _size(request, length), usage.input_tokens]
         if usage.long_cache_write_tokens:
@@ -84,22 +105,32 @@ def remember(run: Run, request: Request, usage: Usage) -> None:
 async def worst_case(run: Run, request: Request, tariff: Tariff | None) -> WorstCase:
     tokens = _size(request, len(request.messages))
     may_cache_long = True  # until the server has shown that it does not
+    uncounted_from = 0
     known = run.session_state.get("counted")
     if request.purpose == "turn" and known:
         model, length, size, counted = known
         if model == request.model and length <= len(request.messages) and _size(request, length) == size:
             tokens += counted - size
+            uncounted_from = length
             may_cache_long = run.session_state.get("caches_long", False)
+    tokens += await _file_tokens(request, uncounted_from)
     info = await run.model_info(request.model)
     tokens = min(tokens, info.context_window or tokens)
+    hosted = request.settings.hosted_tools
+    if hosted:
+        tokens += HOSTED_TOKENS
     limit = min(filter(None, (request.settings.max_tokens, info.max_output_tokens)), default=None)
     case = WorstCase(tokens, limit or info.context_window or LARGEST_OUTPUT_TOKENS, limit is not None)
     if tariff is None:
         return case
-    plain = tariff(Usage(tokens))
+
+    def cost(usage: Usage) -> float:
+        return tariff(with_hosted_uses(usage, hosted, HOSTED_USES)) or 0
+
+    plain = cost(Usage(tokens))
     written = Usage(tokens, cache_write_tokens=tokens)
     written_long = written.replace(long_cache_write_tokens=tokens if may_cache_long else 0)
     return case._replace(
-        input_usd=max(plain, tariff(written), tariff(written_long)),
-        usd_per_output_token=(tariff(Usage(tokens, 10**6)) - plain) / 10**6,
+        input_usd=max(plain, cost(written), cost(written_long)),
+        usd_per_output_token=(cost(Usage(tokens, 10**6)) - plain) / 10**6,
     )

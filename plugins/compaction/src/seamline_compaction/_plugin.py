@@ -113,7 +113,9 @@ class Compaction(Plugin):
                 await self._gauge(run).refused(size.of_request(request), error)
                 run.state["refusal"] = str(error)
             raise
-        self._gauge(run).accepted(size.of_request(request), response.usage.input_tokens)
+        usage = response.usage
+        is_a_sum = usage.web_searches or usage.code_executions  # over the service's own steps, which says nothing here
+        self._gauge(run).accepted(size.of_request(request), 0 if is_a_sum else usage.input_tokens)
         return response
 
     def _gauge(self, run: Run) -> Gauge:
