@@ -335,7 +335,7 @@ class Agent(HasPolicy, Generic[T, Deps]):
 
         If the awaiting task is cancelled, tools that have started get their grace, and the run can be resumed.
         """
-        return await self._await(self._driver(prompt or "", output_type, options))
+        return await self._await(self._driver("" if prompt is None else prompt, output_type, options))
 
     @overload
     def run_sync(
@@ -347,7 +347,9 @@ class Agent(HasPolicy, Generic[T, Deps]):
     ) -> RunResult[U]: ...
     def run_sync(self, prompt: Prompt, *, output_type: Any = None, **options: Any) -> RunResult[Any]:
         """`run` for sync code. It also works inside a running event loop, which it blocks."""
-        return block_on(partial(self._await, self._driver(prompt or "", output_type, options), is_sync=True))
+        return block_on(
+            partial(self._await, self._driver("" if prompt is None else prompt, output_type, options), is_sync=True)
+        )
 
     @overload
     def stream(
@@ -357,7 +359,7 @@ class Agent(HasPolicy, Generic[T, Deps]):
     def stream(self, prompt: Prompt, *, output_type: TypeForm[U], **options: Unpack[RunOptions[Deps]]) -> Stream[U]: ...
     def stream(self, prompt: Prompt, *, output_type: Any = None, **options: Any) -> Stream[Any]:
         """`run`, as a stream of events that can also steer and cancel it."""
-        return self._stream(prompt or "", output_type, options)
+        return self._stream("" if prompt is None else prompt, output_type, options)
 
     @overload
     async def resume(

@@ -43,7 +43,7 @@ async def enqueue_run(
     Repeating an id with the same input writes nothing. A message that is queued for a paused run gives that run's id.
     """
     request = run_request(
-        prompt or "",
+        "" if prompt is None else prompt,
         user=user,
         model=model,
         settings=settings,

@@ -241,6 +241,11 @@ class Run(Generic[Deps]):
         run = self._ex.state.run
         return run.input or Message("user", (Text(run.started.title),), "kernel")
 
+    async def accept_steering(self, *, follow_ups: bool = False) -> None:
+        """Add the steering that has arrived to `messages`, through the guardrails. It is for such a `wrap_run` too."""
+        async with steps.lock(self._ex, "accept_steering"):
+            await guardrails.admit(self._ex, ("steer", "follow_up") if follow_ups else ("steer",))
+
     async def step(self, key: str, function: Callable[[], Any], *, replay: Replay = "never", pure: bool = False) -> Any:
         """Run a function once and give its result, as JSON. Repeating the key gives the recorded result.
 
@@ -262,26 +267,29 @@ class Run(Generic[Deps]):
         approval: bool = False,
         choices: Sequence[str] = (),
         detail: str = "",
+        arguments: Mapping[str, Any] | None = None,
         expires_in: float | None = None,
     ) -> Answer:
         """Ask a person for text, for one of the `choices`, or with `approval` for a yes or no.
 
-        The run pauses if nobody is there.
+        The run pauses if nobody is there. An approval's `arguments` are shown, and its answer may change them.
         """
         if isinstance(choices, str) or (choices and approval) or not all(isinstance(each, str) for each in choices):
             raise PluginError(f"choices is a list of texts, for a question that is no approval, not {choices!r:.80}.")
         choices = tuple(map(self._mask, choices))
         text = self._mask(text)
         detail = self._mask(detail)
+        shown = None if arguments is None else self._json(dict(arguments))
         question = Question(
             id="",
             kind="approval" if approval else "input",
             reason=text,
             detail=detail,
+            arguments=shown,
             asked_by=(self._name,),
             expires_at=None if expires_in is None else time() + expires_in,
             subject=self._key("ask", key),
-            binding=digest(text, detail, *choices),
+            binding=digest(text, detail, *choices, *([shown] if shown else [])),
             call_id=self.call_id,
             choices=choices,
         )

@@ -76,6 +76,17 @@ def as_text(value: Any) -> str:
     return json.dumps(plain_or_noted(value), ensure_ascii=False)
 
 
+def fields_as_json(value: Any) -> str | None:
+    """A mapping, a pydantic model or a dataclass as JSON text, and None for anything else. Raises ValueError."""
+    if isinstance(value, BaseModel):
+        value = value.model_dump(mode="json", round_trip=True, by_alias=False)
+    elif isinstance(value, Mapping):
+        value = dict(value)
+    elif not dataclasses.is_dataclass(value) or isinstance(value, type):
+        return None
+    return json.dumps(plain(value), ensure_ascii=False)
+
+
 def _refuse_change(*_: Any, **__: Any) -> NoReturn:
     raise TypeError("A call's arguments are read-only, so that what was approved is what runs. Work on a copy.")
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 import base64
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import BaseModel
+
 from seamline._values.errors import ConfigError
-from seamline._values.json_values import as_text, freeze, scrub
-from seamline._values.records import Stored
+from seamline._values.json_values import as_text, fields_as_json, freeze, scrub
+from seamline._values.records import Record, Stored
 
 MAX_IMAGE_BYTES = 20_000_000
 MAX_FILE_BYTES = 20_000_000
@@ -32,11 +34,12 @@ class Citation(Stored):
 
 
 class Text(Stored):
-    """Text in a message, with the sources that the model cites for it."""
+    """Text in a message, with the sources that the model cites for it. It `is_json` if it was a dict or a model."""
 
     text: str
     opaque: Any = None
     citations: tuple[Citation, ...] = ()
+    is_json: bool = False
 
     def __post_init__(self) -> None:
         self.__dict__["text"] = scrub(self.text)
@@ -236,13 +239,13 @@ class Message(Stored):
 
     @classmethod
     def user(cls, content: Prompt, author: str = "user") -> Message:
-        """A user's message from text, or from a list of texts, images and files."""
+        """A user's message from text, a dict or a model, or from a list of those, images and files."""
         items: Any = content
         if isinstance(content, Message):
             items = content.parts
         elif not isinstance(content, list | tuple):
             items = [content]
-        parts = tuple(Text(item) if isinstance(item, str) else item for item in items)
+        parts = tuple(map(_as_part, items))
         if not all(isinstance(part, Content) for part in parts):
             raise ConfigError(f"A message is text, or a list of texts, images and files, not {content!r:.80}.")
         if all(isinstance(part, Text) and not part.text.strip() for part in parts):
@@ -282,7 +285,20 @@ class Message(Stored):
         return self.result is not None and self.result.is_error
 
 
-Prompt = str | Message | Sequence[str | Content]
+Fields = Mapping[str, Any] | BaseModel
+Prompt = str | Message | Fields | Sequence[str | Content | Fields]
+
+
+def _as_part(item: Any) -> Any:
+    if isinstance(item, str):
+        return Text(item)
+    if isinstance(item, Record):
+        return item
+    try:
+        text = fields_as_json(item)
+    except ValueError as error:
+        raise ConfigError(f"The message has no JSON form: {error}") from None
+    return item if text is None else Text(text, is_json=True)
 
 
 def masked(parts: Sequence[Any], mask: Callable[[str], str]) -> tuple[Any, ...]:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from pydantic import BaseModel
+
 from seamline._values.errors import ConfigError
 from seamline._values.json_values import plain, scrub
-from seamline._values.messages import Message, Prompt, ToolResult
+from seamline._values.messages import Fields, Message, Prompt, ToolResult
 from seamline._values.records import Record, Stored
 
 MAX_ANSWER_CHARS = 2_000_000
@@ -84,7 +87,7 @@ class Answer(Stored):
         return self.value is not False
 
 
-AnswerLike = bool | str | Deny | Answer
+AnswerLike = bool | str | Fields | Deny | Answer
 
 
 class Question(Stored):
@@ -128,13 +131,18 @@ class SessionPaused(ConfigError):
 
 
 def to_answer(question: Question, given: Any, by: str) -> Answer:
-    """What somebody gave, as an answer that fits the question. Only True itself approves, never a text such as "no"."""
+    """What somebody gave, as an answer that fits the question. Only True itself approves, never a text such as "no".
+
+    A dict or a model answers a request for input as its JSON text.
+    """
     is_answer = isinstance(given, Answer)
     if isinstance(given, Deny):
         given = Answer(False, given.reason)
     elif not isinstance(given, Answer):
         given = Answer(given)
     value = given.value
+    if question.kind == "input" and _has_fields(value):
+        value = json.dumps(_as_json(value), ensure_ascii=False)
     if question.kind == "result":
         fits, wanted = is_answer and given.has_result, "Answer(result=...) (kernel answer)"
     elif question.kind == "approval":
@@ -159,19 +167,24 @@ def _changes(question: Question, given: Answer) -> dict[str, Any] | None:
     """The arguments that an approval changes, without those that it only repeats."""
     if given.arguments is None or given.value is False:
         return None
-    if not (question.kind == "approval" and question.about == "call" and isinstance(given.arguments, Mapping)):
+    is_editable = question.about == "call" or (question.about == "plugin" and question.arguments is not None)
+    if not (question.kind == "approval" and is_editable and _has_fields(given.arguments)):
         raise ConfigError(f"Question {question.id}: only the approval of a call takes arguments, as a JSON object.")
     shown = question.arguments or {}
-    arguments = _as_json(dict(given.arguments))
+    arguments = _as_json(given.arguments)
     changes = {name: value for name, value in arguments.items() if name not in shown or shown[name] != value}
     if changes and given.always:
         raise ConfigError(f"Question {question.id}: changed arguments are approved just this once. Leave out 'always'.")
     return changes or None
 
 
+def _has_fields(value: Any) -> bool:
+    return isinstance(value, Mapping | BaseModel) or (dataclasses.is_dataclass(value) and not isinstance(value, Record))
+
+
 def _as_json(value: Any) -> Any:
     try:
-        value = plain(value)
+        value = plain(dict(value) if isinstance(value, Mapping) else value)
     except ValueError as error:
         raise ConfigError(f"The answer has no JSON form: {error}") from None
     if len(json.dumps(value, ensure_ascii=False)) > MAX_ANSWER_CHARS:
