@@ -23,7 +23,7 @@ class Counts(Plugin):
 
         @router.get("/counts")
         async def counts(context: Context) -> dict[str, int]:
-            return {"sessions": len(await context.sessions.list())}  # only those of the caller's tenant
+            return {"sessions": len(await context.sessions.list())}  # only those that the caller may see
 
         return router
 

@@ -26,7 +26,7 @@ class Models(Plugin):
 
 def by_tenant(request):
     tenant = request.headers.get("authorization", "").removeprefix("Bearer ")
-    return Caller(tenant) if tenant else None
+    return Caller(tenant, staff=True) if tenant else None
 
 
 def begin(http, session_id=None):

@@ -33,7 +33,7 @@ def shop(hanging=True, **options):
 
 
 def identify(request):
-    return Caller(request.headers.get("tenant", ""), deps=request.headers.get("deps"))
+    return Caller(request.headers.get("tenant", ""), deps=request.headers.get("deps"), staff=True)
 
 
 def begin(http, run_id, message="hang", **headers):

@@ -122,6 +122,7 @@ def test_a_mounted_api_keeps_tenants_apart_on_every_route():
             "schedule_id": a.post("/api/schedules", json={"prompt": "secret", "every": "9h"}).json()["id"],
         }
         bodies = {"answer": {"text": "x"}, "steer": {"message": "x"}, "patch": {"title": "x"}, "put": {"text": "x"}}
+        bodies["result"] = {"result": 1}
         for path, operations in a.get("/openapi.json").json()["paths"].items():
             for method in operations:
                 body = bodies.get(method) or bodies.get(path.rpartition("/")[2])

@@ -43,7 +43,7 @@ async def list_schedules(context: Context) -> ScheduleList:
 async def add_schedule(context: Context, body: NewSchedule) -> Schedule:
     """Run a prompt by a cron line, at an interval, or once. Each occurrence has a session of its own."""
     with _of(context) as schedules:
-        return await schedules.create(**body.model_dump(), by=context.caller.user)
+        return await schedules.create(**body.model_dump(), by=context.caller.by)
 
 
 @router.post("/schedules/{schedule_id}/pause")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from seamline.cli import AgentOptions, user_name
 from seamline_frontend import Variant
 from seamline_web import _claims as claims
 from seamline_web import _visits as visits
+from seamline_web._access import Access, Approvers, DepsFor
 from seamline_web._api import Api, routers_of
 from seamline_web._context import SCOPE_KEY, Service, agent_name, routable_path
 from seamline_web._guard import LOOPBACK, Identify, Sites, by_token, caller_of, hardened, limited
@@ -39,6 +40,11 @@ class WebApp:
         agents: One or several, with different names. The first is the default.
         token: What every request to the API must send as its bearer token.
         identify: In place of a token, a function (sync or async) from the request to a `Caller`, or None for a 401.
+        deps_for: A function (sync or async) from a tenant and a user to the `deps` of that user's runs. It serves
+            whenever the owner's own request gives none, as when staff approve. The user is "" for no owner.
+        approvers: With "staff", other callers cannot approve, even in their own sessions.
+        allowed_models: Those that a request may name for its run.
+        allowed_settings: For each setting that a request may give, the values that it may choose from.
         page: Whether to serve the page. The default is to do so with a token.
         docs: Whether to serve /docs and /openapi.json, which need no token.
         hosts: The names that Host may have. The default is the loopback names with a token, and any with `identify`.
@@ -46,7 +52,7 @@ class WebApp:
         drain_seconds: How long runs may go on at a shutdown before they are stopped.
         max_resumes: How often a run that a crash or a shutdown cut short is resumed unasked. 0 is never.
         schedules: Whether plugins may start runs by the clock in this process, through the seam `web_scheduler`.
-        schedule_deps: A function (sync or async) from a schedule to the `deps` of its runs.
+        schedule_deps: A function (sync or async) from a schedule to the `deps` of its runs. Default: `deps_for`.
     """
 
     def __init__(
@@ -55,6 +61,10 @@ class WebApp:
         *,
         token: str | None = None,
         identify: Identify | None = None,
+        deps_for: DepsFor | None = None,
+        approvers: Approvers = "anyone",
+        allowed_models: Iterable[str] = (),
+        allowed_settings: Mapping[str, Iterable[Any]] | None = None,
         page: bool | None = None,
         docs: bool = True,
         hosts: Iterable[str] | None = None,
@@ -74,6 +84,9 @@ class WebApp:
         bearer = identify is None
         self._agents = _by_name([agents] if isinstance(agents, Agent) else list(agents))
         self._identify = identify or by_token(token or "", user_name())
+        self._access = Access(approvers, allowed_models, allowed_settings or {}, deps_for)
+        if deps_for and not schedule_deps:
+            schedule_deps = _of_the_owner(deps_for)
         self._sites = Sites(LOOPBACK if hosts is None and bearer else hosts, origins)
         self._limits = Limits(max_body_bytes=max_body_bytes, max_runs=max_runs, max_streams=max_streams)
         self._drain_seconds, self._schedules, self._schedule_deps = drain_seconds, schedules, schedule_deps
@@ -109,7 +122,7 @@ class WebApp:
             stack.push_async_callback(variants.close)
             tasks = await stack.enter_async_context(anyio.create_task_group())
             runner = Runner(tasks, self._limits.max_runs)
-            self._service = Service(served, journals, runner, self._limits, variants, tasks)
+            self._service = Service(served, journals, runner, self._limits, self._access, variants, tasks)
             self._background = anyio.CancelScope()
             tasks.start_soon(self._work_unasked, self._service, self._background)
             try:
@@ -146,6 +159,7 @@ class WebApp:
                             tasks.start_soon(_run_scheduler, hook, served.agent, self._schedule_deps)
                 if self._max_resumes:
                     options: dict[str, Any] = {"any_tenant": self._has_tenants, "max_resumes": self._max_resumes}
+                    options["deps_for"] = self._access.deps_for
                     for name, served in service.served.items():
                         tasks.start_soon(Recovery(served, service.journals[name], service.runner, **options).run)
 
@@ -195,6 +209,10 @@ def _by_name(agents: list[Agent[Any]]) -> dict[str, Agent[Any]]:
             raise ConfigError(f"Two agents are named '{agent.name}'. Give each a `name` of its own.")
         named[agent.name] = agent
     return named
+
+
+def _of_the_owner(deps_for: DepsFor) -> Callable[[Any], Any]:
+    return lambda schedule: deps_for(schedule.tenant, schedule.user or "")
 
 
 async def _run_scheduler(hook: Any, agent: Agent[Any], deps: Callable[[Any], Any] | None) -> None:

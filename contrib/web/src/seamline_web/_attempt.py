@@ -11,16 +11,17 @@ import anyio
 from pydantic_core import to_jsonable_python
 
 from seamline import Answer, Call, JournalError, Question, RunResult, events
-from seamline.cli import result_json
 from seamline_sessions import Conversation, StoredRun, Tail
+from seamline_web._access import DepsFor
 from seamline_web._feed import Feed
 from seamline_web._guard import Caller
 from seamline_web._messages import MessageCursor, shown
 from seamline_web._refusals import log
 from seamline_web._served import Served
-from seamline_web._shapes import question_json, usage_json
+from seamline_web._shapes import question_json, result_json, usage_json
 
 Action = Callable[[Conversation], Awaitable[RunResult[Any]]]
+_Delta = events.TextDelta | events.ReasoningDelta | events.ArgumentsDelta | events.PartialOutput
 _AFTER_A_COMMIT = (events.Reply, events.ToolStarted, events.ToolFinished, events.QuestionAsked)
 
 
@@ -30,8 +31,10 @@ class Attempt:
     Args:
         stored: The run as it was read just before, if it exists already.
         ask: Gets the questions of a command's run, which cannot pause. Such a run's result is kept in `outcome`.
+        deps_for: Gives the deps of a run whose owner is not the caller, or brought none.
 
     Attributes:
+        listener: Gets each event as it is, for a reader that speaks another protocol.
         decided: Set once the run has started or was refused. `refusal` is then the reason, if it was.
         done: Set once `result` is there.
         quotes_held_text: Whether the feed has a guardrail's question, whose text may since have been denied.
@@ -45,6 +48,7 @@ class Attempt:
         session_id: str,
         stored: StoredRun | None = None,
         ask: Callable[[Question], Awaitable[Answer | None]] | None = None,
+        deps_for: DepsFor | None = None,
     ) -> None:
         self.key = (served.agent.name, caller.tenant, run_id)
         self.run_id = run_id
@@ -53,13 +57,17 @@ class Attempt:
             served.agent,
             session_id,
             tenant=caller.tenant,
-            by=caller.user,
+            user=caller.user,
+            staff=caller.staff,
+            by=caller.by,
             deps=caller.deps,
+            deps_for=deps_for,
             show=self._show,
             ask=ask,
             options=served.options,
         )
         self.feed = Feed()
+        self.listener: Callable[[events.Event], None] | None = None
         self.decided = anyio.Event()
         self.done = anyio.Event()
         self.result: dict[str, Any] = {}
@@ -92,6 +100,7 @@ class Attempt:
             self.refusal = error
         finally:
             self._reading = None  # a kept feed must not keep the whole session alive
+            self.listener = None
             self.ended_at = time.time()
             self.feed.close()
             self.decided.set()
@@ -99,21 +108,29 @@ class Attempt:
 
     async def _show(self, event: events.Event) -> None:
         try:
-            if isinstance(event, events.TextDelta | events.ReasoningDelta):
+            if self.listener:
+                self.listener(event)
+            if isinstance(event, _Delta):
                 await self._publish_delta(event)
             else:
                 await self._publish(event)
         except Exception:  # what a plugin put in an event must not end the run
             log.exception("A %s event of run %s could not be sent.", event.type, self.run_id)
 
-    async def _publish_delta(self, event: events.TextDelta | events.ReasoningDelta) -> None:
+    async def _publish_delta(self, event: _Delta) -> None:
         foreground = event.run_id == self._speaker
         if foreground and self._between_replies:
             self._between_replies = False
             await self._publish_messages()
             if event.path:  # a child's earlier reply is no message of this session, so nothing has replaced its draft
                 self.feed.add("discard", path=event.path, foreground=True)
-        self.feed.add_delta(event.type.removesuffix("_delta"), event.text, event.path, foreground)
+        place = {"path": event.path, "foreground": foreground}
+        if isinstance(event, events.PartialOutput):
+            self.feed.add_latest("partial_output", value=event.value, **place)
+        elif isinstance(event, events.ArgumentsDelta):
+            self.feed.add_delta("arguments", event.text, call_id=event.call_id, name=event.name, **place)
+        else:
+            self.feed.add_delta(event.type.removesuffix("_delta"), event.text, **place)
 
     async def _publish_messages(self) -> None:
         if self._reading is None:
@@ -166,7 +183,9 @@ class Attempt:
                 self.quotes_held_text |= _is_a_guardrails(event.question)
                 add("question", question=question_json(event.question))
             case events.QuestionAnswered():
-                add("answered", question_id=event.question.id, value=event.answer.value, by=event.answer.by)
+                answer = event.answer
+                changes = {"arguments": answer.arguments} if answer.arguments else {}
+                add("answered", question_id=event.question.id, value=answer.value, by=answer.by, **changes)
             case events.UsageCounted():
                 add("usage", usage=usage_json(event.usage), model=event.model, path=path)
             case events.Notice():

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import base64
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from seamline import ConfigError, Image, Message
+from seamline import ConfigError, File, Image, Message
 
-MAX_IMAGES = 20
+MAX_IMAGES = MAX_FILES = 20
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Words = Annotated[str, Field(min_length=0)]  # any constraint makes pydantic refuse lone surrogates
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
@@ -20,15 +21,26 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
+class Attached(Body):
+    data: Words = Field(description="As base64, or as a data: URL.")
+    media_type: Name = Field(examples=["application/pdf"])
+    name: str = Field(default="", max_length=255)
+
+
 class Said(Body):
-    message: Words = Field(description="It may be empty if there is an image.", examples=["Hello."])
+    message: Words = Field(description="It may be empty if something is attached.", examples=["Hello."])
     images: list[Words] = Field(
         default=[], max_length=MAX_IMAGES, description="PNG, JPEG, GIF or WebP, each as base64 or as a data: URL."
     )
+    files: list[Attached] = Field(default=[], max_length=MAX_FILES, description="Documents and recordings.")
 
     def prompt(self) -> Message:
-        images = [_image(number, text) for number, text in enumerate(self.images)]
-        return Message.user([self.message, *images] if self.message else images)
+        parts: list[str | Image | File] = [self.message] if self.message else []
+        for number, data in enumerate(self.images):
+            parts.append(attachment(f"images.{number}", data, None))
+        for number, file in enumerate(self.files):
+            parts.append(attachment(f"files.{number}", file.data, file.media_type, file.name))
+        return Message.user(parts)
 
 
 class Chat(Said):
@@ -43,6 +55,8 @@ class Chat(Said):
         description="If the session waits for answers: refuse with 409, queue the message, or deny them.",
     )
     max_turns: Count | None = None
+    model: Name | None = Field(default=None, description="For this run: one of the app's `allowed_models`.")
+    settings: dict[str, Any] = Field(default={}, description="For this run, from the app's `allowed_settings`.")
     wait: bool = Field(default=True, description="With false, the answer is 202 as soon as the run has begun.")
 
 
@@ -68,6 +82,9 @@ class Verdict(GoOn):
 
 class Approve(Verdict):
     always: bool = Field(default=False, description="Also accept the question's offer.")
+    arguments: dict[str, Any] | None = Field(
+        default=None, description="Those to change. The call then meets validation and the gates again."
+    )
 
 
 class Deny(Verdict):
@@ -76,6 +93,10 @@ class Deny(Verdict):
 
 class Reply(Verdict):
     text: Words
+
+
+class ExternalResult(Verdict):
+    result: Any = Field(description="Any JSON. If it does not fit the tool's return type, the run asks again.")
 
 
 class Rename(Body):
@@ -108,10 +129,15 @@ class VisitAnswer(Body):
     always: bool = False
 
 
-def _image(number: int, text: str) -> Image:
+def attachment(place: str, data: str, media_type: str | None, name: str = "") -> Image | File:
+    """From base64 or a data: URL. Without a media type, it must be an image. `place` says where it was, for errors."""
     try:
-        return Image.from_bytes(base64.b64decode(re.sub(r"^data:[^,]{0,100},|\s", "", text), validate=True))
+        content = base64.b64decode(re.sub(r"^data:[^,]{0,200},|\s", "", data), validate=True)
     except ValueError:
-        raise ConfigError(f"images.{number} is not base64. Send the image's bytes, since no URL is fetched.") from None
+        raise ConfigError(f"{place} is not base64. Send its bytes, since no URL is fetched.") from None
+    try:
+        if media_type is None or media_type.lower() in _IMAGE_TYPES:
+            return Image.from_bytes(content)
+        return File.from_bytes(content, media_type or "application/octet-stream", name)
     except ConfigError as error:
-        raise ConfigError(f"images.{number}: {error}") from None
+        raise ConfigError(f"{place}: {error}") from None

@@ -1,4 +1,4 @@
-"""What a request may reach: one agent, as one tenant. Every route goes through it."""
+"""What a request may reach: one agent, as one user of one tenant. Every route goes through it."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from pydantic import AfterValidator
 from starlette.types import Scope
 
 from seamline import Agent, suggest
-from seamline.cli import result_json
 from seamline.journal import Journal, SessionInfo
 from seamline_sessions import NotFound, RunRow, Sessions, StoredRun
+from seamline_web._access import Access
 from seamline_web._attempt import Attempt
 from seamline_web._guard import Caller
 from seamline_web._refusals import Refusal
 from seamline_web._runner import Key, Runner
 from seamline_web._served import Served
-from seamline_web._shapes import Limits
+from seamline_web._shapes import Limits, result_json, without_held_reply
 from seamline_web._variants import Variants
 
 SCOPE_KEY = "seamline_web"
@@ -47,6 +47,7 @@ class Service:
     journals: Mapping[str, Journal]
     runner: Runner
     limits: Limits
+    access: Access
     variants: Variants
     tasks: TaskGroup
     streams: int = 0
@@ -57,7 +58,8 @@ class Service:
 class RequestContext:
     """The agent that a request names, and its caller.
 
-    A plugin's route may use `agent`, `caller`, `tenant`, `journal`, `sessions`, `session` and `run`.
+    A plugin's route may use `agent`, `caller`, `tenant`, `user`, `staff`, `sessions`, `session` and `run`. The last
+    three have only what the caller may see. `journal` has everybody's.
     """
 
     service: Service
@@ -69,16 +71,32 @@ class RequestContext:
         return self.caller.tenant
 
     @property
+    def user(self) -> str | None:
+        return self.caller.user
+
+    @property
+    def staff(self) -> bool:
+        return self.caller.staff
+
+    @property
+    def may_approve(self) -> bool:
+        return self.service.access.may_approve(self.caller)
+
+    @property
+    def _only_user(self) -> str | None:
+        return None if self.staff else self.user
+
+    @property
     def journal(self) -> Journal:
         return self.service.journals[self.agent.name]
 
     @property
     def sessions(self) -> Sessions:
-        return Sessions(self.journal, self.tenant, agent=self.agent)
+        return Sessions(self.journal, self.tenant, user=self._only_user, agent=self.agent)
 
     def sessions_in(self, session_id: str) -> Sessions:
         """The same, with the agent that a session has, whose plugins are to hear of its fork or deletion."""
-        return Sessions(self.journal, self.tenant, agent=self.served_in(session_id).agent)
+        return Sessions(self.journal, self.tenant, user=self._only_user, agent=self.served_in(session_id).agent)
 
     def key(self, id: str) -> Key:
         """Of a run or a session."""
@@ -88,8 +106,35 @@ class RequestContext:
         """The agent, as commands have reconfigured it in one of the caller's sessions."""
         return self.service.variants.by_session.get(self.key(session_id)) or self.service.served[self.agent.name]
 
-    def attempt(self, run_id: str, session_id: str, stored: StoredRun | None) -> Attempt:
-        return Attempt(self.served_in(session_id), self.caller, run_id, session_id, stored)
+    def attempt(self, run_id: str, session_id: str, stored: StoredRun | None, ask: Any = None) -> Attempt:
+        served, deps_for = self.served_in(session_id), self.service.access.deps_for
+        return Attempt(served, self.caller, run_id, session_id, stored, ask, deps_for)
+
+    def run_options(self, session_id: str, model: str | None, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """A new run's model and settings: what the request chose, if that is allowed, over those of its caller."""
+        self.service.access.check_model(model)
+        self.service.access.check_settings(settings)
+        if model is None and self.served_in(session_id).agent.model == self.agent.model:  # no command has chosen one
+            model = self.caller.model
+        return {"model": model, "settings": {**(self.caller.settings or {}), **settings} or None}
+
+    def forget(self, session_id: str) -> None:
+        """Drop what this process keeps of a session that was deleted."""
+        self.service.runner.forget(self.tenant, session_id)
+        self.service.variants.by_session.pop(self.key(session_id), None)
+
+    async def is_anothers(self, session_id: str) -> bool:
+        """Whether the session is stored, and the caller may not see it."""
+        if self.staff:
+            return False
+        info = await self.journal.find_session(self.tenant, session_id)
+        return info is not None and info.user != self.user
+
+    def visible_question(self, question: dict[str, Any]) -> dict[str, Any]:
+        return question if self.may_approve else without_held_reply(question)
+
+    def visible_result(self, result: dict[str, Any]) -> dict[str, Any]:
+        return result | {"questions": [self.visible_question(question) for question in result["questions"]]}
 
     async def session(self, session_id: str) -> SessionInfo:
         if session_id.isprintable():
@@ -108,7 +153,7 @@ class RequestContext:
         result = result_json(await self.sessions.inspect(run_id))
         if result["status"] == "running" and (await self.sessions.run(run_id)).status == "interrupted":
             result["status"] = "interrupted"
-        return result
+        return self.visible_result(result)
 
     async def root(self, run_id: str) -> tuple[RequestContext, RunRow]:
         """The run's root, with the context of the agent that began it, if that one is served from the same journal."""

@@ -28,7 +28,8 @@ class Feed:
         self._frames: deque[bytes] = deque()
         self._dropped = 0
         self._pieces: list[str] = []  # deltas that nobody has read yet, which become one event
-        self._kind: tuple[str, tuple[str, ...], bool] = ("", (), False)
+        self._kind: tuple[str, dict[str, Any]] = ("", {})
+        self._latest: tuple[str, dict[str, Any]] | None = None  # an unread event, which a later one replaces
         self._chars = 0
         self._arrival: anyio.Event | None = None
 
@@ -37,12 +38,20 @@ class Feed:
         self._append(type, data)
         self._wake()
 
-    def add_delta(self, type: str, text: str, path: tuple[str, ...], foreground: bool) -> None:
-        if (kind := (type, path, foreground)) != self._kind or self._chars > MAX_JOINED_CHARS:
+    def add_delta(self, type: str, text: str, **data: Any) -> None:
+        kind = (type, data)
+        if kind != self._kind or self._chars > MAX_JOINED_CHARS:
             self._seal()
             self._kind = kind
         self._pieces.append(text)
         self._chars += len(text)
+        self._wake()
+
+    def add_latest(self, type: str, **data: Any) -> None:
+        """For an event that has all of its forerunners in it, so that sending each would take quadratic space."""
+        if self._latest and (self._latest[0], self._latest[1]["path"]) != (type, data["path"]):
+            self._seal()
+        self._latest = (type, data)
         self._wake()
 
     def close(self) -> None:
@@ -66,9 +75,12 @@ class Feed:
 
     def _seal(self) -> None:
         if self._pieces:
-            (type, path, foreground), text = self._kind, "".join(self._pieces)
+            (type, data), text = self._kind, "".join(self._pieces)
             self._pieces, self._chars = [], 0
-            self._append(type, {"text": text, "path": path, "foreground": foreground})
+            self._append(type, {"text": text, **data})
+        if self._latest:
+            self._append(*self._latest)
+            self._latest = None
 
     def _append(self, type: str, data: dict[str, Any]) -> None:
         self._frames.append(encoded := frame(f"{self.epoch}.{self._dropped + len(self._frames) + 1}", type, **data))

@@ -70,6 +70,8 @@ async def from_feed(context: RequestContext, attempt: Attempt, position: int = 0
     if reset:
         yield frame(f"{feed.epoch}.0", "reset")
     while (frames := feed.since(position)) is not None:
+        if attempt.quotes_held_text and not context.may_approve:  # the feed is everybody's, and has that text
+            break
         closed, position = feed.closed, position + len(frames)
         if frames:
             yield b"".join(frames)
@@ -109,7 +111,8 @@ async def _from_journal(context: RequestContext, session_id: str, run_id: str, l
             for question in (await context.sessions.inspect(run_id)).questions:
                 if question.id not in asked:
                     asked.add(question.id)
-                    yield frame(f"journal.{cursor.next}", "question", question=question_json(question))
+                    shown = context.visible_question(question_json(question))
+                    yield frame(f"journal.{cursor.next}", "question", question=shown)
         polls += 1
         if polls % POLLS_PER_KEEP_ALIVE == 0:
             yield KEEP_ALIVE

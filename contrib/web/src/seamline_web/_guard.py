@@ -5,8 +5,8 @@ from __future__ import annotations
 import hmac
 import inspect
 import re
-from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from anyio.to_thread import run_sync
@@ -32,25 +32,52 @@ _HEADERS = [
 
 @dataclass(frozen=True)
 class Caller:
-    """Who sent a request. It sees all of its `tenant` and nothing else; `user` is recorded as answering."""
+    """Who sent a request. It sees nothing of another `tenant`.
+
+    Args:
+        user: Owns the sessions that it starts, and sees no others. Staff may be None: their sessions have no owner.
+        deps: For the runs of its own sessions. Another's run never gets them.
+        staff: It sees all of the tenant, and what has no owner.
+        name: Who is recorded as answering. The default is the user.
+        model: For the runs that it starts, in place of the agent's.
+        settings: For those runs, laid over the agent's.
+    """
 
     tenant: str = ""
-    user: str = "web"
+    user: str | None = "web"
     deps: Any = field(default=None, repr=False)
+    _: KW_ONLY
+    staff: bool = False
+    name: str = ""
+    model: str | None = None
+    settings: Mapping[str, Any] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
-        for what, name, least in (("tenant", self.tenant, 0), ("user", self.user, 1)):
-            if not (isinstance(name, str) and least <= len(name) <= 200 and name.isprintable()):
-                raise ConfigError(f"A {what} must be {least} to 200 printable characters, not {name!r:.80}.")
+        if not isinstance(self.staff, bool):  # the text "false" must not make anybody staff
+            raise ConfigError(f"staff must be True or False, not {self.staff!r:.80}.")
+        _check_name("tenant", self.tenant, least=0)
+        _check_name("name", self.name, least=0)
+        if not (self.staff and self.user is None):
+            _check_name("user", self.user, least=1)
+
+    @property
+    def by(self) -> str:
+        """Who is recorded as answering and resuming."""
+        return self.name or self.user or "staff"
+
+
+def _check_name(what: str, name: object, least: int) -> None:
+    if not (isinstance(name, str) and least <= len(name) <= 200 and name.isprintable()):
+        raise ConfigError(f"A {what} must be {least} to 200 printable characters, not {name!r:.80}.")
 
 
 Identify = Callable[[Request], Caller | Awaitable[Caller | None] | None]
 
 
-def by_token(token: str, user: str) -> Identify:
+def by_token(token: str, name: str) -> Identify:
     if not re.fullmatch(r"[!-~]+", token):
         raise ConfigError("The token must be printable ASCII with no spaces, and not empty. Choose another.")
-    caller = Caller(user=user)
+    caller = Caller(user=None, staff=True, name=name)  # so it shares sessions and notes with the command line
 
     async def identify(request: Request) -> Caller:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
@@ -99,7 +126,7 @@ def limited(receive: Receive, headers: Headers, most: int) -> Receive:
 
     def check(length: float) -> None:
         if length > most:
-            raise Refusal(413, f"The body is larger than {most:,} bytes. Send less text, or smaller images.")
+            raise Refusal(413, f"The body is larger than {most:,} bytes. Send less text, or smaller attachments.")
 
     async def counting() -> Message:
         nonlocal size

@@ -63,13 +63,23 @@ def _call_of(messages: Sequence[seamline.Message], index: int, call_id: str) -> 
     return None
 
 
+def citation_json(citation: seamline.Citation) -> dict[str, str]:
+    return {"url": citation.url, "title": citation.title, "quote": citation.quote}
+
+
 def _part_json(part: object) -> dict[str, Any]:
     """A part's `opaque` is its provider's, and stays on the server."""
     match part:
+        case seamline.Text() if part.citations:
+            return {"type": "text", "text": part.text, "citations": [citation_json(c) for c in part.citations]}
         case seamline.Text() | seamline.Reasoning():
             return {"type": part.type, "text": part.text}
         case seamline.Image():
             return {"type": "image", "media_type": part.media_type, "data": part.data}
+        case seamline.File():
+            return {"type": "file", "name": part.name, "media_type": part.media_type, "data": part.data}
+        case seamline.HostedUse():
+            return {"type": "hosted_use", "tool": part.tool, "input": part.input, "output": part.output}
         case seamline.Call():
             return {"type": "call", "id": part.id, "name": part.name, "arguments": part.arguments}
         case seamline.ToolResult():

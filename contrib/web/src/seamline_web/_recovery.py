@@ -9,6 +9,7 @@ import anyio
 from seamline import SeamlineError, SessionBusy
 from seamline.journal import Journal, RunInfo
 from seamline_sessions import NotFound, Sessions, StoredRun
+from seamline_web._access import DepsFor
 from seamline_web._attempt import Attempt
 from seamline_web._claims import Claim, began_in_this_folder
 from seamline_web._guard import Caller
@@ -24,7 +25,17 @@ RESUMER = "server restart"  # who is recorded as resuming
 class Recovery:
     """Resumes one agent's runs. Without `any_tenant`, they are those of the default tenant alone."""
 
-    def __init__(self, served: Served, journal: Journal, runner: Runner, *, any_tenant: bool, max_resumes: int) -> None:
+    def __init__(
+        self,
+        served: Served,
+        journal: Journal,
+        runner: Runner,
+        *,
+        any_tenant: bool,
+        max_resumes: int,
+        deps_for: DepsFor | None,
+    ) -> None:
+        self._deps_for = deps_for
         self._served = served
         self._agent = served.agent
         self._journal = journal
@@ -101,8 +112,11 @@ class Recovery:
         return all(theirs.get(key) == ours.get(key) for key in ("file", "preset"))
 
     def _obstacle(self, run: StoredRun, claim: Claim) -> str | BaseException | None:
-        if run.started.needs:
-            return f"it needs {' and '.join(run.started.needs)}, which only a request can give."
+        if "deps" in run.started.needs and not self._deps_for:
+            return "it needs deps, which only its owner's request can give, since the app has no deps_for."
+        missing = [name for name in run.started.needs if name != "deps"]
+        if missing:
+            return f"it needs {' and '.join(missing)}, which only a request can give."
         if not began_in_this_folder(run):
             return f"it began in the folder {run.started.cwd}, and this server is in another."
         if claim.restarts >= self._max_resumes:
@@ -115,9 +129,9 @@ class Recovery:
         # This is counted beforehand, since the run may be what kills the server.
         await Claim.on_next_attempt(run, claim.restarts + 1).write(sessions, run.session_id)
         # Without options, an agent that has changed is refused, and is not rebuilt as it was.
-        attempt = Attempt(
-            replace(self._served, variant=None), Caller(sessions.tenant, RESUMER), run.run_id, run.session_id, run
-        )
+        served = replace(self._served, variant=None)
+        caller = Caller(sessions.tenant, None, staff=True, name=RESUMER)
+        attempt = Attempt(served, caller, run.run_id, run.session_id, run, deps_for=self._deps_for)
         self._runner.start(attempt, lambda conversation: conversation.resume(run.run_id))
         await attempt.decided.wait()
         if attempt.refusal and not isinstance(attempt.refusal, SessionBusy):

@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from seamline import ConfigError, PolicyChanged, SeamlineError, SessionBusy, SessionPaused
+from seamline import ConfigError, PolicyChanged, SeamlineError, SessionBusy, SessionPaused, WrongUser
 from seamline_sessions import Ambiguous, NotFound
 
 log = logging.getLogger("seamline.web")
@@ -50,7 +50,7 @@ def refusal_of(error: BaseException) -> HTTPException:
             listed = "".join(f"\n  - {difference}" for difference in error.differences)
             remedy = 'Restore it, or accept the change with "allow_changed": true.'
             return Refusal(409, f"The agent has changed since this run began:{listed}\n{remedy}", code="policy_changed")
-        case NotFound():
+        case NotFound() | WrongUser():
             return Refusal(404, str(error))
         case Ambiguous():
             return Refusal(409, f"Give a whole question_id, one of: {', '.join(error.candidates)}.")

@@ -21,7 +21,8 @@ class WebSeams(Protocol):
 
         It is a plain function, not async, and runs once, when the app is made. The server has checked the caller
         before a route runs. A parameter of the type `seamline_web.Context` gives the agent and the caller, and keeping
-        to that caller's tenant is the route's job. A method and path that are taken stop the server from starting.
+        to that caller's tenant and, unless they are staff, to that user is the route's job. A method and path that are
+        taken stop the server from starting.
         """
 
     @hookspec("collect")
@@ -36,7 +37,8 @@ class WebSeams(Protocol):
         """Start the agent's runs by the clock, for as long as the server runs.
 
         It is async, has a task of its own, and is cancelled when the server drains. It is not called under
-        --no-schedules. `deps` is the app's `schedule_deps`. An exception is logged.
+        --no-schedules. `deps` gives a run's deps from its schedule, which must have a `tenant` and a `user`. An
+        exception is logged.
         """
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 import seamline
+import seamline.cli
 import seamline.entries
 
 Status = Literal[seamline.entries.Status, "interrupted"]
@@ -14,7 +15,7 @@ Status = Literal[seamline.entries.Status, "interrupted"]
 
 class Error(BaseModel):
     error: str = Field(description="The cause and the remedy.")
-    code: str = Field(description="With 409: busy, paused, policy_changed or conflict.")
+    code: str = Field(description="409: busy, paused, policy_changed or conflict. 403: staff_only or forbidden.")
     run_id: str | None = Field(None, description="With the code paused, the run that waits.")
 
 
@@ -37,7 +38,11 @@ class Limits(BaseModel):
 
 class Info(Agents):
     version: str
-    user: str
+    user: str = Field(description="Who is recorded as answering.")
+    staff: bool
+    may_approve: bool
+    allowed_models: list[str]
+    allowed_settings: dict[str, list[Any]]
     tenant: str
     default_agent: str
     limits: Limits
@@ -45,11 +50,12 @@ class Info(Agents):
 
 class Question(BaseModel):
     id: str
-    kind: Literal["approval", "input"]
+    kind: Literal["approval", "input", "result"] = Field(description="With result, an external tool waits for one.")
     about: Literal["call", "input", "reply", "repeat", "plugin"] = Field(
         description="With input or reply, a guardrail asks, and `detail` is the text that it holds back."
     )
     tool: str | None
+    call_id: str | None
     arguments: dict[str, Any] | None
     reason: str
     detail: str = Field(description="Such as a diff. It is part of what is approved.")
@@ -88,6 +94,7 @@ class Run(Steered):
     started: float
     updated: float
     parent_run_id: str | None
+    user: str = Field(description="Its owner, or empty.")
 
 
 class Runs(BaseModel):
@@ -111,6 +118,7 @@ class Session(BaseModel):
     title: str
     created: float
     updated: float
+    user: str = Field(description="Its owner, or empty.")
     forked_from: str | None
     left_behind: list[str] = Field(description="Of a fork: calls after its point whose effects have not been undone.")
     status: Status | None = Field(description="Of its last run.")
@@ -124,6 +132,10 @@ class Sessions(BaseModel):
 
 class Deleted(BaseModel):
     forks: list[Session] = Field(description="They stay, with their copy of the messages.")
+
+
+class Erased(BaseModel):
+    sessions: list[str] = Field(description="Those that are gone or, in a dry run, would be.")
 
 
 class SessionDetail(Session):
@@ -143,7 +155,9 @@ class Message(BaseModel):
     author: str
     draft: bool
     parts: list[dict[str, Any]] = Field(
-        description="By `type`: text and reasoning (text), image (media_type, data), call (id, name, arguments), "
+        description="By `type`: text (text, and any citations: url, title, quote), reasoning (text), "
+        "image (media_type, data), file (name, media_type, data), hosted_use (tool, input, output), "
+        "call (id, name, arguments), "
         "result (call_id, name, is_error, content). A part that a plugin draws has `shown`: blocks, or none to hide it."
     )
 
@@ -214,6 +228,15 @@ class News(BaseModel):
 
 def question_json(question: seamline.Question) -> dict[str, Any]:
     return {name: getattr(question, name) for name in Question.model_fields}
+
+
+def result_json(result: seamline.RunResult[Any]) -> dict[str, Any]:
+    return seamline.cli.result_json(result) | {"questions": [question_json(question) for question in result.questions]}
+
+
+def without_held_reply(question: dict[str, Any]) -> dict[str, Any]:
+    """For a caller who may not approve: a reply that waits for approval is not theirs to read yet."""
+    return question | {"detail": ""} if question["about"] == "reply" else question
 
 
 def usage_json(usage: seamline.Usage) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import anyio
 
 from seamline import Agent, Answer, ConfigError, Image, Message, Question, Run, RunResult
 from seamline_frontend import Content, Extensions, Handle, Move, Table, as_json
+from seamline_web._access import require_staff
 from seamline_web._attempt import Action, Attempt
 from seamline_web._claims import Claim
 from seamline_web._context import RequestContext
@@ -39,7 +40,11 @@ class Visit(Handle):
         self.id = new_id()
         self.context = context
         self.session_id = session_id
-        self.tenant, self.user = context.tenant, context.caller.user
+        self.tenant = context.tenant
+        self.user = context.caller.by
+        self.owner = context.user or ""
+        self.staff = context.staff
+        self.may_approve = context.may_approve
         self.seen_at = anyio.current_time()
         self.news: deque[dict[str, Any]] = deque(maxlen=MAX_NEWS)
         self.has_entered = False
@@ -135,15 +140,22 @@ class Visit(Handle):
     async def send(self, text: str, images: Sequence[Image] = ()) -> None:
         message = Message.user([text, *images] if text else list(images))
         attempt = self._attempt_under_way()
-        if attempt and attempt.conversation.steer(message):
+        if attempt and await self._may_reach(attempt) and attempt.conversation.steer(message):
             return
         if attempt:
             await attempt.done.wait()
         run_id = new_id()
-        metadata = Claim(run_id).as_metadata()
-        await self._start(run_id, lambda conversation: conversation.send(message, run_id=run_id, metadata=metadata))
+        options = self.context.run_options(self.session_id, None, {})
+        options |= {"run_id": run_id, "metadata": Claim(run_id).as_metadata()}
+        await self._start(run_id, lambda conversation: conversation.send(message, **options))
+
+    async def _may_reach(self, attempt: Attempt) -> bool:
+        await attempt.decided.wait()  # by then its session is stored, with an owner
+        return not await self.context.is_anothers(self.session_id)
 
     async def run_act(self, function: Callable[[Run], Any], **options: Any) -> RunResult[Any]:
+        # It may write a mode or a grant into the session's state, which no gate would see.
+        self.context.service.access.require_approver(self.context.caller, "use a command that acts in the session")
         run_id = new_id()
         attempt = await self._start(
             run_id, lambda conversation: conversation.act(function, run_id=run_id, **options), self._ask_for_run
@@ -155,7 +167,7 @@ class Visit(Handle):
 
     async def _start(self, run_id: str, action: Action, ask: Any = None) -> Attempt:
         context = self.context
-        attempt = Attempt(context.served_in(self.session_id), context.caller, run_id, self.session_id, ask=ask)
+        attempt = context.attempt(run_id, self.session_id, None, ask)
         context.service.runner.start(attempt, action)
         await attempt.decided.wait()
         if attempt.refusal:
@@ -175,6 +187,10 @@ class Visit(Handle):
             raise ConfigError("A server does not reload code, since all its callers share that. Restart it.")
         self._require_idle()
         context, session_id = self.context, self.session_id
+        if profile or options:
+            require_staff(context.caller, "change the agent's profile or options")
+        if not context.staff:
+            context.service.access.check_model(model)
         variants = context.service.variants
         changed = await variants.changed(context.served_in(session_id), model, profile, options)
         variants.by_session[context.key(session_id)] = changed

@@ -20,6 +20,8 @@ class Visits:
     async def open(self, context: RequestContext, session_id: str | None) -> Visit:
         if context.service.runner.closing:
             context.service.runner.check_room()
+        if session_id and await context.is_anothers(session_id):
+            await context.session(session_id)  # which refuses
         if sum(visit.tenant == context.tenant for visit in self._open.values()) >= self._limit:
             message = f"{self._limit} page(s) are open, which is the limit. Close one, or raise max_streams."
             raise Refusal(429, message, {"Retry-After": "60"})
@@ -30,9 +32,12 @@ class Visits:
 
     async def find(self, context: RequestContext, visit_id: str) -> Visit:
         visit = self._open.get(visit_id)
-        caller = (context.agent.name, context.tenant, context.caller.user)
-        if visit is None or (visit.agent.name, visit.tenant, visit.user) != caller:
-            raise Refusal(404, f"There is no visit {visit_id!r}. It has ended, so begin another.", code="no_visit")
+        gone = Refusal(404, f"There is no visit {visit_id!r}. It has ended, so begin another.", code="no_visit")
+        if visit is None or _identity(visit.context) != _identity(context):
+            raise gone
+        if await context.is_anothers(visit.session_id):  # the id was free when the visit began
+            await self.close(visit)
+            raise gone
         visit.context, visit.seen_at = context, anyio.current_time()
         await visit.collect()  # another page may have reconfigured the session
         return visit
@@ -46,6 +51,11 @@ class Visits:
         if self._open.pop(visit.id, None):
             await visit.close()
 
+    async def close_all_of(self, tenant: str, user: str) -> None:
+        for visit in list(self._open.values()):
+            if (visit.tenant, visit.owner) == (tenant, user):
+                await self.close(visit)
+
     async def close_idle(self, seconds: float) -> None:
         async with anyio.create_task_group() as tasks:
             for visit in self._open.values():
@@ -57,3 +67,7 @@ class Visits:
         while True:
             await anyio.sleep(IDLE_SECONDS / 10)
             await self.close_idle(IDLE_SECONDS)
+
+
+def _identity(context: RequestContext) -> tuple[object, ...]:
+    return context.agent.name, context.tenant, context.user, context.staff, context.caller.by

@@ -8,6 +8,7 @@ from fastapi import APIRouter
 
 from seamline.journal import MemoryJournal
 from seamline_web import _shapes as shapes
+from seamline_web._access import require_staff
 from seamline_web._context import Context, Service
 
 router = APIRouter(tags=["agents"])
@@ -18,7 +19,11 @@ async def info(context: Context) -> shapes.Info:
     """Who the caller is, what is served, and the limits."""
     return shapes.Info(
         version=version("seamline-web"),
-        user=context.caller.user,
+        user=context.caller.by,
+        staff=context.staff,
+        may_approve=context.may_approve,
+        allowed_models=context.service.access.models,
+        allowed_settings=context.service.access.settings,
         tenant=context.tenant,
         default_agent=next(iter(context.service.served)),
         agents=_listed(context.service),
@@ -34,7 +39,8 @@ async def list_agents(context: Context) -> shapes.Agents:
 
 @router.get("/describe")
 async def describe(context: Context) -> dict[str, Any]:
-    """What `kernel describe --json` prints: seams, tools, prompt and plugins, with secret options masked."""
+    """What `kernel describe --json` prints: seams, tools, prompt and plugins, with secret options masked. For staff."""
+    require_staff(context.caller, "read what the agent is made of")
     known = context.service.descriptions
     if context.agent.name not in known:
         known[context.agent.name] = await run_sync(context.agent.describe)

@@ -1,31 +1,31 @@
 """Starting, following and controlling runs."""
 
-import os
-from contextlib import suppress
 from typing import Annotated, Any
 
-import anyio
 from fastapi import APIRouter, Header, Query, Response
 
-from seamline import Answer, ConfigError, PolicyChanged, RunResult, SessionBusy
-from seamline.cli import result_json
-from seamline.journal import RunInfo, answer_run
-from seamline_sessions import CannotResume, Conversation, NotFound, RunRow, StoredRun
+from seamline import Answer, ConfigError, RunResult
+from seamline.journal import RunInfo
+from seamline_sessions import Conversation
 from seamline_web import _bodies as bodies
-from seamline_web import _claims as claims
 from seamline_web import _shapes as shapes
 from seamline_web._attempt import Attempt
 from seamline_web._context import Context, Id, RequestContext
 from seamline_web._following import EventStream, check_room, follow, from_feed, watch
-from seamline_web._recovery import RESUMER
 from seamline_web._refusals import Refusal
+from seamline_web._starting import Waiting, as_conflict, go_on, kind_for, start
 
 router = APIRouter(tags=["runs"])
 Json = dict[str, Any]
-EXECUTOR_SECONDS = 2  # how long a request that does not wait listens for an executor's refusal
+_ROUTES = {"approval": "approve", "input": "answer", "result": "result"}  # by the kind of question
 _GOES_ON: Json = {
     "response_model": shapes.Result,
-    "responses": {202: {"model": shapes.Result, "description": "The run goes on. Follow its events."}},
+    "responses": {
+        202: {
+            "model": shapes.Result,
+            "description": "The run goes on. If it is `paused`, the answer is stored, and its owner must resume it.",
+        }
+    },
 }
 _STREAMS: Json = {
     "response_class": Response,
@@ -73,9 +73,10 @@ async def get_run(context: Context, run_id: Id) -> Json:
 async def follow_run(context: Context, run_id: Id, last_event_id: Annotated[str, Header()] = "") -> Response:
     """The run's events from its beginning, or after `Last-Event-ID`, up to `finished`.
 
-    Each has an id, a type and JSON data: started, text, reasoning, discard, message, tool_started, tool_progress,
-    tool_finished, question, answered, usage, notice, refused, child_finished, reset and finished. After `reset`, drop
-    any unfinished text: the run's messages are sent again. A child's id gives its root's events.
+    Each has an id, a type and JSON data: started, text, reasoning, arguments, partial_output, discard, message,
+    tool_started, tool_progress, tool_finished, question, answered, usage, notice, refused, child_finished, reset and
+    finished. After `reset`, drop any unfinished text: the run's messages are sent again. A child's id gives its root's
+    events.
     """
     context, info = await context.root(run_id)
     check_room(context.service)
@@ -93,12 +94,12 @@ async def timeline(context: Context, run_id: Id) -> Json:
 async def approve(context: Context, run_id: Id, response: Response, body: bodies.Approve | None = None) -> Json:
     """Approve, and go on with the run. Repeating an answer is harmless, and contradicting one is a 409."""
     body = body or bodies.Approve()
-    return await _give(context, run_id, Answer(True, always=body.always), body, response)
+    return await _give(context, run_id, Answer(True, always=body.always, arguments=body.arguments), body, response)
 
 
 @router.post("/runs/{run_id}/deny", **_GOES_ON)
 async def deny(context: Context, run_id: Id, response: Response, body: bodies.Deny | None = None) -> Json:
-    """Refuse a question of either kind, and go on with the run."""
+    """Refuse a question of any kind, and go on with the run."""
     body = body or bodies.Deny()
     return await _give(context, run_id, Answer(False, body.reason), body, response)
 
@@ -109,12 +110,19 @@ async def answer(context: Context, run_id: Id, response: Response, body: bodies.
     return await _give(context, run_id, Answer(body.text), body, response)
 
 
+@router.post("/runs/{run_id}/result", **_GOES_ON)
+async def give_result(context: Context, run_id: Id, response: Response, body: bodies.ExternalResult) -> Json:
+    """Give the result of an external tool's call, as a webhook would, and go on with the run."""
+    return await _give(context, run_id, Answer(result=body.result), body, response)
+
+
 @router.post("/runs/{run_id}/resume", **_GOES_ON)
 async def resume(context: Context, run_id: Id, response: Response, body: bodies.Resume | None = None) -> Json:
     """Go on with a run that stopped, failed or was interrupted."""
     body = body or bodies.Resume()
     context, info = await context.root(run_id)
-    return await _outcome(context, await _go_on(context, info, {}, body, body.max_turns), body.wait, response)
+    run = await go_on(context, info, [], allow_changed=body.allow_changed, wait=body.wait, max_turns=body.max_turns)
+    return await _outcome(context, run, body.wait, response)
 
 
 @router.post("/runs/{run_id}/steer", status_code=202)
@@ -141,106 +149,37 @@ async def cancel(context: Context, run_id: Id) -> Json:
     try:
         await conversation.cancel(run_id, alone=True)
     except ConfigError as error:
-        raise _as_conflict(error) from None
+        raise as_conflict(error) from None
     return await context.result(run_id)
 
 
 async def _start(context: RequestContext, body: bodies.Chat) -> Attempt | RunInfo:
-    """The attempt or, for a repeated request, the run that is going on already."""
-    prompt = body.prompt()
-    run_id = body.run_id or os.urandom(8).hex()
-    options: Json = {"run_id": run_id, "on_paused": body.on_paused, "max_turns": body.max_turns}
-    stored = await _stored(context, body.run_id)
-    if stored is None:
-        options["metadata"] = claims.Claim(run_id).as_metadata()
-    elif stored.state.run.status not in ("completed", "cancelled"):  # so repeating the request resumes it
-        if stored.started.executor:
-            raise Refusal(409, f"Run {run_id} was queued for a worker. Follow its events, or choose another run id.")
-        if (await context.run(run_id)).status != "running":
-            _require_this_folder(stored)
-            await claims.renew(context.sessions, stored)
-    attempt = context.attempt(run_id, body.session_id or "", stored)
-    context.service.runner.start(attempt, lambda conversation: conversation.send(prompt, **options))
-    await attempt.decided.wait()
-    if attempt.refusal is None:
-        return attempt
-    known = await context.journal.find_run(context.tenant, run_id) if run_id.isprintable() else None
-    if known is None or body.run_id is None:
-        raise attempt.refusal
-    if isinstance(attempt.refusal, SessionBusy):
-        return known
-    raise _as_conflict(attempt.refusal)
-
-
-async def _stored(context: RequestContext, run_id: str | None) -> StoredRun | None:
-    if run_id and run_id.isprintable():
-        with suppress(NotFound):
-            return await context.sessions.read(run_id)
-    return None
-
-
-def _require_this_folder(run: StoredRun) -> None:
-    if not claims.began_in_this_folder(run):
-        remedy = "Start the server there."
-        raise Refusal(409, f"Run {run.run_id} began in the folder {run.started.cwd}, and this is another. {remedy}")
+    options = context.run_options(body.session_id or "", body.model, body.settings)
+    options |= {"on_paused": body.on_paused, "max_turns": body.max_turns}
+    return await start(context, body.prompt(), body.session_id, body.run_id, options)
 
 
 async def _give(context: RequestContext, run_id: str, answer: Answer, body: bodies.Verdict, response: Response) -> Json:
     context, info = await context.root(run_id)
-    text = isinstance(answer.value, str)
-    question = await context.sessions.question(run_id, body.question_id, kind="input" if text else "approval")
-    if answer and text != (question.kind == "input"):
-        wanted = "approve" if text else "answer"
+    kind = kind_for(answer)
+    question = await context.sessions.question(run_id, body.question_id, kind=kind)
+    if answer and kind != question.kind:
+        wanted = _ROUTES[question.kind]
         raise Refusal(400, f"Question {question.id} is of the kind '{question.kind}'. Use /{wanted} or /deny.")
-    return await _outcome(context, await _go_on(context, info, {question.id: answer}, body), body.wait, response)
+    run = await go_on(context, info, [(question, answer)], allow_changed=body.allow_changed, wait=body.wait)
+    return await _outcome(context, run, body.wait, response)
 
 
-async def _go_on(
-    context: RequestContext, info: RunRow, answers: dict[str, Answer], body: bodies.GoOn, max_turns: int | None = None
-) -> Attempt | RunInfo:
-    """The attempt or, if something else executes the run, its row."""
-    context.service.runner.check_room()
-    stored = await context.sessions.read(info.run_id)
-    is_held = info.status == "running"  # by a live process, or else by an executor
-    if not is_held:
-        await claims.renew(context.sessions, stored)
-    attempt = context.attempt(info.run_id, info.session_id, stored)
-    options: Json = {"allow_changed": body.allow_changed, "max_turns": max_turns}
-    context.service.runner.start(attempt, lambda conversation: conversation.resume(info.run_id, answers, **options))
-    # A run that is handed to its executor never starts here, so its attempt is decided only by its end.
-    patience = EXECUTOR_SECONDS if stored.started.executor and not body.wait else None
-    with anyio.move_on_after(patience):
-        await attempt.decided.wait()
-    if not attempt.decided.is_set():
-        return info
-    if attempt.refusal is None:
-        return attempt
-    if answers and isinstance(attempt.refusal, CannotResume) and is_held and not stored.started.executor:
-        # Such as a chat in another folder, with the question on its screen. It needs nothing but the answer.
-        await answer_run(context.journal, info.run_id, answers, tenant=context.tenant, by=context.caller.user)
-        return info
-    if isinstance(attempt.refusal, SessionBusy):
-        if answers:  # they are stored for whoever holds the session
-            return info
-        for other in context.service.runner.attempts():
-            if other.key == attempt.key and other.caller.user == RESUMER:  # the server has just resumed it unasked
-                await other.decided.wait()
-                return info
-    raise _as_conflict(attempt.refusal)
-
-
-def _as_conflict(error: BaseException) -> BaseException:
-    plain = isinstance(error, ConfigError) and not isinstance(error, PolicyChanged)
-    return Refusal(409, str(error)) if plain else error
-
-
-async def _outcome(context: RequestContext, run: Attempt | RunInfo, wait: bool, response: Response) -> Json:
+async def _outcome(context: RequestContext, run: Attempt | RunInfo | Waiting, wait: bool, response: Response) -> Json:
+    if isinstance(run, Waiting):
+        response.status_code = 202
+        return await context.result(run.run_id)
     if isinstance(run, Attempt) and (wait or not run.started):
         await run.done.wait()
-        return run.result or await context.result(run.run_id)
+        return context.visible_result(run.result) if run.result else await context.result(run.run_id)
     if not wait:
         response.status_code = 202
-        return result_json(RunResult("running", run.run_id, run.session_id))
+        return shapes.result_json(RunResult("running", run.run_id, run.session_id))
     attempt = context.service.runner.live(context.key(run.run_id))
     if attempt:
         await attempt.done.wait()

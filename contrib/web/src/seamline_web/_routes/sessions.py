@@ -102,8 +102,7 @@ async def delete_session(context: Context, visits: OpenVisits, session_id: Id, r
     """
     await context.session(session_id)
     deleted = await context.sessions_in(session_id).delete(session_id)
-    context.service.runner.forget(context.tenant, session_id)
-    context.service.variants.by_session.pop(context.key(session_id), None)
+    context.forget(session_id)
     visits.note_deletion(context.tenant, session_id)
     if not report:
         return Response(status_code=204)
@@ -161,6 +160,7 @@ async def _row(context: RequestContext, info: SessionInfo) -> Json:
         "title": info.metadata["title"],
         "created": info.created,
         "updated": info.updated,
+        "user": info.user,
         "forked_from": info.metadata.get("forked_from"),
         "left_behind": info.metadata.get("left_behind", []),
         "status": last and last.status,
