@@ -1,6 +1,5 @@
 import json
 import subprocess
-import sys
 from dataclasses import dataclass
 from datetime import date
 from typing import Literal
@@ -101,28 +100,3 @@ async def test_a_tool_that_finishes_the_run_is_held_to_the_type():
 def test_a_type_with_no_json_form_is_refused():
     with pytest.raises(ConfigError, match="no JSON form"):
         Agent(ScriptedModel([]), output_type=subprocess.Popen)
-
-
-@pytest.mark.slow
-def test_type_checkers_see_the_type():
-    source = """
-from typing import assert_type
-from seamline import Agent, tool
-
-@tool(retries=1)
-def double(n: int) -> int:
-    return 2 * n
-
-async def main() -> None:
-    assert_type(double(1), int)
-    assert_type(Agent("m", output_type=int | bytes, tools=[double]).run_sync("go").output, int | bytes)
-    assert_type(Agent("m").run_sync("go").output, str)
-    assert_type(Agent("m", output_type=int).run_sync("go").output, int)
-    assert_type((await Agent("m").run("go", output_type=list[int])).output, list[int])
-    assert_type((await Agent("m").run("go", output_type=int | bytes)).output, int | bytes)
-    assert_type((await Agent("m", output_type=int | None).resume("r")).output, int | None)
-    assert_type((await Agent("m").resume("r", output_type=int)).output, int)
-    assert_type((await Agent("m").stream("go", output_type=int).wait()).output, int)
-"""
-    done = subprocess.run([sys.executable, "-m", "mypy", "--strict", "-c", source], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout

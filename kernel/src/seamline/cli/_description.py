@@ -40,9 +40,11 @@ def overview(description: Description) -> Iterator[Section]:
     active = _plugins(description, "active")
     unused = ", ".join(plugin["name"] for plugin in _plugins(description, "installed"))
     broken = _plugins(description, "broken")
+    hosted = description["settings"]["hosted_tools"]
     tables: dict[str, Iterable[Row]] = {
         "Seams, with their plugins in call order": map(_seam_row, seams),
         "Tools, with author and estimated tokens": map(_tool_row, description["tools"]),
+        "Tools that the provider runs: gates can refuse the offer, but not single uses": [(name,) for name in hosted],
         "Instructions, with author and estimated tokens": map(_instruction_row, description["instructions"]),
         "Active plugins, and why": map(_plugin_row, active),
         "Options, and where they came from": _option_rows(active),
