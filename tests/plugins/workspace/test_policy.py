@@ -253,7 +253,13 @@ def test_under_confinement_trusted_never_asks_about_a_command(act):
         assert verdict(act("shell", options, command=command)) == "ask"
         assert verdict(act("shell", options, confining(), command=command)) == "allow"
     assert verdict(act("shell", options, confining(), command="touch b")) == "deny"
-    assert verdict(act("shell", "coding", confining(), command="true")) == "ask"
+
+
+def test_under_confinement_coding_asks_only_by_its_rules(act):
+    options = {"mode": "coding", "commands": COMMANDS}
+    verdicts = [verdict(act("shell", options, confining(), command=c)) for c in ("true", "echo careful", "touch b")]
+    assert verdicts == ["allow", "ask", "deny"]
+    assert verdict(act("shell", "ask", confining(), command="true")) == "ask"
 
 
 def test_a_resume_notices_that_confinement_is_gone(root):

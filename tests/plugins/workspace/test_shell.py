@@ -56,7 +56,7 @@ def test_the_writing_tools_are_declared(root):
     Agent(model := ScriptedModel([say("ok")]), plugins=[Workspace(root=root, mode="ask")]).run_sync("Go.")
     specs = {spec.name: (list(spec.schema.get("required", [])), spec.effects) for spec in model.requests[0].tools}
     assert specs["write_file"] == (["path", "content"], ("write",))
-    assert specs["edit_file"] == (["path", "old", "new"], ("write",))
+    assert specs["edit_file"] == (["path"], ("write",))
     assert specs["shell"] == (["command"], ("execute", "network", "read", "write"))
 
 

@@ -31,6 +31,8 @@ class Handle(ABC):
     """The `run.user` to whom this person's sessions and notes belong. It is empty if they are nobody's."""
     staff: bool = True
     """Whether this person may see and do more than the owner of a session, as whoever runs the command line may."""
+    may_approve: bool = True
+    """Whether this person may approve calls, and so also allow them in advance."""
     busy: bool = False
     """Whether a run is going on."""
     _folded: tuple[str, SessionState] | None = None

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from seamline import Ask, Question, Run, ToolCall
 from seamline_permissions._rules import Rule
 
+_SAME_ARGUMENTS = "{} with exactly these arguments"
+
 
 def ask(run: Run, call: ToolCall, reason: str, rules: Sequence[Rule], scope: str) -> Ask | None:
     """The question, unless it was granted. A grant holds for one declaration and for the rules that asked."""
@@ -20,7 +22,7 @@ def ask(run: Run, call: ToolCall, reason: str, rules: Sequence[Rule], scope: str
     if scope != "never" and key in run.owner.session_state:
         return None
     some = "such call" if rules else "call"
-    offers = {"tool": f"every {some} of {call.name}", "call": f"{call.name} with exactly these arguments"}
+    offers = {"tool": f"every {some} of {call.name}", "call": _SAME_ARGUMENTS.format(call.name)}
     offer = offers.get(scope, "")
     run.state[call.id] = {"key": key, "reason": reason, "offer": offer}
     return Ask(reason, offer=offer)
@@ -37,7 +39,14 @@ def collect(run: Run) -> None:
             if asked["reason"] in question.reason:
                 run.state.pop(call_id, None)
                 if answer.always and asked["offer"] and asked["offer"] in question.offer:
-                    run.owner.session_state[asked["key"]] = asked["offer"]
+                    run.owner.session_state[asked["key"]] = _label(asked["offer"], question)
+
+
+def _label(offer: str, question: Question) -> str:
+    """What a list of grants shows. The offer alone does not say which arguments it was for."""
+    if offer != _SAME_ARGUMENTS.format(question.tool):
+        return offer
+    return f"{question.tool} {json.dumps(question.arguments, ensure_ascii=False):.200}"
 
 
 def is_ours(run: Run, question: Question) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 from seamline import Ask, CallNext, Deny, Plugin, Question, Run, ToolCall, ToolResult, hookimpl
 from seamline_permissions import _grants as grants
@@ -100,6 +100,18 @@ class Permissions(Plugin):
         grants.collect(run)
         result: ToolResult = await call_next()
         return result
+
+    @hookimpl(optional=True)
+    def chat_modes(self) -> Any:
+        from seamline_permissions._chat import modes  # only a front end needs it
+
+        return modes(self.mode)
+
+    @hookimpl(optional=True, when=lambda self: self.remember != "never")
+    def chat_panels(self) -> list[Any]:
+        from seamline_permissions._chat import grants_panel
+
+        return [grants_panel(self)]
 
     @hookimpl(inherit=True, trylast=True, when=lambda self: self.unattended != "pause")
     def answer(self, run: Run, question: Question) -> bool | Deny | None:

@@ -37,6 +37,15 @@ _NETWORK_SETTINGS = (
 )
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _ALTERNATIVE = "or set sandbox.image to use Docker or Podman. No command runs unconfined."
+_TOO_OLD = (
+    "It needs a bubblewrap that has --bind-fd: 0.10 or later, or Ubuntu 24.04's 0.9 or Debian 12's 0.8 with their "
+    "security updates (`sudo apt update && sudo apt install bubblewrap`)."
+)
+_NO_NAMESPACES = """\
+It needs permission to make user namespaces. On Ubuntu 24.04 and later, AppArmor gives that to one program with:
+  echo 'abi <abi/4.0>, profile bwrap {program} flags=(unconfined) {{ userns, }}' | sudo tee /etc/apparmor.d/bwrap
+  sudo apparmor_parser -r /etc/apparmor.d/bwrap
+Elsewhere, the sysctl user.max_user_namespaces must be above 0."""
 
 
 @dataclass
@@ -53,6 +62,7 @@ class Bubblewrap(Executor):
 
     def __post_init__(self) -> None:
         self._shared_network = SharedNetwork(self.program, self.nsenter)
+        self.open_network = self.network is True
 
     async def check(self) -> None:
         """Start an empty sandbox, since only trying shows whether this system allows one."""
@@ -75,11 +85,10 @@ class Bubblewrap(Executor):
             except OSError as error:
                 problem = str(error) or "it did not answer"
         if problem:
-            raise ConfigError(
-                f"The sandbox cannot start: {problem}\nIt needs bubblewrap 0.10 or later, and permission to make "
-                "user namespaces: see the sysctls user.max_user_namespaces and, on Ubuntu, "
-                f"kernel.apparmor_restrict_unprivileged_userns. Provide those, {_ALTERNATIVE}"
-            )
+            remedy = _TOO_OLD
+            if "bind-fd" not in problem and "Unknown option" not in problem:
+                remedy = _NO_NAMESPACES.format(program=os.path.realpath(self.program or "bwrap"))
+            raise ConfigError(f"The sandbox cannot start: {problem}\n{remedy}\nDo that, {_ALTERNATIVE}")
 
     @asynccontextmanager
     async def launch(self, command: Command) -> AsyncIterator[Launch]:

@@ -37,6 +37,9 @@ class Container(Executor):
     network: bool
     confines = True
 
+    def __post_init__(self) -> None:
+        self.open_network = self.network
+
     async def check(self) -> None:
         found, answer = await self._ask("image", "inspect", "--format", "{{.Id}}", self.image)
         if not found:

@@ -24,7 +24,7 @@ def card(call: Call, start: Root, policy: Policy, upcoming: bool) -> dict[str, A
     line = call.arguments.get("start_line")
     if type(line) is int and 0 < line < 2**32:
         facts["line"] = line
-    if call.name == "edit_file":
+    if call.name == "edit_file" and not call.arguments.get("edits"):  # several are shown by their unified diff
         facts |= {"old_text": given.get("old"), "new_text": given.get("new")}
     elif call.name == "write_file":
         before = _present_text(given["path"], start, policy) if upcoming else None

@@ -53,7 +53,9 @@ class Executor:
 
     confines: bool = False
     """True promises that a command can change only the root and what the user listed, and honours `read_only`,
-    `hidden` and `files`. The `trusted` mode then runs every command without asking."""
+    `hidden` and `files`. The `coding` and `trusted` modes then run commands without asking."""
+    open_network: bool = False
+    """Whether a confined command still reaches any host. The `coding` mode then goes on asking."""
 
     @asynccontextmanager
     async def launch(self, command: Command) -> AsyncIterator[Launch]:

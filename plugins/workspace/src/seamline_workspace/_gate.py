@@ -1,10 +1,13 @@
 """A verdict on one call, with what a person needs to see in order to answer it."""
 
+from collections.abc import Callable
+
 from seamline import Ask, Deny, Run, ToolCall, ToolError
 from seamline_workspace._approvals import fingerprint, question_noted
+from seamline_workspace._grants import Grant, grants_for, is_granted, offer_of
 from seamline_workspace._knowledge import ignorance
 from seamline_workspace._names import show
-from seamline_workspace._policy import Policy, Verdict
+from seamline_workspace._policy import Policy, Reach, Verdict
 from seamline_workspace._root import Root
 from seamline_workspace._tools import ACCESS
 from seamline_workspace._withholding import Withholder
@@ -16,17 +19,30 @@ class Unfit(Deny):
 
 
 def judge(
-    run: Run, call: ToolCall, policy: Policy, withhold: Withholder, *, start: Root, confined: bool
+    run: Run,
+    call: ToolCall,
+    policy: Policy,
+    withhold: Withholder,
+    *,
+    start: Root,
+    reach: Reach,
+    scope: str,
+    held: Callable[[], list[Grant]],
 ) -> tuple[Verdict, str | None]:
     """The verdict, and the fingerprint of a file that it asks about. `start` is the root of the call's own tool.
 
-    In a replay no file is read.
+    `held` gives the grants in force, and `scope` is how long a new one would last. In a replay no file is read.
     """
     verdict = None
     if call.name == "shell":
-        return policy.on_command(call.arguments["command"], start, confined), None
+        command = call.arguments["command"]
+        offer = "" if scope == "never" else offer_of(grants_for(command, start), scope)
+        verdict = policy.on_command(command, start, reach, offer=offer)
+        if isinstance(verdict, Ask) and verdict.offer and is_granted(command, start, held()):
+            verdict = None
+        return verdict, None
     if call.name == "shell_send":
-        return policy.on_command(call.arguments["text"], start, confined, fed=True), None
+        return policy.on_command(call.arguments["text"], start, reach, fed=True), None
     if call.name not in ACCESS:
         return None, None
     try:

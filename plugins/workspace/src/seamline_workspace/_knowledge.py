@@ -9,6 +9,7 @@ file's record has these fields:
 - `whole_at`: the position at which read_file last returned all of it.
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
@@ -18,6 +19,8 @@ from seamline import Message, Run, ToolError, ToolResult
 from seamline_workspace._names import show
 from seamline_workspace._text import Decoded
 from seamline_workspace._writing import Original
+
+_NUMBERED = re.compile(r"\d+\t(.*)")  # a line as read_file gives it with line_numbers
 
 
 def note_read(run: Run, original: Original, shown: object) -> None:
@@ -91,7 +94,9 @@ def _lines_seen(run: Run, since: int) -> Counter[str]:
         messages.pop()
     results = [part for message in messages for part in message.parts if isinstance(part, ToolResult)]
     texts = [result.text for result in results if f"altered {result.call_id}" not in run.session_state]
-    return Counter(line for text in texts for line in _lines(text))
+    lines = [line for text in texts for line in _lines(text)]
+    without_numbers = [match[1] for match in map(_NUMBERED.fullmatch, lines) if match]
+    return Counter(lines + without_numbers)
 
 
 def _lines(text: str) -> list[str]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import filterfalse
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import anyio
 from pydantic import Field
@@ -18,10 +18,12 @@ from seamline import (
     ConfigError,
     Deny,
     Plugin,
+    Question,
     Request,
     Run,
     Tool,
     ToolCall,
+    ToolResult,
     ToolSpec,
     UnknownOutcome,
     home,
@@ -33,10 +35,12 @@ from seamline_workspace._editor import card
 from seamline_workspace._executor import Command, Executor
 from seamline_workspace._files import Files
 from seamline_workspace._gate import Unfit, judge
+from seamline_workspace._grant_files import Kept, all_kept, project_grants
+from seamline_workspace._grants import Grant, grants_for, offer_of, session_grants, set_session_grants, state_for_grants
 from seamline_workspace._instructions import instructions_from, kept_notes, read_notes
 from seamline_workspace._knowledge import note_altered
 from seamline_workspace._names import parse, show
-from seamline_workspace._policy import Mode, Policy, Verdict
+from seamline_workspace._policy import Mode, Policy, Reach, Verdict
 from seamline_workspace._root import Root
 from seamline_workspace._rules import Rules
 from seamline_workspace._seams import WorkspaceSeams
@@ -45,8 +49,12 @@ from seamline_workspace._tools import FileTools
 from seamline_workspace._withholding import MARK, Withholder, own_secrets
 
 # A tool's version is one of these and its root. So a resume notices another root or a lost sandbox, and an ancestor's
-# gate knows where a child's path starts and whether its commands are confined.
-_OPEN, _CONFINED = "workspace at ", "confined workspace at "
+# gate knows where a child's path starts and what its commands can reach.
+_VERSIONS: dict[Reach, str] = {
+    "host": "workspace at ",
+    "network": "networked workspace at ",
+    "workspace": "confined workspace at ",
+}
 
 
 class Workspace(Plugin):
@@ -64,6 +72,10 @@ class Workspace(Plugin):
     """The same, for writing."""
     commands: Rules = Field(default_factory=Rules)
     """The first words of commands to allow, ask about or deny."""
+    remember: Literal["session", "project", "never"] = "session"
+    """How long an answer of "always" to a command lasts."""
+    simple_tools: bool | None = None
+    """Leave out line numbers, context and filters, for a very small model. By default, only in `readonly`."""
     timeout: float = Field(120, gt=0)
     """A command's seconds, unless the model gives others."""
     max_timeout: float = Field(600, gt=0)
@@ -123,9 +135,14 @@ class Workspace(Plugin):
         files = FileTools(
             root, policies, withholder, writable=writable, confined=executor.confines, agents_md=self.agents_md
         )
-        version = _OPEN + show(str(root.path))
+        version = _VERSIONS["host"] + show(str(root.path))
         reading = tool(effects=("read",), replay="idempotent", version=version)
-        tools: list[Tool[..., Any]] = [reading(files.read_file), reading(files.list_files), reading(files.search_files)]
+        is_simple = not writable if self.simple_tools is None else self.simple_tools
+        tools: list[Tool[..., Any]] = [
+            reading(tool(files.simple_read if is_simple else files.read_file, name="read_file")),
+            reading(files.list_files),
+            reading(tool(files.simple_search if is_simple else files.search_files, name="search_files")),
+        ]
         if not writable:
             return tools
         shell = ShellTools(
@@ -138,7 +155,7 @@ class Workspace(Plugin):
             max_output=self.max_output_bytes,
         )
         writing = tool(effects=("write",), parallel=False, version=version)
-        version = (_CONFINED if executor.confines else _OPEN) + show(str(root.path))
+        version = _VERSIONS[_reach_of(executor)] + show(str(root.path))
         running = tool(effects=("read", "write", "execute", "network"), parallel=False, version=version)
         return [
             *tools,
@@ -152,12 +169,18 @@ class Workspace(Plugin):
 
     @hookimpl
     async def before_tool_call(self, run: Run, call: ToolCall) -> Verdict:
-        if not (version := call.tool.version).startswith((_OPEN, _CONFINED)):
+        declared = _declared(call.tool)
+        if declared is None:
             return None
-        start = Root(Path(parse(version.partition(_OPEN)[2])))
+        start, reach = declared
         # A child's path starts at the child's root, and its target is then held to this workspace's policy too.
         policy = self._own_policy(run.owner, start if run.owner is run else self._root(run.owner))
-        judging = partial(judge, start=start, confined=version.startswith(_CONFINED))
+        of_session = session_grants(state_for_grants(run)) if call.name == "shell" else []
+
+        def held() -> list[Grant]:
+            return [*of_session, *project_grants(run.tenant, run.user, start.path)]
+
+        judging = partial(judge, start=start, reach=reach, scope=self.remember, held=held)
         verdict, seen = await anyio.to_thread.run_sync(judging, run, call, policy, await self._withholder(run))
         if isinstance(unfit := verdict, Unfit):  # kept for a replay, by which time the file will have changed
             await run.step(f"unfit {call.id}", lambda: unfit.reason, replay="idempotent")
@@ -167,11 +190,76 @@ class Workspace(Plugin):
         note_question(run, call.id, seen)
         return verdict
 
+    @hookimpl(inherit=True, when=lambda self: self._takes_grants)
+    async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> ToolResult:
+        declared = _declared(call.tool)
+        if declared and call.name == "shell":
+            for question, answer in run.answers(call.id):
+                if answer.always:
+                    await self._grant(run, question, declared[0])
+        result: ToolResult = await call_next()
+        return result
+
+    @property
+    def _takes_grants(self) -> bool:
+        return self.mode in ("ask", "coding") and self.remember != "never"
+
+    async def _grant(self, run: Run, question: Question, start: Root) -> None:
+        """Store what the question offered, if the offer was this workspace's."""
+        grants = grants_for((question.arguments or {})["command"], start)
+        if not grants or offer_of(grants, self.remember) not in question.offer:
+            return
+        if self.remember == "project" and not run.replaying:
+            for grant in grants:
+                await anyio.to_thread.run_sync(Kept(run.tenant, run.user, grant).store)
+        else:
+            state = state_for_grants(run)
+            set_session_grants(state, [*session_grants(state), *grants])
+
+    @hookimpl(optional=True)
+    async def erase_user(self, tenant: str, user: str | None) -> None:
+        for kept in await anyio.to_thread.run_sync(all_kept):
+            if kept.tenant == tenant and user in (None, kept.user):
+                kept.remove()
+
+    @hookimpl(optional=True)
+    async def export_user(self, tenant: str, user: str) -> list[dict[str, Any]] | None:
+        found = await anyio.to_thread.run_sync(all_kept)
+        return [vars(kept.grant) for kept in found if (kept.tenant, kept.user) == (tenant, user)] or None
+
+    # Front ends. Only they import `_chat`, so a plain run does not load their package.
+
+    @hookimpl(optional=True)
+    def chat_modes(self) -> Any:
+        from seamline_workspace._chat import modes
+
+        return modes(self.mode)
+
+    @hookimpl(optional=True)
+    def chat_commands(self) -> dict[str, Any]:
+        from seamline_workspace._chat import shell_command
+
+        return {"shell COMMAND": partial(shell_command, self, self.mode)}
+
+    @hookimpl(optional=True, when=lambda self: self._takes_grants)
+    def chat_panels(self) -> list[Any]:
+        from seamline_workspace._chat import grants_panel
+
+        return [grants_panel(self, self._root_of)]
+
+    @hookimpl(optional=True)
+    async def transform_attachment(self, chat: Any, path: Path, data: bytes) -> bytes:
+        from seamline_workspace._chat import checked_attachment
+
+        policy = Policy(self._root_of(chat.agent), chat.agent, self.mode, self.read, self.write, self.commands)
+        return await checked_attachment(chat, policy, path, data)
+
     @hookimpl(optional=True)
     def editor_card(self, agent: Agent[Any], call: Call, tool: ToolSpec, upcoming: bool) -> dict[str, Any] | None:
-        if not tool.version.startswith((_OPEN, _CONFINED)):
+        declared = _declared(tool)
+        if declared is None:
             return None
-        start = Root(Path(parse(tool.version.partition(_OPEN)[2])))
+        start = declared[0]
         return card(call, start, Policy(start, agent, self.mode, self.read, self.write, self.commands), upcoming)
 
     @hookimpl
@@ -191,7 +279,10 @@ class Workspace(Plugin):
         return Withholder(marks)
 
     def _root(self, run: Run) -> Root:
-        return Root(Path(os.path.realpath(run.agent.folder / os.path.expanduser(self.root))))
+        return self._root_of(run.agent)
+
+    def _root_of(self, agent: Agent[Any]) -> Root:
+        return Root(Path(os.path.realpath(agent.folder / os.path.expanduser(self.root))))
 
     def _own_policy(self, run: Run, root: Root) -> Policy:
         return Policy(root, run.agent, self.mode, self.read, self.write, self.commands)
@@ -220,6 +311,20 @@ class Workspace(Plugin):
             timeout=timeout,
             files=Files(root, policies, Withholder(_own_marks(run))),
         )
+
+
+def _reach_of(executor: Executor) -> Reach:
+    if not executor.confines:
+        return "host"
+    return "network" if executor.open_network else "workspace"
+
+
+def _declared(tool: ToolSpec) -> tuple[Root, Reach] | None:
+    """The root and the reach in a tool's version, or None if the tool is no workspace's."""
+    for reach, opening in _VERSIONS.items():
+        if tool.version.startswith(opening):
+            return Root(Path(parse(tool.version.removeprefix(opening)))), reach
+    return None
 
 
 def _own_marks(run: Run) -> dict[str, str]:

@@ -25,6 +25,8 @@ from seamline_workspace._syntax import Script, only_reads, scan
 Mode = Literal["readonly", "ask", "coding", "trusted"]
 Access = Literal["read", "browse", "write"]
 """To `browse` is to list or search, which never shows what a withheld file holds."""
+Reach = Literal["host", "network", "workspace"]
+"""What a command can reach: all that the user can, only the workspace and the network, or only the workspace."""
 Verdict = Deny | Ask | None
 
 MAX_COMMAND_BYTES = 100_000
@@ -91,8 +93,11 @@ class Policy:
     def under_write_rule(self, folder: Path, names: list[str]) -> set[str]:
         return names_under_rules(self.write.deny + self.write.ask, self.root, folder, names)
 
-    def on_command(self, text: str, start: Root, confined: bool, fed: bool = False) -> Verdict:
-        """`fed` is input for a running command. That may be a shell or anything else, so no rule allows it."""
+    def on_command(self, text: str, start: Root, reach: Reach, *, fed: bool = False, offer: str = "") -> Verdict:
+        """`fed` is input for a running command. That may be a shell or anything else, so no rule allows it.
+
+        The `offer` of a grant is made only if nothing but the mode asks, since a grant lifts no other question.
+        """
         if self.mode == "readonly":
             return Deny("The workspace is read-only, and runs no commands.")
         if len(text.encode(errors="replace")) > MAX_COMMAND_BYTES:
@@ -100,16 +105,20 @@ class Policy:
         script = scan(text)
         if denial := self._by_command(Deny, self.commands.deny, script):
             return denial
-        if self.mode == "trusted" and confined and self.root.holds(start.path):
+        is_confined = reach != "host" and self.root.holds(start.path)
+        if self.mode == "trusted" and is_confined:
             return None
-        allowed = self.mode == "trusted" or (
+        asking = self._by_command(Ask, self.commands.ask, script)
+        if self.mode == "coding" and is_confined and reach == "workspace":
+            return asking
+        by_rules = (
             script.plain
             and not fed
             and bool(script.commands)
             and all(any(begins_with(words, rule) for rule in self.commands.allow) for words in script.commands)
         )
-        general = Ask("Input to a command needs approval." if fed else "Running a command needs approval.")
-        asking = self._by_command(Ask, self.commands.ask, script)
+        allowed = self.mode == "trusted" or by_rules
+        general = Ask("Input to a command needs approval." if fed else "Running a command needs approval.", offer=offer)
         return strictest([asking, *self._on_named_files(script, start), None if allowed else general])
 
     def _on_write(self, place: Place) -> Iterator[Verdict]:

@@ -24,6 +24,7 @@ class Lines:
     start: int = 1
     end: int | None = None
     part: int = 1
+    numbered: bool = False
 
     @classmethod
     def asked(cls, start_line: int, end_line: int) -> "Lines":
@@ -114,6 +115,9 @@ def _page(before: str, pieces: Iterator[str], lines: Lines, withhold: Withholder
                 f"Read its part {part} with start_line={lines.start} and end_line=-{part}.]"
             )
     shown = withhold(before + text, len(before), len(before) + length) if withhold else text[:length]
+    if lines.numbered:
+        rows = enumerate(shown.removesuffix("\n").split("\n"), lines.start)
+        shown = "".join(f"{number}\t{row}\n" for number, row in rows)
     if "\ufffd" in shown:
         notes.append("[Bytes that are not UTF-8 are shown as \ufffd.]")
     return "\n".join([shown.removesuffix("\n"), *notes]) if notes else shown

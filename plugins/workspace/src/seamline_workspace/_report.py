@@ -16,19 +16,24 @@ class Report:
         self.notes: list[str] = []
         self._limit, self._unit, self._label = limit, unit, label
         self._lines: list[tuple[str, str]] = []
+        self._count = 0
         self._size = 0
         self._skipped: dict[str, list[str]] = {}
         self._passed_over: dict[str, list[str]] = {}
         self._deadline = time.monotonic() + MAX_SECONDS
         self._stopped = ""
 
-    def add(self, path: str, text: str = "") -> None:
+    def add(self, path: str, text: str = "", *, counts: bool = True) -> None:
+        """A line of context has `counts` false: only its size is limited."""
         line = self._label + show(path) + text
         self._size += len(line) + 1
-        if len(self._lines) >= self._limit or self._size > MAX_CHARACTERS:
-            self._stopped = f"Stopped at {len(self._lines)} {self._unit}"
+        if self._stopped:
+            return
+        if (counts and self._count >= self._limit) or self._size > MAX_CHARACTERS:
+            self._stopped = f"Stopped at {self._count} {self._unit}"
         else:
             self._lines.append((path, line))
+            self._count += counts
 
     def skip(self, why: str, path: str) -> None:
         self._skipped.setdefault(why, []).append(self._label + path)

@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from seamline import ToolError
+from seamline_workspace._globs import Globs
 from seamline_workspace._report import Report
 from seamline_workspace._root import READ, Place, Root
 from seamline_workspace._secrets import is_secret
@@ -14,6 +17,7 @@ from seamline_workspace._walk import LINKS, is_one_file, walk
 from seamline_workspace._withholding import CONTEXT, Withholder
 
 MAX_MATCHES = 200
+MAX_CONTEXT = 50
 MAX_PATTERN = 2000
 MAX_PROGRAM = 10_000
 MAX_FILE_BYTES = 50_000_000
@@ -25,12 +29,24 @@ _Find = Callable[[bytes, int], int]
 """The offset of the first match in a text at or after an offset, or -1."""
 
 
+@dataclass(frozen=True)
+class Query:
+    """What to find, in which files, and how many lines to show around it."""
+
+    pattern: str
+    glob: str = ""
+    context: int = 0
+
+
 def search(
-    root: Root, place: Place, pattern: str, closed: Callable[[Path, list[str]], set[str]], withhold: Withholder
+    root: Root, place: Place, query: Query, closed: Callable[[Path, list[str]], set[str]], withhold: Withholder
 ) -> str:
     """`closed` picks those of a folder's files that must not be opened."""
     report = Report(MAX_MATCHES, "matches", root.label)
-    search_file = partial(_search_file, _compile(pattern, report), report, withhold)
+    if not 0 <= query.context <= MAX_CONTEXT:
+        raise ToolError(f"context is {query.context}. Give between 0 and {MAX_CONTEXT} lines, or use read_file.")
+    search_file = partial(_search_file, _compile(query.pattern, report), query.context, report, withhold)
+    is_wanted = _file_filter(query.glob, "".join(f"{part}/" for part in root.parts(place.target)))
     if is_one_file(place):
         if is_secret(place) or closed(place.target.parent, [place.target.name]):
             raise ToolError(f"{place} may hold secrets, so it is never searched. read_file asks for permission.")
@@ -45,6 +61,9 @@ def search(
         for name in folder.files:
             if report.over():
                 break
+            if not is_wanted(folder.prefix + name):
+                report.pass_over("Left out by the glob", folder.prefix + name)
+                continue
             if name in secrets:
                 report.skip("Not searched, as they may hold secrets", folder.prefix + name)
                 continue
@@ -58,6 +77,18 @@ def search(
             except OSError:
                 report.skip("Could not be read", folder.prefix + name)
     return report.render("No matches.")
+
+
+def _file_filter(glob: str, start: str) -> Callable[[str], bool]:
+    """A glob with a slash may start at the root, or at the folder that is searched."""
+    if not glob:
+        return lambda path: True
+    is_negated = glob.startswith("!")
+    try:
+        globs = Globs.of(glob.removeprefix("!").removeprefix("./"))
+    except ValueError as error:
+        raise ToolError("The glob is too complex. Give fewer alternatives.") from error
+    return lambda path: bool(globs.match(path) or globs.match(path.removeprefix(start))) != is_negated
 
 
 def _compile(pattern: str, report: Report) -> _Find:
@@ -89,7 +120,7 @@ def _compile(pattern: str, report: Report) -> _Find:
 
 
 def _search_file(
-    find: _Find, report: Report, withhold: Withholder, descriptor: int, path: str, limit: int | None
+    find: _Find, context: int, report: Report, withhold: Withholder, descriptor: int, path: str, limit: int | None
 ) -> bool:
     """Report the file's matching lines. False if it is binary."""
     head = os.read(descriptor, CHUNK)
@@ -101,12 +132,53 @@ def _search_file(
     elif limit is not None and os.fstat(descriptor).st_size > limit:
         report.skip(f"Over {limit // 10**6} MB, so searched only when given as the path", path)
         return True
+    matches = _matches(find, report, withhold, _blocks(piece.encode() for piece in pieces_of(descriptor, head)))
+    if not context:
+        for line, text in matches:
+            report.add(path, f":{line}:{text}")
+        return True
+    found = dict(islice(matches, MAX_MATCHES + 1))
+    wanted = {near for line in found for near in range(max(1, line - context), line + context + 1)}
+    os.lseek(descriptor, len(head), os.SEEK_SET)
+    blocks = _blocks(piece.encode() for piece in pieces_of(descriptor, head))
+    for line, text in _lines_numbered(wanted, withhold, blocks):
+        if line in found:
+            report.add(path, f":{line}:{found[line]}")
+        else:
+            report.add(path, f"-{line}-{_excerpt(text, 0)}", counts=False)
+    return True
+
+
+def _lines_numbered(wanted: set[int], withhold: Withholder, blocks: Iterator[bytes]) -> Iterator[tuple[int, str]]:
+    """The lines that have these numbers, in order. Each leaves `wanted` as it is given."""
+    first, before = 1, b""
+    for block in filter(None, blocks):
+        if not wanted:
+            return
+        count = block.count(b"\n") + (not block.endswith(b"\n"))
+        here = sorted(wanted.intersection(range(first, first + count)))
+        if here:
+            shown = _masked_lines(before, block, withhold)
+            yield from ((line, shown[line - first]) for line in here)
+            wanted.difference_update(here)
+        first += block.count(b"\n")
+        before = block[-CONTEXT:]
+
+
+def _masked_lines(before: bytes, block: bytes, withhold: Withholder) -> list[str]:
+    """The block is masked as a whole, since one line of a private key does not show what it is."""
+    lead = before.decode(errors="replace")
+    return withhold(lead + block.decode(errors="replace"), len(lead)).split("\n")
+
+
+def _matches(find: _Find, report: Report, withhold: Withholder, blocks: Iterator[bytes]) -> Iterator[tuple[int, str]]:
+    """The number of each matching line, and what to show of it."""
     line, reported, before = 1, 0, b""
-    for block in _blocks(piece.encode() for piece in pieces_of(descriptor, head)):
+    for block in blocks:
         offset, first_line, shown = 0, line, list[str]()
         while offset < len(block):
             if report.over():
-                return True
+                return
             found = find(block, offset)
             if found < 0 or (found == len(block) and block.endswith(b"\n")):
                 break
@@ -114,15 +186,12 @@ def _search_file(
             end = len(block) if (end := block.find(b"\n", found)) < 0 else end
             line += block.count(b"\n", offset, begin)
             if line > reported:
-                if not shown:  # masked as a whole, since one line of a private key does not show what it is
-                    context = before.decode(errors="replace")
-                    shown = withhold(context + block.decode(errors="replace"), len(context)).split("\n")
+                shown = shown or _masked_lines(before, block, withhold)
                 column = len(block[begin:found].decode(errors="replace"))
-                report.add(path, f":{line}:{_excerpt(shown[line - first_line], column)}")
+                yield line, _excerpt(shown[line - first_line], column)
             reported, line, offset = line, line + (end < len(block)), end + 1
         line += block.count(b"\n", offset)
         before = block[-CONTEXT:] or before
-    return True
 
 
 def _blocks(pieces: Iterator[bytes]) -> Iterator[bytes]:

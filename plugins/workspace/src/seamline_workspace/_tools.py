@@ -1,21 +1,26 @@
 """The file tools as the model sees them. Their docstrings are its documentation, kept short for small models."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired
 
 from anyio import to_thread
+from pydantic import ConfigDict, with_config
+from typing_extensions import TypedDict
 
 from seamline import Ask, Deny, Image, Run, Text, ToolError, ToolResult
 from seamline_workspace._approvals import fingerprint, question_noted, was_approved
 from seamline_workspace._instructions import notes_below, untold
 from seamline_workspace._knowledge import ignorance, note_change, note_read
 from seamline_workspace._listing import list_names
+from seamline_workspace._names import show
 from seamline_workspace._policy import Access, Policy, strictest
 from seamline_workspace._reading import Lines, read
 from seamline_workspace._root import Place, Root
-from seamline_workspace._searching import search
+from seamline_workspace._searching import Query, search
 from seamline_workspace._secrets import is_secret
 from seamline_workspace._shell import Jobs
 from seamline_workspace._withholding import Withholder
@@ -28,6 +33,13 @@ ACCESS: dict[str, Access] = {
     "write_file": "write",
     "edit_file": "write",
 }
+
+
+@with_config(ConfigDict(extra="forbid"))
+class Edit(TypedDict):
+    old: str
+    new: str
+    replace_all: NotRequired[bool]
 
 
 class FileTools:
@@ -49,13 +61,26 @@ class FileTools:
         self._root, self._policies, self._withholder = root, policies, withholder
         self._writable, self._confined, self._agents_md = writable, confined, agents_md
 
-    async def read_file(self, run: Run, path: str, start_line: int = 1, end_line: int = 0) -> ToolResult:
+    async def simple_read(self, run: Run, path: str, start_line: int = 1, end_line: int = 0) -> ToolResult:
         """Read a file.
 
         Args:
             path: The file's path.
             start_line: First line to read.
             end_line: Last line to read, or 0 for all.
+        """
+        return await self.read_file(run, path, start_line, end_line)
+
+    async def read_file(
+        self, run: Run, path: str, start_line: int = 1, end_line: int = 0, line_numbers: bool = False
+    ) -> ToolResult:
+        """Read a file.
+
+        Args:
+            path: The file's path.
+            start_line: First line to read.
+            end_line: Last line to read, or 0 for all.
+            line_numbers: Put each line's number and a tab before it. They are not part of the file.
         """
         withhold = await self._withholder()
 
@@ -68,7 +93,9 @@ class FileTools:
                         original = Original.of(root, place)
                 # A person has agreed that the model may learn what a secret file holds.
                 masking = None if is_secret(place) else withhold
-                return read(root, place, Lines.asked(start_line, end_line), masking), original
+                return read(
+                    root, place, replace(Lines.asked(start_line, end_line), numbered=line_numbers), masking
+                ), original
 
         parts, original = await to_thread.run_sync(work)
         if original:
@@ -89,12 +116,25 @@ class FileTools:
 
         return ToolResult.of(await to_thread.run_sync(work))
 
-    async def search_files(self, run: Run, pattern: str, path: str = ".") -> ToolResult:
+    async def simple_search(self, run: Run, pattern: str, path: str = ".") -> ToolResult:
         """Find the lines in files that match a pattern.
 
         Args:
             pattern: Text or a regular expression.
             path: A folder, file or glob to search.
+        """
+        return await self.search_files(run, pattern, path)
+
+    async def search_files(
+        self, run: Run, pattern: str, path: str = ".", glob: str = "", context: int = 0
+    ) -> ToolResult:
+        """Find the lines in files that match a pattern.
+
+        Args:
+            pattern: Text or a regular expression.
+            path: A folder, file or glob to search.
+            glob: Search only files that match this, such as *.py or *.{ts,tsx}. A leading ! leaves them out.
+            context: Lines to show before and after each match.
         """
         policies, withhold = self._policies(), await self._withholder()
 
@@ -103,7 +143,7 @@ class FileTools:
 
         def work() -> str:
             with self._entering(run, "browse", path) as (root, place):
-                return search(root, place, pattern, closed, withhold)
+                return search(root, place, Query(pattern, glob, context), closed, withhold)
 
         return await self.with_notes(run, ToolResult.of(await to_thread.run_sync(work)), [path])
 
@@ -116,16 +156,25 @@ class FileTools:
         """
         return await self._change(run, path, content=content)
 
-    async def edit_file(self, run: Run, path: str, old: str, new: str, replace_all: bool = False) -> ToolResult:
-        """Replace a piece of text in a file.
+    async def edit_file(
+        self,
+        run: Run,
+        path: str,
+        old: str = "",
+        new: str | None = None,
+        replace_all: bool = False,
+        edits: Sequence[Edit] = (),
+    ) -> ToolResult:
+        """Replace a piece of text in a file, or several.
 
         Args:
             path: The file's path.
             old: The exact text to replace, with enough around it to occur only once.
             new: The text to put in its place.
             replace_all: Replace every occurrence.
+            edits: Several replacements, in place of old and new. They are made in order, and all or none.
         """
-        return await self._change(run, path, old=old, new=new, replace_all=replace_all)
+        return await self._change(run, path, old=old, new=new, replace_all=replace_all, edits=edits)
 
     async def with_notes(self, run: Run, result: ToolResult, paths: list[str]) -> ToolResult:
         """The result, followed by each AGENTS.md that governs one of these paths and is new to the model."""
@@ -172,6 +221,8 @@ class FileTools:
 
         original, data, summary, known = await to_thread.run_sync(work)
         note_change(run, original, original.holding(data).fingerprint, known)
+        diff = await to_thread.run_sync(partial(original.diff, data, withhold, name=show(original.place.given)))
+        run.emit("changed", {"diff": diff, "call_id": run.call_id})
         return await self.with_notes(run, ToolResult.of(summary), [path])
 
     def _is_guarded(self, path: str) -> bool:

@@ -18,6 +18,7 @@ from seamline_workspace._secrets import is_secret
 from seamline_workspace._text import Decoded
 from seamline_workspace._withholding import MARK, Withholder
 
+MAX_EDITS = 100
 ONE_AT_A_TIME = threading.Lock()
 """Held from reading a file to replacing it, so that concurrent runs do not undo each other's edits."""
 
@@ -64,10 +65,20 @@ class Original:
             return data, f"{'Created' if self.data is None else 'Replaced'} {place}: {len(data):,} bytes."
         if self.data is None:
             raise ToolError(f"{place} does not exist. {self.root.hint(place.target)} write_file creates a file.")
-        old, new = arguments["old"], arguments["new"]
-        data, count = edited(self.data, str(place), old, new, arguments["replace_all"], withhold)
-        self._refuse_new_marks(new)
-        return data, f"Edited {place}" + (f" in {count} places." if count > 1 else ".")
+        edits = _edits_in(arguments)
+        data, places = self.data, 0
+        for number, edit in enumerate(edits, 1):
+            try:
+                data, count = edited(
+                    data, str(place), edit["old"], edit["new"], bool(edit.get("replace_all")), withhold
+                )
+                self._refuse_new_marks(edit["new"])
+            except ToolError as error:
+                if len(edits) == 1:
+                    raise
+                raise ToolError(f"Edit {number} of {len(edits)} failed, so none was made. {error}") from None
+            places += count
+        return data, f"Edited {place}" + (f" in {places} places." if places > 1 else ".")
 
     def _refuse_new_marks(self, text: str) -> None:
         """A copy that the model makes of a file would otherwise have the mark in place of the key."""
@@ -80,9 +91,9 @@ class Original:
                 "Leave that text alone with edit_file, or copy the file with a command."
             )
 
-    def diff(self, data: bytes, withhold: Withholder) -> str:
+    def diff(self, data: bytes, withhold: Withholder, name: str = "") -> str:
         secret = bool(self.data) and is_secret(self.place)
-        return diff(show(str(self.place.target)), self.data, data, secret, withhold)
+        return diff(name or show(str(self.place.target)), self.data, data, secret, withhold)
 
     def replace(self, data: bytes) -> None:
         *parents, name = self.root.parts(self.place.target)
@@ -106,6 +117,20 @@ class Original:
                 raise
             with suppress(OSError):  # some file systems cannot sync a folder
                 os.fsync(folder)
+
+
+def _edits_in(arguments: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """A call's `old` and `new`, if it has them, and then its `edits`."""
+    edits = list(arguments["edits"])
+    if arguments["old"] or not edits:
+        if arguments["new"] is None:
+            raise ToolError('Give `old` and `new`, or `edits`. To delete the text, give "" as `new`.')
+        edits.insert(0, arguments)
+    elif arguments["new"] or arguments["replace_all"]:
+        raise ToolError("`new` and `replace_all` go with `old`. With `edits`, give them in each edit.")
+    if len(edits) > MAX_EDITS:
+        raise ToolError(f"A call takes {MAX_EDITS} edits. Make several calls, or use write_file.")
+    return edits
 
 
 def _status(name: str, folder: int) -> os.stat_result | None:
