@@ -86,11 +86,12 @@ class MessageRefused(Event):
 
 
 class ToolStarted(Event):
-    """A call has passed the gates, and is about to run."""
+    """A call has passed the gates, and is about to run. `defaults` names the arguments that have their default."""
 
     call_id: str
     name: str
     arguments: dict[str, Any]
+    defaults: tuple[str, ...] = field(default=(), compare=False)
 
 
 class ToolProgress(Event):

@@ -93,3 +93,8 @@ def test_a_file_that_was_read_with_line_numbers_counts_as_read(write, work):
 def test_a_read_only_workspace_has_simple_tools_unless_told(root, simple, more):
     Agent(model := ScriptedModel(["ok"]), plugins=[Workspace(root=root, simple_tools=simple)]).run_sync("Go.")
     assert list(model.requests[0].tools[2].schema["properties"]) == ["pattern", "path", *more]
+
+
+def test_a_question_says_which_arguments_are_defaults(act):
+    assert act("shell", "coding", command="ls", timeout=0, background=True).defaults == ("timeout",)
+    assert act("edit_file", "ask", path=".env", old="a", new="b").defaults == ("replace_all", "edits")

@@ -127,4 +127,5 @@ def _question(ex: Execution, subject: Subject, asks: list[tuple[Hook, Ask]]) -> 
         offer=scrub("; ".join(offers)) if all(offers) else "",
         about=subject.about,
         call_id=call and call.id,
+        defaults=call.defaults if call else (),
     )

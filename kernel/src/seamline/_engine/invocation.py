@@ -56,7 +56,7 @@ class Invocation(Around):
         ex, call = self._ex, self.call
         was_in_doubt = ex.state.run.phase_of(call.id) == "started"
         await steps.start(ex, call.id, call.tool.replay)
-        ex.broadcast.emit(ToolStarted(call.id, call.name, self._announced))
+        ex.broadcast.emit(ToolStarted(call.id, call.name, self._announced, call.defaults))
         try:
             result = await self.enter({"call": call, "fill": {}, "masks": ()})
         except BaseException as raised:

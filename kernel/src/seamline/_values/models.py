@@ -62,6 +62,16 @@ class ToolCall(Record):
     arguments: dict[str, Any]
     tool: ToolSpec
 
+    @property
+    def defaults(self) -> tuple[str, ...]:
+        """The names of the arguments that have their schema's default value, which a front end may leave out."""
+        names = []
+        for name, value in self.arguments.items():
+            parameter = self.tool.schema.get("properties", {}).get(name)
+            if isinstance(parameter, dict) and "default" in parameter and parameter["default"] == value:
+                names.append(name)
+        return tuple(names)
+
 
 class Request(Record):
     """One call to a model. `purpose` is "turn", or the name of the plugin that makes a side call."""

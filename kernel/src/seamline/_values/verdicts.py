@@ -96,7 +96,7 @@ class Question(Stored):
     `about` says what raised it: a gate on a "call", a guardrail on the "input" or a "reply", a "repeat" of work that a
     crash interrupted, or a "plugin" or tool with `run.ask`. `call_id` is the call that it is about or that asks it.
     The `kind` "result" asks for the result of an external tool's call.
-    If it has `choices`, the answer must be one of them.
+    If it has `choices`, the answer must be one of them. `defaults` names the arguments that have their default.
     `subject` is the kernel's key for the thing asked about, and `binding` is a digest of that thing's content.
     """
 
@@ -116,6 +116,7 @@ class Question(Stored):
     about: About = "plugin"
     call_id: str | None = None
     choices: tuple[str, ...] = ()
+    defaults: tuple[str, ...] = ()
 
 
 class SessionPaused(ConfigError):
