@@ -4,7 +4,25 @@ import anyio
 import pytest
 from pydantic import BaseModel
 
-from seamline import Agent, Ask, Deny, Finish, Image, Message, ModelError, Run, RunFailed, Stop, Usage, tool
+from seamline import (
+    Agent,
+    Ask,
+    Citation,
+    Deny,
+    File,
+    Finish,
+    HostedUse,
+    Image,
+    Message,
+    ModelError,
+    Run,
+    RunFailed,
+    Stop,
+    Text,
+    Usage,
+    home,
+    tool,
+)
 from seamline import entries as e
 from seamline.cli import main
 from seamline.journal import MemoryJournal, RunInfo
@@ -333,3 +351,17 @@ def test_the_command_keeps_recorded_text_as_text(stored, capsys, more):
 def test_bad_input_names_the_place(stored, capsys, arguments, message):
     assert kernel(["why", *arguments, "--json"]) == 2
     assert message in json.loads(capsys.readouterr().out)["error"]
+
+
+async def test_the_user_files_hosted_uses_and_sources_are_told():
+    reply = Message(
+        "assistant", (HostedUse("web_search", "warranty"), Text("Yes.", citations=(Citation("https://a.example"),)))
+    )
+    agent = Agent(ScriptedModel([reply]), plugins=["audit"])
+    await agent.run(["Covered?", File.from_bytes(b"%PDF", "application/pdf", "claim.pdf")], run_id="r", user="ann")
+    told = " ".join(explanation_text(await explain_run(await agent.journal(), "r")).split())
+    for phrase in ("user ann", "claim.pdf", "web_search, run by the provider: warranty", "source https://a.example"):
+        assert phrase in told
+    log = (home() / "audit.jsonl").read_text()
+    for phrase in ('"user":"ann"', '"files":["claim.pdf"]', '"hosted_tools":["web_search"]'):
+        assert phrase in log

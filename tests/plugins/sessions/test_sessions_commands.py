@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import anyio
 import pytest
 
-from seamline import Agent, tool
+from seamline import Agent, home, tool
 from seamline.journal import enqueue_run
 from seamline.testing import ScriptedModel, call
 from support.commands import KERNEL, Terminal, wait_for
@@ -35,6 +35,14 @@ def refund(order: str) -> str:
         time.sleep(0.01)
     return f"refunded {order}"
 
+@tool(external=True)
+def locate(order: str) -> dict[str, int]: ...
+
+def asking(c):
+    if c.endswith("?"):
+        return call("ask_human", question=c)
+    return call("locate" if c.startswith("@") else "refund", order=c)
+
 def reply(request):
     '''A prompt in JSON lists the calls of each turn. The last reply repeats what came since the prompt.'''
     if request.purpose != "turn":
@@ -45,7 +53,7 @@ def reply(request):
         return " | ".join(texts)
     since = request.messages[plans[-1] + 1 :]
     for calls in json.loads(texts[plans[-1]])[sum(m.role == "assistant" for m in since) :]:
-        return [call("ask_human", question=c) if c.endswith("?") else call("refund", order=c) for c in calls]
+        return [asking(c) for c in calls]
     return " | ".join(m.text for m in since if m.role != "assistant")
 
 class Workers(Plugin):
@@ -62,7 +70,7 @@ class Echo(Plugin):
     def models(self):
         return {"echo": ScriptedModel(reply)}
 """
-BARE = 'model = "echo:x"\ntools = ["shop:refund"]\n[plugins."shop:Echo"]\n[plugins.sessions]\n'
+BARE = 'model = "echo:x"\ntools = ["shop:refund", "shop:locate"]\n[plugins."shop:Echo"]\n[plugins.sessions]\n'
 AGENT = BARE + "[plugins.sqlite]\n"
 ONE = '[["A1"]]'
 
@@ -362,3 +370,36 @@ def test_a_queued_run_is_handed_to_its_executor(project):
     assert (missing.returncode, "'workers', which is not enabled" in missing.stderr) == (1, True)
     done = kernel("resume", "run-1", "-f", "a.toml", "-p", "shop:Workers", "--set", "Echo.word=new", "--by", "ann")
     assert (done.stdout, "do not change it" in done.stderr) == ("asked by ann\n", True)
+
+
+def test_an_approver_changes_the_arguments_and_every_account_says_so(project):
+    start(ONE, "-p", "audit")
+    for bad in ("{order: 1}", "[1]", '{"order": NaN}'):
+        assert kernel("approve", "run-1", "--arguments", bad).returncode == 2
+    done = kernel("approve", "run-1", "--arguments", '{"order": "B2"}', "--by", "max")
+    assert (done.returncode, effects(project)) == (0, ["B2"]), done.stderr
+    assert 'max, who approved it, to {"order": "B2"}' in kernel("why", "run-1").stdout
+    assert "max, approving, changed the arguments" in kernel("sessions", "show", "talk").stdout
+    assert "max, approving, gave refund" in kernel("runs", "inspect", "run-1").stdout
+    lines = map(json.loads, (home() / "audit.jsonl").read_text().splitlines())
+    assert [(x["by"], x["arguments"]) for x in lines if x["event"] == "call_changed"] == [("max", {"order": "B2"})]
+
+
+def test_approving_all_answers_only_the_approvals_that_it_showed(project):
+    start('[["A1", "A2", "Why?"], ["A3"]]')
+    done = kernel("approve", "--all")
+    assert (done.returncode, sorted(effects(project))) == (3, ["A1", "A2"]), done.stderr
+    assert 'order = "A1"' in done.stderr and 'order = "A2"' in done.stderr
+    assert "wants nothing approved" in kernel("approve", "run-1", "--all").stderr
+    assert kernel("answer", "run-1", "Because.").returncode == 3
+    assert "A3" not in effects(project)
+
+
+def test_an_external_tool_is_finished_with_its_result():
+    start('[["@A1"]]', "-p", "audit")
+    assert "--result JSON" in kernel("answer", "run-1", "here").stderr
+    assert kernel("answer", "run-1", "--result", '{"x": "far"}').returncode == 3
+    done = kernel("answer", "run-1", "--result", "-", stdin='\ufeff{"x": 3}\r\n')
+    assert (done.returncode, json.loads(done.stdout)) == (0, {"x": 3}), done.stderr
+    assert 'with the external result {"x": 3}' in kernel("why", "run-1").stdout
+    assert '"result":{"x":3}' in (home() / "audit.jsonl").read_text()

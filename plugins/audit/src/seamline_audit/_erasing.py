@@ -8,6 +8,7 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import re
 import shutil
 import time
 from collections.abc import Collection, Iterable, Iterator
@@ -21,6 +22,7 @@ from seamline_audit._verifying import BrokenLog, Check
 
 LOCK_SECONDS = 60
 _FORMAT_1 = b'{"v":1,'
+_SESSION_ID = re.compile(rb'"session_id":("(?:[^"\\]|\\.)*+")')
 
 
 class Erasure:
@@ -28,7 +30,7 @@ class Erasure:
         self._path = Path(os.path.realpath(path))
         self._key = key
         self._owners = {(tenant, session_id) for session_id in session_ids}
-        self._mentions = [b'"session_id":' + json.dumps(session_id).encode() for session_id in session_ids]
+        self._mentions = {json.dumps(session_id).encode() for session_id in session_ids}
 
     def apply(self) -> None:
         draft = self._path.with_name(f"{self._path.name}.rewrite")
@@ -62,9 +64,12 @@ class Erasure:
                     return
         raise ConfigError(f"Another process keeps the audit log {self._path} locked. Try again once it has finished.")
 
+    def _is_mentioned(self, line: bytes) -> bool:
+        return not self._mentions.isdisjoint(_SESSION_ID.findall(line))
+
     def _link_to_erase(self, line: bytes) -> Link | None:
         """Only lines that mention a session are parsed, which keeps the lock short."""
-        if not any(mention in line for mention in self._mentions):
+        if not self._is_mentioned(line):
             return None
         link = Link.parse(line)
         return link if link and link.owner in self._owners else None
@@ -110,7 +115,7 @@ class Erasure:
     def _unless_ours(self, scraps: list[bytes]) -> list[bytes]:
         # Format 1 named the session last, so a torn line of it may be anybody's.
         for scrap in scraps:
-            if scrap.startswith(_FORMAT_1) or any(mention in scrap for mention in self._mentions):
+            if scrap.startswith(_FORMAT_1) or self._is_mentioned(scrap):
                 return []
         return scraps
 

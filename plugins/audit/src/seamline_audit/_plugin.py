@@ -135,6 +135,10 @@ class Audit(Plugin):
         if change.kind != "created":  # the first run's lines say that
             await agent.resource(self).record_change(change)
 
+    @hookimpl(optional=True, when=lambda self: self.log)
+    async def erase_sessions(self, agent: Agent[Any], changes: Sequence[SessionChange]) -> None:
+        await agent.resource(self).record_deletions(changes)
+
     @staticmethod
     def _logged_above(run: Run, path: Path) -> bool:
         ancestor = run.owner.parent

@@ -26,8 +26,10 @@ class Scribe:
         """The attempts under way. None stands for one that an ancestor's plugin writes."""
         self._held: list[tuple[Trail, Sequence[Entry]]] = []
         self._due = anyio.Event()
+        self._just_erased: set[tuple[str, str]] = set()  # tenants and session ids
 
     async def take(self, trail: Trail, entries: Sequence[Entry]) -> None:
+        self._just_erased.discard(trail.session)  # a deletion was cut short, and the session goes on
         self._held.append((trail, entries))
         if self._lingers and len(entries) == 1 and type(entries[0]) is MessageAdded:
             self._due.set()
@@ -41,16 +43,33 @@ class Scribe:
         await self.log.write()
 
     async def record_change(self, change: SessionChange) -> None:
-        """Log a fork or a deletion. The line comes first, so that no text is ever erased without one."""
+        """Log a fork or a deletion, unless `record_deletions` just has."""
+        key = (change.tenant, change.session_id)
+        if change.kind == "deleted" and key in self._just_erased:
+            self._just_erased.remove(key)
+        else:
+            await self._record([change])
+
+    async def record_deletions(self, changes: Sequence[SessionChange]) -> None:
+        """Log deletions in one tenant, with one rewrite for them all."""
+        await self._record(changes)
+        self._just_erased.update((change.tenant, change.session_id) for change in changes)
+
+    async def _record(self, changes: Sequence[SessionChange]) -> None:
+        """The lines come first, so that no text is ever erased without one."""
         from seamline_audit._erasing import Erasure  # like the log, it needs POSIX
 
-        fields = {"tenant": change.tenant, "source": change.source, "children": change.children}
         await self.write()
-        given = {name: value for name, value in fields.items() if value}
-        self.log.add_own(f"session_{change.kind}", session_id=change.session_id, **given)
+        deleted: list[str] = []
+        for change in changes:
+            fields = {"tenant": change.tenant, "source": change.source, "children": change.children}
+            given = {name: value for name, value in fields.items() if value}
+            self.log.add_own(f"session_{change.kind}", session_id=change.session_id, **given)
+            if change.kind == "deleted":
+                deleted += [change.session_id, *change.children]
         await self.log.flush()
-        if change.kind == "deleted":
-            erasure = Erasure(self.log.path, self.log.key, change.tenant, [change.session_id, *change.children])
+        if deleted:
+            erasure = Erasure(self.log.path, self.log.key, changes[0].tenant, deleted)
             await anyio.to_thread.run_sync(erasure.apply)
 
     async def watch(self) -> None:

@@ -6,13 +6,13 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from seamline import Call, Message, Question, Run, ToolResult
+from seamline import Call, File, HostedUse, Message, Question, Run, ToolResult
 from seamline import entries as e
 from seamline_audit._masking import Masker
 
 TIMINGS = "plugin_seconds"  # the name of the record of the time in each plugin
 Fields = dict[str, Any]
-_CONTENT = ("text", "arguments", "output", "detail", "data", "title", "choices")
+_CONTENT = ("text", "arguments", "output", "detail", "data", "title", "choices", "hosted", "files", "result")
 
 
 class Trail:
@@ -20,6 +20,7 @@ class Trail:
 
     def __init__(self, run: Run, masker: Masker, content: bool) -> None:
         self._mask, self._content = masker, content
+        self.session = (run.tenant, run.session_id)
         who = {"run_id": run.id, "session_id": run.session_id} | ({"tenant": run.tenant} if run.tenant else {})
         self.common = b"," + json.dumps(who, separators=(",", ":"))[1:-1].encode()
         self._tools: dict[str, str] = {}  # by call id, until the call has its result
@@ -40,6 +41,10 @@ class Trail:
 
     def _run_started(self, entry: e.RunStarted) -> Fields:
         fields: Fields = {"event": "run_started", "agent": entry.agent, "parent_run_id": entry.parent_run_id}
+        if entry.user:
+            fields["user"] = entry.user
+        if entry.model:
+            fields["model"] = entry.model
         if entry.is_act:
             fields |= {"is_act": True, "title": self._mask.text(entry.title)}
         return fields
@@ -72,12 +77,12 @@ class Trail:
         return {**self._message(entry.message), "id": entry.id, "kind": entry.kind}
 
     def _message(self, message: Message) -> Fields:
-        return {
-            "event": "message",
-            "role": message.role,
-            "author": message.author,
-            "text": self._mask.text(message.text),
-        }
+        fields: Fields = {"event": "message", "role": message.role, "author": message.author}
+        fields["text"] = self._mask.text(message.text)
+        files = [part.name or part.media_type for part in message.parts if isinstance(part, File)]
+        if files:
+            fields["files"] = self._mask.json(files)
+        return fields
 
     def _added(self, entry: e.MessageAdded) -> Fields:
         message = entry.message
@@ -92,15 +97,24 @@ class Trail:
 
     def _replied(self, entry: e.Replied) -> Fields:
         calls = [self._call(call) for call in entry.message.calls]
-        return {
+        fields: Fields = {
             "event": "reply",
             **_authors(entry.message),
             "text": self._mask.text(entry.message.text),
             "calls": calls,
         }
+        hosted = [part for part in entry.message.parts if isinstance(part, HostedUse)]
+        if hosted:
+            fields["hosted_tools"] = [self._mask.text(use.tool) for use in hosted]
+            fields["hosted"] = self._mask.json([{"input": use.input, "output": use.output} for use in hosted])
+        return fields
 
     def _call_changed(self, entry: e.CallChanged) -> Fields:
-        fields: Fields = {"event": "call_changed", "call_id": entry.call_id, "plugin": entry.plugin}
+        fields: Fields = {"event": "call_changed", "call_id": entry.call_id}
+        if entry.question_id:
+            fields |= {"by": self._mask.text(entry.plugin), "question_id": entry.question_id}
+        else:
+            fields["plugin"] = entry.plugin
         if entry.call_id in self._broken:
             self._broken.remove(entry.call_id)
             fields["repaired"] = True
@@ -129,7 +143,13 @@ class Trail:
 
     def _answered(self, entry: e.Answered) -> Fields:
         answer = entry.answer
-        given = {"text": self._mask.text(answer.value)} if isinstance(answer.value, str) else {"approved": answer.value}
+        given: Fields = {"approved": answer.value}
+        if answer.has_result:
+            given = {"result": self._mask.json(answer.result)}
+        elif isinstance(answer.value, str):
+            given = {"text": self._mask.text(answer.value)}
+        elif answer.arguments:
+            given["arguments"] = self._mask.json(answer.arguments)
         how = {"by": self._mask.text(answer.by), "reason": self._mask.text(answer.reason), "always": answer.always}
         return {"event": "answer", "question_id": entry.question_id, **given, **how}
 

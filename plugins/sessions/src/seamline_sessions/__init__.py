@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from seamline_sessions._conversation import Conversation
     from seamline_sessions._copy import Copied
     from seamline_sessions._deleting import Deleted, NotErased
+    from seamline_sessions._erasure import Erased, PartlyErased
     from seamline_sessions._ids import Ambiguous, NotFound
     from seamline_sessions._origins import CannotResume, Executor
     from seamline_sessions._runs import RunRow
@@ -25,6 +26,7 @@ else:
         "Conversation": "_conversation",
         "Copied": "_copy",
         "Deleted": "_deleting",
+        "Erased": "_erasure",
         "Executor": "_origins",
         "Found": "_search",
         "Hit": "_search",
@@ -32,6 +34,7 @@ else:
         "Moment": "_timeline",
         "NotErased": "_deleting",
         "NotFound": "_ids",
+        "PartlyErased": "_erasure",
         "RunRow": "_runs",
         "Sessions": "_sessions",
         "StoredCall": "_stored",
@@ -53,6 +56,7 @@ __all__ = [
     "Conversation",
     "Copied",
     "Deleted",
+    "Erased",
     "Executor",
     "Found",
     "Hit",
@@ -60,6 +64,7 @@ __all__ = [
     "Moment",
     "NotErased",
     "NotFound",
+    "PartlyErased",
     "RunRow",
     "Sessions",
     "StoredCall",

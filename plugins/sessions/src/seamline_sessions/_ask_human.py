@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field
 
 from seamline import Plugin, Run, Tool, ToolError, hookimpl
+from seamline_sessions._seams import ErasureSeams
 
 
 class AskHuman(Plugin):
     """Offer `ask_human`, which waits for a person's answer and pauses the run if nobody is there."""
+
+    seams: ClassVar[type | None] = ErasureSeams
 
     expires_in: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """Seconds after which an unanswered question counts as refused."""

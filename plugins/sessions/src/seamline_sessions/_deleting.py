@@ -1,17 +1,19 @@
-"""Deleting a session. The journal goes last, so a deletion that was cut short can be repeated."""
+"""Deleting sessions. The journal goes last, so a deletion that was cut short can be repeated."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
 
 from seamline import Agent, JournalError, SeamlineError, SessionChange
+from seamline.entries import Entry
 from seamline.journal import Journal, Lease, SessionInfo
-from seamline_sessions._changes import tell
+from seamline_sessions._changes import Listener, Listeners, log
+from seamline_sessions._seams import DeclaresErasure
 
 # In the metadata of a session that a plugin made to work on another: that one's id, or the id of one of its runs.
 OWNER_KEYS = ("belongs_to", "curates")
@@ -47,60 +49,129 @@ async def holding(journal: Journal, tenant: str, session_id: str) -> AsyncIterat
             await lease.release()
 
 
-@dataclass(frozen=True)
-class Deletion:
-    journal: Journal
-    tenant: str
-    running: Agent[Any] | None
-    others: Sequence[Agent[Any]]
-    force: bool
+class Relations:
+    """Which of a tenant's sessions are forks of which, and which were made to work on another."""
 
-    async def of(self, info: SessionInfo) -> Deleted:
-        session_id = info.session_id
-        async with holding(self.journal, self.tenant, session_id) as lease:
-            problems = await self._erase_in_plugins(session_id)
-            if problems and not self.force:
-                raise NotErased(session_id, problems)
-            # Listed only now, since a plugin's hook waits for the work that it has under way.
-            everything = await self.journal.sessions(self.tenant)
-            for dependent in await self._dependents(session_id, everything):
-                problems += (await self.of(dependent)).skipped
-            # Its forks become its source's, so that deleting that one still names them.
+    def __init__(self, everything: Sequence[SessionInfo]) -> None:
+        self._sources: dict[str, str] = {}
+        self._forks = defaultdict[str, dict[str, None]](dict)  # ordered sets
+        self._dependents = defaultdict[tuple[str, str], list[str]](list)
+        for info in everything:
             source = info.metadata.get("forked_from")
-            for other in everything:
-                if source and other.metadata.get("forked_from") == session_id:
-                    await self.journal.annotate(self.tenant, other.session_id, {"forked_from": source})
-            await lease.delete()
-        return Deleted(**vars(info), forks=_forks(session_id, everything), skipped=tuple(dict.fromkeys(problems)))
+            if isinstance(source, str):
+                self._sources[info.session_id] = source
+                self._forks[source][info.session_id] = None
+            for key in OWNER_KEYS:
+                if isinstance(info.metadata.get(key), str) and not info.root:
+                    self._dependents[key, info.metadata[key]].append(info.session_id)
 
-    async def _erase_in_plugins(self, session_id: str) -> list[str]:
-        children = [info.session_id for info in await self.journal.sessions(self.tenant) if info.root == session_id]
+    def dependents(self, session_id: str, run_ids: Sequence[str]) -> list[str]:
+        keys = [("belongs_to", session_id), *(("curates", run_id) for run_id in run_ids)]
+        return [name for key in keys for name in self._dependents.get(key, ()) if name != session_id]
+
+    def forks(self, session_id: str) -> tuple[str, ...]:
+        """Forks of forks too, since they hold the same text."""
+        found = [session_id]
+        for source in found:
+            found += [fork for fork in self._forks.get(source, ()) if fork not in found]
+        return tuple(found[1:])
+
+    def remove(self, session_id: str) -> dict[str, str]:
+        """Its forks become its source's, so that deleting that one still names them. Gives their new sources."""
+        source = self._sources.pop(session_id, None)
+        if source is None:
+            return {}
+        del self._forks[source][session_id]
+        forks = self._forks.pop(session_id, {})
+        self._forks[source].update(forks)
+        moved = dict.fromkeys(forks, source)
+        self._sources.update(moved)
+        return moved
+
+
+class Deletion:
+    def __init__(
+        self, journal: Journal, tenant: str, running: Agent[Any] | None, others: Sequence[Agent[Any]], force: bool
+    ) -> None:
+        self.journal = journal
+        self.tenant = tenant
+        self.force = force
+        self.listeners = Listeners(journal, running, others)
+
+    async def of(self, info: SessionInfo, relations: Relations | None = None) -> Deleted:
+        async with holding(self.journal, self.tenant, info.session_id) as lease:
+            problems = await self.erase_in_plugins([info])
+            return await self.finish(info, lease, problems[info.session_id], relations)
+
+    async def finish(
+        self, info: SessionInfo, lease: Lease, problems: Sequence[str], relations: Relations | None
+    ) -> Deleted:
+        """Take a session out of the journal, once its plugins have had their turn."""
+        session_id, skipped = info.session_id, list(problems)
+        if problems and not self.force:
+            raise NotErased(session_id, problems)
+        # Listed only now, since a plugin's hook waits for the work that it has under way.
+        relations = relations or Relations(await self.journal.sessions(self.tenant))
+        for name in relations.dependents(session_id, await self.run_ids(session_id)):
+            dependent = await self.journal.find_session(self.tenant, name)
+            if dependent:
+                skipped += (await self.of(dependent, relations)).skipped
+        forks = relations.forks(session_id)
+        for fork, source in relations.remove(session_id).items():
+            with suppress(JournalError):  # someone else has deleted it
+                await self.journal.annotate(self.tenant, fork, {"forked_from": source})
+        await lease.delete()
+        return Deleted(**vars(info), forks=forks, skipped=tuple(dict.fromkeys(skipped)))
+
+    async def run_ids(self, session_id: str) -> list[str]:
+        return [run.run_id for run in await self.journal.runs(self.tenant, session_id=session_id)]
+
+    async def erase_in_plugins(self, held: Sequence[SessionInfo]) -> dict[str, list[str]]:
+        """By session, a sentence for each plugin that has not erased its part."""
+        problems: dict[str, list[str]] = {}
+        changes = defaultdict[Listener, list[SessionChange]](list)
+        for info in held:
+            children = tuple(await self.journal.child_sessions(self.tenant, info.session_id))
+            family, unreadable = await self.read_family(info.session_id, children)
+            reach = self.listeners.of_session(family)
+            problems[info.session_id] = [*unreadable, *reach.unreached]
+            change = SessionChange("deleted", self.tenant, info.session_id, children=children, user=info.user)
+            for listener in reach.listeners:
+                changes[listener].append(change)
+        for listener, told in changes.items():
+            for session_id, failure in (await _tell(listener, told)).items():
+                if failure not in problems[session_id]:
+                    problems[session_id].append(failure)
+        return problems
+
+    async def read_family(self, root: str, children: Sequence[str]) -> tuple[list[Sequence[Entry]], list[str]]:
+        """Each one's entries, the root's first, and a sentence for each that cannot be read."""
+        family: list[Sequence[Entry]] = []
         problems = []
-        family = []
-        for member in [session_id, *children]:
+        for member in [root, *children]:
             try:
                 family.append(await self.journal.read(self.tenant, member))
             except JournalError as error:
                 family.append([])
                 problems.append(f"The plugins of session {member} are unknown, since it cannot be read. {error}")
-        change = SessionChange("deleted", self.tenant, session_id, children=tuple(children))
-        report = await tell(change, family, self.journal, self.running, self.others)
-        return [*problems, *report.unreached, *report.failed]
-
-    async def _dependents(self, session_id: str, everything: Sequence[SessionInfo]) -> list[SessionInfo]:
-        run_ids = [run.run_id for run in await self.journal.runs(self.tenant, session_id=session_id)]
-        return [
-            info
-            for info in everything
-            if info.metadata.get("belongs_to") == session_id or info.metadata.get("curates") in run_ids
-            if info.session_id != session_id and not info.root
-        ]
+        return family, problems
 
 
-def _forks(session_id: str, everything: Sequence[SessionInfo]) -> tuple[str, ...]:
-    """Forks of forks too, since they hold the same text."""
-    found = [session_id]
-    for source in found:
-        forks = [info.session_id for info in everything if info.metadata.get("forked_from") == source]
-        found += [fork for fork in forks if fork not in found]
-    return tuple(found[1:])
+async def _tell(listener: Listener, changes: Sequence[SessionChange]) -> dict[str, str]:
+    """The failures, by session."""
+    agent, failures = listener.agent, {}
+    try:
+        async with agent.clone() if listener.plugin else agent.with_plugins(DeclaresErasure()) as held:
+            if len(changes) > 1:
+                try:
+                    await held.seams.erase_sessions(agent=held, changes=changes)
+                except Exception as error:
+                    log.debug("Sessions are erased one by one, since erasing them together failed: %s", error)
+            for change in changes:
+                try:
+                    await agent.report_session(change)
+                except Exception as error:
+                    failures[change.session_id] = str(error)
+    except Exception as error:  # it could not be opened
+        return {change.session_id: str(error) for change in changes}
+    return failures

@@ -10,8 +10,9 @@ from typing import Any
 from urllib.parse import quote
 
 from seamline import Call, File, HostedUse, Image, Message, Reasoning, Text
+from seamline import entries as e
 from seamline.cli import printable
-from seamline.journal import RunInfo, SessionInfo
+from seamline.journal import Letter, RunInfo, SessionInfo
 from seamline_sessions._remarks import Remark
 
 FORMAT = 2
@@ -122,3 +123,11 @@ def as_data(
         "messages": [{**json.loads(message.to_json()), "text": message.text} for message in messages],
         "remarks": [vars(remark) for remark in remarks],
     }
+
+
+def records(entries: Sequence[e.Entry], letters: Sequence[Letter]) -> list[Any]:
+    """What a session holds beside its messages: plugins' state and notes, steps, questions, answers and its inbox."""
+    kinds = e.StateChanged | e.Recorded | e.StepFinished | e.Judged | e.Asked | e.Answered | e.Compacted | e.RunEnded
+    kept = [entry for entry in entries if isinstance(entry, kinds)]
+    said = [letter for letter in letters if letter.message or letter.answer is not None]
+    return [json.loads(record.to_json()) for record in [*kept, *said]]

@@ -15,10 +15,13 @@ from seamline.journal import SessionState
 
 @dataclass(frozen=True)
 class Remark:
-    """`message` is the number of the message that it is about or, for an act, that it follows."""
+    """`message` is the number of the message that it is about or, for an act, that it follows.
+
+    For "call_corrected", `plugin` is the approver.
+    """
 
     message: int
-    kind: Literal["input_changed", "call_changed", "call_repaired", "act"]
+    kind: Literal["input_changed", "call_changed", "call_repaired", "call_corrected", "act"]
     text: str
     plugin: str | None = None
     call_id: str | None = None
@@ -60,6 +63,8 @@ def remarks(entries: Sequence[e.Entry]) -> list[Remark]:
 def _call_changed(number: int, call: Call, change: e.CallChanged) -> Remark:
     told = f"the arguments of {call.name}, to {json.dumps(change.arguments, ensure_ascii=False)}"
     details = (change.plugin, call.id, change.arguments)
+    if change.question_id:
+        return Remark(number, "call_corrected", f"{change.plugin}, approving, changed {told}", *details)
     if call.error:
         return Remark(number, "call_repaired", f"{change.plugin} repaired {told}", *details)
     return Remark(number, "call_changed", f"{change.plugin} changed {told}", *details)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal, TypeVar, get_args
 
 from seamline import Agent, Answer, ConfigError, File, Image, Message, Question, RunResult, Text, suggest
@@ -18,6 +18,7 @@ from seamline_sessions._timeline import Moment, timeline
 
 T = TypeVar("T")
 RunStatus = Literal[e.Status, "interrupted"]
+Kind = Literal["approval", "input", "result"]
 log = logging.getLogger("seamline.sessions")
 
 
@@ -185,9 +186,7 @@ class Runs:
                     questions += (await self.inspect(info.run_id)).questions
         return questions
 
-    async def question(
-        self, run: str, question: str | None = None, *, kind: Literal["approval", "input"] | None = None
-    ) -> Question:
+    async def question(self, run: str, question: str | None = None, *, kind: Kind | None = None) -> Question:
         """The question that an answer is meant for: the one named, else the only open one, else the last answered.
 
         `run` may be the id of an open question instead. Among answered questions, one of this `kind` is preferred.
@@ -219,10 +218,20 @@ class Runs:
         return (of_the_kind or answered)[-1]
 
     async def approve(
-        self, run: str, *, question: str | None = None, by: str = "caller", always: bool = False
+        self,
+        run: str,
+        *,
+        question: str | None = None,
+        by: str = "caller",
+        always: bool = False,
+        arguments: Mapping[str, Any] | None = None,
     ) -> Answer:
-        """Store an approval, and return the answer that stands: an earlier equal one, or the denial of an expiry."""
-        return await self._give(await self.question(run, question, kind="approval"), Answer(True, "", by, always))
+        """Store an approval, and return the answer that stands: an earlier equal one, or the denial of an expiry.
+
+        `arguments` are those of the call's that the approver changes.
+        """
+        answer = Answer(True, "", by, always, None if arguments is None else dict(arguments))
+        return await self._give(await self.question(run, question, kind="approval"), answer)
 
     async def deny(self, run: str, reason: str = "", *, question: str | None = None, by: str = "caller") -> Answer:
         """Store a refusal. The model is told the reason."""
@@ -231,6 +240,10 @@ class Runs:
     async def answer(self, run: str, text: str, *, question: str | None = None, by: str = "caller") -> Answer:
         """Store the text that a question asked for."""
         return await self._give(await self.question(run, question, kind="input"), Answer(text, by=by))
+
+    async def give_result(self, run: str, result: Any, *, question: str | None = None, by: str = "caller") -> Answer:
+        """Store an external tool's result, as JSON values. The run checks it against the tool's return type."""
+        return await self._give(await self.question(run, question, kind="result"), Answer(result=result, by=by))
 
     async def _give(self, question: Question, answer: Answer) -> Answer:
         root = await self.root(question.run_id)

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import json
 import os
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
+from datetime import timedelta
 from typing import Any, Literal
 
 import anyio
+from pydantic_core import to_jsonable_python
 
 from seamline import Agent, ConfigError, Message, SeamlineError, SessionChange, Usage, suggest
 from seamline import entries as e
 from seamline.cli import printable
 from seamline.journal import Journal, SessionInfo, descendants, fold, owner_of
-from seamline_sessions import _branches, _copy, _effects, _export, _remarks, _search
+from seamline_sessions import _branches, _copy, _effects, _erasure, _export, _remarks, _search
 from seamline_sessions._changes import announce
 from seamline_sessions._deleting import OWNER_KEYS, Deleted, Deletion, holding
+from seamline_sessions._erasure import Erased, PartlyErased, Progress, Sweep
 from seamline_sessions._ids import MAX_NAME, NotFound, checked, expand
 from seamline_sessions._runs import Runs, check_limit, first_rows
 
@@ -159,11 +163,33 @@ class Sessions(Runs):
             raise ConfigError(f"There is no format {format!r:.80}. {suggest(str(format), FORMATS)}")
         info = await self.session(session)
         entries = await self._read(info.session_id)
-        messages, remarks = fold(entries).messages, _remarks.remarks(entries)
         if format == "json":
-            runs = await self.runs(session=info.session_id)
-            return json.dumps(_export.as_data(info, runs[::-1], messages, remarks), indent=2) + "\n"
-        return (_export.as_markdown if format == "markdown" else _export.as_text)(info, messages, remarks)
+            return json.dumps(await self._as_data(info, entries), indent=2) + "\n"
+        write = _export.as_markdown if format == "markdown" else _export.as_text
+        return write(info, fold(entries).messages, _remarks.remarks(entries))
+
+    async def _as_data(self, info: SessionInfo, entries: Sequence[e.Entry]) -> dict[str, Any]:
+        runs = await self.runs(session=info.session_id)
+        return _export.as_data(info, runs[::-1], fold(entries).messages, _remarks.remarks(entries))
+
+    async def export_user(self, user: str, *, agents: Sequence[Agent[Any]] = ()) -> dict[str, Any]:
+        """All that is held about a user, as JSON values: their `sessions`, children's too, and what `plugins` keep.
+
+        Raises PluginError sooner than leave out a plugin that cannot be set up. For `agents`, see `delete`.
+        """
+        owned = await self.journal.user_sessions(self.tenant, self._reachable(user))
+        sessions = []
+        for info in reversed(owned):
+            entries = await self._read(info.session_id)
+            data = await self._as_data(await self._titled(info), entries)
+            data["records"] = _export.records(entries, await self.journal.inbox(self.tenant, info.session_id))
+            sessions.append(data)
+        deletion = Deletion(self.journal, self.tenant, self._agent, agents, force=False)
+        reach = await _erasure.keepers(deletion, _roots(owned), "export_user")
+        plugins = await _erasure.export_user(reach, self.tenant, user)
+        whole = {"format": _export.FORMAT, "tenant": self.tenant, "user": user}
+        plain: dict[str, Any] = to_jsonable_python({**whole, "plugins": plugins})
+        return {**plain, "sessions": sessions}
 
     async def delete(self, session: str, *, force: bool = False, agents: Sequence[Agent[Any]] = ()) -> Deleted:
         """Erase a session with its runs and children, here and in each plugin that they used. Its forks stay.
@@ -181,6 +207,84 @@ class Sessions(Runs):
                 f"Session {info.session_id} is a child's, and goes with session {info.root}. Delete that."
             )
         return await Deletion(self.journal, self.tenant, self._agent, agents, force).of(info)
+
+    async def erase(
+        self,
+        *,
+        user: str | None = None,
+        everyone: bool = False,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+        force: bool = False,
+        agents: Sequence[Agent[Any]] = (),
+    ) -> Erased:
+        """Delete a user's sessions or, with `everyone`, all the tenant's, and what plugins keep about those users.
+
+        Raises PartlyErased, after doing all that it can, if a session is busy or a plugin failed. Repeat it then, or
+        after a kill. For `force` and `agents`, see `delete`.
+
+        Args:
+            dry_run: Only say which sessions would go.
+            progress: Is given the number of sessions that are done, and their total, after each batch.
+        """
+        if everyone == (user is not None) or (everyone and self.user is not None):
+            raise ConfigError("Name one user with user=, or erase the whole tenant with everyone=True, as staff.")
+        if user is None:
+            chosen = _roots(await self.journal.sessions(self.tenant))
+        else:
+            chosen = _roots(await self.journal.user_sessions(self.tenant, self._reachable(user)))
+        deletion = Deletion(self.journal, self.tenant, self._agent, agents, force)
+        sweep = Sweep(deletion, lambda info: user in (None, info.user), progress)
+        if dry_run:
+            return await sweep.look(chosen)
+
+        # The plugins go first, since the sessions are the record of where their data is, and so that no schedule starts
+        # another. They go again after, for what their own deletions leave.
+        reach = await _erasure.keepers(deletion, chosen, "erase_user")
+        erased = sweep.erased
+        erased.note(await _erasure.erase_user(reach, self.tenant, user))
+        if erased.problems and not force:
+            erased.failed = [info.session_id for info in chosen]
+            raise PartlyErased(erased)
+        await sweep.delete(chosen)
+        erased.note(await _erasure.erase_user(reach, self.tenant, user))
+        if erased.busy or (erased.problems and not force):
+            raise PartlyErased(erased)
+        return erased
+
+    async def prune(
+        self,
+        *,
+        older_than: timedelta,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+        force: bool = False,
+        agents: Sequence[Agent[Any]] = (),
+    ) -> Erased:
+        """Delete the sessions that nothing was written to for this long, paused ones too. The rest is as in `erase`.
+
+        A session that is in use stays, and is listed as `busy`. Only a plugin's failure raises PartlyErased.
+        """
+        if not isinstance(older_than, timedelta) or older_than < timedelta(0):
+            raise ConfigError(f"older_than must be an age such as timedelta(days=90), not {older_than!r:.80}.")
+        cutoff = time.time() - older_than.total_seconds()
+
+        def is_due(info: SessionInfo) -> bool:
+            return info.updated < cutoff
+
+        chosen = [info for info in _roots(await self._visible_sessions()) if is_due(info)]
+        sweep = Sweep(Deletion(self.journal, self.tenant, self._agent, agents, force), is_due, progress)
+        if dry_run:
+            return await sweep.look(chosen)
+        await sweep.delete(chosen)
+        if sweep.erased.failed:
+            raise PartlyErased(sweep.erased)
+        return sweep.erased
+
+    def _reachable(self, user: str) -> str:
+        if self.user not in (None, checked("A user's name", user)):
+            raise NotFound(f"These are the sessions of user '{self.user}', and reach no other's.")
+        return user
 
     async def copy(
         self, target: Journal, sessions: Sequence[str] | None = None, *, move: bool = False
@@ -267,6 +371,10 @@ class Sessions(Runs):
         # It joins the conversation only now, since the output guardrails have passed it.
         async with holding(self.journal, self.tenant, session_id) as lease:
             await lease.append(session_id, len(await self._read(session_id)), [_branches.summary_entry(result.output)])
+
+
+def _roots(sessions: Sequence[SessionInfo]) -> Sequence[SessionInfo]:
+    return [info for info in sessions if not info.root]
 
 
 def _title(title: str) -> str:

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from seamline import HostedUse, Message
+from seamline import Answer, HostedUse, Message
 from seamline import entries as e
 from seamline_sessions._export import blocks, call_text
 from seamline_sessions._stored import StoredRun
@@ -45,6 +45,17 @@ def _interleave(run: StoredRun) -> list[Moment]:
 
 def _content(message: Message) -> str:
     return "\n".join(f"[{label}] {text}" if label else text for label, text in blocks(message))
+
+
+def _answered(answer: Answer) -> tuple[str, str]:
+    """What kind of answer it is, and what it says."""
+    if answer.has_result:
+        return "answered", f"the result {json.dumps(answer.result, ensure_ascii=False)}"
+    if isinstance(answer.value, str):
+        return "answered", answer.value
+    if answer.arguments:
+        return "approved", f"with {json.dumps(answer.arguments, ensure_ascii=False)} {answer.reason}".rstrip()
+    return "approved" if answer else "denied", answer.reason
 
 
 def _never_admitted(entries: Sequence[e.Entry]) -> set[int]:
@@ -111,7 +122,8 @@ def _narrate(run: StoredRun) -> Iterator[tuple[e.Entry, str, str]]:
                 arguments = json.dumps(entry.arguments, ensure_ascii=False)
                 stored = run.calls.get(entry.call_id)
                 verb = "repaired" if stored and stored.call.error and entry is stored.changes[0] else "gave"
-                yield entry, "changed", f"{entry.plugin} {verb} {names.get(entry.call_id, entry.call_id)} {arguments}"
+                who = f"{entry.plugin}, approving," if entry.question_id else entry.plugin
+                yield entry, "changed", f"{who} {verb} {names.get(entry.call_id, entry.call_id)} {arguments}"
             case e.Judged():
                 if entry.call:
                     yield entry, "call", call_text(entry.call)
@@ -122,8 +134,7 @@ def _narrate(run: StoredRun) -> Iterator[tuple[e.Entry, str, str]]:
                 choices = f" ({' / '.join(question.choices)})" if question.choices else ""
                 yield entry, "asked", f"{question.id}: {question.reason}{choices}"
             case e.Answered(answer=answer):
-                verb = "answered" if isinstance(answer.value, str) else "approved" if answer else "denied"
-                said = answer.value if isinstance(answer.value, str) else answer.reason
+                verb, said = _answered(answer)
                 yield entry, verb, f"{entry.question_id} by {answer.by}" + (f": {said}" if said else "")
             case e.StepStarted():
                 yield entry, "running", names.get(entry.key, entry.key)

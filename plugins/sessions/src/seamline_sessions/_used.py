@@ -79,18 +79,17 @@ class Plugins:
         self._running = list(agents_within(running))
         self._at_hand = [*self._running, *agents_within(list(others))]
 
-    def listeners(self, used: UsedAgent) -> list[str]:
-        """The names of the plugins that have an `on_session` hook, or that may have and cannot be loaded."""
-        names = []
-        for name in used.options:
-            try:
-                listens = "on_session" in self._seams_filled(name)
-            except ConfigError:
-                # In format 1 only an installed plugin can have kept data that it now knows how to erase.
-                listens = name in (used.installed if used.listeners is None else used.listeners)
-            if listens:
-                names.append(name)
-        return names
+    def filling(self, used: UsedAgent, seam: str) -> list[str]:
+        """The names of the plugins that fill a seam, or that cannot be loaded and are known to keep data."""
+        # In format 1 only an installed plugin can have kept data that it now knows how to erase.
+        keeping = used.installed if used.listeners is None else used.listeners
+        return [name for name in used.options if self.may_fill(name, seam, if_unknown=name in keeping)]
+
+    def may_fill(self, name: str, seam: str, *, if_unknown: bool) -> bool:
+        try:
+            return seam in self._seams_filled(name)
+        except ConfigError:
+            return if_unknown
 
     def with_companions(self, used: UsedAgent, name: str) -> list[Plugin]:
         """The plugin, then those that it requires or that give its stores. Raises ConfigError if one cannot be had."""

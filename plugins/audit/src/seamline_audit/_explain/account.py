@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from seamline import Message, Usage
+from seamline import HostedUse, Message, Usage
 from seamline import entries as e
 from seamline.journal import SessionState
 from seamline_audit._costs import recorded_price
@@ -151,6 +151,12 @@ class Account:
         if self._model not in ("", turn["model"]):
             turn["model_before"] = self._model
         self._model = turn["model"]
+        turn["hosted"] = [
+            {"tool": part.tool, "input": part.input, "output": part.output}
+            for part in message.parts
+            if isinstance(part, HostedUse)
+        ]
+        turn["citations"] = [dict(vars(citation)) for citation in message.citations]
         for call in message.calls:
             self._call(call.id)["called_by"] = message.author or turn["model"]
 
@@ -165,6 +171,7 @@ class Account:
         if (turn := self._turn) is None:
             turn = self._turn = self._add("turn", at, turn=state.run.turns + 1, model="", reply=None, finish=None)
             turn.update(attempts=[], cache_broken_by=[], model_before=None, reply_by=None, withheld=False)
+            turn.update(hosted=[], citations=[])
             self.turns.append(turn)
             self.sent.append(sent)
         if self._preamble_size is None:

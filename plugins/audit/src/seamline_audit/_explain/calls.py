@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from seamline import Image, ToolResult
+from seamline import File, Image, ToolResult
 from seamline import entries as e
 from seamline_sessions import StoredCall, StoredQuestion, StoredRun
 
@@ -61,7 +61,7 @@ def call_fields(run: StoredRun, stored: StoredCall) -> Data:
         "arguments": copied(stored.arguments) if is_recorded else None,
         "written_arguments": copied(call.arguments) if is_recorded else None,
         "unparsed_arguments": call.unparsed,
-        "changes": [{"plugin": change.plugin, "arguments": copied(change.arguments)} for change in stored.changes],
+        "changes": [_change(change) for change in stored.changes],
         "offered_by": stored.tool.plugin if stored.tool else None,
         "nested": stored.nested,
         "call_id": stored.caller_id,
@@ -82,7 +82,7 @@ def question_fields(stored: StoredQuestion) -> Data:
     question = stored.question
     answer = None
     if stored.answer is not None:
-        answer = {**vars(stored.answer), "at": round(stored.answered_at or 0, 3), "used": stored.taken}
+        answer = {**copied(vars(stored.answer)), "at": round(stored.answered_at or 0, 3), "used": stored.taken}
     return {
         "id": question.id,
         "reason": question.reason,
@@ -95,6 +95,13 @@ def question_fields(stored: StoredQuestion) -> Data:
         "at": stored.asked_at,
         "answer": answer,
     }
+
+
+def _change(change: e.CallChanged) -> Data:
+    """It was made by a `plugin`, or else by an `approver`."""
+    if change.question_id:
+        return {"plugin": None, "approver": change.plugin, "arguments": copied(change.arguments)}
+    return {"plugin": change.plugin, "arguments": copied(change.arguments)}
 
 
 def _outcome(run: StoredRun, stored: StoredCall) -> str:
@@ -125,4 +132,14 @@ def _wrapper(stored: StoredCall) -> Data | None:
 
 
 def _result_text(result: ToolResult) -> str:
-    return "\n".join(f"[{part.media_type}]" if isinstance(part, Image) else part.text for part in result.content)
+    lines = []
+    for part in result.content:
+        if isinstance(part, File):
+            lines.append(f"[{file_label(part)}]")
+        else:
+            lines.append(f"[{part.media_type}]" if isinstance(part, Image) else part.text)
+    return "\n".join(lines)
+
+
+def file_label(file: File) -> str:
+    return f"{file.name}, {file.media_type}" if file.name else file.media_type

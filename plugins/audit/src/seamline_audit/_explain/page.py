@@ -83,6 +83,7 @@ def _overview(run: Data) -> Iterator[Markup]:
         "plugins": ", ".join(run["plugins"]),
         "started": w.when(run["started_at"]),
         "session": run["session_id"] + (f", forked from {run['forked_from']}" if run["forked_from"] else ""),
+        "user": run["user"],
         "child of": run["parent_run_id"],
     }
     yield tag("div.card", _facts((label, text) for label, text in facts.items() if text))

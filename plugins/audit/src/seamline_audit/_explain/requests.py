@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from seamline import Call, Image, Message, ToolResult, ToolSpec
+from seamline import Call, File, HostedUse, Image, Message, ToolResult, ToolSpec
 from seamline import entries as e
-from seamline_audit._explain.calls import Data
+from seamline_audit._explain.calls import Data, file_label
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Sent:
 
 
 def _part(kind: str, author: str, text: str, name: str = "") -> Data:
-    estimate = None if kind == "image" else -(-len((name + text).encode(errors="replace")) // 4)
+    estimate = None if kind in ("image", "file") else -(-len((name + text).encode(errors="replace")) // 4)
     return {"kind": kind, "author": author, "name": name, "text": text, "estimated_tokens": estimate}
 
 
@@ -40,6 +40,11 @@ def message_parts(message: Message) -> Iterator[Data]:
         elif isinstance(part, ToolResult):
             yield _part("result", author, part.text, part.name)
             yield from (_part("image", author, p.media_type, part.name) for p in part.content if isinstance(p, Image))
+            yield from (_part("file", author, file_label(p), part.name) for p in part.content if isinstance(p, File))
+        elif isinstance(part, File):
+            yield _part("file", author, file_label(part))
+        elif isinstance(part, HostedUse):
+            yield _part("hosted", author, f"{part.input}\n{part.output}".strip(), part.tool)
         elif isinstance(part, Image):
             yield _part("image", author, part.media_type)
         else:
@@ -60,8 +65,8 @@ def itemise(sent: Sent, turn: Data) -> Data:
         obstacle = "the provider gave no count"
     elif turn["altered_by"]:
         obstacle = "the provider counted the altered request"
-    elif any(part["kind"] == "image" for part in parts):
-        obstacle = "the provider's count includes images, which have no estimate"
+    elif any(part["estimated_tokens"] is None for part in parts):
+        obstacle = "the provider's count includes images or files, which have no estimate"
     else:
         obstacle = "" if total else "the parts are empty"
     so_far = given = 0

@@ -50,6 +50,7 @@ def _call(call: Data, indent: str, full: bool) -> Iterator[str]:
 def _run(run: Data, full: bool) -> Iterator[str]:
     yield f"{_place(run)}Run {run['run_id']} of {_line(run['agent'])}, in session {run['session_id']}"
     facts = [("started", w.when(run["started_at"])), ("plugins", ", ".join(run["plugins"]) or "none")]
+    facts += [("user", run["user"])] if run["user"] else []
     facts += [("act", run["act"])] if run["act"] else []
     facts += [("child of", run["parent_run_id"])] if run["parent_run_id"] else []
     facts += [("forked from", f"session {run['forked_from']}")] if run["forked_from"] else []

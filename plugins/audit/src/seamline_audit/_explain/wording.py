@@ -91,6 +91,11 @@ def question_facts(question: Data) -> Iterator[tuple[str, str]]:
     text = f"by {answer['by']} at {when(answer['at'])}, after {duration(answer['at'] - question['at'])}"
     text += f", and always for: {question['offer']}" if answer["always"] else ""
     text += "" if answer["used"] else " (the run has not read this answer)"
+    if value is None:
+        yield "answered", f"{text}, with the external result {as_json(answer['result'])}"
+        return
+    if answer["arguments"]:
+        text += f", changing {as_json(answer['arguments'])}"
     yield "answered" if isinstance(value, str) else "approved" if value else "refused", text + f": {said}" * bool(said)
 
 
@@ -106,7 +111,8 @@ def call_facts(call: Data) -> Iterator[tuple[str, str]]:
         yield "written as", as_json(call["written_arguments"])
     for number, change in enumerate(call["changes"]):
         label = "repaired by" if is_broken and not number else "changed by"
-        yield label, f"{change['plugin']}, to {as_json(change['arguments'])}"
+        who = change["plugin"] or f"{change['approver']}, who approved it"
+        yield label, f"{who}, to {as_json(change['arguments'])}"
     for number, round_ in enumerate(call["gates"]):
         for given in round_["verdicts"]:
             yield "gate", verdict(given) + (f", on resuming at {when(round_['at'])}" if number else "")
@@ -134,6 +140,11 @@ def turn_facts(turn: Data) -> Iterator[tuple[str, str]]:
         yield "altered by", ", ".join(turn["altered_by"])
     if len(turn["attempts"]) > 1:
         yield "attempts", ", ".join(f"{a['model']} ({duration(a['seconds'])})" for a in turn["attempts"])
+    if not turn["withheld"]:
+        for use in turn["hosted"]:
+            yield "hosted", f"{use['tool']}, run by the provider: {use['input']}".removesuffix(": ")
+        for citation in turn["citations"]:
+            yield "source", f"{citation['title']} {citation['url']}".strip()
     if turn["reply_by"]:
         yield "author", f"the reply was {wrapper(turn['reply_by'])}"
     if turn["withheld"]:

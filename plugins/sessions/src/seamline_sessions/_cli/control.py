@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import sys
 from typing import Any
 
 import click
@@ -17,6 +19,20 @@ _GOING_ON = [
 ]
 
 
+def _json(flag: str, given: str) -> Any:
+    """The JSON in a flag's value or, for "-", on standard input."""
+
+    def refuse(constant: str) -> None:
+        raise ValueError(f"{constant} is not JSON")
+
+    try:
+        # From bytes, `json` takes UTF-16 and a byte order mark too.
+        return json.loads(sys.stdin.buffer.read() if given == "-" else given, parse_constant=refuse)
+    except (ValueError, RecursionError) as error:
+        remedy = "Put it in single quotes, with double quotes around its names and texts."
+        raise click.UsageError(f"{flag} is not JSON ({error}). {remedy}") from None
+
+
 def _going_on(command: Any) -> Any:
     for flag in reversed(_GOING_ON):
         command = flag(command)
@@ -24,16 +40,38 @@ def _going_on(command: Any) -> Any:
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", required=False)
 @scoped
 @_question
+@click.option("--arguments", metavar="JSON", help='Approve with these arguments changed, as in {"cents": 500}.')
+@click.option("--all", "everything", is_flag=True, help="Show all that RUN wants approved, and approve just that.")
+@click.option("-y", "--yes", is_flag=True, help="With --all on a terminal, do not ask first.")
 @click.option("--always", is_flag=True, help="Also accept the question's offer not to ask again.")
 @_going_on
-def approve(scope: Scope, run: str, question: str | None, always: bool, **how: Any) -> int:
-    """Approve what RUN is waiting for, and go on with it."""
-    from seamline_sessions._cli.going_on import answer_and_resume
+def approve(
+    scope: Scope,
+    run: str | None,
+    question: str | None,
+    arguments: str | None,
+    everything: bool,
+    yes: bool,
+    always: bool,
+    **how: Any,
+) -> int:
+    """Approve what RUN is waiting for, and go on with it. With --all, RUN may be left out if only one is waiting."""
+    from seamline import Answer
+    from seamline_sessions._cli.going_on import answer_and_resume, approve_all
 
-    return answer_and_resume(scope, run, question, True, "", how, always)
+    if everything:
+        if question or always or arguments is not None:
+            raise click.UsageError("--question, --arguments and --always are about one question. Leave out --all.")
+        return approve_all(scope, run, yes, how)
+    if run is None:
+        raise click.UsageError("Missing argument 'RUN'.")
+    changes = None if arguments is None else _json("--arguments", arguments)
+    if arguments is not None and not isinstance(changes, dict):
+        raise click.UsageError("""--arguments takes a JSON object, as in --arguments '{"cents": 500}'.""")
+    return answer_and_resume(scope, run, question, Answer(True, always=always, arguments=changes), how)
 
 
 @click.command()
@@ -45,24 +83,30 @@ def approve(scope: Scope, run: str, question: str | None, always: bool, **how: A
 @_going_on
 def deny(scope: Scope, run: str, words: tuple[str, ...], question: str | None, reason: str | None, **how: Any) -> int:
     """Refuse what RUN is waiting for, and go on with it. The model is told the REASON."""
+    from seamline import Answer
     from seamline_sessions._cli.going_on import answer_and_resume
 
     if words and reason is not None:
         raise click.UsageError("Give the reason once: as REASON or with --reason.")
-    return answer_and_resume(scope, run, question, False, reason or " ".join(words), how)
+    return answer_and_resume(scope, run, question, Answer(False, reason or " ".join(words)), how)
 
 
 @click.command()
 @click.argument("run")
-@click.argument("text")
+@click.argument("text", required=False)
 @scoped
 @_question
+@click.option("--result", metavar="JSON", help="An external tool's result, in place of TEXT. - is standard input.")
 @_going_on
-def answer(scope: Scope, run: str, text: str, question: str | None, **how: Any) -> int:
+def answer(scope: Scope, run: str, text: str | None, question: str | None, result: str | None, **how: Any) -> int:
     """Answer RUN's question with TEXT, and go on with it. A choice may be given by its number."""
+    from seamline import Answer
     from seamline_sessions._cli.going_on import answer_and_resume
 
-    return answer_and_resume(scope, run, question, text, "", how)
+    if (text is None) == (result is None):
+        raise click.UsageError("Give TEXT, or an external tool's --result JSON, and not both.")
+    given = Answer(text) if result is None else Answer(result=_json("--result", result))
+    return answer_and_resume(scope, run, question, given, how)
 
 
 @click.command()

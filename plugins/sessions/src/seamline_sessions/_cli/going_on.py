@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import json
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import anyio
+import click
 
 from seamline import Answer, ConfigError, Question, RunResult, SeamlineError
-from seamline.cli import print_json, question_text, report, result_json, say
+from seamline.cli import on_terminal, print_json, question_text, report, result_json, say
+from seamline.journal import answer_run
 from seamline_sessions._cli.scope import Scope
 from seamline_sessions._conversation import Conversation
 from seamline_sessions._ids import MIN_SHORTENED, NotFound, checked, expand
@@ -19,30 +23,66 @@ from seamline_sessions._sessions import Sessions
 from seamline_sessions._stored import StoredRun
 
 
-def answer_and_resume(
-    scope: Scope, run: str, which: str | None, value: bool | str, reason: str, how: dict[str, Any], always: bool = False
-) -> int:
+def answer_and_resume(scope: Scope, run: str, which: str | None, answer: Answer, how: dict[str, Any]) -> int:
     scope.missing_ok = True
-    by = checked("--by", how["by"])
+    checked("--by", how["by"])
 
     async def look(sessions: Sessions) -> tuple[Question, StoredRun]:
-        question = await _question(sessions, run, which, value)
+        question = await _question(sessions, run, which, answer)
         return question, await _root(sessions, question.run_id)
 
-    async def store(sessions: Sessions) -> tuple[Answer, RunResult[object]]:
-        if isinstance(value, str):
-            standing = await sessions.answer(root.run_id, value, question=question.id, by=by)
-        elif value:
-            standing = await sessions.approve(root.run_id, question=question.id, by=by, always=always)
-        else:
-            standing = await sessions.deny(root.run_id, reason, question=question.id, by=by)
-        return standing, await sessions.inspect(root.run_id)
+    question, root = scope.do(look)
+    say(question_text(question))
+    if isinstance(answer.value, str) and question.choices:
+        answer = Answer(_chosen(question, answer.value))
+    if isinstance(answer.value, str) and question.kind == "result":
+        raise ConfigError("This question wants a tool's result. Give it with --result JSON.")
+    if answer.arguments:
+        say(f"Approving it with these changed: {json.dumps(answer.arguments)}")
+    return _go_on(scope, root, {question.id: answer}, how)
+
+
+def approve_all(scope: Scope, run: str | None, yes: bool, how: dict[str, Any]) -> int:
+    """The answers go by id, so a question that comes up after the showing stays open."""
+    checked("--by", how["by"])
+    root = _named_root(scope, run or scope.do(_only_waiting_run))
+    standing = scope.do(lambda sessions: sessions.inspect(root.run_id))
+    questions = [question for question in standing.questions if question.kind == "approval"]
+    if not questions:
+        raise ConfigError(
+            f"Run {root.run_id} wants nothing approved. See: {scope.command('runs inspect', root.run_id)}"
+        )
+    for question in questions:
+        say(question_text(question))
+    if on_terminal() and not yes:
+        say(f"Approve these {len(questions):,}? [y/N] ", end="")
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise click.Abort
+    return _go_on(scope, root, {question.id: Answer(True) for question in questions}, how)
+
+
+async def _only_waiting_run(sessions: Sessions) -> str:
+    asking = {question.run_id for question in await sessions.open_questions() if question.kind == "approval"}
+    roots = sorted({(await sessions.root(run_id)).run_id for run_id in asking})
+    if len(roots) != 1:
+        raise ConfigError(f"{len(roots):,} runs are waiting for approval. Name one: see `kernel runs list`.")
+    return roots[0]
+
+
+def _go_on(scope: Scope, root: StoredRun, given: dict[str, Answer], how: dict[str, Any]) -> int:
+    answers = {key: answer.replace(by=how["by"]) for key, answer in given.items()}
+
+    async def store(sessions: Sessions) -> tuple[bool, RunResult[object]]:
+        """Whether the answers stand, which that to an expired question does not, and the run."""
+        await answer_run(sessions.journal, root.run_id, answers, tenant=scope.tenant)
+        letters = await sessions.journal.inbox(scope.tenant, root.session_id)
+        standing = [letter.answer for letter in letters if letter.key in answers and letter.answer is not None]
+        return all(answer.by != "expiry" for answer in standing), await sessions.inspect(root.run_id)
 
     def leave(why: str, status: int) -> int:
-        standing, result = scope.do(store)
+        taken, result = scope.do(store)
         if result.status in FINAL:
             return report(result, as_json=scope.options.as_json)
-        taken = standing.by != "expiry"
         note = f"{'The answer is stored' if taken else 'The question had expired, so it is denied'}. {why}"
         say(note)
         for other in result.questions:
@@ -51,10 +91,6 @@ def answer_and_resume(
             print_json({**result_json(result), "answer_stored": taken, "note": note})
         return status
 
-    question, root = scope.do(look)
-    say(question_text(question))
-    if isinstance(value, str) and question.choices:
-        value = _chosen(question, value)
     if root.state.run.status in FINAL:
         return leave("", 0)
     if root.started.executor:
@@ -64,7 +100,6 @@ def answer_and_resume(
         except SeamlineError as error:
             return leave(f"Its executor could not be told: {error}", 3)
     # The kernel stores the answer only once it has found the agent unchanged.
-    answers = {question.id: Answer(value, reason, by, always)}
     try:
         return _resume_here(scope, root, answers, how, lambda: leave("Another process is going on with the run.", 0))
     except CannotResume as error:
@@ -123,7 +158,7 @@ async def _root(sessions: Sessions, run_id: str) -> StoredRun:
     return await sessions.read((await sessions.root(run_id)).run_id)
 
 
-async def _question(sessions: Sessions, run: str, which: str | None, value: bool | str) -> Question:
+async def _question(sessions: Sessions, run: str, which: str | None, answer: Answer) -> Question:
     """The question that is meant by what was typed, which may be shortened ids. `run` may stand for a question."""
     try:
         run_id = await sessions.expand_run(run, to_change=True)
@@ -137,9 +172,11 @@ async def _question(sessions: Sessions, run: str, which: str | None, value: bool
         asked = [key for member in (await sessions.read(run_id)).family() for key in member.questions]
         with suppress(NotFound):  # `question` reports that, with the questions that are open
             which = expand("question", which, asked)
-    if isinstance(value, str):
+    if answer.has_result:
+        return await sessions.question(run_id, which, kind="result")
+    if isinstance(answer.value, str):
         return await sessions.question(run_id, which, kind="input")
-    return await sessions.question(run_id, which, kind="approval" if value else None)
+    return await sessions.question(run_id, which, kind="approval" if answer else None)
 
 
 def _hand_over(scope: Scope, root: StoredRun, how: dict[str, Any]) -> int:

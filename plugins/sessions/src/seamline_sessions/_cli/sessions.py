@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import json
-import os
 import shlex
-import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from seamline.cli import AgentOptions, on_terminal, print_json, say, write
+from seamline.cli import AgentOptions, print_json, say, write
+from seamline_sessions._cli.erasing import (
+    agents_of,
+    confirm,
+    erase,
+    export_user,
+    force_option,
+    origins_of,
+    prune,
+    yes_option,
+)
+from seamline_sessions._cli.files import write_new
 from seamline_sessions._cli.scope import Scope, scoped
 from seamline_sessions._cli.tables import limit_option, table, user_option, when
 
@@ -34,7 +41,7 @@ def _data(info: SessionInfo) -> dict[str, Any]:
     return {**vars(info), "title": info.metadata["title"]}
 
 
-@click.group()
+@click.group(commands=[erase, prune, export_user])
 def sessions() -> None:
     """List, read, branch, copy and delete stored conversations."""
 
@@ -149,21 +156,10 @@ def _run_of(scope: Scope, session: str, typed: str) -> str:
     return expand("run", typed, sorted(run_ids), "Name one of this session's.", to_change=True)
 
 
-def _origins(scope: Scope, session: str) -> list[dict[str, Any]]:
-    """What built the session's agents, the latest first."""
-    from seamline.entries import RunResumed, RunStarted
-
-    origins = []
-    for entry in reversed(scope.do(lambda store: store.journal.read(store.tenant, session))):
-        if isinstance(entry, RunStarted | RunResumed) and entry.origin and entry.origin not in origins:
-            origins.append(entry.origin)
-    return origins
-
-
 def _last_agent(scope: Scope, session: str) -> Agent[Any]:
     from seamline import ConfigError
 
-    agent = scope.options.rebuild(next(iter(_origins(scope, session)), None))
+    agent = scope.options.rebuild(next(iter(origins_of(scope, [session])), None))
     if agent is None and not scope.options.model:
         raise ConfigError("No trusted file gives this session's agent. Name one with -f or -m, or give --summary TEXT.")
     return agent or scope.options.agent()
@@ -197,20 +193,13 @@ def _announce(scope: Scope, info: SessionInfo) -> None:
 )
 def export(scope: Scope, session: str, form: Any, output: Path | None) -> None:
     """Print SESSION as a document."""
-    from seamline import ConfigError
-
     session = scope.session_id(session)
     as_json = scope.options.as_json
     suggested = {".json": "json", ".txt": "text"}.get(output.suffix.lower()) if output else as_json and "json"
     form = form or suggested or "markdown"
     document = scope.do(lambda store: store.export(session, form))
     if output:
-        try:
-            with open(output, "x", encoding="utf-8", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write(document)
-        except OSError as error:
-            raise ConfigError(f"Cannot write {output}: {error.strerror}. Name another file.") from error
-        say(f"Wrote {output}.")
+        write_new(output, document)
         if as_json:
             print_json({"format": form, "file": str(output)})
     elif as_json:
@@ -261,19 +250,14 @@ def copy(scope: Scope, names: tuple[str, ...], to: str, everything: bool, move: 
 @sessions.command()
 @click.argument("session")
 @scoped
-@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
-@click.option("--force", is_flag=True, help="Go on though a plugin cannot erase its part.")
+@yes_option
+@force_option
 def delete(scope: Scope, session: str, yes: bool, force: bool) -> None:
     """Erase SESSION for good, with its runs and children and what plugins keep of them. Its forks stay."""
     session = scope.session_id(session, to_change=True)
     info = scope.do(lambda store: store.session(session))
-    if not yes:
-        if not on_terminal():
-            raise click.UsageError(f"Deleting session {info.session_id} cannot be undone. Add --yes to confirm.")
-        say(f"Delete session {info.session_id} ({info.metadata['title']!r}) for good? [y/N] ", end="")
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise click.Abort
-    agents = _agents_of(scope, session)
+    confirm(f"Delete session {session} ({info.metadata['title']!r})", f"Deleting session {session}", yes)
+    agents = agents_of(scope, [session])
     deleted = scope.do(lambda store: store.delete(session, force=force, agents=agents))
     say(f"Session {session} is deleted{', but some plugins keep their part:' if deleted.skipped else '.'}")
     for problem in deleted.skipped:
@@ -282,17 +266,3 @@ def delete(scope: Scope, session: str, yes: bool, force: bool) -> None:
         say(f"Its forks stay, with what they copied from it: {', '.join(deleted.forks)}")
     if scope.options.as_json:
         print_json({**_data(deleted), "deleted": True})
-
-
-def _agents_of(scope: Scope, session: str) -> list[Agent[Any]]:
-    """The session's agents as their files are now, and the flags' own. Those that cannot be built are left out."""
-    from seamline import SeamlineError
-
-    builders: list[Callable[[], Agent[Any] | None]] = [scope.options.agent]
-    with suppress(SeamlineError):  # the deletion reports a session that cannot be read
-        builders[:0] = [partial(scope.options.rebuild, origin) for origin in _origins(scope, session)]
-    agents = []
-    for build in builders:
-        with suppress(SeamlineError):
-            agents.append(build())
-    return [agent for agent in agents if agent]
