@@ -354,9 +354,7 @@ def test_bad_input_names_the_place(stored, capsys, arguments, message):
 
 
 async def test_the_user_files_hosted_uses_and_sources_are_told():
-    reply = Message(
-        "assistant", (HostedUse("web_search", "warranty"), Text("Yes.", citations=(Citation("https://a.example"),)))
-    )
+    reply = [HostedUse("web_search", "warranty"), Text("Yes.", citations=(Citation("https://a.example"),))]
     agent = Agent(ScriptedModel([reply]), plugins=["audit"])
     await agent.run(["Covered?", File.from_bytes(b"%PDF", "application/pdf", "claim.pdf")], run_id="r", user="ann")
     told = " ".join(explanation_text(await explain_run(await agent.journal(), "r")).split())

@@ -218,7 +218,7 @@ def test_markdown_in_a_fact_stays_text(fact):
             await memories.remember("Next\n# line\0")
             assert {(item.text, item.tags) for item in await memories.list()} == {
                 (fact, ("a --> b",)),
-                ("Next # line\ufffd", ()),
+                ("Next\n# line\ufffd", ()),
             }
             assert len(await memories.forget(saved.id)) == 1
 

@@ -26,10 +26,9 @@ class Scribe:
         """The attempts under way. None stands for one that an ancestor's plugin writes."""
         self._held: list[tuple[Trail, Sequence[Entry]]] = []
         self._due = anyio.Event()
-        self._just_erased: set[tuple[str, str]] = set()  # tenants and session ids
+        self._just_erased: dict[int, SessionChange] = {}  # by their identity
 
     async def take(self, trail: Trail, entries: Sequence[Entry]) -> None:
-        self._just_erased.discard(trail.session)  # a deletion was cut short, and the session goes on
         self._held.append((trail, entries))
         if self._lingers and len(entries) == 1 and type(entries[0]) is MessageAdded:
             self._due.set()
@@ -44,16 +43,13 @@ class Scribe:
 
     async def record_change(self, change: SessionChange) -> None:
         """Log a fork or a deletion, unless `record_deletions` just has."""
-        key = (change.tenant, change.session_id)
-        if change.kind == "deleted" and key in self._just_erased:
-            self._just_erased.remove(key)
-        else:
+        if self._just_erased.pop(id(change), None) is None:
             await self._record([change])
 
     async def record_deletions(self, changes: Sequence[SessionChange]) -> None:
         """Log deletions in one tenant, with one rewrite for them all."""
         await self._record(changes)
-        self._just_erased.update((change.tenant, change.session_id) for change in changes)
+        self._just_erased = {id(change): change for change in changes}
 
     async def _record(self, changes: Sequence[SessionChange]) -> None:
         """The lines come first, so that no text is ever erased without one."""

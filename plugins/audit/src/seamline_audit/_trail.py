@@ -20,7 +20,6 @@ class Trail:
 
     def __init__(self, run: Run, masker: Masker, content: bool) -> None:
         self._mask, self._content = masker, content
-        self.session = (run.tenant, run.session_id)
         who = {"run_id": run.id, "session_id": run.session_id} | ({"tenant": run.tenant} if run.tenant else {})
         self.common = b"," + json.dumps(who, separators=(",", ":"))[1:-1].encode()
         self._tools: dict[str, str] = {}  # by call id, until the call has its result

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _tenant = click.option("--tenant", default="", metavar="NAME", help="Whose memories.")
+_user = click.option("--user", default="", metavar="NAME", help="This user's. Default: those that have no user.")
 _scope = click.option("--scope", type=click.Choice(["user", "project", "agent"]), help="Only this scope.")
 _kind = click.option("--kind", help="Only this kind, such as fact or conversation.")
 _tag = click.option("--tag", help="Only with this tag.")
@@ -44,11 +45,14 @@ def memory() -> None:
 @_kind
 @_tag
 @_tenant
+@_user
 @agent_options
-def list_(options: AgentOptions, everything: bool, limit: int, scope: Scope | None, tenant: str, **wanted: Any) -> None:
+def list_(
+    options: AgentOptions, everything: bool, limit: int, scope: Scope | None, tenant: str, user: str, **wanted: Any
+) -> None:
     """List the notes, newest first. A filter searches the archive too."""
     only = Filter(**wanted, pinned=None if everything or any(wanted.values()) else True, history=everything)
-    items = _use(options, tenant, lambda memories: memories.list(scope=scope, only=only, limit=limit + 1))
+    items = _use(options, tenant, user, lambda memories: memories.list(scope=scope, only=only, limit=limit + 1))
     _show(options, items[:limit], "No memories." if only.pinned is None else "No notes. --all lists the archive too.")
     if len(items) > limit:
         say(f"There are more than {limit}. Raise --limit to see them.")
@@ -61,13 +65,20 @@ def list_(options: AgentOptions, everything: bool, limit: int, scope: Scope | No
 @_kind
 @_tag
 @_tenant
+@_user
 @agent_options
 def search(
-    options: AgentOptions, query: Sequence[str], limit: int | None, scope: Scope | None, tenant: str, **wanted: Any
+    options: AgentOptions,
+    query: Sequence[str],
+    limit: int | None,
+    scope: Scope | None,
+    tenant: str,
+    user: str,
+    **wanted: Any,
 ) -> None:
     """Search the notes and the archive."""
     text, only = " ".join(query), Filter(**wanted)
-    items = _use(options, tenant, lambda memories: memories.recall(text, scope=scope, only=only, limit=limit))
+    items = _use(options, tenant, user, lambda memories: memories.recall(text, scope=scope, only=only, limit=limit))
     _show(options, items, "No memory matches.")
 
 
@@ -75,8 +86,9 @@ def search(
 @click.argument("memories", metavar="[ID_OR_TEXT]...", nargs=-1)
 @click.option("--source", help="Erase all from this source, such as session:ID.")
 @_tenant
+@_user
 @agent_options
-def forget(options: AgentOptions, memories: Sequence[str], source: str | None, tenant: str) -> None:
+def forget(options: AgentOptions, memories: Sequence[str], source: str | None, tenant: str, user: str) -> None:
     """Erase memories for good. The journal keeps its own copy of each conversation."""
     if not memories and not source:
         raise click.UsageError("Give a memory's id or exact text, or --source.")
@@ -88,7 +100,7 @@ def forget(options: AgentOptions, memories: Sequence[str], source: str | None, t
             raise ConfigError(f"No memory has the source {source!r}. `kernel memory list --all --json` shows sources.")
         return erased
 
-    ids = [item.id for item in _use(options, tenant, erase)]
+    ids = [item.id for item in _use(options, tenant, user, erase)]
     if options.as_json:
         print_json({"erased": ids})
     else:
@@ -99,8 +111,9 @@ def forget(options: AgentOptions, memories: Sequence[str], source: str | None, t
 @click.option("--scope", type=click.Choice(["user", "project", "agent"]), help="Default: where new memories go.")
 @click.option("--path", "only_path", is_flag=True, help="Print where the notes are, and open no editor.")
 @_tenant
+@_user
 @agent_options
-def edit(options: AgentOptions, scope: Scope | None, only_path: bool, tenant: str) -> None:
+def edit(options: AgentOptions, scope: Scope | None, only_path: bool, tenant: str, user: str) -> None:
     """Edit MEMORY.md in $VISUAL or $EDITOR. Notes that sessions save meanwhile are kept."""
 
     async def work(memories: Memories) -> str:
@@ -109,7 +122,7 @@ def edit(options: AgentOptions, scope: Scope | None, only_path: bool, tenant: st
             await anyio.to_thread.run_sync(_edit, memories, place)
         return memories._library.notes.where(place)
 
-    where = _use(options, tenant, work)
+    where = _use(options, tenant, user, work)
     if options.as_json:
         print_json({"path": where})
     else:
@@ -137,11 +150,11 @@ def _edit(memories: Memories, place: Place) -> None:
     Path(name).unlink(missing_ok=True)
 
 
-def _use(options: AgentOptions, tenant: str, work: Callable[[Memories], Awaitable[T]]) -> T:
+def _use(options: AgentOptions, tenant: str, user: str, work: Callable[[Memories], Awaitable[T]]) -> T:
     agent = _only_memory(options.agent())
 
     async def main() -> T:
-        async with Memories.open(agent, tenant=tenant) as memories:
+        async with Memories.open(agent, tenant=tenant, user=user) as memories:
             return await work(memories)
 
     return anyio.run(main)

@@ -84,7 +84,9 @@ async def _propose(agent: Agent[Any], run: Run, passages: Sequence[Item]) -> lis
     text = "\n".join(passage.text for passage in passages)
     text = text if len(text) <= MAX_CHARS else f"{text[: MAX_CHARS // 2]}\n[...]\n{text[-MAX_CHARS // 2 :]}"
     run_id = f"curate-{digest(run.session_id, run.id)}"
-    result = await agent.run(text, run_id=run_id, tenant=run.tenant, deps=run.deps, metadata={"curates": run.id})
+    result = await agent.run(
+        text, run_id=run_id, tenant=run.tenant, user=run.user or None, deps=run.deps, metadata={"curates": run.id}
+    )
     return _Proposals.model_validate_json(result.output).notes
 
 

@@ -15,8 +15,10 @@ from seamline_memory._items import Place, digest
 MAX_BYTES, LOCK_SECONDS = 1_000_000, 30
 
 
-def tenant_folder(root: Path, tenant: str) -> Path:
-    return root / "tenants" / _folder_name(tenant) if tenant else root / "default"
+def owner_folder(root: Path, tenant: str, user: str) -> Path:
+    """A user's folder outlasts their erasure, so it does not bear their name."""
+    folder = root / "tenants" / _folder_name(tenant) if tenant else root / "default"
+    return folder / "users" / f"{digest(user)}{digest(user, 2)}" if user else folder
 
 
 def _folder_name(name: str) -> str:
@@ -28,7 +30,7 @@ def _folder_name(name: str) -> str:
 @lru_cache(maxsize=1024)
 def _path(root: Path, place: Place) -> str:
     folder = "user" if place.scope == "user" else f"{place.scope}s/{_folder_name(place.name)}"
-    return str(tenant_folder(root, place.tenant) / folder / "MEMORY.md")
+    return str(owner_folder(root, place.tenant, place.user) / folder / "MEMORY.md")
 
 
 def make_private(folder: Path) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
+import textwrap
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -20,11 +21,15 @@ MAX_TEXT, MAX_LABEL, MAX_TAGS = 4_000, 250, 20
 
 @dataclass(frozen=True)
 class Place:
-    """One scope of one tenant. `name` is the project's or the agent's, and empty for the user."""
+    """One scope of one tenant. `name` is the project's or the agent's, and empty for the scope "user".
+
+    Each `user` has places of their own. Their names start with "user:NAME/", so a store may go by the name alone.
+    """
 
     tenant: str
     scope: Scope
     name: str = ""
+    user: str = ""
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,14 @@ def one_line(text: str, what: str, limit: int) -> str:
     return line
 
 
+def as_written(text: str, what: str, limit: int) -> str:
+    """With its line breaks, as MEMORY.md will give it back."""
+    one_line(text, what, limit)
+    first, *rest = [line.rstrip() for line in storable(text).strip().expandtabs(4).splitlines()]
+    below = textwrap.dedent("\n".join(rest))
+    return (f"{first}\n{below}" if rest else first).replace("&lt;!--", "<!--")
+
+
 def checked_tags(tags: Iterable[str]) -> tuple[str, ...]:
     given = [tags] if isinstance(tags, str) else list(tags)
     if len(given) > MAX_TAGS:
@@ -98,8 +111,8 @@ def new_item(
     pinned: bool,
     apart: str | None = None,
 ) -> Item:
-    text, now = one_line(text, "The memory", MAX_TEXT), datetime.now(UTC)
-    text = text.replace("&lt;!--", "<!--") if pinned else text  # as MEMORY.md will read it
+    text = (as_written if pinned else one_line)(text, "The memory", MAX_TEXT)
+    now = datetime.now(UTC)
     try:
         expires = now + expires if isinstance(expires, timedelta) else expires and expires.astimezone(UTC)
     except OverflowError:

@@ -80,9 +80,13 @@ class Library:
         return [item for id in ids for item in self.index.select(self.places, Filter(id=id, history=True))]
 
     def add(self, item: Item, old: Item | None) -> None:
+        is_edit = old is not None  # so it is written anew, even if only its spaces and line breaks differ
+        if old and old.id == item.id:
+            old = None
+
         def with_item(document: Document) -> Document:
             same = next((note for note in document.notes if note.id == item.id), None)
-            keep = same and item.pinned and _covers(same, item)
+            keep = same and item.pinned and _covers(same, item) and not (is_edit and same.text != item.text)
             drop = [*([] if keep else [item.id]), *([old.id] if old else [])]
             changed = document.changed(drop=drop, add=[item] if item.pinned and not keep else [])
             if (size := _size(changed)) > max(self.max_chars, _size(document)):

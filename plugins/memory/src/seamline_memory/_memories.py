@@ -1,9 +1,9 @@
-"""`Memories`: one tenant's memories as an agent sees them, for tools, commands and applications."""
+"""`Memories`: one user's memories as an agent sees them, for tools, commands and applications."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -16,8 +16,10 @@ from seamline_memory._forgetting import CONVERSATION, is_record
 from seamline_memory._items import MAX_TEXT, Expiry, Filter, Item, Place, Scope, checked_tags, new_item, one_line
 from seamline_memory._library import Library
 from seamline_memory._options import Options, enabled_in
+from seamline_memory._prompt import visible
 
 log = logging.getLogger("seamline.memory")
+MAX_USER = 200
 MAX_QUERY, MAX_RESULTS = 2_000, 1_000
 BATCH, BATCHES_PER_RECALL = 64, 8
 FUSION_DEPTH, FUSION_OFFSET = 50, 60
@@ -31,18 +33,20 @@ class Memories:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, agent: Agent[Any], *, tenant: str = "") -> AsyncIterator[Memories]:
-        """Holds the agent's resources open until the block ends."""
+    async def open(cls, agent: Agent[Any], *, tenant: str = "", user: str | None = None) -> AsyncIterator[Memories]:
+        """Holds the agent's resources open until the block ends. Without a `user`, they are the staff's."""
+        if user and not (len(user) <= MAX_USER and user.isprintable()):
+            raise ConfigError(f"A user's name must be 1 to {MAX_USER} printable characters, not {user!r:.80}.")
         async with agent.clone() as held:  # leaving a block on the agent itself would shut its runs down
-            yield await cls._of(held, tenant, None)
+            yield await cls._of(held, tenant, user or "", None)
 
     @classmethod
     async def of(cls, run: Run) -> Memories:
-        """Those of the run's tenant. Embeddings are counted in its usage."""
-        return await cls._of(run.agent, run.tenant, run)
+        """Those of the run's tenant and user. Embeddings are counted in its usage."""
+        return await cls._of(run.agent, run.tenant, run.user, run)
 
     @classmethod
-    async def _of(cls, agent: Agent[Any], tenant: str, run: Run | None) -> Memories:
+    async def _of(cls, agent: Agent[Any], tenant: str, user: str, run: Run | None) -> Memories:
         name, options = enabled_in(agent)
         if (resources := agent.resource(name)) is None:
             raise ConfigError("Memories are closed, as they are while a run is replayed. Check run.replaying first.")
@@ -50,8 +54,8 @@ class Memories:
         index = await agent.seams.memory_index(agent=agent, tenant=tenant)
         library = Library(
             resources.notes if notes is None else notes,
-            await resources.index(tenant) if index is None else index,
-            options.places(agent, tenant),
+            await resources.index(tenant, user) if index is None else index,
+            options.places(agent, tenant, user),
             options.max_chars,
         )
         return cls(options, library, TextEmbedder(options, agent, run) if options.embeds else None)
@@ -78,7 +82,7 @@ class Memories:
         item = new_item(place, fact, kind, checked_tags(tags), source, expires, pinned)
         if old and old.superseded_by not in (None, item.id):
             raise ConfigError(f"Memory {old.id} is already superseded by {old.superseded_by}. Supersede that one.")
-        await run_sync(self._library.add, item, old if old and old.id != item.id else None)
+        await run_sync(self._library.add, item, old)
         return item
 
     async def archive(
@@ -107,17 +111,20 @@ class Memories:
 
         The passages of conversations that say the same are erased too, and are not archived again.
         """
-        return await run_sync(self._forget, ids_or_texts, source, "")
+        return await run_sync(self._forget, ids_or_texts, () if source is None else [source], "")
 
-    def _forget(self, ids_or_texts: Sequence[str], source: str | None, asked_in: str) -> Sequence[Item]:
+    def _forget(self, ids_or_texts: Sequence[str], sources: Collection[str], asked_in: str) -> Sequence[Item]:
         library = self._library
         facts = [item for given in ids_or_texts for item in library.find(given)]
         others: list[Item] = []
-        if source is not None:
+        if sources:
             library.catch_up()
-            for item in library.index.select(library.places, Filter(source=source, history=True)):
+            only = Filter(source=next(iter(sources)) if len(sources) == 1 else None, history=True)
+            for item in library.index.select(library.places, only):
+                if item.source not in sources:
+                    continue
                 # An import or a whole conversation is no one fact, and its words would be found everywhere.
-                is_fact = item.kind != CONVERSATION and (item.pinned or source.startswith("session:"))
+                is_fact = item.kind != CONVERSATION and (item.pinned or item.source.startswith("session:"))
                 (facts if is_fact else others).append(item)
         return library.erase(facts, others, asked_in)
 
@@ -134,6 +141,16 @@ class Memories:
             return [item for item in found if not is_record(item)][:limit]
 
         return await run_sync(select)
+
+    async def left_out(self) -> Collection[str]:
+        """The ids of the notes for which a new session's prompt has no room. `recall` finds them."""
+
+        def look() -> Collection[str]:
+            library = self._library
+            shown = visible(library.notes, library.places, library.max_chars)
+            return {note.id for place in library.places for note in library.document(place).notes} - shown.keys()
+
+        return await run_sync(look)
 
     async def recall(
         self, query: str, *also: str, scope: Scope | None = None, only: Filter | None = None, limit: int | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import quote
 
 from pydantic import Field, model_validator
 
@@ -15,6 +16,7 @@ from seamline_memory._items import Place, Scope
 class Options(Plugin):
     scopes: tuple[Scope, ...] = Field(default=("user", "project", "agent"), min_length=1)
     scope: Scope | None = None
+    shared: tuple[Scope, ...] = ()
     project: str | None = Field(default=None, min_length=1)
     folder: Path | None = None
     max_chars: int = Field(default=4_000, ge=100, le=200_000)
@@ -35,6 +37,8 @@ class Options(Plugin):
     def _consistent(self) -> Self:
         if self.scope and self.scope not in self.scopes:
             raise ValueError(f"scope '{self.scope}' is not among the scopes. Add it there, or choose one of them")
+        if not set(self.shared) <= set(self.scopes):
+            raise ValueError("shared names a scope that is not among the scopes. Add it there, or leave it out")
         if self.embedder and self.embedder_function:
             raise ValueError("give embedder or embedder_function, not both")
         return self
@@ -50,9 +54,15 @@ class Options(Plugin):
     def embeds(self) -> bool:
         return bool(self.embedder or self.embedder_function)
 
-    def places(self, agent: Agent[Any], tenant: str) -> list[Place]:
+    def places(self, agent: Agent[Any], tenant: str, user: str = "") -> list[Place]:
         names = {"user": "", "project": self.project or str(agent.folder), "agent": agent.name}
-        return [Place(tenant, scope, names[scope]) for scope in dict.fromkeys(self.scopes)]
+        prefix = f"user:{quote(user, safe='')}/" if user else ""
+        return [Place(tenant, scope, prefix + names[scope], user) for scope in dict.fromkeys(self.scopes)]
+
+    def shown_places(self, agent: Agent[Any], tenant: str, user: str) -> list[Place]:
+        """Those whose notes stand in a user's prompt: the staff's that are shared, and then their own."""
+        shared = [place for place in self.places(agent, tenant) if user and place.scope in self.shared]
+        return [*shared, *self.places(agent, tenant, user)]
 
     def _root(self, agent: Agent[Any]) -> Path:
         return agent.folder / self.folder.expanduser() if self.folder else home() / "memory"

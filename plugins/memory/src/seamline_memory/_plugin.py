@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, cast
 
 import anyio
 
 from seamline import Agent, CallNext, ConfigError, Run, RunResult, SessionChange, Tool, Turn, hookimpl
 from seamline_memory import _conversation as conversation
+from seamline_memory import _erasing as erasing
 from seamline_memory import _prompt as prompt
 from seamline_memory._embedding import TextEmbedder
-from seamline_memory._erasing import erase_session
 from seamline_memory._files import NoteFiles
 from seamline_memory._memories import Memories, log, reason
 from seamline_memory._options import Options
@@ -41,8 +42,23 @@ class Memory(Options):
 
     @hookimpl
     async def on_session(self, agent: Agent[Any], change: SessionChange) -> None:
-        if change.kind == "deleted":
-            await erase_session(agent, agent.resource(self), change)
+        resources: Resources = agent.resource(self)
+        if change.kind == "deleted" and resources.just_erased.pop(id(change), None) is None:
+            await erasing.erase_sessions(agent, resources, [change])
+
+    @hookimpl(optional=True)
+    async def erase_sessions(self, agent: Agent[Any], changes: Sequence[SessionChange]) -> None:
+        resources: Resources = agent.resource(self)
+        await erasing.erase_sessions(agent, resources, changes)
+        resources.just_erased = {id(change): change for change in changes}
+
+    @hookimpl(optional=True)
+    async def erase_user(self, agent: Agent[Any], tenant: str, user: str | None) -> None:
+        await erasing.erase_user(agent, agent.resource(self), tenant, user)
+
+    @hookimpl(optional=True)
+    async def export_user(self, agent: Agent[Any], tenant: str, user: str) -> list[dict[str, Any]]:
+        return await erasing.export_user(agent, tenant, user)
 
     @hookimpl
     def tools(self) -> list[Tool[..., Any]]:
@@ -111,7 +127,8 @@ class Memory(Options):
         if self.curate and passages:
             from seamline_memory._curation import curate
 
-            await run.resource.tasks.start(curate, run, memories, passages, run.resource.curation_turn(run.tenant))
+            turn = run.resource.curation_turn(run.tenant, run.user)
+            await run.resource.tasks.start(curate, run, memories, passages, turn)
 
     async def _visible(self, run: Run) -> dict[str, str]:
         store = await run.seams.memory_notes(agent=run.agent, tenant=run.tenant)
@@ -119,7 +136,8 @@ class Memory(Options):
             store = NoteFiles(self._root(run.agent)) if run.replaying else run.resource.notes
         elif run.replaying:
             return {}
-        return await anyio.to_thread.run_sync(prompt.visible, store, self.places(run.agent, run.tenant), self.max_chars)
+        places = self.shown_places(run.agent, run.tenant, run.user)
+        return await anyio.to_thread.run_sync(prompt.visible, store, places, self.max_chars)
 
     async def _send_news(self, run: Run) -> None:
         if run.replaying or "known" not in run.session_state:

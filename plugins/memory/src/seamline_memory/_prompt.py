@@ -29,7 +29,7 @@ def visible(store: NoteStore, places: Sequence[Place], max_chars: int) -> dict[s
                 lines[note.id], room = line, room - len(line)
             else:
                 left_out += 1
-        if left_out:
+        if left_out and place.user == places[-1].user:  # a user's `recall` does not reach what the staff share
             lines[place.scope] = f"- ({left_out} more {place.scope} notes do not fit here. Use recall to search them.)"
     return lines
 

@@ -15,7 +15,7 @@ from seamline_memory._items import Filter, Item, Place
 
 
 class NoteStore(Protocol):
-    """The text of each place's MEMORY.md."""
+    """The text of each place's MEMORY.md. Places whose names differ must be kept apart, in every scope."""
 
     def where(self, place: Place) -> str:
         """A name for people, such as a path."""

@@ -1,4 +1,4 @@
-"""The default index: one SQLite file for each tenant."""
+"""The default index: one SQLite file for each user of a tenant, and one for what has no user."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import json
 import sqlite3
 import time
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -76,12 +76,23 @@ class SqliteIndex:
         query = f"SELECT {_COLUMNS} FROM items WHERE {where} ORDER BY created DESC, number DESC LIMIT ?"
         return self._items(query, [*values, -1 if limit is None else limit])
 
-    def places_with(self, tenant: str, source: str) -> list[Place]:
+    def places(self, tenant: str, user: str, sources: Collection[str] | None = None) -> list[Place]:
+        """Those that hold something from these sources, or anything at all."""
         if not self._file.path.exists():
             return []
         with self._file.transaction(write=False) as db:
-            keys = db.execute("SELECT DISTINCT place FROM items WHERE source = ?", [storable(source)]).fetchall()
-        return [Place(tenant, *key.split(":", 1)) for (key,) in keys]
+            rows = db.execute("SELECT DISTINCT place, source FROM items").fetchall()
+        keys = dict.fromkeys(key for key, source in rows if sources is None or source in sources)
+        return [Place(tenant, key.partition(":")[0], key.partition(":")[2], user) for key in keys]
+
+    def empty(self) -> None:
+        with self._file.transaction() as db:
+            db.execute("DELETE FROM items")
+            _drop_dead_words(db)
+        self.rewrite()
+
+    def rewrite(self) -> None:
+        self._file.rewrite()
 
     def search(self, places: Sequence[Place], query: str, only: Filter, limit: int) -> list[Item]:
         where, values = _conditions(places, only)

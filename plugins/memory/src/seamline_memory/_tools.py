@@ -72,7 +72,7 @@ async def forget(run: Run, memory: str) -> str:
     """
     with _told_to_model():
         memories = await Memories.of(run)
-        erased = [item.id for item in await anyio.to_thread.run_sync(memories._forget, [memory], None, source_of(run))]
+        erased = [item.id for item in await anyio.to_thread.run_sync(memories._forget, [memory], (), source_of(run))]
     if not erased:
         raise ToolError("No memory has that id or exact text. It may be erased already; use recall to check.")
     heard(run, removed=erased)

@@ -27,7 +27,7 @@ class ErasureSeams:
     def erase_sessions(self, agent: Agent[Any], changes: Sequence[SessionChange]) -> None:
         """Erase many sessions of one tenant at once, where each alone would cost a pass over all your data.
 
-        It is only a shortcut: `on_session` follows for each of them, also if this raises.
+        It is only a shortcut: `on_session` follows with each of these very objects, also if this raises.
         """
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seamline_sqlite._disk import beside, connect, flush_folder, size_of
-from seamline_sqlite._failures import FAILURES, Damaged, InUse, explain, is_busy
+from seamline_sqlite._failures import FAILURES, Damaged, InUse, explain, is_busy, may_lack_room
 from seamline_sqlite._handles import Handle
 
 Step = Sequence[str] | Callable[[sqlite3.Connection], None]
@@ -79,6 +79,19 @@ class SqliteFile:
             finally:
                 if not self._keep_open:
                     handle.close()
+
+    def rewrite(self) -> None:
+        """Leave no copy of a deleted row. SQLite moves rows between pages, and a move may leave one behind.
+
+        It takes time in proportion to the file, and room for a copy. Without that room, the file stays as it is.
+        """
+        with self.transaction(write=False) as db:
+            db.commit()
+            try:
+                db.execute("VACUUM")
+            except sqlite3.Error as error:
+                if not may_lack_room(error):
+                    raise
 
     def close(self) -> None:
         """Close the connection that `keep_open` kept. A later transaction opens another."""
