@@ -15,12 +15,14 @@ from seamline import (
     Image,
     Message,
     ModelError,
+    Plugin,
     Run,
     RunFailed,
     Stop,
     Text,
     Usage,
     home,
+    hookimpl,
     tool,
 )
 from seamline import entries as e
@@ -355,11 +357,23 @@ def test_bad_input_names_the_place(stored, capsys, arguments, message):
 
 async def test_the_user_files_hosted_uses_and_sources_are_told():
     reply = [HostedUse("web_search", "warranty"), Text("Yes.", citations=(Citation("https://a.example"),))]
-    agent = Agent(ScriptedModel([reply]), plugins=["audit"])
+
+    class Open(Plugin):
+        @hookimpl
+        def before_tool_call(self, call):
+            return Deny("No code.") if call.name == "code_execution" else None
+
+    settings = {"hosted_tools": ["web_search", "code_execution"]}
+    agent = Agent(ScriptedModel([reply]), plugins=["audit", Open()], settings=settings)
     await agent.run(["Covered?", File.from_bytes(b"%PDF", "application/pdf", "claim.pdf")], run_id="r", user="ann")
     told = " ".join(explanation_text(await explain_run(await agent.journal(), "r")).split())
     for phrase in ("user ann", "claim.pdf", "web_search, run by the provider: warranty", "source https://a.example"):
         assert phrase in told
+    calls = (await explain_run(await agent.journal(), "r"))["calls"]
+    assert [(each["tool"], each["outcome"]) for each in calls] == [
+        ("web_search", "offered"),
+        ("code_execution", "denied"),
+    ]
     log = (home() / "audit.jsonl").read_text()
     for phrase in ('"user":"ann"', '"files":["claim.pdf"]', '"hosted_tools":["web_search"]'):
         assert phrase in log

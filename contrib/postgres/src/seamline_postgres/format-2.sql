@@ -134,6 +134,23 @@ BEGIN
     END LOOP;
 END $$;
 
+-- The ledger's totals for each user. `owner` is a digest, not a name.
+ALTER TABLE holds ADD COLUMN owner text COLLATE "C" NOT NULL DEFAULT '';
+
+CREATE FUNCTION settle_with_users(_receipt uuid, _charges json, _release json) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT first_time(_receipt) THEN
+        RETURN;
+    END IF;
+    PERFORM settle(gen_random_uuid(), _charges, _release);
+    INSERT INTO totals AS known
+    SELECT tenant, scope, key, sum(cost_usd)
+    FROM json_to_recordset(_charges) AS given (tenant text, day text, owner text, cost_usd numeric(30, 9)),
+        LATERAL (VALUES ('user', owner), ('user_day', owner || ' ' || day)) AS scopes (scope, key)
+    WHERE cost_usd <> 0 AND owner <> '' GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
+    ON CONFLICT (tenant, scope, key) DO UPDATE SET usd = known.usd + excluded.usd;
+END $$;
+
 -- Whoever may use the sessions may use the new tables.
 DO $$
 DECLARE

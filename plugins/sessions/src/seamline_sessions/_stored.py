@@ -30,6 +30,7 @@ class StoredCall:
     `call` is as it was written. A `nested` call was made by the tool of the call `caller_id`, or else by a hook of
     `plugin`. `tool` is None unless the run offered that tool to the model. The gates judge again on each resume, so
     `verdicts` may have several rounds. `seconds` leaves out pauses, and attempts that a crash cut short.
+    A `hosted` one only stands for a provider's own tool while the gates judge it, and never gets a result.
     """
 
     call: Call
@@ -49,6 +50,7 @@ class StoredCall:
     result: ToolResult | None = None
     author: str = ""  # of the result, as in `Message`; a nested call's is not recorded
     based_on: str = ""
+    hosted: bool = False
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -217,6 +219,8 @@ class StoredRun:
         if key:
             stored.caller_id = key.call_id
             stored.plugin = key.plugin
+        else:  # no tool and no hook made it
+            stored.hosted = True
         # Its arguments are changed before the gates see it, which is where it is first recorded.
         if call.id in self.state.run.changed_arguments:
             changes = [entry for entry in self.entries if isinstance(entry, e.CallChanged)]

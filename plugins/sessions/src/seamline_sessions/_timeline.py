@@ -125,7 +125,9 @@ def _narrate(run: StoredRun) -> Iterator[tuple[e.Entry, str, str]]:
                 who = f"{entry.plugin}, approving," if entry.question_id else entry.plugin
                 yield entry, "changed", f"{who} {verb} {names.get(entry.call_id, entry.call_id)} {arguments}"
             case e.Judged():
-                if entry.call:
+                if entry.call and run.calls[entry.subject].hosted:
+                    yield entry, "hosted", f"the gates judge whether to offer {entry.call.name}"
+                elif entry.call:
                     yield entry, "call", call_text(entry.call)
                 for objection in entry.objections:
                     subject = names.get(entry.subject, f"the {entry.about}")

@@ -63,7 +63,8 @@ def call_fields(run: StoredRun, stored: StoredCall) -> Data:
         "unparsed_arguments": call.unparsed,
         "changes": [_change(change) for change in stored.changes],
         "offered_by": stored.tool.plugin if stored.tool else None,
-        "nested": stored.nested,
+        "nested": stored.nested and not stored.hosted,
+        "hosted": stored.hosted,
         "call_id": stored.caller_id,
         "called_by": caller.call.name if caller else stored.plugin,
         "gates": _rounds(stored),
@@ -109,6 +110,9 @@ def _outcome(run: StoredRun, stored: StoredCall) -> str:
         return _OUTCOMES[stored.result.outcome]
     if any(question.answer is None for question in stored.questions) and not is_over(run):
         return "waiting"
+    if stored.hosted:
+        is_denied = any(objection.verdict == "deny" for objection in stored.verdicts[-1].objections)
+        return "denied" if is_denied or not all(question.answer for question in stored.questions) else "offered"
     return progress_of(run, stored.call.id)
 
 

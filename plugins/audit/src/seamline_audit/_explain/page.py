@@ -91,7 +91,7 @@ def _overview(run: Data) -> Iterator[Markup]:
 
 def _is_notable(item: Data) -> bool:
     if item["kind"] == "call":
-        return bool(item["outcome"] != "ok" or item["questions"])
+        return bool(item["outcome"] not in ("ok", "offered") or item["questions"])
     return item["kind"] == "question" or any(given["verdict"] != "pass" for given in item.get("verdicts", ()))
 
 

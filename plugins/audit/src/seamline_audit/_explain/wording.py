@@ -14,6 +14,7 @@ OUTCOMES = {
     "ok": "ok",
     "error": "error",
     "denied": "denied, and not run",
+    "offered": "offered to the model; the provider runs it, and no gate judges its uses",
     "not_run": "not run",
     "unknown": "unknown: it started, and may have had effects",
     "unfinished": "started, with no result: it is still running, or its process died",
@@ -101,7 +102,7 @@ def question_facts(question: Data) -> Iterator[tuple[str, str]]:
 
 def call_facts(call: Data) -> Iterator[tuple[str, str]]:
     unknown = "not recorded: it is not among the run's recorded tools" if call["nested"] else "nobody: no such tool"
-    yield "offered by", call["offered_by"] or unknown
+    yield "offered by", "the model's provider" if call["hosted"] else call["offered_by"] or unknown
     if call["nested"]:
         yield "called by", call["called_by"] + (f" (call {call['call_id']})" if call["call_id"] else "")
     is_broken = call["unparsed_arguments"] is not None
