@@ -148,7 +148,7 @@ class MessageDecided(Entry):
 
 
 class MessageAdded(Entry):
-    """A message that needs no guardrail: a result, a draft, a plugin's `Continue`, or a child's history."""
+    """A message that needs no guardrail: a result, a draft, a plugin's `Continue`, or a caller's history."""
 
     message: Message
 
@@ -204,7 +204,7 @@ class Objection(Stored):
 class Judged(Entry):
     """Every gate's verdict on one call, input or reply. `subject` is the id of a call or a queued message.
 
-    `call` is set for a nested call, which no message holds.
+    `call` is set for a nested call, which no message holds, and `effects` are then those that its tool declares.
     """
 
     subject: str
@@ -212,6 +212,7 @@ class Judged(Entry):
     objections: tuple[Objection, ...] = ()
     call: Call | None = None
     about: About = "call"
+    effects: tuple[str, ...] | None = None
 
 
 class Asked(Entry):
@@ -247,12 +248,28 @@ class StepFinished(Entry):
 
 
 class Spawned(Entry):
-    """A child, whose run and session both have the id `run_id`. `call_id` is the call whose tool started it."""
+    """A child. `call_id` is the call whose tool started it.
+
+    One with a `session` continues the session of that name. Read its entries from `child_session_id`.
+    """
 
     key: str
     run_id: str
     plugin: str
     call_id: str | None = None
+    foreground: bool = False
+    session: str = ""
+    session_id: str = ""  # unless that is its run id
+
+    @property
+    def child_session_id(self) -> str:
+        return self.session_id or self.run_id
+
+
+class HistoryGiven(Entry):
+    """Messages from elsewhere that a child's session is given, ahead of its run's input."""
+
+    messages: tuple[Message, ...]
 
 
 class Compacted(Entry):

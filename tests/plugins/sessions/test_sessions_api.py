@@ -307,6 +307,7 @@ def test_the_messages_of_each_export_format_still_load():
     for name in ("export-1.json", "export-2.json"):
         for data in json.loads(Path(__file__).with_name(name).read_text())["messages"]:
             text = data.pop("text")
+            data.pop("speaker", None)
             assert Message.from_json(json.dumps(data)).text == text
 
 

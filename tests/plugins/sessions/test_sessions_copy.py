@@ -77,7 +77,7 @@ async def test_a_paused_run_is_copied_whole_and_goes_on_in_the_target(tmp_path):
         first, _ = await Sessions(source, "t").copy(target)
         assert (first.outcome, first.unfinished) == ("copied", ("run-s",))
         assert await contents(target) == await contents(source)
-        assert len(await contents(target)) == 3
+        assert len(await contents(target)) == 4  # the session and its fork, each with a child
         assert list(await target.runs("t")) == list(await source.runs("t"))
         assert await outcomes(source, target) == {"s": "unchanged", "fork": "unchanged"}
         agent, answers = shop(Sqlite(path=tmp_path / "new.db"), refunds), {paused.questions[0].id: True}

@@ -8,7 +8,7 @@ from seamline import Agent, tool
 from seamline.journal import cancel_run
 from seamline.testing import ScriptedModel, call
 from seamline_graph import Graph
-from seamline_subagents import Member, Subagents, Team
+from seamline_subagents import Handoff, Member, Subagents, Team
 from support.kit import results, texts
 
 pytestmark = pytest.mark.anyio
@@ -21,7 +21,7 @@ def desk(first, **options):
 async def test_a_workflow_that_is_handed_the_conversation_gets_the_users_words_alone():
     flow = Graph(TypedDict("State", {"order": str}), input="order", output="order")
     flow.node("look", lambda state: None)
-    agent = desk(call("transfer_to_refunds"), handoffs={"refunds": flow.as_agent()})
+    agent = desk(call("transfer_to_refunds"), handoffs={"refunds": Handoff(agent=flow.as_agent(), back=False)})
     assert [(await agent.run(order, session_id="s")).output for order in ("A1", "B2")] == ["A1", "B2"]
 
 

@@ -105,7 +105,7 @@ def test_a_supervisor_delegates_and_later_members_see_earlier_turns():
 @pytest.mark.parametrize("formation", FORMATIONS)
 async def test_a_pause_resumes_without_running_finished_or_failed_members_again(formation):
     done = []
-    (first, firsts), (broken, brokens) = member("One."), member(DOWN)
+    (first, firsts), (broken, brokens) = member("One."), member(DOWN, required=False)
     payer, _ = member(call("refund", order="A1"), "Paid.", tools=[refund_tool(done, needs_approval=True)])
     agent = team_of(formation, first=first, broken=broken, payer=payer).as_agent()
 
@@ -198,11 +198,22 @@ def test_a_required_member_fails_the_team_and_resumes_where_it_was(formation):
 
 def test_after_an_outage_a_pipeline_runs_every_stage_and_none_forgets_what_it_did():
     second, model = member(call("refund", order="A1"), DOWN, "Two.", tools=[refund_tool([])])
-    agent = team_of("pipeline", first=member(DOWN, "One.")[0], second=second).as_agent()
+    agent = team_of("pipeline", first=member(DOWN, "One.", required=False)[0], second=second).as_agent()
     with pytest.raises(RunFailed, match="first, second failed") as failure:
         agent.run_sync("Go.")
     assert agent.resume_sync(failure.value.result.run_id).output == "Two."
     assert texts(model.requests[-1])[-2:] == ["refunded", "One."]
+
+
+@pytest.mark.parametrize(
+    ("formation", "broken"), [("pipeline", "edit"), ("pipeline", "redact"), ("sequential", "redact")]
+)
+def test_half_done_work_is_never_the_teams_answer(formation, broken):
+    members = {name: member(*[DOWN] * (name == broken), f"{name}ed")[0] for name in ("draft", "edit", "redact")}
+    agent = team_of(formation, **members).as_agent()
+    with pytest.raises(RunFailed, match=f"{broken} failed") as failure:
+        agent.run_sync("Go.")
+    assert agent.resume_sync(failure.value.result.run_id).output == "redacted"
 
 
 async def test_steering_reaches_the_member_at_work_and_those_after_it():

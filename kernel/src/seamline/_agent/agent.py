@@ -25,7 +25,7 @@ from seamline._agent.requests import checked_settings, run_request
 from seamline._agent.stream import Stream
 from seamline._agent.supplies import Supplies
 from seamline._agent.tools import tool
-from seamline._engine.blueprint import Blueprint
+from seamline._engine.blueprint import DEFAULT_MAX_TURNS, Blueprint
 from seamline._engine.driver import Driver
 from seamline._engine.request import RunRequest
 from seamline._engine.run import Deps, Run
@@ -115,7 +115,7 @@ class Agent(HasPolicy, Generic[T, Deps]):
         deps_type: Any = None,
         settings: Settings | Mapping[str, Any] | None = None,
         name: str = "agent",
-        max_turns: int = 50,
+        max_turns: int = DEFAULT_MAX_TURNS,
         max_parallel_calls: int = 16,
         output_repairs: int = 1,
         shutdown_grace: float = 10,
@@ -139,6 +139,8 @@ class Agent(HasPolicy, Generic[T, Deps]):
         self.folder = folder
         self.settings = checked_settings(settings)
         self.instructions = instructions
+        self.tools = tuple(map(tool, tools))
+        """Its own, without those that its plugins offer."""
         self.output_type = output_type
         self.deps_type = deps_type
         self.max_turns = max_turns
@@ -190,10 +192,13 @@ class Agent(HasPolicy, Generic[T, Deps]):
             providers=self.providers,
             as_tool=tool,
             parse_output=parse_output,
+            with_plugin=self._blueprint_with_plugin,
             under=self._blueprint_under,
             for_run=self._blueprint_for_run,
         )
         """What the kernel's engine runs. It is set last, and the agent is immutable from then on."""
+        for plugin in self.wiring.enabled.values():
+            plugin.check_agent(self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if "blueprint" in self.__dict__ and not name.startswith("_"):
@@ -258,20 +263,28 @@ class Agent(HasPolicy, Generic[T, Deps]):
         settings = checked_settings(inherited | self.settings.model_dump(exclude_unset=True))
         return self._blueprint_with(parent.model, settings, Policy(parent.model, self.settings, self.wiring))
 
+    def _blueprint_with_plugin(self, plugin: Plugin) -> Blueprint:
+        return self._variant(str(id(plugin)), lambda: self.with_plugins(plugin).blueprint)
+
+    def _variant(self, key: str, build: Callable[[], Blueprint]) -> Blueprint:
+        found = self._variants.get(key)
+        if found is None:
+            if len(self._variants) >= MAX_VARIANTS:
+                self._variants.clear()
+            found = self._variants[key] = build()
+        return found
+
     def _blueprint_for_run(self, model: str | None, changes: dict[str, Any] | None) -> Blueprint:
         if not (model or changes):
             return self.blueprint
-        key = json.dumps([model, changes])
-        found = self._variants.get(key)
-        if found is None:
+
+        def build() -> Blueprint:
             agent = self._serving(model) if model else self
-            model = model or self.model
             settings = checked_settings(self.settings.model_dump(exclude_unset=True) | (changes or {}))
-            found = agent._blueprint_with(model, settings, Policy(model, settings, agent.wiring))
-            if len(self._variants) >= MAX_VARIANTS:
-                self._variants.clear()
-            self._variants[key] = found
-        return found
+            chosen = model or self.model
+            return agent._blueprint_with(chosen, settings, Policy(chosen, settings, agent.wiring))
+
+        return self._variant(json.dumps([model, changes]), build)
 
     def _serving(self, model: str) -> Agent[Any]:
         """This agent, with the plugin for the model's prefix enabled if it is not already."""

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from seamline._engine.abandoning import abandon, abandon_child
+from seamline._engine.abandoning import DISPLACED, make_way
 from seamline._engine.attempt import begin
 from seamline._engine.blueprint import Blueprint
-from seamline._engine.control import Control
 from seamline._engine.execution import Execution
 from seamline._engine.request import RunRequest
-from seamline._journal.state import FINAL, SessionState, closing_entries
+from seamline._journal.state import FINAL, SessionState
 from seamline._journal.store import Letter
 from seamline._journal.stored_runs import answer_run, inspect_run
 from seamline._values.errors import ConfigError, SessionBusy, WrongUser
@@ -18,7 +17,6 @@ from seamline._values.records import digest
 from seamline._values.result import RunResult
 from seamline._values.verdicts import SessionPaused
 
-_DISPLACED = "a new message came first."
 _NEVER_STORED = ("deps", "output_type", "function")
 
 
@@ -62,11 +60,6 @@ def is_unannounced(state: SessionState) -> bool:
     return len(state.messages) == state.run.started.history and (state.configured is None or is_enqueued)
 
 
-def latest_run(ex: Execution) -> Execution:
-    """An execution of the session's latest run, by the same agent, for ending that run."""
-    return Execution(ex.blueprint, ex.shared, ex.state.run.started.run_id, ex.state, Control())
-
-
 async def start(ex: Execution) -> RunResult[Any] | None:
     """Begin a new run, after closing the session's last. If the input is queued for a paused run, give that run."""
     request = ex.shared.request
@@ -86,8 +79,8 @@ async def start(ex: Execution) -> RunResult[Any] | None:
         paused = await _displace_unfinished_run(ex)
         if paused:
             return paused
-    for entry in closing_entries(ex.state, _DISPLACED):
-        ex.writer.note(entry)
+    else:
+        await make_way(ex, DISPLACED)
     needs = tuple(name for name in _NEVER_STORED if getattr(request, name) is not None)
     begin(
         ex,
@@ -118,19 +111,15 @@ async def _displace_unfinished_run(ex: Execution) -> RunResult[Any] | None:
     if last.started.executor and not standing.questions and (is_underway or was_drained):
         raise SessionBusy(f"Session '{session.id}' has run {standing.run_id} waiting for a worker. Steer or cancel it.")
 
-    why = _DISPLACED
+    why = DISPLACED
     if last.status == "paused" or (is_underway and standing.questions):
         if request.on_paused == "raise":
             raise SessionPaused(standing.run_id, standing.questions)
         if request.on_paused == "queue":
             await session.post(Letter("follow_up", standing.run_id, request.message, key=_queued_key(request)))
             return standing
-        why = f"it was denied, since {_DISPLACED}"
+        why = f"it was denied, since {DISPLACED}"
         refusals = {question.id: False for question in standing.questions}
         await answer_run(session.journal, standing.run_id, refusals, tenant=session.tenant, by=request.by)
-    if is_underway:
-        await abandon(latest_run(ex), why)
-    else:  # a run that stopped or failed keeps that status
-        for child_id in last.children.values():
-            await abandon_child(latest_run(ex), child_id, why)
+    await make_way(ex, why)
     return None

@@ -21,7 +21,7 @@ from seamline._engine.loop import loop
 from seamline._engine.preparation import collect_tools
 from seamline._journal.inbox import with_detail
 from seamline._journal.state import FINAL, RunState, closing_entries
-from seamline._journal.stored_runs import descendants, summarise
+from seamline._journal.stored_runs import summarise
 from seamline._seams.dispatch import Around, Hook, Values, notify
 from seamline._seams.tasks import resolved, uninterrupted
 from seamline._values.errors import Paused, PluginError, Stopped, explain, most_severe
@@ -91,7 +91,7 @@ async def stored_result(ex: Execution) -> RunResult[Any]:
     """The run's result as the journal has it, with its output in the agent's type."""
     session = ex.shared.session
     run = ex.state.runs[ex.id]
-    below = await descendants(session.journal, session.tenant, run)
+    below = [child for _, child in await session.family(run)]
     return typed(summarise(ex.session_id, ex.state, run, below, session.inbox.texts), run, ex.blueprint)
 
 
@@ -257,10 +257,10 @@ async def _record_end(ex: Execution, result: RunResult[Any], last_word: Message 
             ex.writer.note(entry)
     if result.status != "cancelled":
         keep_raw_messages(ex)
-    for child_id in run.children.values():
-        control = ex.shared.controls.get(child_id)
+    for child in run.children.values():
+        control = ex.shared.controls.get(child.run_id)
         if result.status in FINAL or (control and control.cancelled):
-            await abandon_child(ex, child_id, CANCELLED)
+            await abandon_child(ex, child.run_id, CANCELLED)
     await ex.writer.commit()
     if last_word:  # in one commit with the end, since no request may end on it
         ex.writer.note(e.MessageAdded(last_word))

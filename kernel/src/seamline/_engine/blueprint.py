@@ -13,6 +13,8 @@ from seamline._seams.wiring import Wiring
 from seamline._values.messages import ToolResult
 from seamline._values.models import Provider, Settings, ToolCall, ToolSpec
 
+DEFAULT_MAX_TURNS = 50
+
 
 @dataclass(frozen=True)
 class Blueprint:
@@ -33,6 +35,7 @@ class Blueprint:
     as_tool: Callable[[Any], BaseTool]  # for the plain functions that a `tools` hook may give
     parse_output: Callable[[Any], Any]  # from JSON to the output type
     under: Callable[[Blueprint], Blueprint]  # for a child that takes its parent's model
+    with_plugin: Callable[[Any], Blueprint]  # for a child that takes one of its parent's plugins
     for_run: Callable[[str | None, dict[str, Any] | None], Blueprint]  # with a run's own model and settings
 
 

@@ -1,4 +1,4 @@
-"""Child runs. Each has its own session, under the root's tenant and lease."""
+"""Child runs. Each has a new session or continues a named one, under the root's tenant and lease."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ from typing import Any
 import anyio
 
 from seamline import entries as e
-from seamline._engine.abandoning import CANCELLED, abandon_child
+from seamline._engine.abandoning import CANCELLED, DISPLACED, abandon_child, make_way
 from seamline._engine.attempt import attempt, begin, resume, stored_result
-from seamline._engine.blueprint import Blueprint
+from seamline._engine.blueprint import DEFAULT_MAX_TURNS, Blueprint
 from seamline._engine.control import Control, inside_effect
 from seamline._engine.execution import Execution, Placement
 from seamline._engine.steps import check_reuse
 from seamline._journal.state import FINAL
+from seamline._journal.stored_runs import child_session_id
 from seamline._values.errors import (
     ConfigError,
     JournalError,
@@ -46,21 +47,27 @@ class ChildRequest:
     deps: Any
     max_turns: int | None
     resumable: bool  # whether one that failed or stopped is resumed with its parent
-    placement: Placement
+    session: str  # the name of the session that it continues, if any
+    call_id: str | None
+    foreground: bool
 
 
 class Child:
     """A handle on a child run."""
 
-    def __init__(self, parent: Execution, run_id: str, request: ChildRequest) -> None:
-        self.run_id = run_id
+    def __init__(self, parent: Execution, spawned: e.Spawned, request: ChildRequest) -> None:
+        self.run_id = spawned.run_id
+        self.session_id = spawned.child_session_id
         self._parent = parent
         self._request = request
-        self._result: RunResult[Any] = RunResult("stopped", run_id, run_id)  # stands if it never begins
+        self._start()
+
+    def _start(self) -> None:
+        parent = self._parent
+        self._result: RunResult[Any] = RunResult("stopped", self.run_id, self.session_id)  # stands if it never begins
         self._done = anyio.Event()
-        self._control = Control(parent.control)
-        parent.shared.controls[run_id] = self._control
-        if run_id in parent.shared.session.inbox.cancelled:
+        self._control = parent.shared.controls[self.run_id] = Control(parent.control)
+        if self.run_id in parent.shared.session.inbox.cancelled:
             self.cancel()
         parent.child_tasks.start_soon(self._run)
 
@@ -72,6 +79,12 @@ class Child:
     def cancel(self) -> None:
         """End the child for good."""
         self._control.cancel()
+
+    def resume(self) -> None:
+        """Go on with a child that failed or stopped, and that was spawned with `resume`. Then `wait` for it again."""
+        if not (self.done and self._request.resumable and self._result.status in ("failed", "stopped")):
+            raise PluginError("Only a child that was spawned with resume=True, and failed or stopped, can be resumed.")
+        self._start()
 
     async def wait(self) -> RunResult[Any]:
         """The child's result, also if it failed or stopped. A paused child pauses the caller."""
@@ -98,29 +111,74 @@ class Child:
         try:
             await self._execute()
         except Exception as error:
-            self._result = RunResult("failed", self.run_id, self.run_id, error=explain(error), exception=error)
+            self._result = RunResult("failed", self.run_id, self.session_id, error=explain(error), exception=error)
         finally:
             self._done.set()
 
     async def _execute(self) -> None:
         request = self._request
-        shared = self._parent.shared
-        state = await shared.session.read(self.run_id)
-        ex = Execution(request.blueprint, shared, self.run_id, state, self._control, request.deps, request.placement)
-        resumed = bool(state.runs)
-        if resumed and (state.run.status in FINAL or request.key in self._parent.state.run.steps):
+        parent = self._parent
+        shared = parent.shared
+        state = await shared.session.read(self.session_id, keep=bool(request.session))
+        stored = state.runs.get(self.run_id)
+        blueprint = _inheriting(request.blueprint, parent.blueprint, state.configured if stored else None)
+        placement = Placement(parent, self.session_id, request.call_id, request.foreground)
+        ex = Execution(blueprint, shared, self.run_id, state, self._control, request.deps, placement)
+        if stored and (stored.status in FINAL or stored is not state.run or request.key in parent.state.run.steps):
             self._result = await stored_result(ex)
             return
         async with AsyncExitStack() as stack:
             with self._control.opening_scope() as opening:
-                await stack.enter_async_context(shared.source.open(request.blueprint))
+                await stack.enter_async_context(shared.source.open(blueprint))
             if opening.cancelled_caught:
                 return
-            if resumed:
-                await resume(ex, request.message, request.max_turns)
-            else:
-                begin(ex, request.history, request.message, request.max_turns)
-            self._result = await attempt(ex, resumed)
+            try:
+                if stored:
+                    await resume(ex, request.message, request.max_turns)
+                else:
+                    await self._begin(ex)
+                self._result = await attempt(ex, bool(stored))
+            finally:
+                if self._result.exception or not ex.writer.is_stored:
+                    shared.session.doubt(self.session_id)
+
+    async def _begin(self, ex: Execution) -> None:
+        request = self._request
+        if any(call.id in ex.state.call_ids for message in request.history for call in message.calls):
+            raise PluginError(f"Plugin '{request.plugin}' gave a child a history with calls that its session has.")
+        await make_way(ex, DISPLACED)
+        begin(ex, (), request.message, request.max_turns)
+        if request.history:
+            ex.writer.note(e.HistoryGiven(tuple(request.history)))
+
+
+def _inheriting(child: Blueprint, parent: Blueprint, resumed: e.Configured | None) -> Blueprint:
+    """The child, with its parent's model and compaction if it has none. A resumed one gains no plugin."""
+    if not child.wiring.hooks("compact"):
+        for hook in parent.wiring.hooks("compact"):
+            if not hook.info.inherit and (resumed is None or hook.plugin in resumed.policy["plugins"]):
+                child = child.with_plugin(parent.wiring.plugins[hook.plugin])
+    return child.under(parent) if parent.model and not child.model else child
+
+
+def turn_limit(parent: Execution, child: Blueprint, foreground: bool) -> int | None:
+    """The limit for a child that takes its parent's turns: in the foreground, or for a parent that has no loop."""
+    has_no_loop = bool(parent.blueprint.wiring.with_role("loop"))
+    if parent.state.run.max_turns and (foreground or has_no_loop):
+        return parent.state.run.max_turns
+    if has_no_loop and child.max_turns == DEFAULT_MAX_TURNS != parent.blueprint.max_turns:
+        return parent.blueprint.max_turns
+    return None
+
+
+def _is_busy(ex: Execution, session_id: str) -> bool:
+    """Whether a child of this attempt has yet to finish in the session."""
+    for key, spawned in ex.state.run.children.items():
+        if spawned.session_id == session_id and key in ex.key_inputs:
+            child = ex.children.get(key)
+            if child is None or not child.done or child._result.status == "paused":
+                return True
+    return False
 
 
 async def spawn(ex: Execution, request: ChildRequest) -> Child:
@@ -133,11 +191,15 @@ async def spawn(ex: Execution, request: ChildRequest) -> Child:
     problem = malformation([*request.history, request.message])
     if problem:
         raise PluginError(f"Plugin '{request.plugin}' gave a child a malformed history: {problem}.")
-    run_id = digest(ex.session_id, ex.id, key)
     if key not in ex.state.run.children:
-        ex.writer.note(e.Spawned(key, run_id, request.plugin, request.placement.call_id))
+        session_id = request.session and child_session_id(ex.session_id, request.session)
+        if session_id and _is_busy(ex, session_id):
+            raise PluginError(f"Plugin '{request.plugin}' began a child in a busy session. Wait for the one before.")
+        run_id = digest(ex.session_id, ex.id, key)
+        place = (request.call_id, request.foreground, request.session, session_id)
+        ex.writer.note(e.Spawned(key, run_id, request.plugin, *place))
     await ex.writer.commit()
     if key not in ex.children:
-        ex.children[key] = Child(ex, run_id, request)
+        ex.children[key] = Child(ex, ex.state.run.children[key], request)
     child: Child = ex.children[key]
     return child

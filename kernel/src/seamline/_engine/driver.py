@@ -9,8 +9,8 @@ from typing import Any
 
 import anyio
 
-from seamline._engine.abandoning import CANCELLED, abandon, abandon_child
-from seamline._engine.admission import check_input, check_owner, is_over, is_unannounced, latest_run, start
+from seamline._engine.abandoning import CANCELLED, abandon, abandon_child, latest_run
+from seamline._engine.admission import check_input, check_owner, is_over, is_unannounced, start
 from seamline._engine.attempt import attempt, resume, stored_result, typed
 from seamline._engine.blueprint import Blueprint
 from seamline._engine.broadcast import Listener

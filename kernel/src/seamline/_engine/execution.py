@@ -46,9 +46,10 @@ class Shared:
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a child stands: its parent, the call that started it, and whether it has the conversation."""
+    """Where a child stands: its parent, its session, the call that started it, and whether it has the conversation."""
 
     parent: Execution | None = None
+    session_id: str = ""
     call_id: str | None = None
     foreground: bool = False
 
@@ -78,11 +79,12 @@ class Execution:
         self.id = run_id
         self.deps = deps
         self.parent = parent
+        self.placement = placement
         self.foreground = placement.foreground
         self.lineage: tuple[Execution, ...] = (*parent.lineage, self) if parent else (self,)
         self.path = tuple(member.blueprint.name for member in self.lineage[1:])
         self.depth = len(self.path)
-        self.session_id = run_id if parent else shared.session.id
+        self.session_id = placement.session_id or shared.session.id
         self.user: str = parent.user if parent else state.user or shared.request.user
         self.state = state
         self.writer = Writer(shared.session, self.session_id, state, self._report_commit)

@@ -70,6 +70,8 @@ async def record_verdicts(ex: Execution, hooks: Sequence[Hook], subject: Subject
         for hook, verdict in objections
     ]
     judged = e.Judged(subject.id, tuple(passed), tuple(listed), subject.nested_call, subject.about)
+    if subject.nested_call:
+        judged = judged.replace(effects=subject.values["call"].tool.effects)
     if ex.shared.source.is_worth_storing(judged):
         ex.writer.note(judged)
     return objections

@@ -181,7 +181,9 @@ async def _transform_raw_messages(ex: Execution, reader: Execution) -> None:
 async def _take_from_parent(ex: Execution, parent: Execution, kinds: Container[str], reader: Execution) -> None:
     """The child stores a message before its parent lets go of it, so a crash loses none."""
     for key, queued in list(parent.state.queue.items()):
-        is_wanted = queued.kind in kinds and queued.kind in ("steer", "follow_up") and queued.author == "user"
+        is_users = queued.kind in ("steer", "follow_up") and queued.author == "user"
+        is_unread_note = queued.kind == "note" and not parent.state.run.turns  # the parent's model is not at work
+        is_wanted = queued.kind in kinds and (is_users or is_unread_note)
         whole = _with_text(parent, queued)
         if is_wanted and whole and key in parent.state.queue and key not in ex.state.delivered:
             enqueue(ex, whole, reader)

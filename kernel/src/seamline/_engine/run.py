@@ -14,7 +14,9 @@ from seamline import entries as e
 from seamline._engine import children, guardrails, loop, model_calls, preparation, questions, steps, tool_calls
 from seamline._engine.blueprint import BaseTool
 from seamline._engine.control import StopCause
-from seamline._engine.execution import Execution, Placement
+from seamline._engine.execution import Execution
+from seamline._journal.state import SessionState
+from seamline._journal.stored_runs import child_session_id
 from seamline._seams import lifespans
 from seamline._seams.declared import Seams
 from seamline._seams.tasks import resolved
@@ -109,6 +111,11 @@ class Run(Generic[Deps]):
     def turns(self) -> int:
         """The number of replies that the run has had."""
         return self._ex.state.run.turns
+
+    @property
+    def max_turns(self) -> int | None:
+        """The limit that was given for this run, in place of its agent's."""
+        return self._ex.state.run.max_turns
 
     @property
     def messages(self) -> Transcript:
@@ -353,34 +360,47 @@ class Run(Generic[Deps]):
         max_turns: int | None = None,
         foreground: bool = False,
         resume: bool = False,
+        session: str | None = None,
+        call_id: str | None = None,
     ) -> children.Child:
-        """Start a child, or rejoin it. It passes this run's gates, and has its `deps` and model unless it has others.
+        """Start a child, or rejoin it. It passes this run's gates.
 
-        In the `foreground`, it gets the user's steering and follow-ups in this run's place. There, and if it was always
-        spawned with `resume`, one that failed or stopped is resumed with this run. Otherwise what `wait` gave stands.
+        It has this run's `deps`, model and compaction unless it has others. In the `foreground`, it gets the user's
+        steering and follow-ups in this run's place. There, and if it was always spawned with `resume`, one that failed
+        or stopped is resumed with this run. Otherwise what `wait` gave stands.
+
+        Args:
+            session: A name. The children that this plugin spawns under it, in any run of this session, continue one
+                session of their own, one at a time. `history` is then only what is new to that session.
+            call_id: The call that the child works for, where a hook spawns it. In a tool it is the tool's call.
         """
         ex = self._ex
-        blueprint = agent.blueprint
-        if ex.blueprint.model and not blueprint.model:
-            blueprint = blueprint.under(ex.blueprint)
         message = self._message(prompt)
-        if foreground:
-            max_turns = max_turns or ex.state.run.max_turns
-            if isinstance(prompt, Message) and prompt.author:  # the user's message stays the user's
-                message = message.replace(author=prompt.author)
+        if foreground and isinstance(prompt, Message) and prompt.author:  # the user's message stays the user's
+            message = message.replace(author=prompt.author)
         request = children.ChildRequest(
             key=self._key("child", key),
             plugin=self._plugin,
-            blueprint=blueprint,
+            blueprint=agent.blueprint,
             message=message,
             # A tool that hands over `run.messages` is itself in the middle of a turn.
             history=without_open_turn([without_reasoning(self._masked(earlier)) for earlier in history]),
             deps=self.deps if deps is None else deps,
-            max_turns=max_turns,
+            max_turns=max_turns or children.turn_limit(ex, agent.blueprint, foreground),
             resumable=resume or foreground,
-            placement=Placement(ex, self.call_id, foreground),
+            session=self._session_name(session) if session else "",
+            call_id=call_id or self.call_id,
+            foreground=foreground,
         )
         return await children.spawn(ex, request)
+
+    async def child_session(self, name: str) -> SessionState:
+        """The session that children continue under this name, to look at. It is empty until one has begun."""
+        session_id = child_session_id(self.session_id, self._session_name(name))
+        return await self._ex.shared.session.read(session_id, keep=True)
+
+    def _session_name(self, name: str) -> str:
+        return f"{self._name}/{scrub(self._secrets.to_placeholders(name))}"
 
     def within(self, name: str) -> Run[Deps]:
         """The same run, with keys and an idempotency key of its own: for code that is entered many times."""

@@ -17,6 +17,7 @@ class Folded:
     state: SessionState = field(default_factory=SessionState)
     letters_done: int = 0  # no later run needs the letters before this position
     snapshot_at: int = 0  # the session's length at its last snapshot
+    children: dict[str, Folded] = field(default_factory=dict)  # the sessions that descendants continue, by id
 
 
 class SessionCache:
@@ -33,6 +34,6 @@ class SessionCache:
         self._sessions[tenant, session_id] = folded
         total = 0
         for count, (key, kept) in enumerate(reversed(self._sessions.copy().items())):
-            total += kept.state.size
+            total += sum(each.state.size for each in [kept, *kept.children.values()])
             if count and (count >= MAX_SESSIONS or total > MAX_BYTES):
                 self._sessions.pop(key, None)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from seamline import entries as e
 from seamline._journal.cache import Folded
-from seamline._journal.state import fold
+from seamline._journal.state import FINAL, fold
 from seamline._values.errors import JournalError
 from seamline._values.messages import Message
 from seamline._values.records import Stored
@@ -26,10 +26,12 @@ class Snapshot(Stored):
     sent: int
     delivered: tuple[str, ...]
     letters_done: int
+    session_id: str = ""  # a child's
+    children: tuple[Snapshot, ...] = ()
 
 
-def take_snapshot(folded: Folded) -> str:
-    """The snapshot of a session whose latest run is final."""
+def take_snapshot(folded: Folded, session_id: str = "") -> Snapshot:
+    """The snapshot of a session whose latest run is final, with its children's."""
     state = folded.state
     assert state.last and state.configured and state.run.ended
     summary = (
@@ -42,19 +44,16 @@ def take_snapshot(folded: Folded) -> str:
         *state.queue.values(),
         state.run.ended,
     )
-    delivered = tuple(state.delivered)
-    snapshot = Snapshot(
-        state.length, state.last, summary, len(state.messages), state.sent, delivered, folded.letters_done
-    )
-    return snapshot.to_json()
+    children = [take_snapshot(child, key) for key, child in folded.children.items() if child.state.run.status in FINAL]
+    counts = (len(state.messages), state.sent, tuple(state.delivered), folded.letters_done)
+    return Snapshot(state.length, state.last, summary, *counts, session_id, tuple(children))
 
 
-def restore_snapshot(text: str, read_all: Callable[[], Sequence[e.Entry]]) -> Folded:
+def restore_snapshot(snapshot: Snapshot, session_id: str, read_all: Callable[[str], Sequence[e.Entry]]) -> Folded:
     """The state that a snapshot holds. Its `runs` is empty, and its old messages are read if somebody looks at one."""
-    snapshot = Snapshot.from_json(text)
 
     def old_messages() -> list[Message]:
-        entries = read_all()[: snapshot.length]
+        entries = read_all(session_id)[: snapshot.length]
         if not entries or entries[-1] != snapshot.last:
             raise JournalError("The session has been deleted, so its earlier messages can no longer be read.")
         return list(fold(entries).messages)
@@ -68,4 +67,5 @@ def restore_snapshot(text: str, read_all: Callable[[], Sequence[e.Entry]]) -> Fo
     state.messages = loaded_on_demand(snapshot.message_count, old_messages)
     state.sent = snapshot.sent
     state.delivered = set(snapshot.delivered)
-    return Folded(state, snapshot.letters_done, snapshot.length)
+    children = {child.session_id: restore_snapshot(child, child.session_id, read_all) for child in snapshot.children}
+    return Folded(state, snapshot.letters_done, snapshot.length, children)

@@ -81,7 +81,7 @@ class RunState:
     changed_arguments: dict[str, dict[str, Any]] = field(default_factory=dict)  # by call id
     masked_changes: set[str] = field(default_factory=set)  # the ids of calls whose changed arguments are masked
     corrected: dict[str, list[str]] = field(default_factory=dict)  # by call id, the questions whose answers changed it
-    children: dict[str, str] = field(default_factory=dict)  # run ids, by key
+    children: dict[str, e.Spawned] = field(default_factory=dict)  # by key
     questions: dict[str, Question] = field(default_factory=dict)  # by id
     answers: dict[str, Answer] = field(default_factory=dict)  # by question id
     open: dict[str, Question] = field(default_factory=dict)  # by subject
@@ -192,7 +192,10 @@ class SessionState:
                 run.answers[entry.question_id] = entry.answer
                 run.open.pop(run.questions[entry.question_id].subject, None)
             case e.Spawned():
-                run.children[entry.key] = entry.run_id
+                run.children[entry.key] = entry
+            case e.HistoryGiven():
+                for message in entry.messages:
+                    self._add(message)
             case e.RequestAltered():
                 self.marks = entry.marks
             case e.PrefixChanged():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from seamline import entries as e
@@ -14,34 +14,52 @@ from seamline._journal.store import Journal, RunInfo
 from seamline._values.errors import ConfigError
 from seamline._values.json_values import plain
 from seamline._values.messages import Message
+from seamline._values.records import digest
 from seamline._values.result import RunResult
 from seamline._values.transcript import Transcript
 from seamline._values.usage import fully_priced
 from seamline._values.verdicts import Answer, AnswerLike, to_answer
 
 
-async def descendants(journal: Journal, tenant: str, run: RunState) -> list[SessionState]:
-    """The sessions of a run's children, of their children, and so on."""
+def child_session_id(parent_session_id: str, name: str) -> str:
+    """The id of the session that a parent's session has under a name, which is `Spawned.session`."""
+    return digest("child session", parent_session_id, name)
+
+
+async def family(
+    run: RunState, read: Callable[[e.Spawned], Awaitable[SessionState]]
+) -> list[tuple[SessionState, RunState]]:
+    """A run's children that have begun, their children, and so on, each with its session."""
     found = []
-    run_ids = list(run.children.values())
-    for run_id in run_ids:
-        child = fold(await journal.read(tenant, run_id))
-        found.append(child)
-        run_ids += child.run.children.values()
+    spawned = list(run.children.values())
+    for entry in spawned:
+        state = await read(entry)
+        if child := state.runs.get(entry.run_id):
+            found.append((state, child))
+            spawned += child.children.values()
     return found
 
 
+async def descendants(journal: Journal, tenant: str, run: RunState) -> list[RunState]:
+    """A run's children that have begun, their children, and so on."""
+
+    async def read(entry: e.Spawned) -> SessionState:
+        return fold(await journal.read(tenant, entry.child_session_id))
+
+    return [child for _, child in await family(run, read)]
+
+
 def summarise(
-    session_id: str, state: SessionState, run: RunState, below: Sequence[SessionState], texts: Mapping[str, Message]
+    session_id: str, state: SessionState, run: RunState, below: Sequence[RunState], texts: Mapping[str, Message]
 ) -> RunResult[Any]:
-    """A run's result, from its session, its descendants' sessions and the inbox's texts. The output is plain JSON."""
+    """A run's result, from its session, its descendants and the inbox's texts. The output is plain JSON."""
     ended = run.ended or e.RunEnded("running")
     usage = run.usage
     questions = list(run.open.values())
     for child in below:
-        usage += child.run.usage
-        if child.run.status not in FINAL:
-            questions += child.run.open.values()
+        usage += child.usage
+        if child.status not in FINAL:
+            questions += child.open.values()
     if run.spending.prices_all:
         usage = fully_priced(usage)
     messages = state.messages
@@ -112,7 +130,7 @@ async def answer_run(
     below = await descendants(journal, tenant, run)
     asked = dict(run.questions)
     for child in below:
-        asked.update(child.run.questions)
+        asked.update(child.questions)
     answered = {letter.key for letter in await journal.inbox(tenant, session_id) if letter.key in asked}
     waiting = {question.id for question in summarise(session_id, state, run, below, {}).questions}
     unknown = answers.keys() - waiting - answered

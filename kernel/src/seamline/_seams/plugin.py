@@ -54,6 +54,9 @@ class Plugin(BaseModel):
         """The plugins that this one requires. Override it where they depend on the options."""
         return self.require
 
+    def check_agent(self, agent: Any) -> None:
+        """Called when an agent with this plugin has been built. Raise ConfigError for what cannot work with it."""
+
 
 def name_of(cls: type) -> str:
     """A plugin's name: that of its entry point, or else of its class."""

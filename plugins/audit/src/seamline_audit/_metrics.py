@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 from seamline import ConfigError, Usage
 from seamline import entries as e
-from seamline.journal import Journal, fold
+from seamline.journal import Journal
 from seamline_audit._costs import usage_of
 from seamline_audit._trail import TIMINGS
-from seamline_sessions import StoredRun
+from seamline_sessions import StoredRun, StoredSession
 
 
 @dataclass(frozen=True)
@@ -54,16 +54,15 @@ class Metrics:
     @staticmethod
     async def read(journal: Journal, session_id: str, *, run_id: str | None = None, tenant: str = "") -> Metrics:
         """As committed so far, so it works during a run, and from any process that has the journal."""
-        if not (entries := await journal.read(tenant, session_id)):
+        stored = await StoredSession.read(journal, session_id, tenant=tenant)
+        if not stored.entries[session_id]:
             raise ConfigError(f"This journal has no session '{session_id}'. Check the id, the tenant and the journal.")
         tally = _Tally()
         runs, seconds, usage = 0, 0.0, Usage()
-        for run in _own_runs(session_id, entries):
+        for run in stored.own_runs:
             if run_id not in (None, run.run_id):
                 continue
             for member in run.family():
-                if member is not run:
-                    member.extend(await journal.read(tenant, member.session_id))
                 tally.add(member)
             runs += 1
             seconds += _running_seconds(run.entries)
@@ -82,18 +81,6 @@ class Metrics:
             tally.denials,
             {name: round(spent, 6) for name, spent in sorted(tally.plugins.items(), key=lambda item: -item[1])},
         )
-
-
-def _own_runs(session_id: str, entries: Sequence[e.Entry]) -> Iterator[StoredRun]:
-    """The runs since the last fork. They share one state, so each is good only until the next is taken."""
-    forked = max((at for at, entry in enumerate(entries) if isinstance(entry, e.Forked)), default=0)
-    starts = {at: entry for at, entry in enumerate(entries) if at >= forked and isinstance(entry, e.RunStarted)}
-    state = fold(entries[: min(starts, default=0)])
-    for start, end in pairwise([*starts, len(entries)]):
-        run = StoredRun(starts[start].run_id, session_id)
-        run.state = state
-        run.extend(entries[start:end])
-        yield run
 
 
 def _running_seconds(entries: Sequence[e.Entry]) -> float:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from seamline_sessions._deleting import Deleted, NotErased
     from seamline_sessions._erasure import Erased, PartlyErased
     from seamline_sessions._ids import Ambiguous, NotFound
+    from seamline_sessions._lines import Line
     from seamline_sessions._origins import CannotResume, Executor
     from seamline_sessions._runs import RunRow
     from seamline_sessions._search import Found, Hit
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from seamline_sessions._tail import Tail
     from seamline_sessions._timeline import Moment
     from seamline_sessions._used import KeepsSessionData
+    from seamline_sessions._whole import StoredSession
 else:
     _MODULES = {
         "Ambiguous": "_ids",
@@ -31,6 +33,7 @@ else:
         "Found": "_search",
         "Hit": "_search",
         "KeepsSessionData": "_used",
+        "Line": "_lines",
         "Moment": "_timeline",
         "NotErased": "_deleting",
         "NotFound": "_ids",
@@ -40,6 +43,7 @@ else:
         "StoredCall": "_stored",
         "StoredQuestion": "_stored",
         "StoredRun": "_stored",
+        "StoredSession": "_whole",
         "Tail": "_tail",
     }
 
@@ -61,6 +65,7 @@ __all__ = [
     "Found",
     "Hit",
     "KeepsSessionData",
+    "Line",
     "Moment",
     "NotErased",
     "NotFound",
@@ -70,5 +75,6 @@ __all__ = [
     "StoredCall",
     "StoredQuestion",
     "StoredRun",
+    "StoredSession",
     "Tail",
 ]

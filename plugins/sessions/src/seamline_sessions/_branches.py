@@ -1,4 +1,4 @@
-"""Where a session is cut for a fork, and what the fork is told of the rest."""
+"""The summary that a fork gets of the branch that it leaves behind."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from seamline import ConfigError, Message, ModelError, Plugin, Run
+from seamline import Message, ModelError, Plugin, Run
 from seamline import entries as e
-from seamline.journal import SessionState
-from seamline_sessions._export import message_text
-from seamline_sessions._ids import NotFound
+from seamline_sessions._export import has_several_speakers, line_text
+from seamline_sessions._lines import Line
 
 NOTE = "The conversation was rewound to this point. Whatever the branch left behind did was not undone."
 TITLE = "Summarise what a rewind left behind"
@@ -20,33 +19,6 @@ INSTRUCTIONS = (
 )
 MAX_MESSAGE_CHARS = 4_000
 MAX_BRANCH_CHARS = 200_000
-
-
-def after_message(entries: Sequence[e.Entry], keep: int) -> int:
-    """The cut never parts a call from its stored result, or the fork would be told that the call did not run."""
-    state = SessionState()
-    for position, entry in enumerate(entries):
-        closes_turn = isinstance(entry, e.TurnEnded | e.StateChanged | e.Recorded | e.RunEnded)
-        if len(state.messages) >= keep and not state.unanswered() and not closes_turn:
-            return position
-        state.apply(entry)
-    if keep > len(state.messages):
-        raise ConfigError(f"The session has {len(state.messages)} messages, so {keep} cannot be kept.")
-    return len(entries)
-
-
-def before_run(entries: Sequence[e.Entry], runs: int, before: str | None) -> int:
-    starts = {position: entry for position, entry in enumerate(entries) if isinstance(entry, e.RunStarted)}
-    if before is not None:
-        positions = {started.run_id: position for position, started in starts.items()}
-        if before not in positions:
-            raise NotFound(f"There is no run '{before}'. Name one of this session's.")
-        return positions[before]
-    # An act, such as a command, is no exchange that a person would count.
-    exchanges = [position for position, started in starts.items() if not started.is_act]
-    if not 0 < runs <= len(exchanges):
-        raise ConfigError(f"The session has {len(exchanges)} run(s), so it cannot go back by {runs}.")
-    return exchanges[-runs]
 
 
 def summary_entry(summary: str) -> e.Entry:
@@ -65,8 +37,9 @@ class BranchSummary(Plugin):
     branch: str = Field(exclude=True)
 
     @classmethod
-    def of(cls, left: Sequence[Message]) -> BranchSummary:
-        texts = [_clipped(message_text(*numbered), MAX_MESSAGE_CHARS) for numbered in enumerate(left, 1)]
+    def of(cls, left: Sequence[Line]) -> BranchSummary:
+        named = has_several_speakers(left)
+        texts = [_clipped(line_text(line, named), MAX_MESSAGE_CHARS) for line in left]
         return cls(branch="\n\n".join(texts))
 
     async def write(self, run: Run) -> str:

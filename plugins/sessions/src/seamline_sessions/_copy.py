@@ -122,7 +122,7 @@ async def _family(journal: Journal, tenant: str, root: str, children: Iterable[s
         stored = await _load(journal, tenant, name)
         if stored.lines and (name == root or stored.root == root):  # a fork names children that are not its own
             family[name] = stored
-            names += [entry.run_id for entry in stored.entries if isinstance(entry, Spawned)]
+            names += [entry.child_session_id for entry in stored.entries if isinstance(entry, Spawned)]
     if root not in family:
         raise SessionBusy("It was deleted or moved meanwhile.")
     return dict(reversed(family.items()))

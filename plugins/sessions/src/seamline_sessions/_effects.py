@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 from seamline import Message
 from seamline import entries as e
-from seamline.journal import Journal
+from seamline_sessions._cuts import Cuts
 from seamline_sessions._export import call_text, one_line
 from seamline_sessions._stored import StoredCall, StoredRun
-from seamline_sessions._tail import read_family
+from seamline_sessions._whole import StoredSession
 
 NOTE = (
     "The conversation was rewound to this point. These calls were made after it, and what they did was not undone. "
@@ -20,31 +21,29 @@ MAX_CALL_CHARS = 500
 _OUTCOMES = {"ok": "done", "error": "failed, perhaps halfway"}
 
 
-async def left_behind(journal: Journal, tenant: str, entries: Sequence[e.Entry], cut: int) -> list[str]:
-    """A line for each call from position `cut` on that may have changed something, nested calls and children's too."""
+def left_behind(stored: StoredSession, cuts: Cuts) -> list[str]:
+    """A line for each call after the cuts that may have changed something, nested calls and children's too."""
     timed: list[tuple[float, str]] = []
-    for entry in entries[cut:]:
+    for entry in stored.entries[stored.session_id][cuts[stored.session_id] :]:
         match entry:
             case e.Recorded(plugin="sessions", name="left_behind"):  # by an earlier rewind, and now cut off in turn
                 timed += [(entry.at, line) for line in entry.data]
-    for started, start, end in _stretches(entries):
-        if end <= cut:
-            continue
-        run = StoredRun(started.run_id, "")
-        run.extend(entries[:end])
-        for child in run.children:
-            await read_family(journal, tenant, child)
-        # A child that began before the cut may have gone on after it, and only the clock can tell how far.
-        kept = entries[start:cut]
-        kept_steps = {entry.key for entry in kept if isinstance(entry, e.StepStarted)}
-        since = kept[-1].at if kept else 0
-        for member in run.family():
-            for key, stored in member.calls.items():
-                if stored.started_at is None or not _may_change_things(stored):
-                    continue
-                if stored.started_at >= since and not (member is run and key in kept_steps):
-                    timed.append((stored.started_at, _line(member, stored)))
+    for run in stored.runs:
+        timed += _calls_after(run, cuts, math.inf)
     return [line for _, line in sorted(timed, key=lambda item: item[0])]
+
+
+def _calls_after(run: StoredRun, cuts: Cuts, since: float) -> Iterator[tuple[float, str]]:
+    cut = cuts.get(run.session_id, 0)
+    for call in run.calls.values():
+        if call.started_at is None or call.position is None or not _may_change_things(call):
+            continue
+        if call.position >= cut or call.started_at >= since:
+            yield call.started_at, _line(run, call)
+    # A job that began before the cut may have gone on after it, and only the clock can tell how far.
+    cut_at = run.entries[cut - run.start - 1].at if run.start < cut < run.end else math.inf
+    for child in run.children:
+        yield from _calls_after(child, cuts, since if child.has_conversation else min(since, cut_at))
 
 
 def shortened(lines: Sequence[str]) -> list[str]:
@@ -61,19 +60,11 @@ def telling(lines: Sequence[str]) -> list[e.Entry]:
     return [e.Recorded("sessions", "left_behind", list(lines)), e.MessageAdded(Message.user(text, "sessions"))]
 
 
-def _stretches(entries: Sequence[e.Entry]) -> Iterator[tuple[e.RunStarted, int, int]]:
-    """Each run with its first position and the one after its last. Runs that a fork copied are among them."""
-    bounds = [position for position, entry in enumerate(entries) if isinstance(entry, e.RunStarted | e.Forked)]
-    for start, end in zip(bounds, [*bounds[1:], len(entries)], strict=False):
-        first = entries[start]
-        if isinstance(first, e.RunStarted):
-            yield first, start, end
-
-
 def _may_change_things(stored: StoredCall) -> bool:
-    if stored.tool is None or stored.tool.effects is None:
-        return True
-    return bool(set(stored.tool.effects) - {"read"})
+    declared = stored.verdicts[-1].effects if stored.verdicts else None
+    if declared is None and stored.tool:
+        declared = stored.tool.effects
+    return declared is None or bool(set(declared) - {"read"})
 
 
 def _line(run: StoredRun, stored: StoredCall) -> str:

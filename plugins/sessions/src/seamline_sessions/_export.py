@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 from urllib.parse import quote
@@ -13,7 +12,8 @@ from seamline import Call, File, HostedUse, Image, Message, Reasoning, Text
 from seamline import entries as e
 from seamline.cli import printable
 from seamline.journal import Letter, RunInfo, SessionInfo
-from seamline_sessions._remarks import Remark
+from seamline_sessions._lines import Line
+from seamline_sessions._remarks import Section
 
 FORMAT = 2
 SOURCE = "source"  # the label of a citation
@@ -55,15 +55,24 @@ def _kind_and_size(part: Image | File) -> str:
     return f"{part.media_type}, {len(part.data.rstrip('=')) * 3 // 4:,} bytes"
 
 
-def heading(number: int, message: Message) -> str:
+def has_several_speakers(lines: Iterable[Line]) -> bool:
+    return len({line.speaker for line in lines} - {""}) > 1
+
+
+def heading(line: Line, named: bool) -> str:
+    """An aside has no number. Speakers are `named` where there is more than one."""
+    message = line.message
     if result := message.result:
-        return one_line(f"{number}. {'error' if result.is_error else 'result'} of {result.name}")
-    notes = [message.author] * (message.author not in ("", message.role)) + ["draft"] * message.draft
-    return one_line(f"{number}. {message.role}" + (f" ({', '.join(notes)})" if notes else ""))
+        what = f"{'error' if result.is_error else 'result'} of {result.name}"
+    else:
+        notes = [message.author] * (message.author not in ("", message.role)) + ["draft"] * message.draft
+        what = message.role + (f" ({', '.join(notes)})" if notes else "")
+    who = f"{line.speaker}: " if named and line.speaker else ""
+    return one_line(f"aside, {who}{what}" if line.aside else f"{line.number}. {who}{what}")
 
 
-def message_text(number: int, message: Message) -> str:
-    return _section(heading(number, message), blocks(message))
+def line_text(line: Line, named: bool) -> str:
+    return _section(heading(line, named), blocks(line.message))
 
 
 def _section(title: str, labelled: Iterable[tuple[str, str]]) -> str:
@@ -71,26 +80,25 @@ def _section(title: str, labelled: Iterable[tuple[str, str]]) -> str:
     return "\n".join([title, *(f"    {line}" for line in printable(body).splitlines())])
 
 
-def _sections(messages: Sequence[Message], remarks: Sequence[Remark]) -> Iterator[tuple[str, list[tuple[str, str]]]]:
-    """Each message and each act, as a heading and labelled blocks."""
-    by_number = defaultdict[int, list[Remark]](list)
-    for remark in remarks:
-        by_number[remark.message].append(remark)
-    for number in range(len(messages) + 1):
-        if number:
-            changes = [("changed", remark.text) for remark in by_number[number] if remark.kind != "act"]
-            yield heading(number, messages[number - 1]), [*blocks(messages[number - 1]), *changes]
-        yield from (("act", [("", remark.text)]) for remark in by_number[number] if remark.kind == "act")
+def _sections(sections: Sequence[Section]) -> Iterator[tuple[str, list[tuple[str, str]]]]:
+    """Each as a heading and labelled blocks."""
+    named = has_several_speakers(line for line, _ in sections if line)
+    for line, remarks in sections:
+        if line is None:
+            yield remarks[0].kind, [("", remarks[0].text)]
+        else:
+            notes = [("question" if remark.kind == "question" else "changed", remark.text) for remark in remarks]
+            yield heading(line, named), [*blocks(line.message), *notes]
 
 
-def as_text(info: SessionInfo, messages: Sequence[Message], remarks: Sequence[Remark]) -> str:
+def as_text(info: SessionInfo, sections: Sequence[Section]) -> str:
     head = one_line(f"Session {info.session_id}: {info.metadata['title']}").removesuffix(":")
-    return printable("\n\n".join([head, *(_section(*section) for section in _sections(messages, remarks))])) + "\n"
+    return printable("\n\n".join([head, *(_section(*section) for section in _sections(sections))])) + "\n"
 
 
-def as_markdown(info: SessionInfo, messages: Sequence[Message], remarks: Sequence[Remark]) -> str:
+def as_markdown(info: SessionInfo, sections: Sequence[Section]) -> str:
     parts = [f"# {_inline(info.metadata['title'] or 'Session')}", f"Session {_inline(info.session_id)}"]
-    for title, labelled in _sections(messages, remarks):
+    for title, labelled in _sections(sections):
         parts.append(f"## {_inline(title)}")
         for label, text in labelled:
             if label == SOURCE:
@@ -113,16 +121,20 @@ def _inline(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>#&|~!$@:]|(?<=www)\.", r"\\\g<0>", printable(one_line(text)))
 
 
-def as_data(
-    info: SessionInfo, runs: Sequence[RunInfo], messages: Sequence[Message], remarks: Sequence[Remark]
-) -> dict[str, Any]:
+def as_data(info: SessionInfo, runs: Sequence[RunInfo], sections: Sequence[Section]) -> dict[str, Any]:
+    lines = [line for line, _ in sections if line]
     return {
         "format": FORMAT,
         "session": vars(info),
         "runs": [vars(run) for run in runs],
-        "messages": [{**json.loads(message.to_json()), "text": message.text} for message in messages],
-        "remarks": [vars(remark) for remark in remarks],
+        "messages": [_line_data(line) for line in lines if not line.aside],
+        "asides": [{**_line_data(line), "after": line.number, "call_id": line.call_id} for line in lines if line.aside],
+        "remarks": [vars(remark) for _, remarks in sections for remark in remarks],
     }
+
+
+def _line_data(line: Line) -> dict[str, Any]:
+    return {**json.loads(line.message.to_json()), "text": line.message.text, "speaker": line.speaker}
 
 
 def records(entries: Sequence[e.Entry], letters: Sequence[Letter]) -> list[Any]:

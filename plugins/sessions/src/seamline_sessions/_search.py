@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import dataclass
 
-from seamline import Message
 from seamline.journal import Journal, SessionInfo
 from seamline_sessions._export import blocks
+from seamline_sessions._lines import Line
 
 MARGIN = 40
 PAGE = 100
@@ -16,12 +16,17 @@ PAGE = 100
 
 @dataclass(frozen=True)
 class Hit:
-    """A message that holds the phrase. `message` counts from 1. For a title it is 0, and `role` is "title"."""
+    """A message that holds the phrase. `message` counts from 1. For a title it is 0, and `role` is "title".
+
+    A hit in an `aside`, such as a sub-agent's reply, has the number of the message before that.
+    """
 
     session_id: str
     message: int
     role: str
     excerpt: str
+    speaker: str = ""
+    aside: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,21 +58,30 @@ async def candidates(journal: Journal, tenant: str, user: str | None, phrase: st
         offset += PAGE
 
 
-def hits(phrase: str, session_id: str, title: str, messages: Iterable[Message]) -> Iterator[Hit]:
+def hits(phrase: str, session_id: str, title: str, lines: Iterable[Line]) -> list[Hit]:
     pattern = re.compile(r"\s+".join(map(re.escape, phrase.split())), re.IGNORECASE)
-    texts = [("title", title)]
-    texts += [(message.role, "\n".join(text for _, text in blocks(message))) for message in messages]
-    for number, (role, text) in enumerate(texts):
-        match = pattern.search(text)
-        if match is None:
-            continue
-        start, end = max(0, match.start() - MARGIN), match.end() + MARGIN
-        excerpt = " ".join(text[start:end].split())
-        if start > 0:
-            excerpt = "..." + excerpt
-        if end < len(text):
-            excerpt += "..."
-        yield Hit(session_id, number, role, excerpt)
+    found = []
+    if excerpt := _excerpt(pattern, title):
+        found.append(Hit(session_id, 0, "title", excerpt))
+    for line in lines:
+        if excerpt := _excerpt(pattern, "\n".join(text for _, text in blocks(line.message))):
+            found.append(Hit(session_id, line.number, line.message.role, excerpt, line.speaker, line.aside))
+    # A child's answer is also its parent's result, or its output.
+    in_conversation = {hit.excerpt for hit in found if not hit.aside}
+    return [hit for hit in found if not (hit.aside and hit.excerpt in in_conversation)]
+
+
+def _excerpt(pattern: re.Pattern[str], text: str) -> str:
+    match = pattern.search(text)
+    if match is None:
+        return ""
+    start, end = max(0, match.start() - MARGIN), match.end() + MARGIN
+    excerpt = " ".join(text[start:end].split())
+    if start > 0:
+        excerpt = "..." + excerpt
+    if end < len(text):
+        excerpt += "..."
+    return excerpt
 
 
 def shared_out(found: Sequence[Found], limit: int | None) -> list[Hit]:

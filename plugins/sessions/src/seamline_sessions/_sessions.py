@@ -13,16 +13,18 @@ from typing import Any, Literal
 import anyio
 from pydantic_core import to_jsonable_python
 
-from seamline import Agent, ConfigError, Message, SeamlineError, SessionChange, Usage, suggest
+from seamline import Agent, ConfigError, Message, SeamlineError, SessionChange, Transcript, Usage, suggest
 from seamline import entries as e
 from seamline.cli import printable
-from seamline.journal import Journal, SessionInfo, descendants, fold, owner_of
-from seamline_sessions import _branches, _copy, _effects, _erasure, _export, _remarks, _search
+from seamline.journal import Journal, SessionInfo, owner_of
+from seamline_sessions import _branches, _copy, _cuts, _effects, _erasure, _export, _remarks, _search
 from seamline_sessions._changes import announce
 from seamline_sessions._deleting import OWNER_KEYS, Deleted, Deletion, holding
 from seamline_sessions._erasure import Erased, PartlyErased, Progress, Sweep
 from seamline_sessions._ids import MAX_NAME, NotFound, checked, expand
+from seamline_sessions._lines import Line
 from seamline_sessions._runs import Runs, check_limit, first_rows
+from seamline_sessions._whole import StoredSession
 
 MAX_PHRASE = 1_000
 FORMATS = ("markdown", "json", "text")
@@ -71,16 +73,16 @@ class Sessions(Runs):
         """
         if self.user is not None:
             await self._indexed_session(session)
-        total = Usage()
-        for run in fold(await self._read(session)).runs.values():
-            total += run.usage
-            for child in await descendants(self.journal, self.tenant, run):
-                total += child.run.usage
-        return total
+        return sum((run.usage for run in (await self._whole(session)).own_runs), Usage())
+
+    async def transcript(self, session: str, *, before: str | None = None) -> Sequence[Line]:
+        """The whole conversation, or its part `before` a run: uncompacted, with each speaker and with the asides."""
+        await self._indexed_session(session)
+        return (await self._whole(session)).lines(before=before)
 
     async def messages(self, session: str) -> Sequence[Message]:
-        """The whole conversation, uncompacted."""
-        return fold(await self._read((await self.session(session)).session_id)).messages
+        """The messages of the `transcript`, without the asides."""
+        return Transcript(line.message for line in await self.transcript(session) if not line.aside)
 
     async def search_sessions(self, phrase: str, *, limit: int | None = None) -> Sequence[_search.Found]:
         """The sessions whose messages or title hold the phrase, in any case, the last written first."""
@@ -88,14 +90,20 @@ class Sessions(Runs):
             raise ConfigError(f"Search for a phrase of 1 to {MAX_PHRASE:,} characters.")
         check_limit(limit)
         found = []
+        searched = set()
         async with aclosing(_search.candidates(self.journal, self.tenant, self.user, phrase)) as session_ids:
             async for session_id in session_ids:
                 try:
                     info = await self._indexed_session(session_id)
+                    if info.root:  # what a child said is found in the conversation that it is part of
+                        info = await self._indexed_session(info.root)
                 except NotFound:  # it was deleted just now
                     continue
-                messages = fold(await self._read(session_id)).messages
-                hits = tuple(_search.hits(phrase, session_id, str(info.metadata.get("title", "")), messages))
+                if info.session_id in searched:
+                    continue
+                searched.add(info.session_id)
+                lines = (await self._whole(info.session_id)).lines()
+                hits = tuple(_search.hits(phrase, info.session_id, str(info.metadata.get("title", "")), lines))
                 if hits:
                     found.append(_search.Found(await self._titled(info), hits))
                 if len(found) == limit:
@@ -124,9 +132,9 @@ class Sessions(Runs):
         if keep is not None and keep < 0:
             raise ConfigError(f"The number of messages to keep must be at least 0, not {keep}.")
         source = await self.session(session)
-        entries = await self._read(source.session_id)
-        cut = len(entries) if keep is None else _branches.after_message(entries, keep)
-        return await self._branch(source, entries, cut, [], new_id, title)
+        stored = await self._whole(session)
+        cuts = _cuts.at_the_end(stored) if keep is None else _cuts.after_message(stored, keep)
+        return await self._branch(source, stored, cuts, [], new_id, title)
 
     async def rewind(
         self,
@@ -144,11 +152,11 @@ class Sessions(Runs):
         journal whose model writes it.
         """
         source = await self.session(session)
-        entries = await self._read(source.session_id)
-        cut = _branches.before_run(entries, runs, before and checked("A run's id", before))
+        stored = await self._whole(session)
+        cuts = _cuts.before_run(stored, runs, before and checked("A run's id", before))
         told = [_branches.summary_entry(summary)] if isinstance(summary, str) and summary.strip() else []
-        left = fold(entries).messages[len(fold(entries[:cut]).messages) :]
-        fork = await self._branch(source, entries, cut, told, new_id, title)
+        left = [line for line in stored.lines() if not _cuts.is_kept(line, cuts)]
+        fork = await self._branch(source, stored, cuts, told, new_id, title)
         if isinstance(summary, Agent) and left:
             try:
                 await self._summarise(summary, left, fork.session_id)
@@ -162,15 +170,14 @@ class Sessions(Runs):
         if format not in FORMATS:
             raise ConfigError(f"There is no format {format!r:.80}. {suggest(str(format), FORMATS)}")
         info = await self.session(session)
-        entries = await self._read(info.session_id)
         if format == "json":
-            return json.dumps(await self._as_data(info, entries), indent=2) + "\n"
+            return json.dumps(await self._as_data(info, await self._whole(session)), indent=2) + "\n"
         write = _export.as_markdown if format == "markdown" else _export.as_text
-        return write(info, fold(entries).messages, _remarks.remarks(entries))
+        return write(info, _remarks.sections(await self._whole(session)))
 
-    async def _as_data(self, info: SessionInfo, entries: Sequence[e.Entry]) -> dict[str, Any]:
+    async def _as_data(self, info: SessionInfo, stored: StoredSession) -> dict[str, Any]:
         runs = await self.runs(session=info.session_id)
-        return _export.as_data(info, runs[::-1], fold(entries).messages, _remarks.remarks(entries))
+        return _export.as_data(info, runs[::-1], _remarks.sections(stored))
 
     async def export_user(self, user: str, *, agents: Sequence[Agent[Any]] = ()) -> dict[str, Any]:
         """All that is held about a user, as JSON values: their `sessions`, children's too, and what `plugins` keep.
@@ -180,8 +187,9 @@ class Sessions(Runs):
         owned = await self.journal.user_sessions(self.tenant, self._reachable(user))
         sessions = []
         for info in reversed(owned):
-            entries = await self._read(info.session_id)
-            data = await self._as_data(await self._titled(info), entries)
+            stored = await self._whole(info.session_id)
+            entries = stored.entries[info.session_id]
+            data = await self._as_data(await self._titled(info), stored)
             data["records"] = _export.records(entries, await self.journal.inbox(self.tenant, info.session_id))
             sessions.append(data)
         deletion = Deletion(self.journal, self.tenant, self._agent, agents, force=False)
@@ -320,6 +328,9 @@ class Sessions(Runs):
     async def _read(self, session_id: str) -> Sequence[e.Entry]:
         return await self.journal.read(self.tenant, session_id)
 
+    async def _whole(self, session_id: str) -> StoredSession:
+        return await StoredSession.read(self.journal, session_id, tenant=self.tenant)
+
     async def _titled(self, info: SessionInfo) -> SessionInfo:
         title = info.metadata.get("title")
         if title is None:
@@ -330,8 +341,8 @@ class Sessions(Runs):
     async def _branch(
         self,
         source: SessionInfo,
-        entries: Sequence[e.Entry],
-        cut: int,
+        stored: StoredSession,
+        cuts: _cuts.Cuts,
         told: Sequence[e.Entry],
         new_id: str | None,
         title: str | None,
@@ -340,24 +351,26 @@ class Sessions(Runs):
         metadata = {key: value for key, value in source.metadata.items() if key not in OWNER_KEYS}
         metadata["forked_from"] = source.session_id
         metadata["title"] = (metadata["title"] or None) if title is None else _title(title)
-        effects = await _effects.left_behind(self.journal, self.tenant, entries, cut)
+        effects = _effects.left_behind(stored, cuts)
         metadata["left_behind"] = _effects.shortened(effects) or None
-        copied = [*entries[:cut], e.Forked(source.session_id, source.user), *_effects.telling(effects), *told]
+        (_, copied), *children = _cuts.copies(stored, cuts, new_id, source.user)
         async with holding(self.journal, self.tenant, new_id) as lease:
             if await self._read(new_id):
                 raise ConfigError(f"There is a session '{new_id}' already. Choose another id.")
-            await lease.append(new_id, 0, copied)
+            await lease.append(new_id, 0, [*copied, *_effects.telling(effects), *told])
             await self.journal.annotate(self.tenant, new_id, metadata)
             try:
+                for child_id, entries in children:
+                    await lease.append(child_id, 0, entries)
                 change = SessionChange("forked", self.tenant, new_id, source.session_id, user=source.user)
-                await announce(change, entries, self.journal, self._agent)
+                await announce(change, stored.entries[source.session_id], self.journal, self._agent)
             except BaseException:
                 with anyio.CancelScope(shield=True):
                     await lease.delete()
                 raise
         return await self.session(new_id)
 
-    async def _summarise(self, agent: Agent[Any], left: Sequence[Message], session_id: str) -> None:
+    async def _summarise(self, agent: Agent[Any], left: Sequence[Line], session_id: str) -> None:
         summary = _branches.BranchSummary.of(left)
         async with agent.with_plugins(summary) as writer:
             if not await (await writer.journal()).sessions(self.tenant, prefix=session_id, limit=1):

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
-from seamline import Answer, Call, Question, ToolResult, ToolSpec, Usage
+from seamline import Answer, Call, Message, Question, ToolResult, ToolSpec, Usage
 from seamline import entries as e
 from seamline.journal import Letter, SessionState, fold, read_key
+from seamline_sessions._lines import Line, numbered
 
 
 @dataclass
@@ -45,6 +47,7 @@ class StoredCall:
     questions: list[StoredQuestion] = field(default_factory=list)
     attempts: int = 0
     started_at: float | None = None
+    position: int | None = None  # of the entry that first started it, in its session
     finished_at: float | None = None
     seconds: float | None = None
     result: ToolResult | None = None
@@ -69,6 +72,9 @@ class StoredRun:
         state: The session as the run left it. `state.run` has the run's status, latest origin, turns and steps.
         calls: By id, in the order that they were made, nested ones included.
         questions: By id, all that the run asked, about calls or anything else.
+        has_conversation: Whether it is a child that speaks in the conversation, as one that was handed it does.
+        start, end: Where its entries lie in its session. `spawned_at` is the length of its parent's, with `spawned`.
+        log: Its own lines and its children, in order. `lines` gives the conversation that they make.
         followed_by: The id of the session's next run. A run that has one cannot be resumed.
     """
 
@@ -86,11 +92,17 @@ class StoredRun:
         self.questions: dict[str, StoredQuestion] = {}
         self.children: list[StoredRun] = []
         self.followed_by: str | None = None
+        self.parent: StoredRun | None = None
+        self.has_conversation = bool(spawned and spawned.foreground and spawned.session)
+        self.start = self.spawned_at = 0
+        self.log: list[Line | StoredRun] = []
+        self.last_word: Line | None = None  # an output that no reply holds
+        self._changed_by: dict[str, tuple[str, ...]] = {}  # by a queued message's id
         self._running_since: dict[str, float] = {}  # by call id
 
     @classmethod
     def of(cls, sessions: Mapping[str, Sequence[e.Entry]], run_id: str, session_id: str) -> StoredRun:
-        """A run from entries that are at hand, by session id. A child's session has the child's run id."""
+        """A run from entries that are at hand, by session id."""
         top = cls(run_id, session_id)
         for run in top.family():
             run.extend(sessions.get(run.session_id, ()))
@@ -102,6 +114,15 @@ class StoredRun:
         return self.state.run.started
 
     @property
+    def ended(self) -> e.RunEnded | None:
+        """The end of its latest attempt, unless that is under way."""
+        return self.state.run.ended if self.entries else None
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.entries)
+
+    @property
     def usage(self) -> Usage:
         """What the run and its descendants used. The cost is None unless all of it has a price."""
         return sum((run.state.run.usage for run in self.family() if run.entries), Usage())
@@ -111,6 +132,10 @@ class StoredRun:
         yield self
         for child in self.children:
             yield from child.family()
+
+    def lines(self, after: int = 0) -> list[Line]:
+        """Its part of the conversation, with its descendants'. `after` is the number of the message before it."""
+        return numbered(self, after)
 
     def history(self) -> Iterator[tuple[SessionState, e.Entry]]:
         """Each of the run's entries, with the session as it was just before. It is one object, which keeps changing."""
@@ -140,10 +165,41 @@ class StoredRun:
                 self.followed_by = entry.run_id
             if self.followed_by:
                 return
-            self._join(entry)
-            self.entries.append(entry)
-            self.state.apply(entry)
+            self._take(entry)
             yield entry
+
+    def take_stretch(self, state: SessionState, entries: Sequence[e.Entry]) -> None:
+        """Take all the entries up to the next run, for a reader of many runs. `state` moves on with them."""
+        self.state = state
+        as_left = None
+        for entry in entries:
+            if isinstance(entry, e.Forked):  # what follows it only closes the run's open calls, or tells the fork
+                as_left = as_left or copy(state)
+            self._take(entry)
+        self.state = as_left or copy(state)
+
+    def _take(self, entry: e.Entry) -> None:
+        state = self.state
+        if not self.entries:
+            self.start = state.length
+        count = len(state.messages)
+        self._join(entry)
+        self.entries.append(entry)
+        state.apply(entry)
+        is_input = isinstance(entry, e.MessageDecided) and entry.id == "input"
+        if self.spawned and (is_input or isinstance(entry, e.HistoryGiven)):
+            return  # its parent has said that already
+        for index in range(count, len(state.messages)):
+            self._log_message(state.messages[index], entry)
+
+    def _log_message(self, message: Message, entry: e.Entry) -> None:
+        speaker = "" if message.role == "user" else self.started.agent
+        calls = tuple(self.calls[call.id] for call in message.calls if call.id in self.calls)
+        changed_by = self._changed_by.pop(entry.id, ()) if isinstance(entry, e.MessageDecided) else ()
+        line = Line(message, self, self.state.length, speaker=speaker, calls=calls, changed_by=changed_by)
+        self.log.append(line)
+        if isinstance(entry, e.MessageAdded) and message.role == "assistant" and not message.draft:
+            self.last_word = line
 
     def add_answers(self, letters: Iterable[Letter]) -> None:
         """Take the answers in the root's inbox, which also say when each was given."""
@@ -187,7 +243,8 @@ class StoredRun:
                 stored = self.calls[entry.key]
                 if self.state.run.phase_of(entry.key) != "suspended" or not stored.attempts:
                     stored.attempts += 1
-                stored.started_at = stored.started_at or entry.at
+                if stored.started_at is None:
+                    stored.started_at, stored.position = entry.at, self.state.length
                 self._running_since[entry.key] = entry.at
             case e.StepSuspended():
                 self._stop_clock(entry.key, entry.at)
@@ -207,7 +264,15 @@ class StoredRun:
                 asked.taken = True
             case e.Spawned():
                 spawned = entry.replace(call_id=entry.call_id or self.caller_of(entry.key))  # format 1 has none
-                self.children.append(StoredRun(entry.run_id, entry.run_id, self.path, spawned))
+                child = StoredRun(entry.run_id, entry.child_session_id, self.path, spawned)
+                child.parent, child.spawned_at = self, self.state.length + 1
+                self.children.append(child)
+                self.log.append(child)
+            case e.InputChanged():
+                self._changed_by[entry.id] = (*self._changed_by.get(entry.id, ()), entry.plugin)
+            case e.Recorded(name="handoff", data={"from": _, "to": _, "run_id": run_id}):  # all that format 1 has
+                for child in self.children:
+                    child.has_conversation |= child.run_id == run_id
 
     def _offered(self, name: str) -> ToolSpec | None:
         tools = self.state.tools if self.state.run.prepared else ()
@@ -226,6 +291,10 @@ class StoredRun:
             changes = [entry for entry in self.entries if isinstance(entry, e.CallChanged)]
             stored.changes = [change for change in changes if change.call_id == call.id]
         self.calls[call.id] = stored
+        if key:  # else it only stands for a hosted tool, at the gates
+            message = Message("assistant", (call,), key.plugin or "")
+            line = Line(message, self, self.state.length + 1, 0, self.started.agent, True, key.call_id, (stored,))
+            self.log.append(line)
 
     def _finish_nested(self, entry: e.StepFinished) -> None:
         key = read_key(entry.key, self.calls)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from seamline import Message, events
 from seamline import entries as e
@@ -48,8 +49,10 @@ class Tail:
         entries = await self._journal.read(self._tenant, run.session_id, run.state.length)
         # The children are read after their parent and told first, so that a child's events come before its result.
         for child in run.children:
-            if not (child.entries and child.state.run.status in FINAL):
+            if not (child.followed_by or (child.entries and child.state.run.status in FINAL)):
                 await self._read(child)
+        # A child's end is told unless it has been resumed since. Its session may go on with another run.
+        ends = [entry for entry, after in pairwise([*entries, None]) if isinstance(after, e.RunStarted | None)]
         for entry in run.taking(entries):
             speaker = {
                 "run_id": run.run_id,
@@ -60,14 +63,15 @@ class Tail:
             self._found += [event.replace(**speaker) for event in self._events(run, entry)]
             if isinstance(entry, e.Spawned):
                 await self._read(run.children[-1])
-            elif isinstance(entry, e.RunEnded) and run.spawned and entry is entries[-1]:
+            elif isinstance(entry, e.RunEnded) and run.spawned and any(entry is end for end in ends):
                 result = await inspect_run(self._journal, run.run_id, tenant=self._tenant)
                 self._found.append(events.ChildFinished(result).replace(**speaker))
 
     def _events(self, run: StoredRun, entry: e.Entry) -> Iterator[events.Event]:
         match entry:
             case e.RunStarted(executor="") | e.RunResumed():  # a run that was only queued has not started
-                yield events.Started(run.session_id, resumed=run.run_id in self._attempted)
+                foreground = run.has_conversation or bool(run.spawned and run.spawned.foreground)
+                yield events.Started(run.session_id, run.run_id in self._attempted, foreground)
                 self._attempted.add(run.run_id)
             case e.Spent():
                 yield events.UsageCounted(entry.usage, entry.model)

@@ -3,13 +3,18 @@
 from collections.abc import Iterator
 from typing import Any, cast
 
-from seamline import Agent, Run, Tool, ToolError, ToolResult
+from seamline import Agent, Message, Run, Tool, ToolError, ToolResult
+from seamline_subagents._attachments import with_attachments
 from seamline_subagents._options import Options, Subagent, named, options_of
 from seamline_subagents._reports import as_result
 
 
 def agent_of(declared: Subagent, name: str, run: Run) -> Agent[Any]:
     return named(run.agent, name) if declared.agent == "self" else cast("Agent[Any]", declared.agent)
+
+
+async def prompt_of(declared: Subagent, task: str, run: Run) -> Message | str:
+    return with_attachments(task, await run.accept_input()) if declared.attachments else task
 
 
 def _limiters(run: Run) -> Iterator[tuple[int, Run, Options]]:
@@ -52,7 +57,7 @@ def delegation_tool(name: str, declared: Subagent) -> Tool[..., Any]:
             task: What to do, with all that is needed for it. The agent cannot see this conversation.
         """
         admit(run, name, task)
-        child = await run.spawn(name, agent_of(declared, name, run), task)
+        child = await run.spawn(name, agent_of(declared, name, run), await prompt_of(declared, task, run))
         return as_result(name, await child.wait())
 
     return Tool(

@@ -4,20 +4,25 @@ import inspect
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
-from seamline import Image, Message, PluginError, Text
+from seamline import File, Image, Message, PluginError, Text
 
 MARK = "[Automatic notice, not from the user]"
 
 
+def is_notice(message: Message, relays: Container[str]) -> bool:
+    """This plugin's own word to a model. `relays` are the names that it has."""
+    return message.role == "user" and message.author in relays and message.text.startswith(MARK)
+
+
 def from_user(message: Message, relays: Container[str]) -> bool:
     """What the user wrote, also once a plugin with one of the names in `relays` has passed it on."""
-    passed_on = message.author in relays and not message.text.startswith(MARK)
+    passed_on = message.author in relays and not is_notice(message, relays)
     return message.role == "user" and (message.author == "user" or passed_on)
 
 
 def _text(messages: list[Message], relays: Container[str]) -> list[Message]:
     said = [message for message in messages if message.role == "assistant" or from_user(message, relays)]
-    bare = [m.replace(parts=tuple(part for part in m.parts if isinstance(part, Text | Image))) for m in said]
+    bare = [m.replace(parts=tuple(part for part in m.parts if isinstance(part, Text | Image | File))) for m in said]
     return [message for message in bare if message.parts]
 
 

@@ -1,8 +1,9 @@
 """Moving the conversation between agents.
 
-The first agent's run conducts: whoever holds the conversation is its child in the foreground, for one *leg*. A holder
-that passes the conversation on stops, and the next is its sibling. So a long chain does not nest, and the first agent's
-gates are over every leg. A holder with handoffs of its own conducts those in the same way.
+The first agent's run conducts: whoever holds the conversation is its child in the foreground, for one *leg*. Each
+holder has one session, which all its legs continue. A holder that passes the conversation on stops, and the next is its
+sibling. So a long chain does not nest, and the first agent's gates are over every leg. A holder with handoffs of its
+own conducts those in the same way.
 """
 
 from __future__ import annotations
@@ -10,16 +11,16 @@ from __future__ import annotations
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
-from seamline import Agent, Finish, Message, Run, RunResult, SeamlineError, Stop, Text, Tool, ToolError, Turn
-from seamline.entries import Recorded
+from seamline import Finish, Message, Run, RunResult, SeamlineError, Stop, Tool, ToolError, Turn
 from seamline.journal import fold
-from seamline_subagents._filters import MARK, filtered, from_user
+from seamline_subagents._filters import from_user
 from seamline_subagents._jobs import outstanding
-from seamline_subagents._options import NAME, Handoff, options_of
+from seamline_subagents._openings import Leg, first_release_entries, is_workflow, opening, relays_of, session_of
+from seamline_subagents._options import Handoff, options_of
 from seamline_subagents._reports import quoted
+from seamline_subagents._stints import FIRST_AGENT, Stints
 
 BACK = "transfer_back"
-Leg = dict[str, Any]
 
 
 def tool_name(target: str) -> str:
@@ -93,6 +94,7 @@ class Handoffs:
         target, note = transfer
         if run.id != run.owner.id:
             run.record("transfer", {"to": target, "note": note})
+            run.owner.state["leg"]["next"] = target
             return Stop(f"handed the conversation to {target or run.owner.agent.name}")
         if run.state.get("leg", {}).get("turn") != turn.number:
             self._begin(target, turn.number, by=run.agent.name)
@@ -116,11 +118,10 @@ class Handoffs:
         if "opened" not in run.state:
             holder = await self._holder()
             run.state["opened"] = True
-            if holder and holder["agent"] in self.declared:
-                self._begin(holder["agent"], 0, source=holder["run_id"])
-            elif holder:
-                run.session_state["holder"] = None
-                run.emit("handoff", {"text": f"The agent {holder['agent']} is gone, so {run.agent.name} answers."})
+            if holder:
+                self._begin(holder, 0)
+            else:
+                await self._take_back()
         if run.state.get("leg", {}).get("turn") != 0 or "returned" in run.state:
             return None
         await run.accept_input()
@@ -130,19 +131,35 @@ class Handoffs:
         run.add_message(outcome)
         return None
 
-    async def _holder(self) -> Any:
-        """Each leg has a new session, so a holder's own holder is found in the session of the leg before."""
+    async def _holder(self) -> str | None:
         run = self.run
-        if (leg := _leg_of(run)) and not leg["by"]:
-            earlier = fold(await run.entries(leg["source"])).plugin_state.get(self.plugin, {})
-            run.session_state["holder"] = earlier.get("holder")
-        return run.session_state.get("holder")
+        leg = _leg_of(run)
+        # The first release kept a holder's own holder in the session of the leg before.
+        if leg and run.parent and not leg["by"] and (entries := await first_release_entries(run.parent, leg)):
+            old = fold(entries).plugin_state.get(self.plugin, {}).get("holder")
+            run.session_state["holder"] = old and {**old, "run_id": session_of(old["run_id"], entries)}
+        holder = run.session_state.get("holder")
+        if not holder:
+            return None
+        name: str = holder["agent"]
+        if name not in self.declared:
+            run.emit("handoff", {"text": f"The agent {name} is gone, so {run.agent.name} answers."})
+            return None
+        return None if self._returns_by_itself(name) else name
 
-    def _begin(self, agent: str, turn: int, *, by: str = "", source: str = "") -> None:
-        """`source` is the leg whose conversation goes on, and `by` who handed it over, if anybody did."""
+    def _returns_by_itself(self, name: str) -> bool:
+        return self.declared[name].back and is_workflow(self.declared[name].agent)
+
+    async def _take_back(self) -> None:
+        if self.run.session_state.get("holder"):
+            self.run.session_state["holder"] = None
+        await Stints(self.run).begin(FIRST_AGENT, len(self.run.messages))
+
+    def _begin(self, agent: str, turn: int, *, by: str = "") -> None:
         state = self.run.state
         number = state.get("leg", {}).get("number", 0) + 1
-        state["leg"] = {"number": number, "agent": agent, "turn": turn, "by": by, "source": source}
+        before = self.run.session_state.get("holder")
+        state["leg"] = {"number": number, "agent": agent, "turn": turn, "by": by, "before": before}
         if by:
             state.setdefault("route", [by]).append(agent)
 
@@ -150,73 +167,61 @@ class Handoffs:
         run = self.run
         while True:
             leg = run.state["leg"]
+            name = leg["agent"]
             if "report" in leg:
                 return await self._hand_back(leg)
             if len(route := run.state.get("route", ())) > self.limit + 1:
                 run.state["route"] = route[-2:]  # whoever resumes allows as many again
                 loop = " > ".join(route)
                 run.stop(f"the handoffs loop: {loop}. That is more than subagents.max_handoffs ({self.limit})")
-            result, shared = await self._walk(leg)
+            result = await self._walk(leg)
             if result.status == "completed":
+                if self._returns_by_itself(name) and leg["by"]:
+                    self._announce(name, leg["by"], "")
                 return Finish(result.output)
-            records = [entry for entry in await run.entries(result.run_id) if isinstance(entry, Recorded)]
-            wishes = [record.data for record in records if (record.plugin, record.name) == (self.plugin, "transfer")]
-            account = [*leg.get("earlier", ()), *_account(leg, result.messages[shared:], _relays(run))]
-            if wishes and wishes[-1]["to"]:
-                self._begin(wishes[-1]["to"], leg["turn"], by=leg["agent"], source=result.run_id)
+            said = result.messages[leg["position"] :]
+            account = [*leg.get("earlier", ()), *_account(name, said, relays_of(run))]
+            if leg.get("next"):
+                self._begin(leg["next"], leg["turn"], by=name)
                 run.state["leg"]["earlier"] = account
-            elif wishes:
+            elif "next" in leg:
                 leg["report"] = "\n".join(account)
-                run.state.setdefault("route", [leg["agent"]]).append(run.agent.name)
-                run.session_state["holder"] = None
-                self._announce(leg["agent"], run.agent.name, "")
+                run.state.setdefault("route", [name]).append(run.agent.name)
+                self._announce(name, run.agent.name, "")
+                await self._take_back()
             elif result.status == "failed":
-                raise SeamlineError(f"{leg['agent']} failed: {result.error}") from result.exception
+                raise SeamlineError(f"{name} failed: {result.error}") from result.exception
             else:
-                if len(result.messages) <= shared:  # it never began, as when its guardrails refused
+                if not said:  # it never began, as when its guardrails refused
                     run.session_state["holder"] = leg["before"]
-                run.stop(f"{leg['agent']} was {result.status}{f': {result.stop_reason}' if result.stop_reason else ''}")
+                run.stop(f"{name} was {result.status}{f': {result.stop_reason}' if result.stop_reason else ''}")
 
-    async def _walk(self, leg: Leg) -> tuple[RunResult[Any], int]:
-        """Run the leg, or rejoin it. Gives its result, and how many of its messages it began with."""
+    async def _walk(self, leg: Leg) -> RunResult[Any]:
+        """Run the leg, or rejoin it."""
         run, name = self.run, leg["agent"]
         if name not in self.declared:
             raise SeamlineError(f"The conversation is with '{name}', which is no longer a handoff. Declare it again.")
-        agent, (history, prompt) = self.declared[name].agent, await self._opening(leg)
+        agent = self.declared[name].agent
         if run.agent.output_type not in (None, str):
             agent = agent.clone(output_type=run.agent.output_type)
         leg.setdefault("before", run.session_state.get("holder"))
-        child = await run.spawn(f"handoff {leg['number']}", agent, prompt, history=history, foreground=True)
+        given = await opening(run, leg, self.declared[name], self.plugin)
+        session = None if "source" in leg else name
+        # A workflow has the conversation for this run alone, however that ends.
+        keeps_it = not self._returns_by_itself(name)
+        if keeps_it and session:
+            run.session_state["holder"] = {"agent": name}
+        key = f"handoff {leg['number']}"
+        child = await run.spawn(key, agent, given.prompt, history=given.history, session=session, foreground=True)
+        if keeps_it and not session:
+            run.session_state["holder"] = {"agent": name, "run_id": child.run_id}
 
-        async def remember() -> None:
-            if leg["by"]:
-                self._announce(leg["by"], name, child.run_id)
-            else:
-                run.record("handoff", {"from": name, "to": name, "run_id": child.run_id})
+        async def announce() -> None:
+            self._announce(leg["by"], name, child.run_id)
 
-        run.session_state["holder"] = {"agent": name, "run_id": child.run_id}
-        # A step, so that the holder is committed while the leg runs.
-        await run.step(f"holder {leg['number']}", remember, replay="idempotent", pure=True)
-        return await child.wait(), len(history)
-
-    async def _opening(self, leg: Leg) -> tuple[list[Message], Message]:
-        run, name, relays = self.run, leg["agent"], _relays(self.run)
-        history = list(fold(await run.entries(leg["source"])).view) if leg["source"] else []
-        if not leg["by"]:
-            message = await run.accept_input()
-            if not history:  # the last leg was deleted with the session that this one was forked from
-                history = await filtered(self.declared[name].filter, run.view[:-1], name, relays)
-            return history, message
-        history = await filtered(self.declared[name].filter, history or run.view, name, relays)
-        notice = f"{MARK} {leg['by']} has handed this conversation to you, {name}. Take it from here."
-        # Repeated, since it is the prompt that the holder's own input guardrails judge.
-        if asked := next((message for message in reversed(history) if from_user(message, relays)), None):
-            if _is_workflow(self.declared[name].agent):  # whose prompt is data
-                return history, asked
-            return history, Message(
-                "user", (Text(f"{notice} The user's last message was:\n"), *asked.parts), self.plugin
-            )
-        return history, Message.user(notice, self.plugin)
+        if leg["by"]:  # in a step, so that a resume does not repeat it
+            await run.step(f"holder {leg['number']}", announce, replay="idempotent", pure=True)
+        return await child.wait()
 
     async def _hand_back(self, leg: Leg) -> str:
         async def handoff_report() -> str:
@@ -232,31 +237,18 @@ class Handoffs:
         self.run.emit("handoff", {"text": f"{by} hands over to {to}", **data})
 
 
-def _is_workflow(agent: Agent[Any]) -> bool:
-    return bool(agent.wiring.with_role("loop").keys() & agent.wiring.with_role("graph").keys())
-
-
 def _leg_of(run: Run) -> Leg | None:
     """The parent's leg that this run is, if it is one. A name is never both a handoff's and a sub-agent's."""
     leg: Leg | None = run.parent.state.get("leg") if run.parent else None
     return leg if leg and leg["agent"] == run.agent.name else None
 
 
-def _relays(run: Run | None) -> set[str]:
-    """The names that this plugin has in the run and its ancestors, as the author of the tasks that it passes on."""
-    names: set[str] = set()
-    while run is not None:
-        names.update(run.agent.wiring.with_role(NAME))
-        run = run.parent
-    return names
-
-
-def _account(leg: Leg, messages: Sequence[Message], relays: Container[str]) -> list[str]:
+def _account(name: str, messages: Sequence[Message], relays: Container[str]) -> list[str]:
     """What happened in a leg after its prompt, so that the first agent does not do it again."""
     lines = []
     for message in messages[1:]:
         if message.text and (message.role != "user" or from_user(message, relays)):
             who = f"result of {message.result.name}" if message.result else message.role
-            lines.append(f"{leg['agent'] if who == 'assistant' else who}: {message.text[:2000]}")
-        lines += [f"{leg['agent']} called {call.name}: {str(dict(call.arguments))[:2000]}" for call in message.calls]
+            lines.append(f"{name if who == 'assistant' else who}: {message.text[:2000]}")
+        lines += [f"{name} called {call.name}: {str(dict(call.arguments))[:2000]}" for call in message.calls]
     return lines

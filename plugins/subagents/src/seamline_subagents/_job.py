@@ -1,10 +1,10 @@
 """Background jobs, as seen from outside a run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from seamline.entries import Entry, Forked, Recorded, RunEnded, RunStarted, Status
+from seamline.entries import Entry, Forked, Recorded, RunEnded, RunStarted, Spawned, Status
 from seamline.journal import Journal, cancel_run, inspect_run
 
 
@@ -43,7 +43,7 @@ class Job:
                 if job.status in ("running", "cancelled") and await journal.find_run(tenant, job.run_id):
                     job = replace(job, status=(await inspect_run(journal, job.run_id, tenant=tenant)).status)
                 jobs.append(job)
-            sessions += _legs(entries)
+            sessions += _holders_sessions(entries)
         return jobs
 
     async def cancel(self, journal: Journal, *, tenant: str = "") -> None:
@@ -52,12 +52,11 @@ class Job:
             await cancel_run(journal, self.run_id, tenant=tenant)
 
 
-def _legs(entries: Iterable[Entry]) -> list[str]:
-    legs: list[str] = []
+def _holders_sessions(entries: Sequence[Entry]) -> list[str]:
+    spawned = {entry.run_id: entry for entry in entries if isinstance(entry, Spawned)}
+    legs = [entry for entry in spawned.values() if entry.foreground and entry.session]
     for entry in entries:
-        match entry:
-            case Forked():
-                legs = []
-            case Recorded(name="handoff", data={"from": _, "to": _, "run_id": run_id}) if run_id:
-                legs.append(run_id)
-    return legs
+        match entry:  # the first release gave each leg a session
+            case Recorded(name="handoff", data={"from": _, "to": _, "run_id": str(run_id)}) if run_id in spawned:
+                legs.append(spawned[run_id])
+    return list(dict.fromkeys(leg.child_session_id for leg in sorted(legs, key=lambda leg: leg.at)))

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import anyio
 from pydantic import Field
 
-from seamline import Child, Continue, Paused, Run, Stopped, Tool, ToolError, ToolResult, Turn, tool
-from seamline_subagents._delegation import admit, agent_of
+from seamline import Child, Continue, Paused, Run, Stopped, Tool, ToolCall, ToolError, ToolResult, Turn, tool
+from seamline_subagents._delegation import admit, agent_of, prompt_of
 from seamline_subagents._filters import MARK
 from seamline_subagents._options import Subagent
 from seamline_subagents._reports import as_result, quoted
@@ -20,6 +20,12 @@ Stored = dict[str, Any]
 def outstanding(run: Run) -> list[Stored]:
     """The run's jobs whose end its model has not been told of."""
     return [job for job in _all(run) if job["status"] == "running"]
+
+
+def note_task(run: Run, call: ToolCall) -> None:
+    """The tool's own argument may have a secret filled in, and a job outlasts the call's mask."""
+    if call.name == "job_start" and "task" in call.arguments:
+        run.state[f"task {call.id}"] = call.arguments["task"]
 
 
 def _all(run: Run) -> list[Stored]:
@@ -59,6 +65,7 @@ class Jobs:
 
     async def job_start(self, run: Run, agent: str, task: str) -> str:
         """Give a task to an agent in the background, and go on. Its result comes to you as a message."""
+        task = run.state.pop(f"task {run.call_id}", task)
         job = next((job for job in _all(run) if job["call"] == run.call_id), None)
         if job is None:
             if run.state.get("transfer", [None])[0] == run.turns:
@@ -158,8 +165,10 @@ class Jobs:
         return job
 
     async def _child(self, job: Stored) -> Child:
-        agent = agent_of(self.agents[job["agent"]], job["agent"], self.run)
-        child = await self.run.spawn(f"job {job['id']}", agent, job["task"])
+        declared = self.agents[job["agent"]]
+        agent = agent_of(declared, job["agent"], self.run)
+        prompt = await prompt_of(declared, job["task"], self.run)
+        child = await self.run.spawn(f"job {job['id']}", agent, prompt, call_id=job["call"])
         if "run_id" not in job:
             job["run_id"] = child.run_id
             self._set(job, "running")

@@ -67,6 +67,8 @@ class Subagent(_Declared):
     """An `Agent`, what `Agent.load` takes, or "self" for the agent that has this plugin."""
     needs_approval: bool = False
     """Whether each task must be approved."""
+    attachments: bool = True
+    """Whether the images and files of the run's input go with each task."""
 
 
 class Handoff(_Declared):
@@ -78,7 +80,7 @@ class Handoff(_Declared):
     to: tuple[str, ...] | None = None
     """The other handoffs that it may pass the conversation on to. The default is all."""
     back: bool = True
-    """Whether it may hand the conversation back."""
+    """Whether it may hand the conversation back. A workflow or a team does so when it ends."""
 
     @model_validator(mode="after")
     def _with_function(self) -> "Handoff":

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import field_validator, model_validator
 
-from seamline import Agent, CallNext, Continue, Finish, Plugin, Run, RunResult, Stop, Tool, Turn, hookimpl
+from seamline import Agent, CallNext, Continue, Finish, Plugin, Run, RunResult, Stop, Tool, ToolCall, Turn, hookimpl
 from seamline_subagents._delegation import delegation_tool
 from seamline_subagents._handoff import BACK, Handoffs, tool_name
 from seamline_subagents._job import Job
-from seamline_subagents._jobs import TOOLS, Jobs
+from seamline_subagents._jobs import TOOLS, Jobs, note_task
 from seamline_subagents._options import Handoff, Options, Subagent, named
 
 
@@ -80,6 +80,11 @@ class Subagents(Plugin, Options):
         if result.status == "completed":
             jobs.close()
         return result
+
+    @hookimpl(when=lambda self: self.background)
+    async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> Any:
+        note_task(run, call)
+        return await call_next()
 
     @hookimpl(optional=True)
     async def web_session(self, sessions: Any, session_id: str) -> dict[str, Any]:

@@ -7,7 +7,7 @@ that it really had, and one difference hides no other.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any, NoReturn
 
@@ -68,12 +68,14 @@ class Playback(Recording):
         """Fill the scratch journal with all that came before the run."""
         recorded = self.recorded
         lease = await self.journal.acquire(recorded.tenant, recorded.session_id)
-        earlier: list[tuple[str, Sequence[e.Entry]]] = [(recorded.session_id, self.root.before)]
-        for name, entries in earlier:
+        continued = {member.session_id: member.before for member in reversed(list(self.root.family()))}
+        names = [recorded.session_id]
+        for name in names:
+            entries = continued.get(name, recorded.sessions.get(name, ()))
             info = None
             for entry in entries:
-                if isinstance(entry, e.Spawned) and all(entry.run_id != known for known, _ in earlier):
-                    earlier.append((entry.run_id, recorded.sessions.get(entry.run_id, ())))
+                if isinstance(entry, e.Spawned) and entry.child_session_id not in names:
+                    names.append(entry.child_session_id)
                 elif isinstance(entry, e.RunStarted):
                     info = RunInfo(entry.run_id, name, "running", entry.agent, parent_run_id=entry.parent_run_id)
                 elif isinstance(entry, e.RunEnded) and info:

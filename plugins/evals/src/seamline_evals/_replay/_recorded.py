@@ -12,7 +12,7 @@ from typing import Any
 from seamline import ConfigError, read_text
 from seamline import entries as e
 from seamline.journal import Journal, fold
-from seamline_sessions import Sessions, StoredRun
+from seamline_sessions import NotFound, Sessions, StoredSession
 
 FORMAT, VERSION = "seamline-replay", 2
 MAX_BYTES = 500_000_000
@@ -20,7 +20,7 @@ MAX_BYTES = 500_000_000
 
 @dataclass(frozen=True)
 class RecordedRun:
-    """`sessions` holds the run's session up to the run's end, and the sessions of its children."""
+    """`sessions` holds the run's session and its children's sessions, each up to the run's end."""
 
     run_id: str
     session_id: str
@@ -30,17 +30,15 @@ class RecordedRun:
     @classmethod
     async def read(cls, journal: Journal, run: str, *, tenant: str = "") -> RecordedRun:
         """A child's id stands for its root run."""
-        stored = Sessions(journal, tenant)
-        root = await stored.read((await stored.root(run)).run_id)
-        sessions: dict[str, Sequence[e.Entry]]
-        sessions = {member.session_id: [*member.before, *member.entries] for member in root.family()}
-        # A handoff goes on from the session of an earlier run's child.
-        for entry in root.before:
-            if isinstance(entry, e.Spawned):
-                earlier = StoredRun(entry.run_id, entry.run_id)
-                for member in earlier.family():
-                    sessions[member.session_id] = await journal.read(tenant, member.session_id)
-                    member.extend(sessions[member.session_id])
+        root = await Sessions(journal, tenant).root(run)
+        stored = await StoredSession.read(journal, root.session_id, tenant=tenant)
+        wanted = next((each for each in stored.own_runs if each.run_id == root.run_id), None)
+        if wanted is None:
+            raise NotFound(f"Run {root.run_id} was deleted.")
+        # Earlier runs' children are included, since a handoff goes on from their sessions.
+        so_far = stored.runs[: stored.runs.index(wanted) + 1]
+        ends = {member.session_id: member.end for each in so_far for member in each.family() if member.entries}
+        sessions = {name: stored.entries[name][:end] for name, end in ends.items()}
         return cls(root.run_id, root.session_id, tenant, sessions)
 
     @property

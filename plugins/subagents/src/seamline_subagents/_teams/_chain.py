@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from seamline import Message
+from seamline_subagents._attachments import with_attachments
 from seamline_subagents._teams._members import Contribution
 from seamline_subagents._teams._work import Work, quoted
 
@@ -13,18 +13,23 @@ async def chain(work: Work, *, pipeline: bool) -> Any:
     """Each member gets the task and all earlier work or, in a pipeline, the last answer alone."""
     given: list[Contribution] = []
     answers: list[Contribution] = []
-    for index, name in enumerate(work.members):
+    for index, (name, member) in enumerate(work.members.items()):
         if not pipeline:
             prompt = work.briefing(quoted("The team's work so far:", given))
         elif answers:
             text = answers[-1].text
-            prompt = Message.user(text if text.strip() else "(The last stage gave no text.)", "team")
+            prompt = with_attachments(text if text.strip() else "(The last stage gave no text.)", work.task)
         else:
             prompt = work.briefing()
         final = index == len(work.members) - 1
-        given.append(await work.ask(name, prompt, (index, 0), after=len(answers), final=final, foreground=True))
-        work.insist(given[-1:])
-        answers += [c for c in given[-1:] if c.status == "completed"]
+        latest = await work.ask(name, prompt, (index, 0), after=len(answers), final=final, foreground=True)
+        given.append(latest)
+        # Without such a member, half-done work would pass for the team's answer.
+        is_required = member.required if "required" in member.model_fields_set else pipeline or final
+        if latest.status == "completed":
+            answers.append(latest)
+        elif is_required:
+            work.give_up("a required member gave no answer", [latest] if answers else given)
     if not answers:
         work.give_up("no member gave an answer", given)
     if work.run.agent.output_type not in (None, str) and answers[-1] is not given[-1]:

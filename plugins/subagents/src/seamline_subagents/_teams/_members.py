@@ -25,7 +25,8 @@ class Member(BaseModel):
     reliability: float = Field(default=0.7, gt=0.5, lt=1)
     """How often it is right, which weighs its vote."""
     required: bool = False
-    """Whether the team fails when this member does."""
+    """Whether the team fails when this member does. Unless it is set, that is so for each stage of a pipeline, and
+    for the last member of a sequential team."""
 
     @model_validator(mode="before")
     @classmethod

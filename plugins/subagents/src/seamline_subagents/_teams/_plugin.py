@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
-from seamline import Agent, Finish, Plugin, Provider, Run, agent_folder, hookimpl, import_object
+from seamline import Agent, ConfigError, Finish, Plugin, Provider, Run, agent_folder, hookimpl, import_object
 from seamline_subagents._teams._chain import chain
 from seamline_subagents._teams._hierarchy import supervised
 from seamline_subagents._teams._members import Contribution, Member
@@ -74,6 +74,14 @@ class Team(Plugin):
         self.__dict__["order"] = self.order or tuple(self.members)  # so that a resume notices members changing places
         return self
 
+    def check_agent(self, agent: Agent[Any]) -> None:
+        if self.members and agent.tools:
+            names = ", ".join(tool.name for tool in agent.tools)
+            raise ConfigError(
+                f"The team '{agent.name}' has tools ({names}), but only its members call any. "
+                "Give each tool to the members that need it."
+            )
+
     def as_agent(self, model: str | Provider | None = None, **arguments: Any) -> Agent[Any]:
         """The agent that is this team. Its model serves members that have none, and its instructions reach them all."""
         return Agent(model, **{"name": "team", **arguments, "plugins": [*arguments.get("plugins", ()), self]})
@@ -84,7 +92,7 @@ class Team(Plugin):
         details: dict[str, Any] = {"formation": self.formation}
         try:
             if self.formation == "hierarchical":
-                return Finish(await supervised(work, self.supervisor or Agent(max_turns=run.agent.max_turns)))
+                return Finish(await supervised(work, self.supervisor or Agent()))
             if self.formation != "parallel":
                 return Finish(await chain(work, pipeline=self.formation == "pipeline"))
             if self.merge != "vote":

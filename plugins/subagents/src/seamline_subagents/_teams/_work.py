@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -9,6 +10,7 @@ from seamline import Agent, ConfigError, Message, Run, RunResult, SeamlineError,
 from seamline.journal import fold
 from seamline_subagents._teams._members import Contribution, Member
 
+DEFAULT_TURNS = inspect.signature(Agent).parameters["max_turns"].default
 Place = tuple[int, int]
 """Where a contribution stands: its round, and its position among those asked in that round."""
 
@@ -29,6 +31,8 @@ class Work:
         team = self.run.agent
         if final and team.output_type is not None:
             changes["output_type"] = team.output_type
+        if agent.max_turns == DEFAULT_TURNS:  # the kernel does the same, but not for a supervisor's children
+            changes["max_turns"] = team.max_turns
         return agent.clone(name=name, instructions=(*team.instructions, *agent.instructions, text), **changes)
 
     def briefing(self, *sections: str) -> Message:
@@ -125,7 +129,9 @@ class Work:
         foreground: bool,
     ) -> RunResult[Any]:
         state = self.run.state
-        child = await parent.spawn(key, agent, prompt, history=history, foreground=foreground, resume=True)
+        child = await parent.spawn(
+            key, agent, prompt, history=history, foreground=foreground, resume=True, max_turns=self.run.max_turns
+        )
         result = await child.wait()
         self._errors[who] = result.exception
         if who in state.get("stuck", ()):
