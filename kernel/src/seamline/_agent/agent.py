@@ -275,9 +275,6 @@ class Agent(HasPolicy, Generic[T, Deps]):
         return found
 
     def _blueprint_for_run(self, model: str | None, changes: dict[str, Any] | None) -> Blueprint:
-        if not (model or changes):
-            return self.blueprint
-
         def build() -> Blueprint:
             agent = self._serving(model) if model else self
             settings = checked_settings(self.settings.model_dump(exclude_unset=True) | (changes or {}))

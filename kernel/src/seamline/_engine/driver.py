@@ -31,6 +31,7 @@ from seamline._values.errors import ConfigError, SessionBusy
 from seamline._values.records import digest
 from seamline._values.result import RunResult
 from seamline._values.session_change import SessionChange
+from seamline.entries import RunStarted
 
 
 class Driver:
@@ -117,6 +118,12 @@ class Driver:
         self.request = replace(request, session_id=session_id)
         return info is not None
 
+    def _blueprint_for(self, chosen: RunRequest | RunStarted) -> Blueprint:
+        """A run may have a model and settings of its own: those in its request or, once it is stored, its record."""
+        if chosen.model or chosen.settings:
+            return self.blueprint.for_run(chosen.model, chosen.settings)
+        return self.blueprint
+
     async def _acquire(self, journal: Journal) -> Lease:
         return await journal.acquire(self.request.tenant, self.request.session_id)
 
@@ -132,8 +139,7 @@ class Driver:
             shared = Shared(request, session, self.source, self.listener, Run)
             shared.controls[request.run_id] = self.control
             run = session.state.runs.get(request.run_id)
-            chosen = run.started if run else request
-            blueprint = self.blueprint.for_run(chosen.model, chosen.settings)
+            blueprint = self._blueprint_for(run.started if run else request)
             has_more_plugins = blueprint.wiring is not self.blueprint.wiring
             async with self.source.open(blueprint) if has_more_plugins else nullcontext():
                 yield Execution(blueprint, shared, request.run_id, session.state, self.control, request.deps)
@@ -172,7 +178,7 @@ class Driver:
             return None
         state = fold(await journal.read(request.tenant, request.session_id))
         started = state.runs[request.run_id].started
-        is_final = is_over(request, self.blueprint.for_run(started.model, started.settings), state)
+        is_final = is_over(request, self._blueprint_for(started), state)
         await self._store_answers(journal)
         if not is_final:
             return None
