@@ -106,7 +106,7 @@ def test_a_misspelt_option_in_python_is_named():
 
 def test_required_plugins_and_the_models_own_are_enabled_and_a_clone_keeps_them():
     agent = Agent("openai:m")
-    assert list(agent.plugins) == ["agent", "http", "retry", "openai"]
+    assert list(agent.plugins) == ["agent", "http", "retry", "attachments", "openai"]
     assert agent.clone(model="openai:other").plugins["http"] is agent.plugins["http"]
     with pytest.raises(ConfigError, match="Did you mean 'openai'"):
         Agent("opnai:m")

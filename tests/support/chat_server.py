@@ -147,6 +147,9 @@ def _check_messages(messages):
         need(message.get("tool_calls") != [], "tool_calls must not be empty")
         if role == "user" and isinstance(content, list):
             for part in content:
+                if part["type"] == "file":
+                    need(part["file"]["filename"] and part["file"]["file_data"].startswith("data:"), "bad file")
+                    continue
                 image = part["type"] == "image_url"
                 need(part["image_url"]["url"].startswith("data:image/") if image else part["text"], "bad part")
         else:

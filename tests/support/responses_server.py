@@ -72,9 +72,10 @@ class ResponsesServer(ChatServer):
         need(body["model"] and body["input"], "model and input must not be empty")
         need(body["store"] is False, "this server keeps nothing")
         need(body.get("max_output_tokens", 16) >= 16, "max_output_tokens must be at least 16")
-        names = [tool["name"] for tool in body.get("tools", ())]
+        functions = [tool for tool in body.get("tools", ()) if tool["type"] not in ("web_search", "code_interpreter")]
+        names = [tool["name"] for tool in functions]
         need(len(set(names)) == len(names) and all(map(NAME.fullmatch, names)), f"bad tool names {names}")
-        for tool in body.get("tools", ()):
+        for tool in functions:
             need(tool["type"] == "function" and "properties" in tool["parameters"], "bad tool schema")
             if tool.get("strict", True):
                 check_strict(tool["parameters"])
@@ -120,5 +121,7 @@ def _check_content(content, text_type):
     for part in () if isinstance(content, str) else content:
         if part["type"] == "input_image" and text_type == "input_text":
             need(part["image_url"].startswith("data:image/"), "bad image")
+        elif part["type"] == "input_file" and text_type == "input_text":
+            need(part["filename"] and part["file_data"].startswith("data:"), "bad file")
         else:
             need(part["type"] == text_type and isinstance(part["text"], str), f"bad part {part['type']}")

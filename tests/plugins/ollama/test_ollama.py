@@ -21,7 +21,7 @@ from seamline import (
     Text,
     ToolSpec,
 )
-from seamline.events import TextDelta
+from seamline.events import Notice, TextDelta
 from seamline_http import Http
 from seamline_ollama import Ollama
 from seamline_retry import Retry
@@ -63,7 +63,7 @@ async def failure(agent, prompt="Go."):
 
 
 class Unheard:
-    text = reasoning = arguments = usage = staticmethod(lambda _: None)
+    text = reasoning = arguments = usage = staticmethod(lambda _, **labels: None)
 
 
 async def body_for(*messages, tools=(), **settings):
@@ -187,9 +187,24 @@ async def test_a_server_that_is_down_is_a_transport_error():
     assert (problem.kind, "ollama.base_url" in str(problem)) == ("transport", True)
 
 
+async def test_a_text_model_goes_on_without_an_image_and_an_effort_and_says_so():
+    with OllamaServer(says("Hi."), models={"fake": card()}) as server:
+        stream = agent_for(server, settings={"reasoning": "max"}).stream(["Look.", PNG])
+        notices = [event.name async for event in stream if isinstance(event, Notice)]
+    assert sorted(notices) == ["adjusted", "attachment"]
+    assert "think" not in server.bodies[0] and PNG.data not in str(server.bodies)
+
+
+async def test_a_choice_of_objects_keeps_its_properties():
+    choices = [{"type": "object", "properties": {name: {"type": "string"}}} for name in "ab"]
+    body = await body_for(Message.user("Go."), tools=[ToolSpec("either", "", {"anyOf": choices})])
+    assert list(body["tools"][0]["function"]["parameters"]["properties"]) == ["a", "b"]
+
+
 async def test_what_a_model_cannot_do_fails_before_the_request():
     with OllamaServer(models={"fake": card()}) as server:
-        problems = [await failure(agent_for(server, tools=[echo])), await failure(agent_for(server), ["Look.", PNG])]
+        agents = [agent_for(server, tools=[echo]), agent_for(server, settings={"hosted_tools": ["web_search"]})]
+        problems = [await failure(agent) for agent in agents]
     assert ([problem.kind for problem in problems], server.bodies) == (["unsupported"] * 2, [])
 
 

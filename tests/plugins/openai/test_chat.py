@@ -283,4 +283,4 @@ async def test_an_image_that_the_model_cannot_see_does_not_end_the_session():
     row = {"base_url": "http://127.0.0.1/v1", "images": False}
     plugins = [Http(transport=httpx.MockTransport(reply)), OpenAI(services={"blind": row})]
     assert (await seeing.clone(model="blind:m", plugins=plugins).run("Again.", session_id="s")).output == "ok"
-    assert bodies[0].count("An image is left out") == 2 and PNG.data not in bodies[0]
+    assert bodies[0].count("could not read it") == 2 and PNG.data not in bodies[0]

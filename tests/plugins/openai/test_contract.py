@@ -68,6 +68,8 @@ def test_the_check_against_the_sdk_can_fail():
 
 
 class Format(LoopbackContract):
+    named_arguments = files = hosted_tools = True
+
     def encode_error(self, status, message):
         return json.dumps({"error": {"message": message, "type": "error", "code": None}}).encode()
 
@@ -76,7 +78,12 @@ class Format(LoopbackContract):
             "openai:fake",
             plugins=[
                 *plugins,
-                OpenAI(base_url=base_url, api_key=key, api=self.api),
+                OpenAI(
+                    base_url=base_url,
+                    api_key=key,
+                    api=self.api,
+                    services={"openai": {"file_types": ["application/pdf"]}},
+                ),
                 Retry(attempts=1, breaker_failures=0),
             ],
         )

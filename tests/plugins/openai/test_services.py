@@ -5,17 +5,14 @@ from dataclasses import dataclass
 from importlib.metadata import entry_points
 from typing import Annotated, Literal
 
-import httpx
 import pytest
 from pydantic import BaseModel, Field
 
 from seamline import Agent, ConfigError, Embedder, Image, ModelError, ModelInfo, RunFailed, tool
-from seamline_http import Http
 from seamline_openai import OpenAI
-from seamline_retry import Retry
 from support import chat_server as chat
-from support import responses_server as responses
 from support.loopback import json_reply
+from support.openai_wire import Wire
 
 pytestmark = pytest.mark.usefixtures("no_keys")
 PNG = Image.from_bytes(b"\x89PNG\r\n\x1a\n")
@@ -30,6 +27,7 @@ URLS = {
     "xai": "https://api.x.ai/v1/chat/completions",
     "zai": "https://api.z.ai/api/paas/v4/chat/completions",
     "minimax": "https://api.minimax.io/v1/chat/completions",
+    "moonshot": "https://api.moonshot.ai/v1/chat/completions",
     "vllm": "http://127.0.0.1:8000/v1/chat/completions",
     "lmstudio": "http://127.0.0.1:1234/v1/chat/completions",
     "llamacpp": "http://127.0.0.1:8080/v1/chat/completions",
@@ -55,29 +53,6 @@ def echo(text: str = "nothing") -> str:
 def look() -> Image:
     """Take a picture."""
     return PNG
-
-
-class Wire:
-    """Gives the scripted replies, and then a plain answer in the format that was asked for."""
-
-    def __init__(self, *replies, **options):
-        self.replies, self.requests = list(replies), []
-        self.plugins = [Http(transport=httpx.MockTransport(self.respond)), OpenAI(**options)]
-
-    def respond(self, request):
-        self.requests.append(request)
-        text = '{"value": 7}'
-        plain = responses.stream(responses.message(text)) if "responses" in request.url.path else chat.says(text)
-        reply = self.replies.pop(0) if self.replies else plain
-        reply = reply(json.loads(request.content)) if callable(reply) else reply
-        return httpx.Response(reply.status, content=b"".join(reply.chunks))
-
-    def agent(self, model, **options):
-        return Agent(model, plugins=[*self.plugins, Retry(attempts=1, breaker_failures=0)], **options)
-
-    def send(self, model, prompt="Go.", **options):
-        self.agent(model, **options).run_sync(prompt)
-        return json.loads(self.requests[-1].content)
 
 
 def test_every_prefix_enables_the_plugin():
@@ -153,6 +128,7 @@ def test_a_bad_row_is_explained(services, words):
         OpenAI(services=services)
 
 
+LOW = {"effort": "low", "summary": "auto"}
 ALL = {"temperature": 0.5, "seed": 1, "stop": ["x"], "max_tokens": 99}
 
 
@@ -161,7 +137,7 @@ ALL = {"temperature": 0.5, "seed": 1, "stop": ["x"], "max_tokens": 99}
     [
         ("openai:gpt-6-luna", ALL, {"temperature": None, "seed": None, "stop": None, "max_output_tokens": 99}),
         ("openai:gpt-6-luna", {**ALL, "reasoning": "none"}, {"temperature": 0.5, "reasoning": {"effort": "none"}}),
-        ("openai:gpt-6.2-sol", {**ALL, "reasoning": "none"}, {"temperature": None, "reasoning": {"summary": "auto"}}),
+        ("openai:gpt-6.2-sol", {**ALL, "reasoning": "none"}, {"temperature": None, "reasoning": LOW}),
         ("openai:gpt-4.1", {**ALL, "reasoning": "high"}, {"temperature": 0.5, "reasoning": None}),
         (
             "openai:gpt-6-luna",
@@ -181,20 +157,18 @@ def test_settings_are_translated_and_rejected_ones_are_not_sent(model, settings,
 
 
 @pytest.mark.parametrize(
-    ("model", "row", "prompt", "choice", "words"),
+    ("model", "row", "choice", "words"),
     [
-        ("openai:gpt-6.2-sol", {"api": "chat"}, "Go.", "auto", 'api = "responses"'),
-        ("openai:m", {"tools": False}, "Go.", "auto", "cannot call tools"),
-        ("minimax:m", {}, "Go.", "required", "cannot be forced"),
-        ("deepseek:deepseek-v4-pro", {}, "Go.", "echo", "while it reasons"),
-        ("groq:openai/gpt-oss-20b", {}, [PNG], "auto", "cannot see images"),
-        ("openai:m", {}, [Image("A" * 28_000_000, "image/png")], "auto", "21 MB, since its limit is 20 MB"),
+        ("openai:gpt-6.2-sol", {"api": "chat"}, "auto", 'api = "responses"'),
+        ("openai:m", {"tools": False}, "auto", "cannot call tools"),
+        ("minimax:m", {}, "required", "cannot be forced"),
+        ("deepseek:deepseek-v4-pro", {}, "echo", "while it reasons"),
     ],
 )
-def test_a_known_impossibility_fails_before_the_request(model, row, prompt, choice, words):
+def test_a_known_impossibility_fails_before_the_request(model, row, choice, words):
     wire = Wire(services={model.partition(":")[0]: row})
     with pytest.raises(RunFailed, match=words) as caught:
-        wire.send(model, prompt, tools=[echo], settings={"tool_choice": choice})
+        wire.send(model, tools=[echo], settings={"tool_choice": choice})
     assert (caught.value.__cause__.kind, wire.requests) == ("unsupported", [])
 
 

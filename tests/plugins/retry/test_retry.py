@@ -289,3 +289,22 @@ def test_a_retry_that_came_with_a_childs_provider_gives_way_to_a_chosen_one(pare
     child = Agent("openai:m", plugins=[limited(requests)])
     result = Agent(plugins=[*parents, plugin(wrap_run=wrap_run)]).run_sync("Go.")
     assert (result.output, len(requests)) == ("failed", attempts)
+
+
+async def test_one_tenants_rate_limit_holds_up_no_other():
+    model = Paced([ModelError("Too many for Acme.", "rate_limit", retry_after=100)], ["Served."])
+    async with Agent(model, plugins=[Retry(attempts=1, breaker_failures=1)]) as agent:
+        for words in ("Too many", "not called for another"):
+            with pytest.raises(RunFailed, match=words):
+                await agent.run("Go.", tenant="acme")
+        with anyio.fail_after(50):
+            assert (await agent.run("Go.", tenant="other")).output == "Served."
+
+
+async def test_an_open_breaker_quotes_no_other_tenants_error():
+    async with Agent(Paced([down()]), plugins=[Retry(attempts=1, breaker_failures=1)]) as agent:
+        with pytest.raises(RunFailed, match="is down"):
+            await agent.run("Go.", tenant="acme")
+        with pytest.raises(RunFailed, match="not called for another") as caught:
+            await agent.run("Go.", tenant="other")
+    assert "is down" not in str(caught.value)

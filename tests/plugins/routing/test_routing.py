@@ -1,6 +1,6 @@
 import pytest
 
-from seamline import Agent, ConfigError, Image, Message, ModelError, ModelInfo, Run, RunFailed, tool
+from seamline import Agent, ConfigError, File, Image, Message, ModelError, ModelInfo, Run, RunFailed, tool
 from seamline.entries import PrefixChanged, Recorded
 from seamline.testing import ScriptedModel, call
 from seamline_retry import Retry
@@ -237,3 +237,11 @@ def test_a_policys_mistake_is_named_and_nothing_is_sent(answer, problem):
 def test_wrong_options_are_refused_before_the_run(options, problem):
     with pytest.raises(ConfigError, match=problem):
         Family([]).agent(Routing(**options)).run_sync("Go.")
+
+
+async def test_a_text_file_counts_against_a_fallbacks_input_limit():
+    small = ModelInfo(context_window=10_000, max_input_tokens=500)
+    model = Family([ModelError("Down.", "quota"), "Done."], small=small)
+    agent = model.agent(Routing(fallbacks=("m:small", "m:large")))
+    await agent.run(["Read.", File.from_bytes(b"word " * 1000, "text/plain")])
+    assert model.asked == ["own", "large"]

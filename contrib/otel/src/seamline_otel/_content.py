@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, SecretStr
 
-from seamline import Call, Image, Message, Reasoning, Request, Run, Text, ToolResult
+from seamline import Call, File, HostedUse, Image, Message, Reasoning, Request, Run, Text, ToolResult
 
 MASK = "**********"
 _SHORTEST_SECRET = 6  # masking a shorter one would garble ordinary text
@@ -58,10 +58,15 @@ class Content:
     def _message(self, message: Message) -> dict[str, Any]:
         return {"role": message.role, "parts": [self._part(part) for part in message.parts]}
 
-    def _part(self, part: Text | Image | Reasoning | Call | ToolResult) -> dict[str, Any]:
+    def _part(self, part: Text | Image | File | Reasoning | Call | ToolResult | HostedUse) -> dict[str, Any]:
         match part:
             case Image():
                 return {"type": "image", "mime_type": part.media_type}
+            case File():
+                return {"type": "file", "mime_type": part.media_type, "name": self.text(part.name)}
+            case HostedUse():
+                used = {"type": part.tool, "input": self.text(part.input), "output": self.text(part.output)}
+                return {"type": "server_tool_call", "name": part.tool, "server_tool_call": used}
             case Call():
                 arguments = self.arguments(part.arguments)
                 return {

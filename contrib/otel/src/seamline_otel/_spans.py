@@ -49,6 +49,17 @@ _TOOL_OUTCOMES = {
     "not_run": "not_run",
     "interrupted": "interrupted",
 }
+# The conventions' names for services, where they differ from the model's prefix.
+_PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "google": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "vertex": "gcp.vertex_ai",
+    "vertex-anthropic": "gcp.vertex_ai",
+    "xai": "x_ai",
+}
 
 
 @dataclass
@@ -329,7 +340,8 @@ def _output(value: Any) -> str:
 
 def _model(model: str | None) -> dict[str, Any]:
     prefix, _, name = (model or "").partition(":")
-    return {"gen_ai.provider.name": prefix, "gen_ai.request.model": name or prefix} if model else {}
+    provider = _PROVIDERS.get(prefix, prefix)
+    return {"gen_ai.provider.name": provider, "gen_ai.request.model": name or prefix} if model else {}
 
 
 def _settings(request: Request) -> dict[str, Any]:
@@ -349,6 +361,8 @@ def _usage(usage: Usage) -> dict[str, Any]:
         "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens or None,
         "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens or None,
         "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens or None,
+        "seamline.usage.web_searches": usage.web_searches or None,
+        "seamline.usage.code_executions": usage.code_executions or None,
     }
     return {
         "gen_ai.usage.input_tokens": usage.input_tokens,

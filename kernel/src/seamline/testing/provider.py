@@ -30,6 +30,9 @@ import anyio
 
 from seamline import (
     Agent,
+    Citation,
+    File,
+    HostedUse,
     Image,
     Message,
     ModelError,
@@ -38,10 +41,11 @@ from seamline import (
     Request,
     RunFailed,
     RunResult,
+    Text,
     Transcript,
     Usage,
 )
-from seamline.events import ReasoningDelta, TextDelta
+from seamline.events import ArgumentsDelta, ReasoningDelta, TextDelta
 
 __all__ = ["ProviderContract", "Raw", "Reply", "Rig", "Sent"]
 
@@ -172,7 +176,8 @@ async def _failure(agent: Agent[Any]) -> tuple[ModelError, RunResult[Any]]:
 class ProviderContract(ABC):
     """The tests that every provider must pass. Subclass it, and write its four abstract methods.
 
-    The flags say what the format lacks; the tests then check what should happen instead.
+    The flags say what the format lacks; the tests then check what should happen instead. Those that are False by
+    default turn on the tests of what a provider may leave out.
     """
 
     tool_choice: ClassVar[bool] = True
@@ -187,6 +192,12 @@ class ProviderContract(ABC):
     """False if a schema travels only in the instructions."""
     own_parser: ClassVar[bool] = True
     """False if a vendor's SDK reads the stream. SDKs put no limit on a line, so none is asked for."""
+    named_arguments: ClassVar[bool] = False
+    """True if each piece of a call's arguments is reported with the call's `index` and `name`."""
+    files: ClassVar[bool] = False
+    """True if files are handled. Those of `ModelInfo.file_types` must then be sent, and a text file's words always."""
+    hosted_tools: ClassVar[bool] = False
+    """True if hosted tools are sent or refused, and another model's use of one may be in the conversation."""
     overflow_message: ClassVar[str] = "This model's maximum context length is 4096 tokens."
     """How the server says, with status 400, that the prompt is too long."""
 
@@ -304,6 +315,61 @@ class ProviderContract(ABC):
         _, sent = await self._talk(*script, prompt=["Look.", _PNG])
         assert (sent[0].images, sent[1].images) == ([_PNG.data], [_PNG.data, _GIF.data])
         assert "A photo." in sent[1].results[0]
+
+    async def test_arguments_are_streamed_under_their_calls(self) -> None:
+        if not self.named_arguments:
+            return
+        with self._serve(Reply(calls=[_echo("a"), _echo("b")]), Reply(["Done."])) as rig:
+            stream = rig.agent.clone(tools=[echo]).stream("Go.")
+            pieces = [event async for event in stream if isinstance(event, ArgumentsDelta)]
+            result = await stream.wait()
+        for call in result.messages[1].calls:
+            text = "".join(piece.text for piece in pieces if (piece.call_id, piece.name) == (call.id, "echo"))
+            assert json.loads(text) == call.arguments
+
+    async def test_files_are_sent_from_prompts_and_results(self) -> None:
+        if not self.files:
+            return
+        notes = File.from_bytes(b"Plain words", "text/plain", "notes.txt")
+        form, report = (File.from_bytes(b"%PDF-1.4 " + name, "application/pdf") for name in (b"form", b"report"))
+
+        def fetch() -> File:
+            """Fetch the report."""
+            return report
+
+        with self._serve(Reply(calls=[("fetch", "{}")]), Reply(["Read."])) as rig:
+            agent = rig.agent.clone(tools=[fetch])
+            async with agent:
+                assert (await agent.run(["Read.", notes, form])).output == "Read."
+                prefix, _, name = (agent.model or "").partition(":")
+                info = await (await agent.providers())[prefix].info(name)
+            body = json.dumps(rig.bodies[1])
+        assert "Plain words" in body or notes.data in body
+        assert [form.data in body, report.data in body] == ["application/pdf" in info.file_types] * 2
+
+    async def test_a_hosted_tool_is_sent_or_refused(self) -> None:
+        if not self.hosted_tools:
+            return
+        with self._serve(Reply(["Plain."]), Reply(["Searched."])) as rig:
+            await rig.agent.run("Go.")
+            try:
+                await rig.agent.clone(settings={"hosted_tools": ["web_search"]}).run("Go.")
+            except RunFailed as failed:
+                error = failed.result.exception
+                assert isinstance(error, ModelError) and (error.kind, len(rig.bodies)) == ("unsupported", 1)
+            else:
+                assert ["search" in json.dumps(body).lower() for body in rig.bodies] == [False, True]
+
+    async def test_another_models_hosted_use_stays_its_own(self) -> None:
+        if not self.hosted_tools:
+            return
+        use = HostedUse("web_search", "tides", "High at noon", opaque={"item": {"type": "sealed-block"}})
+        answer = Text("At noon.", citations=(Citation("https://tides.example"),))
+        history = [Message.user("When?"), Message("assistant", (use, answer), "another:model")]
+        with self._serve(Reply(["Yes."])) as rig:
+            assert (await rig.agent.run("Sure?", history=history)).output == "Yes."
+            body = json.dumps(rig.bodies[0])
+        assert "At noon." in body and "sealed-block" not in body
 
     async def test_any_text_travels_intact(self) -> None:
         script = Reply(calls=[_echo(_AWKWARD)]), Reply([_AWKWARD, "."])

@@ -47,7 +47,7 @@ _REMEDIES: dict[_Kind, str] = {
 PROXY_LOGIN = "The proxy wants a login. Write HTTPS_PROXY, or the option http.proxy, as http://USER:PASSWORD@HOST:PORT."
 # For requests that are turned down for a cause that the usual remedy would hide. The first match counts.
 _CAUSES = (
-    (r"anthropic-workspace-id", "Give the workspace's id in the header anthropic-workspace-id (the option headers)."),
+    (r"anthropic-workspace-id", "Give the workspace's id in ANTHROPIC_WORKSPACE_ID or anthropic.workspace_id."),
     (r"must be verified", "Verify the organization with the service, or choose another model."),
     (r"unsupported_country|location is not supported|in your (region|country)", "Choose a service that is open here."),
     (r"content_filter|content.{0,12}policy|flagged|moderation", "The service's content filter objects. Reword it."),

@@ -112,7 +112,8 @@ class Service:
                     break
                 except ModelError as error:
                     # Without a status the reply had begun, and part of it may have been shown.
-                    may_recover = error.status and error.kind == "rejected" and len(adjustments) < MAX_ADJUSTMENTS
+                    is_refusal = error.status and error.kind == "rejected" and not error.retryable
+                    may_recover = is_refusal and len(adjustments) < MAX_ADJUSTMENTS
                     adjustment = diagnose(error, learned) if may_recover else None
                     if adjustment is None or learned.get(adjustment.name, ...) == adjustment.value:
                         raise
@@ -145,6 +146,10 @@ class Service:
     async def post(self, path: str, body: bytes, decoder: Decoder[T]) -> T:
         """Post JSON to a path under the base URL, and feed the reply to `decoder` as it arrives."""
         return await self._exchange("POST", path, body, partial(_WatchedDecoder, decoder))
+
+    async def post_json(self, path: str, body: bytes) -> Any:
+        """Post JSON to a path under the base URL, and give the whole reply as JSON."""
+        return await self.post(path, body, _WholeJson())
 
     async def get(self, path: str) -> Any:
         """The JSON at a path under the base URL."""

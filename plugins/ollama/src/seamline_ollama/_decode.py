@@ -101,8 +101,11 @@ class ChatDecoder:
             raise BadReply("a tool call with no function", call)
         if len(self._calls) == MAX_CALLS:
             raise BadReply(f"more than {MAX_CALLS} tool calls in one reply")
-        self._calls.append(parsed := Call.parse(str(function.get("name") or ""), function.get("arguments")))
-        self._deltas.arguments(json.dumps(parsed.arguments))
+        self._calls.append(self._reported(Call.parse(str(function.get("name") or ""), function.get("arguments"))))
+
+    def _reported(self, call: Call) -> Call:
+        self._deltas.arguments(json.dumps(call.arguments, ensure_ascii=False), index=len(self._calls), name=call.name)
+        return call
 
     def _forced_calls(self, text: str, cut: bool) -> list[Call]:
         calls = self._calls  # with some templates, Ollama recognises the call itself
@@ -110,7 +113,7 @@ class ChatDecoder:
             written = Call.parse("", text).arguments
             calls = [Call.parse(str(written.get("name")), written.get("arguments"))]
         if all(any(call.name == tool.name for tool in self._forced) for call in calls):
-            return calls
+            return self._calls or [self._reported(calls[0])]
         if cut:
             return []
         problem = "The reply is not the call that tool_choice demands: this server does not enforce `format`."

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from seamline import Image, Message, ModelError, Reasoning, Request, Text, ToolSpec
-from seamline_http import dump_json
+from seamline import File, HostedUse, Image, Message, ModelError, Reasoning, Request, Text, ToolSpec
+from seamline_http import dump_json, file_as_text, hosted_use_as_text, nearest_effort
 from seamline_ollama._card import Card
 from seamline_ollama._schemas import one_call, parameters
 
@@ -21,6 +21,9 @@ class Encoder:
         tools = offered(request)
         if tools and card.info.tools is False:
             raise ModelError(f"{model} cannot call tools. Use a model that can, or give it none.", "unsupported")
+        if request.settings.hosted_tools:
+            name = request.settings.hosted_tools[0]
+            raise ModelError(f"Ollama has no hosted tool {name}. Remove it from hosted_tools.", "unsupported")
         if tools and tools is not self._tools:
             self._tools, self._encoded_tools = tools, b',"tools":%b' % dump_json([_tool(tool) for tool in tools])
         encoded = request.messages.map(("ollama", model, blind), lambda message, _: _message(message, model, blind))
@@ -41,11 +44,7 @@ class Encoder:
     def _fields(self, request: Request, card: Card) -> dict[str, Any]:
         settings = request.settings
         fields = {**self._loading(request.model_name, card), "stream": True}
-        if settings.reasoning and card.info.reasoning:
-            thinks = settings.reasoning != "none"
-            fields["think"] = (settings.reasoning if thinks else "low") if card.thinks_by_level else thinks
-        elif settings.reasoning == "none" and card.info.reasoning is None:  # any model accepts this
-            fields["think"] = False
+        fields["think"] = _think(settings.reasoning, card)
         if tools := forced(request):
             fields["format"] = one_call(tools)
         elif not offered(request):
@@ -62,6 +61,26 @@ class Encoder:
             **more,
         }
         return _given({**fields, **settings.extra, "options": _given(options)})
+
+
+def _think(wanted: str | None, card: Card) -> bool | str | None:
+    if wanted and card.info.reasoning:
+        return nearest_effort(wanted, ("low", "medium", "high")) if card.thinks_by_level else wanted != "none"
+    if wanted == "none" and card.info.reasoning is None:  # any model accepts this
+        return False
+    return None
+
+
+def change_of_effort(wanted: str | None, card: Card) -> str | None:
+    """How the setting `reasoning` is changed for this model, in words that follow its name."""
+    sent = _think(wanted, card)
+    if wanted is None or sent == wanted or (wanted == "none" and not sent):
+        return None
+    if sent is None:
+        return f'does not take reasoning = "{wanted}", so it is left out.'
+    if sent is True:
+        return f'has no levels of reasoning, so "{wanted}" only turns it on.'
+    return f'does not take reasoning = "{wanted}", so it gets "{sent}".'
 
 
 def offered(request: Request) -> tuple[ToolSpec, ...]:
@@ -92,7 +111,8 @@ def _message(message: Message, model: str, blind: bool) -> bytes:
         return dump_json(_reply(message, own=message.model == model))
     result = message.result
     parts = result.content if result else message.parts
-    text = "\n\n".join([part.text for part in parts if isinstance(part, Text)])
+    readable = [part for part in parts if isinstance(part, Text | File)]
+    text = "\n\n".join([part.text if isinstance(part, Text) else file_as_text(part) for part in readable])
     encoded: dict[str, Any] = {"role": message.role, "content": text}
     if images := [part.data for part in parts if isinstance(part, Image)]:
         if blind:
@@ -110,6 +130,9 @@ def _message(message: Message, model: str, blind: bool) -> bytes:
 def _reply(message: Message, *, own: bool) -> dict[str, Any]:
     """Reasoning goes back only to the model that made it, in the place where it arrived."""
     reply: dict[str, Any] = {"role": "assistant", "content": message.text}
+    hosted = [hosted_use_as_text(part) for part in message.parts if isinstance(part, HostedUse)]
+    if hosted:  # another model's
+        reply["content"] = "\n".join([*hosted, message.text])
     for part in message.parts:
         if own and isinstance(part, Reasoning):
             if part.opaque == {"field": "content"}:

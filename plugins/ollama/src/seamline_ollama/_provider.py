@@ -15,7 +15,7 @@ from seamline_http import Headers, Key, Service, dump_json
 from seamline_ollama._address import server_url
 from seamline_ollama._card import Card, read_card
 from seamline_ollama._decode import ChatDecoder, ObjectDecoder
-from seamline_ollama._encode import Encoder, forced, offered
+from seamline_ollama._encode import Encoder, change_of_effort, forced, offered
 from seamline_ollama._failures import explained
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _Duration = Annotated[str, Field(pattern=r"^-?(\d+(\.\d+)?(ms|s|m|h))+$")]
 class Ollama(Plugin):
     """Serve `ollama:MODEL` from an Ollama server."""
 
-    require: ClassVar[tuple[str, ...]] = ("http", "retry")
+    require: ClassVar[tuple[str, ...]] = ("http", "retry", "attachments")
 
     base_url: str | None = None
     """By default OLLAMA_HOST, else 127.0.0.1:11434."""
@@ -65,7 +65,11 @@ class _OllamaProvider(Provider):
         self._service  # noqa: B018
 
     async def complete(self, request: Request, deltas: Deltas) -> Response:
-        body = self._encoder.encode(request, await self._card(request.model_name))
+        card = await self._card(request.model_name)
+        body = self._encoder.encode(request, card)
+        change = change_of_effort(request.settings.reasoning, card)
+        if change:
+            self._service.notify(request.model, change)
         decoder = partial(ChatDecoder, has_tools=bool(offered(request)), forced=forced(request))
         with explained():
             return await self._service.generate("api/chat", body, deltas, decoder)

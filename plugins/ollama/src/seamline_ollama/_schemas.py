@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from seamline import ToolSpec
-from seamline_http import dump_json
+from seamline_http import dump_json, fit_schema
 
 MAX_REFERENCES = 500
 MAX_DEPTH = 32
@@ -14,6 +14,8 @@ _UNSAID = ("title", "$defs", "definitions", "$schema", "$id", "$comment", "discr
 
 def parameters(schema: dict[str, Any]) -> dict[str, Any]:
     """Ollama parses a schema into a fixed structure: it drops the keywords that do not fit, or refuses the request."""
+    if schema.keys() & {"anyOf", "oneOf", "allOf"}:  # at the top, that structure has only properties
+        schema = fit_schema(schema)
     plain = _Simplifier(schema).simplify(schema, ("#",), 0)
     return {"properties": {}, **plain, "type": "object"}
 

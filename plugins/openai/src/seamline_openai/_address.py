@@ -32,6 +32,15 @@ class Address:
         self.official = known.hosted and (known.base_url is None or _within(self._url, known.base_url))
         self._intended = self.official or not known.hosted or not row.get("base_url") or _within(self._url, variable)
 
+    @property
+    def service(self) -> str | None:
+        """The built-in service whose ways the server has. `openai:` is also the prefix for any compatible server."""
+        if self._prefix in SERVICES and (self._prefix != "openai" or self.official):
+            return self._prefix
+        hosted = {name: known.base_url for name, known in SERVICES.items() if known.hosted and known.base_url}
+        others = (name for name, url in hosted.items() if name != "openai" and _within(self._url, url))
+        return next(others, None)
+
     def connect(self, agent: Agent[Any]) -> Service:
         row, known = self._row, self._known
         if not self._url:

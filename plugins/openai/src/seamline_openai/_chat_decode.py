@@ -1,19 +1,22 @@
 """The bytes of a Chat Completions stream, as a response."""
 
+import re
 from typing import Any, Literal
 
-from seamline import Call, Deltas, Message, Reasoning, Response, Text
+from seamline import Call, Deltas, HostedUse, Message, Reasoning, Response, Text
 from seamline_http import BadReply, ErrorReply, Pieces, ThinkSplitter
 from seamline_openai._chat_calls import CallAssembler
+from seamline_openai._citations import read_citations
 from seamline_openai._shapes import as_list, as_object
 from seamline_openai._stream import StreamDecoder
 
 _FAILURES = ("error", "abort", "network_error", "insufficient_system_resource")
-_Finish = Literal["length", "refusal"]
-_FINISHES: dict[str, _Finish] = {
-    **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), "length"),
-    **dict.fromkeys(("content_filter", "refusal", "safety", "sensitive"), "refusal"),
-}
+_LENGTHS = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
+_STOPS = ("", "stop", "end_turn", "stop_sequence", "eos", "eos_token")
+# Gemini's own reasons come alone, or after a label, as in "function_call_filter: MALFORMED_FUNCTION_CALL".
+_BAD_CALL = re.compile("malformed|unexpected_tool_call")
+_REFUSAL = re.compile("content_filter|refusal|safety|sensitive|recitation|prohibited|blocklist|spii|guardrail")
+_MAX_SEARCHES_SHOWN = 100
 
 
 class ChatDecoder(StreamDecoder):
@@ -21,9 +24,11 @@ class ChatDecoder(StreamDecoder):
         super().__init__(deltas)
         self._text, self._reasoning = Pieces(deltas.text), Pieces(deltas.reasoning)
         self._content = ThinkSplitter(self._reasoning, self._text)
-        self._calls = CallAssembler()
+        self._calls = CallAssembler(deltas)
         self._reasoning_field: str | None = None
         self._details: list[dict[str, Any]] = []
+        self._annotations: list[Any] = []
+        self._sources: dict[str, list[Any]] = {}
         self._reason = ""
         self._refused = False
         self._streamed = True
@@ -32,19 +37,29 @@ class ChatDecoder(StreamDecoder):
         if not (self._done or self._reason):
             raise BadReply("a reply that ended before it was complete", cut=True)
         self._content.finish()
-        parts: list[Reasoning | Text | Call] = []
+        parts: list[Reasoning | HostedUse | Text | Call] = []
         if (reasoning := self._reasoning.finish()) or self._details:
             opaque: dict[str, Any] = {"field": self._reasoning_field or ("content" if self._content.found else None)}
             parts.append(
                 Reasoning(reasoning, opaque | {"reasoning_details": self._details} if self._details else opaque)
             )
-        if text := self._text.finish():
-            parts.append(Text(text))
-        parts += self._calls.finish()
+        parts += [HostedUse("web_search")] * min(self._usage.web_searches, _MAX_SEARCHES_SHOWN)  # only a count is known
+        text, calls = self._text.finish(), self._calls.finish()
+        if text:
+            listed = [source for sources in self._sources.values() for source in sources]
+            parts.append(Text(text, citations=read_citations([*listed, *self._annotations])))
+        parts += calls
         if not (parts or self._reason):
             raise BadReply("a reply with no content and no finish reason", cut=True)
-        finish: _Finish | None = _FINISHES.get(self._reason) or ("refusal" if self._refused else None)
-        return Response(Message("assistant", tuple(parts)), self._usage, finish or "stop")
+        finish = self._finish()
+        if finish == "stop" and self._reason not in _STOPS and not (text.strip() or calls):
+            raise BadReply("no answer, with the finish reason", self._reason, cut=True)
+        return Response(Message("assistant", tuple(parts)), self._usage, finish)
+
+    def _finish(self) -> Literal["stop", "length", "refusal"]:
+        if self._reason in _LENGTHS:
+            return "length"
+        return "refusal" if self._refused or _REFUSAL.search(self._reason) else "stop"
 
     def _whole(self, reply: dict[str, Any]) -> None:
         self._streamed = False
@@ -58,6 +73,8 @@ class ChatDecoder(StreamDecoder):
             self._count(usage)
         if chunk.get("error"):
             raise ErrorReply(chunk)
+        if "citations" in chunk or "search_results" in chunk:  # Perplexity's, repeated whole in each chunk
+            self._sources |= {name: as_list(chunk[name]) for name in ("citations", "search_results") if chunk.get(name)}
         if not (choices := chunk.get("choices")):
             if as_object(chunk.get("base_resp")).get("status_code"):  # MiniMax, under status 200
                 raise ErrorReply(chunk)
@@ -77,9 +94,17 @@ class ChatDecoder(StreamDecoder):
             else:
                 self._delta(delta)
         if reason := choice.get("finish_reason"):
-            self._reason = str(reason).lower()
-            if self._reason in _FAILURES:
-                raise ErrorReply(choice.get("error") or f"the finish reason is '{self._reason}'")
+            self._end(str(reason).lower(), choice)
+
+    def _end(self, reason: str, choice: dict[str, Any]) -> None:
+        native = str(choice.get("native_finish_reason")).lower()  # OpenRouter's, of the service behind it
+        if _BAD_CALL.search(native) or _REFUSAL.search(native):
+            reason = native
+        self._reason = reason
+        if _BAD_CALL.search(reason):
+            raise BadReply("a malformed tool call, with the finish reason", reason, cut=True)
+        if reason in _FAILURES:
+            raise ErrorReply(choice.get("error") or f"the finish reason is '{reason}'")
 
     def _delta(self, delta: dict[str, Any]) -> None:
         field = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
@@ -92,6 +117,8 @@ class ChatDecoder(StreamDecoder):
         if content := delta.get("content"):
             for part in as_list(content):
                 self._part(part)
+        if annotations := delta.get("annotations"):
+            self._annotations += as_list(annotations)
         if (refusal := delta.get("refusal")) and isinstance(refusal, str):
             self._refused = True
             self._content.feed(refusal)
@@ -99,7 +126,7 @@ class ChatDecoder(StreamDecoder):
             for position, call in enumerate(as_list(calls)):
                 if not self._streamed:
                     call = {**as_object(call), "index": position}
-                self._deltas.arguments(self._calls.add(call))
+                self._calls.add(call)
 
     def _part(self, part: Any) -> None:
         if isinstance(part, dict) and "thinking" in part:

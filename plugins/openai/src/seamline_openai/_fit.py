@@ -1,41 +1,92 @@
-"""Fits a request to a model: what it would reject is left out, and what it cannot do is refused."""
+"""Fits a request to a model: a setting that it would reject is changed, and what it cannot do is refused."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
-from itertools import takewhile
 from typing import Any
 
-from seamline import Image, Message, ModelError, Request, Text, ToolResult, ToolSpec
+from seamline import ModelError, Request, Settings, ToolSpec
+from seamline_http import nearest_effort
 from seamline_openai._rows import Traits
+
+_LEAST_OUTPUT_IN_RESPONSES = 16
 
 
 @dataclass(slots=True)
 class Fitted:
-    """The parts of a request that may differ from what was asked. None is not sent."""
+    """The parts of a request that may differ from what was asked. None is not sent.
+
+    Each of `changes` tells the user of one difference, in words that follow the model's name.
+    """
 
     tools: tuple[ToolSpec, ...]
+    hosted_tools: tuple[str, ...]
     tool_choice: str | None
     output_schema: dict[str, Any] | None
     max_tokens: int | None
     effort: str | None
     reasons: bool
     sampling: dict[str, Any]
+    changes: list[str]
 
 
 def fit(request: Request, traits: Traits) -> Fitted:
     settings = request.settings
-    effort = settings.reasoning if traits.reasoning is not False and settings.reasoning in traits.efforts else None
+    changes: list[str] = []
+    effort = _effort(settings.reasoning, traits, changes)
     reasons = traits.reasons_by_default if effort is None else effort != "none"
     rejected = traits.rejects + traits.rejects_while_reasoning if reasons else traits.rejects
     tools, choice = _tools(request, traits, rejected)
     may_call = tools and choice != "none"
     constrained = traits.output_schema is not False and (traits.schema_beside_tools or not may_call)
-    sampling = {name: getattr(settings, name) for name in ("temperature", "top_p", "seed") if name not in rejected}
-    if settings.stop and "stop" not in rejected:
-        sampling["stop"] = settings.stop
-    limit = settings.max_tokens and min(settings.max_tokens, traits.max_output_tokens or settings.max_tokens)
-    return Fitted(tools, choice, request.output_schema if constrained else None, limit, effort, reasons, sampling)
+    return Fitted(
+        tools=tools,
+        hosted_tools=_hosted_tools(request, traits, choice),
+        tool_choice=choice,
+        output_schema=request.output_schema if constrained else None,
+        max_tokens=_output_limit(settings.max_tokens, traits, changes),
+        effort=effort,
+        reasons=reasons,
+        sampling=_sampling(settings, traits, rejected, changes),
+        changes=changes,
+    )
+
+
+def _effort(wanted: str | None, traits: Traits, changes: list[str]) -> str | None:
+    if wanted is None or (wanted == "none" and traits.reasoning is False):
+        return None
+    effort = None if traits.reasoning is False else nearest_effort(wanted, traits.efforts)
+    if effort is None:
+        changes.append(f'does not take reasoning = "{wanted}", so it is left out.')
+    elif effort != wanted:
+        changes.append(f'does not take reasoning = "{wanted}", so it gets "{effort}".')
+    return effort
+
+
+def _sampling(settings: Settings, traits: Traits, rejected: Iterable[str], changes: list[str]) -> dict[str, Any]:
+    sampling = {}
+    for name in ("temperature", "top_p", "seed", "stop"):
+        value = getattr(settings, name)
+        if value is None or value == ():
+            continue
+        if name in traits.rejects or (traits.api == "responses" and name in ("seed", "stop")):
+            changes.append(f"does not take {name}, so it is left out.")
+        elif name in rejected:
+            changes.append(f"does not take {name} while it reasons, so it is left out.")
+        else:
+            sampling[name] = value
+    return sampling
+
+
+def _output_limit(wanted: int | None, traits: Traits, changes: list[str]) -> int | None:
+    if wanted is None:
+        return None
+    limit = min(wanted, traits.max_output_tokens or wanted)
+    if traits.api == "responses":
+        limit = max(limit, _LEAST_OUTPUT_IN_RESPONSES)
+    if limit != wanted:
+        # Without the wanted number, which a budget may change for each call.
+        changes.append(f"takes a max_tokens of at {'most' if limit < wanted else 'least'} {limit:,}, so it gets that.")
+    return limit
 
 
 def _tools(request: Request, traits: Traits, rejected: Iterable[str]) -> tuple[tuple[ToolSpec, ...], str | None]:
@@ -44,18 +95,19 @@ def _tools(request: Request, traits: Traits, rejected: Iterable[str]) -> tuple[t
     if not tools or (choice == "none" and (no_tools or traits.tool_choice == "absent")):
         return (), None
     if traits.tools is False:
-        raise _unsupported(request.model, "call tools", "Remove the tools")
+        raise unsupported(request.model, "call tools", "Remove the tools")
     if no_tools:
-        raise _unsupported(request.model, "call tools over Chat Completions while it reasons", 'Set api = "responses"')
+        raise unsupported(request.model, "call tools over Chat Completions while it reasons", 'Set api = "responses"')
     if choice in ("auto", "none"):
         return tools, None if choice == "auto" else choice
     if traits.forced_tool_choice is False or traits.tool_choice == "absent":
-        raise _unsupported(request.model, "be forced to call a tool", 'Set tool_choice = "auto"')
+        raise unsupported(request.model, "be forced to call a tool", 'Set tool_choice = "auto"')
     if "forced_tool_choice" in rejected:
         remedy = 'Set tool_choice = "auto" or reasoning = "none"'
-        raise _unsupported(request.model, "be forced to call a tool while it reasons", remedy)
+        raise unsupported(request.model, "be forced to call a tool while it reasons", remedy)
     if choice != "required":
-        if not (named := tuple([tool for tool in tools if tool.name == choice])):
+        named = tuple([tool for tool in tools if tool.name == choice])
+        if not named:
             raise ModelError(
                 f"tool_choice is '{choice}', but there is no such tool. Name one, or use auto or required."
             )
@@ -64,34 +116,19 @@ def _tools(request: Request, traits: Traits, rejected: Iterable[str]) -> tuple[t
     return tools, choice
 
 
-def check_prompt(messages: Sequence[Message], model: str, traits: Traits) -> None:
-    """Only the user's newest message fails for an image. Elsewhere a note stands in, so that the session can go on."""
-    unanswered = takewhile(lambda message: message.role == "user", reversed(messages))
-    for part in next((message.parts for message in unanswered if message.author == "user"), ()):
-        if problem := _image_problem(part, traits):
-            raise _unsupported(model, problem, "Leave the image out" if traits.images is False else "Scale it down")
+def _hosted_tools(request: Request, traits: Traits, sent_choice: str | None) -> tuple[str, ...]:
+    wanted = request.settings.hosted_tools
+    if not wanted or (request.settings.tool_choice == "none" and sent_choice is None):
+        return ()
+    for name in wanted:
+        if traits.api == "chat":
+            if name not in traits.hosted_chat_tools:
+                remedy = 'Remove it from hosted_tools, set api = "responses" if the service has that'
+                raise unsupported(request.model, f"use the hosted tool {name} over Chat Completions", remedy)
+        elif name not in traits.hosted_tools:
+            raise unsupported(request.model, f"use the hosted tool {name}", "Remove it from hosted_tools")
+    return tuple(dict.fromkeys(wanted))
 
 
-def with_image_notes(message: Message, traits: Traits) -> Message:
-    def fit(part: Any) -> Any:
-        if isinstance(part, ToolResult):
-            return part.replace(content=tuple(map(fit, part.content))) if any(map(unfit, part.content)) else part
-        return Text(f"[An image is left out: this model cannot {problem}.]") if (problem := unfit(part)) else part
-
-    unfit = partial(_image_problem, traits=traits)
-    parts = tuple(map(fit, message.parts))
-    return message if parts == message.parts else message.replace(parts=parts)
-
-
-def _image_problem(part: object, traits: Traits) -> str | None:
-    if not isinstance(part, Image):
-        return None
-    if traits.images is False:
-        return "see images"
-    if (size := len(part.data.rstrip("=")) * 3 // 4) > traits.max_image_bytes:
-        return f"take an image of {size / 10**6:.3g} MB, since its limit is {traits.max_image_bytes / 10**6:.3g} MB"
-    return None
-
-
-def _unsupported(model: str, action: str, remedy: str) -> ModelError:
+def unsupported(model: str, action: str, remedy: str) -> ModelError:
     return ModelError(f"The model '{model}' cannot {action}. {remedy}, or choose another model.", "unsupported")

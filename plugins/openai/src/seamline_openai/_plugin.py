@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 class OpenAI(Plugin):
     """Serve models from OpenAI and from compatible services, each under its prefix."""
 
-    require: ClassVar[tuple[str, ...]] = ("http", "retry")
+    require: ClassVar[tuple[str, ...]] = ("http", "retry", "attachments")
 
     api: Api | None = None
     """The format for `openai:`. By default Responses for OpenAI itself, and Chat Completions elsewhere."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -22,18 +22,20 @@ from seamline import (
     Response,
     Usage,
 )
-from seamline_http import Service, dump_json
+from seamline_http import Adjustment, Service, dump_json, load_json
 from seamline_openai._address import Address
 from seamline_openai._chat_decode import ChatDecoder
 from seamline_openai._chat_encode import ChatEncoder
 from seamline_openai._embeddings import embed
-from seamline_openai._encoder import Encoder
-from seamline_openai._fit import fit
+from seamline_openai._encoder import Encoder, seal_of
+from seamline_openai._fit import Fitted, fit
+from seamline_openai._recovery import diagnose, is_stale_history
 from seamline_openai._responses_decode import ResponsesDecoder
 from seamline_openai._responses_encode import ResponsesEncoder
 from seamline_openai._rows import traits_of
-from seamline_openai._services import SERVICES
+from seamline_openai._services import ANYWHERE, GATEWAY, SERVICES, Known
 from seamline_openai._shapes import as_object, count
+from seamline_openai._windows import published_window
 
 if TYPE_CHECKING:
     from seamline import Agent
@@ -41,6 +43,8 @@ if TYPE_CHECKING:
 LISTING_SECONDS, LISTING_LIFE_SECONDS = 5, 300
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length", "n_ctx")
 _FACTS = ("tools", "images", "reasoning", "output_schema", "forced_tool_choice", "context_window", "max_output_tokens")
+_COUNTED_FIELDS = ("model", "input", "tools", "tool_choice", "text", "reasoning")
+_MAX_STALE_SESSIONS = 10_000
 
 
 class OpenAIProvider(Provider, Embedder):
@@ -48,7 +52,8 @@ class OpenAIProvider(Provider, Embedder):
 
     def __init__(self, agent: Agent[Any], prefix: str, row: dict[str, Any]) -> None:
         self._agent, self._prefix, self._row = agent, prefix, row
-        self._encoders: dict[str, Encoder] = {}
+        self._encoders: dict[tuple[str, str], Encoder] = {}
+        self._stale: dict[str, frozenset[int]] = {}  # by session: the seals of replies that the server refuses
         self._windows: dict[str, int] = {}
         self._windows_expire = 0.0
 
@@ -64,14 +69,68 @@ class OpenAIProvider(Provider, Embedder):
         self._service  # noqa: B018
 
     async def complete(self, request: Request, deltas: Deltas) -> Response:
-        encoder = self._encoder(request.model_name)
+        async def send(learned: Mapping[str, Any]) -> tuple[Response, Fitted]:
+            encoder = self._encoder(request.model_name, learned)
+            fitted = fit(request, encoder.traits)
+            return await self._generate(request, encoder, fitted, deltas), fitted
+
+        def adjust(error: ModelError, learned: Mapping[str, Any]) -> Adjustment | None:
+            traits = self._encoder(request.model_name, learned).traits
+            if traits.api == "chat" and "api" not in self._row and "v1/responses" in str(error).partition(": ")[2]:
+                return Adjustment("api", "responses", "cannot do this over Chat Completions, so Responses is used.")
+            return diagnose(error, traits, fit(request, traits), learned)
+
+        response, fitted = await self._service.adapt(request.model, send, adjust)
+        for change in fitted.changes:
+            self._service.notify(request.model, change)
+        return response
+
+    async def _generate(self, request: Request, encoder: Encoder, fitted: Fitted, deltas: Deltas) -> Response:
+        """If the server refuses what its earlier replies hold, they go again without it, now and in later turns."""
         traits = encoder.traits
-        fitted = fit(request, traits)
-        body = encoder.encode(request, fitted)
-        if traits.api == "chat":
-            return await self._service.generate(encoder.path, body, deltas, ChatDecoder)
         limit = None if traits.marks_cut_replies else fitted.max_tokens
-        return await self._service.generate(encoder.path, body, deltas, partial(ResponsesDecoder, unmarked_limit=limit))
+
+        async def send(stale: frozenset[int]) -> Response:
+            body = encoder.encode(request, fitted, stale)
+            if traits.api == "chat":
+                return await self._service.generate(encoder.path, body, deltas, ChatDecoder)
+            return await self._service.generate(
+                encoder.path, body, deltas, partial(ResponsesDecoder, unmarked_limit=limit)
+            )
+
+        stale = self._stale.get(request.session_id, frozenset())
+        try:
+            return await send(stale)
+        except ModelError as error:
+            if not is_stale_history(error):
+                raise
+            seals = {seal_of(message) for message in request.messages if message.model == request.model}
+            if seals <= stale:
+                raise
+        stale |= seals
+        response = await send(stale)
+        self._stale[request.session_id] = stale
+        if len(self._stale) > _MAX_STALE_SESSIONS:
+            del self._stale[next(iter(self._stale))]
+        self._service.notify(request.model, "refuses some of its earlier reasoning or results, so they are left out.")
+        return response
+
+    async def count_tokens(self, request: Request) -> int | None:
+        """Only Responses has a count, and not every server of it."""
+        encoder = self._encoder(request.model_name)
+        if encoder.traits.api != "responses":
+            return None
+        stale = self._stale.get(request.session_id, frozenset())
+        body = load_json(encoder.encode(request, fit(request, encoder.traits), stale))
+        counted = {name: body[name] for name in _COUNTED_FIELDS if name in body}
+        counted.get("reasoning", {}).pop("summary", None)  # which some keys may not ask for
+        try:
+            reply = await self._service.post_json("responses/input_tokens", dump_json(counted))
+        except ModelError as error:
+            if error.status in (404, 405, 501):
+                return None
+            raise
+        return count(as_object(reply), "input_tokens") or None
 
     async def embed(self, name: str, texts: Sequence[str], *, dimensions: int | None = None) -> Embeddings:
         """Embed any number of texts, in batches, with one attempt at each. Call it while the agent is open."""
@@ -83,7 +142,12 @@ class OpenAIProvider(Provider, Embedder):
         facts = {fact: getattr(traits, fact) for fact in _FACTS}
         if traits.context_window is None and self._has("lists_windows"):
             facts["context_window"] = await self._listed_window(name)
-        return ModelInfo(**facts)
+        elif traits.context_window is None and self._known and self._known.vendor:
+            facts["context_window"] = await published_window(self._known.vendor, name)
+        limit, window = traits.max_input_tokens, facts["context_window"]
+        if limit and (window is None or limit < window):
+            facts["max_input_tokens"] = limit
+        return ModelInfo(**facts, file_types=traits.file_types)
 
     async def list_models(self) -> Sequence[str]:
         return sorted(await self._listing())
@@ -115,22 +179,25 @@ class OpenAIProvider(Provider, Embedder):
             [name] = self._windows
         return self._windows.get(name) or None
 
-    def _encoder(self, name: str) -> Encoder:
-        if (encoder := self._encoders.get(name)) is None:
-            traits = traits_of(name, self._built_in, self._row)
+    def _encoder(self, name: str, learned: Mapping[str, Any] | None = None) -> Encoder:
+        """`learned` has the traits that the server's refusals have changed."""
+        key = (name, repr(learned) if learned else "")
+        if key not in self._encoders:
+            traits = traits_of(name, ANYWHERE, self._built_in, self._row, dict(learned or {}))
             kind = ChatEncoder if traits.api == "chat" else ResponsesEncoder
-            encoder = self._encoders[name] = kind(f"{self._prefix}:{name}", traits)
-        return encoder
+            self._encoders[key] = kind(f"{self._prefix}:{name}", traits)
+        return self._encoders[key]
 
     def _has(self, flag: str) -> bool:
         return bool(self._row.get(flag, self._built_in.get(flag)))
 
-    @cached_property
+    @property
     def _built_in(self) -> dict[str, Any]:
-        """`openai:` is also the prefix for any compatible server, of which nothing is known."""
-        own = self._prefix if self._prefix != "openai" or self._address.official else ""
-        known = SERVICES.get(self._row.get("like") or own)
-        return known.traits if known else {}
+        return self._known.traits if self._known else GATEWAY
+
+    @cached_property
+    def _known(self) -> Known | None:
+        return SERVICES.get(self._row.get("like") or self._address.service or "")
 
     @cached_property
     def _address(self) -> Address:

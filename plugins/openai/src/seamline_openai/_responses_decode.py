@@ -47,6 +47,10 @@ class ResponsesDecoder(StreamDecoder):
             self._output.find("function_call", event).update({key: event.get(key) for key in ("name", "arguments")})
         elif label == "response.reasoning_summary_part.added" and event.get("summary_index"):
             self._output.find("reasoning", event).add("\n\n")
+        elif label == "response.output_text.annotation.added":
+            self._output.annotate(event.get("annotation"))
+        elif label.startswith(("response.web_search_call", "response.code_interpreter_call")):
+            self._deltas.arguments(as_text(event.get("delta")) or " ")  # without a name: a hosted tool is at work
         elif label in _ENDINGS:
             self._end(as_object(event.get("response")), label.removeprefix("response."))
         elif label in ("error", "response.error") or event.get("error"):
@@ -60,15 +64,17 @@ class ResponsesDecoder(StreamDecoder):
         self._end(reply, "completed")
 
     def _end(self, response: dict[str, Any], label: str) -> None:
-        if usage := response.get("usage"):
-            self._count(usage)
         statuses = {label, as_text(response.get("status")) or label} - {"completed", "done"}
-        if response.get("error") or statuses - {"incomplete"}:
-            raise ErrorReply(response.get("error") or f"the response's status is '{min(statuses)}'")
+        has_failed = response.get("error") or statuses - {"incomplete"}
         seen: Counter[str] = Counter()
-        for item in map(_item, as_list(response.get("output") or [])):
+        for item in () if has_failed else map(_item, as_list(response.get("output") or [])):
             self._output.confirm(item, seen[item["type"]])
             seen[item["type"]] += 1
+        uses = {"web_searches": self._output.web_searches, "code_executions": self._output.code_executions}
+        if response.get("usage") or any(uses.values()):
+            self._count(response.get("usage"), **uses)
+        if has_failed:
+            raise ErrorReply(response.get("error") or f"the response's status is '{min(statuses)}'")
         if as_object(response.get("incomplete_details")).get("reason") == "content_filter":
             self._finish = "refusal"
         elif statuses or self._output.cut or (self._limit and self._usage.output_tokens >= self._limit):

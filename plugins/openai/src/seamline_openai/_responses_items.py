@@ -2,16 +2,18 @@
 
 from typing import Any
 
-from seamline import Call, Deltas, Reasoning, Text
+from seamline import Call, Deltas, HostedUse, Reasoning, Text
 from seamline_http import BadReply, Pieces, ThinkSplitter
+from seamline_openai._citations import read_citations
+from seamline_openai._hosted import HOSTED_ITEMS, hosted_use, is_search
 from seamline_openai._shapes import as_list, as_object, as_text
 
 MAX_ITEMS = 2000
-_Part = Reasoning | Text | Call
+_Part = Reasoning | HostedUse | Text | Call
 
 
 class _Draft:
-    """One item. As it is, it keeps an item of a kind that we do not read, such as a hosted tool's, for sending back."""
+    """One item. As it is, it keeps an item of a kind that we do not read, such as a file search, for sending back."""
 
     def __init__(self, deltas: Deltas, index: Any) -> None:
         self.index, self.closed = index, False
@@ -36,6 +38,7 @@ class _Message(_Draft):
         self._thought, self._text = Pieces(deltas.reasoning), Pieces(deltas.text)
         self._content = ThinkSplitter(self._thought, self._text)
         self._streamed = False
+        self.annotations: list[Any] = []
 
     def add(self, piece: str) -> None:
         self._streamed = True
@@ -50,7 +53,9 @@ class _Message(_Draft):
         if self.closed and len(whole) > len(text) and not self._content.found:  # some deltas never came
             text = whole
         parts: list[_Part] = [Reasoning(thought, {"field": "content"})] if thought else []
-        return [*parts, Text(text, self._labels("id", "phase"))] if text else parts
+        listed = [as_object(part).get("annotations") or [] for part in as_list(self.item.get("content"))]
+        citations = read_citations([*self.annotations, *(note for notes in listed for note in as_list(notes))])
+        return [*parts, Text(text, self._labels("id", "phase"), citations)] if text else parts
 
 
 class _Reasoning(_Draft):
@@ -69,23 +74,46 @@ class _Reasoning(_Draft):
         return [Reasoning(self._thought.finish(), {"item": self.item} if self.closed else None)]
 
 
+class _Hosted(_Draft):
+    tied = False  # whether reasoning came before it
+
+    def parts(self) -> list[_Part]:
+        return [hosted_use(self.item, {"item": self.item, "tied": self.tied} if self.closed else None)]
+
+
 class _Call(_Draft):
+    position = 0  # among the reply's calls
+
     def __init__(self, deltas: Deltas, index: Any) -> None:
         super().__init__(deltas, index)
         self._report = deltas.arguments
         self._pieces: list[str] = []
+        self._name = ""
+
+    def open(self) -> None:
+        """Some servers name a call only at its end. Until then its pieces merely show that the stream is alive."""
+        self._name = as_text(self.item.get("name"))
+        self._report("", index=self.position, name=self._name)
 
     def add(self, piece: str) -> None:
         self._pieces.append(piece)
-        self._report(piece)
+        self._report(piece, index=self.position, name=self._name)
 
     def parts(self) -> list[_Part]:
         whole, streamed = self.item.get("arguments"), "".join(self._pieces)
         arguments = whole if self.closed and whole not in (None, "{}") else streamed or whole
-        return [Call.parse(as_text(self.item.get("name")), arguments, self._labels("id"))]
+        name = as_text(self.item.get("name"))
+        if not (self._name and streamed):
+            self._report(as_text(arguments), index=self.position, name=name)
+        return [Call.parse(name, arguments, self._labels("id", "call_id", "namespace"))]
 
 
-_KINDS: dict[str, type[_Draft]] = {"message": _Message, "reasoning": _Reasoning, "function_call": _Call}
+_KINDS: dict[str, type[_Draft]] = {
+    "message": _Message,
+    "reasoning": _Reasoning,
+    "function_call": _Call,
+    **dict.fromkeys(HOSTED_ITEMS, _Hosted),
+}
 
 
 class Output:
@@ -101,6 +129,11 @@ class Output:
         kind = item["type"]
         draft = _KINDS.get(kind, _Draft)(self._deltas, index)
         draft.update(item)
+        if isinstance(draft, _Call):
+            draft.position = len(self._by_kind.get(kind, ()))
+            draft.open()
+        elif isinstance(draft, _Hosted):
+            draft.tied = "reasoning" in self._by_kind
         self._drafts.append(draft)
         self._by_kind.setdefault(kind, []).append(draft)
         for label in (item.get("id"), item.get("call_id"), index):
@@ -145,6 +178,20 @@ class Output:
             draft = drafts[position] if position < len(drafts) else self.begin(item, None)
         draft.update({**item, **draft.item} if draft.closed else item)
         draft.closed = True
+
+    def annotate(self, annotation: Any) -> None:
+        """Take a source for the message that is being written."""
+        for draft in self._by_kind.get("message", [])[-1:]:
+            if isinstance(draft, _Message):
+                draft.annotations.append(annotation)
+
+    @property
+    def web_searches(self) -> int:
+        return sum(is_search(draft.item) for draft in self._by_kind.get("web_search_call", ()))
+
+    @property
+    def code_executions(self) -> int:
+        return len(self._by_kind.get("code_interpreter_call", ()))
 
     @property
     def cut(self) -> bool:

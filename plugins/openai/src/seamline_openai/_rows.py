@@ -1,13 +1,14 @@
 """The shape of a service's row: where it is, what its models can do, and how it bends the format."""
 
 from fnmatch import fnmatchcase
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, PositiveInt
 
 from seamline_http import Headers, Key
 
 Api = Literal["responses", "chat"]
+_Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 _Sampling = Literal["temperature", "top_p", "seed", "stop"]
 
 
@@ -24,29 +25,50 @@ class Traits(BaseModel):
     forced_tool_choice: bool | None = None
     context_window: PositiveInt | None = None
     max_output_tokens: PositiveInt | None = None
+    max_input_tokens: PositiveInt | None = None
     max_image_bytes: PositiveInt = 20_000_000
+    file_types: tuple[str, ...] = ()
+    """The media types of the files that it reads itself."""
 
     rejects: tuple[_Sampling, ...] = ()
     """Settings that are never sent."""
     rejects_while_reasoning: tuple[_Sampling | Literal["forced_tool_choice", "chat_tools"], ...] = ()
     reasons_by_default: bool = False
-    efforts: tuple[Literal["none", "low", "medium", "high"], ...] = ("none", "low", "medium", "high")
-    """The values of the setting `reasoning` that are sent."""
+    efforts: tuple[_Effort, ...] = get_args(_Effort)
+    """The values of the setting `reasoning` that it takes. Any other becomes the nearest of them."""
     strict: bool = True
     """Whether schemas may be marked as strict."""
     schema_beside_tools: bool = False
     """Whether the model can still call tools under an output schema. Many servers constrain every token."""
     tool_choice: Literal["full", "unnamed", "absent"] = "full"
     """Without names, the named tool is offered alone. Without the field, "none" offers no tools."""
-    marks_cut_replies: bool = False
-    """Whether Responses always reports a reply that met the output limit. If not, its token count decides."""
+    refused_schemas: tuple[str, ...] = ()
+    """Digests of the schemas that the server has refused, and which therefore go as text."""
+    streams: bool = True
+    system_role: bool = True
+    """Whether it takes a system message. If not, the instructions go as a user's."""
+    cache_key: bool | None = None
+    """Whether each session has a `prompt_cache_key`. By default it has one in Responses."""
+    numbered_calls: bool = False
+    """Whether another model's calls need ids such as functions.NAME:0."""
     body: dict[str, Any] = {}
     """Fields added to each request for a reply."""
+
+    # These concern Responses alone.
+    marks_cut_replies: bool = False
+    """Whether a reply that met the output limit is always reported. If not, its token count decides."""
+    summary: bool = True
+    """Whether summaries of its reasoning are asked for."""
+    hosted_tools: tuple[Literal["web_search", "code_execution"], ...] = ("web_search", "code_execution")
+    hosted_results: bool = True
+    """Whether a search's sources and a program's output are asked for."""
 
     # The rest concern Chat Completions alone.
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     seed_field: str = "seed"
-    reasoning_field: Literal["reasoning_effort", "reasoning", "thinking"] = "reasoning_effort"
+    reasoning_field: Literal["reasoning_effort", "reasoning", "thinking", "thinking_and_effort"] = "reasoning_effort"
+    hosted_chat_tools: dict[str, dict[str, Any]] = {}
+    """For each hosted tool that the service has, its item in `tools`."""
     stream_options: bool = True
     """Whether usage is asked for with `stream_options`."""
     user_after_result: bool = True

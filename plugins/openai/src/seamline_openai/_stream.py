@@ -39,8 +39,10 @@ class StreamDecoder(ABC):
             self._whole(reply if isinstance(reply, dict) else _unwrapped(reply))
         return self._response()
 
-    def _count(self, usage: Any) -> None:
+    def _count(self, usage: Any, **uses: int) -> None:
         self._usage = read_usage(as_object(usage))
+        if any(uses.values()):
+            self._usage = self._usage.replace(**uses)
         self._deltas.usage(self._usage)
 
     @abstractmethod

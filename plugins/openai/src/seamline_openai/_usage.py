@@ -18,4 +18,5 @@ def read_usage(usage: dict[str, Any]) -> Usage:
         reasoning_tokens=count(as_object(usage.get(f"{second}_tokens_details")), "reasoning_tokens") or unlisted,
         cache_read_tokens=count(cache, "cached_tokens") or count(usage, "prompt_cache_hit_tokens"),
         cache_write_tokens=count(cache, "cache_write_tokens"),
+        web_searches=count(as_object(usage.get("server_tool_use_details")), "web_search_requests"),  # OpenRouter
     )

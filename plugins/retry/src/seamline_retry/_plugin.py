@@ -12,7 +12,7 @@ import anyio
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from seamline import CallNext, ModelError, Plugin, Request, Response, Run, hookimpl
-from seamline_retry._breaker import Breaker
+from seamline_retry._guards import Guards
 from seamline_retry._silence import Wait, Waits, call_watched
 from seamline_retry._throttle import Throttle
 
@@ -24,7 +24,7 @@ _RATE_LIMIT_FACTOR = 8  # such limits are counted by the minute
 class _Shared:
     """What an agent's runs have in common."""
 
-    guards: dict[str, tuple[Breaker, Throttle]]  # by model
+    guards: dict[str, Guards]  # by model
     waits: Waits
 
 
@@ -77,9 +77,9 @@ class Retry(Plugin):
 
     @hookimpl
     async def lifespan(self, call_next: CallNext) -> None:
-        def guards() -> tuple[Breaker, Throttle]:
-            breaker = Breaker(self.breaker_failures, self.breaker_cooldown)
-            return breaker, Throttle(self.requests_per_minute, self.max_concurrency)
+        def guards() -> Guards:
+            throttle = Throttle(self.requests_per_minute, self.max_concurrency)
+            return Guards(self.breaker_failures, self.breaker_cooldown, throttle)
 
         waits = Waits()
         async with anyio.create_task_group() as tasks:
@@ -92,38 +92,42 @@ class Retry(Plugin):
         if run.replaying or (run.parent and _retrying_run(run).id != run.owner.id):
             return await call_next()  # type: ignore[no-any-return]
         shared: _Shared = run.resource
-        breaker, throttle = shared.guards[request.model]
-        breaker.admit(request.model)
+        guards = shared.guards[request.model]
+        guards.admit(run, request.model)
         attempt, silence = 1, 0.0
         while True:
             try:
                 with shared.waits.watching(run, request.model) as watched:
-                    response = await self._attempt(call_next, throttle, watched)
+                    response = await self._attempt(run, call_next, guards, watched)
             except ModelError as error:
                 if not error.retryable or error.kind == "overflow":
-                    breaker.answered()
+                    guards.answered(run)
                     raise
                 silence += watched.silent_for
                 why = self._reason_to_give_up(error, attempt, silence)
                 if why:
-                    breaker.failed(error)
+                    guards.failed(run, error)
                     error.add_note(why)
                     raise
                 wait = self._wait(error, attempt)
                 attempt += 1
                 self._announce(run, request.model, error, attempt, wait)
             else:
-                breaker.answered()
+                guards.answered(run)
                 return response
             await anyio.sleep(wait)
 
-    async def _attempt(self, call_next: CallNext, throttle: Throttle, wait: Wait) -> Response:
+    async def _attempt(self, run: Run, call_next: CallNext, guards: Guards, wait: Wait) -> Response:
+        throttle = guards.throttle
         try:
-            async with throttle.turn() if throttle.active else nullcontext():
-                return await call_watched(call_next, wait, self.start_timeout, self.silence_timeout)
+            while True:
+                await guards.wait_out_hold(run)  # not in a turn, where other tenants would wait too
+                async with throttle.turn() if throttle.active else nullcontext():
+                    if not guards.is_held(run):
+                        return await call_watched(call_next, wait, self.start_timeout, self.silence_timeout)
         except ModelError as error:
             if error.kind == "rate_limit" and error.retry_after and error.retry_after <= self.max_retry_after:
-                throttle.hold(error.retry_after)
+                guards.hold(run, error.retry_after)
             raise
 
     def _reason_to_give_up(self, error: ModelError, attempt: int, silence: float) -> str | None:

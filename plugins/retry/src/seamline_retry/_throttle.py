@@ -22,11 +22,7 @@ class Throttle:
     @property
     def active(self) -> bool:
         """False while `turn` would have nothing to do."""
-        return bool(self._interval or self._slots or self._not_before is not None)
-
-    def hold(self, seconds: float) -> None:
-        until = anyio.current_time() + seconds
-        self._not_before = until if self._not_before is None else max(until, self._not_before)
+        return bool(self._interval or self._slots)
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:

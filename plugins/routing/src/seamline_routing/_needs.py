@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 from typing import Literal
 
-from seamline import Image, Message, ModelError, Request, Run
+from seamline import File, HostedUse, Image, Message, ModelError, Request, Run
 
 Capability = Literal["tools", "images", "reasoning", "output_schema", "forced_tool_choice"]
 _CHARS_PER_TOKEN = 4
@@ -39,13 +39,20 @@ class Needs:
         for name in ("tools", "images", "forced_tool_choice"):
             if name in self.capabilities and getattr(info, name) is False:
                 return f"it does not support {name}"
-        if info.context_window and self.tokens > info.context_window:
-            return f"about {self.tokens:,} tokens do not fit its window of {info.context_window:,}"
+        limit = info.max_input_tokens or info.context_window
+        if limit and self.tokens > limit:
+            return f"about {self.tokens:,} tokens do not fit its window of {limit:,}"
         return None
 
 
 def _characters(message: Message, _: int) -> int:
-    return len(message.text) + sum(len(json.dumps(call.arguments, ensure_ascii=False)) for call in message.calls)
+    chars = len(message.text) + sum(len(json.dumps(call.arguments, ensure_ascii=False)) for call in message.calls)
+    for part in message.result.content if message.result else message.parts:
+        if isinstance(part, HostedUse):
+            chars += len(part.input) + len(part.output)
+        elif isinstance(part, File) and part.media_type.startswith("text/"):  # of other files, size says little
+            chars += len(part.data) * 3 // 4
+    return chars
 
 
 def _has_image(message: Message, _: int) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Self, get_args
+from functools import partial
+from typing import Annotated, Any, Literal, Self, cast, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -25,7 +26,7 @@ from seamline_routing._catalog import FIND, USE, Catalog
 from seamline_routing._fallback import announce, call_chain
 from seamline_routing._functions import Function, invoke, load
 from seamline_routing._needs import Needs
-from seamline_routing._planning import ask_for_plan, write_plan
+from seamline_routing._planning import ask_for_plan, call_planner, write_plan
 from seamline_routing._policy import Step, follow
 from seamline_routing._rules import ModelName, Rule
 
@@ -168,8 +169,12 @@ class Routing(Plugin):
             self._check_tier(tier)
         return None if tier is None else str(tier)
 
-    @hookimpl(when=lambda self: self.fallbacks)
+    @hookimpl(when=lambda self: self.fallbacks or self.planner)
     async def wrap_model_call(self, run: Run, request: Request, call_next: CallNext) -> Response:
+        if self.planner:
+            call_next = partial(call_planner, call_next)
+        if not self.fallbacks:
+            return cast(Response, await call_next(request))
         return await call_chain(run, request, call_next, self.fallbacks, self.fallback_on, self.fallback_cooldown)
 
     @hookimpl(when=lambda self: self.policy)

@@ -1,0 +1,118 @@
+"""Reads a server's refusal as a change to the model's traits, so that a table that has gone stale does no harm."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from seamline import ModelError
+from seamline_http import EFFORTS, Adjustment, refuses
+from seamline_openai._content import schema_digest
+from seamline_openai._fit import Fitted
+from seamline_openai._rows import Traits
+
+_STALE_HISTORY = re.compile(
+    r"encrypted.content|provided without its required|item with id .{1,200} not found|container .{0,80}(expired|found)"
+    r"|thought.signature|invalid .?signature|bound to a different conversation|tool.call.id.{0,80}(length|must be)"
+    r"|messages.{1,60}reasoning|(unknown|missing required) parameter: 'input\[",
+    re.IGNORECASE,
+)
+_BAD_SCHEMA = re.compile(
+    r"invalid.{0,30}schema|schema.{0,60}(invalid|not valid|not supported|unsupported|failed|too )"
+    r"|function.?declarations|tools\W{1,2}\d+\W.{0,30}(parameters|input_schema)|(parse|compile) (the )?grammar",
+    re.IGNORECASE,
+)
+_OUTPUT_LIMIT = re.compile(
+    r"max_(?:completion_|output_)?tokens.{0,120}?"
+    r"(?:at most|less than or equal to|<=|\[1, ?|maximum value of)\W{0,2}(\d+)"
+)
+_OUTPUT_FORMATS = ("response_format", "text.format", "json_schema", "response_schema")
+
+
+def is_stale_history(error: ModelError) -> bool:
+    """Whether the server refuses what it once gave: reasoning sealed for another key, or a container that is gone."""
+    is_refusal = error.kind == "rejected" and error.status is not None and not error.retryable
+    return is_refusal and _STALE_HISTORY.search(str(error)) is not None
+
+
+def diagnose(error: ModelError, traits: Traits, fitted: Fitted, learned: Mapping[str, Any]) -> Adjustment | None:
+    """The trait to change. Only what the request had is blamed. `fit` announces changes to the user's settings."""
+    if _BAD_SCHEMA.search(str(error)) and not refuses(error, "json_schema"):
+        return _schema(str(error), traits, fitted)
+    return _own_field(error, traits, fitted) or _setting(error, traits, fitted, learned)
+
+
+def _own_field(error: ModelError, traits: Traits, fitted: Fitted) -> Adjustment | None:
+    """Fields that the user did not ask for."""
+    has_summary = traits.api == "responses" and traits.summary and fitted.reasons
+    if has_summary and refuses(error, "reasoning.summary", "summary", "summaries"):
+        return Adjustment("summary", False, "gives this key no summaries of its reasoning, so none are asked for.")
+    if traits.stream_options and refuses(error, "stream_options"):
+        return Adjustment("stream_options", False, "does not take stream_options, so its usage may be unknown.")
+    if traits.streams and "must be verified to stream" in str(error):
+        return Adjustment("streams", False, "does not stream for this key, so its replies come whole.")
+    if traits.cache_key is not False and refuses(error, "prompt_cache_key"):
+        return Adjustment("cache_key", False, "does not take prompt_cache_key, so it is left out.")
+    if traits.hosted_results and fitted.hosted_tools and refuses(error, "include"):
+        return Adjustment("hosted_results", False, "does not report what its hosted tools found.")
+    if traits.strict and refuses(error, "strict"):
+        return Adjustment("strict", False, "does not take strict schemas, so they are sent as ordinary ones.")
+    if fitted.output_schema is not None and refuses(error, *_OUTPUT_FORMATS):
+        return Adjustment("output_schema", False, "does not take an output schema, so it reads it in the instructions.")
+    if traits.system_role and refuses(error, "'system'", "system role", "developer instruction"):
+        return Adjustment("system_role", False, "does not take a system message, so the instructions go as a user's.")
+    for name in ("tool_stream", "reasoning_split"):
+        if traits.body.get(name) and refuses(error, name):
+            return Adjustment("body", {**traits.body, name: None}, f"does not take {name}, so it is left out.")
+    return None
+
+
+def _setting(error: ModelError, traits: Traits, fitted: Fitted, learned: Mapping[str, Any]) -> Adjustment | None:
+    said = str(error)
+    if fitted.max_tokens:
+        ceiling = _OUTPUT_LIMIT.search(said)
+        if ceiling and 0 < int(ceiling[1]) < fitted.max_tokens:
+            return Adjustment("max_output_tokens", int(ceiling[1]))
+        if traits.api == "chat" and "max_tokens_field" not in learned and refuses(error, traits.max_tokens_field):
+            other = "max_completion_tokens" if traits.max_tokens_field == "max_tokens" else "max_tokens"
+            return Adjustment("max_tokens_field", other)
+    for name in fitted.sampling:
+        is_fixed = f"invalid {name}: only" in said  # as in "invalid temperature: only 1 is allowed"
+        if is_fixed or refuses(error, traits.seed_field if name == "seed" else name):
+            trait = "rejects_while_reasoning" if fitted.reasons else "rejects"
+            return Adjustment(trait, (*getattr(traits, trait), name))
+    is_about_effort = refuses(error, "reasoning_effort", "reasoningEffort", "reasoning", "thinking", "effort")
+    if not is_about_effort or "tool" in said.partition(": ")[2].lower():  # else it is about tools beside reasoning
+        return None
+    if fitted.effort:
+        return Adjustment("efforts", _remaining_efforts(said, fitted.effort, traits))
+    return Adjustment("summary", False) if traits.api == "responses" and fitted.reasons else None
+
+
+def _remaining_efforts(said: str, refused: str, traits: Traits) -> tuple[str, ...]:
+    named = [effort for effort in EFFORTS if re.search(rf"\b{effort}\b", said, re.IGNORECASE)]
+    offered = tuple(effort for effort in named if effort != refused and effort in traits.efforts)
+    if offered:
+        return offered
+    if named or refused == "none":
+        return tuple(effort for effort in traits.efforts if effort != refused)
+    return ()  # the field itself is refused
+
+
+def _schema(said: str, traits: Traits, fitted: Fitted) -> Adjustment | None:
+    """A schema that is refused even when fitted goes as text. The kernel still checks what the model writes."""
+    refused = traits.refused_schemas
+    output = None if fitted.output_schema is None else schema_digest(fitted.output_schema)
+    tools = [tool for tool in fitted.tools if schema_digest(tool.schema) not in refused]
+    named = [tool for tool in tools if re.search(rf"""['"`]{re.escape(tool.name)}['"`]""", said)]
+    position = re.search(r"(?:declarations\[|tools\W)(\d{1,4})(?!.*declarations\[)", said)
+    if not named and position and int(position[1]) < len(fitted.tools):
+        named = [tool for tool in tools if tool is fitted.tools[int(position[1])]]
+    if output and output not in refused and not named:
+        notice = "refuses the output schema, so it reads it in the instructions."
+        return Adjustment("refused_schemas", (*refused, output), notice)
+    blamed = named or tools
+    if not blamed:
+        return None
+    names = ", ".join(tool.name for tool in blamed)
+    notice = f"refuses the schema of {names}, so it reads it in the tool's description."
+    return Adjustment("refused_schemas", (*refused, *(schema_digest(tool.schema) for tool in blamed)), notice)

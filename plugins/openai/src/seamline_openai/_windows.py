@@ -1,0 +1,20 @@
+"""Context windows from genai-prices, for the models that no row knows."""
+
+from functools import lru_cache
+
+import anyio
+
+
+async def published_window(vendor: str, name: str) -> int | None:
+    """Loading the data takes about 0.2 s, so it happens on first use, and off the event loop."""
+    return await anyio.to_thread.run_sync(_look_up, vendor, name)
+
+
+@lru_cache(1024)
+def _look_up(vendor: str, name: str) -> int | None:
+    import genai_prices
+
+    try:
+        return genai_prices.calc_price(genai_prices.Usage(), name, provider_id=vendor).model.context_window
+    except LookupError:
+        return None
