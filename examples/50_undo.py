@@ -1,6 +1,6 @@
 """An undo puts back what the agent changed, and leaves your own edits.
 
-The model is scripted.
+The model is scripted, unless SEAMLINE_MODEL names a real one.
 
 Shows: checkpoints
 Prints: +Teatime is at five.
@@ -8,6 +8,7 @@ Prints: hours.txt says: Teatime is at four.
 Prints: mine.txt says: My own note.
 """
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -25,7 +26,9 @@ async def main(scratch: Path) -> None:
     (folder / "hours.txt").write_text("Teatime is at four.\n")
     model = ScriptedModel([call("shell", command="echo 'Teatime is at five.' > hours.txt"), "Moved."])
     checkpoints = Checkpoints(path=scratch / "checkpoints.db")
-    agent = Agent(model, plugins=[Workspace(root=folder, mode="trusted"), checkpoints])
+    agent = Agent(
+        os.environ.get("SEAMLINE_MODEL") or model, plugins=[Workspace(root=folder, mode="trusted"), checkpoints]
+    )
     result = await agent.run("Move teatime to five.")
     (folder / "mine.txt").write_text("My own note.\n")
 

@@ -1,11 +1,14 @@
 """A status line is written once, and shows under the input box in the terminal and on the page.
 
 This reads it as the page does. To see it, put the class in status.py and run `kernel chat -p ./status.py`.
+The model is scripted, unless SEAMLINE_MODEL names a real one.
 
 Shows: frontend, web
 Prints: 0 run(s)
 Prints: 1 run(s)
 """
+
+import os
 
 from fastapi.testclient import TestClient
 
@@ -22,7 +25,7 @@ class RunCount(Plugin):
         return f"{len(await journal.runs(chat.tenant, session_id=chat.session_id))} run(s)"
 
 
-agent = Agent(ScriptedModel(["Hello."]), plugins=[RunCount()])
+agent = Agent(os.environ.get("SEAMLINE_MODEL") or ScriptedModel(["Hello."]), plugins=[RunCount()])
 with TestClient(WebApp(agent, identify=lambda request: Caller())) as client:
     visit = client.post("/api/visits").json()
     address = f"/api/visits/{visit['visit_id']}"

@@ -1,10 +1,14 @@
 """A plugin adds a route to the HTTP API, behind the server's check of the caller.
 
+The model is scripted, unless SEAMLINE_MODEL names a real one.
+
 Shows: web
 Prints: acme has {'sessions': 1}
 Prints: globex has {'sessions': 0}
 Prints: a stranger gets 401
 """
+
+import os
 
 from fastapi import APIRouter, Request
 from fastapi.testclient import TestClient
@@ -32,7 +36,8 @@ def identify(request: Request) -> Caller | None:
     return CALLERS.get(request.headers.get("x-api-key", ""))
 
 
-with TestClient(WebApp(Agent(ScriptedModel(["Hello."]), plugins=[Counts()]), identify=identify)) as client:
+agent = Agent(os.environ.get("SEAMLINE_MODEL") or ScriptedModel(["Hello."]), plugins=[Counts()])
+with TestClient(WebApp(agent, identify=identify)) as client:
     client.post("/api/chat", json={"message": "Hi."}, headers={"x-api-key": "key-1"})
     for key, caller in CALLERS.items():
         print(caller.tenant, "has", client.get("/api/counts", headers={"x-api-key": key}).json())

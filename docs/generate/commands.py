@@ -57,6 +57,8 @@ def reference() -> str:
     for name, command in kernel.commands.items():
         parts += _sections(name, command)
     owners = {name: points[0].module.partition(".")[0] for name, points in installed("commands").items()}
+    for name in sorted(name for name, module in owners.items() if module == "seamline"):
+        parts += _sections(name.replace(".", " "), load_installed("commands", name))
     for package in everything():
         if names := sorted(name for name, module in owners.items() if module == f"seamline_{package.name}"):
             parts.append(f"## From [{package.name}]({package.link})")

@@ -117,7 +117,7 @@ MISTAKES = {
     ),
     "missing argument": (rewrites_calls(lambda call: call.arguments["note"] and None), "rewriting", "KeyError"),
     "only the change": (rewrites_calls(lambda call: {"dry_run": True}), "rewriting", "spoils"),
-    "in place": (rewrites_calls(lambda call: call.arguments.update(note="x")), "hooks", "read-only"),
+    "in place": (rewrites_calls(lambda call: call.arguments.update(note="x")), "rewriting", "read-only"),
     "erases nothing": (keeps_prompts(lambda self: None), "sessions", "still in the file"),
     "erases only once": (
         keeps_prompts(lambda self, change: change.kind == "deleted" and (home() / change.session_id).unlink()),
@@ -130,7 +130,7 @@ MISTAKES = {
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_a_mistake_is_found_with_its_cause_and_remedy(mistake):
     faulty, check, words = MISTAKES[mistake]
-    findings = check_plugin(faulty, ignore=[check, "blocking", "replay"]).findings
+    findings = check_plugin(faulty, ignore=[check, "hooks", "blocking", "replay"]).findings
     assert any(each.check == check and words in f"{each.problem} {each.remedy}" for each in findings), findings
 
 
