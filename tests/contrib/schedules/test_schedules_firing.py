@@ -16,6 +16,7 @@ from seamline import Agent, Ask, ConfigError, Deny, ModelError, Plugin, Run, hom
 from seamline.entries import RunResumed
 from seamline.testing import ScriptedModel, call
 from seamline_schedules import Scheduler, Schedules, Scheduling, UnknownSchedule
+from seamline_sessions import Sessions
 
 pytestmark = pytest.mark.anyio
 both_backends = pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
@@ -482,3 +483,68 @@ async def test_a_scheduled_run_cannot_add_schedules_even_where_all_is_approved(t
     assert (await desk.after(hours=1)).last.status == "completed"
     assert inner.model.requests[1].messages[-1].is_error
     assert len(await Schedules(desk.agent, all_agents=True).list()) == 1
+
+
+async def test_a_schedule_and_its_runs_are_its_users():
+    desk = Desk(calls(call("schedule_list")), plugins=["schedules"])
+    ann, bob = (Schedules(desk.agent, user=user, clock=desk.clock) for user in ("ann", "bob"))
+    hers = await ann.create("Ask about zebras.", every="1h")
+    await desk.schedules.create("Count the okapis.", every="9h")
+    assert await bob.list() == [] and [one.id for one in await ann.list()] == [hers.id]
+    assert len(await Schedules(desk.agent, user="max", staff=True).list()) == 2
+    for action in ("get", "edit", "run_now", "pause", "resume", "delete"):
+        with pytest.raises(UnknownSchedule):
+            await getattr(bob, action)(hers.id)
+
+    await desk.after(hours=1)
+    told = desk.model.requests[-1].messages[-1].text
+    assert "zebras" in told and "okapis" not in told
+    await desk.agent.run("What is scheduled?")
+    assert "zebras" not in desk.model.requests[-1].messages[-1].text
+    async with Sessions.of(Agent(plugins=["sqlite"])) as sessions:
+        held = await sessions.export_user("ann")
+        assert [each["session"]["session_id"] for each in held["sessions"]] == [(await ann.get(hers.id)).last.run_id]
+        assert [each["prompt"] for part in held["plugins"] for each in part["data"]] == ["Ask about zebras."]
+        await sessions.erase(user="ann")
+    assert [one.prompt for one in await desk.schedules.list()] == ["Count the okapis."]
+    assert b"zebras" not in (home() / "schedules.db").read_bytes()
+
+
+async def test_the_history_has_runs_by_hand_and_skips_and_the_status_is_true():
+    desk = Desk(calls(call("refund")), tools=[refund])
+    made = await desk.schedules.create("Refund.", every="1h")
+    waiting = await desk.after(hours=1)
+    assert waiting.status == "waiting"
+    with pytest.raises(ConfigError, match="has not ended"):
+        await desk.schedules.run_now(made.id)
+    for _ in range(3):
+        schedule = await desk.after(hours=1)
+    skipped, _ = schedule.history
+    assert (skipped.status, skipped.detail, skipped.since.hour, skipped.at.hour) == ("skipped", "overlap", 2, 4)
+
+    await desk.agent.cancel(waiting.last.run_id)
+    await desk.schedules.pause(made.id)
+    await desk.schedules.run_now(made.id)
+    schedule = await desk.after(seconds=1)
+    assert [(each.status, each.manual) for each in schedule.history] == [
+        ("paused", True),
+        ("skipped", False),
+        ("cancelled", False),
+    ]
+    assert (schedule.paused, schedule.next_at.hour) == (True, 5)
+
+
+async def test_an_edit_changes_later_runs_and_not_one_that_has_begun():
+    desk = Desk(calls(call("refund")), tools=[refund])
+    made = await desk.schedules.create("Old.", at="+1h")
+    first = (await desk.after(hours=1)).last
+    for bad in ({"prompt": " "}, {"cron": "nonsense"}, {"every": "1h", "at": "+1h"}, {"timezone": "Mars"}):
+        with pytest.raises(ConfigError):
+            await desk.schedules.edit(made.id, **bad)
+    edited = await desk.schedules.edit(made.id, prompt="New.", cron="0 9 * * *", timezone="Europe/Paris")
+    assert (edited.at, edited.next_at.astimezone(ZoneInfo("UTC")).hour) == (None, 8)
+    async with Sessions.of(desk.agent) as sessions:
+        await sessions.approve(first.run_id)
+    assert (await desk.after(hours=7)).last.status == "completed"
+    await desk.after(days=1)
+    assert [request.messages[0].text for request in desk.model.requests] == ["Old.", "Old.", "New."]

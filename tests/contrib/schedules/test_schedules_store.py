@@ -23,10 +23,10 @@ class TestSqliteStore(ScheduleStoreContract):
         return SqliteScheduleStore(store.path)
 
 
-def restore(store, more=""):
+def restore(store, more="", version=1):
     store.path.parent.mkdir()
     with closing(sqlite3.connect(store.path)) as db:
-        db.executescript(Path(__file__).with_name("schedules-format-1.sql").read_text() + more)
+        db.executescript(Path(__file__).with_name(f"schedules-format-{version}.sql").read_text() + more)
 
 
 async def test_format_1_is_read_and_written(store):
@@ -38,10 +38,16 @@ async def test_format_1_is_read_and_written(store):
     assert await store.add(NEW, 1)
 
 
+async def test_format_2_is_read(store):
+    restore(store, version=2)
+    [report] = await store.list("acme")
+    assert (report.user, [each.status for each in report.history]) == ("ann", ["completed", "skipped"])
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ("PRAGMA user_version = 2;", "Upgrade seamline-schedules"),
+        ("PRAGMA user_version = 3;", "Upgrade seamline-schedules"),
         ("PRAGMA application_id = 7;", "another program's database"),
     ],
 )

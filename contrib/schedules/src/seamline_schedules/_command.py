@@ -20,6 +20,7 @@ from seamline_schedules._schedules import Schedules, UnknownSchedule
 from seamline_schedules._text import outcome, summary
 
 _tenant = click.option("--tenant", default="", metavar="NAME", help="Whose schedules.")
+_user = click.option("--user", metavar="NAME", help="The user whose they are. Default: all, and none for a new one.")
 _all = click.option("--all", "all_agents", is_flag=True, help="Reach the schedules of every agent in this store.")
 
 
@@ -51,11 +52,13 @@ def schedules() -> None:
 @click.option("--name", default="", help="A label for the listing.")
 @click.option("--missed", type=click.Choice(["once", "skip"]), default="once", help="Run a missed one late, or not.")
 @_tenant
+@_user
 @agent_options
-def create(options: AgentOptions, prompt: str, tenant: str, **given: Any) -> None:
+def create(options: AgentOptions, prompt: str, tenant: str, user: str | None, **given: Any) -> None:
     """Schedule PROMPT for this agent. Piped input joins it, and a PROMPT of - is standard input alone."""
     prompt = read_prompt(prompt)
-    _show(options, anyio.run(partial(Schedules(options.agent(), tenant).create, prompt, by=user_name(), **given)))
+    mine = Schedules(options.agent(), tenant, user=user)
+    _show(options, anyio.run(partial(mine.create, prompt, by=user_name(), **given)))
     say(f"It fires while this runs, or kernel serve: kernel schedules run{options.flags()}")
     if options.model or options.plugins or options.sets:
         say("-m, -p and --set are not stored with a schedule. Give them to that command too.")
@@ -63,18 +66,19 @@ def create(options: AgentOptions, prompt: str, tenant: str, **given: Any) -> Non
 
 @schedules.command("list")
 @_tenant
+@_user
 @_all
 @agent_options
-def list_(options: AgentOptions, tenant: str, all_agents: bool) -> None:
+def list_(options: AgentOptions, tenant: str, user: str | None, all_agents: bool) -> None:
     """Show this agent's schedules, with the next time and the last outcome."""
     agent = options.agent()
-    found = anyio.run(Schedules(agent, tenant, all_agents=all_agents).list)
+    found = anyio.run(Schedules(agent, tenant, user=user, all_agents=all_agents).list)
     if options.as_json:
         return print_json({"schedules": [schedule.model_dump(mode="json") for schedule in found]})
     for schedule in found:
         write("\n  ".join([summary(schedule, with_agent=all_agents), *_how_to_answer(options, schedule)]))
     if not found:
-        others = len(anyio.run(Schedules(agent, tenant, all_agents=True).list))
+        others = len(anyio.run(Schedules(agent, tenant, user=user, all_agents=True).list))
         remedy = f"Other agents have {others}: add -f FILE or --all." if others else "Add one: kernel schedules create"
         say(f"This agent has no schedules. {remedy}")
     return None

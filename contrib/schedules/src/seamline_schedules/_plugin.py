@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from seamline import Agent, Ask, ConfigError, Deny, Run, SessionChange, Tool, ToolCall, ToolError, hookimpl, tool
-from seamline_schedules._erasing import erase_session
+from seamline_schedules import _erasing as erasing
 from seamline_schedules._options import ScheduleOptions
 from seamline_schedules._schedule import RUN_PREFIX, Missed, Schedule, by_model, changed
 from seamline_schedules._scheduler import Scheduler
@@ -25,6 +25,11 @@ async def _plainly(work: Awaitable[T]) -> T:
         raise ToolError(str(error)) from error
 
 
+def _schedules_of(run: Run) -> Schedules:
+    """Even a run with no user sees no user's schedules, or their text would outlast their erasure in its session."""
+    return Schedules(run.agent, run.tenant, user=run.user)
+
+
 class Scheduling(ScheduleOptions):
     """Let the model schedule runs of its own agent, with a person's approval."""
 
@@ -35,7 +40,15 @@ class Scheduling(ScheduleOptions):
     @hookimpl
     async def on_session(self, agent: Agent[Any], change: SessionChange) -> None:
         if change.kind == "deleted":
-            await erase_session(agent, change)
+            await erasing.erase_session(agent, change)
+
+    @hookimpl(optional=True)
+    async def erase_user(self, agent: Agent[Any], tenant: str, user: str | None) -> None:
+        await erasing.erase_user(agent, tenant, user)
+
+    @hookimpl(optional=True)
+    async def export_user(self, agent: Agent[Any], tenant: str, user: str) -> list[dict[str, Any]]:
+        return await erasing.export_user(agent, tenant, user)
 
     @hookimpl
     def tools(self) -> list[Tool[..., Any]]:
@@ -78,7 +91,7 @@ class Scheduling(ScheduleOptions):
         return Ask(f"{action.capitalize()} this schedule? It runs with nobody present.", seen["detail"])
 
     async def _preview(self, run: Run, call: ToolCall) -> dict[str, str]:
-        schedules = Schedules(run.agent, run.tenant)
+        schedules = _schedules_of(run)
         try:
             if call.name == "schedule_create":
                 schedule = await schedules._draft(**call.arguments, by=by_model(run.id))
@@ -114,18 +127,18 @@ class Scheduling(ScheduleOptions):
             missed: Whether a missed run is made up once, or skipped.
         """
         approved = Schedule.from_json(run.state[run.call_id or ""])
-        stored = await _plainly(Schedules(run.agent, run.tenant)._add(approved))
+        stored = await _plainly(_schedules_of(run)._add(approved))
         return f"Created. It fires while `kernel serve` or `kernel schedules run` is running.\n{summary(stored)}"
 
     @tool(effects=["read"], replay="idempotent")
     async def schedule_list(self, run: Run) -> str:
         """Give the time now, and your schedules with their last outcomes."""
-        found, zone = await Schedules(run.agent, run.tenant).list(), read_zone(self.timezone)
+        found, zone = await _schedules_of(run).list(), read_zone(self.timezone)
         now = f"It is {moment_text(system_clock(), zone)} ({zone})."
         return "\n".join([now, *(map(summary, found) if found else ["There are no schedules."])])
 
     @tool(effects=["write"], replay="idempotent", parallel=False)
     async def schedule_change(self, run: Run, id: str, action: Literal["pause", "resume", "delete"]) -> str:
         """Pause, resume or delete a schedule, if the user approves."""
-        schedule = await _plainly(getattr(Schedules(run.agent, run.tenant), action)(id))
+        schedule = await _plainly(getattr(_schedules_of(run), action)(id))
         return summary(schedule) if schedule else f"Deleted {id}."

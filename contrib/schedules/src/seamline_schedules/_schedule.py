@@ -13,6 +13,7 @@ from seamline_schedules._times import cron_text, cron_times, duration_text, mome
 
 RUN_PREFIX = "schedule-"
 GRACE = timedelta(minutes=5)  # an occurrence that is noticed later than this was missed
+KEPT = 20  # earlier occurrences
 Missed = Literal["once", "skip"]
 
 
@@ -20,6 +21,7 @@ class Occurrence(BaseModel):
     """One run of a schedule. It stays `running` when a shutdown cuts it, until it has been resumed.
 
     `interrupted` means that its process died. `Schedules` reports that from the journal, and it is never stored.
+    A `skipped` one has no run, and its `detail` is "missed" or "overlap". It stands for all from `since` to `at`.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -27,20 +29,26 @@ class Occurrence(BaseModel):
     at: AwareDatetime
     run_id: str
     session_id: str
-    status: Literal["running", "interrupted", "completed", "paused", "stopped", "failed", "cancelled"] = "running"
+    status: Literal["running", "interrupted", "completed", "paused", "stopped", "failed", "cancelled", "skipped"] = (
+        "running"
+    )
     detail: str = ""
+    since: AwareDatetime | None = None
+    manual: bool = False
 
 
 class Schedule(BaseModel):
     """Exactly one of `cron`, `every` (seconds, counted from `created_at`) and `at` is set. Times are in UTC.
 
     `prompt` is empty once no occurrence is left, if a guardrail denied it or its run's session was deleted.
+    `user` owns it and its runs, and is empty for the staff's. `earlier` has the latest occurrences other than `last`.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     id: str
     tenant: str = ""
+    user: str = ""
     agent: str
     name: str = ""
     prompt: str
@@ -54,14 +62,27 @@ class Schedule(BaseModel):
     paused: bool = False
     next_at: AwareDatetime | None = None
     last: Occurrence | None = None
+    earlier: tuple[Occurrence, ...] = ()
+    edited_at: AwareDatetime | None = None
     skipped_at: AwareDatetime | None = None
     skipped_because: Literal["missed", "overlap"] | None = None
     revision: int = 0
 
     @computed_field  # type: ignore[prop-decorator]
     @property
-    def status(self) -> Literal["active", "paused", "finished"]:
-        return "paused" if self.paused else "active" if self.wake_at else "finished"
+    def status(self) -> Literal["active", "waiting", "paused", "finished"]:
+        """It is "waiting" while its last run waits for an answer, which skips the occurrences meanwhile."""
+        if self.paused:
+            return "paused"
+        if self.last and self.last.status == "paused":
+            return "waiting"
+        return "active" if self.wake_at else "finished"
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def history(self) -> list[Occurrence]:
+        """The latest occurrences, skipped ones too, the newest first."""
+        return sorted([*self.earlier, *([self.last] if self.last else [])], key=lambda each: each.at)[::-1]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -74,12 +95,11 @@ class Schedule(BaseModel):
 
     @property
     def wake_at(self) -> datetime | None:
-        """From when a scheduler must look at it: always while a run is under way, and never while it is paused."""
-        if self.paused:
-            return None
-        if self.last and self.last.status in ("running", "interrupted"):
+        """From when a scheduler must look at it: always while a run is under way. A pause leaves only a manual one."""
+        last = self.last
+        if last and last.status in ("running", "interrupted") and (last.manual or not self.paused):
             return datetime.fromtimestamp(0, UTC)
-        return self.next_at
+        return None if self.paused else self.next_at
 
     def times(self, after: datetime) -> Iterator[datetime]:
         """Its occurrences that are later than `after`."""
@@ -93,7 +113,7 @@ class Schedule(BaseModel):
 
     def to_json(self) -> str:
         """What a store keeps."""
-        return self.model_dump_json(exclude={"status", "when"})
+        return self.model_dump_json(exclude={"status", "when", "history"})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Schedule:
@@ -126,7 +146,23 @@ def _latest_due(schedule: Schedule, now: datetime) -> datetime | None:
 def skip_due(schedule: Schedule, now: datetime, because: str) -> Schedule:
     if (due := _latest_due(schedule, now)) is None:
         return schedule
-    return changed(schedule, next_at=next(schedule.times(now), None), skipped_at=due, skipped_because=because)
+    earlier, since = list(schedule.earlier), schedule.next_at
+    newest = next(iter(schedule.history), None)
+    if newest and (newest.status, newest.detail) == ("skipped", because):  # a long wait would crowd out all the runs
+        earlier.remove(newest)
+        since = newest.since
+    earlier.append(Occurrence(at=due, since=since, run_id="", session_id="", status="skipped", detail=because))
+    schedule = changed(schedule, earlier=tuple(earlier[-KEPT:]), skipped_at=due, skipped_because=because)
+    return changed(schedule, next_at=next(schedule.times(now), None))
+
+
+def with_run(schedule: Schedule, at: datetime, *, manual: bool = False) -> Schedule:
+    """The schedule with a new run under way."""
+    run_id = f"{RUN_PREFIX}{schedule.id}-{at.astimezone(UTC):%Y%m%dT%H%M%SZ}"
+    if manual or schedule.edited_at:  # then two runs may have the same time
+        run_id += f"-{schedule.revision}"
+    last = Occurrence(at=at, run_id=run_id, session_id=run_id, manual=manual)
+    return changed(schedule, last=last, earlier=tuple(reversed(schedule.history[:KEPT])))
 
 
 def claim_due(schedule: Schedule, now: datetime) -> Schedule:
@@ -139,6 +175,4 @@ def claim_due(schedule: Schedule, now: datetime) -> Schedule:
         return skip_due(schedule, now, "missed")
     if due != schedule.next_at:
         schedule = skip_due(schedule, due - timedelta(seconds=1), "missed")
-    run_id = f"{RUN_PREFIX}{schedule.id}-{due.astimezone(UTC):%Y%m%dT%H%M%SZ}"
-    last = Occurrence(at=due, run_id=run_id, session_id=run_id)
-    return changed(schedule, next_at=next(schedule.times(now), None), last=last)
+    return changed(with_run(schedule, due), next_at=next(schedule.times(now), None))

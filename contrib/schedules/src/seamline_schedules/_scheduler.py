@@ -175,7 +175,7 @@ class Scheduler:
         if problem:
             result: RunResult[Any] = RunResult("failed", last.run_id, last.session_id, error=problem)
         else:
-            result = await self._run(agent, schedule, last)
+            result = await self._run(agent, schedule, last, has_begun=run is not None)
         if isinstance(result.exception, SessionBusy):
             return
         if isinstance(result.exception, JournalError):
@@ -195,21 +195,18 @@ class Scheduler:
         if self._on_outcome:
             self._on_outcome(changed(recorded, last=outcome))
 
-    async def _run(self, agent: Agent[Any], schedule: Schedule, last: Occurrence) -> RunResult[Any]:
+    async def _run(self, agent: Agent[Any], schedule: Schedule, last: Occurrence, has_begun: bool) -> RunResult[Any]:
         try:
             deps = self._deps(schedule) if self._deps else None
             deps = await deps if inspect.isawaitable(deps) else deps
         except Exception as error:
             return RunResult("failed", last.run_id, last.session_id, error=f"deps: {type(error).__name__}: {error}")
-        stream = agent.stream(
-            schedule.prompt,
-            run_id=last.run_id,
-            session_id=last.session_id,
-            tenant=schedule.tenant or None,
-            deps=deps,
-            by=f"schedule {schedule.id}",
-            metadata={"schedule": schedule.id},
-        )
+        options: dict[str, Any] = {"tenant": schedule.tenant or None, "deps": deps, "by": f"schedule {schedule.id}"}
+        if has_begun and schedule.edited_at:  # it goes on with the prompt that it began with
+            stream = agent.resume_stream(last.run_id, **options)
+        else:
+            options |= {"user": schedule.user or None, "metadata": {"schedule": schedule.id}}
+            stream = agent.stream(schedule.prompt, run_id=last.run_id, session_id=last.session_id, **options)
         async with stream:
             try:
                 async for _ in stream:  # unread events would pile up

@@ -1,4 +1,4 @@
-"""Creating, listing, pausing and deleting one agent's schedules for one tenant."""
+"""Creating, listing, changing and deleting one agent's schedules for one tenant."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 from seamline import Agent, ConfigError
 from seamline.journal import MemoryJournal
 from seamline_schedules._options import identity, options_of
-from seamline_schedules._schedule import Missed, Schedule, changed
+from seamline_schedules._schedule import Missed, Schedule, changed, with_run
 from seamline_schedules._storage import Storage, open_storage
 from seamline_schedules._times import duration_text, read_cron, read_moment, read_seconds, read_zone, system_clock
 
@@ -39,14 +39,39 @@ def require_gap(schedule: Schedule, seconds: int, option: str) -> None:
         )
 
 
+def _check_texts(schedule: Schedule) -> None:
+    prompt, name = schedule.prompt, schedule.name
+    if not prompt.strip() or len(prompt) > MAX_PROMPT_CHARS:
+        raise ConfigError(f"A schedule's prompt has 1 to {MAX_PROMPT_CHARS:,} characters, and is not blank.")
+    if re.search("[\ud800-\udfff]", prompt + schedule.created_by):
+        raise ConfigError("The prompt is not valid Unicode. Give it as UTF-8.")
+    if len(name) > MAX_NAME_CHARS or not name.isprintable():
+        raise ConfigError(f"A schedule's name is one line of at most {MAX_NAME_CHARS} printable characters.")
+    if schedule.missed not in ("once", "skip"):
+        raise ConfigError(f"missed is 'once' or 'skip', not {schedule.missed!r:.80}.")
+
+
 class Schedules:
-    """The agent need not enable the plugin, nor be open. With `all_agents`, it reaches other agents' schedules too."""
+    """The agent need not enable the plugin, nor be open. With `all_agents`, it reaches other agents' schedules too.
+
+    A `user` owns the schedules that it creates and, unless they are `staff`, finds no others. "" stands for those that
+    have no user. Without a user it reaches all the tenant's.
+    """
 
     def __init__(
-        self, agent: Agent[Any], tenant: str | None = "", *, all_agents: bool = False, clock: Clock = system_clock
+        self,
+        agent: Agent[Any],
+        tenant: str | None = "",
+        *,
+        user: str | None = None,
+        staff: bool = False,
+        all_agents: bool = False,
+        clock: Clock = system_clock,
     ) -> None:
-        if tenant and not (len(tenant) <= 200 and tenant.isprintable()):
-            raise ConfigError(f"tenant must be 1 to 200 printable characters, not {tenant!r:.80}.")
+        for what, name in (("tenant", tenant), ("user", user)):
+            if name and not (len(name) <= 200 and name.isprintable()):
+                raise ConfigError(f"{what} must be 1 to 200 printable characters, not {name!r:.80}.")
+        self._user, self._staff = user, staff or user is None
         self._agent, self._tenant, self._all, self._clock = agent, tenant or "", all_agents, clock
         self._options, self._identity = options_of(agent), identity(agent)
 
@@ -80,10 +105,60 @@ class Schedules:
         """The oldest first."""
         async with open_storage(self._agent) as storage:
             found = await storage.store.list(self._tenant, None if self._all else self._identity or "")
-            return [await storage.refreshed(one) for one in sorted(found, key=lambda one: one.created_at)]
+            return [
+                await storage.refreshed(one)
+                for one in sorted(filter(self._reaches, found), key=lambda one: one.created_at)
+            ]
 
     async def get(self, schedule_id: str) -> Schedule:
         return await self._change(schedule_id, lambda schedule: schedule)
+
+    async def edit(
+        self,
+        schedule_id: str,
+        *,
+        prompt: str | None = None,
+        cron: str | None = None,
+        every: str | float | timedelta | None = None,
+        at: str | datetime | None = None,
+        timezone: str | None = None,
+        name: str | None = None,
+        missed: Missed | None = None,
+    ) -> Schedule:
+        """Change what is given. A new time replaces the old, and an interval still counts from the creation."""
+        texts = {"prompt": prompt, "name": name, "missed": missed}
+        has_new_time = [cron, every, at] != [None] * 3
+
+        def edited(schedule: Schedule) -> Schedule:
+            new = changed(schedule, **{key: text for key, text in texts.items() if text is not None})
+            _check_texts(new)
+            zone = read_zone(timezone or schedule.timezone)
+            if has_new_time:
+                new = self._timed(new, cron, every, at, zone)
+            elif zone != schedule.timezone and schedule.cron:
+                new = self._timed(new, schedule.cron, None, None, zone)
+            new = changed(new, timezone=zone)
+            return schedule if new == schedule else changed(new, edited_at=self._now())
+
+        if has_new_time and (await self.get(schedule_id)).next_at is None:  # it will count again
+            await self._require_room()
+        return await self._change(schedule_id, edited)
+
+    async def run_now(self, schedule_id: str) -> Schedule:
+        """Have a scheduler run it once more at its next look, even if it is paused or finished. Its times stay."""
+        seen = await self.get(schedule_id)
+
+        def started(schedule: Schedule) -> Schedule:
+            if schedule.last and seen.last and schedule.last.run_id == seen.last.run_id:
+                schedule = changed(schedule, last=seen.last)  # with its true status
+            last = schedule.last
+            if last and last.status in ("running", "interrupted", "paused"):
+                raise ConfigError(f"Its run {last.run_id} has not ended. Wait for it, answer it or cancel it.")
+            if not schedule.prompt:
+                raise ConfigError("Its prompt was erased. Edit the schedule to give it one.")
+            return with_run(schedule, self._now(), manual=True)
+
+        return await self._change(schedule_id, started)
 
     async def pause(self, schedule_id: str) -> Schedule:
         """Start nothing more. A run that is under way goes on."""
@@ -115,36 +190,49 @@ class Schedules:
         missed: Missed,
         by: str,
     ) -> Schedule:
-        if [cron, every, at].count(None) != 2:
-            raise ConfigError("Give exactly one of cron, every and at.")
-        if not prompt.strip() or len(prompt) > MAX_PROMPT_CHARS:
-            raise ConfigError(f"A schedule's prompt has 1 to {MAX_PROMPT_CHARS:,} characters, and is not blank.")
-        if re.search("[\ud800-\udfff]", prompt + by):
-            raise ConfigError("The prompt is not valid Unicode. Give it as UTF-8.")
-        if len(name) > MAX_NAME_CHARS or not name.isprintable():
-            raise ConfigError(f"A schedule's name is one line of at most {MAX_NAME_CHARS} printable characters.")
-        if missed not in ("once", "skip"):
-            raise ConfigError(f"missed is 'once' or 'skip', not {missed!r:.80}.")
-        now, zone = self._clock().astimezone(UTC).replace(microsecond=0), read_zone(timezone or self._options.timezone)
         schedule = Schedule(
             id=os.urandom(5).hex(),
             tenant=self._tenant,
+            user=self._user or "",
             agent=self._identity or "",
-            name=name,
-            prompt=prompt,
+            prompt="",
+            created_at=self._now(),
+        )
+        schedule = changed(schedule, prompt=prompt, name=name, missed=missed, created_by=by)
+        _check_texts(schedule)
+        schedule = self._timed(schedule, cron, every, at, timezone or self._options.timezone)
+        await self.check()
+        return schedule
+
+    def _timed(
+        self,
+        schedule: Schedule,
+        cron: str | None,
+        every: str | float | timedelta | None,
+        at: str | datetime | None,
+        timezone: str | None,
+    ) -> Schedule:
+        """The schedule with these times, from now on."""
+        if [cron, every, at].count(None) != 2:
+            raise ConfigError("Give exactly one of cron, every and at.")
+        now, zone = self._now(), read_zone(timezone)
+        schedule = changed(
+            schedule,
             cron=None if cron is None else read_cron(cron),
             every=None if every is None else read_seconds(every),
             at=None if at is None else read_moment(at, zone, now),
             timezone=zone,
-            missed=missed,
-            created_at=now,
-            created_by=by,
         )
         if (first := schedule.at or next(schedule.times(now), None)) is None:
             raise ConfigError(f"The cron line {cron!r:.80} matches no date. Check its days and months.")
         require_gap(schedule, self._options.min_seconds, "min_seconds")
-        await self.check()
         return changed(schedule, next_at=first)
+
+    def _now(self) -> datetime:
+        return self._clock().astimezone(UTC).replace(microsecond=0)
+
+    def _reaches(self, schedule: Schedule) -> bool:
+        return self._staff or schedule.user == self._user
 
     async def _add(self, schedule: Schedule) -> Schedule:
         async with open_storage(self._agent) as storage:
@@ -153,7 +241,9 @@ class Schedules:
         return schedule
 
     async def _require_room(self) -> None:
-        if sum(one.next_at is not None for one in await self.list()) >= self._options.max_schedules:
+        async with open_storage(self._agent) as storage:
+            everyones = await storage.store.list(self._tenant, self._identity or "")
+        if sum(one.next_at is not None for one in everyones) >= self._options.max_schedules:
             raise self._full()
 
     def _full(self) -> ConfigError:
@@ -162,7 +252,7 @@ class Schedules:
 
     async def _find(self, storage: Storage, schedule_id: str) -> Schedule:
         found = await storage.store.get(self._tenant, schedule_id) if schedule_id.isprintable() else None
-        if found is None or not (self._all or found.agent == self._identity):
+        if found is None or not self._reaches(found) or not (self._all or found.agent == self._identity):
             raise UnknownSchedule(f"This agent has no schedule {schedule_id!r:.80}. List its schedules for their ids.")
         return found
 

@@ -28,7 +28,8 @@ _FORMAT = FileFormat(
     elsewhere="use another SEAMLINE_HOME",
     error=ScheduleStoreError,
     application_id=0x534D4C53,
-    steps=[_TABLES_1],
+    # Format 2 has the same tables. Its schedules have users, whom an older release would overlook.
+    steps=[_TABLES_1, []],
 )
 
 
@@ -73,9 +74,9 @@ class SqliteScheduleStore(ScheduleStore):
         return await self._do(lambda db: db.execute(update, _columns(schedule)).rowcount == 1)
 
     async def delete(self, tenant: str, schedule_id: str) -> None:
-        await self._do(
-            lambda db: db.execute("DELETE FROM schedules WHERE tenant = ? AND id = ?", (tenant, schedule_id))
-        )
+        query = "DELETE FROM schedules WHERE tenant = ? AND id = ?"
+        if await self._do(lambda db: db.execute(query, (tenant, schedule_id)).rowcount):
+            await anyio.to_thread.run_sync(self._file.rewrite)
 
     async def _select(self, where: str, *values: object) -> Sequence[Schedule]:
         def read(db: sqlite3.Connection) -> Sequence[Schedule]:

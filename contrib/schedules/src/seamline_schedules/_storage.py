@@ -61,7 +61,18 @@ class Storage:
         return None
 
     async def refreshed(self, schedule: Schedule) -> Schedule:
-        """The schedule with the true status of its last run."""
+        """The schedule with the true status of its runs."""
+        schedule = await self._with_true_last(schedule)
+        earlier = []
+        for occurrence in schedule.earlier:
+            if occurrence.status in ("stopped", "failed"):  # a person may have gone on with it since
+                run = await self.journal.find_run(schedule.tenant, occurrence.run_id)
+                if run and run.status in ("completed", "cancelled"):
+                    occurrence = occurrence.model_copy(update={"status": run.status, "detail": ""})
+            earlier.append(occurrence)
+        return changed(schedule, earlier=tuple(earlier))
+
+    async def _with_true_last(self, schedule: Schedule) -> Schedule:
         last = schedule.last
         if last is None or last.status in ("completed", "cancelled"):
             return schedule

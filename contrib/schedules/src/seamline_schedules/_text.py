@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import islice
 
-from seamline_schedules._schedule import Schedule
+from seamline_schedules._schedule import Occurrence, Schedule
 from seamline_schedules._times import moment_text
 
 _SKIPPED = {"missed": "no scheduler saw it in time", "overlap": "the run before it had not ended"}
@@ -35,9 +35,21 @@ def outcome(schedule: Schedule) -> list[str]:
     return lines
 
 
+def occurrence_text(occurrence: Occurrence, timezone: str) -> str:
+    at = moment_text(occurrence.at, timezone)
+    if occurrence.status == "skipped":
+        if occurrence.since and occurrence.since != occurrence.at:
+            at = f"{moment_text(occurrence.since, timezone)} to {at}"
+        return f"{at}: skipped, since {_SKIPPED[occurrence.detail]}"
+    state = "waiting for an answer" if occurrence.status == "paused" else occurrence.status
+    detail = f" ({' '.join(occurrence.detail.split())})" if occurrence.detail else ""
+    return f"{at}{', by hand' if occurrence.manual else ''}: {state}{detail}"
+
+
 def summary(schedule: Schedule, *, with_agent: bool = False) -> str:
     lines = [f"{schedule.id}  {schedule.status}  {schedule.name}".rstrip()]
     lines += [f"Agent: {schedule.agent}"] if with_agent else []
+    lines += [f"User: {schedule.user}"] if schedule.user else []
     lines.append(f"When: {schedule.when}")
     if schedule.next_at and not schedule.paused:
         lines.append(f"Next: {moment_text(schedule.next_at, schedule.timezone)}")

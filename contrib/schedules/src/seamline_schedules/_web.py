@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, Depends, HTTPException
 from pydantic import BaseModel, ConfigDict, Field
 
 from seamline_schedules._schedule import Missed, Schedule
@@ -28,13 +28,27 @@ class NewSchedule(BaseModel):
     missed: Missed = Field(default="once", description="What becomes of occurrences that were missed.")
 
 
+class Changes(BaseModel):
+    """What is left out stays. One of cron, every and at replaces the schedule's time."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    prompt: Words | None = None
+    cron: Name | None = None
+    every: Name | None = None
+    at: Name | None = None
+    timezone: Name | None = None
+    name: Words | None = None
+    missed: Missed | None = None
+
+
 class ScheduleList(BaseModel):
     schedules: list[Schedule]
 
 
 @router.get("/schedules")
 async def list_schedules(context: Context) -> ScheduleList:
-    """The oldest first, each with its `last` occurrence."""
+    """The caller's own or, for staff, all. The oldest first, each with its `last` run and its `history`."""
     with _of(context) as schedules:
         return ScheduleList(schedules=await schedules.list())
 
@@ -44,6 +58,27 @@ async def add_schedule(context: Context, body: NewSchedule) -> Schedule:
     """Run a prompt by a cron line, at an interval, or once. Each occurrence has a session of its own."""
     with _of(context) as schedules:
         return await schedules.create(**body.model_dump(), by=context.caller.by)
+
+
+@router.get("/schedules/{schedule_id}")
+async def get_schedule(context: Context, schedule_id: Id) -> Schedule:
+    """One schedule, with its `history`."""
+    with _of(context) as schedules:
+        return await schedules.get(schedule_id)
+
+
+@router.patch("/schedules/{schedule_id}", dependencies=[Depends(get_schedule)])  # so 404 comes before 422
+async def edit_schedule(context: Context, schedule_id: Id, body: Changes) -> Schedule:
+    """Change its prompt, name or time. A run that is under way goes on as it began."""
+    with _of(context) as schedules:
+        return await schedules.edit(schedule_id, **body.model_dump())
+
+
+@router.post("/schedules/{schedule_id}/run", status_code=202)
+async def run_schedule(context: Context, schedule_id: Id) -> Schedule:
+    """Run it once more, now. `last` names the run, which begins at a scheduler's next look."""
+    with _of(context) as schedules:
+        return await schedules.run_now(schedule_id)
 
 
 @router.post("/schedules/{schedule_id}/pause")
@@ -70,6 +105,6 @@ async def delete_schedule(context: Context, schedule_id: Id) -> None:
 @contextmanager
 def _of(context: RequestContext) -> Iterator[Schedules]:
     try:
-        yield Schedules(context.agent, tenant=context.tenant)
+        yield Schedules(context.agent, tenant=context.tenant, user=context.user or "", staff=context.staff)
     except UnknownSchedule as error:
         raise HTTPException(404, str(error)) from None
