@@ -14,7 +14,22 @@ import anyio
 import pytest
 from temporalio.client import Client as TemporalClient
 
-from seamline import Agent, ConfigError, Deny, Plugin, Run, SessionBusy, SessionPaused, events, hookimpl, tool
+from seamline import (
+    Agent,
+    Answer,
+    ConfigError,
+    Deny,
+    File,
+    Message,
+    Plugin,
+    Run,
+    SessionBusy,
+    SessionPaused,
+    Text,
+    events,
+    hookimpl,
+    tool,
+)
 from seamline import entries as e
 from seamline.cli import main
 from seamline.journal import enqueue_run
@@ -98,7 +113,7 @@ async def test_another_client_follows_a_run_from_its_start(make, tmp_path):
         assert (await run.inspect()).status == "running" and not done(tmp_path)
         async with serving(make()):
             seen = [event async for event in (await other.attach(run.run_id, tenant="acme")).events()]
-        with pytest.raises(ConfigError, match="has no run"):
+        with pytest.raises(ConfigError, match="no run"):
             await other.attach(run.run_id)
 
     kinds = " ".join(event.type for event in seen if event.type not in ("usage_counted", "notice"))
@@ -510,3 +525,38 @@ def test_the_commands_reach_a_run_that_a_worker_process_executes(kernel, databas
         successor = start()
         assert kernel("submit", "-f", file, "--attach", "r4").stdout == "held A4; paid A4\n"
         assert effects(tmp_path)[-2:] == [("hold", "A4", worker.pid), ("pay", "A4", successor.pid)]
+
+
+async def test_a_runs_user_options_files_and_answers_reach_the_worker(make):
+    @tool(needs_approval=True)
+    def charge(run: Run, cents: int) -> str:
+        """Charge."""
+        return f"{cents} from {run.deps}"
+
+    @tool(external=True)
+    def locate() -> dict[str, int]:
+        """Locate."""
+
+    model = ScriptedModel([[call("charge", cents=9), call("locate")], "Done."])
+
+    class Other(Plugin):
+        @hookimpl
+        def models(self):
+            return {"other": model}
+
+    agent = make(Other(), arguments={"tools": [charge, locate]})
+    file = File.from_bytes(b"Terms.", "text/plain", "terms.txt")
+    history = iter([Message.user("Hello."), Message("assistant", (Text("Hi."),))])
+    async with serving(agent, deps_for=lambda tenant, user: f"{tenant}/{user}"), Client(agent) as client:
+        options = {"model": "other:m", "settings": {"temperature": 0.3}, "history": history}
+        run = await client.submit(["Pay.", file], tenant="acme", user="ann", **options)
+        with pytest.raises(ConfigError, match="no run"):
+            await client.attach(run.run_id, tenant="acme", user="bob")
+        answers = {"approval": Answer(True, arguments={"cents": 5}), "result": Answer(result={"x": 1})}
+        while (result := await run.wait()).status == "paused":
+            await run.resume({question.id: answers[question.kind] for question in result.questions})
+    request = model.requests[-1]
+    assert (result.output, request.settings.temperature, request.messages[1].text) == ("Done.", 0.3, "Hi.")
+    assert file in request.messages[2].parts
+    told = " ".join(message.text for message in request.messages if message.result)
+    assert "5 from acme/ann" in told and '"x"' in told

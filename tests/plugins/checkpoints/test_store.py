@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from seamline import SessionChange, events, home
+from seamline import ConfigError, SessionChange, events, home
 from seamline_checkpoints import CheckpointError
 from seamline_sessions import Sessions
 
@@ -101,3 +101,18 @@ async def test_deleting_a_session_erases_what_no_fork_needs(desk):
         await sessions.delete("other")
     await desk.agent.report_session(SessionChange("deleted", "", "other"))  # a deletion may be repeated
     assert desk.stored() == b"" and os.fsencode(desk.root) not in store().read_bytes()
+
+
+async def test_changes_belong_to_their_sessions_owner(desk):
+    await desk.run("echo ZEBRA > a", user="ann")
+    await desk.run("echo ZEBRA > b", session_id="second", user="ann")
+    await desk.run("echo OKAPI > c", session_id="his", user="bob")
+    bob, plan = desk.history(user="bob"), await desk.history(user="ann").plan_undo()
+    assert (await bob.diff(), await bob.plan_undo()) == ("", None)
+    with pytest.raises(ConfigError, match="has no session"):
+        await bob.apply(plan)
+    async with Sessions.of(desk.agent) as sessions:
+        (part,) = (await sessions.export_user("ann"))["plugins"]
+        assert "+ZEBRA" in part["data"]["s"] and "OKAPI" not in str(part)
+        await sessions.erase(user="ann")
+    assert b"ZEBRA" not in desk.stored() and b"OKAPI" in desk.stored()

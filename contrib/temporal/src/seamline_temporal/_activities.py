@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 import logging
 import time
 from collections.abc import Awaitable, Callable
@@ -34,8 +35,11 @@ class _NotNow(Exception):
 
 
 class Activities:
-    def __init__(self, agent: Agent[Any], journal: Journal, name: str, deps: Any, allow_changed: bool) -> None:
-        self.agent, self.journal, self.name, self.deps, self.allow_changed = agent, journal, name, deps, allow_changed
+    def __init__(
+        self, agent: Agent[Any], journal: Journal, name: str, deps_for: Callable[[str, str], Any], allow_changed: bool
+    ) -> None:
+        self.agent, self.journal, self.name, self.allow_changed = agent, journal, name, allow_changed
+        self._deps_for = deps_for
         self._streams: set[Stream[Any]] = set()
         self._draining = False
 
@@ -127,10 +131,19 @@ class Activities:
         if self._draining:
             raise _NotNow("draining", 0.1)
         wake, failures, started = ticket.wake, ticket.failures, False
+        try:
+            # A journal need not keep a run's user in its index.
+            session = None if run.user else await self.journal.find_session(ticket.tenant, run.session_id)
+            deps = self._deps_for(ticket.tenant, session.user if session else run.user)
+            deps = await deps if inspect.isawaitable(deps) else deps
+        except JournalError:
+            raise
+        except Exception as error:
+            return await self._refuse(ticket, run, f"The worker's deps_for failed: {error!r}", refused)
         stream = self.agent.resume_stream(
             run.run_id,
             tenant=ticket.tenant,
-            deps=self.deps,
+            deps=deps,
             by=f"{wake.by}, at {self.name}" if wake else self.name,
             allow_changed=allow_changed,
             max_turns=wake.max_turns if wake else None,

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self
 
 import anyio
 
-from seamline import Agent, ConfigError, SessionBusy, SessionPaused
+from seamline import Agent, ConfigError, Message, SessionBusy, SessionPaused, Settings
 from seamline.journal import Journal, answer_run, enqueue_run
 from seamline_sessions import Sessions
 from seamline_temporal._options import NAME, journal_agent, options_of, queue_of, require_shared
@@ -52,6 +52,10 @@ class Client:
         run_id: str | None = None,
         session_id: str | None = None,
         tenant: str = "",
+        user: str | None = None,
+        model: str | None = None,
+        settings: Settings | Mapping[str, Any] | None = None,
+        history: Iterable[Message] | None = None,
         max_turns: int | None = None,
         on_busy: Literal["raise", "wait"] = "raise",
         on_paused: Literal["raise", "queue", "deny"] = "raise",
@@ -61,6 +65,7 @@ class Client:
         """Store a run and have a worker execute it. Repeating a `run_id` with the same prompt gives the same run.
 
         If the session has a run in progress, `on_busy` raises SessionBusy, or waits here until that run has ended.
+        `user`, `model`, `settings` and `history` are as for `Agent.run`, and are stored with the run.
         """
         if on_busy not in ("raise", "wait"):
             raise ConfigError(f"on_busy is 'raise' or 'wait', not {on_busy!r:.80}.")
@@ -70,6 +75,7 @@ class Client:
         run_id = os.urandom(8).hex() if run_id is None else run_id
         # Storing a run calls no hook, so a paused run that it displaces is cancelled here, where the logs hear of it.
         cancels_paused = on_paused == "deny" and self._logging_agent is not None
+        earlier = None if history is None else list(history)  # each try reads it
         while True:
             try:
                 run_id = await enqueue_run(
@@ -80,6 +86,10 @@ class Client:
                     run_id=run_id,
                     session_id=session_id,
                     tenant=tenant,
+                    user=user or "",
+                    model=model,
+                    settings=settings,
+                    history=earlier,
                     max_turns=max_turns,
                     on_paused="raise" if cancels_paused else on_paused,
                     metadata=metadata,
@@ -101,9 +111,9 @@ class Client:
         await run._place()
         return run
 
-    async def attach(self, run_id: str, *, tenant: str = "") -> RemoteRun:
-        """A run that was submitted earlier, from here or elsewhere."""
-        return await attach(*self._open(), run_id, tenant, self._logging_agent)
+    async def attach(self, run_id: str, *, tenant: str = "", user: str | None = None) -> RemoteRun:
+        """A run that was submitted earlier, from here or elsewhere. With a `user`, another's is not found."""
+        return await attach(*self._open(), run_id, tenant, self._logging_agent, user)
 
     def _open(self) -> tuple[Journal, Server]:
         if self._opened is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import os
 import signal
@@ -78,8 +79,12 @@ def worker(options: AgentOptions, max_runs: int | None, allow_changed: bool) -> 
 @click.option("--session", "session_id", metavar="ID", help="Start this session, or go on with it.")
 @click.option("--run-id", metavar="ID", help="Name the run. Repeating it starts no second one.")
 @click.option("--tenant", metavar="NAME", default="", help="The tenant whose sessions these are.")
+@click.option("--user", metavar="NAME", help="The user whose session this is.")
 @click.option("--max-turns", type=click.IntRange(1), metavar="N", help="Stop after this many replies.")
 @click.option("--image", "images", type=click.File("rb"), multiple=True, help="Send an image too. Repeatable.")
+@click.option(
+    "--attachment", "paths", metavar="PATH", multiple=True, help="Send a file too, such as a PDF. Repeatable."
+)
 @click.option("--detach", is_flag=True, help="Print the run's id and leave, without following it.")
 @click.option("--attach", metavar="RUN", help="Follow a run that was submitted earlier, in place of PROMPT.")
 @click.option(
@@ -95,7 +100,13 @@ def worker(options: AgentOptions, max_runs: int | None, allow_changed: bool) -> 
     help="If the session is waiting for answers: refuse (the default), queue the prompt, or deny them.",
 )
 def submit(
-    options: AgentOptions, prompt: str | None, images: tuple[Any, ...], detach: bool, attach: str | None, **given: Any
+    options: AgentOptions,
+    prompt: str | None,
+    images: tuple[Any, ...],
+    paths: tuple[str, ...],
+    detach: bool,
+    attach: str | None,
+    **given: Any,
 ) -> int:
     """Have a worker run an agent on PROMPT, and follow the run. Piped input joins PROMPT, as for `kernel run`.
 
@@ -103,18 +114,23 @@ def submit(
     """
     import anyio
 
-    from seamline import Image
+    from seamline import File, Image
     from seamline.events import Finished
     from seamline_temporal._client import Client
 
+    attachments: list[Image | File] = [Image.from_bytes(file.read(MAX_IMAGE_BYTES + 1)) for file in images]
+    for path in paths:
+        file = File.from_path(path)
+        is_image = file.media_type in ("image/png", "image/jpeg", "image/gif", "image/webp")
+        attachments.append(Image.from_bytes(base64.b64decode(file.data)) if is_image else file)
     if attach is None:
         prompt = read_prompt(prompt)
-    if bool(prompt or images) == (attach is not None):
+    if bool(prompt or attachments) == (attach is not None):
         raise click.UsageError("Give a PROMPT to start a run, or --attach RUN to follow one.")
-    if attach is not None and (images or detach or given["session_id"] or given["run_id"] or given["max_turns"]):
+    if attach is not None and (detach or given["session_id"] or given["run_id"] or given["max_turns"]):
         raise click.UsageError("--attach only follows a run, so leave out the flags that describe a new one.")
     client = Client(options.agent())
-    parts: list[str | Image] = [prompt or "", *(Image.from_bytes(file.read(MAX_IMAGE_BYTES + 1)) for file in images)]
+    parts: list[str | Image | File] = [prompt or "", *attachments]
     known = {"run_id": attach or given["run_id"], "session_id": given["session_id"]}
 
     async def follow() -> RunResult[object]:
@@ -122,7 +138,7 @@ def submit(
             if attach is None:
                 run = await client.submit(parts, by=user_name(), **given)
             else:
-                run = await client.attach(attach, tenant=given["tenant"])
+                run = await client.attach(attach, tenant=given["tenant"], user=given["user"])
             known.update(run_id=run.run_id, session_id=run.session_id)
             if detach:
                 return await run.inspect()

@@ -33,8 +33,8 @@ async def note_refusal(journal: Journal, tenant: str, run: RunInfo, text: str | 
 
 
 async def refusal(journal: Journal, tenant: str, run: RunInfo) -> str | None:
-    for session in await journal.sessions(tenant, prefix=run.session_id):
-        noted = session.metadata.get(KEY)
-        if session.session_id == run.session_id and isinstance(noted, dict) and noted.get("run_id") == run.run_id:
-            return str(noted.get("text"))
+    session = await journal.find_session(tenant, run.session_id)
+    noted = session.metadata.get(KEY) if session else None
+    if isinstance(noted, dict) and noted.get("run_id") == run.run_id:
+        return str(noted.get("text"))
     return None

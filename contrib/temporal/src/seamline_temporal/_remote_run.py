@@ -10,7 +10,7 @@ from typing import Any
 
 import anyio
 
-from seamline import Agent, Answer, ConfigError, Image, JournalError, Message, RunResult, Text
+from seamline import Agent, Answer, ConfigError, File, Image, JournalError, Message, RunResult, Text
 from seamline.events import Event, Finished, Notice, Started
 from seamline.journal import Journal, RunInfo, answer_run
 from seamline_sessions import Sessions, Tail
@@ -21,7 +21,7 @@ from seamline_temporal._server import Server
 from seamline_temporal._workflow import Ticket, Wake
 
 log = logging.getLogger("seamline.temporal")
-Prompt = str | Message | Sequence[str | Text | Image]
+Prompt = str | Message | Sequence[str | Text | Image | File]
 FINAL = ("completed", "cancelled")
 FASTEST_POLL, SLOWEST_POLL = 0.05, 0.5
 QUIET_SECONDS = 2  # between looks for the reason why a run does not move
@@ -30,13 +30,11 @@ OUTAGE_SECONDS = 120  # how long a follower bears with a journal that fails
 
 
 async def attach(
-    journal: Journal, server: Server, run_id: str, tenant: str, agent: Agent[Any] | None = None
+    journal: Journal, server: Server, run_id: str, tenant: str, agent: Agent[Any] | None = None, user: str | None = None
 ) -> RemoteRun:
     """A handle on a submitted run. A cancel through it is told to `agent`."""
-    info = await journal.find_run(tenant, run_id)
-    if info is None:
-        raise ConfigError(f"This journal has no run '{run_id}'. Check the id, the tenant and the journal.")
-    sessions = Sessions(journal, tenant, agent=agent)
+    sessions = Sessions(journal, tenant, user=user, agent=agent)
+    info = await sessions.run(run_id)
     run = await sessions.read(run_id)
     executor, _, queue = run.started.executor.partition(":")
     if executor != NAME:

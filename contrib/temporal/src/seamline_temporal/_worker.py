@@ -12,7 +12,7 @@ from typing import Any
 import anyio
 from temporalio import worker as sdk
 
-from seamline import Agent
+from seamline import Agent, ConfigError
 from seamline_temporal._activities import Activities, log
 from seamline_temporal._errors import TemporalUnavailable
 from seamline_temporal._options import POLLERS, heartbeat, journal_agent, options_of, queue_of, require_shared
@@ -27,12 +27,23 @@ class Worker:
 
     Args:
         deps: Given to every run as `run.deps`.
+        deps_for: In place of that, gives a run's deps from its tenant and user, sync or async. "" is no user.
         allow_changed: Take over runs that began under another policy. The change is recorded in each.
     """
 
-    def __init__(self, agent: Agent[Any], *, deps: Any = None, allow_changed: bool = False) -> None:
+    def __init__(
+        self,
+        agent: Agent[Any],
+        *,
+        deps: Any = None,
+        deps_for: Callable[[str, str], Any] | None = None,
+        allow_changed: bool = False,
+    ) -> None:
+        if deps is not None and deps_for:
+            raise ConfigError("Give a worker deps or deps_for, not both.")
         self.name, self.task_queue = f"worker {os.getpid()}@{socket.gethostname()}", queue_of(agent)
-        self._agent, self._deps, self._allow_changed = agent, deps, allow_changed
+        self._agent, self._allow_changed = agent, allow_changed
+        self._deps_for = deps_for or (lambda tenant, user: deps)
         self._draining = asyncio.Event()
 
     def drain(self) -> None:
@@ -48,7 +59,7 @@ class Worker:
             await journal.find_run("", "-")
             client = await server.client()
             async with agent.clone():  # keeps the plugins' resources open between runs
-                activities = Activities(agent, journal, self.name, self._deps, self._allow_changed)
+                activities = Activities(agent, journal, self.name, self._deps_for, self._allow_changed)
                 worker = sdk.Worker(
                     client,
                     task_queue=self.task_queue,

@@ -66,7 +66,7 @@ class Commands:
         return str(outcome)
 
     def _of(self, chat: Handle) -> History:
-        return self.history(chat.agent, chat.session_id, tenant=chat.tenant)
+        return self.history(chat.agent, chat.session_id, tenant=chat.tenant, user=None if chat.staff else chat.owner)
 
 
 def _word(words: str, command: str, *allowed: str) -> str:

@@ -26,7 +26,8 @@ from seamline_checkpoints._plugin import Checkpoints
 @click.option("--keep", is_flag=True, help="Leave the files that may hold your own edits, and undo the rest.")
 @click.option("--overwrite", is_flag=True, help="Put those files back too. --redo brings your edits back.")
 @click.option("--tenant", default="", metavar="NAME", help="The tenant whose session this is.")
-def undo(options: AgentOptions, session: str | None, tenant: str, **flags: bool) -> int:
+@click.option("--user", metavar="NAME", help="Only this user's sessions.")
+def undo(options: AgentOptions, session: str | None, tenant: str, user: str | None, **flags: bool) -> int:
     """Put back the files that an agent's last run changed. Repeat it to go further back.
 
     SESSION is a session's id. By default it is the last one that changed files here.
@@ -38,7 +39,7 @@ def undo(options: AgentOptions, session: str | None, tenant: str, **flags: bool)
     if not isinstance(plugin, Checkpoints):
         plugin = Checkpoints()
     agent = options.journal_agent()
-    session_id = anyio.run(_find_session, plugin, agent, session, tenant, not flags["diff"])
+    session_id = anyio.run(_find_session, plugin, agent, session, tenant, user, not flags["diff"])
     history = plugin.history(agent, session_id, tenant=tenant)
     if flags["diff"]:
         return _show_diff(history, session_id, flags["turn"], options.as_json)
@@ -60,14 +61,20 @@ def undo(options: AgentOptions, session: str | None, tenant: str, **flags: bool)
     return 1 if outcome.failed else 0
 
 
-async def _find_session(plugin: Checkpoints, agent: Agent[Any], typed: str | None, tenant: str, to_change: bool) -> str:
+async def _find_session(
+    plugin: Checkpoints, agent: Agent[Any], typed: str | None, tenant: str, user: str | None, to_change: bool
+) -> str:
     from seamline_sessions import Sessions
 
     found = plugin.sessions_in(agent, Path.cwd(), tenant=tenant)
+    if user is not None:
+        async with Sessions.of(agent, tenant, user=user) as sessions:
+            owned = {info.session_id for info in await sessions.list()}
+        found = [session_id for session_id in found if session_id in owned]
     if typed in found:  # its journal may have been in memory
         return typed
     if typed is not None:
-        async with Sessions.of(agent, tenant) as sessions:
+        async with Sessions.of(agent, tenant, user=user) as sessions:
             return await sessions.expand_session(typed, to_change=to_change)
     if not found:
         raise SeamlineError(f"No agent with checkpoints has changed files in {Path.cwd()}. Give a session's id.")

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 
 import anyio
 
-from seamline import Agent, SessionBusy
+from seamline import Agent, ConfigError, SessionBusy
 from seamline_checkpoints._diffs import unified_diff
 from seamline_checkpoints._disk import Disk
 from seamline_checkpoints._plans import Outcome, Plan, make_plan
@@ -26,7 +26,10 @@ class History:
     `diff` raise SessionBusy.
     """
 
-    def __init__(self, agent: Agent[Any], session: Session, store: Store, scope: Scope) -> None:
+    def __init__(
+        self, agent: Agent[Any], session: Session, store: Store, scope: Scope, user: str | None = None
+    ) -> None:
+        self._user = user
         self._agent, self._session, self._store, self._scope = agent, session, store, scope
 
     async def plan_undo(self, *, turn: bool = False) -> Plan | None:
@@ -50,6 +53,8 @@ class History:
 
     async def apply(self, plan: Plan, *, overwrite: bool = False) -> Outcome:
         """Put the files back. The plan's `conflicts` are left as they are, unless you say `overwrite`."""
+        if not await self._is_reachable():
+            raise ConfigError(f"User '{self._user}' has no session '{self._session.session_id}'. Check the id.")
         restoration = Restoration(self._store, self._session, plan, self._scope.max_file_bytes)
         return await self._while_idle(partial(restoration.run, overwrite))
 
@@ -70,7 +75,14 @@ class History:
                 losses = dict.fromkeys(f"Some changes are not shown. {each.lost}\n" for each in chosen if each.lost)
                 return "".join(losses) + unified_diff(tables, tables.changes(chosen), chosen[-1].root)
 
-        return await anyio.to_thread.run_sync(read)
+        return await anyio.to_thread.run_sync(read) if await self._is_reachable() else ""
+
+    async def _is_reachable(self) -> bool:
+        if self._user is None:
+            return True
+        async with self._agent.clone() as holder:
+            session = await (await holder.journal()).find_session(*self._session)
+        return session is not None and session.user == self._user
 
     async def _plan(self, kind: Literal["undo", "redo"], choose: Choice) -> Plan | None:
         def work_out() -> Plan | None:
@@ -83,7 +95,7 @@ class History:
                 return None
             return make_plan(kind, chosen, changes, Disk(self._scope.max_file_bytes))
 
-        if not self._store.path.exists():
+        if not (self._store.path.exists() and await self._is_reachable()):
             return None
         return await self._while_idle(work_out)
 

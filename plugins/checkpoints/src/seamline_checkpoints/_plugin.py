@@ -49,10 +49,13 @@ class Checkpoints(Plugin):
     keep_days: float = Field(default=30, gt=0)
     """Older checkpoints go."""
 
-    def history(self, agent: Agent[Any], session_id: str, *, tenant: str = "") -> History:
-        """A session's changes, to see or undo. `agent` is one that has the session's journal."""
+    def history(self, agent: Agent[Any], session_id: str, *, tenant: str = "", user: str | None = None) -> History:
+        """A session's changes, to see or undo. `agent` is one that has the session's journal.
+
+        With a `user`, a session that is not theirs has none.
+        """
         store = self._store(agent)
-        return History(agent, Session(tenant, session_id), store, self._scope(store))
+        return History(agent, Session(tenant, session_id), store, self._scope(store), user)
 
     def sessions_in(self, agent: Agent[Any], folder: Path, *, tenant: str = "") -> list[str]:
         """The sessions that changed files in, above or below a folder, the latest first. It blocks."""
@@ -126,6 +129,21 @@ class Checkpoints(Plugin):
             await anyio.to_thread.run_sync(_follow, self._store(agent), change)
 
     @hookimpl(optional=True)
+    async def erase_sessions(self, agent: Agent[Any], changes: Sequence[SessionChange]) -> None:
+        sessions = [Session(change.tenant, change.session_id) for change in changes]
+        await anyio.to_thread.run_sync(_erase, self._store(agent), sessions)
+
+    @hookimpl(optional=True)
+    async def export_user(self, agent: Agent[Any], tenant: str, user: str) -> dict[str, str]:
+        """By session, its changes as a diff."""
+        diffs = {}
+        for info in await (await agent.journal()).user_sessions(tenant, user):
+            diff = await self.history(agent, info.session_id, tenant=tenant).diff(whole_session=True)
+            if diff:
+                diffs[info.session_id] = diff
+        return diffs
+
+    @hookimpl(optional=True)
     def chat_commands(self) -> Mapping[str, Callable[[Handle, str], Any]]:
         from seamline_checkpoints._chat import Commands
 
@@ -196,11 +214,15 @@ def _may_change_files(run: Run, call: ToolCall) -> bool:
 
 
 def _follow(store: Store, change: SessionChange) -> None:
-    if not store.path.exists():
-        return
     session = Session(change.tenant, change.session_id)
-    with store.transaction() as tables:
-        if change.kind == "deleted":
-            erase(tables, session)
-        elif change.source:
+    if change.kind == "deleted":
+        _erase(store, [session])
+    elif change.source and store.path.exists():
+        with store.transaction() as tables:
             tables.share(Session(change.tenant, change.source), session)
+
+
+def _erase(store: Store, sessions: Sequence[Session]) -> None:
+    if store.path.exists():
+        with store.transaction() as tables:
+            erase(tables, sessions)

@@ -1,6 +1,7 @@
 """Keeping the store within its bounds, and erasing a session from it."""
 
 import time
+from collections.abc import Iterable
 
 from seamline_checkpoints._store import Session, Tables
 
@@ -30,10 +31,11 @@ def size(tables: Tables) -> int:
     return int(tables.db.execute(sql).fetchone()[0])
 
 
-def erase(tables: Tables, session: Session) -> None:
-    """Erase the session's checkpoints, except those that a fork holds too."""
+def erase(tables: Tables, sessions: Iterable[Session]) -> None:
+    """Erase the sessions' checkpoints, except those that a fork holds too."""
     db = tables.db
-    db.execute("DELETE FROM holders WHERE tenant = ? AND session_id = ?", session)
+    if not db.executemany("DELETE FROM holders WHERE tenant = ? AND session_id = ?", sessions).rowcount:
+        return
     db.execute("DELETE FROM checkpoints WHERE id NOT IN (SELECT checkpoint FROM holders)")
     # A folder's last snapshot may outlive the session, and has what the session wrote. The next one reads those files
     # again. While the folder is watched they must stay, or they would be taken for new.
