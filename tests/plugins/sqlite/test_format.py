@@ -42,12 +42,14 @@ async def test_a_new_file_and_an_upgraded_one_have_the_fixtures_format(restore, 
 async def test_every_kind_of_entry_is_read_and_would_be_written_the_same(restore, path):
     stored = restore(2)
     async with SqliteJournal(stored) as journal:
-        sessions = [(tenant, info.session_id) for tenant in ("", "shop") for info in await journal.sessions(tenant)]
+        sessions = [
+            (tenant, info.session_id) for tenant in ("", "shop", "desk") for info in await journal.sessions(tenant)
+        ]
         found = [entry for session in sessions for entry in await journal.read(*session)]
     kinds = {kind for kind in entries.Entry.__subclasses__() if kind.__module__ == entries.__name__}
     assert {type(entry) for entry in found} == kinds
     async with SqliteJournal() as journal:
-        lease = await journal.acquire("", "again")
+        lease = await journal.acquire("desk", "again")
         for position, entry in enumerate(found):
             await lease.append("again", position, [entry])
     assert sorted(sql(path, "SELECT body FROM entries")) == sorted(sql(stored, "SELECT body FROM entries"))
@@ -158,3 +160,10 @@ async def test_a_file_that_an_older_release_has_open_is_not_upgraded_under_it(re
     assert path.read_bytes() == before
     older.communicate("\n")
     assert await contents(path)
+
+
+async def test_a_backup_of_format_1_that_has_no_log_is_upgraded(restore):
+    stored = restore(1)
+    sql(stored, "PRAGMA journal_mode = DELETE")  # as VACUUM INTO leaves it
+    async with SqliteJournal(stored, busy_seconds=1) as journal:
+        assert await journal.read("", "varied")

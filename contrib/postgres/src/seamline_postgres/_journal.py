@@ -24,6 +24,7 @@ from seamline_postgres._options import Options
 from seamline_postgres._pool import Pool, pool_for
 from seamline_postgres._records import R, revive, within_limit
 from seamline_postgres._writer import Writer
+from seamline_sqlite.attachments import digests_in, joined
 
 if TYPE_CHECKING:
     from seamline_postgres._connection import Rows
@@ -87,7 +88,7 @@ class PostgresJournal(Journal):
         return await _revive(kind, await self._rows(query, *values))
 
     async def acquire(self, tenant: str, session_id: str) -> Lease:
-        return Writer(self._database, self._leases, await self._leases.grant(tenant, session_id))
+        return Writer(self._database, self._leases, await self._leases.grant(tenant, session_id), tenant)
 
     async def is_leased(self, tenant: str, session_id: str) -> bool:
         self._database.require_open()
@@ -112,7 +113,7 @@ class PostgresJournal(Journal):
 
     async def snapshot(self, tenant: str, session_id: str) -> str | None:
         rows = await self._rows(f"SELECT body FROM snapshots WHERE session = {_SESSION}", tenant, session_id)
-        return str(json.loads(rows[0][0])) if rows else None
+        return str(json.loads((await _filled(self._database, rows))[0][0])) if rows else None
 
     async def search(self, tenant: str, words: Sequence[str], *, limit: int, offset: int = 0) -> Sequence[str] | None:
         return await self._search(tenant, None, words, limit, offset)
@@ -231,7 +232,20 @@ async def _read(database: Database, tenant: str, session_id: str, start: int) ->
         rows = await database.rows(query, escape(tenant), escape(session_id), start)
     if rows and (rows[0][0] is None or len(rows) != int(rows[0][1]) - start):
         raise JournalError(f"Entries of session {session_id!r} are missing. Restore the database from a backup.")
-    return await _revive(Entry, rows)
+    return await _revive(Entry, await _filled(database, rows))
+
+
+async def _filled(database: Database, rows: Rows) -> Rows:
+    """The rows with the attachments put back in their first column."""
+    digests = {digest for row in rows for digest in digests_in(row[0])}
+    if not digests:
+        return rows
+    with database.failing_as(JournalError):
+        query = "SELECT digest, body FROM attachments WHERE digest = ANY (string_to_array($1, ' '))"
+        attachments = {row[0]: row[1] for row in await database.rows(query, " ".join(digests))}
+    if len(attachments) < len(digests):
+        raise JournalError("An attachment is missing. Unless its session was just deleted, restore it from a backup.")
+    return [[joined(row[0], attachments)] for row in rows]
 
 
 async def _revive(kind: type[R], rows: Rows) -> list[R]:

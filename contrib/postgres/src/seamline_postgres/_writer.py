@@ -15,6 +15,7 @@ from seamline_postgres._failures import Failure
 from seamline_postgres._leases import Grant, Leases
 from seamline_postgres._names import escape
 from seamline_postgres._records import revive, within_limit
+from seamline_sqlite.attachments import split
 
 if TYPE_CHECKING:
     from seamline_postgres._connection import Rows
@@ -25,7 +26,8 @@ _LETTERS = """
 
 
 class Writer(Lease):
-    def __init__(self, database: Database, leases: Leases, grant: Grant) -> None:
+    def __init__(self, database: Database, leases: Leases, grant: Grant, tenant: str) -> None:
+        self._tenant = tenant
         self._database, self._leases, self._grant, self._serials = database, leases, grant, itertools.count()
 
     async def append(
@@ -33,14 +35,15 @@ class Writer(Lease):
     ) -> None:
         """Every commit is synced: the server may restart while its clients live on."""
         self._leases.check(self._grant)
-        lines = within_limit("\n".join([entry.to_json() for entry in entries]))
+        attachments: dict[str, str] = {}
+        lines = within_limit("\n".join([split(self._tenant, entry.to_json(), attachments) for entry in entries]))
         row = (escape(run.run_id), run.status, run.to_json(), next(self._serials)) if run else (None,) * 4
         query = "SELECT append($1, $2, $3, $4, $5, $6, $7, $8, $9)"
         values = [self._grant.fence, self._leases.term, escape(session_id), start, lines, *row]
         owner = owner_of(entries)
-        if owner:
-            query = "SELECT append_with($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)"
-            values.append(escape(owner))
+        if owner or attachments:
+            query = "SELECT append_with($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)"
+            values += [escape(owner), within_limit(json.dumps(attachments))]
         try:
             await self._database.rows(query, *values)
         except Failure as failure:
@@ -60,7 +63,9 @@ class Writer(Lease):
         await self._rows("SELECT replace_letters($1, $2)", json.dumps(bodies, ensure_ascii=False))
 
     async def keep_snapshot(self, text: str) -> None:
-        await self._rows("SELECT keep_snapshot($1, $2)", within_limit(json.dumps(text)))
+        attachments: dict[str, str] = {}
+        body = split(self._tenant, within_limit(json.dumps(text)), attachments)
+        await self._rows("SELECT keep_snapshot($1, $2, $3)", body, json.dumps(attachments))
 
     async def delete(self) -> None:
         await self._rows("SELECT erase($1)")

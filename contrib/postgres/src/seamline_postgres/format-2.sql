@@ -1,4 +1,4 @@
--- Format 2: owners, snapshots, the search index, and letters that can be erased.
+-- Format 2: owners, attachments, snapshots, the search index, and letters that can be erased.
 -- Nothing of format 1 changes its meaning, so a process that is still connected can finish its runs.
 
 ALTER TABLE sessions ADD COLUMN stale boolean NOT NULL DEFAULT true;  -- whether the search index lacks something of it
@@ -17,15 +17,49 @@ END $$;
 CREATE TRIGGER changed BEFORE UPDATE OF length, metadata ON sessions
 FOR EACH ROW WHEN (NOT OLD.stale) EXECUTE FUNCTION mark_stale();
 
--- `append`, for entries that name their session's owner.
+-- A large image or file is kept once, by a digest of its tenant and its data, for as long as any session uses it.
+CREATE TABLE attachments (digest text COLLATE "C" PRIMARY KEY, body text NOT NULL);
+CREATE TABLE attachment_uses (
+    session bigint REFERENCES sessions ON DELETE CASCADE,
+    digest text COLLATE "C" REFERENCES attachments,
+    PRIMARY KEY (session, digest)
+);
+CREATE INDEX uses_of_attachment ON attachment_uses (digest);
+
+-- This and `drop_unused` both lock the attachment's row, so that neither misses what the other has done.
+CREATE FUNCTION keep_attachments(_session bigint, _given json) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    given record;
+BEGIN
+    FOR given IN SELECT * FROM json_each_text(_given) WHERE _session IS NOT NULL ORDER BY key LOOP
+        INSERT INTO attachments VALUES (given.key, given.value)
+        ON CONFLICT (digest) DO UPDATE SET body = excluded.body WHERE false;
+        INSERT INTO attachment_uses VALUES (_session, given.key) ON CONFLICT DO NOTHING;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION drop_unused() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS $$
+BEGIN
+    PERFORM FROM attachments WHERE digest = OLD.digest FOR UPDATE;
+    DELETE FROM attachments
+    WHERE digest = OLD.digest AND NOT EXISTS (SELECT FROM attachment_uses WHERE digest = OLD.digest);
+    RETURN NULL;
+END $$;
+CREATE TRIGGER released AFTER DELETE ON attachment_uses FOR EACH ROW EXECUTE FUNCTION drop_unused();
+
+-- `append`, for entries that name their session's owner or have attachments.
 CREATE FUNCTION append_with(
     _fence uuid, _term interval, _name text, _start integer, _lines text,
-    _run text, _status text, _row text, _serial bigint, _owner text
+    _run text, _status text, _row text, _serial bigint, _owner text, _attachments json
 ) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _session bigint;
 BEGIN
     PERFORM append(_fence, _term, _name, _start, _lines, _run, _status, _row, _serial);
-    UPDATE sessions SET owner = _owner
-    WHERE tenant = (SELECT tenant FROM leases WHERE fence = _fence) AND name = _name AND owner IS NULL;
+    SELECT id INTO _session FROM sessions
+    WHERE tenant = (SELECT tenant FROM leases WHERE fence = _fence) AND name = _name;
+    UPDATE sessions SET owner = _owner WHERE id = _session AND owner IS NULL AND _owner <> '';
+    PERFORM keep_attachments(_session, _attachments);
 END $$;
 
 CREATE TABLE snapshots (session bigint PRIMARY KEY REFERENCES sessions ON DELETE CASCADE, body text NOT NULL);
@@ -116,12 +150,13 @@ BEGIN
     RETURN (SELECT id FROM sessions WHERE tenant = held.tenant AND name = held.name);
 END $$;
 
-CREATE FUNCTION keep_snapshot(_fence uuid, _body text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION keep_snapshot(_fence uuid, _body text, _attachments json) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _session bigint := leased_session(_fence);
 BEGIN
     INSERT INTO snapshots SELECT _session, _body WHERE _session IS NOT NULL
     ON CONFLICT (session) DO UPDATE SET body = excluded.body;
+    PERFORM keep_attachments(_session, _attachments);
 END $$;
 
 CREATE FUNCTION replace_letters(_fence uuid, _letters json) RETURNS void LANGUAGE plpgsql AS $$
@@ -160,7 +195,10 @@ BEGIN
         SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role
         FROM pg_class, aclexplode(relacl) WHERE oid = 'sessions'::regclass
     LOOP
-        EXECUTE format('GRANT %s ON snapshots, vocabularies TO %s', granted.privilege_type, granted.role);
+        EXECUTE format(
+            'GRANT %s ON attachments, attachment_uses, snapshots, vocabularies TO %s',
+            granted.privilege_type, granted.role
+        );
     END LOOP;
 END $$;
 

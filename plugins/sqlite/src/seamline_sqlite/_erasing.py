@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from seamline import JournalError
-from seamline_sqlite import _entries, _search, _titles
+from seamline_sqlite import _attachments, _entries, _search, _titles
 from seamline_sqlite._database import Database
 from seamline_sqlite._disk import free_bytes
 from seamline_sqlite._failures import may_lack_room
@@ -96,6 +96,10 @@ def _remove_rows(db: sqlite3.Connection, session: int, budget: int) -> int:
             budget -= size + 16
             if budget <= 0:
                 return 0
+
+    budget = _attachments.release(db, session, budget)
+    if budget <= 0:
+        return 0
 
     # These rows are short, but each may change a few pages of its own.
     query = "SELECT id, title FROM runs WHERE session = ? LIMIT ?"

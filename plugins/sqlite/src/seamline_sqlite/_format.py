@@ -51,6 +51,10 @@ _FORMAT_2 = (
     "CREATE TABLE metadata (id INTEGER PRIMARY KEY, body BLOB NOT NULL)",
     "CREATE TABLE snapshots (id INTEGER PRIMARY KEY, body BLOB NOT NULL)",
     "CREATE TABLE blocks (id INTEGER PRIMARY KEY, body BLOB NOT NULL)",
+    "CREATE TABLE attachments (id INTEGER PRIMARY KEY, body BLOB NOT NULL)",
+    """CREATE TABLE attachment_uses (
+        session INTEGER, digest TEXT, attachment INTEGER NOT NULL, PRIMARY KEY (session, digest)) WITHOUT ROWID""",
+    "CREATE INDEX uses_of_attachment ON attachment_uses (digest)",
     """CREATE TABLE runs (
         id INTEGER PRIMARY KEY, tenant TEXT NOT NULL, name TEXT NOT NULL, session INTEGER NOT NULL,
         status TEXT NOT NULL, crc INTEGER NOT NULL, body TEXT NOT NULL, title INTEGER,

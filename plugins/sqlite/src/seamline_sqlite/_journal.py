@@ -19,7 +19,7 @@ from pydantic_core import to_jsonable_python
 from seamline import ConfigError, JournalError, home
 from seamline.entries import Entry, Status
 from seamline.journal import Journal, Lease, Letter, RunInfo, SessionInfo
-from seamline_sqlite import _entries, _erasing, _search
+from seamline_sqlite import _attachments, _entries, _erasing, _search
 from seamline_sqlite._database import Database, revive
 from seamline_sqlite._disk import connect
 from seamline_sqlite._failures import FAILURES, Damaged
@@ -92,11 +92,11 @@ class SqliteJournal(Journal):
         return await self._database.read(lambda db: self._leases.holder(db, tenant, session_id) is not None)
 
     async def read(self, tenant: str, session_id: str, start: int = 0) -> Sequence[Entry]:
-        def fetch(db: sqlite3.Connection, most: float = math.inf) -> list[Sealed] | None:
+        def fetch(db: sqlite3.Connection, most: float = math.inf) -> Sequence[Sealed] | None:
             session, length = _look_up(db, tenant, session_id)
             if length - start > most:
                 return None
-            return _entries.fetch(db, session, start, length)
+            return _attachments.filled(db, session, _entries.fetch(db, session, start, length))
 
         database = self._database
         few = await database.read(partial(fetch, most=_FEW))
@@ -113,13 +113,18 @@ class SqliteJournal(Journal):
                 db.execute("BEGIN")
                 stored_version(db, self.path, JOURNAL)
                 session, length = _look_up(db, tenant, session_id)
-                records = _entries.fetch(db, session, 0, length)
+                records = _attachments.filled(db, session, _entries.fetch(db, session, 0, length))
             return revive(self.path, Entry, records)
         except FAILURES as error:
             raise failure(self.path, JOURNAL, error) from error
 
     async def snapshot(self, tenant: str, session_id: str) -> str | None:
-        text = await self._database.read(lambda db: get_text(db, "snapshots", _look_up(db, tenant, session_id)[0]))
+        def fetch(db: sqlite3.Connection) -> str | None:
+            session, _ = _look_up(db, tenant, session_id)
+            text = get_text(db, "snapshots", session)
+            return text and _attachments.filled_text(db, session, text)
+
+        text = await self._database.read(fetch)
         return None if text is None else str(json.loads(text))
 
     async def search(self, tenant: str, words: Sequence[str], *, limit: int, offset: int = 0) -> Sequence[str] | None:

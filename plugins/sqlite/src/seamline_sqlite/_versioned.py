@@ -149,6 +149,7 @@ def _migrate(db: sqlite3.Connection, path: Path, format: FileFormat, *, alone: b
     With `alone`, nobody else may have the file open, since an older release would go on writing its own format.
     """
     if alone:
+        stored_version(db, path, format)  # a lock that is taken before a new log's first use can never be given up
         db.execute("PRAGMA locking_mode = EXCLUSIVE")
     with db:
         try:

@@ -13,10 +13,11 @@ import anyio
 from seamline import JournalError
 from seamline.entries import Entry
 from seamline.journal import Lease, Letter, RunInfo, owner_of
-from seamline_sqlite import _entries, _erasing, _titles
+from seamline_sqlite import _attachments, _entries, _erasing, _titles
 from seamline_sqlite._database import Database
 from seamline_sqlite._leases import Grant, Leases
 from seamline_sqlite._records import block, escape, framed, put_text, seal, unframe, unseal
+from seamline_sqlite.attachments import split
 
 READER_SECONDS = 1  # how long a run waits for a reader that keeps erased text in the log
 RECENT = 32  # entries
@@ -30,7 +31,9 @@ class Writer(Lease):
     async def append(
         self, session_id: str, start: int, entries: Sequence[Entry], *, run: RunInfo | None = None, sync: bool = False
     ) -> None:
-        tenant, name, sealed = self._tenant, escape(session_id), [seal(entry.to_json()) for entry in entries]
+        tenant, name = self._tenant, escape(session_id)
+        attachments: dict[str, str] = {}
+        sealed = [seal(split(tenant, entry.to_json(), attachments)) for entry in entries]
         owner = escape(owner_of(entries))
 
         def commit(db: sqlite3.Connection) -> None:
@@ -57,10 +60,11 @@ class Writer(Lease):
                     db.execute("UPDATE sessions SET owner = ? WHERE id = ? AND owner IS NULL", (owner, session))
                 assert session
                 _entries.add(db, session, length, new)
+                _attachments.keep(db, session, attachments)
             if run and session:
                 self._index(db, session, run)
 
-        await self._database.write(commit, sum(len(body) for _, body in sealed))
+        await self._database.write(commit, sum(len(body) for _, body in sealed) + sum(map(len, attachments.values())))
         if sync:
             await self._database.flush()
 
@@ -90,10 +94,14 @@ class Writer(Lease):
         return found
 
     async def keep_snapshot(self, text: str) -> None:
+        attachments: dict[str, str] = {}
+        body = split(self._tenant, json.dumps(text), attachments)
+
         def replace(db: sqlite3.Connection) -> None:
             found = self._own_session(db)
             if found:
-                put_text(db, "snapshots", found[0], json.dumps(text))
+                put_text(db, "snapshots", found[0], body)
+                _attachments.keep(db, found[0], attachments)
 
         await self._database.write(replace, len(text))
 
@@ -114,7 +122,7 @@ class Writer(Lease):
             await self._empty_log()
 
     def _take_message(self, db: sqlite3.Connection, session: int, key: str) -> list[str]:
-        """Remove a letter's message, and return its JSON if it had one."""
+        """Remove a letter's message, and return its JSON as an entry would hold it, if it had one."""
         query = "SELECT id, body FROM letter_keys JOIN letters ON id = letter WHERE session = ? AND key = ?"
         found = db.execute(query, (session, escape(key))).fetchone()
         if not found:
@@ -124,7 +132,7 @@ class Writer(Lease):
             return []
         body = letter_body(letter.replace(message=None))
         db.execute("UPDATE letters SET body = ? WHERE id = ?", (body, found[0]))
-        return [letter.message.to_json()]
+        return [split(self._tenant, letter.message.to_json(), {})]
 
     async def _empty_log(self) -> None:
         """A backup that is reading the journal must not fail the run, so the next release tries again."""

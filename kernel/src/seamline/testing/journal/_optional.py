@@ -6,7 +6,7 @@ from functools import partial
 
 import anyio
 
-from seamline import Answer, Call, Message, Reasoning, SessionBusy, ToolResult, gather
+from seamline import Answer, Call, File, Image, Message, Reasoning, SessionBusy, ToolResult, gather
 from seamline.entries import Entry, Forked, MessageAdded, RunStarted, Status
 from seamline.journal import Journal, Lease, Letter, RunInfo
 from seamline.testing.journal._steps import add_entry, held, notes, raises, steering
@@ -69,6 +69,25 @@ class OptionalContract:
         assert pages == [["fork", "child"], ["s"]]
         assert await peer.user_search("", "ann", ["common", "in-child"], limit=9) == ["child"]
         assert await peer.user_search("", "ann", ["in-t"], limit=9) == []
+
+    async def test_an_attachment_outlasts_the_other_sessions_that_have_it(
+        self, journal: Journal, peer: Journal
+    ) -> None:
+        data = "QUJD" * 20_000 + "QQ=="
+        message = Message.user([Image(data, "image/png"), File(data, "application/pdf"), "\x7f" + "0" * 64])
+        entries = [MessageAdded(message), *notes(message.to_json())]
+        places = [("", "s"), ("", "fork"), ("other", "s")]
+        for tenant, name in places:
+            async with held(journal, name, tenant) as lease:
+                await lease.append(name, 0, entries)
+                await lease.keep_snapshot(message.to_json())
+        for tenant, name in places:
+            assert list(await peer.read(tenant, name)) == entries
+            if await peer.snapshot(tenant, name) is not None:
+                assert await peer.snapshot(tenant, name) == message.to_json()
+                assert list(await anyio.to_thread.run_sync(peer.read_blocking, tenant, name)) == entries
+            async with held(journal, name, tenant) as lease:
+                await lease.delete()
 
     async def test_looking_never_keeps_a_writer_out(self, journal: Journal, peer: Journal) -> None:
         async def look() -> None:
