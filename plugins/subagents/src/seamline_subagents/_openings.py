@@ -43,7 +43,7 @@ async def opening(run: Run, leg: Leg, handoff: Handoff, plugin: str) -> Opening:
             history = await filtered(handoff.filter, history, name, relays)
     history = whole_turns(history)
     if "source" not in leg:
-        await stints.begin(name, known + len(history))
+        await stints.begin(name, known + len(history), prompted=bool(leg["by"]))
 
     if leg["by"]:
         is_rejoined = leg.get("position", known) < known

@@ -45,17 +45,20 @@ class Stints:
         self._state["stints"] -= 1
         return await self.latest()
 
-    async def begin(self, speaker: str, start: int) -> None:
-        """Note that the speaker's messages from this position on are its own part of the conversation."""
+    async def begin(self, speaker: str, start: int, *, prompted: bool = False) -> None:
+        """Note that the speaker's messages from this position on are its own part of the conversation.
+
+        If it is `prompted`, the first of them only hands it the conversation, and is nothing that others have missed.
+        """
         previous = await self.latest()
         if previous == speaker:
             if self._count and len(await self._messages(speaker)) == self._stint(self._count)["start"]:
-                self._stint(self._count)["start"] = start  # it has said nothing yet
+                self._stint(self._count).update(start=start, prompted=prompted)  # it has said nothing yet
             return
         if self._count:
             self._stint(self._count)["end"] = len(await self._messages(previous))
         self._state["stints"] = self._count + 1
-        self._state[f"stint {self._count}"] = {"speaker": speaker, "start": start}
+        self._state[f"stint {self._count}"] = {"speaker": speaker, "start": start, "prompted": prompted}
 
     async def missed_by(self, speaker: str) -> list[Message]:
         """The others' messages since this speaker's last stint."""
@@ -65,8 +68,9 @@ class Stints:
             stint = self._stint(number)
             if stint["speaker"] == speaker:
                 break
+            start = stint["start"] + stint["prompted"]
             end = None if number == self._count else stint["end"]
-            missed[:0] = whole_turns((await self._messages(stint["speaker"]))[stint["start"] : end])
+            missed[:0] = whole_turns((await self._messages(stint["speaker"]))[start:end])
         return missed
 
 
