@@ -100,13 +100,13 @@ class Story:
                 continue
             if result.status == "paused":
                 if chance.random() < 0.1:
-                    return  # the user writes again instead
+                    return None  # the user writes again instead
                 await self.check_that_a_changed_policy_is_refused(run_id)
                 answers = {question.id: self.decide(question) for question in result.questions}
             elif result.status == "failed":
                 assert "down" in result.error, result
                 if chance.random() < 0.3:
-                    return
+                    return None
             else:
                 is_expected = is_refused or re.search("cancelled|handoffs loop", result.stop_reason or "")
                 assert result.status != "stopped" or is_expected, result
@@ -181,7 +181,8 @@ class Story:
         # 1, 2 and 3: only what the gate and the approver allowed has run, and only once.
         assert all(n % 5 and (n % 2 or n in self.approved) and count == 1 for n, count in firm.paid.items())
         assert FORBIDDEN not in repr([entry for entry in entries if not isinstance(entry, e.Configured)])
-        # 4 is held by the model, which refuses a malformed request. 5: a request extends the last, or an entry says why.
+        # 4 is held by the model, which refuses a malformed request.
+        # 5: a request extends the last, or an entry says why.
         by_session = defaultdict(list)
         for request in firm.requests[session]:
             by_session[request.session_id] += [request] * (request.purpose == "turn")

@@ -6,7 +6,7 @@ import anyio
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from seamline import Agent, Ask, Deny, Finish, JournalError, ModelError, Run, Usage, events, gather, tool
+from seamline import Agent, Ask, Deny, Finish, JournalError, Message, ModelError, Run, Usage, events, gather, tool
 from seamline import entries as e
 from seamline.journal import MemoryJournal
 from seamline.testing import ScriptedModel, call
@@ -15,7 +15,7 @@ from support.kit import plugin
 verdicts = st.sampled_from(["pass", "pass", "pass", "deny", "ask", "raise"])
 calls = st.fixed_dictionaries(
     {
-        "name": st.sampled_from(["act", "act", "alone", "again", "nested", "child", "tree", "unknown"]),
+        "name": st.sampled_from(["act", "act", "alone", "again", "nested", "child", "tree", "regular", "unknown"]),
         "gates": st.tuples(verdicts, verdicts),
         "does": st.sampled_from(["work", "work", "fail", "dawdle"]),
         "approved": st.booleans(),
@@ -69,6 +69,12 @@ class World:
         async def delegate(run: Run, n: int):
             return (await (await run.spawn("job", child, str(n))).wait()).status
 
+        @tool(replay="idempotent", parallel=False)
+        async def regular(run: Run, n: int):
+            """A child that continues one session, in this run and the next."""
+            news = [Message.user("News.")]
+            return (await (await run.spawn("job", child, str(n), session="regular", history=news)).wait()).status
+
         async def fan_out(run):
             """One grandchild acts while its sibling only talks."""
             prompt = await run.accept_input()
@@ -99,7 +105,7 @@ class World:
             hooks |= {"input_guardrail": lambda: None, "output_guardrail": lambda: None}
         self.agent = Agent(
             self.models[0],
-            tools=[*tools, delegate, tree, nested],
+            tools=[*tools, delegate, tree, regular, nested],
             plugins=[*gates, plugin(journal=lambda: self.journal, **hooks)],
         )
 
@@ -124,6 +130,10 @@ class World:
         return self.agent.stream(prompt, session_id="s", run_id="r", **options)
 
     def reply(self, request):
+        if request.messages[-1].text == "once more":
+            return call("regular", n=-1)
+        if any(message.text == "once more" for message in request.messages):
+            return request.messages[-1].text
         replies = sum(bool(message.calls) for message in request.messages)
         for index, turn in enumerate(self.turns if request.messages[-1].text != "after" else ()):
             if turn == "error" and replies == 0 and index not in self.failed_once:
@@ -134,7 +144,8 @@ class World:
         return "All done."
 
     def child_reply(self, request):
-        return "ok" if len(request.messages) > 1 else call("act", n=int(request.messages[0].text))
+        last = request.messages[-1]
+        return "ok" if last.result or last.text == "-1" else call("act", n=int(last.text))
 
     async def act(self, n: int):
         self.effects.append(n)
@@ -145,7 +156,7 @@ class World:
 
     def gate(self, index):
         async def before_tool_call(call):
-            indirect = call.name in ("child", "tree", "nested")
+            indirect = call.name in ("child", "tree", "regular", "nested")
             verdict = "pass" if indirect else self.calls[call.arguments["n"]]["gates"][index]
             if verdict == "raise":
                 raise RuntimeError("broken gate")
@@ -218,10 +229,18 @@ class World:
         assert result.usage == sum((entry.usage for entry in stored if isinstance(entry, e.Spent)), Usage())
         # 4: the scripted model refuses a malformed request, and the session can go on.
         assert (await self.agent.run("after", session_id="s")).output == "All done."
+        # A child's session can go on too, and a later run counts none of its earlier requests.
+        later = await self.agent.run("once more", session_id="s")
+        assert (later.output, later.usage.requests) == ("completed", 3)
         assert {run.status for run in await journal.runs("")} <= {"completed", "cancelled"}
         # 5: each request extends the one before it.
         for earlier, later in itertools.pairwise(self.models[0].requests):
             assert later.messages[: len(earlier.messages)] == list(earlier.messages)
+        latest = {}
+        for request in self.models[1].requests:
+            earlier = latest.get(request.session_id, ())
+            assert request.messages[: len(earlier)] == list(earlier)
+            latest[request.session_id] = request.messages
         # 7: everything has an author, and each call that started was judged by both gates.
         assert all(entry.message.author for entry in stored if hasattr(entry, "message"))
         assert all(spec.plugin for entry in stored if isinstance(entry, e.Prepared) for spec in entry.tools or ())

@@ -234,7 +234,20 @@ def test_the_text_of_a_handoff_is_in_the_foreground_once(serve):
     http = serve(Agent(model, plugins=[Subagents(handoffs={"billing": billing})])).http
     seen = read(http, begin(http))
     assert "".join(e["text"] for e in seen if e["type"] == "text" and e["foreground"]) == "It is paid."
-    assert seen[-2]["message"]["parts"] == [{"type": "text", "text": "It is paid."}]
+    assert [e["message"] for e in seen if e["type"] == "message"][-1]["parts"] == [
+        {"type": "text", "text": "It is paid."}
+    ]
+
+
+def test_a_holders_calls_are_messages_of_the_conversation(serve):
+    billing = Agent(ScriptedModel(["Which?", call("pay"), "Paid."]), tools=[tool(lambda: "done", name="pay")])
+    model = ScriptedModel([call("transfer_to_billing")])
+    http = serve(Agent(model, name="desk", plugins=[Subagents(handoffs={"billing": billing})])).http
+    seen = [event for _ in range(2) for event in read(http, begin(http, session_id="s"))]
+    stored = http.get("/api/sessions/s/messages").json()["messages"]
+    assert [event["message"] for event in seen if event["type"] == "message"] == stored
+    assert [message["speaker"] for message in stored] == ["", "desk", "desk", "billing", "", *["billing"] * 3]
+    assert http.get("/api/sessions/s").json()["messages"] == 8
 
 
 def test_a_run_that_outlasts_the_drain_is_stopped_and_can_be_resumed(serve):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ import anyio
 from pydantic_core import to_jsonable_python
 
 from seamline import Answer, Call, JournalError, Question, RunResult, events
-from seamline_sessions import Conversation, StoredRun, Tail
+from seamline_sessions import Conversation, Line, StoredRun, Tail
 from seamline_web._access import DepsFor
 from seamline_web._feed import Feed
 from seamline_web._guard import Caller
@@ -78,8 +79,8 @@ class Attempt:
         self._extensions = served.extensions
         self._is_a_commands = ask is not None
         self._reading: tuple[Tail, MessageCursor] | None = None
-        self._earlier_messages = len(stored.state.messages) if stored else 0
-        self._replies_due: float = 0  # replies whose deltas are in the feed, and whose message is not
+        self._earlier_messages = sum(not line.aside for line in stored.lines()) if stored else 0
+        self._replies_due = Counter[str]()  # by run, replies whose deltas are in the feed, and whose message is not
         self._speaker = ""  # the run whose text is the answer
         self._between_replies = True
 
@@ -122,9 +123,9 @@ class Attempt:
         if foreground and self._between_replies:
             self._between_replies = False
             await self._publish_messages()
-            if event.path:  # a child's earlier reply is no message of this session, so nothing has replaced its draft
+            if event.path:  # a member's earlier reply is no message, so nothing has replaced its draft
                 self.feed.add("discard", path=event.path, foreground=True)
-        place = {"path": event.path, "foreground": foreground}
+        place = {**_origin(event), "foreground": foreground}
         if isinstance(event, events.PartialOutput):
             self.feed.add_latest("partial_output", value=event.value, **place)
         elif isinstance(event, events.ArgumentsDelta):
@@ -143,28 +144,27 @@ class Attempt:
         for message in cursor.take(self._claim_reply):
             self.feed.add("message", message=message)
 
-    def _claim_reply(self, index: int) -> bool:
+    def _claim_reply(self, line: Line, place: int) -> bool:
         """The journal may be ahead of the events, and a reply must not overtake its own deltas."""
-        if index < self._earlier_messages:
+        if place < self._earlier_messages or self.result:
             return True
-        if self._replies_due < 1:
+        if self._replies_due[line.run_id] < 1:
             return False
-        self._replies_due -= 1
+        self._replies_due[line.run_id] -= 1
         return True
 
     async def _publish(self, event: events.Event) -> None:
-        add, path = self.feed.add, event.path
+        add, path, origin = self.feed.add, event.path, _origin(event)
         if isinstance(event, events.Reply):
             self._between_replies |= event.run_id == self._speaker
-            if not path:
-                self._replies_due += 1
-        if isinstance(event, _AFTER_A_COMMIT) and not path:
+            self._replies_due[event.run_id] += 1
+        if isinstance(event, _AFTER_A_COMMIT) and (not path or event.run_id == self._speaker):
             await self._publish_messages()
         match event:
             case events.Started():
                 await self._publish_start(event)
             case events.Discard():
-                add("discard", path=path, foreground=event.run_id == self._speaker)
+                add("discard", **origin, foreground=event.run_id == self._speaker)
             case events.ToolStarted():
                 drawn = shown(self._extensions.render_call(Call(event.name, event.arguments, id=event.call_id)))
                 add(
@@ -172,13 +172,13 @@ class Attempt:
                     call_id=event.call_id,
                     name=event.name,
                     arguments=event.arguments,
-                    path=path,
+                    **origin,
                     **drawn,
                 )
             case events.ToolProgress():
-                add("tool_progress", call_id=event.call_id, text=event.text, fraction=event.fraction, path=path)
+                add("tool_progress", call_id=event.call_id, text=event.text, fraction=event.fraction, **origin)
             case events.ToolFinished(result=result):
-                add("tool_finished", call_id=result.call_id, name=result.name, is_error=result.is_error, path=path)
+                add("tool_finished", call_id=result.call_id, name=result.name, is_error=result.is_error, **origin)
             case events.QuestionAsked():
                 self.quotes_held_text |= _is_a_guardrails(event.question)
                 add("question", question=question_json(event.question))
@@ -195,19 +195,17 @@ class Attempt:
             case events.MessageRefused():
                 add("refused", reason=event.reason)
             case events.ChildFinished():
-                add("child_finished", run_id=event.result.run_id, status=event.result.status, path=path)
+                add("child_finished", status=event.result.status, **origin)
             case events.Finished():
                 await self._publish_end(event.result)
 
     async def _publish_start(self, event: events.Started) -> None:
         if event.foreground or not event.path:
             self._speaker = event.run_id
-        self.feed.add(
-            "started", run_id=event.run_id, session_id=event.session_id, resumed=event.resumed, path=event.path
-        )
+        self.feed.add("started", session_id=event.session_id, resumed=event.resumed, **_origin(event))
         if self._reading is None:
             tail = Tail(await self.conversation.agent.journal(), self.caller.tenant, event.session_id, event.run_id)
-            self._reading = tail, MessageCursor(tail.run, self._extensions)
+            self._reading = tail, await MessageCursor.of(tail.run, await self.conversation.sessions(), self._extensions)
             self.decided.set()
 
     async def _publish_end(self, result: RunResult[Any]) -> None:
@@ -215,10 +213,13 @@ class Attempt:
         self.quotes_held_text |= any(map(_is_a_guardrails, result.questions))
         if not self.started:
             self.refusal = result.exception
-        self._replies_due = math.inf
-        if self._reading and self._reading[1].next < len(result.messages):
-            await self._publish_messages()
+        await self._publish_messages()
         self.feed.add("finished", result=self.result, interrupted=False)
+
+
+def _origin(event: events.Event) -> dict[str, Any]:
+    """A sub-agent that is called twice has one path, so each event also names its run and the call that started it."""
+    return {"path": event.path, "run_id": event.run_id, "parent_call_id": event.parent_call_id}
 
 
 def _is_a_guardrails(question: Question) -> bool:

@@ -49,7 +49,7 @@ class Feed:
 
     def add_latest(self, type: str, **data: Any) -> None:
         """For an event that has all of its forerunners in it, so that sending each would take quadratic space."""
-        if self._latest and (self._latest[0], self._latest[1]["path"]) != (type, data["path"]):
+        if self._latest and (self._latest[0], self._latest[1]["run_id"]) != (type, data["run_id"]):
             self._seal()
         self._latest = (type, data)
         self._wake()

@@ -89,7 +89,8 @@ async def _from_journal(context: RequestContext, session_id: str, run_id: str, l
     """Here an event's id counts the session's messages so far, which holds in any process."""
     tail = Tail(context.journal, context.tenant, session_id, run_id)
     known = re.fullmatch(r"journal\.([0-9]{1,12})", last_id)
-    cursor = MessageCursor(tail.run, context.served_in(session_id).extensions, int(known[1]) if known else 0)
+    extensions = context.served_in(session_id).extensions
+    cursor = await MessageCursor.of(tail.run, context.sessions, extensions, int(known[1]) if known else 0)
     asked: set[str] = set()
     polls = 0
     yield frame(f"journal.{cursor.next}", "reset")

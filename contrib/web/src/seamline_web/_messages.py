@@ -2,65 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import seamline
 from seamline_frontend import Block, Extensions, Markdown, as_json
-from seamline_sessions import StoredRun
+from seamline_sessions import Line, Sessions, StoredRun
 
 
 class MessageCursor:
-    """A position in the messages of a run that is being read. `next` is the session's index of the next one."""
+    """A position in the messages of a run that is being read. `next` is the conversation's index of the next one."""
 
-    def __init__(self, run: StoredRun, extensions: Extensions, next: int = 0) -> None:
+    def __init__(self, run: StoredRun, extensions: Extensions, first: int, next: int) -> None:
         self._run = run
         self._extensions = extensions
+        self._first = first
         self.next = next
 
-    def take(self, may_give_reply: Callable[[int], bool] = lambda index: True) -> Iterator[dict[str, Any]]:
-        """The messages that are new. It stops before a reply for whose index `may_give_reply` is false."""
-        if not self._run.entries:
-            return
-        state = self._run.state
-        earlier_runs = [run.length for run in state.runs.values() if run is not state.run]
-        self.next = max([self.next, *earlier_runs])
-        while self.next < len(state.messages):
-            index = self.next
-            if state.messages[index].role == "assistant" and not may_give_reply(index):
+    @classmethod
+    async def of(cls, run: StoredRun, sessions: Sessions, extensions: Extensions, next: int = 0) -> MessageCursor:
+        earlier = await sessions.transcript(run.session_id, before=run.run_id)
+        return cls(run, extensions, earlier[-1].number if earlier else 0, next)
+
+    def take(self, may_give_reply: Callable[[Line, int], bool] = lambda line, place: True) -> Iterator[dict[str, Any]]:
+        """The messages that are new. It stops before a reply that, at its place in the run, may not be given yet."""
+        for line in self._run.lines(after=self._first, since=self.next + 1):
+            if line.aside:
+                continue
+            if line.message.role == "assistant" and not may_give_reply(line, line.number - 1 - self._first):
                 return
-            self.next += 1
-            yield message_json(state.messages, index, self._extensions)
+            self.next = line.number
+            yield message_json(line, self._extensions)
 
 
-def message_json(messages: Sequence[seamline.Message], index: int, extensions: Extensions) -> dict[str, Any]:
-    message = messages[index]
+def message_json(line: Line, extensions: Extensions) -> dict[str, Any]:
+    message = line.message
     parts = []
     for part in message.parts:
         content: list[Block] | None = None
         if isinstance(part, seamline.Call):
             content = extensions.render_call(part)
         elif isinstance(part, seamline.ToolResult):
-            call = _call_of(messages, index, part.call_id)
-            content = extensions.render_result(call, part) if call else None
+            stored = line.run.calls.get(part.call_id)
+            content = extensions.render_result(stored.call, part) if stored else None
         elif isinstance(part, seamline.Text) and message.role == "assistant":
             text = extensions.render_reply(part.text)
             content = None if text == part.text else [Markdown(text)]
         parts.append(_part_json(part) | shown(content))
-    return {"index": index, "role": message.role, "author": message.author, "draft": message.draft, "parts": parts}
+    who = {"role": message.role, "author": message.author, "speaker": line.speaker, "path": line.path}
+    return {"index": line.number - 1, **who, "draft": message.draft, "parts": parts}
 
 
 def shown(content: list[Block] | None) -> dict[str, Any]:
     """The field for what a renderer gave. It is left out where none had anything to say."""
     return {} if content is None else {"shown": as_json(content)}
-
-
-def _call_of(messages: Sequence[seamline.Message], index: int, call_id: str) -> seamline.Call | None:
-    """A result's call is in the latest reply before it."""
-    for earlier in reversed(range(index)):
-        if messages[earlier].role == "assistant":
-            return next((call for call in messages[earlier].calls if call.id == call_id), None)
-    return None
 
 
 def citation_json(citation: seamline.Citation) -> dict[str, str]:

@@ -153,6 +153,8 @@ class Message(BaseModel):
     index: int
     role: Literal["user", "assistant", "tool"]
     author: str
+    speaker: str = Field(description="The name of the agent that said it. It is empty for the user's role.")
+    path: list[str] = Field(description="For an agent that was handed the conversation, the names down to it.")
     draft: bool
     parts: list[dict[str, Any]] = Field(
         description="By `type`: text (text, and any citations: url, title, quote), reasoning (text), "
@@ -172,6 +174,7 @@ class Hit(BaseModel):
     title: str
     index: int | None = Field(description="The message's, or null for a match in the title.")
     role: str
+    speaker: str
     excerpt: str
 
 

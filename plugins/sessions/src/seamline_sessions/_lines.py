@@ -52,38 +52,39 @@ class Line:
         return tuple(question for call in self.calls for question in call.questions)
 
 
-def numbered(run: StoredRun, after: int) -> list[Line]:
+def numbered(run: StoredRun, after: int, since: int) -> list[Line]:
+    """Only the lines that are wanted are made, since a live feed asks again after each message."""
     lines = []
-    for line in _in_order(run):
-        after += not line.aside
-        lines.append(replace(line, number=after))
+    number = after
+    for line, aside in _in_order(run):
+        number += not (aside or line.aside)
+        if number < since:
+            continue
+        if aside and aside.spawned:
+            lines.append(replace(line, number=number, aside=True, call_id=aside.spawned.call_id))
+        else:
+            lines.append(replace(line, number=number))
     return lines
 
 
-def _in_order(run: StoredRun) -> Iterator[Line]:
-    """A child's lines stand where it was spawned."""
+def _in_order(run: StoredRun) -> Iterator[tuple[Line, StoredRun | None]]:
+    """A child's lines stand where it was spawned. Each comes with the outermost child that makes it an aside."""
     holder_had_last_word = False
     for item in run.log:
-        if not isinstance(item, Line):
+        if isinstance(item, Line):
+            if not (holder_had_last_word and item is run.last_word):
+                yield item, None
+        elif item.has_conversation:
             lines = list(_in_order(item))
-            if item.has_conversation:
-                holder_had_last_word = _is_answered_by(run, item, lines)
-                yield from lines
-            else:
-                call_id = item.spawned.call_id if item.spawned else None
-                yield from (replace(line, aside=True, call_id=call_id) for line in lines)
-        elif item.aside:  # a nested call, whose result no message holds
-            yield item
-            result = item.calls[0].result
-            if result:
-                yield replace(item, message=Message("tool", (result,)), calls=())
-        elif not (holder_had_last_word and item is run.last_word):
-            yield item
+            said = [line.message for line, aside in lines if not (aside or line.aside)]
+            holder_had_last_word = _is_answered_by(run, item, said)
+            yield from lines
+        else:
+            yield from ((line, item) for line, _ in _in_order(item))
 
 
-def _is_answered_by(run: StoredRun, holder: StoredRun, lines: list[Line]) -> bool:
+def _is_answered_by(run: StoredRun, holder: StoredRun, said: list[Message]) -> bool:
     """Whether the run's output only repeats its holder's last reply."""
-    said = [line.message for line in lines if not line.aside]
     if not (said and said[-1].role == "assistant" and run.ended and holder.ended):
         return False
     return holder.ended.status == "completed" and holder.ended.output == run.ended.output

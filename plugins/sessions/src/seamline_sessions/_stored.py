@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from seamline import Answer, Call, Message, Question, ToolResult, ToolSpec, Usage
@@ -133,9 +133,12 @@ class StoredRun:
         for child in self.children:
             yield from child.family()
 
-    def lines(self, after: int = 0) -> list[Line]:
-        """Its part of the conversation, with its descendants'. `after` is the number of the message before it."""
-        return numbered(self, after)
+    def lines(self, after: int = 0, since: int = 0) -> list[Line]:
+        """Its part of the conversation, with its descendants'.
+
+        `after` is the number of the message before it. Lines with a number below `since` are left out.
+        """
+        return numbered(self, after, since)
 
     def history(self) -> Iterator[tuple[SessionState, e.Entry]]:
         """Each of the run's entries, with the session as it was just before. It is one object, which keeps changing."""
@@ -291,10 +294,13 @@ class StoredRun:
             changes = [entry for entry in self.entries if isinstance(entry, e.CallChanged)]
             stored.changes = [change for change in changes if change.call_id == call.id]
         self.calls[call.id] = stored
-        if key:  # else it only stands for a hosted tool, at the gates
-            message = Message("assistant", (call,), key.plugin or "")
-            line = Line(message, self, self.state.length + 1, 0, self.started.agent, True, key.call_id, (stored,))
-            self.log.append(line)
+        if not stored.hosted:
+            self._log_nested(stored, Message("assistant", (call,), stored.plugin or ""))
+
+    def _log_nested(self, stored: StoredCall, message: Message) -> None:
+        calls = (stored,) if message.calls else ()
+        line = Line(message, self, self.state.length + 1, speaker=self.started.agent, calls=calls)
+        self.log.append(replace(line, aside=True, call_id=stored.caller_id))
 
     def _finish_nested(self, entry: e.StepFinished) -> None:
         key = read_key(entry.key, self.calls)
@@ -306,6 +312,7 @@ class StoredRun:
             if entry.key not in self.calls:  # it was invalid, so no gate saw it and its arguments are not recorded
                 self._add_nested(Call(result.name, {}, entry.key), entry.at)
             self._finish(result, entry.at)
+            self._log_nested(self.calls[entry.key], Message("tool", (result,)))
 
     def _finish(self, result: ToolResult, at: float, author: str = "", based_on: str = "") -> None:
         stored = self.calls.get(result.call_id)

@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 from pydantic_core import to_jsonable_python
 
 from seamline.entries import RunStarted
-from seamline.journal import RunInfo, SessionInfo, fold
+from seamline.journal import RunInfo, SessionInfo
 from seamline_sessions import NotFound
 from seamline_web import _bodies as bodies
 from seamline_web import _shapes as shapes
@@ -57,7 +57,7 @@ async def get_session(context: Context, session_id: Id) -> Json:
     return {
         **await _plugins_fields(context, session_id),
         **await _row(context, info),
-        "messages": len(fold(entries).messages),
+        "messages": len(await context.sessions.messages(session_id)),
         "run": await context.result(last.run_id) if last else None,
         "act": started.title if started and "function" in started.needs else None,
         "usage": shapes.usage_json(await context.sessions.usage(session_id)),
@@ -76,11 +76,10 @@ async def list_messages(
     if before is not None and start is not None:
         raise Refusal(400, "Give before or start, not both.")
     await context.session(session_id)
-    messages = await context.sessions.messages(session_id)
-    indexes = range(len(messages))
-    page = indexes[:before][-limit:] if start is None else indexes[start:][:limit]
+    lines = [line for line in await context.sessions.transcript(session_id) if not line.aside]
+    page = lines[:before][-limit:] if start is None else lines[start:][:limit]
     extensions = context.served_in(session_id).extensions
-    return {"messages": [message_json(messages, index, extensions) for index in page], "total": len(messages)}
+    return {"messages": [message_json(line, extensions) for line in page], "total": len(lines)}
 
 
 @router.patch("/sessions/{session_id}", response_model=shapes.Session)

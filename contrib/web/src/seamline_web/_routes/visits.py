@@ -8,9 +8,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Request
 
 from seamline import Answer, ConfigError, JournalError, SeamlineError, suggest
-from seamline.entries import RunStarted
-from seamline.journal import fold
 from seamline_frontend import Move, Panel, as_json, is_command, problem
+from seamline_sessions import StoredSession
 from seamline_web import _bodies as bodies
 from seamline_web import _shapes as shapes
 from seamline_web._context import Context, Id
@@ -128,7 +127,7 @@ async def fork_visit(visit: ThisVisit, body: bodies.Fork) -> shapes.Visit:
     """Fork the visit's session, and go to the copy. With `keep`, plugins hear of a rewind."""
     context, source = visit.context, visit.session_id
     await context.session(source)
-    dropped = _runs_from(await context.journal.read(context.tenant, source), body.keep)
+    dropped = _runs_from(await StoredSession.read(context.journal, source, tenant=context.tenant), body.keep)
     move = Move("rewind" if dropped else "fork", source, dropped_runs=dropped)
     await visit.check(move)
     copy = await context.sessions_in(source).fork(source, keep=body.keep, title=body.title)
@@ -136,15 +135,15 @@ async def fork_visit(visit: ThisVisit, body: bodies.Fork) -> shapes.Visit:
     return shapes.Visit(visit_id=visit.id, session_id=visit.session_id)
 
 
-def _runs_from(entries: Any, keep: int | None) -> tuple[str, ...]:
+def _runs_from(stored: StoredSession, keep: int | None) -> tuple[str, ...]:
     """The runs that began once the session had `keep` messages, oldest first."""
     if keep is None:
         return ()
-    state, found = fold([]), []
-    for entry in entries:
-        if isinstance(entry, RunStarted) and len(state.messages) >= keep:
-            found.append(entry.run_id)
-        state.apply(entry)
+    count, found = 0, []
+    for run in stored.runs:
+        if run.run_id and count >= keep:
+            found.append(run.run_id)
+        count += sum(not line.aside for line in run.lines())
     return tuple(found)
 
 

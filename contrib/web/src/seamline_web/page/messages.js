@@ -4,6 +4,7 @@ import { content } from "./content.js";
 import { fill, fold, h } from "./dom.js";
 import { picture } from "./images.js";
 import { copyButton, Markdown, markdown } from "./markdown.js";
+import { pathLabel } from "./tool-card.js";
 
 const textOf = (parts) => parts.map((part) => (part.type === "text" ? part.text : "")).join("");
 const plain = (parts) => parts.map((part) => (part.type === "image" ? picture(part) : h("p", part.text)));
@@ -13,7 +14,7 @@ export function userMessage(parts) {
 }
 
 /** `card(id, name)` gives a call's card. A result whose call is on the page joins that card, and gives null. */
-export function messageElement({ role, author, parts, draft }, card) {
+export function messageElement({ role, author, speaker, path, parts, draft }, card) {
   if (role === "tool") {
     const found = card(parts[0].call_id, parts[0].name);
     found.finish(parts[0]);
@@ -29,7 +30,7 @@ export function messageElement({ role, author, parts, draft }, card) {
     return part.type === "reasoning" ? fold("details.aside.reasoning", "Reasoning", () => markdown(part.text)) : markdown(part.text);
   });
   const copy = !parts.some((part) => part.type === "call") && textOf(parts) && copyButton(textOf(parts));
-  return h("article.message.assistant.stack", { "aria-label": "Agent" }, shown, draft && h("p.notice", "Cut short."), copy);
+  return h("article.message.assistant.stack", { "aria-label": path.length ? speaker : "Agent" }, pathLabel(path), shown, draft && h("p.notice", "Cut short."), copy);
 }
 
 /** The reply that is being written. It is drawn once a frame at most, and less often if drawing is slow. */

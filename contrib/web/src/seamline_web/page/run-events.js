@@ -62,7 +62,7 @@ export class RunEvents {
   }
 
   #key(event) {
-    return JSON.stringify([this.#run, event.path]);
+    return event.run_id;
   }
 
   #draft(event) {
