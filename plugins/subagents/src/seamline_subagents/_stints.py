@@ -36,14 +36,13 @@ class Stints:
 
     async def latest(self) -> str:
         """Who spoke last. A holder that never got what it was handed, as after a crash and a cancel, does not count."""
-        if not self._count:
-            return FIRST_AGENT
-        stint = self._stint(self._count)
-        if len(await self._messages(stint["speaker"])) >= stint["start"]:
-            return str(stint["speaker"])
-        del self._state[f"stint {self._count}"]
-        self._state["stints"] -= 1
-        return await self.latest()
+        while self._count:
+            stint = self._stint(self._count)
+            if len(await self._messages(stint["speaker"])) >= stint["start"]:
+                return str(stint["speaker"])
+            del self._state[f"stint {self._count}"]
+            self._state["stints"] -= 1
+        return FIRST_AGENT
 
     async def begin(self, speaker: str, start: int, *, prompted: bool = False) -> None:
         """Note that the speaker's messages from this position on are its own part of the conversation.
