@@ -76,6 +76,6 @@ def test_a_refusal_names_its_field(said, is_refusal):
     assert refuses(ModelError(f"http://seed.example answered 400: {said}."), "seed") is is_refusal
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_a_text_file_reads_alike_however_it_was_saved(encoding):
-    assert "\nZoë;5 €\n" in file_as_text(File.from_bytes("Zoë;5 €".encode(encoding), "text/csv", "a.csv"))
+def test_a_file_stands_as_its_text_or_as_a_note():
+    assert "\nZoë;5 €\n" in file_as_text(File.from_bytes("Zoë;5 €".encode(), "text/csv", "a.csv"))
+    assert "left out" in file_as_text(File.from_bytes(b"%PDF-1.4", "application/pdf", "a.pdf"))

@@ -238,7 +238,8 @@ def test_an_odd_ending_with_no_answer_is_worth_another_attempt(ending):
 
 @pytest.mark.parametrize("reason", ["RECITATION", "content_filter: PROHIBITED_CONTENT"])
 def test_a_filtered_reply_is_a_refusal(reason):
-    assert Wire(chat.stream(finish=reason)).agent("gemini:m").run_sync("Go.").stop_kind == "refusal"
+    result = Wire(chat.stream(finish=reason)).agent("gemini:m").run_sync("Go.")
+    assert result.stop_kind == "refusal" and reason.lower() in result.stop_reason
 
 
 def test_a_model_that_cannot_be_forced_while_it_reasons_still_plans():

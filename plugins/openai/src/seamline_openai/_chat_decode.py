@@ -54,7 +54,8 @@ class ChatDecoder(StreamDecoder):
         finish = self._finish()
         if finish == "stop" and self._reason not in _STOPS and not (text.strip() or calls):
             raise BadReply("no answer, with the finish reason", self._reason, cut=True)
-        return Response(Message("assistant", tuple(parts)), self._usage, finish)
+        detail = self._reason[:200] if finish == "refusal" and self._reason not in _STOPS else ""
+        return Response(Message("assistant", tuple(parts)), self._usage, finish, detail)
 
     def _finish(self) -> Literal["stop", "length", "refusal"]:
         if self._reason in _LENGTHS:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from seamline import File, Image, Message, Request, Text, ToolSpec
+from seamline import File, Image, Message, Request, Text, ToolSpec, Transcript
 from seamline_http import dump_json, file_as_text
 from seamline_openai._call_ids import CallIds
 from seamline_openai._content import Content, declaration, output_format, schema_digest
@@ -33,9 +33,7 @@ class Encoder(ABC):
     def encode(self, request: Request, fitted: Fitted, stale: frozenset[int] = frozenset()) -> bytes:
         """Replies whose seal is `stale` go as another model's would: without reasoning, ids or hosted tools' blocks."""
         traits, messages = self.traits, request.messages
-        # The first message's place holds the ids, so that they last as long as the encoded messages do.
-        places = messages.map((self._key, stale, "ids"), lambda _, index: None if index else self._new_ids())
-        ids = (places and places[0]) or self._new_ids()
+        ids = self._kept_ids(messages, stale, CallIds(numbered=traits.numbered_calls))
 
         def items(index: int) -> list[dict[str, Any]]:
             message = messages[index]
@@ -45,6 +43,7 @@ class Encoder(ABC):
             return self._reply(message, ids, own=own)
 
         encoded = messages.map((self._key, stale), lambda _, index: dump_json(items(index))[1:-1])
+        self._kept_ids(messages, stale, ids)  # again, since a transcript may clear its conversions to make room
         first = {"role": "system" if traits.system_role else "user", "content": request.instructions}
         if traits.cache_markers and traits.api == "chat":
             *others, last = items(len(messages) - 1)
@@ -73,8 +72,10 @@ class Encoder(ABC):
             encoded_tools = (encoded_tools[:-1] + b"," if encoded_tools else b',"tools":[') + dump_json(more)[1:]
         return dump_json({name: value for name, value in fields.items() if value is not None})[:-1] + encoded_tools
 
-    def _new_ids(self) -> CallIds:
-        return CallIds(numbered=self.traits.numbered_calls)
+    def _kept_ids(self, messages: Transcript, stale: frozenset[int], new: CallIds) -> CallIds:
+        """The conversation's ids, or else `new`. As a conversion, they last as long as the encoded messages do."""
+        kept = messages.map((self._key, stale, "ids"), lambda *_: new)
+        return kept[0] if kept else new
 
     def _output_format(self, fitted: Fitted) -> dict[str, Any] | None:
         schema, refused = fitted.output_schema, self.traits.refused_schemas
