@@ -66,14 +66,17 @@ class Story:
 
     async def attempt(self, stream):
         is_cancelled = self.chance.random() < 0.06
-        cancel_at = self.chance.randrange(15)
+        is_steered = self.chance.random() < 0.15
+        moment = self.chance.randrange(15)
         self.moments_left = self.chance.randrange(40) if self.chance.random() < 0.35 else None
         seen = []
         async with stream:
             async for event in stream:
                 seen.append(event)
-                if is_cancelled and len(seen) == cancel_at:
+                if is_cancelled and len(seen) == moment:
                     stream.cancel()
+                elif is_steered and len(seen) == moment:
+                    stream.steer(f"One more zebra, <{next(self.numbers)}>.")
         # 10: one terminal event, and no task left.
         assert [event for event in seen if isinstance(event, events.Finished)] == seen[-1:]
         assert not [task for task in anyio.get_running_tasks() if "Child._run" in str(task.name)]
@@ -123,7 +126,7 @@ class Story:
         chance, name = self.chance, f"fork-{next(self.numbers)}"
         self.firm.conversation = name
         before = [message.text for message in await self.sessions.messages(source)]
-        if not before:
+        if not any(message.author == "user" for message in await self.sessions.messages(source)):
             return
         if chance.random() < 0.5:
             keep = chance.randint(1, len(before))
@@ -161,7 +164,7 @@ class Story:
                 await self.agent.without("permissions").resume(run_id)
 
     async def check_what_the_speaker_saw(self, result):
-        """Whoever answers has had each of the user's messages, and in order."""
+        """Whoever answers has had each run's input, once and in order."""
         if result.status != "completed" or "compaction" in self.firm.has:
             return
         lines = [line for line in await self.sessions.transcript(result.session_id) if not line.aside]
@@ -171,8 +174,8 @@ class Story:
             if request.session_id == lines[-1].run.session_id
         ]
         if asked and lines[-1].message.author == "Firm":
-            said = [line.message.text for line in lines if line.message.author == "user"]
-            assert [message.text for message in asked[-1].messages if message.author == "user"] == said
+            said = [line.message.text for line in lines if line.message.text.startswith("About")]
+            assert [message.text for message in asked[-1].messages if message.text.startswith("About")] == said
 
     async def check(self, session):
         firm, kills = self.firm, self.kills[session]

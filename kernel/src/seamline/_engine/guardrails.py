@@ -185,7 +185,10 @@ async def _take_from_parent(ex: Execution, parent: Execution, kinds: Container[s
         is_unread_note = queued.kind == "note" and not parent.state.run.turns  # the parent's model is not at work
         is_wanted = queued.kind in kinds and (is_users or is_unread_note)
         whole = _with_text(parent, queued)
-        if is_wanted and whole and key in parent.state.queue and key not in ex.state.delivered:
+        # An inherited hook may have given the child the same note.
+        waiting = [own.message for own in ex.state.queue.values() if isinstance(own, e.MessageQueued)]
+        is_known = key in ex.state.delivered or (is_unread_note and whole and whole.message in waiting)
+        if is_wanted and whole and key in parent.state.queue and not is_known:
             enqueue(ex, whole, reader)
             await ex.writer.commit()
         if is_wanted and key in parent.state.queue:  # a sibling may have taken it meanwhile

@@ -366,8 +366,9 @@ class Run(Generic[Deps]):
         """Start a child, or rejoin it. It passes this run's gates.
 
         It has this run's `deps`, model and compaction unless it has others. In the `foreground`, it gets the user's
-        steering and follow-ups in this run's place. There, and if it was always spawned with `resume`, one that failed
-        or stopped is resumed with this run. Otherwise what `wait` gave stands.
+        steering and follow-ups in this run's place, and the plugins' notes too if this run has had no turn. There, and
+        if it was always spawned with `resume`, one that failed or stopped is resumed with this run. Otherwise what
+        `wait` gave stands.
 
         Args:
             session: A name. The children that this plugin spawns under it, in any run of this session, continue one

@@ -178,6 +178,10 @@ class Trail:
     def _spawned(self, entry: e.Spawned) -> Fields:
         return {"event": "spawned", "child_run_id": entry.run_id, "plugin": entry.plugin}
 
+    def _history(self, entry: e.HistoryGiven) -> Fields:
+        text = "\n".join(f"{message.role}: {message.text}" for message in entry.messages)
+        return {"event": "history", "messages": len(entry.messages), "text": self._mask.text(text)}
+
     def _compacted(self, entry: e.Compacted) -> Fields:
         return {"event": "compacted", "plugin": entry.plugin, "messages": len(entry.view)}
 
@@ -204,6 +208,7 @@ _DESCRIBE: dict[type[e.Entry], Any] = {
     e.StepStarted: Trail._step_started,
     e.StepFinished: Trail._step_finished,
     e.Spawned: Trail._spawned,
+    e.HistoryGiven: Trail._history,
     e.Compacted: Trail._compacted,
     e.Recorded: Trail._recorded,
 }
