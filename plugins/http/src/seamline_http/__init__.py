@@ -11,6 +11,7 @@ from seamline_http._schemas import fit_schema
 from seamline_http._service import Decoder, Service, Signer
 from seamline_http._stand_ins import file_as_text, hosted_use_as_text
 from seamline_http._think import Pieces, ThinkSplitter
+from seamline_http._windows import published_window
 
 __all__ = [
     "EFFORTS",
@@ -36,6 +37,7 @@ __all__ = [
     "hosted_use_as_text",
     "load_json",
     "nearest_effort",
+    "published_window",
     "refuses",
     "takes_run",
 ]

@@ -22,7 +22,7 @@ from seamline import (
     Response,
     Usage,
 )
-from seamline_http import Adjustment, Service, dump_json, load_json
+from seamline_http import Adjustment, Service, dump_json, load_json, published_window
 from seamline_openai._address import Address
 from seamline_openai._chat_decode import ChatDecoder
 from seamline_openai._chat_encode import ChatEncoder
@@ -35,7 +35,6 @@ from seamline_openai._responses_encode import ResponsesEncoder
 from seamline_openai._rows import traits_of
 from seamline_openai._services import ANYWHERE, GATEWAY, SERVICES, Known
 from seamline_openai._shapes import as_object, count
-from seamline_openai._windows import published_window
 
 if TYPE_CHECKING:
     from seamline import Agent

@@ -1,4 +1,4 @@
-"""Context windows from genai-prices, for the models that no row knows."""
+"""Context windows from genai-prices, for the models that a provider does not know."""
 
 from functools import lru_cache
 
@@ -6,7 +6,7 @@ import anyio
 
 
 async def published_window(vendor: str, name: str) -> int | None:
-    """Loading the data takes about 0.2 s, so it happens on first use, and off the event loop."""
+    """`vendor` is its id there. Loading the data takes about 0.2 s, so it happens on first use, in a thread."""
     return await anyio.to_thread.run_sync(_look_up, vendor, name)
 
 
