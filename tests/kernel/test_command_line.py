@@ -18,12 +18,15 @@ from support.commands import KERNEL, Terminal, install, kernel, wait_for
 SHOP = """
 import json, os, time
 from pathlib import Path
-from seamline import Finish, ModelError, ModelInfo, Plugin, hookimpl, tool
+from seamline import Citation, Finish, HostedUse, Message, ModelError, ModelInfo, Plugin, Response, Text, hookimpl, tool
 from seamline.testing import ScriptedModel, call
 
 @tool(needs_approval=True)
 def refund(order: str) -> str:
     return "refunded"
+
+@tool(external=True)
+def locate() -> dict: ...
 
 def nap() -> None:
     Path("napping").touch()
@@ -47,6 +50,11 @@ def reply(request):
         return call((arguments := json.loads(last.text)).pop("tool"), **arguments)
     if last.text == "chatty":
         return ["word " * 300 + "the end.", call("refund", order="A1")]
+    if last.text == "cite":
+        text = Text("Steep it.", citations=(Citation("https://tea.example/", "Tea"),))
+        return Response(Message("assistant", (HostedUse("web_search", "tea"), text)))
+    if last.text == "count":
+        return str(len(request.messages))
     if len(last.parts) > 1:
         return last.parts[1].media_type
     return ModelError("The model is down.") if last.text == "fail" else last.text
@@ -560,3 +568,73 @@ def test_an_image_goes_with_the_prompt(project):
     os.truncate(project / "a.png", 10**9)
     assert "larger than 20 MB" in run("--image", "a.png", "look").stderr
     assert "not a PNG" in run("--image", "a.toml", "look").stderr
+
+
+def test_continue_goes_on_with_this_folders_last_session(project):
+    def count(folder, *flags):
+        return forked.kernel("run", "-f", project / "a.toml", "-p", "sqlite", *flags, "count", cwd=folder)
+
+    (other := project / "other").mkdir()
+    assert "no session to go on with" in count(project, "-c").stderr
+    answers = [
+        count(project),
+        count(other),
+        count(project, "--user", "ann"),
+        count(project, "-c"),
+        count(project, "-c"),
+    ]
+    assert [done.stdout for done in answers] == ["1\n", "1\n", "1\n", "3\n", "5\n"]
+    assert "keeps no sessions" in forked.kernel("run", "-f", "a.toml", "-c", "count").stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "outcome"),
+    [
+        ("claim.PDF", b"%PDF-1.4\n\xe2\xe3", "application/pdf"),
+        ("app.ts", "let é".encode("utf-16"), "text/plain"),
+        ("shot", b"\x89PNG\r\n\x1a\n\0", "image/png"),
+        ("call.mp3", b"ID3\0", "audio/mpeg"),
+        ("a.zip", b"PK\0", "a.zip is not text, a PDF"),
+        ("a.txt", b"M\xfcller", "a.txt, line 1, is not UTF-8"),
+        ("a.txt", b"", "a.txt is empty"),
+    ],
+)
+def test_an_attachment_is_known_by_its_content(project, name, data, outcome):
+    (project / name).write_bytes(data)
+    done = forked.kernel("run", "-f", "a.toml", "--attachment", name, "What is this?")
+    assert outcome in done.stdout + done.stderr and done.returncode == (2 if name.startswith("a.") else 0)
+
+
+def test_events_are_lines_of_json_and_nothing_else():
+    done = forked.kernel("run", "-f", "a.toml", "--events", variables("UNSET"))
+    events = [json.loads(line) for line in done.stdout.splitlines()]
+    by_type = {event["type"]: event for event in events}
+    assert (events[0]["type"], events[-1]["type"], events[-1]["result"]["output"]) == ("started", "finished", "[null]")
+    assert by_type["tool_started"]["arguments"] == {"names": ["UNSET"]} and "text_delta" in by_type
+    assert by_type["tool_finished"]["result"]["content"][0]["text"] == "[null]"
+    paused = forked.kernel("run", "-f", "a.toml", "--events", REFUND)
+    assert paused.returncode == 3 and json.loads(paused.stdout.splitlines()[-1])["result"]["status"] == "paused"
+
+
+def test_sources_are_shown_beside_the_answer():
+    done = forked.kernel("run", "-f", "a.toml", "cite", "--json")
+    assert done.stderr == "> web_search (run by the provider) tea\n[1] Tea https://tea.example/\n"
+    assert done.json["citations"] == [{"url": "https://tea.example/", "title": "Tea", "quote": ""}]
+
+
+def test_a_pause_for_a_result_gives_the_command_that_answers_it(project):
+    (project / "b.toml").write_text(AGENT.replace("shop:nap", "shop:locate"))
+    paused = forked.kernel("run", "-f", "b.toml", "-p", "sqlite", '{"tool": "locate"}')
+    command = next(line for line in paused.stderr.splitlines() if line.startswith("To go on: kernel answer"))
+    done = forked.kernel(*shlex.split(command.replace("JSON", "'{\"lat\": 1}'"))[4:])
+    assert json.loads(done.stdout) == {"lat": 1}
+
+
+def test_a_key_typed_ahead_answers_nothing_and_arguments_can_be_changed():
+    terminal = Terminal("run", "-f", "a.toml", REFUND)
+    terminal.type("y\n")
+    terminal.expect("Approve?")
+    terminal.type('e {"order": B2}\n')
+    terminal.expect("not valid JSON")
+    terminal.type('e {"order": "B2"}\n')
+    assert terminal.finish() == 0 and '> refund {"order": "B2"}' in terminal.screen

@@ -15,12 +15,13 @@ import pyte
 from support.commands import KERNEL
 
 PUPPET = '''
+import base64
 import json
 from pathlib import Path
 
 import anyio
 
-from seamline import Message, ModelError, Plugin, Response, Text, hookimpl, tool
+from seamline import Citation, File, HostedUse, Message, ModelError, Plugin, Response, Text, hookimpl, tool
 from seamline.testing import ScriptedModel, call, say
 
 HERE = Path(__file__).parent
@@ -53,6 +54,11 @@ def shout() -> str:
     return "[red]result[/red] \\x1b]0;title\\x07"
 
 
+@tool(external=True)
+def locate() -> dict[str, int]:
+    """Ask the browser."""
+
+
 class Model(ScriptedModel):
     async def complete(self, request, deltas):
         with (HERE / "requests").open("a") as file:
@@ -82,6 +88,11 @@ async def reply(request):
         return call(name, **json.loads(arguments or "{}"))
     if verb == "read":
         return (HERE / rest).read_text()
+    if verb == "cite":
+        text = Text("Steep it.", citations=(Citation("https://tea.example/a_(b)", "Tea \\x1b[2J"),))
+        return Response(Message("assistant", (HostedUse("web_search", "tea"), text)))
+    if isinstance(last.parts[-1], File):
+        return f"File: {base64.b64decode(last.parts[-1].data).decode()}"
     if verb == "fail":
         return ModelError("The server is down.", "rejected")
     return say(f"Heard: {last.text}", reasoning="pondering")
@@ -103,7 +114,7 @@ class Puppet(Plugin):
 AGENT = """
 model = "puppet:one"
 shutdown_grace = 0.1
-tools = ["puppet:hold", "puppet:refund", "puppet:shout"]
+tools = ["puppet:hold", "puppet:refund", "puppet:shout", "puppet:locate"]
 [plugins."puppet:Puppet"]
 """
 

@@ -78,7 +78,7 @@ def test_protected_files_ask_whatever_the_rules(root, act, monkeypatch, path):
         *[(path, "ask") for path in ("mine.toml", "kit_a/tools.py", "kit_a/__init__.py", "kit_a.py", "kit_b.py")],
         *[(path, "ask") for path in ("child.toml", "kit_c.py")],
         *[(path, "ask") for path in ("kit_rates.py", "kit_rates/__init__.py", "kit_lazy.py", "kit_lazier.py")],
-        *[(path, "ask") for path in ("kit_of_child.py", "__pycache__/kit_rates.cpython-311.pyc", "server.py")],
+        *[(path, "ask") for path in ("kit_of_child.py", "__pycache__/kit_rates.cpython-399.pyc", "server.py")],
         *[(path, "allow") for path in ("other.py", "kit_a/other.py", "pyproject.toml")],
     ],
 )

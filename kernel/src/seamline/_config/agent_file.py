@@ -23,6 +23,7 @@ from seamline._config.documents import (
     preset_layers,
     read_document,
 )
+from seamline._config.personal import providers_in, read_personal
 from seamline._seams import discovery
 from seamline._seams.markers import hooks_of, seams_of
 from seamline._seams.plugin import Plugin, roles_of
@@ -71,7 +72,7 @@ class Recipe:
     """All that builds an agent. As JSON, without its secrets, it is the `origin` that runs record."""
 
     file: str | None = None
-    folder: str = "."  # used only when there is no file
+    folder: str = "."  # used only when there is no file, or it is `personal`
     preset: str | list[str] | None = None  # in place of a file
     profile: str | None = None
     model: str | None = None
@@ -80,11 +81,13 @@ class Recipe:
     output_type: Table | None = None
     env_file: str | None = None
     discovered: bool = False  # the file was not named, so it rests on its folder being trusted
+    personal: bool = False  # the file is the user's own, which works in `folder`
+    defaults: str | None = None  # the user's own file, which gives a model to an agent that names none
 
     @property
     def base_folder(self) -> Path:
         """Where relative paths and import paths start."""
-        if self.file:
+        if self.file and not self.personal:
             return Path(self.file).parent
         return Path(self.folder).resolve()
 
@@ -115,10 +118,11 @@ class Recipe:
 
             # A model that does not come from the file is recorded, since the process that resumes may not have it.
             chosen_model = self.model
-            if child is None and "model" not in arguments:
-                chosen_model = chosen_model or os.environ.get("SEAMLINE_MODEL")
+            uses_default = child is None and "model" not in arguments
+            if uses_default:
+                chosen_model = self._default_model()
             arguments["_provenance"] = Provenance(
-                origin=self._origin(chosen_model, plugins),
+                origin=self._origin(chosen_model, plugins, uses_default),
                 is_exact=child is None,
                 option_sources={id(plugin): option_sources(name, layers) for name, plugin in plugins.items()},
             )
@@ -140,7 +144,7 @@ class Recipe:
         """The presets, the file, the profile and the flags. Each overrides those before it."""
         own: Table = {"preset": self.preset}
         if self.file:
-            own = read_document(self.file)
+            own = read_personal(self.file) if self.personal else read_document(self.file)
         elif child is None and "default" in discovery.installed("presets"):
             own["preset"] = self.preset or "default"
         own = merge(own, child or {})
@@ -154,11 +158,36 @@ class Recipe:
                     raise ConfigError(f"There is no profile '{self.profile}'. {suggest(self.profile, profiles)}")
                 layers.append(Layer(f"profile {self.profile}", profiles[self.profile]))
 
+        if not any("model" in layer.document for layer in layers):
+            layers += self._default_providers(listed_plugins(layers))
         layers.append(Layer("-p", {"plugins": {name: {"enabled": True} for name in self.plugins}}))
         full_names = {short_name(name): name for layer in layers for name in layer.document.get("plugins", ())}
         for name, options in self.options.items():
             layers.append(Layer("--set", {"plugins": {full_names.get(name, name): options}}))
         return layers
+
+    def has_model(self) -> bool:
+        """Whether anything names a model, so that it does not fall back on `local`."""
+        return bool("model" in flatten(self.layers()) or self._default_model())
+
+    def _default_model(self) -> str | None:
+        """The model of an agent whose file and presets name none."""
+        return self.model or os.environ.get("SEAMLINE_MODEL") or str(expand(self._defaults().get("model", ""))) or None
+
+    def _defaults(self) -> Table:
+        if self.defaults and os.path.isfile(self.defaults):
+            return read_personal(self.defaults)
+        return {}
+
+    def _default_providers(self, listed: set[str]) -> list[Layer]:
+        """The user's settings for the provider of their model, unless the agent has its own or uses another."""
+        defaults = self._defaults()
+        prefix = str(expand(defaults.get("model", ""))).partition(":")[0]
+        if not prefix or prefix != (self._default_model() or "").partition(":")[0]:
+            return []
+        taken = {short_name(name) for name in [*listed, *self.plugins] if ":" in name} | listed
+        tables = {name: table for name, table in providers_in(defaults).items() if short_name(name) not in taken}
+        return [Layer("your agent.toml", {"plugins": tables})]
 
     def plugin(self, name: str, options: Table) -> Plugin:
         """One plugin with its options. Call it inside `loading`."""
@@ -172,10 +201,12 @@ class Recipe:
         plugin.__dict__["_written"] = options  # so that runs record `${NAME}`, and not its value
         return plugin
 
-    def _origin(self, model: str | None, plugins: dict[str, Plugin]) -> Table:
+    def _origin(self, model: str | None, plugins: dict[str, Plugin], uses_default: bool) -> Table:
         recorded = {short_name(name): recordable(plugin) for name, plugin in plugins.items()}
         options = {name: without_secrets(given, recorded.get(short_name(name))) for name, given in self.options.items()}
         origin = {**vars(self), "folder": str(self.base_folder), "options": options, "model": model}
+        if not uses_default:
+            del origin["defaults"]
         return {key: value for key, value in origin.items() if value}
 
     @property

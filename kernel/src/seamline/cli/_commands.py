@@ -11,15 +11,17 @@ import click
 from seamline._config.files import read_text
 from seamline._seams.discovery import installed
 from seamline._values.errors import BrokenPlugin, ConfigError, explain
+from seamline.cli._attachments import attachment, attachment_bytes
 from seamline.cli._options import AgentOptions, agent_options
 from seamline.cli._output import print_json, say, write
 from seamline.cli._prompt import read_prompt
 from seamline.cli._results import WRONG_USAGE
+from seamline.cli._sessions import folder_metadata, last_session
 from seamline.cli._trust import set_trust, trusted_folders
 from seamline.cli._user import user_name
 
 if TYPE_CHECKING:
-    from seamline import Image, Stream
+    from seamline import Agent, Image, Stream
 
 # A schema has at least one of these. A file with none is more likely an example of the answer.
 _SCHEMA_KEYWORDS = {"type", "properties", "$ref", "allOf", "anyOf", "oneOf", "enum", "const"}
@@ -29,17 +31,32 @@ _SCHEMA_KEYWORDS = {"type", "properties", "$ref", "allOf", "anyOf", "oneOf", "en
 @click.argument("prompt", required=False)
 @agent_options
 @click.option("--session", "session_id", metavar="ID", help="Start this session, or go on with it.")
+@click.option("-c", "--continue", "latest", is_flag=True, help="Go on with this folder's last session.")
 @click.option("--run-id", metavar="ID", help="Name the run. Repeating a finished one prints its result.")
 @click.option("--tenant", metavar="NAME", help="The tenant whose sessions these are.")
+@click.option("--user", metavar="NAME", help="The user who owns the session, and whose memories it has.")
 @click.option("--max-turns", type=click.IntRange(1), metavar="N", help="Stop after this many replies.")
-@click.option("--image", "images", metavar="FILE", multiple=True, help="Send an image with the prompt. Repeatable.")
+@click.option(
+    "--attachment", "files", metavar="PATH", multiple=True, help="Attach text, a PDF, an image or audio. Repeatable."
+)
+@click.option("--image", "images", metavar="FILE", multiple=True, help="Attach an image. Repeatable.")
+@click.option("--events", is_flag=True, help="Print each event as a line of JSON, in place of the answer.")
 @click.option("--schema", metavar="FILE", help="A JSON Schema that the answer must fit.")
 @click.option(
     "--on-paused",
     type=click.Choice(["raise", "queue", "deny"]),
     help="If the session is waiting for answers: raise an error (the default), queue the prompt, or deny them.",
 )
-def run(options: AgentOptions, prompt: str | None, images: tuple[str, ...], schema: str | None, **given: Any) -> int:
+def run(
+    options: AgentOptions,
+    prompt: str | None,
+    latest: bool,
+    files: tuple[str, ...],
+    images: tuple[str, ...],
+    events: bool,
+    schema: str | None,
+    **given: Any,
+) -> int:
     """Run an agent on PROMPT, followed by what is piped in. - stands for standard input alone.
 
     Exit status: 0 completed, 1 failed, 2 wrong usage or configuration, 3 paused, 4 stopped, 130 cancelled.
@@ -47,18 +64,27 @@ def run(options: AgentOptions, prompt: str | None, images: tuple[str, ...], sche
     extra_arguments = click.get_current_context().args
     if extra_arguments not in ([], ["-"]):  # a dash after the prompt only says what happens anyway
         raise click.UsageError("Give one prompt, in quotes. Name an agent file with -f.")
+    if latest and given["session_id"] is not None:
+        raise click.UsageError("Give --session or --continue, not both.")
+    if events and options.as_json:
+        raise click.UsageError("Give --events or --json, not both. The last event has the object of --json.")
     if schema:
         options._recipe.output_type = _read_schema(schema)
     agent = options.agent()
-    attachments = [_read_image(path) for path in images]
+    if latest:
+        given["session_id"] = _session_to_continue(options, agent, given["tenant"] or "", given["user"])
+    attachments = [attachment(attachment_bytes(path), Path(path).name) for path in files]
+    attachments += [_read_image(path) for path in images]
     text = read_prompt(prompt)
     if prompt is None and not text:
         raise click.UsageError("Give a prompt, in quotes, or pipe one in.")
 
     def start(approver: Any) -> Stream[Any]:
-        return agent.stream([text, *attachments], approver=approver, by=user_name(), **given)
+        return agent.stream(
+            [text, *attachments], approver=approver, by=user_name(), metadata=folder_metadata(), **given
+        )
 
-    return options.follow(agent, start, tenant=given["tenant"])
+    return options.follow(agent, start, tenant=given["tenant"], events=events)
 
 
 def _read_schema(path: str) -> dict[str, Any]:
@@ -80,16 +106,28 @@ def _read_schema(path: str) -> dict[str, Any]:
 
 
 def _read_image(path: str) -> Image:
-    from seamline._values.messages import MAX_IMAGE_BYTES, Image
+    from seamline._values.messages import Image
 
+    data = attachment_bytes(path)
     try:
-        with open(path, "rb") as file:
-            data = file.read(MAX_IMAGE_BYTES + 1)  # enough for it to be refused as too large
         return Image.from_bytes(data)
-    except OSError as error:
-        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from error
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
+
+
+def _session_to_continue(options: AgentOptions, agent: Agent[Any], tenant: str, user: str | None) -> str:
+    import anyio
+
+    async def find() -> str | None:
+        async with options.journal_agent() as store:  # which starts none of the agent's servers
+            return await last_session(await store.journal(), tenant, user)
+
+    if not agent.wiring.filling("journal"):
+        raise ConfigError("This agent keeps no sessions, so there is none to go on with. Add -p sqlite to keep them.")
+    found = anyio.run(find)
+    if found is None:
+        raise ConfigError("This folder has no session to go on with. Leave out -c, or name one with --session.")
+    return found
 
 
 @click.command()

@@ -16,10 +16,14 @@ from seamline._values.errors import ConfigError
 # They would change a password or a Windows path without a word.
 _SINGLE_QUOTED = re.compile(r"^[^=#\n]*=[^\S\n]*'[^']*'", re.MULTILINE)
 _NOT_ESCAPES = str.maketrans({"\a": r"\a", "\b": r"\b", "\f": r"\f", "\v": r"\v"})
+_fallbacks: dict[str, str] = {}
 
 
-def load_variables(path: str | Path) -> None:
-    """Set the file's variables, except those that are set already. Nothing is expanded, and a bad line sets none."""
+def load_variables(path: str | Path, as_fallback: bool = False) -> None:
+    """Set the file's variables, except those that are set already. Nothing is expanded, and a bad line sets none.
+
+    What is set `as_fallback` gives way to a later file, such as that of the folder where a resumed run began.
+    """
     text = _SINGLE_QUOTED.sub(lambda match: match[0].replace("\\", "\\\\"), read_text(path))
     variables = {}
     # `dotenv_values` would skip a bad line with a warning.
@@ -30,7 +34,10 @@ def load_variables(path: str | Path) -> None:
         if binding.key and binding.value is not None:
             variables[binding.key] = binding.value.translate(_NOT_ESCAPES)
     for name, value in variables.items():
-        os.environ.setdefault(name, os.fsdecode(value.encode()))  # which works in any locale
+        if name not in os.environ or _fallbacks.pop(name, None) == os.environ[name]:
+            os.environ[name] = os.fsdecode(value.encode())  # which works in any locale
+            if as_fallback:
+                _fallbacks[name] = os.environ[name]
 
 
 def _is_bad(binding: Binding) -> bool:

@@ -18,8 +18,8 @@ import anyio
 from anyio.abc import TaskStatus
 
 from seamline import RunResult, Stream
-from seamline.cli._output import discard_output, stdout_reserved
-from seamline.cli._results import EXIT_STATUS
+from seamline.cli._output import discard_output, print_json, stdout_reserved
+from seamline.cli._results import EXIT_STATUS, event_json
 from seamline.cli._screen import Screen
 from seamline.cli._user import on_terminal
 
@@ -27,8 +27,9 @@ from seamline.cli._user import on_terminal
 class Follower:
     """One run on the terminal. Inside its `with` block, printing to a closed output raises nothing."""
 
-    def __init__(self, as_json: bool) -> None:
-        self.screen = Screen(live=sys.stdout.isatty() and not as_json)
+    def __init__(self, as_json: bool, events: bool = False) -> None:
+        self.screen = Screen(live=sys.stdout.isatty() and not as_json and not events)
+        self._prints_events = events
         self._stdout = _WatchedOutput(sys.stdout, self._output_closed)
         self._stderr = _WatchedOutput(sys.stderr, self._output_closed)
         self._redirections = ExitStack()
@@ -71,6 +72,8 @@ class Follower:
 
     async def _show(self, stream: Stream[Any]) -> None:
         async for event in stream:
+            if self._prints_events:
+                print_json(event_json(event))
             await self.screen.show(event)
 
     def _output_closed(self) -> None:

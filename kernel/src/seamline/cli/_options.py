@@ -31,7 +31,7 @@ def _change_folder(context: click.Context, parameter: click.Parameter, folder: s
 
 _FLAGS = [
     click.option(
-        "-f", "--file", metavar="FILE", help="The agent file. Default: ./agent.toml, else the default preset."
+        "-f", "--file", metavar="FILE", help="The agent file. Default: ./agent.toml, your own, or the default preset."
     ),
     click.option("--preset", metavar="NAME", multiple=True, help="Use a preset in place of an agent file. Repeatable."),
     click.option("--profile", metavar="NAME", help="Apply this profile of the agent file."),
@@ -134,6 +134,10 @@ class AgentOptions:
         """The agent that the flags choose."""
         return self._recipe.build()
 
+    def has_model(self) -> bool:
+        """Whether a flag, a file or the environment names the agent's model."""
+        return self._recipe.has_model()
+
     def plugin(self, name: str) -> Plugin | None:
         """The plugin of this name or role, as the file and flags set it up, or None. The rest may be broken."""
         from seamline.cli._parts import build_plugin
@@ -173,17 +177,24 @@ class AgentOptions:
         return recipe.build()
 
     def follow(
-        self, agent: Agent[Any], start: Start, *, tenant: str | None = None, on_busy: Callable[[], int] | None = None
+        self,
+        agent: Agent[Any],
+        start: Start,
+        *,
+        tenant: str | None = None,
+        on_busy: Callable[[], int] | None = None,
+        events: bool = False,
     ) -> int:
         """Show a run as `kernel run` does, and give the exit status. `start` takes the terminal's approver, if any.
 
         If another writer holds the session, so that nothing starts, `on_busy` reports that in place of an error.
+        With `events`, standard output gets each event as a line of JSON, in place of the answer.
         """
         import traceback
 
         from seamline.cli._follow import Follower
 
-        with Follower(self.as_json) as follower:
+        with Follower(self.as_json, events) as follower:
             result = follower.follow(start)
             if on_busy and isinstance(result.exception, SessionBusy) and not follower.screen.run_has_started:
                 return on_busy()
@@ -193,7 +204,8 @@ class AgentOptions:
             flags = None
             if agent.wiring.filling("journal"):
                 flags = self.flags(tenant or "")
-            status = report(result, as_json=self.as_json, flags=flags, streamed=follower.screen.last_reply)
+            streamed = None if events else follower.screen.last_reply
+            status = report(result, as_json=self.as_json, flags=flags, streamed=streamed)
             secrets = self._unrecorded_options(agent)
             if secrets and flags is not None and result.status in ("paused", "stopped"):
                 say(f"Secrets are not stored, so give --set again for: {', '.join(secrets)}")
@@ -209,9 +221,9 @@ class AgentOptions:
         recipe = self._recipe
         words = self._journal_flags()
         reads_dotenv = (self._folder / ".env").is_file() and is_trusted(self._folder)
-        if recipe.discovered or reads_dotenv or words:  # an option may be a relative path
+        if recipe.discovered or recipe.personal or reads_dotenv or words:  # an option may be a relative path
             words = ["-C", str(self._folder), *words]
-        if recipe.file and not recipe.discovered:
+        if recipe.file and not (recipe.discovered or recipe.personal):
             words += ["-f", recipe.file]
         presets = [recipe.preset] if isinstance(recipe.preset, str) else recipe.preset
         for preset in presets or ():
@@ -266,7 +278,7 @@ class AgentOptions:
     def _recipe(self) -> Recipe:
         from seamline._config.agent_file import Recipe
         from seamline._config.documents import merge
-        from seamline.cli._recipes import discover_file, load_environment, with_files_plugins
+        from seamline.cli._recipes import discover_file, load_environment, with_files_plugins, with_personal_file
         from seamline.cli._sets import parse_set
 
         recipe = Recipe(
@@ -281,7 +293,7 @@ class AgentOptions:
         )
         recipe = discover_file(recipe)
         load_environment(recipe)
-        return with_files_plugins(recipe)
+        return with_files_plugins(with_personal_file(recipe))
 
     def _with_absolute_file(self, plugin: str) -> str:
         """The argument of -p. Its file, if it has one, starts where the command was typed and not at the agent file."""

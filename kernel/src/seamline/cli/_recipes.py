@@ -11,6 +11,7 @@ from typing import Any
 from seamline._config.agent_file import Recipe, short_name
 from seamline._config.documents import merge
 from seamline._config.files import home
+from seamline._config.personal import code_taken_from, read_personal
 from seamline._seams.resolution import plugins_in_file
 from seamline._values.errors import ConfigError
 from seamline.cli._output import say
@@ -28,8 +29,28 @@ def discover_file(recipe: Recipe) -> Recipe:
     return replace(recipe, file=str(file), discovered=True)
 
 
+def with_personal_file(recipe: Recipe) -> Recipe:
+    """The recipe with the user's own `agent.toml`: as its agent if it has none, and else for the default model."""
+    file = home() / "agent.toml"
+    if not os.path.lexists(file):
+        return recipe
+    if recipe.file or recipe.preset:
+        return replace(recipe, defaults=str(file))
+    document = read_personal(str(file))
+    if document.keys() <= {"model"}:  # a model alone is no agent, so the default preset stays
+        return replace(recipe, defaults=str(file))
+    folder = Path(recipe.folder)
+    names = code_taken_from(folder, document)
+    if names and not is_trusted(folder):
+        raise ConfigError(
+            f"{file} names {names[0]}, which would run code from {folder}, and that is not trusted. "
+            "Put the code beside that file or give its full path, or else run `kernel trust`."
+        )
+    return replace(recipe, file=str(file), personal=True)
+
+
 def load_environment(recipe: Recipe) -> None:
-    """Read the named file of variables, and then the `.env` of the recipe's folder if that is trusted."""
+    """Read the named file of variables, the `.env` of the recipe's folder if that is trusted, and the user's own."""
     local = Path(recipe.folder, ".env")
     has_local = local.is_file() and str(local) != recipe.env_file
     # Trust is settled first, since the named file may set SEAMLINE_HOME, where trust is recorded.
@@ -43,6 +64,8 @@ def load_environment(recipe: Recipe) -> None:
     # A command may change to the folder where a run began, and must find the same journal from there.
     if not os.path.isabs(os.environ.get("SEAMLINE_HOME") or "/"):
         os.environ["SEAMLINE_HOME"] = str(home())
+    if (home() / ".env").is_file():
+        _load(home() / ".env", as_fallback=True)
 
 
 def with_files_plugins(recipe: Recipe) -> Recipe:
@@ -61,7 +84,7 @@ def with_files_plugins(recipe: Recipe) -> Recipe:
 def recorded_recipe(origin: Mapping[str, Any] | None, flags: Recipe) -> Recipe | None:
     """The recipe that a run recorded, with a command's flags on top. None if it is gone or no longer trusted."""
     recorded = Recipe(**(origin or {}))
-    names_file = bool(flags.file) and not flags.discovered
+    names_file = bool(flags.file) and not (flags.discovered or flags.personal)
     names_other_file = names_file and flags.file != recorded.file
     recorded_preset = None if recorded.file else recorded.preset or "default"
     names_other_preset = origin and flags.preset and flags.preset != recorded_preset
@@ -75,6 +98,8 @@ def recorded_recipe(origin: Mapping[str, Any] | None, flags: Recipe) -> Recipe |
     exists = os.path.isfile(recorded.file) if recorded.file else folder.is_dir()
     trusted = is_trusted(folder)
     if not exists or (recorded.discovered and not names_file and not trusted):
+        return None
+    if recorded.personal and not trusted and code_taken_from(folder, read_personal(str(recorded.file))):
         return None
     if recorded.env_file and os.path.isfile(recorded.env_file):
         _load(recorded.env_file)
@@ -94,7 +119,7 @@ def recorded_recipe(origin: Mapping[str, Any] | None, flags: Recipe) -> Recipe |
     )
 
 
-def _load(path: str | Path) -> None:
+def _load(path: str | Path, as_fallback: bool = False) -> None:
     from seamline.cli._environment import load_variables  # most commands have no such file, and need no library
 
-    load_variables(path)
+    load_variables(path, as_fallback)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import shlex
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from seamline._values.errors import ConfigError
 from seamline.cli._output import print_json, say, write
 
 if TYPE_CHECKING:
-    from seamline import Question, RunResult
+    from seamline import Citation, Question, RunResult, events
 
 EXIT_STATUS = {"completed": 0, "failed": 1, "paused": 3, "stopped": 4, "cancelled": 130}
 WRONG_USAGE = 2
@@ -21,7 +22,10 @@ _QUESTION_FIELDS = (
 
 
 def question_text(question: Question) -> str:
-    """A question with its exact arguments: nothing is shortened, and invisible characters are spelt out."""
+    """A question with its exact arguments: nothing is shortened, and invisible characters are spelt out.
+
+    Only an argument that is both its default and empty is left out.
+    """
     heading = f"Question {question.id}"
     if question.path:
         heading += f" from {' > '.join(question.path)}"
@@ -31,11 +35,23 @@ def question_text(question: Question) -> str:
     if question.tool:
         lines.append(f"  tool: {question.tool}")
         for name, value in (question.arguments or {}).items():
+            if name in question.defaults and not value:
+                continue
             bare_name = _exact(name)[1:-1]
             lines.append(f"    {bare_name} = {_exact(value)}")
     lines += [f"  | {line}" for line in question.detail.splitlines()]
     lines += [f"  {number}. {_exact(choice)}" for number, choice in enumerate(question.choices, 1)]
     return "\n".join(lines)
+
+
+def source_lines(citations: Iterable[Citation]) -> list[str]:
+    """A numbered line for each source. Its address is whole, so that a terminal makes a link of it."""
+    titles = {(each.url or each.title or "an attached file"): each.title for each in citations}
+    lines = []
+    for number, (place, title) in enumerate(titles.items(), 1):
+        label = "" if title == place else title[:200]
+        lines.append(" ".join(f"[{number}] {label} {place}".split()))
+    return lines
 
 
 def _exact(value: Any) -> str:
@@ -77,16 +93,38 @@ def result_json(result: RunResult[Any]) -> dict[str, Any]:
         "usage": usage,
         "questions": [{name: getattr(question, name) for name in _QUESTION_FIELDS} for question in result.questions],
     }
+    citations = result.messages[-1].citations if result.status == "completed" and result.messages else ()
+    if citations:
+        data["citations"] = [dict(vars(citation)) for citation in citations]
     if result.details:
         data["details"] = result.details
     return dict(plain_or_noted(data))
 
 
-def report(result: RunResult[Any], *, as_json: bool, flags: str | None = "", streamed: str = "") -> int:
+def event_json(event: events.Event) -> dict[str, Any]:
+    """An event as the JSON object that `kernel run --events` prints: its `type` and its fields."""
+    from seamline._values.json_values import plain_or_noted
+    from seamline._values.records import Record
+    from seamline._values.result import RunResult
+
+    def data_of(value: Any) -> Any:
+        if isinstance(value, RunResult):
+            return result_json(value)
+        if isinstance(value, Record):
+            fields = {name: item for name, item in vars(value).items() if name != "opaque"}  # which is a provider's own
+            return {"type": value.type, **{name: data_of(item) for name, item in fields.items()}}
+        if isinstance(value, tuple):
+            return [data_of(item) for item in value]
+        return plain_or_noted(value)
+
+    return dict(data_of(event))
+
+
+def report(result: RunResult[Any], *, as_json: bool, flags: str | None = "", streamed: str | None = "") -> int:
     """Say how a run ended, and give the exit status.
 
     `flags` go into the commands that go on with the run; None means that nothing can, since its journal was in memory.
-    `streamed` is the reply that the user has seen already, which is not printed again.
+    `streamed` is the reply that the user has seen already, which is not printed again. With None, no answer is.
     """
     from seamline._values.json_values import as_text
 
@@ -94,7 +132,7 @@ def report(result: RunResult[Any], *, as_json: bool, flags: str | None = "", str
         print_json(result_json(result))
     elif result.status == "completed":
         answer = as_text(result.output)
-        if answer != streamed:
+        if streamed not in (None, answer):
             write(answer.removesuffix("\n"))
 
     if result.status == "paused":
@@ -122,6 +160,8 @@ def _report_pause(result: RunResult[Any], flags: str | None) -> None:
         own_flags = f" --question {question.id}{flags}"
         if question.kind == "approval":
             say(f"To go on: {_command('approve', result.run_id, own_flags)}")
+        elif question.kind == "result":
+            say(f"To go on: {_command('answer', result.run_id, f' --result JSON{own_flags}')}")
         elif question.choices:
             say(f"To go on, with a choice's text: {_command('answer', result.run_id, own_flags, ' CHOICE')}")
         else:

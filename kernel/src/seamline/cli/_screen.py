@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import json
+import math
 import os
+import shutil
 import sys
 from collections import defaultdict
 
 import anyio
 
-from seamline import Answer, Question, events
+from seamline import Answer, ConfigError, HostedUse, Question, events
+from seamline.cli._answers import typed_answer
 from seamline.cli._output import say, write
-from seamline.cli._results import question_text
-from seamline.cli._user import user_name
+from seamline.cli._results import question_text, source_lines
+from seamline.cli._user import discard_typed_ahead
+
+READING_SECONDS = 0.4  # what is typed this soon after a question appears was not meant for it
+MAX_DIFF_LINES = 200
+_AMID_TEXT = (events.TextDelta, events.ReasoningDelta, events.ArgumentsDelta, events.PartialOutput, events.UsageCounted)
 
 
 class Screen:
@@ -24,6 +31,7 @@ class Screen:
         self._live = live
         self._speaker = ""  # the id of the run whose text is the answer
         self._line_is_open = False
+        self._last_detail = ""  # of the question that was last put here
         self._reached: defaultdict[str, anyio.Event] = defaultdict(anyio.Event)  # by question id
         self._in_use = anyio.Lock(fast_acquire=True)  # events wait while a person is being asked
 
@@ -36,7 +44,12 @@ class Screen:
         """The approver. The end of input leaves the question open, so that the run pauses."""
         await self._reached[question.id].wait()  # so that the events before the question are shown before it
         async with self._in_use:
-            say(question_text(question))
+            text = question_text(question)
+            say(text)
+            self._last_detail = question.detail
+            _warn_if_out_of_sight(text)
+            await anyio.sleep(READING_SECONDS)
+            discard_typed_ahead()
             answer = None
             while answer is None:
                 say(_invitation(question), end="")
@@ -44,7 +57,10 @@ class Screen:
                 if not line:
                     say("")
                     return None
-                answer = _answer(question, line.strip())
+                try:
+                    answer = typed_answer(question, line.strip())
+                except ConfigError as error:
+                    say(str(error))
         return answer
 
     def _stream_text(self, event: events.Event) -> None:
@@ -54,8 +70,7 @@ class Screen:
                 self._line_is_open = True
             elif isinstance(event, events.Reply):
                 self.last_reply = event.message.text
-        comes_amid_text = isinstance(event, events.TextDelta | events.ReasoningDelta | events.UsageCounted)
-        if self._line_is_open and not comes_amid_text:
+        if self._line_is_open and not isinstance(event, _AMID_TEXT):
             write("")
             self._line_is_open = False
 
@@ -70,17 +85,41 @@ class Screen:
                 self._reached[event.question.id].set()
             case events.Discard() if self._live and event.run_id == self._speaker:
                 say("[what was streamed of that reply is discarded]")
+            case events.Reply(message=message):
+                for part in message.parts:
+                    if isinstance(part, HostedUse):
+                        _say_briefly(f"> {who}{part.tool} (run by the provider) {part.input}")
+                for line in source_lines(message.citations):
+                    say(who + line)
             case events.ToolStarted():
-                arguments = json.dumps(event.arguments, ensure_ascii=False)
-                _say_briefly(f"> {who}{event.name} {arguments}")
+                given = {name: value for name, value in event.arguments.items() if name not in event.defaults}
+                _say_briefly(f"> {who}{event.name} {json.dumps(given, ensure_ascii=False)}")
             case events.ToolProgress():
                 _say_briefly(f"  {who}{event.text}")
             case events.ToolFinished(result=result) if result.is_error:
                 _say_briefly(f"! {who}{result.name}: {result.text}")
             case events.MessageRefused():
                 _say_briefly(f"! {who}{event.reason}")
+            case events.Notice(data={"diff": str(diff)}):
+                self._show_diff(diff)
             case events.Notice(data={"text": str(text)}):
                 _say_briefly(f"[{who}{event.plugin}] {text}")
+
+    def _show_diff(self, diff: str) -> None:
+        was_approved_here = "\n@@" in diff and diff.partition("\n@@")[2] in self._last_detail
+        self._last_detail = ""
+        if not was_approved_here:
+            lines = diff.splitlines()
+            say("\n".join(f"  | {line}" for line in lines[:MAX_DIFF_LINES]))
+            if len(lines) > MAX_DIFF_LINES:
+                say(f"  [{len(lines) - MAX_DIFF_LINES:,} more lines]")
+
+
+def _warn_if_out_of_sight(text: str) -> None:
+    size = shutil.get_terminal_size()
+    rows = sum(math.ceil(len(line) / size.columns) or 1 for line in text.split("\n"))
+    if rows > size.lines - 2:
+        say(f"[This question has {rows} lines, and its start is off the screen. Scroll up before you answer.]")
 
 
 def _say_briefly(text: str) -> None:
@@ -96,9 +135,14 @@ def _invitation(question: Question) -> str:
         return f"Choose [1-{len(question.choices)}, or the choice's text]: "
     if question.kind == "input":
         return "Answer: "
+    if question.kind == "result":
+        return "Result, as JSON (n refuses): "
+    hints = []
     if question.offer:
-        return f"Approve? [y/N, a to always allow {question.offer}, or the reason to deny] "
-    return "Approve? [y/N, or the reason to deny] "
+        hints.append(f"  a to always allow {question.offer}\n")
+    if question.arguments:
+        hints.append('  e {"NAME": VALUE} to approve with changed arguments\n')
+    return "".join(hints) + "Approve? [y/N, or the reason to deny] "
 
 
 async def _read_line() -> str:
@@ -111,27 +155,3 @@ async def _read_line() -> str:
     except OSError:  # the terminal has hung up
         return ""
     return data.decode(sys.stdin.encoding, "replace")
-
-
-def _answer(question: Question, typed: str) -> Answer | None:
-    """None if the question has choices, and this is none of them."""
-    by = user_name()
-    word = typed.lower()
-    if question.choices:
-        # A choice's own text comes last, and so wins, since it may itself be a number.
-        meanings = {str(number): choice for number, choice in enumerate(question.choices, 1)}
-        meanings.update({choice.lower(): choice for choice in question.choices})
-        if typed in question.choices:
-            return Answer(typed, by=by)
-        if word in meanings:
-            return Answer(meanings[word], by=by)
-        return None
-    if question.kind == "input":
-        return Answer(typed, by=by)
-    if word in ("y", "yes"):
-        return Answer(True, by=by)
-    if word in ("a", "always") and question.offer:
-        return Answer(True, by=by, always=True)
-    if word in ("n", "no"):
-        return Answer(False, by=by)
-    return Answer(False, reason=typed, by=by)

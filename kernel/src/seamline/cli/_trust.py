@@ -10,7 +10,7 @@ from pathlib import Path
 from seamline._config.files import home
 from seamline._values.errors import ConfigError
 from seamline.cli._output import say
-from seamline.cli._user import on_terminal
+from seamline.cli._user import discard_typed_ahead, on_terminal
 
 FORMAT = 1
 
@@ -47,6 +47,7 @@ def require_trust(folder: Path) -> None:
         return
     if on_terminal():
         say(f"{folder} has an agent.toml, which can run code, and a .env there can redirect your keys.")
+        discard_typed_ahead()
         say("Trust this folder? [y/N] ", end="")
         typed = sys.stdin.readline().strip().lower()
         if typed in ("y", "yes"):

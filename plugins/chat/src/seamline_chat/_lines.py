@@ -32,6 +32,9 @@ class _Plain:
         )
         say("\n".join(line.rstrip() for line in text.getvalue().splitlines()))
 
+    def link(self, line: str) -> None:
+        say(line)
+
     def stream(self, piece: str, *, reasoning: bool = False) -> None:
         if reasoning:
             say(piece, end="")

@@ -46,6 +46,9 @@ class Printer:
         self._ready += self.lines(item)
         self._changed()
 
+    def link(self, line: str) -> None:
+        self.foreign(line)
+
     def foreign(self, line: str) -> None:
         """What a tool or a log printed, from any thread."""
         self._ready.append(printable(line))

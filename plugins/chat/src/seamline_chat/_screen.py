@@ -15,6 +15,9 @@ class Screen(Protocol):
     def show(self, item: RenderableType) -> None:
         """Add to the transcript."""
 
+    def link(self, line: str) -> None:
+        """Add a line that has an address, without breaking it, so that the terminal can make a link of it."""
+
     def stream(self, piece: str, *, reasoning: bool = False) -> None:
         """Add to the reply that is arriving."""
 

@@ -12,8 +12,20 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from seamline import Agent, ConfigError, Image, PolicyChanged, Run, RunResult, SessionBusy, SessionPaused, Usage, events
-from seamline.cli import AgentOptions, result_json, user_name
+from seamline import (
+    Agent,
+    ConfigError,
+    File,
+    Image,
+    PolicyChanged,
+    Run,
+    RunResult,
+    SessionBusy,
+    SessionPaused,
+    Usage,
+    events,
+)
+from seamline.cli import AgentOptions, folder_metadata, last_session, result_json, user_name
 from seamline.journal import MemoryJournal
 from seamline_chat._plugin_work import PluginWork
 from seamline_chat._reloading import modules_forgotten
@@ -35,8 +47,9 @@ from seamline_frontend import (
 )
 from seamline_sessions import CannotResume, Conversation, NotFound, Sessions
 
-Prompt = list[str | Image]
+Prompt = list[str | Image | File]
 _CHANGING = (events.Notice, events.ToolFinished, events.Reply)  # after which a status or a panel may be another
+_WAYS_TO_ANSWER = {"approval": ("approve", ""), "input": ("answer", " TEXT"), "result": ("answer", " --result JSON")}
 
 
 class ChatState(Handle):
@@ -48,11 +61,14 @@ class ChatState(Handle):
     _tasks: TaskGroup
     _plugin_work: PluginWork
 
-    def __init__(self, options: AgentOptions, tenant: str, reasoning: bool) -> None:
+    def __init__(self, options: AgentOptions, tenant: str, owner: str | None, reasoning: bool) -> None:
         self.options, self.tenant, self.view = options, tenant, View(reasoning)
         self.agent = options.agent()
         self.variant = Variant(options)
         self.session_id, self.user = "", user_name()
+        if owner == "":
+            raise ConfigError("--user takes a name. Leave it out for none.")
+        self.owner = owner or ""
         self.images: list[Image] = []
         self.result: RunResult[Any] | None = None
         self.leaving = self.busy = False
@@ -85,6 +101,7 @@ class ChatState(Handle):
             self.agent,
             self.session_id,
             tenant=self.tenant,
+            user=self.owner or None,
             by=self.user,
             show=self._show_event,
             ask=screen.ask if screen.attended else None,
@@ -162,10 +179,13 @@ class ChatState(Handle):
     async def first_session(self, session_id: str | None, latest: bool = False) -> str:
         if not latest:
             return session_id or _new_id()
-        found = await self.sessions.list(limit=1)
-        if not found:
-            raise ConfigError("There is no session to go on with. Start one with a message.")
-        return found[0].session_id
+        found = await last_session(self.sessions.journal, self.tenant, self.owner)
+        if found:
+            return found
+        for info in await self.sessions.list(limit=200):  # one from a program, the page or an editor has no folder
+            if "folder" not in info.metadata and info.user == self.owner:
+                return info.session_id
+        raise ConfigError("There is no session to go on with in this folder. Start one with a message.")
 
     async def open_session(self, session_id: str | None = None) -> None:
         with self._plugin_work.outliving():
@@ -203,13 +223,14 @@ class ChatState(Handle):
         with anyio.CancelScope(shield=True):
             self.session_id = session_id
             await self._connect()
-        self.view.usage = await self.sessions.usage(self.session_id)
+        is_stored = await self.is_stored()
+        self.view.usage = await self.sessions.usage(self.session_id) if is_stored else Usage()
         self.view.statuses, self.view.pinned = [], []
         self._pinned_before = await self._pinned()
         self.result = None
         self.view.note(f"Session {self.session_id}")
-        if recall and self.view.screen.attended and await self.is_stored():
-            self.view.recall(await self.sessions.messages(self.session_id))
+        if recall and self.view.screen.attended and is_stored:
+            self.view.recall(await self.sessions.transcript(self.session_id))
 
     async def announce(self, move: Move) -> None:
         """Tell the plugins that the session has been entered."""
@@ -252,8 +273,8 @@ class ChatState(Handle):
         self.view.note(f"› {short(text)}")  # the user did not type it, and should know what was sent
         await self.submit(text, images)
 
-    async def submit(self, text: str, images: Sequence[Image] = ()) -> None:
-        prompt: Prompt = [text, *images, *self.images]
+    async def submit(self, text: str, attached: Sequence[Image | File] = ()) -> None:
+        prompt: Prompt = [text, *attached, *self.images]
         if self._is_answering:
             raise ConfigError("Not sent, since a question is open. Answer it, or leave it with Ctrl-C.")
         if not self._is_acting and self.conversation.steer(prompt):
@@ -271,10 +292,11 @@ class ChatState(Handle):
 
         async def work() -> None:
             nonlocal result
-            result = await self.conversation.act(function, **options)
+            result = await self.conversation.act(function, metadata=folder_metadata(), **options)
 
         self._is_acting = True
         self._start(work)
+        self.view.shows_results = False
         with anyio.CancelScope(shield=True):
             await self.wait()
         self._is_acting = False
@@ -320,7 +342,7 @@ class ChatState(Handle):
         self._tasks.start_soon(guarded)
 
     async def _begin(self, prompt: Prompt) -> None:
-        result = self.result = await self.conversation.send(prompt)
+        result = self.result = await self.conversation.send(prompt, metadata=folder_metadata())
         if isinstance(result.exception, SessionPaused) and self.view.screen.attended:
             self.view.note("This session is waiting for an answer. Your message follows it.", "yellow")
             await self.sessions.steer(result.exception.run_id, prompt)
@@ -382,7 +404,7 @@ class ChatState(Handle):
             return
         self.view.note("The run is paused. Answer it in a chat on this session, or with:", "yellow")
         for question in result.questions:
-            verb, text = ("approve", "") if question.kind == "approval" else ("answer", " TEXT")
+            verb, text = _WAYS_TO_ANSWER[question.kind]
             flags = self.options.flags(self.tenant)
             self.view.note(f"kernel {verb} {shlex.quote(result.run_id)}{text} --question {question.id}{flags}", "")
 

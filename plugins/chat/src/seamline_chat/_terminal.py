@@ -1,5 +1,6 @@
 """The chat on a terminal: the transcript scrolls away above a prompt that is always open."""
 
+import json
 import math
 import os
 import shlex
@@ -32,10 +33,9 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.widgets import SearchToolbar
 from rich.text import Text
 
-from seamline import Answer, Question
-from seamline.cli import printable, say, user_name
+from seamline import Answer, ConfigError, Question
+from seamline.cli import printable, say, typed_answer
 from seamline_chat._commands import OWN, obey
-from seamline_chat._commands.agents import modes
 from seamline_chat._completion import ChatCompleter
 from seamline_chat._drawing import pinned_lines
 from seamline_chat._history import PrivateHistory
@@ -45,8 +45,10 @@ from seamline_chat._wording import plain, question_lines, short, usage_line
 from seamline_frontend import Move, is_command, problem
 
 READING_TIME = 0.4  # seconds with the question on the screen and nothing typed, before a line can answer it
+_OWN_ROWS = 4  # that the hint, the prompt and the status lines take below a question
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
-_YES, _NO, _ALWAYS = ("y", "yes"), ("n", "no"), ("a", "always")
+_EDIT = ("e", "edit")
+_SHORT_ANSWERS = ("y", "yes", "n", "no", "a", "always", *_EDIT)
 
 
 @dataclass
@@ -54,6 +56,7 @@ class _Asking:
     question: Question
     default: str | None = None  # only a plugin's question, from outside a run, has one
     drawn: bool = False
+    height: int = 0  # in rows of the screen
     over: anyio.Event = field(default_factory=anyio.Event)
     armed: bool = False
     answer: Answer | None = None
@@ -142,15 +145,23 @@ class _Terminal(Printer):
             if self.buffer.text and self.addressee is not asking:
                 hint = "Send or clear this line first: it is not an answer."
             elif asking.question.kind == "approval":
-                hint = f"y approves, {'a always, ' if asking.question.offer else ''}n denies, or type why not."
+                always = "a always, " if asking.question.offer else ""
+                edit = "e edits, " if asking.question.arguments else ""
+                hint = f"y approves, {always}{edit}n denies, or type why not."
+            elif asking.question.kind == "result":
+                hint = "Type the tool's result as JSON, or n to refuse."
             elif asking.question.choices:
                 hint = "Type a choice, or its number."
                 if asking.default:
                     hint += f" Enter takes {asking.default}."
             else:
                 hint = "Type your answer."
-            way_out = "Ctrl-D leaves it for later." if asking.default is None else "Ctrl-C backs out."
-            return ANSI("\n".join(self.lines(plain(f"{hint} {way_out}", "dim"))))
+            way_out = "Ctrl-D: later." if asking.default is None else "Ctrl-C backs out."
+            lines = self.lines(plain(f"{hint} {way_out}", "dim"))
+            if asking.height + _OWN_ROWS > self.app.output.get_size().rows:
+                warning = f"The question has {asking.height} lines. Scroll up to read its start before you answer."
+                lines = self.lines(plain(warning, "bold yellow")) + lines
+            return ANSI("\n".join(lines))
         doing = ", ".join(view.calls.values()) if view.calls and view.activity == "Working" else view.activity
         doing = f"{'Leaving' if state.leaving else short(doing, 40)} {now - state.began:.0f}s · type to steer"
         spinner = f"{_SPINNER[int(now * 5) % len(_SPINNER)]} {doing if state.busy else 'Working'} · Ctrl-C cancels"
@@ -170,12 +181,17 @@ class _Terminal(Printer):
     def _label(self) -> StyleAndTextTuples:
         if (asking := self._target()) is None:
             return [("bold fg:ansicyan", "› ")]
+        if asking.question.kind == "result":
+            return [("bold fg:ansiyellow", "Result: ")]
         choices = "y/n/a" if asking.question.offer else "y/n"
         return [("bold fg:ansiyellow", f"Approve? [{choices}] " if asking.question.kind == "approval" else "Answer: ")]
 
     def _status(self) -> str:
         state = self.state
-        parts = [short(state.agent.model or "no model", 40), *(mode for mode, _ in modes(state.agent).values())]
+        parts = [
+            short(state.agent.model or "no model", 40),
+            *(modes.current for modes in state.view.extensions.modes.values()),
+        ]
         parts += [usage_line(state.view.usage), *([f"{len(state.images)} image(s)"] if state.images else [])]
         own = " · ".join([*parts, "/help"])
         added = " · ".join(status.text for status in state.view.statuses if not status.title)
@@ -227,7 +243,7 @@ class _Terminal(Printer):
                 self._answer(target, text)
             else:
                 note(f"That question is no longer open, so this was not sent: {text}", "yellow")
-        elif self.asking and text.lower() in (*_YES, *_NO, *_ALWAYS):
+        elif self.asking and text.lower() in _SHORT_ANSWERS:
             self._clear()
             note(f"'{text}' was typed before the question could be read, so it is no answer.", "yellow")
         else:
@@ -236,25 +252,26 @@ class _Terminal(Printer):
             self.typed.send_nowait(text)
 
     def _answer(self, asking: _Asking, text: str) -> None:
-        word, by = text.lower(), user_name()
-        if asking.question.kind == "input":
-            if asking.question.choices:
-                chosen = _chosen(asking.question.choices, text or asking.default or "")
-                if chosen is None:
-                    self.state.view.note("That is none of the choices. Type one, or its number.", "yellow")
-                    return
-                text = chosen
-            self.state.view.note(f"  {text}", "bold")
-            asking.answer = Answer(text, by=by)
-        elif word in _ALWAYS and not asking.question.offer:
-            self.state.view.note("This can be approved only once. Answer y or n.", "yellow")
+        question = asking.question
+        if question.kind == "approval" and question.arguments and text.lower() in _EDIT:
+            self._offer_to_edit(asking, f"e {json.dumps(question.arguments, ensure_ascii=False)}")
             return
-        elif word in (*_YES, *_ALWAYS):
-            asking.answer = Answer(True, by=by, always=word in _ALWAYS)
-        else:
-            asking.answer = Answer(False, "" if word in _NO else text, by)
+        try:
+            answer = typed_answer(question, text or (asking.default if question.choices else "") or "")
+        except ConfigError as error:
+            self.state.view.note(str(error), "yellow")
+            if "{" in text or question.kind == "result":  # a slip in JSON should not mean typing it all again
+                self._offer_to_edit(asking, text)
+            return
+        if question.kind == "input":
+            self.state.view.note(f"  {answer.value}", "bold")
+        asking.answer = answer
         self.asking = None
         asking.over.set()
+
+    def _offer_to_edit(self, asking: _Asking, text: str) -> None:
+        self.buffer.document = Document(printable(text))
+        self.addressee = asking
 
     def _back_out(self) -> bool:
         """Leave a plugin's question without an answer. False if none is open."""
@@ -307,6 +324,8 @@ class _Terminal(Printer):
                 return None
             for line in question_lines(asking.question):
                 self.show(line)
+                asking.height += len(self.lines(line))
+            self.state.view.last_detail = asking.question.detail
             self.asking = asking
             try:
                 await self._arm(asking)
@@ -371,16 +390,6 @@ class _Terminal(Printer):
             await self.app.run_async(pre_run=task_status.started, set_exception_handler=False)
         except (EOFError, OSError):  # the terminal is gone
             self.leave()
-
-
-def _chosen(choices: Sequence[str], text: str) -> str | None:
-    """A choice's own words come before a number, which may itself be a choice."""
-    if text in choices:
-        return text
-    spellings = {str(number): choice for number, choice in enumerate(choices, 1)}
-    spellings |= {word[0]: word for word in ("yes", "no") if word in choices}
-    spellings |= {choice.casefold(): choice for choice in choices}
-    return spellings.get(text.casefold())
 
 
 def _forget_if_closed(terminals: list[int]) -> None:

@@ -4,15 +4,18 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from seamline import Call, Message, RunResult, ToolResult, Usage, events
+from seamline import Call, HostedUse, Message, RunResult, ToolResult, Usage, events
+from seamline.cli import source_lines
 from seamline_chat._drawing import drawn
 from seamline_chat._markdown import rendered
 from seamline_chat._screen import Screen
-from seamline_chat._wording import call_line, plain, short, usage_line, who
-from seamline_frontend import Block, Extensions, Panel, Status
+from seamline_chat._wording import attached_lines, call_line, hosted_line, plain, short, usage_line, who
+from seamline_frontend import Block, Diff, Extensions, Panel, Status
+from seamline_sessions import Line
 
 RECALLED_MESSAGES = 12
 RESULT_LINES = 3
+DIFF_LINES = 200
 
 
 class View:
@@ -28,6 +31,8 @@ class View:
     def begin(self) -> None:
         self.activity, self.started = "Working", False
         self.was_objected_to = False  # whether a guardrail denied a message, or asked about one
+        self.shows_results = True  # not for a command's run, since the command decides what to show
+        self.last_detail = ""  # of the question that was last put on this screen
         self.calls: dict[str, str] = {}  # by id, those that are running
         self._speaker = self._last_reply = self._last_call = ""
         self._arguments: dict[tuple[str, str], dict[str, Any]] = {}  # by who calls and id, until the result
@@ -52,6 +57,8 @@ class View:
                 self.activity = "Thinking"
                 if self.reasoning:
                     self.screen.stream(event.text, reasoning=True)
+            case events.ArgumentsDelta() if speaks:
+                self.activity = f"Preparing {event.name}"
             case events.Discard() if speaks:
                 self.screen.settle(keep=False)
             case events.Reply() if speaks:
@@ -59,11 +66,14 @@ class View:
                 self.screen.settle()
                 if not self.screen.attended and event.message.calls and self._last_reply:
                     self.note(self._last_reply)
+                self._sources("", event.message)
+            case events.Reply():
+                self._sources(path, event.message)
             case events.UsageCounted():
                 self.usage += event.usage
             case events.ToolStarted():
                 self.calls[event.call_id] = path + event.name
-                self._call(event.path, Call(event.name, event.arguments, event.call_id))
+                self._call(event.path, Call(event.name, event.arguments, event.call_id), event.defaults)
             case events.ToolProgress():
                 share = "" if event.fraction is None else f" ({event.fraction:.0%})"
                 self.activity = short(f"{path}{event.text}{share}")
@@ -73,7 +83,13 @@ class View:
                 self._result(path, event.result)
             case events.QuestionAnswered(answer=answer):
                 verdict = "Answered" if isinstance(answer.value, str) else "Approved" if answer else "Denied"
-                self.note(f"  {verdict}{' always' if answer.always else ''} by {short(answer.by)}.")
+                if answer.has_result:
+                    verdict = "Answered"
+                elif answer.always:
+                    verdict += " always"
+                elif answer.arguments:
+                    verdict += f" with {json.dumps(answer.arguments, ensure_ascii=False)}"
+                self.note(f"  {verdict} by {short(answer.by)}.")
             case events.QuestionAsked() if event.question.about == "input":
                 self.was_objected_to = True
             case events.Finished() if event.result.stop_kind == "guardrail":
@@ -84,8 +100,29 @@ class View:
             case events.Notice():
                 self._notice(path, event)
 
+    def _sources(self, path: str, reply: Message) -> None:
+        """The tools that the provider ran for a reply, and what the reply cites."""
+        for part in reply.parts:
+            if isinstance(part, HostedUse):
+                self.screen.show(hosted_line(path, part))
+        for line in source_lines(reply.citations):
+            self.screen.link(line)
+
+    def _news_in(self, diff: Diff) -> list[Block]:
+        """Nothing if the user has just approved this diff, and else its start."""
+        was_shown = "\n@@" in diff.text and diff.text.partition("\n@@")[2] in self.last_detail
+        self.last_detail = ""
+        if was_shown:
+            return []
+        lines = diff.text.rstrip("\n").split("\n")
+        if len(lines) <= DIFF_LINES:
+            return [diff]
+        return [Diff("\n".join(lines[:DIFF_LINES])), f"… {len(lines) - DIFF_LINES:,} more lines"]
+
     def _notice(self, path: str, notice: events.Notice) -> None:
         content = self.extensions.render_notice(notice)
+        if content and len(content) == 1 and isinstance(content[0], Diff):
+            content = self._news_in(content[0])
         if content is not None:
             self._draw_for(path, content)
         elif isinstance(notice.data, dict) and isinstance(notice.data.get("text"), str):
@@ -97,12 +134,13 @@ class View:
             self.note(path)
         self.draw(content)
 
-    def _call(self, path: Sequence[str], call: Call) -> None:
+    def _call(self, path: Sequence[str], call: Call, defaults: Sequence[str] = ()) -> None:
         self._arguments[who(path), call.id] = call.arguments
         content = self.extensions.render_call(call)
         self._last_call = "" if content == [] else call.id
         if content is None:
-            self.screen.show(call_line(path, call.name, call.arguments))
+            given = {name: value for name, value in call.arguments.items() if name not in defaults}
+            self.screen.show(call_line(path, call.name, given))
         else:
             self._draw_for(who(path), content)
 
@@ -112,9 +150,9 @@ class View:
         if content is not None:
             self._draw_for(path, content)
             return
-        lines = result.text.strip().splitlines() or [
-            "(an image)" if result.content and not result.text else "(nothing)"
-        ]
+        if not self.shows_results and not result.is_error:
+            return
+        lines = result.text.strip().splitlines() + attached_lines(result.content) or ["(nothing)"]
         shown = [short(line) for line in lines[:RESULT_LINES]]
         shown += [f"… {len(lines) - RESULT_LINES:,} more lines"] if lines[RESULT_LINES:] else []
         label = "" if result.call_id == self._last_call else f"{short(path + result.name)}: "
@@ -147,20 +185,27 @@ class View:
         if self.started:
             self.note(f"{usage_line(result.usage)} · run {result.run_id}")
 
-    def recall(self, messages: Sequence[Message]) -> None:
+    def recall(self, transcript: Sequence[Line]) -> None:
         """Show the end of a session that is being reopened."""
-        if len(messages) > RECALLED_MESSAGES:
-            self.note(f"… {len(messages) - RECALLED_MESSAGES:,} earlier messages")
-        for message in messages[-RECALLED_MESSAGES:]:
+        lines = [line for line in transcript if not line.aside]
+        if len(lines) > RECALLED_MESSAGES:
+            self.note(f"… {len(lines) - RECALLED_MESSAGES:,} earlier messages")
+        for line in lines[-RECALLED_MESSAGES:]:
+            message = line.message
             if message.result:
                 self._result("", message.result)
             elif message.role == "assistant":
+                if line.path:  # the conversation had been handed over
+                    self.note(who(line.path))
                 if message.text:
                     self.screen.show(rendered(self.extensions.render_reply(message.text)))
+                self._sources("", message)
                 for call in message.calls:
                     self._call((), call)
             elif message.author == "user":
                 self.note(f"\n› {short(message.text, 1000)}", "bold")
+                for attached in attached_lines(message.parts):
+                    self.note(f"  {attached}")
 
 
 def _is_json_of(text: str, value: Any) -> bool:

@@ -16,7 +16,7 @@ from seamline.cli._install import own_packages as ours
 from seamline.cli._install.installers import Installer
 from seamline.cli._install.request import Request
 from seamline.cli._output import print_json, say
-from seamline.cli._user import on_terminal
+from seamline.cli._user import discard_typed_ahead, on_terminal
 
 _TOOL_RECORDS = ("pipx_metadata.json", "uv-receipt.toml")
 
@@ -109,6 +109,7 @@ def _carry_out(
     is_changing = bool(shown) and not dry_run
     if is_changing:
         if on_terminal() and not yes:
+            discard_typed_ahead()
             click.confirm("Go on?", default=True, abort=True, err=True)
         change()
         say("Done.")

@@ -1,15 +1,20 @@
 """The chat's own commands, and what a line does."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from rich.console import ConsoleRenderable, Group, RenderableType
 
+from seamline import ConfigError, File, Image
+from seamline.cli import attachment, attachment_bytes
 from seamline_chat._commands import agents, runs, sessions
+from seamline_chat._mentions import mentions
 from seamline_chat._state import ChatState
-from seamline_chat._wording import table
+from seamline_chat._wording import short, table
 from seamline_frontend import Move, blocks, is_command
 
+MAX_ATTACHMENTS = 20
 _ALIASES = {"/quit": "/exit", "/?": "/help"}
 _KEYS = [
     ("Enter", "Send. During a run, this steers it."),
@@ -18,13 +23,20 @@ _KEYS = [
     ("Up, Ctrl-R", "Earlier lines. One that starts with a space is not stored."),
     ("Ctrl-C", "Cancel the run, or clear the line."),
     ("Ctrl-D", "Leave. A question stays open, and a run can be resumed."),
-    ("//", "Start a message with a slash."),
+    ("@PATH", 'Attach a file to the message. With spaces: @"my notes.md"'),
+    ("!COMMAND", "Short for /shell COMMAND."),
+    ("//, !!", "Start a message with / or !."),
 ]
 
 
 async def obey(state: ChatState, line: str) -> None:
+    if line.startswith("!") and not line.startswith("!!"):
+        if "shell" not in state.commands:
+            raise ConfigError("! needs a plugin with /shell, such as workspace. To start a message with !, write !!.")
+        line = f"/shell {line[1:]}"
     if not is_command(line):
-        await state.submit(line[1:] if line.startswith("//") else line)
+        text = line[1:] if line.startswith(("//", "!!")) else line
+        await state.submit(text, await _attachments(state, text))
         return
     try:
         given = await state.view.extensions.run_command(state, _ALIASES.get(line, line))
@@ -34,6 +46,23 @@ async def obey(state: ChatState, line: str) -> None:
         state.view.screen.show(given)
     else:
         state.view.draw(blocks(given))
+
+
+async def _attachments(state: ChatState, text: str) -> list[Image | File]:
+    found = list(mentions(text, [Path.cwd(), state.agent.folder]))
+    if sum(file is not None for _, file in found) > MAX_ATTACHMENTS:
+        raise ConfigError(f"Not sent: a message takes {MAX_ATTACHMENTS} files.")
+    attached, notes = [], []
+    for name, file in found:
+        if file is None:
+            notes.append(f"  @{short(name)} is no file, so it is sent as text.")
+        else:
+            data = await state.view.extensions.transform_attachment(state, file, attachment_bytes(file))
+            attached.append(attachment(data, name))
+            notes.append(f"  Attached {short(name)} ({len(data):,} bytes).")
+    for note in notes:
+        state.view.note(note)
+    return attached
 
 
 def _help(state: ChatState, text: str) -> RenderableType:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, Literal, get_args, get_origin
+from typing import Any
 
 import anyio
 from rich.console import Group, RenderableType
@@ -13,36 +13,17 @@ from seamline import Agent, ConfigError, Image, SeamlineError, hooks_of, suggest
 from seamline.cli import installed, load_installed
 from seamline_chat._state import ChatState
 from seamline_chat._wording import plain, short, table
-from seamline_frontend import problem
+from seamline_frontend import Content, list_models, mode_command, model_command, problem
 
 MAX_IMAGES = 20
 MAX_IMAGE_BYTES = 20_000_000
-LISTING_SECONDS = 10
-
-
-async def _models(agent: Agent[Any]) -> list[str]:
-    prefix = (agent.model or "").partition(":")[0]
-    provider = (await agent.providers()).get(prefix)
-    with anyio.move_on_after(LISTING_SECONDS):
-        return [f"{prefix}:{name}" for name in await provider.list_models()] if provider else []
-    raise SeamlineError(f"{prefix} did not list its models within {LISTING_SECONDS} s.")
 
 
 async def _offer(agent: Agent[Any]) -> str:
     try:
-        return "".join(f"\n  {name}" for name in await _models(agent))
+        return "".join(f"\n  {name}" for name in await list_models(agent))
     except SeamlineError as error:
         return f"\nThe provider's models cannot be listed: {problem(error)}"
-
-
-async def model(state: ChatState, text: str) -> str:
-    """Show the model and its provider's others, or change it."""
-    if not text:
-        return f"The model is {state.agent.model}.{await _offer(state.agent)}"
-    if ":" not in text and text not in {*await state.agent.providers(), *installed("models"), *installed("plugins")}:
-        text = f"{(state.agent.model or '').partition(':')[0]}:{text}"
-    await state.reconfigure(model=text)
-    return f"The model is now {state.agent.model}."
 
 
 async def _prefixes(state: ChatState) -> list[str]:
@@ -74,29 +55,9 @@ async def provider(state: ChatState, text: str) -> str:
     return f"The model is now {state.agent.model}."
 
 
-def modes(agent: Agent[Any]) -> dict[str, tuple[str, tuple[str, ...]]]:
-    """By plugin, its mode and all that it has: of any plugin with an option `mode` that is a choice of words."""
-    fields = {name: type(plugin).model_fields.get("mode") for name, plugin in agent.plugins.items()}
-    return {
-        name: (str(vars(agent.plugins[name])["mode"]), tuple(map(str, get_args(field.annotation))))
-        for name, field in fields.items()
-        if field and get_origin(field.annotation) is Literal
-    }
-
-
-async def mode(state: ChatState, text: str) -> RenderableType:
+async def mode(state: ChatState, text: str) -> Content:
     """Show or change what the agent may do without asking."""
-    if not (known := modes(state.agent)):
-        raise ConfigError("No plugin of this agent has modes. Start with -p workspace or -p permissions.")
-    if not text:
-        return table((name, now, f"of {', '.join(choices)}") for name, (now, choices) in known.items())
-    *named, wanted = text.split()
-    owners = [name for name, (_, choices) in known.items() if wanted in choices and named in ([], [name])]
-    if len(owners) != 1:
-        listed = "; ".join(f"{name}: {', '.join(choices)}" for name, (_, choices) in known.items())
-        raise ConfigError(f"'{short(text)}' is not one mode of this agent. Write /mode [PLUGIN] MODE, from {listed}.")
-    await state.reconfigure(options={f"{owners[0]}.mode": wanted})
-    return f"The mode of {owners[0]} is now {wanted}."
+    return await mode_command(state, text, state.view.extensions.modes)
 
 
 async def reload(state: ChatState, text: str) -> str:
@@ -148,11 +109,11 @@ def image(state: ChatState, text: str) -> str:
 
 
 async def _mode_names(state: ChatState) -> list[str]:
-    return [choice for _, choices in modes(state.agent).values() for choice in choices]
+    return [choice for modes in state.view.extensions.modes.values() for choice in modes.choices]
 
 
 COMMANDS: dict[str, Callable[..., Any]] = {
-    "model [MODEL]": model,
+    "model [MODEL]": model_command,
     "provider [NAME [MODEL]]": provider,
     "mode [MODE]": mode,
     "reload": reload,
@@ -160,4 +121,8 @@ COMMANDS: dict[str, Callable[..., Any]] = {
     "reasoning [on|off]": reasoning,
     "image [FILE]": image,
 }
-CHOICES: dict[Any, Any] = {model: lambda state: _models(state.agent), provider: _prefixes, mode: _mode_names}
+CHOICES: dict[Any, Any] = {
+    model_command: lambda state: list_models(state.agent),
+    provider: _prefixes,
+    mode: _mode_names,
+}
