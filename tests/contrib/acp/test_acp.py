@@ -26,7 +26,7 @@ PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(20)).decode()
 PARTS = '''
 import json, os, subprocess, sys
 import anyio
-from seamline import Ask, Deny, ModelError, Plugin, Run, hookimpl
+from seamline import Ask, Citation, Deny, HostedUse, Message, ModelError, Plugin, Response, Run, Text, hookimpl, tool
 from seamline.testing import ScriptedModel, call, say
 
 print("noise on import")
@@ -34,6 +34,10 @@ print("noise on import")
 def refund(order: str) -> str:
     """Refund an order."""
     return f"refunded {order}"
+
+@tool(external=True, effects=())
+def locate() -> dict:
+    """Ask the browser."""
 
 def noisy() -> str:
     """Print in every way."""
@@ -59,6 +63,11 @@ def reply(request):
     name, brace, rest = last.text.partition(" {")
     if brace:
         return call(name, **json.loads("{" + rest))
+    if last.text == "model":
+        return request.model
+    if last.text == "cite":
+        sources = (Citation("https://tea.example/a_(b)", "Tea [1]"), Citation("javascript:alert(1)", "Trick"))
+        return Response(Message("assistant", (HostedUse("web_search", "tea"), Text("Steep.", citations=sources))))
     if last.text == "fail":
         return ModelError("the server is down", "rejected")
     if last.text in ("length", "refusal"):
@@ -66,10 +75,14 @@ def reply(request):
     parts = [getattr(part, "text", None) or part.media_type for part in last.parts]
     return say("Heard: " + "|".join(parts), reasoning="Let me think.")
 
+class Model(ScriptedModel):
+    async def list_models(self):
+        return ["x", "y"]
+
 class Script(Plugin):
     @hookimpl
     def models(self):
-        return {"script": ScriptedModel(reply)}
+        return {"script": Model(reply)}
 
     @hookimpl
     async def wrap_model_call(self, run, call_next):
@@ -92,7 +105,7 @@ class Script(Plugin):
 AGENT = """
 model = "script:x"
 shutdown_grace = 0.2
-tools = ["parts:refund", "parts:noisy", "parts:hang"]
+tools = ["parts:refund", "parts:noisy", "parts:hang", "parts:locate"]
 [plugins."parts:Script"]
 [plugins.sqlite]
 [plugins.todo]
@@ -464,6 +477,77 @@ async def test_the_editors_mcp_servers(editor, tmp_path):
     await editor.agent.close_session(editor.session)
 
 
+async def test_modes_and_models_are_chosen_for_one_session(editor, tmp_path):
+    opened = await editor.agent.new_session(cwd=str(tmp_path), mcp_servers=[])
+    menus = {menu.id: (menu.current_value, [each.value for each in menu.options]) for menu in opened.config_options}
+    assert menus["model"] == ("script:x", ["script:x", "script:y"]) and menus["workspace.mode"][0] == "ask"
+    await editor.agent.set_session_mode(session_id=editor.session, mode_id="bypass")
+    await editor.agent.set_config_option(config_id="workspace.mode", session_id=editor.session, value="coding")
+    changed = await editor.agent.set_config_option(config_id="model", session_id=editor.session, value="script:y")
+    assert [menu.current_value for menu in changed.config_options] == ["bypass", "coding", "script:y"]
+    with pytest.raises(RequestError, match="The modes are default"):
+        await editor.agent.set_session_mode(session_id=editor.session, mode_id="wild")
+    await editor.send("model")
+    assert editor.text() == "script:y"
+
+    (tmp_path / "a").write_text("one\ntwo\n")
+    await editor.call("edit_file", path="a", edits=[{"old": "one", "new": "1"}, {"old": "two", "new": "2"}])
+    diff = editor.of("tool_call_update")[-1].content[0]
+    assert not editor.asked and (diff.path, diff.old_text, diff.new_text) == (
+        str(tmp_path / "a"),
+        "one\ntwo\n",
+        "1\n2\n",
+    )
+    await editor.send("/mode plan")
+    assert editor.of("current_mode_update")[-1].current_mode_id == "plan"
+    editor.session = opened.session_id
+    await editor.send("model")
+    assert editor.text() == "script:x"
+
+
+async def test_the_folders_prompts_and_the_shell_are_commands(editor, tmp_path):
+    (tmp_path / ".agents/prompts").mkdir(parents=True)
+    (tmp_path / ".agents/prompts/review.md").write_text("Review $1.")
+    await editor.new(tmp_path)
+    await editor.send("/review a.py")
+    assert "Heard: Review a.py." in editor.text()
+    await editor.send("/shell echo hi")
+    assert len(editor.asked) == 1 and "Exit status 0" in editor.text()
+
+
+async def test_files_go_in_and_sources_come_out_also_in_a_history(editor, tmp_path):
+    pdf = schema.BlobResourceContents(uri="file:///my%20claim.pdf", blob=base64.b64encode(b"%PDF-1.4").decode())
+    audio = schema.AudioContentBlock(data="AAAA", mime_type="audio/wav")
+    await editor.send("Read", schema.EmbeddedResourceContentBlock(resource=pdf), audio)
+    assert editor.text() == "Heard: Read|application/pdf|audio/wav"
+    await editor.send("cite")
+    for _ in range(2):
+        assert "1. [Tea \\[1\\]](https://tea.example/a_%28b%29)\n2. Trick\n" in editor.text()
+        assert editor.of("tool_call")[0].title == "web_search (run by the provider) tea"
+        await editor.load(tmp_path, editor.session)
+    assert editor.of("user_message_chunk")[1].content.resource.uri == "attachment:my%20claim.pdf"
+
+
+async def test_a_result_and_changed_arguments_are_taken(editor, tmp_path):
+    await editor.call("locate")
+    assert "result, as JSON" in editor.text()
+    with pytest.raises(RequestError, match="not valid JSON"):
+        await editor.send("north")
+    await editor.send('{"lat": 1}')
+    assert "lat" in editor.text()
+
+    await initialize(editor, forms=True)
+    await editor.new(tmp_path)
+    choices = ["edit", "allow"]
+
+    async def choose():
+        return choices.pop(0)
+
+    editor.choose, editor.form = choose, schema.AcceptElicitationResponse(content={"answer": '{"order": "B2"}'})
+    await editor.call("refund", order="A1")
+    assert "refunded B2" in editor.text()
+
+
 async def test_bad_requests_name_their_cause(editor, tmp_path):
     agent = editor.agent
     for request, code, cause in [
@@ -473,7 +557,7 @@ async def test_bad_requests_name_their_cause(editor, tmp_path):
         (lambda: agent.list_sessions(cursor="x"), -32602, "not a cursor"),
         (lambda: editor.send(" "), -32602, "empty"),
         (lambda: editor.send(schema.ImageContentBlock(data="!", mime_type="image/png")), -32602, "base64"),
-        (lambda: editor.send(schema.AudioContentBlock(data=PNG, mime_type="audio/wav")), -32602, "audio"),
+        (lambda: editor.send(schema.AudioContentBlock(data="", mime_type="audio/wav")), -32602, "empty"),
     ]:
         with pytest.raises(RequestError, match=cause) as raised:
             await request()

@@ -1,5 +1,6 @@
 """Putting a question to the editor. Whatever is not a clear answer leaves the question open."""
 
+import json
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -8,9 +9,11 @@ from uuid import uuid4
 import anyio
 from acp import Client, schema
 
-from seamline import Answer, Question
-from seamline.cli import printable, user_name
+from seamline import Answer, ConfigError, Question
+from seamline.cli import printable, question_text, typed_answer, user_name
 from seamline_acp._cards import text_content
+
+MAX_TRIES = 5
 
 
 class Dismissed(Exception):
@@ -30,8 +33,36 @@ class Asker:
             name = printable(f"Always allow {question.offer}")
             options.append(schema.PermissionOption(option_id="always", name=name, kind="allow_always"))
             answers["always"] = Answer(True, by=user_name(), always=True)
+        if self._has_forms and question.arguments:
+            options.append(schema.PermissionOption(option_id="edit", name="Change the arguments", kind="allow_once"))
         options.append(schema.PermissionOption(option_id="deny", name="Deny", kind="reject_once"))
-        return answers.get(await self._chosen(call, options))
+        chosen = await self._chosen(call, options)
+        if chosen == "edit" and self._has_forms:
+            arguments = json.dumps(question.arguments, ensure_ascii=False)
+            return await self._json(question, f"Allow {question.tool} with these arguments:", arguments)
+        return answers.get(chosen)
+
+    async def result(self, question: Question) -> Answer | None:
+        """Without forms, the user's next message is the result."""
+        if not self._has_forms:
+            return None
+        return await self._json(question, f"{question_text(question)}\n\nGive the result, as JSON.", "")
+
+    async def _json(self, question: Question, text: str, default: str) -> Answer | None:
+        """The form comes again if its text cannot be read. In the end the question stays open."""
+        complaint = ""
+        for _ in range(MAX_TRIES):
+            given = await self._form(complaint + text, (), default)
+            if given is None or not isinstance(given.value, str):
+                return given
+            default = given.value.strip()
+            try:
+                if question.kind == "approval" and not default.startswith("{"):
+                    raise ConfigError("The arguments are a JSON object.")
+                return typed_answer(question, default)
+            except ConfigError as error:
+                complaint = f"{error}\n\n"
+        return None
 
     async def input(self, question: Question) -> Answer | None:
         who = f"{' > '.join(question.path)}: " if question.path else ""

@@ -7,7 +7,7 @@ from typing import Any
 from acp import schema
 from pydantic import BaseModel, ConfigDict, Field
 
-from seamline import Call, Image, Question, Text, ToolResult, ToolSpec
+from seamline import Call, Question, Text, ToolResult, ToolSpec
 from seamline.cli import printable, question_text
 from seamline_acp._content import block_of, literal
 
@@ -37,6 +37,8 @@ class Card:
     facts: Facts = field(default_factory=Facts)
     is_shown: bool = False
     """False while a renderer hides the call."""
+    changes: list[Any] = field(default_factory=list)
+    """The diff that its tool gave once it had made a change."""
 
     def start(self) -> schema.ToolCallStart:
         return schema.ToolCallStart(**self._fields(), status="pending")
@@ -50,11 +52,11 @@ class Card:
         self, result: ToolResult, for_call: Sequence[Any], for_result: Sequence[Any] | None
     ) -> schema.ToolCallProgress:
         """`for_call` and `for_result` are what renderers gave."""
-        content = [] if result.is_error else [*(for_call or self._diff())]
+        content = [] if result.is_error else [*(for_call or self._diff() or self.changes)]
         content += for_result or ()
         if for_result is None or result.is_error:
             for part in result.content:
-                shown = part if isinstance(part, Image) else Text(literal(part.text))
+                shown = Text(literal(part.text)) if isinstance(part, Text) else part
                 content.append(schema.ContentToolCallContent(content=block_of(shown)))
         return schema.ToolCallProgress(
             tool_call_id=self.id, status="failed" if result.is_error else "completed", content=content

@@ -10,7 +10,8 @@ from seamline.cli import AgentOptions, agent_options, say
 
 @click.command()
 @agent_options
-def acp(options: AgentOptions) -> int:
+@click.option("--user", metavar="NAME", help="The user whose sessions and memories these are.")
+def acp(options: AgentOptions, user: str | None) -> int:
     """Serve an agent to an editor, over the Agent Client Protocol on standard input and output."""
     if sys.stdin.isatty():
         say("This command is for an editor to start, and now waits for its messages. To talk here: kernel chat")
@@ -21,7 +22,7 @@ def acp(options: AgentOptions) -> int:
     from seamline_acp._agents import Agents
     from seamline_acp._server import serve
 
-    anyio.run(serve, Agents(options), incoming, outgoing)
+    anyio.run(serve, Agents(options), user, incoming, outgoing)
     return 0
 
 

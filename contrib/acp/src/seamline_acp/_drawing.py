@@ -19,11 +19,16 @@ def markdown(content: object) -> str:
     return printable(as_markdown(content))
 
 
-def card_content(content: Sequence[Block], folder: str) -> list[Any]:
-    """A diff that names its files becomes the editor's own kind of diff. Relative names start at `folder`."""
+def card_content(content: Sequence[Block], folder: str, file: str | None = None) -> list[Any]:
+    """A diff that names its files becomes the editor's own kind of diff.
+
+    Relative names start at `folder`, unless the `file` that was changed is known.
+    """
     found: list[Any] = []
     for block in content:
         edits = _edits(block.text, folder) if isinstance(block, Diff) else []
+        if file:
+            edits = [edit.model_copy(update={"path": file}) for edit in edits]
         found += edits or [schema.ContentToolCallContent(content=block_of(Text(markdown(block))))]
     return found
 

@@ -34,6 +34,7 @@ class EditorHandle(Handle):
         self.agent = conversation.agent
         self.session_id = conversation.session_id
         self.user = user_name()
+        self.owner = conversation.user or ""
         self.unsent: list[Message] = []
         """What plugins have sent during this turn, for the session to take next."""
         self._conversation = conversation

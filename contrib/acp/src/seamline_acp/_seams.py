@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 from seamline import Agent, Call, Plugin, ToolSpec, hookspec
-from seamline_frontend import Frontend
+from seamline_frontend import Frontend, Prompts
 
 
 class EditorSeams(Protocol):
@@ -29,10 +30,12 @@ class Editor(Plugin):
     seams: ClassVar[type | None] = EditorSeams
 
 
-def host_of(agent: Agent[Any]) -> Agent[Any]:
+def host_of(agent: Agent[Any], cwd: str) -> Agent[Any]:
     """A clone that declares the seams. It never runs, so the policy that runs record is the agent's own."""
     declared = agent.wiring.seams
-    missing = [
+    missing: list[Plugin] = [
         plugin() for seam, plugin in [("editor_card", Editor), ("chat_commands", Frontend)] if seam not in declared
     ]
+    if not agent.wiring.with_role("prompts"):  # the editor's folder need not be the agent's
+        missing.append(Prompts(paths=(Path(cwd, ".agents/prompts"),)))
     return agent.with_plugins(*missing)

@@ -26,13 +26,13 @@ PAGE = 100
 OFFER_SECONDS = 0.05
 
 
-async def serve(agents: Agents, incoming: int, outgoing: int) -> None:
+async def serve(agents: Agents, user: str | None, incoming: int, outgoing: int) -> None:
     """Until the input ends, or a signal asks for the same."""
     wire = Wire(incoming, outgoing)
     async with agents.store, anyio.create_task_group() as tasks:
         if sys.platform != "win32":
             await tasks.start(_obey_signals, wire)
-        server = Server(agents, Sessions(await agents.store.journal()), tasks)
+        server = Server(agents, Sessions(await agents.store.journal(), user=user), tasks)
         connection = AgentSideConnection(cast(acp.Agent, server), wire, listening=False)
         try:
             await connection.listen()
@@ -87,7 +87,7 @@ class Server:
             auth_methods=[],
             agent_capabilities=schema.AgentCapabilities(
                 load_session=True,
-                prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+                prompt_capabilities=schema.PromptCapabilities(image=True, audio=True, embedded_context=True),
                 mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
                 session_capabilities=schema.SessionCapabilities(
                     list=schema.SessionListCapabilities(), close=schema.SessionCloseCapabilities()
@@ -102,7 +102,9 @@ class Server:
             async with self._opening:
                 session = await self._open(uuid4().hex[:16], cwd, mcp_servers)
         self._tasks.start_soon(_offer_commands_soon, session)
-        return schema.NewSessionResponse(session_id=session.id)
+        return schema.NewSessionResponse(
+            session_id=session.id, modes=session.menus.mode_state, config_options=session.menus.options
+        )
 
     async def load_session(
         self, cwd: str, session_id: str, mcp_servers: Sequence[McpServer] | None = None, **_: Any
@@ -111,8 +113,22 @@ class Server:
             async with self._opening:
                 if session_id not in self._sessions and not await self._stored(session_id):
                     raise RequestError(-32002, f"There is no session {session_id!r:.200}. session/list gives them all.")
-                await (await self._open(session_id, cwd, mcp_servers)).replay()
-        return schema.LoadSessionResponse()
+                session = await self._open(session_id, cwd, mcp_servers)
+                await session.replay()
+        return schema.LoadSessionResponse(modes=session.menus.mode_state, config_options=session.menus.options)
+
+    async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> schema.SetSessionModeResponse:
+        with _reported():
+            await self._session(session_id).choose(None, mode_id)
+        return schema.SetSessionModeResponse()
+
+    async def set_config_option(
+        self, config_id: str, session_id: str, value: str | bool, **_: Any
+    ) -> schema.SetSessionConfigOptionResponse:
+        session = self._session(session_id)
+        with _reported():
+            await session.choose(config_id, value)
+        return schema.SetSessionConfigOptionResponse(config_options=session.menus.options)
 
     async def list_sessions(
         self, cwd: str | None = None, cursor: str | None = None, **_: Any
@@ -125,7 +141,9 @@ class Server:
             found = [
                 (info, str(info.metadata.get("cwd", here)))
                 for info in await self._store.journal.sessions("")
-                if not info.root and (cwd is None or info.metadata.get("cwd", here) == here)
+                if not info.root
+                and self._store.user in (None, info.user)
+                and (cwd is None or info.metadata.get("cwd", here) == here)
             ]
             page = [
                 schema.SessionInfo(

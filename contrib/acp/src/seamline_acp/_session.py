@@ -9,12 +9,13 @@ from acp import Client, RequestError, schema
 from pydantic import ValidationError
 
 from seamline import Agent, Answer, ConfigError, Message, PolicyChanged, Question, RunResult, SessionBusy, Text
-from seamline.cli import AgentOptions, question_text, say, user_name
+from seamline.cli import AgentOptions, question_text, say, typed_answer, user_name
 from seamline.journal import answer_run
 from seamline_acp._asking import Asker, Dismissed
 from seamline_acp._handle import EditorHandle
+from seamline_acp._menus import Menus
 from seamline_acp._view import View
-from seamline_frontend import Handle, Move, Variant, blocks, is_command, problem
+from seamline_frontend import Content, Handle, Move, Variant, blocks, is_command, mode_command, model_command, problem
 from seamline_sessions import CannotResume, Conversation, Sessions
 
 _RESUME_CHANGED, _CANCEL = "/resume --allow-changed", "/cancel"
@@ -57,9 +58,18 @@ class Session:
         shows_usage = bool(capabilities.session and capabilities.session.token_usage)
         self._view = View(client, sessions, name, cwd, shows_usage=shows_usage)
         self._conversation = Conversation(
-            agent, name, by=user_name(), show=self._view.show, ask=self._ask, options=options, any_agent=True
+            agent,
+            name,
+            user=sessions.user,
+            by=user_name(),
+            show=self._view.show,
+            ask=self._ask,
+            options=options,
+            any_agent=True,
         )
         self._chat = EditorHandle(self._conversation, self._view, self._asker, Variant(flags), self._adopt)
+        self.menus = Menus()
+        self._choosing = anyio.Lock()
         self._turn: _Turn | None = None
         self._dismissed = False  # whether the editor has withdrawn a question of the latest turn
         self._left = False
@@ -72,8 +82,21 @@ class Session:
 
     async def collect(self) -> None:
         """Take what the agent's plugins add. Call it before anything else."""
-        own = {"resume [--allow-changed]": self._resume_command, "cancel": self._cancel_command}
+        own = {
+            "resume [--allow-changed]": self._resume_command,
+            "cancel": self._cancel_command,
+            "model [MODEL]": model_command,
+            "mode [MODE]": self._mode_command,
+        }
         await self._view.use(self._chat, own)
+        await self.menus.read(self.agent, self._view.extensions.modes)
+
+    async def choose(self, menu_id: str | None, value: object) -> None:
+        """Take a choice from one of the editor's menus."""
+        async with self._choosing:
+            if self._turn:
+                raise SessionBusy("This cannot be changed while a prompt is answered. Wait for its end, or cancel it.")
+            await self.menus.choose(self._chat, menu_id, value)
 
     async def replay(self) -> None:
         await self._view.replay()
@@ -88,6 +111,8 @@ class Session:
         turn = self._turn = _Turn()
         self._dismissed = False
         try:
+            async with self._choosing:  # a choice that was made just before holds for this prompt
+                pass
             async with self._chat.turn():
                 await self.offer_commands()
                 if not self._has_entered:  # only now, since a plugin may ask something
@@ -166,6 +191,10 @@ class Session:
         await self._give_up()
         return "The run is cancelled."
 
+    async def _mode_command(self, chat: Handle, text: str) -> Content:
+        """Show or change what the agent may do without asking"""
+        return await mode_command(chat, text, self._view.extensions.modes)
+
     async def _adopt(self, agent: Agent[Any]) -> None:
         old = self.agent
         self.agent = self._conversation.agent = self._chat.agent = agent
@@ -174,6 +203,10 @@ class Session:
             await old.__aexit__()
             await self.collect()
             await self.offer_commands()
+            await self._view.send(schema.ConfigOptionUpdate(config_options=self.menus.options))
+            modes = self.menus.mode_state
+            if modes:
+                await self._view.send(schema.CurrentModeUpdate(current_mode_id=modes.current_mode_id))
 
     async def _take(self, turn: _Turn, message: Message) -> RunResult[Any] | None:
         run = await self._conversation.unfinished()
@@ -187,7 +220,10 @@ class Session:
                 return await self._resume(turn, run, steer=message)
             if not all(isinstance(part, Text) for part in message.parts):
                 raise ConfigError("The agent is waiting for an answer, which can only be text. Send it as text.")
-            return await self._resume(turn, run, {question.id: Answer(message.text, by=user_name())})
+            answer = Answer(message.text, by=user_name())
+            if question.kind == "result":
+                answer = typed_answer(question, message.text.strip())
+            return await self._resume(turn, run, {question.id: answer})
 
     async def _resume(
         self,
@@ -241,6 +277,8 @@ class Session:
         try:
             if question.kind == "approval":
                 return await self._asker.permission(question, await self._view.asking(question))
+            if question.kind == "result":
+                return await self._asker.result(question)
             return await self._asker.input(question)
         except Dismissed:
             self._dismissed = True
@@ -256,7 +294,10 @@ class Session:
 
     async def _explain(self, run: RunResult[Any]) -> None:
         question = _wanting_text(run.questions)
-        if question:
+        if question and question.kind == "result":
+            note = "Your next message is this call's result, as JSON, or `n` to refuse:"
+            await self._view.note(note, question_text(question))
+        elif question:
             asked = f"{question.reason}\n\n{question.detail}".strip()
             if question.choices:
                 asked += f"\n\nOne of: {', '.join(question.choices)}"
@@ -289,7 +330,7 @@ class Session:
 
 
 def _wanting_text(questions: Sequence[Question]) -> Question | None:
-    return next((question for question in questions if question.kind == "input"), None)
+    return next((question for question in questions if question.kind != "approval"), None)
 
 
 def _failure(result: RunResult[Any]) -> RequestError:

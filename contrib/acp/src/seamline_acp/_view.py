@@ -4,18 +4,32 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
+from uuid import uuid4
 
 from acp import Client, schema
 
-from seamline import Agent, Call, Image, Question, Reasoning, RunResult, Text, ToolResult, ToolSpec, events
+from seamline import (
+    Agent,
+    Call,
+    File,
+    HostedUse,
+    Image,
+    Message,
+    Question,
+    Reasoning,
+    RunResult,
+    Text,
+    ToolResult,
+    ToolSpec,
+    events,
+)
 from seamline.cli import printable, result_json, say
 from seamline.entries import Prepared
-from seamline.journal import fold
 from seamline_acp._cards import Card, Facts, text_content
-from seamline_acp._content import block_of, literal
+from seamline_acp._content import block_of, literal, source_links
 from seamline_acp._drawing import card_content, markdown, plan_entries
 from seamline_acp._seams import host_of
-from seamline_frontend import Checklist, Content, Extensions, Handle, problem
+from seamline_frontend import Checklist, Content, Diff, Extensions, Handle, problem
 from seamline_sessions import Sessions
 
 
@@ -43,7 +57,7 @@ class View:
     async def use(self, chat: Handle, own_commands: Mapping[str, Any]) -> None:
         """Take the commands, panels and renderers of the chat's agent."""
         self._chat = chat
-        self._host = host_of(chat.agent)
+        self._host = host_of(chat.agent, self._folder)
         self.extensions = await Extensions.collect(self._host, self.queue, own_commands)
 
     def queue(self, content: Content) -> None:
@@ -86,14 +100,14 @@ class View:
         entries = await self._sessions.journal.read("", self._session_id)
         # A tool that was offered to any of the session's runs may be in its history.
         tools = {spec.name: spec for entry in entries if isinstance(entry, Prepared) for spec in entry.tools or ()}
-        for message in fold(entries).messages:
+        for message in await self._sessions.messages(self._session_id) if entries else ():
             if message.role == "user" and message.author != "user":
                 continue  # a plugin's word to the model
             for part in message.parts:
                 match part:
                     case Text() if message.role == "assistant":
                         await self._say(self.extensions.render_reply(part.text))
-                    case Text() | Image():
+                    case Text() | Image() | File():
                         chunk = schema.UserMessageChunk if message.role == "user" else schema.AgentMessageChunk
                         await self.send(chunk(content=block_of(part)))
                     case Reasoning() if part.text:
@@ -102,12 +116,15 @@ class View:
                         await self._start(Card(part.id, part, tools.get(part.name)), upcoming=False)
                     case ToolResult() if part.call_id in self._open:
                         await self._end(self._open[part.call_id], part)
+            await self._show_sources(message)
         await self.update_plan()
 
     async def show(self, event: events.Event) -> None:
         speaking = event.run_id == self._speaker
         holds_text = self.extensions.changes_replies  # since the protocol cannot take text back
-        if not isinstance(event, events.TextDelta | events.ReasoningDelta):
+        if not isinstance(
+            event, events.TextDelta | events.ReasoningDelta | events.ArgumentsDelta | events.PartialOutput
+        ):
             await self.flush()
         match event:
             case events.Started() if event.foreground or not event.path:
@@ -126,6 +143,7 @@ class View:
                 if speaking and holds_text and self._said and not self._replied:
                     await self._say(self.extensions.render_reply(self._said))
                 self._replied = self._replied or speaking
+                await self._show_sources(event.message)
                 for call in event.message.calls:
                     await self._card(event, call.id, call.name, call.arguments, upcoming=True)
             case events.ToolStarted():
@@ -165,9 +183,24 @@ class View:
         while self._open:
             await self._update(self._open.popitem()[1], status="failed")
 
+    async def _show_sources(self, reply: Message) -> None:
+        """The tools that the provider ran for a reply, and what the reply cites."""
+        for part in reply.parts:
+            if isinstance(part, HostedUse):
+                title = printable(" ".join(f"{part.tool} (run by the provider) {part.input[:150]}".split()))
+                content: list[Any] = [text_content(text) for text in (part.input, part.output) if text]
+                card = schema.ToolCallStart(tool_call_id=uuid4().hex, title=title, status="completed", content=content)
+                await self.send(card)
+        if reply.citations:
+            await self.note(f"Sources:\n\n{source_links(reply.citations)}")
+
     async def _notice(self, notice: events.Notice, speaking: bool) -> None:
         content = self.extensions.render_notice(notice)
-        if content is None:
+        call_id = notice.data.get("call_id") if isinstance(notice.data, Mapping) else None
+        card = self._open.get(_key(notice, call_id)) if isinstance(call_id, str) else None
+        if card and content and all(isinstance(block, Diff) for block in content):
+            card.changes = card_content(content, self._folder, card.facts.path)
+        elif content is None:
             if notice.name == "waiting" and isinstance(notice.data, Mapping) and "text" in notice.data:
                 await self.note(printable(str(notice.data["text"])))
         elif not (notice.path and any(isinstance(block, Checklist) for block in content)):
