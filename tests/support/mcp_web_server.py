@@ -48,6 +48,12 @@ def order(ctx: Context) -> str | InputRequiredResult:
     return InputRequiredResult(input_requests={"who": ElicitRequest(params=form)}, request_state="Tea")
 
 
+@server.tool()
+def whoami(ctx: Context) -> str:
+    headers = ctx.request_context.request.headers
+    return f"{headers.get('x-key')} {headers.get('mcp-session-id')}"
+
+
 @server.resource("shop://hours")
 def hours() -> str:
     return "Nine to five."

@@ -262,3 +262,44 @@ def test_a_file_that_cannot_be_used_says_why(imported, text, message):
     done = imported(text, "--json")
     assert done.status == 2
     assert message in json.loads(done.out)["error"]
+
+
+CODEX = """\
+model = "gpt-5"
+
+[mcp_servers.notes]
+command = "notes"
+args = ["~/notes"]
+env_vars = ["NOTES_KEY"]
+startup_timeout_sec = 20
+tool_timeout_sec = 1200
+disabled_tools = ["erase"]
+required = true
+
+[mcp_servers.notes.tools.search]
+approval_mode = "approve"
+
+[mcp_servers.docs]
+url = "https://example.com/mcp"
+bearer_token_env_var = "DOCS_TOKEN"
+http_headers = { X-Region = "eu" }
+env_http_headers = { X-Team = "TEAM" }
+"""
+
+
+def test_codexs_file_is_imported(cli):
+    Path("config.toml").write_text(CODEX)
+    assert cli("mcp", "import", "config.toml").status == 0
+    headers = {"Authorization": "Bearer ${DOCS_TOKEN}", "X-Region": "eu", "X-Team": "${TEAM}"}
+    notes = {"command": "notes", "args": ["~/notes"], "env": {"NOTES_KEY": "${NOTES_KEY}"}, "exclude": ["erase"]}
+    assert tomllib.loads(Path("agent.toml").read_text())["plugins"]["mcp"]["servers"] == {
+        "notes": notes | {"connect_timeout": 20, "timeout": 1200, "required": True},
+        "docs": {"url": "https://example.com/mcp", "headers": headers},
+    }
+
+
+@pytest.mark.parametrize("kind", ["streamable", "streamable-http", "streamableHttp", "httpStream"])
+def test_each_name_of_streamable_http_is_imported(cli, kind):
+    Path("mcp.json").write_text(json.dumps({"mcpServers": {"a": {"type": kind, "url": "https://example.com/sse"}}}))
+    assert cli("mcp", "import", "mcp.json").status == 0
+    assert 'transport = "http"' in Path("agent.toml").read_text()

@@ -166,6 +166,38 @@ async def test_a_sign_in_from_before_tenants_had_their_own_is_the_default_tenant
     assert await declared(s={"url": url, "oauth": True}) and not opened
 
 
+async def test_each_user_sends_their_own_headers_and_a_new_token_needs_no_new_connection(origin):
+    def script(request):
+        return results(request)[0].text if results(request) else call("s__whoami")
+
+    version = 1
+    headers = {"X-Key": lambda run: f"{run.user}-{version}"}
+    agent, _ = agent_with(script, s={"url": f"{origin}/mcp", "protocol": "legacy", "headers": headers})
+    runs = [partial(agent.run, "Go.", user=user) for user in ("ann", "bob", "ann", "bob")]
+    async with agent:
+        first = [result.output.split() for result in await gather(runs)]
+        version = 2
+        second = [(await run()).output.split() for run in runs]
+    assert [key for key, _ in first + second] == ["ann-1", "bob-1"] * 2 + ["ann-2", "bob-2"] * 2
+    assert [session for _, session in first + second] == [first[0][1], first[1][1]] * 4 and first[0][1] != first[1][1]
+
+
+async def test_each_user_signs_in_for_themselves_and_again_after_erasure(origin, monkeypatch):
+    opened = []
+    monkeypatch.setattr(webbrowser, "open", lambda url: browse(opened, url))
+
+    async def sign_ins_after(user):
+        agent, _ = agent_with([STOCK, "Done."], s={"url": f"{origin}/private", "oauth": True})
+        assert not results(await agent.run("Go.", tenant="acme", user=user))[0].is_error
+        return len(opened)
+
+    assert [await sign_ins_after(user) for user in ("ann", "bob", "ann")] == [1, 2, 2]
+    await Mcp().erase_user("acme", "ann")
+    assert [await sign_ins_after(user) for user in ("bob", "ann")] == [2, 3]
+    await Mcp().erase_user("acme", None)
+    assert not list(home().rglob("oauth.sqlite3"))
+
+
 def browse(opened, url):
     opened.append(url)
     httpx.get(url, follow_redirects=True, trust_env=False)

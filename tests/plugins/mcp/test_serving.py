@@ -1,5 +1,6 @@
 """`kernel mcp serve` as a real process, with the official SDK's client."""
 
+import base64
 import json
 import os
 import re
@@ -311,3 +312,70 @@ def test_wrong_usage_is_refused_before_serving():
     assert "at least 16" in kernel(*SERVE, "--http", "0", SEAMLINE_MCP_TOKEN="").stderr
     Path("shop.toml").write_text('output_type = {type = "object"}' + AGENT)
     assert "output_type" in kernel(*SERVE, "--tools").stderr
+
+
+DESK = """
+from seamline import Citation, File, Plugin, Run, Text, hookimpl, tool
+from seamline.testing import ScriptedModel, call
+
+@tool(external=True)
+def locate(accuracy: str) -> dict[str, float]:
+    ...
+
+@tool
+async def choose(run: Run) -> str:
+    return (await run.ask("size", "Which size?", choices=["small", "large"])).value
+
+@tool
+def export(text: str) -> File:
+    return File.from_bytes(text.encode("utf-16"), "text/csv", "a b.csv")
+
+def reply(request):
+    last = request.messages[-1]
+    if last.text == "Refund.":
+        return call("refund", cents=7)
+    return Text(last.text, citations=(Citation("https://example.com/a", "A"),))
+
+class Echo(Plugin):
+    @hookimpl
+    def models(self):
+        return {"echo": ScriptedModel(reply)}
+"""
+
+
+@pytest.fixture
+def desk():
+    Path("desk.py").write_text(DESK)
+    agent = AGENT.replace("script:m", "echo:m").replace('"shop:hang"', '"desk:locate", "desk:choose", "desk:export"')
+    Path("shop.toml").write_text(agent + '[plugins."desk:Echo"]\n[plugins.attachments]\n')
+
+
+async def test_results_choices_and_files_are_served(desk):
+    person = Person({"result": "north"}, {"result": '{"x": 1.5}'}, "cancel", {"answer": "huge"}, {"answer": "large"})
+    async with connect("--tools", elicitation_callback=person) as client:
+        assert json.loads(text(await client.call_tool("locate", {"accuracy": "high"}))) == {"x": 1.5}
+        assert "--result JSON" in text(await client.call_tool("locate", {"accuracy": "low"}), error=True)
+        assert text(await client.call_tool("choose", {})) == "large"
+        file = (await client.call_tool("export", {"text": "a,b"})).content[0].resource
+        assert (str(file.uri), base64.b64decode(file.blob).decode("utf-16")) == ("attachment:///a%20b.csv", "a,b")
+        assert "a leak" in text(await client.call_tool("export", {"text": "top\nsecret"}), error=True)
+
+
+@pytest.mark.slow
+async def test_a_call_that_waited_asks_anew_after_a_restart(desk):
+    async with connect() as client:
+        attachments = [{"media_type": "text/plain", "data": base64.b64encode(b"Order 12.").decode()}]
+        first = await client.call_tool("shop_keeper", {"prompt": "Hello.", "attachments": attachments})
+        assert "Order 12." in text(first) and first.content[1].text == "Sources:\n- A https://example.com/a"
+        wrong = {"prompt": "Hello.", "attachments": ["a.pdf"]}
+        assert "base64" in text(await client.call_tool("shop_keeper", wrong), error=True)
+        refund = {"prompt": "Refund.", "session_id": first.structured_content["session_id"]}
+        assert "kernel approve" in text(await client.call_tool("shop_keeper", refund), error=True)
+    async with connect(elicitation_callback=Person({"approve": True})) as client:
+        assert "cents = 7" in text(await client.call_tool("shop_keeper", refund | {"prompt": "Other."}), error=True)
+        assert text(await client.call_tool("shop_keeper", refund)) == "refunded 7"
+    async with connect() as client:
+        assert "kernel approve" in text(await client.call_tool("shop_keeper", refund), error=True)
+    async with connect("--set", "instructions=Other.", elicitation_callback=Person({"approve": True})) as client:
+        assert text(await client.call_tool("shop_keeper", refund)) == "refunded 7"
+    assert logged() == ["7", "7"]

@@ -6,7 +6,7 @@ import json
 import anyio
 import pytest
 
-from seamline import Agent, Ask, gather
+from seamline import Agent, Ask, ConfigError, gather, home
 from seamline.testing import ScriptedModel, call
 from seamline_mcp import Mcp
 from support.kit import plugin, results
@@ -105,3 +105,46 @@ async def test_a_proxys_password_is_hidden_wherever_the_server_puts_it(tmp_path,
     given, failed = await outcomes(call("s__give"), call("s__raw"), s=fake.options())
     assert given.text.count("**********") == 3 and "********** was refused" in failed.text
     assert (await declared(s=fake.options()))["s__give"].description == "By **********."
+
+
+@pytest.mark.parametrize("whole", [False, True])
+async def test_runs_share_a_process_only_with_the_same_tenant_and_credentials(tmp_path, whole):
+    async def token(run):
+        return f"token-of-{run.user if run.user in ('ann', 'bob') else 'the-team'}"
+
+    async def table(run):
+        return {"TOKEN": await token(run), "UNSET": None}
+
+    fake = Fake(tmp_path, tools=["swap"])
+    callers = [("a", "ann"), ("a", "bob"), ("b", "ann"), ("a", "ann"), ("a", "cy"), ("a", "di")]
+    async with swapping(fake, plugins=["sqlite"], env=table if whole else {"TOKEN": token}) as agent:
+        found = [(await agent.run(user, tenant=tenant, user=user)).output for tenant, user in callers]
+    assert found == ["blank", "blank", "blank", "ann", "blank", "cy"] and len(fake.pids) == 4
+    assert not [path for path in home().rglob("*") if path.is_file() and b"token-of" in path.read_bytes()]
+
+
+async def test_per_user_keeps_users_apart_whatever_their_credentials(tmp_path):
+    async with swapping(Fake(tmp_path, tools=["swap"]), per_user=True) as agent:
+        assert [(await agent.run(user, user=user)).output for user in "aba"] == ["blank", "blank", "a"]
+
+
+async def test_a_credential_is_masked_in_a_servers_last_words(tmp_path):
+    server = Fake(tmp_path, tools=["die"]).options(env={"TOKEN": lambda run: "a-long-secret"})
+    (result,) = await outcomes(call("s__die"), s=server)
+    assert "cheese **********" in result.text and "a-long-secret" not in result.text
+
+
+def no_token(run):
+    raise LookupError("a-long-secret has expired")
+
+
+@pytest.mark.parametrize("env", [no_token, {"TOKEN": no_token}, lambda run: "a-long-secret", {"TOKEN": lambda run: []}])
+async def test_without_credentials_no_server_starts(tmp_path, caplog, env):
+    fake = Fake(tmp_path)
+    assert not await declared(s=fake.options(env=env)) and not fake.pids
+    assert "the function for its env" in caplog.text and "a-long-secret" not in caplog.text
+
+
+def test_credentials_that_vary_cannot_be_shared():
+    with pytest.raises(ConfigError, match="shared does not go"):
+        Mcp(servers={"s": {"command": "x", "env": no_token, "shared": True}})

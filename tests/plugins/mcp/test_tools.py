@@ -6,9 +6,10 @@ import sys
 
 import pytest
 
-from seamline import Agent, ConfigError, Deny, Image
+from seamline import Agent, ConfigError, Deny, File, Image
 from seamline.testing import call
 from seamline_mcp import Mcp
+from support.documents import pdf
 from support.kit import plugin, results
 from support.mcp_kit import Fake, agent_with, declared, outcomes
 
@@ -156,7 +157,8 @@ async def test_images_pass_and_what_cannot_is_named(tmp_path):
     fake = Fake(tmp_path, tools=["give"], result={"content": content, "isError": True})
     (result,) = await outcomes(call("s__give"), s=fake.options())
     assert result.is_error and result.content[0] == Image(PNG, "image/png")
-    assert all(named in result.text for named in ("image/tiff, 5 bytes", "not valid base64", "audio (audio/wav"))
+    assert all(named in result.text for named in ("image/tiff, 5 bytes", "not valid base64"))
+    assert result.content[-1] == File("AAAA", "audio/wav")
 
 
 @pytest.mark.parametrize(
@@ -214,3 +216,43 @@ async def test_a_server_gets_only_the_listed_variables_and_starts_in_the_agents_
     seen = json.loads(results(result)[0].text)
     assert seen["env"]["PORT"] == "80" and "OPENAI_API_KEY" not in seen["env"]
     assert seen["cwd"] == str(tmp_path / "data")
+
+
+async def test_a_pdf_in_a_result_reaches_the_model(tmp_path):
+    blob = {"uri": "files://shop/price%20list.pdf", "blob": pdf("Tea is 4 euros.").data}
+    fake = Fake(tmp_path, tools=["give"], result={"content": [{"type": "resource", "resource": blob}]})
+    agent, model = agent_with([call("s__give"), "Done."], plugins=["attachments"], s=fake.options())
+    await agent.run("Go.")
+    assert all(fact in model.requests[1].messages[-1].text for fact in ("price list.pdf", "Tea is 4 euros."))
+
+
+@pytest.mark.parametrize("modern", [False, True])
+async def test_one_bad_item_costs_only_itself(tmp_path, caplog, modern):
+    tools = [
+        {"name": "empty", "inputSchema": {}},
+        {"name": "null", "inputSchema": None},
+        {"name": "hinted", "annotations": {"readOnlyHint": "maybe"}, "outputSchema": []},
+        {"name": "text", "inputSchema": "none"},
+        {"name": "list", "inputSchema": {"type": "array"}},
+        {"name": 5},
+        {"name": "odd", "inputSchema": {"type": "object", "properties": {"a": {"type": "strang", "pattern": "("}}}},
+        "give",
+    ]
+    content = [{"type": "text", "text": "Good."}, {"type": "hologram"}, {"type": "text"}]
+    server = Fake(tmp_path, tools=tools, modern=modern, result={"content": content}).options()
+    agent, model = agent_with([[call("s__give"), call("s__empty")], "Done."], s=server)
+    given, empty = results(await agent.run("Go."))
+    assert [spec.name for spec in model.requests[0].tools] == [
+        f"s__{n}" for n in ("empty", "give", "hinted", "null", "odd")
+    ]
+    assert given.text.startswith("Good.") and given.text.count("Left out") == 2 and not empty.is_error
+    assert caplog.text.count("'empty' among its tools") == caplog.text.count("'list' among its tools") == 1
+
+
+async def test_a_home_folder_in_arguments_and_variables_is_expanded(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    server = Fake(tmp_path, tools=["surroundings"]).options(env={"NOTES": "~/notes", "WORD": "~x"})
+    server["args"][-1] = "~/shop.json"
+    (result,) = await outcomes(call("s__surroundings"), s=server)
+    env = json.loads(result.text)["env"]
+    assert (env["NOTES"], env["WORD"]) == (f"{tmp_path}/notes", "~x")

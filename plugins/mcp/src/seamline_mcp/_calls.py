@@ -38,8 +38,11 @@ class Caller:
         self._spec = spec
 
     async def call(self, /, _seamline_run: Run, **arguments: Any) -> ToolResult:
-        tenant = _seamline_run.tenant
-        call = _Call(self._pool.connection(tenant, self._server), self._spec, _seamline_run, arguments)
+        try:
+            connection = await self._pool.connection(_seamline_run, self._server)
+        except Unreachable as error:
+            raise ToolError(f"The call was not sent. {error}") from error
+        call = _Call(connection, self._spec, _seamline_run, arguments)
         try:
             result = await call.perform()
         except Exception:

@@ -1,4 +1,4 @@
-"""One tenant's connection to one server, made on first use and again after a loss."""
+"""A connection to one server, made on first use and again after a loss."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ from seamline_mcp._failures import Unreachable, cause_of, redact
 from seamline_mcp._interruptions import Switchboard
 from seamline_mcp._options import Server
 from seamline_mcp._stdio import child_process
+from seamline_mcp._tolerance import Tolerance
 
 CLOSING_SECONDS = 5
 SILENCE_REMEMBERED_SECONDS = 60
@@ -43,6 +44,8 @@ class Link:
         self.exited = False
         self.status = 0
         """Of the last HTTP reply."""
+        self.http: Any = None
+        """The HTTP client, for a remote server."""
         self.switchboard = Switchboard()
         self.listed: list[types.Tool] | None = None
         self.kinds: list[Kind] = []
@@ -64,9 +67,9 @@ class Link:
 
 
 class Connection:
-    def __init__(self, name: str, server: Server, tenant: str, folder: Path, tasks: TaskGroup) -> None:
+    def __init__(self, name: str, server: Server, tenant: str, user: str, folder: Path, tasks: TaskGroup) -> None:
         self.name, self.server = name, server
-        self._tenant = tenant
+        self._tenant, self._user = tenant, user
         self.clocks: set[Clock] = set()
         """Those that stand still while a person signs in."""
         self._folder, self._tasks = folder, tasks
@@ -97,6 +100,18 @@ class Connection:
     @property
     def busy(self) -> bool:
         return bool(self._link and self._link.switchboard.calls)
+
+    @property
+    def is_connecting(self) -> bool:
+        return bool(self._link and not self._link.settled.is_set())
+
+    def renew(self, server: Server) -> None:
+        """Go on with other headers."""
+        from seamline_mcp._remote import replace_headers
+
+        if self._link and self._link.http:
+            replace_headers(self._link.http, self.server, server)
+        self.server = server
 
     def close(self) -> None:
         self._closed = True
@@ -147,6 +162,7 @@ class Connection:
                 message_handler=link.hear,
                 validate_tool_results=False,  # the tool has run by then, and the model can still read what it gave
                 cache=None,
+                middleware=[Tolerance(self.name, self.tell)],
             )
             async with client, anyio.create_task_group() as tasks:
                 link.session = client.session
@@ -173,8 +189,8 @@ class Connection:
         if server.oauth:
             from seamline_mcp._oauth import authenticator
 
-            auth = authenticator(self.name, self._tenant, server.url, server.oauth, self._signing_in)
-        return remote(server, auth, partial(setattr, link, "status"), link.end)
+            auth = authenticator(self.name, self._tenant, self._user, server.url, server.oauth, self._signing_in)
+        return remote(server, auth, partial(setattr, link, "http"), partial(setattr, link, "status"), link.end)
 
     @contextmanager
     def _signing_in(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import ValidationError
 
 from seamline import SeamlineError
-from seamline_mcp._options import Server
+from seamline_mcp._options import Server, revealed
 from seamline_mcp._proxies import MASK, ProxyPasswords
 
 
@@ -37,8 +37,10 @@ def cause_of(error: BaseException) -> str:
 
 def redact(server: Server, text: str) -> str:
     """Hide the configured secrets. Values too short to be secret, such as "1" or "debug", stay."""
-    given = [*server.env.values(), *server.headers.values(), server.oauth and server.oauth.client_secret]
-    values = [secret.get_secret_value() for secret in given if secret]
+    own = revealed(server.env)
+    values = [*own.values(), *revealed(server.headers).values()]
+    if server.oauth and server.oauth.client_secret:
+        values.append(server.oauth.client_secret.get_secret_value())
     values += [value.partition(" ")[2] for value in values if value.lower().startswith(("bearer ", "basic "))]
     if server.url:
         url = urlsplit(server.url)
@@ -47,5 +49,4 @@ def redact(server: Server, text: str) -> str:
     for value in sorted(values, key=len, reverse=True):
         if len(value) >= 8:
             text = text.replace(value, MASK)
-    own = {name: value.get_secret_value() for name, value in server.env.items()}
     return ProxyPasswords(own).hide(ProxyPasswords(os.environ).hide(text))

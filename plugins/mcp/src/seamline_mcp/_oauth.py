@@ -11,13 +11,13 @@ import anyio
 import httpx2
 from mcp.client import oauth
 
-from seamline import home
 from seamline.cli import say
 from seamline_mcp._options import OAuth
+from seamline_mcp._sign_ins import folder_of
 
 
 def authenticator(
-    name: str, tenant: str, url: str, options: OAuth, waiting: Callable[[], AbstractContextManager[None]]
+    name: str, tenant: str, user: str, url: str, options: OAuth, waiting: Callable[[], AbstractContextManager[None]]
 ) -> httpx2.Auth:
     """`waiting` surrounds the time that a person spends in the browser."""
     client = None
@@ -42,6 +42,8 @@ def authenticator(
         import webbrowser
 
         whose = f" for the tenant {tenant!r}" if tenant else ""
+        if user:
+            whose += f" as the user {user!r}"
         say(f"To sign in to the MCP server '{name}'{whose}, open {address}")
         await anyio.to_thread.run_sync(webbrowser.open, address, abandon_on_cancel=True)
 
@@ -49,14 +51,17 @@ def authenticator(
         with waiting():
             await oauth.authorize_in_browser(auth, challenge, open_url=open_url)
 
+    # Each tenant and user has a store of their own, so the id within it is always the same.
     app = oauth.OAuthApp(
         "Seamline",
-        store=oauth.InMemoryOAuthStore() if unattended else oauth.FileOAuthStore(home() / "mcp", encryption_key=None),
+        store=oauth.InMemoryOAuthStore()
+        if unattended
+        else oauth.FileOAuthStore(folder_of(tenant, user), encryption_key=None),
         authorization_handler=None if unattended else sign_in,
         client_metadata_url=options.client_metadata_url,
         server_settings={url: settings},
     )
-    return app.auth(url, user_id=f"tenant:{tenant}" if tenant else "local", account=name)
+    return app.auth(url, user_id="local", account=name)
 
 
 def _signer(options: OAuth) -> Callable[[str], Awaitable[str]]:

@@ -13,7 +13,7 @@ from typing import Any
 from seamline import Run, Tool, ToolSpec, gather, tool
 from seamline_mcp._calls import Caller
 from seamline_mcp._catalogue import VERSION_PREFIX, digest
-from seamline_mcp._connection import Connection, Link
+from seamline_mcp._connection import Link
 from seamline_mcp._failures import Unreachable
 from seamline_mcp._pool import Pool
 
@@ -33,9 +33,9 @@ class Offering:
 
     async def instructions(self, run: Run) -> str:
         parts = []
-        for connection, link in await self._reach(run.tenant, recheck=False):
-            if connection.server.trusted:
-                kept, name = run.session_state.setdefault("instructions", {}), connection.name
+        for name, link in await self._reach(run, recheck=False):
+            if self.pool.servers[name].trusted:
+                kept = run.session_state.setdefault("instructions", {})
                 if isinstance(link, Link) and (self._refresh or name not in kept or not self._pinned(run, name)):
                     kept[name] = (link.session.instructions or "").strip()[:MAX_INSTRUCTION_CHARS]
                 if kept.get(name):
@@ -43,29 +43,30 @@ class Offering:
         return "\n\n".join(parts)
 
     async def tools(self, run: Run) -> list[Tool[..., Any]]:
-        reached = await self._reach(run.tenant, recheck=True)
-        for connection, link in reached:
+        reached = await self._reach(run, recheck=True)
+        for name, link in reached:
             if isinstance(link, Unreachable):
-                if connection.server.required:
+                if self.pool.servers[name].required:
                     raise link
                 log.warning("%s", link)
-                run.record("unavailable", {"server": connection.name, "error": str(link)})
-                run.emit("unavailable", {"server": connection.name, "error": str(link)})
+                run.record("unavailable", {"server": name, "error": str(link)})
+                run.emit("unavailable", {"server": name, "error": str(link)})
         return [
-            self._tool(connection, spec)
-            for connection, link in reached
-            for spec in self._select(run, connection.name, link if isinstance(link, Link) else None)
+            self._tool(name, spec)
+            for name, link in reached
+            for spec in self._select(run, name, link if isinstance(link, Link) else None)
         ]
 
-    async def _reach(self, tenant: str, recheck: bool) -> list[tuple[Connection, Link | Unreachable]]:
-        async def reach(connection: Connection) -> tuple[Connection, Link | Unreachable]:
+    async def _reach(self, run: Run, recheck: bool) -> list[tuple[str, Link | Unreachable]]:
+        async def reach(name: str) -> tuple[str, Link | Unreachable]:
             try:
+                connection = await self.pool.connection(run, name)
                 # A server that does one thing at a time would keep this run waiting for another's call.
-                return connection, await connection.link(recheck=recheck and not connection.busy)
+                return name, await connection.link(recheck=recheck and not connection.busy)
             except Unreachable as error:
-                return connection, error
+                return name, error
 
-        return await gather([partial(reach, self.pool.connection(tenant, name)) for name in self.pool.servers])
+        return await gather([partial(reach, name) for name in self.pool.servers])
 
     def _pinned(self, run: Run, name: str) -> bool:
         """Whether the session has seen this server, with the options that it has now."""
@@ -100,18 +101,18 @@ class Offering:
         began[name] = {"given": digest(self._choices[name], [s.name for s in kept]), "stale": changed}
         return kept
 
-    def _tool(self, connection: Connection, spec: ToolSpec) -> Tool[..., Any]:
+    def _tool(self, name: str, spec: ToolSpec) -> Tool[..., Any]:
         spec = spec.replace(plugin="")
         if spec.name not in self._made or self._made[spec.name][0] != spec:
             made = tool(
-                Caller(self.pool, connection.name, spec).call,
+                Caller(self.pool, name, spec).call,
                 name=spec.name,
                 description=spec.description,
                 schema=spec.schema,
                 effects=spec.effects,
                 replay=spec.replay,
                 version=spec.version,
-                max_chars=connection.server.max_chars,
+                max_chars=self.pool.servers[name].max_chars,
             )
             self._made[spec.name] = spec, made
         return self._made[spec.name][1]

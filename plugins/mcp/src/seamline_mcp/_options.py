@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Awaitable, Callable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -13,13 +14,40 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    PlainSerializer,
     PositiveInt,
     SecretStr,
+    WrapValidator,
     field_validator,
     model_validator,
 )
 
+from seamline import Run
+
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+def _or_function(given: Any, validate: Callable[[Any], Any]) -> Any:
+    return given if callable(given) else validate(given)
+
+
+if TYPE_CHECKING:
+    _Value = str | SecretStr | None
+    _Values = Mapping[str, _Value] | None
+    Secrets = (
+        Mapping[str, str | SecretStr | Callable[[Run], _Value | Awaitable[_Value]]]
+        | Callable[[Run], _Values | Awaitable[_Values]]
+    )
+else:  # an error then speaks of the table or the text alone
+    _OR_FUNCTION = (WrapValidator(_or_function), PlainSerializer(lambda given: given))
+    Secrets = Annotated[dict[str, Annotated[SecretStr, *_OR_FUNCTION]], *_OR_FUNCTION]
+
+
+def revealed(table: Secrets) -> dict[str, str]:
+    """The values that are fixed. In a server that was made for a run, all are."""
+    if callable(table):
+        return {}
+    return {name: value.get_secret_value() for name, value in table.items() if isinstance(value, SecretStr)}
 
 
 def _server_name(name: str) -> str:
@@ -76,14 +104,15 @@ class Server(_Table):
 
     command: str | None = None
     args: tuple[str, ...] = ()
-    env: dict[str, SecretStr] = {}
+    env: Secrets = {}
     """Beside these, the command inherits only HOME, LOGNAME, PATH, SHELL, TERM, USER and the proxy settings."""
     cwd: Path | None = None
     """By default the agent file's folder, where relative paths start too."""
     url: str | None = None
     transport: Literal["stdio", "http", "sse"] | None = None
     """By default stdio for a command, sse for a URL whose path ends in /sse, and otherwise streamable HTTP."""
-    headers: dict[str, SecretStr] = {}
+    headers: Secrets = {}
+    """Like `env`, the table or any of its values may be a function of the run."""
     oauth: OAuth | None = None
     """`true` stands for an empty table."""
     protocol: Literal["auto", "legacy"] = "auto"
@@ -107,7 +136,15 @@ class Server(_Table):
     """Whether a run fails when the server cannot be reached, or goes on without it."""
     shared: bool = False
     """Whether all tenants use one connection and one sign-in. Only for a server that keeps nothing between calls."""
+    per_user: bool | None = None
+    """Whether each user has their own connection and sign-in. By default, only where a person signs in."""
     enabled: bool = True
+
+    @field_validator("transport", mode="before")
+    @classmethod
+    def _other_clients_names(cls, name: Any) -> Any:
+        is_streamable = isinstance(name, str) and re.fullmatch(r"(?i)streamable([-_ ]?http)?", name)
+        return "http" if is_streamable else name
 
     @field_validator("oauth", mode="before")
     @classmethod
@@ -133,12 +170,25 @@ class Server(_Table):
             raise ValueError(f"the transport {self.transport} does not go with {given}. Remove it")
         if self.url and not ((parts := urlsplit(self.url)).scheme in ("http", "https") and parts.hostname):
             raise ValueError("url must start with http:// or https:// and a host")
-        for name, value in self.headers.items():
+        for name, value in revealed(self.headers).items():
             if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
                 raise ValueError(f"{name!r:.80} is not a header's name")
-            if not re.fullmatch(r"[\t -~]*", value.get_secret_value().strip()):
+            if not re.fullmatch(r"[\t -~]*", value.strip()):
                 raise ValueError(f"the header {name} holds a line break, or a character outside ASCII")
+        if self.shared and (self.per_user or self.varies_by_run):
+            raise ValueError("shared does not go with per_user, or with credentials that are functions. Remove it")
         return self
+
+    @property
+    def varies_by_run(self) -> bool:
+        """Whether some of its credentials are functions."""
+        return any(callable(table) or any(map(callable, table.values())) for table in (self.env, self.headers))
+
+    @property
+    def is_per_user(self) -> bool:
+        if self.per_user is not None:
+            return self.per_user
+        return self.oauth is not None and self.oauth.grant == "authorization_code"
 
     @property
     def kind(self) -> Literal["stdio", "http", "sse"]:

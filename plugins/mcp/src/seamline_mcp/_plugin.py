@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
-import anyio
+import anyio.to_thread
 from pydantic import PositiveInt
 
 from seamline import Agent, CallNext, Plugin, Run, Tool, hookimpl
+from seamline_mcp import _sign_ins
 from seamline_mcp._options import Server, ServerName
 
 if TYPE_CHECKING:
     from seamline_mcp._offering import Offering
+
+REMOTE_CONNECTIONS = 256  # they cost a socket each, and no process
 
 
 class Mcp(Plugin):
@@ -22,7 +25,16 @@ class Mcp(Plugin):
     refresh: bool = False
     """Whether each run takes up the servers' current tools. Otherwise a session keeps those that it began with."""
     max_tenants: PositiveInt = 32
-    """How many tenants keep their connections between runs. Past it, whoever has been idle longest loses theirs."""
+    """How many connections to each server stay open between runs. Unless it is set, a remote server gets 256."""
+
+    @classmethod
+    def storage_options(cls) -> tuple[str, ...]:
+        """Erasing sign-ins needs no option."""
+        return ()
+
+    @hookimpl(optional=True)
+    async def erase_user(self, tenant: str, user: str | None) -> None:
+        await anyio.to_thread.run_sync(_sign_ins.erase, tenant, user)
 
     @property
     def _enabled(self) -> dict[str, Server]:
@@ -37,8 +49,10 @@ class Mcp(Plugin):
         from seamline_mcp._offering import Offering
         from seamline_mcp._pool import Pool
 
+        remote = self.max_tenants if "max_tenants" in self.model_fields_set else REMOTE_CONNECTIONS
+        limits = {name: remote if server.url else self.max_tenants for name, server in self._enabled.items()}
         async with anyio.create_task_group() as tasks:
-            pool = Pool(self._enabled, agent.folder, tasks, self.max_tenants)
+            pool = Pool(self._enabled, agent.folder, tasks, limits)
             try:
                 await call_next(Offering(pool, self.refresh))
             finally:
@@ -49,7 +63,7 @@ class Mcp(Plugin):
         offering: Offering | None = run.resource
         if offering is None:  # as in a replay
             return await call_next()
-        with offering.pool.held(run.tenant):
+        with offering.pool.held(run):
             return await call_next()
 
     @hookimpl(when=lambda self: any(server.trusted for server in self._enabled.values()))

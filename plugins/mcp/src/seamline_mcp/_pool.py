@@ -1,77 +1,120 @@
-"""Each tenant's own connections, since a server keeps state and a sign-in for whoever is connected."""
+"""Whose connection a run gets. A server keeps state and a sign-in for whoever is connected, so few may share one."""
 
 from __future__ import annotations
 
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from anyio.abc import TaskGroup
 
+from seamline import Run
 from seamline_mcp._connection import Connection
+from seamline_mcp._credentials import fingerprint, for_run
 from seamline_mcp._options import Server
 
 
-class Pool:
-    """Past `max_tenants`, those who have been idle longest are disconnected.
+class Identity(NamedTuple):
+    """Runs share a connection only if all of this is the same. `user` is empty unless the server is per user."""
 
-    A tenant with a run in progress never is, since the run counts on what it has done on the server so far.
+    tenant: str = ""
+    user: str = ""
+    credentials: str = ""
+
+
+@dataclass
+class _Slot:
+    connection: Connection
+    only_caller: tuple[str, str] | None  # None once a second caller has used it
+    runs: set[str] = field(default_factory=set)
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.runs or self.connection.busy or self.connection.is_connecting)
+
+
+class Pool:
+    """Past a server's limit, its connections that have been idle longest are closed.
+
+    One that a run in progress has used never is, since the run counts on what it has done on the server so far.
     """
 
-    def __init__(self, servers: Mapping[str, Server], folder: Path, tasks: TaskGroup, max_tenants: int) -> None:
+    def __init__(
+        self, servers: Mapping[str, Server], folder: Path, tasks: TaskGroup, limits: Mapping[str, int]
+    ) -> None:
         self.servers = servers
         self._folder = folder
         self._tasks = tasks
-        self._max_tenants = max_tenants
-        self._shared = {name: self._new(name, "") for name, server in servers.items() if server.shared}
-        self._own: OrderedDict[str, dict[str, Connection]] = OrderedDict()  # by tenant, the latest used last
-        self._runs: Counter[str] = Counter()
+        self._limits = limits
+        self._slots = {name: OrderedDict[Identity, _Slot]() for name in servers}  # the latest used last
+        self._held: dict[str, list[_Slot]] = {}  # by run
         self._closed = False
 
-    def connection(self, tenant: str, name: str) -> Connection:
-        """It connects when it is first used."""
-        if name in self._shared:
-            return self._shared[name]
-        if tenant not in self._own:
-            self._trim(self._max_tenants - 1)
-            self._own[tenant] = {}
-        self._own.move_to_end(tenant)
-        connections = self._own[tenant]
-        if name not in connections:
-            connections[name] = self._new(name, tenant)
+    async def connection(self, run: Run, name: str) -> Connection:
+        """It connects when it is first used. Raises Unreachable if the run's credentials cannot be had."""
+        server = await for_run(name, self.servers[name], run)
+        identity = Identity()
+        if not server.shared:
+            credentials = "" if server is self.servers[name] else fingerprint(server)
+            identity = Identity(run.tenant, run.user if server.is_per_user else "", credentials)
+        caller = ("user", run.user) if run.user else ("session", run.session_id)
+        slots = self._slots[name]
+        if identity not in slots:
+            slots[identity] = self._renewed(name, server, identity, caller, run) or self._new(
+                name, server, identity, caller
+            )
+        slots.move_to_end(identity)
+        slot = slots[identity]
+        if slot.only_caller != caller:
+            slot.only_caller = None
+        if run.id in self._held and run.id not in slot.runs:
+            slot.runs.add(run.id)
+            self._held[run.id].append(slot)
         if self._closed:  # a tool can outlive the agent that offered it
-            connections[name].close()
-        return connections[name]
+            slot.connection.close()
+        return slot.connection
 
     @contextmanager
-    def held(self, tenant: str) -> Iterator[None]:
-        """Keep this tenant's connections for the length of a run."""
-        self._runs[tenant] += 1
+    def held(self, run: Run) -> Iterator[None]:
+        """Keep the connections that a run uses for the length of that run."""
+        self._held.setdefault(run.id, [])
         try:
             yield
         finally:
-            self._runs[tenant] -= 1
-            if not self._runs[tenant]:
-                del self._runs[tenant]
-            if tenant in self._own:
-                self._own.move_to_end(tenant)
-            self._trim(self._max_tenants)
+            for slot in self._held.pop(run.id, ()):
+                slot.runs.discard(run.id)
+            for name, limit in self._limits.items():
+                self._trim(name, limit)
 
     def close(self) -> None:
         self._closed = True
-        for connections in [self._shared, *self._own.values()]:
-            for connection in connections.values():
-                connection.close()
+        for slots in self._slots.values():
+            for slot in slots.values():
+                slot.connection.close()
 
-    def _new(self, name: str, tenant: str) -> Connection:
-        return Connection(name, self.servers[name], tenant, self._folder, self._tasks)
+    def _new(self, name: str, server: Server, identity: Identity, caller: tuple[str, str]) -> _Slot:
+        self._trim(name, self._limits[name] - 1)
+        return _Slot(Connection(name, server, identity.tenant, identity.user, self._folder, self._tasks), caller)
 
-    def _trim(self, size: int) -> None:
-        for tenant in list(self._own):
-            if len(self._own) <= size:
-                return
-            busy = tenant in self._runs or any(connection.busy for connection in self._own[tenant].values())
-            if not busy:
-                for connection in self._own.pop(tenant).values():
-                    connection.close()
+    def _renewed(
+        self, name: str, server: Server, identity: Identity, caller: tuple[str, str], run: Run
+    ) -> _Slot | None:
+        """The caller's own connection with new headers, so that a token which was refreshed costs no reconnection."""
+        if not server.url:
+            return None
+        for former, slot in self._slots[name].items():
+            is_theirs = former.tenant == identity.tenant and slot.only_caller == caller
+            if is_theirs and slot.runs <= {run.id} and not (slot.connection.busy or slot.connection.is_connecting):
+                slot.connection.renew(server)
+                return self._slots[name].pop(former)
+        return None
+
+    def _trim(self, name: str, size: int) -> None:
+        slots = self._slots[name]
+        if len(slots) > size:
+            idle = [identity for identity, slot in slots.items() if slot.is_idle]
+            for identity in idle[: len(slots) - size]:
+                slots.pop(identity).connection.close()

@@ -13,13 +13,17 @@ import httpx2
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from seamline_mcp._options import Server
+from seamline_mcp._options import Server, revealed
 from seamline_mcp._stdio import MAX_MESSAGE_BYTES
 
 
 @asynccontextmanager
 async def remote(
-    server: Server, auth: httpx2.Auth | None, answered: Callable[[int], None], ended: Callable[[str], None]
+    server: Server,
+    auth: httpx2.Auth | None,
+    opened: Callable[[httpx2.AsyncClient], None],
+    answered: Callable[[int], None],
+    ended: Callable[[str], None],
 ) -> AsyncIterator[Any]:
     """Give the streams. `answered` gets the status of each request that matters, which the SDK does not pass on."""
     assert server.url
@@ -29,13 +33,14 @@ async def remote(
             answered(response.status_code)
 
     client = httpx2.AsyncClient(
-        headers={name: value.get_secret_value().strip() for name, value in server.headers.items()},
+        headers=_headers(server),
         auth=auth,
         timeout=httpx2.Timeout(None, connect=server.connect_timeout),  # each request has its own clock
         limits=httpx2.Limits(max_connections=None),
         event_hooks={"response": [note]},
         trust_env=not _is_loopback(urlsplit(server.url).hostname or ""),
     )
+    opened(client)
     if server.kind == "http":
         transport = streamable_http_client(
             server.url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
@@ -60,6 +65,16 @@ async def remote(
             tasks.start_soon(relay)
             yield incoming, write
             tasks.cancel_scope.cancel()
+
+
+def _headers(server: Server) -> dict[str, str]:
+    return {name: value.strip() for name, value in revealed(server.headers).items()}
+
+
+def replace_headers(client: httpx2.AsyncClient, old: Server, new: Server) -> None:
+    for name in _headers(old):
+        client.headers.pop(name, None)
+    client.headers.update(_headers(new))
 
 
 def _is_loopback(host: str) -> bool:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import base64
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
 import mcp_types as types
 
-from seamline import ConfigError, Image, Text, ToolResult
+from seamline import ConfigError, File, Image, Text, ToolResult
 
-MAX_IMAGES = 20
-Part = Text | Image
+MAX_ATTACHMENTS = 20
+Part = Text | Image | File
 
 
 def to_result(reply: types.CallToolResult | types.ReadResourceResult | types.GetPromptResult) -> ToolResult:
@@ -34,13 +36,14 @@ def to_listing(items: Iterable[Any]) -> ToolResult:
 
 
 def _result(parts: Iterable[Part], is_error: bool = False) -> ToolResult:
-    kept, images = list[Part](), 0
+    kept, attachments = list[Part](), 0
     for part in parts:
-        images += isinstance(part, Image)
-        if images <= MAX_IMAGES or not isinstance(part, Image):
+        attachments += not isinstance(part, Text)
+        if attachments <= MAX_ATTACHMENTS or isinstance(part, Text):
             kept.append(part)
-    if images > MAX_IMAGES:
-        kept.append(Text(f"[Left out: {images - MAX_IMAGES} more images. A result holds at most {MAX_IMAGES}.]"))
+    if attachments > MAX_ATTACHMENTS:
+        more = attachments - MAX_ATTACHMENTS
+        kept.append(Text(f"[Left out: {more} more images or files. A result holds at most {MAX_ATTACHMENTS}.]"))
     return ToolResult(tuple(kept) or (Text("[The server gave no content.]"),), is_error)
 
 
@@ -61,25 +64,33 @@ def _block(block: Any) -> list[Part]:
 
 
 def _resource(item: types.TextResourceContents | types.BlobResourceContents, labelled: bool) -> list[Part]:
-    part = (
-        Text(item.text) if isinstance(item, types.TextResourceContents) else _binary("data", item.blob, item.mime_type)
-    )
+    if isinstance(item, types.TextResourceContents):
+        part: Part = Text(item.text)
+    else:
+        name = unquote(str(item.uri).partition("?")[0].rpartition("/")[2])
+        part = _binary("data", item.blob, item.mime_type, name[:200])
     return [Text(f"[Resource {item.uri}]"), part] if labelled else [part]
 
 
-def _binary(what: str, encoded: str, media_type: str | None) -> Part:
+def _binary(what: str, encoded: str, media_type: str | None, name: str = "") -> Part:
     """An image goes by its bytes, not by its label: providers refuse a request in which the two differ."""
     try:
         data = base64.b64decode(encoded)
     except ValueError:
         return Text(f"[Left out: {what} ({media_type}) that is not valid base64.]")
-    try:
-        if (kind := (media_type or "").partition(";")[0]).startswith("text/") or kind.endswith(("json", "xml")):
+    kind = (media_type or "").partition(";")[0]
+    if kind.startswith("text/") or kind.endswith(("json", "xml")):
+        with suppress(UnicodeDecodeError):
             return Text(data.decode())
+    with suppress(ConfigError):
         return Image.from_bytes(data)
-    except (ConfigError, UnicodeDecodeError):
-        size = f"{media_type or 'unknown type'}, {len(data):,} bytes"
-        return Text(f"[Left out: {what} ({size}). Only text, and PNG, JPEG, GIF and WebP up to 20 MB, are passed on.]")
+    if data.startswith(b"%PDF-"):
+        kind = "application/pdf"
+    if not kind.startswith("image/"):
+        with suppress(ConfigError):
+            return File.from_bytes(data, kind or "application/octet-stream", name)
+    size = f"{media_type or 'unknown type'}, {len(data):,} bytes"
+    return Text(f"[Left out: {what} ({size}). A file may have 20 MB, and an image must be PNG, JPEG, GIF or WebP.]")
 
 
 def _repeats(data: Any, content: list[Any]) -> bool:

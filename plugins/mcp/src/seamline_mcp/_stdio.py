@@ -26,7 +26,7 @@ from mcp.shared.message import SessionMessage
 from mcp_types import PARSE_ERROR, ErrorData, JSONRPCError, jsonrpc_message_adapter
 
 from seamline_mcp._failures import Unreachable
-from seamline_mcp._options import Server
+from seamline_mcp._options import Server, revealed
 from seamline_mcp._proxies import ProxyPasswords, inherited
 
 MAX_MESSAGE_BYTES = 64_000_000
@@ -45,7 +45,8 @@ async def child_process(
     command = os.path.expanduser(server.command)
     command = str(folder / command) if os.path.dirname(command) else command
     cwd = folder / (server.cwd or Path()).expanduser()
-    env = {name: value.get_secret_value() for name, value in server.env.items()}
+    args = [_with_home(word) for word in server.args]
+    env = {name: _with_home(value) for name, value in revealed(server.env).items()}
     if not cwd.is_dir():
         raise Unreachable(f"its folder {cwd} does not exist. Create it, or change cwd.")
     proxies = inherited(env)
@@ -53,14 +54,14 @@ async def child_process(
         # The SDK's transport has no place to hide a password in replies, so no setting with one is passed on.
         env |= {name: value for name, value in proxies.items() if not ProxyPasswords({name: value})}
         with open(os.devnull, "w") as nowhere:
-            parameters = StdioServerParameters(command=command, args=list(server.args), env=env, cwd=cwd)
+            parameters = StdioServerParameters(command=command, args=args, env=env, cwd=cwd)
             async with stdio_client(parameters, nowhere) as streams:
                 yield streams
         return
     env = get_default_environment() | proxies | env
     try:
         with anyio.CancelScope(shield=True):
-            process = await anyio.open_process([command, *server.args], cwd=cwd, env=env, start_new_session=True)
+            process = await anyio.open_process([command, *args], cwd=cwd, env=env, start_new_session=True)
     except (OSError, ValueError) as error:
         spaced = " " in server.command and not server.args
         remedy = "Put its arguments in args." if spaced else "Install it, or give its path as command."
@@ -81,6 +82,11 @@ async def child_process(
                 tasks.cancel_scope.cancel()
     finally:
         await child.stop()
+
+
+def _with_home(word: str) -> str:
+    """No shell is involved, so `~/notes` and `--folder=~/notes` are expanded here."""
+    return re.sub(r"^(--?[\w.-]+=)?~(?=/|$)", lambda found: f"{found[1] or ''}{Path.home()}", word)
 
 
 class _Child:

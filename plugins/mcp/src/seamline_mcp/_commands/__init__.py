@@ -59,7 +59,7 @@ def add(name: str, target: Sequence[str], replace: bool, file: str | None, as_js
 
 
 @mcp.command("import")
-@click.argument("source", metavar="JSON_FILE")
+@click.argument("source", metavar="FILE")
 @click.option("--server", "only", multiple=True, metavar="NAME", help="Import only this server. Repeatable.")
 @click.option("--ignore", multiple=True, metavar="KEY", help="Leave out this key of each server. Repeatable.")
 @click.option("--replace", is_flag=True, help="Replace servers of the same names.")
@@ -67,7 +67,7 @@ def add(name: str, target: Sequence[str], replace: bool, file: str | None, as_js
 def import_(
     source: str, only: Sequence[str], ignore: Sequence[str], replace: bool, file: str | None, as_json: bool
 ) -> None:
-    """Add the servers of another client's JSON file: all of them, or on an error none."""
+    """Add the servers of another client's JSON or TOML file: all of them, or on an error none."""
     from seamline_mcp._commands._importing import read_servers
 
     _store(*read_servers(Path(source).expanduser(), only, ignore), replace, file, as_json)

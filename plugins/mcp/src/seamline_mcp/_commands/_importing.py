@@ -1,10 +1,11 @@
-"""Other clients' JSON files. Each key of a server is carried over, mentioned in a note, or refused."""
+"""Other clients' JSON and TOML files. Each key of a server is carried over, mentioned in a note, or refused."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
+import tomllib
 import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from seamline import ConfigError, read_text
+from seamline_mcp._commands import _codex
 from seamline_mcp._commands._tables import VARIABLE, check, map_text, words
 
 MAX_BYTES = 20_000_000
@@ -29,14 +31,17 @@ _KEYS = {
     "transport": ("type", "transport", "transportType"),
     "oauth": ("oauth",),
     "enabled": ("enabled", "disabled"),
-    "timeout": ("timeout",),
+    "timeout": ("timeout", "tool_timeout_sec"),
+    "connect_timeout": ("startup_timeout_sec",),
+    "required": ("required",),
     "include": ("includeTools", "tools"),
     "exclude": ("excludeTools", "disabledTools"),
 }
 _OPTION = {key: option for option, keys in _KEYS.items() for key in keys}
-_TRANSPORTS = {"stdio": "stdio", "local": "stdio", "sse": "sse", "http": "http", "streamablehttp": "http", "remote": ""}
+_TRANSPORTS = {"stdio": "stdio", "local": "stdio", "sse": "sse", "http": "http", "remote": ""}
+_TRANSPORTS |= dict.fromkeys(("streamable", "streamablehttp", "httpstream", "httpstreamable"), "http")
 _OAUTH = {"clientId": "client_id", "clientSecret": "client_secret", "redirectUri": "redirect_uri", "scope": "scopes"}
-_APPROVALS = ("autoApprove", "alwaysAllow", "trust")
+_APPROVALS = ("autoApprove", "alwaysAllow", "trust", "default_tools_approval_mode")
 _LABELS = ("description", "name", "source", "gallery", "version", "icon", "comment", "_comment", "//", "$schema")
 _EDITOR_VARIABLE = r"[a-z]+[A-Z]\w*"
 
@@ -78,8 +83,16 @@ def _parse(path: Path) -> Any:
 
     if not (text := read_text(path, max_bytes=MAX_BYTES).rstrip()):
         raise ConfigError(f"{path} is empty.")
+    is_toml = path.suffix.lower() == ".toml" or re.search(r"(?m)^\s*\[mcp_servers[.\]]", text)
     if text.startswith("```"):  # pasted from a server's README
         text = "\n" + text.partition("\n")[2].removesuffix("```")
+    if is_toml:
+        try:
+            return tomllib.loads(text)
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise ConfigError(f"{path} is not valid TOML: {error}.") from None
+    if path.suffix.lower() in (".yaml", ".yml") and not text.lstrip().startswith("{"):
+        raise ConfigError(f"{path} is YAML, and only JSON and TOML are imported. Use `kernel mcp add` for each server.")
     if re.match(r'\s*"[^"\n]*"\s*:', text):
         text = f"{{{text}\n}}"
     try:
@@ -154,7 +167,7 @@ class _Entry:
         if not isinstance(entry, dict):
             raise ConfigError(f'{self.place} must be an object with "command" or "url".')
         table: dict[str, Any] = {}
-        for key, value in self._flat(entry):
+        for key, value in self._flat(_codex.translated(entry)):
             if (
                 key in ignore
                 or value is None
@@ -179,7 +192,7 @@ class _Entry:
                 self.note("its relative paths now start at the agent file's folder.")
         if "httpUrl" in entry:
             table.setdefault("transport", "http")
-        usual = {"args": [], "enabled": True, "oauth": False, "include": ["*"]}
+        usual = {"args": [], "enabled": True, "oauth": False, "required": False, "include": ["*"]}
         if table.get("transport") == "" or (table.get("transport") == "stdio" and "command" in table):
             del table["transport"]
         return {key: table[key] for key in _KEYS if key in table and table[key] != usual.get(key)}
@@ -208,6 +221,10 @@ class _Entry:
                 raise self.refusal(key, "must be stdio, http or sse.")
             case "enabled", bool():
                 return value == (key == "enabled")
+            case "required", bool():
+                return value
+            case "timeout" | "connect_timeout", int() | float() if key.endswith("_sec") and not isinstance(value, bool):
+                return value
             case "timeout", str() if re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,2})?", value):
                 return self._value(key, int(value) if value.isdigit() else float(value))
             case "timeout", int() | float() if not isinstance(value, bool) and value < 1e12:
@@ -219,6 +236,7 @@ class _Entry:
             case "oauth", dict():
                 return self._oauth(value)
         wanted = {"env": "an object", "headers": "an object", "enabled": "true or false", "timeout": "a number"}
+        wanted |= {"connect_timeout": "a number", "required": "true or false"}
         wanted |= dict.fromkeys(("args", "include", "exclude"), "a list") | {"oauth": "an object"}
         raise self.refusal(key, f"must be {wanted.get(_OPTION[key], 'text')}.")
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 
-from seamline import Finish, Plugin, Run, hookimpl
+from seamline import Finish, Message, Plugin, Run, hookimpl
+from seamline_attachments import text_of
 
 
 class ServedCall(Plugin):
@@ -15,4 +16,5 @@ class ServedCall(Plugin):
         call = json.loads((await run.accept_input()).text)
         result = await run.call_tool("call", call["tool"], call["arguments"])
         run.record("served", result.call_id)
-        return Finish(result.text)  # so that the output guardrails read what the client will
+        # The output guardrails then read what the client will, in files too.
+        return Finish(await text_of(Message("tool", (result,))))

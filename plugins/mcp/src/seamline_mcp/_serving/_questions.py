@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shlex
 from typing import Any
 
@@ -11,15 +12,20 @@ from seamline import Answer, Question, RunResult
 from seamline.cli import printable, question_text
 
 CLIENT = "mcp client"
+MAX_ANSWER_CHARS = 100_000
+# For each kind of question: its form's one field, and the command that answers it from outside.
+_KINDS: dict[str, tuple[str, dict[str, Any], str]] = {
+    "approval": ("approve", {"type": "boolean", "title": "Approve"}, "approve {run}"),
+    "input": ("answer", {"type": "string", "title": "Answer"}, "answer {run} TEXT"),
+    "result": ("result", {"type": "string", "title": "The tool's result, as JSON"}, "answer {run} --result JSON"),
+}
 
 
 def form(question: Question) -> types.ElicitRequestFormParams:
-    field = (
-        {"approve": {"type": "boolean", "title": "Approve"}}
-        if question.kind == "approval"
-        else {"answer": {"type": "string", "title": "Answer"}}
-    )
-    schema = {"type": "object", "properties": field, "required": list(field)}
+    name, field, _ = _KINDS[question.kind]
+    if question.choices:
+        field = {**field, "enum": list(question.choices)}
+    schema = {"type": "object", "properties": {name: field}, "required": [name]}
     return types.ElicitRequestFormParams(message=printable(question_text(question)), requested_schema=schema)
 
 
@@ -29,10 +35,22 @@ def answer(question: Question, reply: object) -> Answer | None:
         return None
     if reply.action == "decline":
         return Answer(False, by=CLIENT)
-    value = (reply.content or {}).get("approve" if question.kind == "approval" else "answer")
-    if isinstance(value, bool | str) and isinstance(value, bool) == (question.kind == "approval"):
-        return Answer(value, by=CLIENT)
-    return None
+    value = (reply.content or {}).get(_KINDS[question.kind][0])
+    if question.kind == "approval":
+        return Answer(value, by=CLIENT) if isinstance(value, bool) else None
+    if not isinstance(value, str) or len(value) > MAX_ANSWER_CHARS:
+        return None
+    if question.kind == "result":
+        return Answer(result=_json_or_text(value), by=CLIENT)
+    return Answer(value, by=CLIENT) if value in (question.choices or [value]) else None
+
+
+def _json_or_text(text: str) -> Any:
+    """A person leaves the quotes off a text. Whether it fits the tool is checked next, and asked again if not."""
+    try:
+        return json.loads(text, parse_constant=str)
+    except (ValueError, RecursionError):
+        return text
 
 
 def how_to_answer(result: RunResult[Any], flags: str | None) -> str:
@@ -42,7 +60,7 @@ def how_to_answer(result: RunResult[Any], flags: str | None) -> str:
         lines.append(printable(question_text(question)))
         if flags is not None:
             run, rest = shlex.quote(result.run_id), f"--question {question.id}{flags}"
-            accept = f"approve {run}" if question.kind == "approval" else f"answer {run} TEXT"
+            accept = _KINDS[question.kind][2].format(run=run)
             lines += [f"To go on, the user runs: kernel {accept} {rest}", f"To refuse: kernel deny {run} {rest}"]
     if flags is None:
         lines.append(

@@ -17,9 +17,22 @@ from mcp.server.request_state import RequestStateBoundary, RequestStateSecurity
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
-from seamline import Agent, Answer, Question, RunResult, SessionBusy, SessionPaused, Stream, ToolError, events
+from seamline import (
+    Agent,
+    Answer,
+    ConfigError,
+    PolicyChanged,
+    Question,
+    RunResult,
+    SessionBusy,
+    SessionPaused,
+    Stream,
+    ToolError,
+    events,
+)
+from seamline.cli import printable, question_text
 from seamline_mcp._serving import _questions as questions
-from seamline_mcp._serving._offers import AgentTools, WholeAgent, new_session
+from seamline_mcp._serving._offers import AgentTools, Prompt, WholeAgent, new_session
 
 MAX_WAITING = 10_000
 MAX_RUNNING = 64
@@ -88,10 +101,11 @@ class Service:
             if known
             else self.agent.stream(prompt, run_id=run_id, session_id=session, **options),
         )
+        if isinstance(result.exception, SessionPaused):
+            result = await self._take_up(context, result.exception, prompt, {**options, "session_id": session})
+            run_id = result.run_id
         if isinstance(result.exception, SessionBusy):
             raise ToolError("This call or its session is still running. Repeat the call in a moment.")
-        if isinstance(result.exception, SessionPaused):
-            raise ToolError("That session is waiting for an answer. Repeat the call that asked for it first.")
         if result.status == "paused":
             replies = params.input_responses or {}
             dismissed = any(getattr(replies.get(q.id), "action", "") == "cancel" for q in result.questions)
@@ -112,6 +126,21 @@ class Service:
             why = result.error or result.stop_reason
             raise ToolError(f"Run {run_id} ended as {result.status}" + (f": {why}" if why else "."))
         return await self._offer.output(result, self._tenant)
+
+    async def _take_up(
+        self, context: Context, paused: SessionPaused, prompt: Prompt, options: dict[str, Any]
+    ) -> RunResult[Any]:
+        """Go on with the session's waiting run if this is its call again, as after a restart of the server."""
+        result = await self._follow(context, self.agent.stream(prompt, run_id=paused.run_id, **options))
+        if isinstance(
+            result.exception, PolicyChanged
+        ):  # the server came back as another agent, so the call starts over
+            return await self._follow(context, self.agent.stream(prompt, on_paused="deny", **options))
+        if isinstance(result.exception, ConfigError):  # the waiting run has another input
+            waiting = [printable(question_text(question)) for question in paused.questions]
+            advice = "Repeat the call that asked, or leave session_id out to begin another conversation."
+            raise ToolError("\n".join(["That session is waiting for an answer.", *waiting, advice]))
+        return result
 
     def _approver(self, context: Context, params: types.CallToolRequestParams) -> Approver | None:
         """Newer clients bring their answers when they call again. Older ones are asked while the call waits."""
