@@ -17,6 +17,7 @@ Weights = NDArray[np.float32]
 
 _ARCHITECTURES = {
     "LlamaForCausalLM": gguf.MODEL_ARCH.LLAMA,
+    "SmolLM3ForCausalLM": gguf.MODEL_ARCH.SMOLLM3,
     "GraniteForCausalLM": gguf.MODEL_ARCH.GRANITE,
     "GraniteMoeHybridForCausalLM": gguf.MODEL_ARCH.GRANITE,
 }
@@ -73,12 +74,14 @@ def _read(path: Path) -> Json:
 def _architecture(config: Json) -> gguf.MODEL_ARCH:
     name = (config.get("architectures") or ["unnamed"])[0]
     if name not in _ARCHITECTURES:
-        raise Unsupported(f"its architecture is {name}, and only dense Llama and Granite models can be")
+        raise Unsupported(f"its architecture is {name}, and only dense Llama, SmolLM3 and Granite models can be")
     if config.get("num_local_experts") or set(config.get("layer_types") or ()) - {"attention", "full_attention"}:
         raise Unsupported("it has expert or state-space layers")
     rope = config.get("rope_scaling") or config.get("rope_parameters") or {"rope_type": "default"}
     if rope.get("rope_type") != "default" or config.get("position_embedding_type", "rope") != "rope":
         raise Unsupported("its position embedding is not plain RoPE")
+    if name == "SmolLM3ForCausalLM" and config.get("no_rope_layer_interval", 4) != 4:
+        raise Unsupported("llama.cpp leaves out RoPE in every fourth layer, and this model in others")
     if config.get("quantization_config"):
         raise Unsupported("its weights are already quantized")
     return _ARCHITECTURES[name]

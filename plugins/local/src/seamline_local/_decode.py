@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic_core import from_json
 
 from seamline import Call, Deltas, Message, ModelError, Reasoning, Response, Text, Usage
+from seamline_local._tags import Splitter, calls_in
 
 Json = dict[str, Any]
 Form = Literal["text", "held", "envelope"]
@@ -17,7 +18,9 @@ Form = Literal["text", "held", "envelope"]
 class Reply:
     """One generation. `spent` is what earlier generations for the same request have used."""
 
-    def __init__(self, deltas: Deltas, form: Form, prompt_limit: int, spent: Usage) -> None:
+    def __init__(self, deltas: Deltas, form: Form, prompt_limit: int, spent: Usage, *, tagged: bool = False) -> None:
+        self._splitter = Splitter() if tagged and form != "envelope" else None
+        self._tagged_calls: list[Call] = []
         self._deltas, self._form, self._prompt_limit, self._spent = deltas, form, prompt_limit, spent
         self._content = self._reasoning = self._streamed = ""
         self._calls: dict[int, dict[str, str]] = {}
@@ -46,8 +49,12 @@ class Reply:
     def response(self) -> Response:
         if self._finish is None:
             raise ModelError("llama.cpp ended the reply early. Try again.", "protocol", retryable=True)
+        if self._splitter:
+            self._split(self._splitter, "", is_last=True)
         text = self._content
-        calls = [Call.parse(call["name"], call["arguments"]) for call in self._calls.values()]
+        calls = [Call.parse(call["name"], call["arguments"]) for call in self._calls.values()] + self._tagged_calls
+        if self._tagged_calls:
+            text = text.rstrip()
         if self._form == "envelope":
             found, text = self._envelope(), ""
             if "answer" in found:
@@ -64,22 +71,43 @@ class Reply:
 
     def _add(self, delta: Json) -> None:
         if piece := delta.get("reasoning_content"):
-            self._reasoning += piece
-            self._deltas.reasoning(piece)
+            self._add_reasoning(piece)
         if piece := delta.get("content"):
-            self._content += piece
-            if self._form == "text":
-                self._deltas.text(piece)
-            elif self._form == "envelope" and isinstance(answer := self._envelope().get("answer"), str):
-                self._stream(answer)
+            if self._splitter:
+                self._split(self._splitter, piece)
             else:
-                self._deltas.arguments(piece)
+                self._add_content(piece)
         for entry in delta.get("tool_calls") or ():
             call = self._calls.setdefault(entry["index"], {"name": "", "arguments": ""})
             call["name"] = entry["function"].get("name") or call["name"]
             if piece := entry["function"].get("arguments"):
                 call["arguments"] += piece
-                self._deltas.arguments(piece)
+                self._deltas.arguments(piece, index=list(self._calls).index(entry["index"]), name=call["name"])
+
+    def _add_reasoning(self, piece: str) -> None:
+        self._reasoning += piece
+        self._deltas.reasoning(piece)
+
+    def _add_content(self, piece: str) -> None:
+        self._content += piece
+        if self._form == "text":
+            self._deltas.text(piece)
+        elif self._form == "envelope" and isinstance(answer := self._envelope().get("answer"), str):
+            self._stream(answer)
+        else:
+            self._deltas.arguments(piece)
+
+    def _split(self, splitter: Splitter, piece: str, *, is_last: bool = False) -> None:
+        sections = list(splitter.feed(piece, is_last=is_last))
+        if not sections:  # a call is being written, and the stream is alive
+            self._deltas.arguments(piece)
+        for kind, text in sections:
+            if kind == "call":
+                self._tagged_calls += calls_in(text)
+            elif kind == "reasoning" and (text.strip() or self._reasoning):
+                self._add_reasoning(text)
+            elif kind == "text" and text and (self._content or text.strip()):
+                self._add_content(text if self._content else text.lstrip())
 
     def _stream(self, answer: str) -> None:
         if piece := answer[len(self._streamed) :]:

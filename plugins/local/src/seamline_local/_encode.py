@@ -2,17 +2,20 @@
 
 A model whose chat template knows tools gets them through it. Any other is taught to reply with an envelope, either
 {"name": ..., "arguments": ...} or {"answer": ...}, and a grammar holds it to that. Forced calls use the envelope too.
+Some templates show the tools but not the calls, which then go in and out as tagged text.
 """
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from seamline import Image, Message, ModelError, Request, ToolResult, ToolSpec
+from seamline import File, Image, Message, ModelError, Request, ToolResult, ToolSpec
 from seamline_local._header import Header
+from seamline_local._tags import written
 
 Json = dict[str, Any]
 
@@ -42,6 +45,8 @@ _PLAIN_KEYS = {"type", "title", "description", "default"}
 def encode(request: Request, header: Header, result_limit: int) -> Json:
     """The messages, tools and settings. Tool results are cut to `result_limit` characters."""
     taught = not header.knows_tools
+    markers = re.compile("|".join(map(re.escape, header.markers)) or "(?!)")
+    defuse = partial(_defused, markers=markers)
     system = [request.instructions]
     if taught and request.tools:
         system.append(LESSON.format(tools="\n".join(map(_signature, request.tools))))
@@ -50,10 +55,16 @@ def encode(request: Request, header: Header, result_limit: int) -> Json:
     messages: list[Json] = [{"role": "system", "content": "\n\n".join(filter(None, system))}] if any(system) else []
     if taught and request.tools:
         messages += [{"role": role, "content": content} for role, content in EXAMPLES]
+    messages = defuse(messages)
     numbers: dict[str, str] = {}
     for message in request.messages:
         text = _text(message, result_limit)
-        new = _taught(message, text, bool(request.tools)) if taught else _native(message, text, numbers)
+        if taught:
+            new = defuse(_taught(message, text, bool(request.tools)))
+        elif header.tags_calls:
+            new = _tagged(message, text, defuse)
+        else:
+            new = defuse(_native(message, text, numbers))
         if (
             messages
             and new.keys() == messages[-1].keys() == {"role", "content"}
@@ -63,16 +74,19 @@ def encode(request: Request, header: Header, result_limit: int) -> Json:
         else:
             messages.append(new)
     body: Json = {"messages": messages}
-    if request.tools and not taught:
-        body["tools"] = [{"type": "function", "function": _function(tool)} for tool in request.tools]
-    if header.markers:
-        body = _defused(body, re.compile("|".join(map(re.escape, header.markers))))
+    template_options: Json = {}
+    if request.tools and header.tags_calls:
+        template_options["xml_tools"] = defuse([_json(_function(tool)) for tool in request.tools])
+    elif request.tools and not taught:
+        body["tools"] = defuse([{"type": "function", "function": _function(tool)} for tool in request.tools])
     settings = request.settings
     body |= settings.model_dump(include={"max_tokens", "temperature", "top_p", "seed"}, exclude_none=True)
     if settings.stop:
         body["stop"] = list(settings.stop)
     if settings.reasoning:
-        body["chat_template_kwargs"] = {"enable_thinking": settings.reasoning != "none"}
+        template_options["enable_thinking"] = settings.reasoning != "none"
+    if template_options:
+        body["chat_template_kwargs"] = template_options
     return body
 
 
@@ -117,8 +131,8 @@ def _rebased(schema: Any, root: str) -> Any:
 def _text(message: Message, result_limit: int) -> str:
     if (result := message.result) is not None:
         return _result_text(result, result_limit)
-    if any(isinstance(part, Image) for part in message.parts):
-        raise ModelError("Local models cannot see images. Send only text, or choose another provider.", "unsupported")
+    if any(isinstance(part, Image | File) for part in message.parts):  # `attachments` lets none get this far
+        raise ModelError("Local models cannot see images or files. Send only text.", "unsupported")
     return message.text
 
 
@@ -126,8 +140,8 @@ def _result_text(result: ToolResult, limit: int) -> str:
     text = result.text
     if len(text) > limit:
         text = text[:limit] + CUT.format(kept=limit, total=len(text))
-    if any(isinstance(part, Image) for part in result.content):
-        text += "\n[The result has an image, which this model cannot see.]"
+    if any(isinstance(part, Image | File) for part in result.content):
+        text += "\n[The result has an image or a file, which this model cannot see.]"
     return f"Error: {text}" if result.is_error else text
 
 
@@ -144,6 +158,14 @@ def _native(message: Message, text: str, numbers: dict[str, str]) -> Json:
             for c in message.calls
         ]
     return encoded
+
+
+def _tagged(message: Message, text: str, defuse: Callable[[Any], Any]) -> Json:
+    """Only our own tags stay tags."""
+    if message.result is not None:
+        return {"role": "user", "content": f"<tool_response>\n{defuse(text)}\n</tool_response>"}
+    calls = [written(defuse(call.name), defuse(call.arguments)) for call in message.calls]
+    return {"role": message.role, "content": "\n".join(filter(None, [defuse(text), *calls]))}
 
 
 def _taught(message: Message, text: str, enveloped: bool) -> Json:

@@ -23,6 +23,9 @@ class Header:
     knows_tools: bool
     markers: tuple[str, ...]
     """The tokens that frame turns and tool calls."""
+    tags_calls: bool = False
+    """Whether its template takes tools as `xml_tools`, and leaves it to us to write and read the calls."""
+    reasons: bool = False
 
 
 def read_header(path: Path) -> Header:
@@ -48,6 +51,8 @@ def _read(path: Path, *version: int) -> Header:
         fields.get(f"{fields['general.architecture']}.context_length"),
         bool(re.search(r"\btools\b", templates)) and "tool_call" in templates,
         tuple(t for t, kind in tokens if len(t) > 2 and (kind == _CONTROL or (kind == _USER_DEFINED and "tool" in t))),
+        tags_calls="xml_tools" in templates and "tool_calls" not in templates,
+        reasons="enable_thinking" in templates,
     )
 
 

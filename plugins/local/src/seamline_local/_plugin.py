@@ -17,6 +17,8 @@ from seamline_local._store import Store
 class Local(Plugin):
     """Run a model in this process with llama.cpp: `local`, `local:FILE.gguf` or `local:OWNER/REPOSITORY`."""
 
+    require = ("attachments",)
+
     cache_dir: Path | None = None
     """Where fetched models are kept. Default: SEAMLINE_MODEL_CACHE, else the user's cache folder."""
     context_window: int | None = Field(None, ge=256)

@@ -67,7 +67,15 @@ class LocalProvider(Provider):
         path = self._store.find(name or DEFAULT_MODEL)
         header = await in_thread(lambda _: read_header(path)) if path else None
         window = self._window(name, header) if header or not name else None
-        return ModelInfo(tools=True, images=False, output_schema=True, forced_tool_choice=True, context_window=window)
+        reasons = True if header and header.reasons else None
+        return ModelInfo(
+            tools=True,
+            images=False,
+            reasoning=reasons,
+            output_schema=True,
+            forced_tool_choice=True,
+            context_window=window,
+        )
 
     async def list_models(self) -> Sequence[str]:
         return sorted({DEFAULT_MODEL, *self._store.names()})
@@ -78,13 +86,15 @@ class LocalProvider(Provider):
 
     async def complete(self, request: Request, deltas: Deltas) -> Response:
         name = request.model_name
+        if request.settings.hosted_tools:
+            raise ModelError("Local models have no hosted tools. Remove the setting hosted_tools.", "unsupported")
         small = name in ("", DEFAULT_MODEL)
         engine, header = await self._open(name)
         window = self._window(name, header)
         prompt_limit = window - min(request.settings.max_tokens or window, window // 8)
 
         async def generate(body: Json, form: Form, spent: Usage) -> Response:
-            reply = Reply(deltas, form, prompt_limit, spent)
+            reply = Reply(deltas, form, prompt_limit, spent, tagged=header.tags_calls)
             progress = {"stream": True, "return_progress": True, "timings_per_token": True}
             defaults = _DEFAULT_SETTINGS if small else {}
             await engine.stream({**defaults, **body, **request.settings.extra, **progress}, reply.receive)
@@ -176,7 +186,7 @@ async def _answer(request: Request, encoded: Encode, header: Header, generate: G
         return await generate(constrained(body, envelope(tools, answer)), "envelope", spent)
     if schema is None:
         if request.tools and not tools:
-            del body["tools"]  # a small model calls the tools that it sees, whatever it is told
+            body = encoded(request.replace(tools=()))  # a small model calls the tools that it sees, whatever it is told
         return await generate(body | {"parallel_tool_calls": True}, "text", spent)
     if tools:
         # A grammar for the output would rule out calls, so the model first gets the chance to make some.
