@@ -1,5 +1,6 @@
 import os
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,6 +8,7 @@ from seamline import Agent, Image, ModelInfo, ToolResult, home, tool
 from seamline.entries import PrefixChanged
 from seamline.testing import ScriptedModel, call
 from seamline_skills import Skill, Skills
+from support.documents import pdf_bytes
 from support.kit import approve, entries, plugin, results, texts
 
 
@@ -249,3 +251,30 @@ async def test_loaded_and_new_skills_survive_compaction_as_the_model_saw_them(ma
     view = "".join(texts(model.requests[-1]))
     assert view.count("Count by dozens, with ***.") == 1 and "- late: About late." in view
     assert "Never loaded." not in view
+
+
+def test_skills_in_a_hidden_collection_are_found_and_any_passed_over_are_named(make, use, tmp_path, caplog):
+    make("crates", under=tmp_path / "skills" / ".curated")
+    make("old", under=tmp_path / "skills" / ".attic")
+    make("deep", under=tmp_path / "skills/a/b/c/d")
+    prompt, (body,) = use(load())
+    assert list(offered(prompt)) == ["crates"] and "The body." in body.text
+    assert ".attic: Skipped, since it is hidden" in caplog.text and "more than 4 folders down" in caplog.text
+
+
+async def test_a_skill_that_is_only_for_the_user_works_once_they_send_it(make, tmp_path, caplog):
+    head = "---\nname: crates\ndescription: A\ndisable-model-invocation: true\n---\nBy dozens."
+    make("crates", head, files={"sizes.pdf": pdf_bytes("Twelve.")})
+    model = ScriptedModel(lambda request: request.messages[-1].text if results(request) else read("sizes.pdf"))
+    skills = Skills(paths=["skills"])
+    agent = Agent(model, plugins=[skills, "attachments"], folder=tmp_path)
+    assert "There is no skill" in (await agent.run("Go")).output and "crates" not in model.requests[0].instructions
+
+    sent = []
+
+    async def send(prompt):
+        sent.append(await agent.run(prompt))
+
+    chat = SimpleNamespace(agent=agent, tenant="", owner="", send=send)
+    await skills.chat_commands()["skill NAME [TASK]"](chat, "crates Count.")
+    assert "By dozens." in sent[0].messages[0].text and "Twelve." in sent[0].output and not caplog.text

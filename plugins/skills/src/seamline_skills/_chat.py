@@ -22,7 +22,7 @@ def commands(plugin: Plugin, offered: Offered) -> dict[str, Any]:
 
         sources = [other for other in chat.agent.wiring.filling("skill_source").values() if other is not plugin]
         scratch = Agent(plugins=[plugin, *sources], folder=chat.agent.folder)
-        await scratch.act(look, plugin=plugin, tenant=chat.tenant)
+        await scratch.act(look, plugin=plugin, tenant=chat.tenant, user=chat.owner)
         return found
 
     async def skills(chat: Any, text: str) -> str:

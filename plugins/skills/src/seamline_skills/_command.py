@@ -128,6 +128,8 @@ def _select(path: Path, names: Sequence[str], *, trusted: bool) -> dict[str, Ski
         if found or not (trusted or root.resolve().is_relative_to(path.resolve())):
             continue
         for finding in scan(root, follow_links=trusted):
+            if finding.skill is None and finding.path / "skills" in roots:  # it gets its turn
+                continue
             if finding.skill is None:
                 say(f"Warning: {finding.path}: {' '.join(finding.warnings)}")
             elif found.setdefault(finding.skill.name, finding.skill) is not finding.skill:

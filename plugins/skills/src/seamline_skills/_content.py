@@ -5,7 +5,7 @@ from html import escape
 from itertools import islice
 from typing import cast
 
-from seamline import ConfigError, Image, ToolError
+from seamline import ConfigError, File, Image, ToolError
 from seamline_skills._files import decode, relative_path
 from seamline_skills._skill import BadSkill, Skill
 
@@ -19,8 +19,12 @@ def _listing(skill: Skill) -> str:
     return ", ".join(paths[:MAX_LISTED_FILES]) + more
 
 
+def opening_of(skill: Skill) -> str:
+    return f'<skill name="{escape(skill.name)}">'
+
+
 def body_of(skill: Skill) -> str:
-    parts = [f'<skill name="{escape(skill.name)}">\n{skill.body or skill.description}\n</skill>']
+    parts = [f"{opening_of(skill)}\n{skill.body or skill.description}\n</skill>"]
     if isinstance(needs := skill.fields.get("compatibility"), str) and needs:
         parts.append(f"Compatibility: {needs}")
     if listing := _listing(skill):
@@ -30,9 +34,11 @@ def body_of(skill: Skill) -> str:
     return "\n".join(parts)
 
 
-def file_of(skill: Skill, path: str, offset: int) -> str | Image:
+def file_of(skill: Skill, path: str, offset: int) -> str | Image | File:
     try:
         data = skill.files[relative_path(path)]
+        if isinstance(data, bytes) and data.startswith(b"%PDF-"):
+            return File.from_bytes(data, "application/pdf", path)
         try:
             content = data if isinstance(data, str) else decode(data)
         except BadSkill:
@@ -42,7 +48,7 @@ def file_of(skill: Skill, path: str, offset: int) -> str | Image:
     except KeyError:
         listing = _listing(skill) or "none"
         raise ToolError(f"The skill '{skill.name}' has no file {path!r:.200}. Its files: {listing}.") from None
-    except BadSkill as error:
+    except (BadSkill, ConfigError) as error:
         raise ToolError(f"Cannot give {path!r:.200} of the skill '{skill.name}'. {error}") from None
     if not 0 <= offset < max(len(content), 1):
         raise ToolError(f"The file has {len(content)} characters. Give an offset from 0 to below that.")

@@ -13,6 +13,9 @@ from seamline_skills._skill import BadSkill, Skill
 
 MAX_DEPTH = 4
 MAX_FOLDERS = 10_000
+# Hidden folders in which published repositories keep skills.
+_COLLECTIONS = frozenset({".curated", ".experimental", ".system"})
+_OURS = (".adding-", ".replaced-")  # what `kernel skills add` leaves
 
 
 @dataclass(frozen=True)
@@ -74,8 +77,22 @@ def scan(root: Path, *, follow_links: bool = True) -> Iterator[Finding]:
         if file := next((name for name in names if name.lower() == "skill.md"), None):
             yield read_skill(folder / file)
         elif depth < MAX_DEPTH:
-            inner = (folder / name for name in names if not skipped(name))
+            inner = (folder / name for name in names if not skipped(name) or name in _COLLECTIONS)
             queue += ((p, depth + 1) for p in inner if os.path.isdir(p) and (follow_links or not p.is_symlink()))
+            yield from _passed_over(folder, names)
+        elif any(os.path.isfile(folder / name / "SKILL.md") for name in names):
+            problem = f"The skills in it are more than {MAX_DEPTH} folders down, and are skipped. Name it in paths."
+            yield Finding(folder, warnings=(problem,))
+
+
+def _passed_over(folder: Path, names: list[str]) -> Iterator[Finding]:
+    """A warning for each other hidden folder that holds skills. A hidden skill itself is one that was put away."""
+    for name in names:
+        if name.startswith(".") and name not in _COLLECTIONS and not name.startswith(_OURS):
+            if any(next((folder / name).glob(pattern), None) for pattern in ("*/SKILL.md", "skills/*/SKILL.md")):
+                yield Finding(
+                    folder / name, warnings=("Skipped, since it is hidden. To use its skills, name it in paths.",)
+                )
 
 
 def scan_all(roots: Iterable[Path]) -> list[Finding]:

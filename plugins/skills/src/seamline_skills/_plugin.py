@@ -12,6 +12,7 @@ from anyio import to_thread
 
 from seamline import (
     ConfigError,
+    File,
     Image,
     Plugin,
     PluginError,
@@ -25,7 +26,7 @@ from seamline import (
     tool,
 )
 from seamline_skills._catalogue import changes, introduction
-from seamline_skills._content import body_of, file_of
+from seamline_skills._content import body_of, file_of, opening_of
 from seamline_skills._folders import Finding, scan_all
 from seamline_skills._skill import MAX_BODY_CHARS, Skill, one_line
 
@@ -72,7 +73,7 @@ class Skills(Plugin):
         return scan_all([*named, *filter(os.path.lexists, optional)])
 
     def _choose(self, found: Iterable[Finding], others: Iterable[Skill] = ()) -> tuple[dict[str, Skill], list[str]]:
-        """The skills on offer by name, and the warnings."""
+        """The skills that the user can use, by name, and the warnings."""
         chosen: dict[str, Skill] = {}
         warnings = []
         places = [(str(finding.path), finding.skill, finding.warnings) for finding in found]
@@ -80,9 +81,7 @@ class Skills(Plugin):
             if skill and not self._wanted(skill.name):
                 continue
             warnings += [f"{place}: {problem}" for problem in problems]
-            if skill and str(skill.fields.get("disable-model-invocation")).lower() == "true":
-                warnings.append(f"{place}: Skipped, since it sets disable-model-invocation. Remove that to offer it.")
-            elif skill and (first := chosen.setdefault(skill.name, skill)) is not skill:
+            if skill and (first := chosen.setdefault(skill.name, skill)) is not skill:
                 rival = first.folder or "an earlier source"
                 warnings.append(f"{place}: Skipped, since '{skill.name}' is also in {rival}. Rename one to use both.")
         if len(chosen) > MAX_SKILLS:
@@ -93,6 +92,11 @@ class Skills(Plugin):
         return any(fnmatchcase(name, p) for p in self.include) and not any(fnmatchcase(name, p) for p in self.exclude)
 
     async def _offered(self, run: Run) -> tuple[dict[str, Skill], list[str]]:
+        """The skills that the model can load."""
+        skills, warnings = await self._usable(run)
+        return {name: skill for name, skill in skills.items() if not _is_users_only(skill)}, warnings
+
+    async def _usable(self, run: Run) -> tuple[dict[str, Skill], list[str]]:
         found = await to_thread.run_sync(self._scan, run.agent.folder)
         others = [skill for source in await run.seams.skill_source() for skill in source]
         if not all(isinstance(skill, Skill) for skill in others):
@@ -147,15 +151,18 @@ class Skills(Plugin):
         return text
 
     @tool(effects=("read",), replay="idempotent")
-    async def read_skill_file(self, run: Run, name: str, path: str, offset: int = 0) -> str | Image:
+    async def read_skill_file(self, run: Run, name: str, path: str, offset: int = 0) -> str | Image | File:
         """Read a file of the named skill, by its path in the skill's folder."""
-        return await to_thread.run_sync(file_of, await self._named(run, name), path, offset)
+        skill = (await self._usable(run))[0].get(one_line(name))
+        if skill is None or (_is_users_only(skill) and not _was_sent(run, skill)):
+            skill = await self._named(run, name)
+        return await to_thread.run_sync(file_of, skill, path, offset)
 
     @hookimpl(optional=True)
     def chat_commands(self) -> dict[str, Any]:
         from seamline_skills._chat import commands
 
-        return commands(self, self._offered)
+        return commands(self, self._usable)
 
     @hookimpl(optional=True)
     def keep_after_compaction(self, run: Run) -> str | None:
@@ -166,6 +173,15 @@ class Skills(Plugin):
                 bodies.append(f"{_outdated(name)}\n{text}" if loaded.get("outdated") else text)
         news = changes(state["first"], state["latest"]) if "latest" in state else []
         return "\n".join([*news, "You have loaded these skills:", *bodies] if bodies else news) or None
+
+
+def _is_users_only(skill: Skill) -> bool:
+    return str(skill.fields.get("disable-model-invocation")).lower() == "true"
+
+
+def _was_sent(run: Run, skill: Skill) -> bool:
+    """Whether the user has given the model this skill, as /skill does. The model then needs its files."""
+    return any(message.author == "user" and opening_of(skill) in message.text for message in run.messages)
 
 
 def _digest(skill: Skill) -> str:
