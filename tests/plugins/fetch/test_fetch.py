@@ -265,7 +265,7 @@ async def test_text_is_decoded(data, kind, text):
     assert body(await Web(page(data, kind)).fetch()) == text
 
 
-@pytest.mark.parametrize(("data", "kind"), [(b"%PDF-1.7", "application/pdf"), (b"\x7fELF\0\0", "text/plain")])
+@pytest.mark.parametrize(("data", "kind"), [(b"PK", "application/zip"), (b"\x7fELF\0\0", "text/plain")])
 async def test_binary_data_gets_a_clear_answer(data, kind):
     result = await Web(page(data, kind)).fetch()
     assert result.is_error and f"{kind}) is binary data" in result.text

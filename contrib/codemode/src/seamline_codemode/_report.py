@@ -6,7 +6,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from seamline import Image, Text, ToolResult
+from seamline import File, Image, Text, ToolResult
+from seamline_attachments import read
 from seamline_codemode._functions import Function
 from seamline_codemode._limits import MAX_IMAGES
 
@@ -43,7 +44,7 @@ class Report:
 
     calls: list[ScriptCall] = field(default_factory=list)
     calls_reached: int = 0  # how many the furthest attempt started
-    images: list[Image] = field(default_factory=list)
+    attachments: list[Image | File] = field(default_factory=list)
     error: str = ""
 
     def started(self) -> list[ScriptCall]:
@@ -54,18 +55,29 @@ class Report:
         """The result of a tool that has finished the run."""
         return next((call.result for call in self.calls if call.result and call.result.final), None)
 
-    def take_text(self, result: ToolResult) -> str:
-        """A result as the script gets it. A script cannot hold an image, so that is kept for the model."""
+    async def take_text(self, result: ToolResult) -> str:
+        """A result as the script gets it. A file comes as its text. What has none is kept for the model."""
         texts = []
         for part in result.content:
             if isinstance(part, Text):
                 texts.append(part.text)
-            elif len(self.images) < MAX_IMAGES:
-                self.images.append(part)
-                texts.append(f"[image {len(self.images)}]")
+            elif isinstance(part, File):
+                texts.append(await self._file_text(part))
             else:
-                texts.append(f"[image left out: a script shows at most {MAX_IMAGES}]")
+                texts.append(self._keep(part, "image"))
         return "\n".join(texts)
+
+    async def _file_text(self, file: File) -> str:
+        reading = await read(file)
+        if not reading.text:
+            return self._keep(file, "file")
+        return f"{reading.text}\n[Incomplete: {reading.problem}.]" if reading.hides_text else reading.text
+
+    def _keep(self, part: Image | File, noun: str) -> str:
+        if len(self.attachments) >= MAX_IMAGES:
+            return f"[{noun} left out: a script shows at most {MAX_IMAGES}]"
+        self.attachments.append(part)
+        return f"[{noun} {len(self.attachments)}]"
 
     def result(self, printed: str, printed_chars: int) -> ToolResult:
         sections = [printed.rstrip("\n")]
@@ -79,7 +91,7 @@ class Report:
         else:
             sections += [self._failures(), self._never_awaited()]
         text = "\n\n".join(filter(None, sections)) or "The script printed nothing."
-        result = ToolResult((Text(text), *self.images), is_error=bool(self.error))
+        result = ToolResult((Text(text), *self.attachments), is_error=bool(self.error))
         if final and not self.error:
             return result.replace(final=True, output=final.output)
         return result

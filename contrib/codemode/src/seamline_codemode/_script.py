@@ -132,7 +132,7 @@ class Script:
         if awaited:
             await self._call_tools(list(awaited.values()))
         await self._end_round(max(sleeps.values(), default=0))
-        answers = {future: self._hand_back(call) for future, call in awaited.items()}
+        answers = {future: await self._hand_back(call) for future, call in awaited.items()}
         for future in sleeps:
             answers[future] = {"return_value": None}
         return answers
@@ -158,9 +158,9 @@ class Script:
         if recorded != digest:
             raise Aborted("The script was resumed, and would have made other calls than before, so it was ended.")
 
-    def _hand_back(self, call: ScriptCall) -> monty.ExternalSettledResult:
+    async def _hand_back(self, call: ScriptCall) -> monty.ExternalSettledResult:
         assert call.result
-        text = self._report.take_text(call.result)
+        text = await self._report.take_text(call.result)
         if not call.result.is_error:
             return {"return_value": text}
         exception = _EXCEPTIONS.get(call.result.outcome, RuntimeError)

@@ -13,7 +13,7 @@ from seamline_fetch._network import CONNECT_FAILURES, FAILURES, Network
 MAX_URL_CHARS = 8_000
 _MAX_ADDRESSES = 4
 _REDIRECTS = (301, 302, 303, 307, 308)
-_BINARY = ("image/", "audio/", "video/", "font/", "application/pdf", "application/zip", "application/gzip")
+_BINARY = ("image/", "audio/", "video/", "font/", "application/zip", "application/gzip")
 
 
 @dataclass(frozen=True)

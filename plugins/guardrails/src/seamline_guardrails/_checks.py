@@ -12,7 +12,8 @@ from typing import Annotated, Any, Literal, Self
 import anyio.to_thread
 from pydantic import PositiveInt, StringConstraints, model_validator
 
-from seamline import Ask, ConfigError, Deny, Image, JournalError, ModelError, Run, Text, import_object
+from seamline import Ask, ConfigError, Deny, File, Image, JournalError, ModelError, Run, Text, import_object
+from seamline_attachments import read
 from seamline_guardrails._finding import Sought, TooMuch, deadline, find
 from seamline_guardrails._judge import passes
 from seamline_guardrails._quotes import without_quotes
@@ -53,11 +54,21 @@ def load(function: Callable[..., Any] | str, folder: Path) -> Callable[..., Any]
 async def verdict(run: Run, checks: Sequence[Check], side: str, parts: Sequence[object]) -> Deny | Ask | None:
     """The first denial, else all that is asked. Judges come last, so they never see what is denied here."""
     texts = [part.text for part in parts if isinstance(part, Text)]
-    images = [part for part in parts if isinstance(part, Image)]
+    media: list[Image | File] = [part for part in parts if isinstance(part, Image)]
+    for file in [part for part in parts if isinstance(part, File)]:
+        reading = await read(file)
+        texts.append(file.name)
+        if file.plain_text and not reading.is_pdf:  # the kernel has put its text among the parts
+            continue
+        if reading.hides_text:
+            return Deny(f"an attached file cannot be checked, since {reading.problem}")
+        texts.append(reading.text)
+        if not reading.text:
+            media.append(file)
     asks: list[Ask] = []
     for stage in (_length, _search, _function, _judge):
         for check in checks:
-            found = await stage(run, check, texts, images)
+            found = await stage(run, check, texts, media)
             if isinstance(found, str):
                 found = (Deny if check.action == "deny" else Ask)(check.reason or f"the {side} {found}")
             if isinstance(found, Deny):
@@ -76,13 +87,13 @@ async def verdict(run: Run, checks: Sequence[Check], side: str, parts: Sequence[
 # Each stage gives what is wrong with the text, which the check's action turns into a verdict, or a verdict itself.
 
 
-async def _length(run: Run, check: Check, texts: list[str], images: list[Image]) -> str | None:
+async def _length(run: Run, check: Check, texts: list[str], media: list[Image | File]) -> str | None:
     if check.max_chars and (length := sum(map(len, texts))) > check.max_chars:
         return f"has {length:,} characters, and the limit is {check.max_chars:,}"
     return None
 
 
-async def _search(run: Run, check: Check, texts: list[str], images: list[Image]) -> str | Deny | None:
+async def _search(run: Run, check: Check, texts: list[str], media: list[Image | File]) -> str | Deny | None:
     def search() -> str | None:
         until = deadline()
         for text in dict.fromkeys(["\n".join(texts), "".join(texts)]):  # providers join parts either way
@@ -98,7 +109,7 @@ async def _search(run: Run, check: Check, texts: list[str], images: list[Image])
         return Deny(f"the text cannot be checked, since {error}")
 
 
-async def _function(run: Run, check: Check, texts: list[str], images: list[Image]) -> Deny | Ask | None:
+async def _function(run: Run, check: Check, texts: list[str], media: list[Image | File]) -> Deny | Ask | None:
     if check.function is None:
         return None
     function = load(check.function, run.owner.agent.folder)
@@ -121,11 +132,11 @@ async def _function(run: Run, check: Check, texts: list[str], images: list[Image
     return Deny(f"the check '{name}' returned a {type(result).__name__}. It must return None, Deny or Ask")
 
 
-async def _judge(run: Run, check: Check, texts: list[str], images: list[Image]) -> str | Deny | None:
+async def _judge(run: Run, check: Check, texts: list[str], media: list[Image | File]) -> str | Deny | None:
     if check.judge is None:
         return None
     try:
-        passed = await passes(run, check.judge, check.model, "\n".join(texts), images)
+        passed = await passes(run, check.judge, check.model, "\n".join(texts), media)
     except (JournalError, ConfigError):
         raise
     except Exception as error:  # a server's message may quote the text

@@ -27,7 +27,7 @@ from seamline import (
 )
 from seamline_guardrails._checks import Check, load, verdict
 from seamline_guardrails._finding import listed
-from seamline_guardrails._judge import is_judging, only_the_verdict
+from seamline_guardrails._judge import is_judging, only_the_verdict, require_whole
 from seamline_guardrails._redaction import Redact, Redactor
 
 
@@ -76,13 +76,24 @@ class Guardrails(Plugin):
         response: Response = await call_next()
         return only_the_verdict(response) if is_judging(request) else response
 
+    @hookimpl(
+        specname="wrap_model_call",
+        when=lambda self: any(check.judge for check in self._checks),
+        inherit="innermost",
+        trylast=True,
+    )
+    async def check_judges_request(self, request: Request, call_next: CallNext) -> Response:
+        if is_judging(request):
+            require_whole(request)
+        return cast(Response, await call_next())
+
     @hookimpl(when=lambda self: self.redact, inherit=True, tryfirst=True)
     async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> ToolResult:
         """The mask covers what the tool gives and says. The second pass covers what other wrappers have added."""
         assert self.redact
         redactor = Redactor(self.redact, call, run.view)
         try:
-            result = await _result(call_next, redactor.mask)
+            result = await redactor.files(await _result(call_next, redactor.mask))
             return await anyio.to_thread.run_sync(redactor.result, result, abandon_on_cancel=True)
         finally:
             if redactor.counts:

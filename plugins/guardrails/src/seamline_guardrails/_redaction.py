@@ -11,7 +11,8 @@ from typing import Any, Self, get_args
 
 from pydantic import model_validator
 
-from seamline import Message, Text, ToolCall, ToolResult
+from seamline import File, Message, Text, ToolCall, ToolResult
+from seamline_attachments import masked_file
 from seamline_guardrails._finding import Sought, TooMuch, deadline, find
 from seamline_guardrails._personal import Kind
 
@@ -47,10 +48,22 @@ class Redactor:
             self._withheld[notice] = error
             return notice
 
+    async def files(self, result: ToolResult) -> ToolResult:
+        """The result without anything that is sought in its files. Such a file becomes its redacted text."""
+        content = list(result.content)
+        for position, part in enumerate(content):
+            if isinstance(part, File):
+                try:
+                    content[position] = await masked_file(part, lambda text: self._clean_text(text, deadline()))
+                except TooMuch as error:
+                    return self._withhold(error)
+        return result.replace(content=tuple(content))
+
     def result(self, result: ToolResult) -> ToolResult:
         """The result without anything that is sought."""
         for notice, error in self._withheld.items():
-            if notice in result.text or notice in str(result.output):
+            files = [part.plain_text for part in result.content if isinstance(part, File)]
+            if notice in result.text or notice in str(result.output) or notice in files:
                 return self._withhold(error)
         until = deadline()
         try:

@@ -9,7 +9,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
-from seamline import Text, ToolResult
+from seamline import File, Text, ToolResult
+from seamline_attachments import masked_file, read
 
 _MIN_LINE = 16
 _WRAP = r"(?:\r?\n|\\n)?"
@@ -37,12 +38,23 @@ class Masker:
         self._spellings = [(name, _Spelling(pattern)) for name, pattern in dict.fromkeys(found)]
         self._placeholders = re.compile("|".join(map(re.escape, values)))
 
-    def result(self, result: ToolResult) -> ToolResult:
-        content = tuple(
-            part.replace(text=self.text(part.text)) if isinstance(part, Text) else part for part in result.content
-        )
-        content = tuple(part.replace(opaque=self._json(part.opaque)) for part in content)
-        return result.replace(content=content, output=self._json(result.output), opaque=self._json(result.opaque))
+    async def result(self, result: ToolResult) -> ToolResult:
+        content = []
+        for part in result.content:
+            if isinstance(part, Text):
+                part = part.replace(text=self.text(part.text))
+            elif isinstance(part, File):
+                part = await self._file(part)
+            content.append(part.replace(opaque=self._json(part.opaque)))
+        output = self._json(result.output)
+        return result.replace(content=tuple(content), output=output, opaque=self._json(result.opaque))
+
+    async def _file(self, file: File) -> File | Text:
+        """A format that we cannot read passes, as an image does. Otherwise a vault would cost every such file."""
+        reading = await read(file)
+        if reading.text or reading.is_pdf:
+            return await masked_file(file, self.text)
+        return file.replace(name=self.text(file.name))
 
     def text(self, text: str) -> str:
         """Matches may overlap, as a password does the URL that holds it. All that any of them covers is hidden."""

@@ -99,7 +99,7 @@ class Secrets(Plugin):
             if not objection(secret, placeholder, call, _in_child(run))
             and (not secret.arguments or holds(call.arguments, placeholder))
         }
-        return masker.result(await call_next(fill=fill, mask=masker.text))
+        return await masker.result(await call_next(fill=fill, mask=masker.text))
 
 
 def _in_child(run: Run) -> bool:

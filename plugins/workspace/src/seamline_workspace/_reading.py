@@ -8,6 +8,7 @@ from itertools import chain
 
 from seamline import ConfigError, Image, ToolError
 from seamline_workspace._notebooks import MAX_NOTEBOOK_BYTES, without_pictures
+from seamline_workspace._pdfs import is_pdf, pdf_text
 from seamline_workspace._report import MAX_CHARACTERS, MAX_SECONDS
 from seamline_workspace._root import Place, Root
 from seamline_workspace._text import CHUNK, READABLE, is_binary, pieces_of
@@ -41,10 +42,12 @@ def read(root: Root, place: Place, lines: Lines, withhold: Withholder | None) ->
     """The text, or an image, or a line of a notebook followed by its pictures."""
     with root.file(root.parts(place.target)) as descriptor:
         head = os.read(descriptor, CHUNK)
-        if is_binary(head):
+        if is_binary(head) and not is_pdf(head):
             return [_image(descriptor, head, place)]
         pieces, pictures = pieces_of(descriptor, head), list[Image]()
-        if place.target.suffix == ".ipynb" and os.fstat(descriptor).st_size <= MAX_NOTEBOOK_BYTES:
+        if is_pdf(head):
+            pieces = iter([pdf_text(descriptor, place)])
+        elif place.target.suffix == ".ipynb" and os.fstat(descriptor).st_size <= MAX_NOTEBOOK_BYTES:
             text, pictures = without_pictures("".join(pieces), lines.start if lines.start == lines.end else None)
             pieces = iter([text])
         before, pieces = _seek(pieces, lines)
@@ -58,7 +61,7 @@ def _image(descriptor: int, head: bytes, place: Place) -> Image:
     except ConfigError:
         raise ToolError(
             f"{place} is a binary file of {size:,} bytes. What can be read is {READABLE}, "
-            "and PNG, JPEG, GIF or WebP images."
+            "PDFs, and PNG, JPEG, GIF or WebP images."
         ) from None
     if size > MAX_IMAGE_BYTES:
         raise ToolError(f"{place} is an image of {size:,} bytes. The limit is {MAX_IMAGE_BYTES:,}: use a smaller copy.")
