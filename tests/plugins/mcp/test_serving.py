@@ -376,6 +376,6 @@ async def test_a_call_that_waited_asks_anew_after_a_restart(desk):
         assert text(await client.call_tool("shop_keeper", refund)) == "refunded 7"
     async with connect() as client:
         assert "kernel approve" in text(await client.call_tool("shop_keeper", refund), error=True)
-    async with connect("--set", "instructions=Other.", elicitation_callback=Person({"approve": True})) as client:
+    async with connect("-p", "todo", elicitation_callback=Person({"approve": True})) as client:
         assert text(await client.call_tool("shop_keeper", refund)) == "refunded 7"
     assert logged() == ["7", "7"]

@@ -50,7 +50,7 @@ class WholeAgent:
         prompt, session = arguments.get("prompt"), arguments.get("session_id") or None
         unknown = arguments.keys() - {"prompt", "session_id", "attachments"}
         if not isinstance(prompt, str) or not prompt.strip() or unknown:
-            raise ToolError(f"Invalid arguments. '{name}' takes a prompt, and optionally session_id and attachments.")
+            raise ToolError(f"Invalid arguments. '{name}' takes prompt, and optionally session_id and attachments.")
         if session is not None and not re.fullmatch(_SESSION, str(session)):
             raise ToolError("That session_id is not from an earlier result. Leave it out to begin a conversation.")
         try:
