@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
@@ -25,24 +25,42 @@ _SUMS = """
     SELECT scope, coalesce(totals.usd, 0), (
         SELECT coalesce(sum(usd), 0) FROM holds
         WHERE tenant = $2 AND id <> $1 AND expires >= statement_timestamp()
-            AND CASE scope WHEN 'session' THEN session = key WHEN 'day' THEN day = key ELSE true END
+            AND key = CASE scope
+                WHEN 'session' THEN session WHEN 'day' THEN day
+                WHEN 'user' THEN owner WHEN 'user_day' THEN owner || ' ' || day ELSE ''
+            END
     )
-    FROM (VALUES ($2, 'session', $3), ($2, 'day', $4), ($2, 'tenant', '')) AS scopes (tenant, scope, key)
+    FROM (
+        VALUES ($2, 'session', $3), ($2, 'day', $4), ($2, 'tenant', ''),
+            ($2, 'user', $5), ($2, 'user_day', $5 || ' ' || $4)
+    ) AS scopes (tenant, scope, key)
     LEFT JOIN totals USING (tenant, scope, key)"""
 _HOLD = """
-    INSERT INTO holds VALUES ($1, $2, $3, $4, $5, clock_timestamp() + make_interval(secs => $6))
+    INSERT INTO holds VALUES ($1, $2, $3, $4, $6, clock_timestamp() + make_interval(secs => $7), $5)
     ON CONFLICT (id) DO UPDATE SET usd = excluded.usd, expires = excluded.expires"""
 # A settlement that failed may have been committed, and its caller sends those charges again. So the next one takes it
 # back if it has a receipt, and otherwise uses up that receipt, which keeps a delayed copy out.
 _SETTLE = """
-    SELECT settle($1, $2, $3), (
-        SELECT count(settle(undoing, CASE WHEN first_time(receipt) THEN '[]' ELSE opposite END, '[]'))
+    SELECT settle_with_users($1, $2, $3), (
+        SELECT count(settle_with_users(undoing, CASE WHEN first_time(receipt) THEN '[]' ELSE opposite END, '[]'))
         FROM json_to_recordset($4) AS failed (receipt uuid, undoing uuid, opposite json)
     )"""
+_SUMMED = (*_COUNTS, "cost_usd", "unpriced")
+_FORGET_SESSION = f"""
+    WITH moved AS (DELETE FROM charges WHERE tenant = $1 AND session = $2 RETURNING *),
+        total AS (DELETE FROM totals WHERE tenant = $1 AND scope = 'session' AND key = $2),
+        held AS (UPDATE holds SET session = '(deleted)' WHERE tenant = $1 AND session = $2)
+    INSERT INTO charges AS known SELECT tenant, day, '(deleted)', model, {", ".join(_SUMMED)} FROM moved ORDER BY 2, 4
+    ON CONFLICT (tenant, day, session, model)
+    DO UPDATE SET {", ".join(f"{name} = known.{name} + excluded.{name}" for name in _SUMMED)}"""
+_FORGET_USER = """
+    WITH held AS (UPDATE holds SET owner = '' WHERE tenant = $1 AND starts_with(owner, $2))
+    DELETE FROM totals WHERE tenant = $1 AND scope IN ('user', 'user_day') AND starts_with(key, $2)"""
 
 
 def _keys(reservation: Reservation) -> list[str]:
-    return [escape(key) for key in (reservation.id, reservation.tenant, reservation.session_id, reservation.day)]
+    keys = reservation.id, reservation.tenant, reservation.session_id, reservation.day, reservation.user
+    return [escape(key) for key in keys]
 
 
 def _row(charge: Charge, sign: int = 1) -> dict[str, object]:
@@ -50,6 +68,7 @@ def _row(charge: Charge, sign: int = 1) -> dict[str, object]:
         "tenant": escape(charge.tenant),
         "day": escape(charge.day),
         "session": escape(charge.session_id),
+        "owner": escape(charge.user),
         "model": escape(charge.model),
         "cost_usd": sign * (charge.usage.cost_usd or 0),
         "unpriced": sign * charge.unpriced,
@@ -117,3 +136,17 @@ class PostgresLedger(Ledger):
             )
             for session, day, model, cost, unpriced, *counts in rows
         ]
+
+    async def forget_session(self, tenant: str, session_id: str) -> None:
+        with self._database.failing_as(LedgerError):
+            await self._database.rows(_FORGET_SESSION, escape(tenant), escape(session_id))
+
+    async def user_spending(self, tenant: str, user: str) -> Mapping[str, float]:
+        query = "SELECT key, usd FROM totals WHERE tenant = $1 AND scope = 'user_day' AND starts_with(key, $2)"
+        with self._database.failing_as(LedgerError):
+            rows = await self._database.rows(query, escape(tenant), escape(user))
+        return {unescape(key).partition(" ")[2]: float(usd) for key, usd in rows}
+
+    async def forget_user(self, tenant: str, user: str | None) -> None:
+        with self._database.failing_as(LedgerError):
+            await self._database.rows(_FORGET_USER, escape(tenant), escape(user or ""))
