@@ -85,6 +85,13 @@ async def test_text_reaches_any_model_whatever_its_label(encoding, media_type):
     assert not await desk.notices()
 
 
+async def test_a_log_with_padding_is_text_and_only_clean_utf8_goes_as_a_file():
+    desk = Desk(info=ModelInfo(file_types=("text/plain",)))
+    clean = File.from_bytes(b"Started.", "text/plain")
+    request = await desk.send(File.from_bytes(b"The roof leaks.\0", "text/plain"), clean)
+    assert "The roof leaks.\n" in request.messages[0].text and attached(request) == [clean]
+
+
 async def test_text_in_another_encoding_is_given_with_a_warning_and_never_as_a_file():
     desk = Desk(info=ModelInfo(file_types=("text/plain",)))
     request = await desk.send(File.from_bytes("Müller".encode("latin-1"), "text/plain"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 from dataclasses import dataclass
 from typing import NotRequired, TypedDict
 
@@ -14,7 +13,6 @@ PAGE_TOKENS = 1_500  # for the picture of a page, which services send beside its
 _BYTES_PER_TOKEN = 500  # of sound: 32 tokens for each second, at 128 kbit/s
 _WINDOW_SHARE = 0.6  # the most that one file's text may take
 _NOTE_TOKENS = 60
-_MARK_CHARS = 4  # base64 characters that hold any byte-order mark
 
 
 class Ruling(TypedDict):
@@ -75,8 +73,7 @@ def _can_go_whole(file: File, reading: Reading, chars: int) -> bool:
     if not reading.text:
         return not file.media_type.startswith("text/") and file.media_type != "application/pdf"
     # Providers take text in UTF-8 alone.
-    is_utf16 = base64.b64decode(file.data[:_MARK_CHARS]).startswith((b"\xff\xfe", b"\xfe\xff"))
-    return chars == len(reading.text) and not (reading.problem or is_utf16 or file.media_type == "application/pdf")
+    return chars == len(reading.text) and reading.is_verbatim and file.media_type != "application/pdf"
 
 
 def _aside(part: File | Image, reason: str) -> Form:

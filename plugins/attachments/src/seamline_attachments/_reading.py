@@ -37,7 +37,7 @@ class Reading:
 
     `problem` says why there is no text, or why some is missing, as in "it needs a password".
     `hides_text` is true if the file may hold text that is not in `text`. Pictures and sound do not count as text.
-    `pages` is 0 for anything but a PDF that could be opened.
+    `pages` is 0 for anything but a PDF that could be opened. `is_verbatim` is true if the file is `text` in UTF-8.
     """
 
     text: str = ""
@@ -45,6 +45,7 @@ class Reading:
     hides_text: bool = False
     pages: int = 0
     is_pdf: bool = False
+    is_verbatim: bool = False
 
 
 def fingerprint(part: File | Image) -> str:
@@ -122,6 +123,8 @@ def _read_text(data: bytes, media_type: str) -> Reading:
     text = webencodings.decode(data, "utf-8", "replace")[0]
     is_clean = "\ufffd" not in text
     is_declared = media_type.startswith("text/") or media_type.endswith(("json", "xml", "yaml", "/rfc822"))
+    if is_declared and is_clean and text.count("\0") * 10 < len(text):  # a few are padding, as in a log
+        text = text.replace("\0", "")
     if "\0" in text or not (is_clean or is_declared):
         if media_type.startswith("text/"):
             return Reading(problem="it is binary data, or text that is not in UTF-8", hides_text=True)
@@ -129,7 +132,8 @@ def _read_text(data: bytes, media_type: str) -> Reading:
         return Reading(problem=problem, hides_text=not media_type.startswith(_PLAYED))
     if not text.strip():
         return Reading(problem="it is empty")
-    return Reading(text, "" if is_clean else "bytes that are not UTF-8 are shown as \ufffd")
+    problem = "" if is_clean else "bytes that are not UTF-8 are shown as \ufffd"
+    return Reading(text, problem, is_verbatim=text.encode() == data)
 
 
 async def _read_pdf(data: bytes) -> Reading:

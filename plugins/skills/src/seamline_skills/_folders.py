@@ -88,11 +88,12 @@ def scan(root: Path, *, follow_links: bool = True) -> Iterator[Finding]:
 def _passed_over(folder: Path, names: list[str]) -> Iterator[Finding]:
     """A warning for each other hidden folder that holds skills. A hidden skill itself is one that was put away."""
     for name in names:
-        if name.startswith(".") and name not in _COLLECTIONS and not name.startswith(_OURS):
-            if any(next((folder / name).glob(pattern), None) for pattern in ("*/SKILL.md", "skills/*/SKILL.md")):
-                yield Finding(
-                    folder / name, warnings=("Skipped, since it is hidden. To use its skills, name it in paths.",)
-                )
+        if not name.startswith(".") or name in _COLLECTIONS or name.startswith(_OURS):
+            continue
+        if any(next((folder / name).glob(pattern), None) for pattern in ("*/SKILL.md", "skills/*/SKILL.md")):
+            yield Finding(
+                folder / name, warnings=("Skipped, since it is hidden. To use its skills, name it in paths.",)
+            )
 
 
 def scan_all(roots: Iterable[Path]) -> list[Finding]:
