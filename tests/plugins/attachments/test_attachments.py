@@ -3,11 +3,14 @@ import sys
 
 import pytest
 
-from seamline import Agent, File, Image, Message, ModelError, ModelInfo, RunFailed, Text, tool
+from seamline import Agent, File, Image, Message, ModelError, ModelInfo, Reasoning, RunFailed, Text, tool
 from seamline.entries import PrefixChanged, Recorded
-from seamline.testing import ScriptedModel, call
+from seamline.testing import ScriptedModel, call, say
 from seamline_attachments import Attachments, masked_file, read, text_of
+from seamline_openai import OpenAI
+from support.chat_server import says
 from support.documents import pdf, pdf_bytes
+from support.loopback import Server, json_reply
 
 UNKNOWN = ModelInfo()
 READS_PDFS = ModelInfo(file_types=("application/pdf",))
@@ -198,6 +201,43 @@ async def test_another_cause_is_reported_as_it_is_and_costs_no_attachment():
     errors.clear()
     assert attached(await desk.send("Again.")) == [image(1), image(2)]
     assert not await desk.notices()
+
+
+async def test_an_image_that_breaks_the_server_is_suspected_at_the_second_failure():
+    desk = Desk(lambda request: image(2) in attached(request) and ModelError("Oops.", "transport", status=500))
+    with pytest.raises(RunFailed, match="Oops"):
+        await desk.send(image(1), image(2))
+    assert len(desk.model.requests) == 1
+    assert attached(await desk.send("Again.")) == [image(1)]
+    await desk.goes_on_with_the_same_prefix()
+
+
+async def test_an_outage_costs_no_attachment():
+    errors = [ModelError("Down.", "transport", status=503)]
+    desk = Desk(lambda request: errors and errors[0])
+    for prompt in (image(1), "Again.", "Again."):
+        with pytest.raises(RunFailed, match="Down"):
+            await desk.send(prompt)
+    errors.clear()
+    assert attached(await desk.send("Again.")) == [image(1)]
+
+
+async def test_later_reasoning_is_kept_after_an_image_was_set_aside():
+    desk = Desk(lambda request: refusing(image(1))(request) or say("Fine.", reasoning="Hm."))
+    await desk.send("Hello.")
+    await desk.send(image(1))
+    for _ in range(2):
+        await desk.goes_on_with_the_same_prefix()
+    assert isinstance(desk.model.requests[0].messages[-2].parts[0], Reasoning)
+
+
+async def test_a_hosted_provider_brings_it_along_and_its_session_survives_a_400():
+    refusal = json_reply({"error": {"message": "Could not process image"}}, 400)
+    with Server(refusal, says("One."), says("Two.")) as server:
+        agent = Agent("openai:m", plugins=[OpenAI(base_url=server.url, api_key="key")])
+        assert (await agent.run([image(1)], session_id="s")).output == "One."
+        assert (await agent.run("And then?", session_id="s")).output == "Two."
+    assert [b"image_url" in request.body for request in server.requests] == [True, False, False]
 
 
 async def test_a_child_without_the_plugin_has_its_parents():

@@ -10,7 +10,7 @@ from pydantic import Field
 from seamline import CallNext, ModelError, ModelInfo, Plugin, Request, Response, Run, hookimpl
 from seamline_attachments._forms import Form, form_of
 from seamline_attachments._places import Place, find, with_parts
-from seamline_attachments._recovery import PROBE, Recovery, Rulings, is_refusal
+from seamline_attachments._recovery import PROBE, Recovery, Rulings
 
 MAX_ATTEMPTS = 60
 
@@ -53,8 +53,6 @@ class Attachments(Plugin):
                 response: Response = await call_next(with_parts(request, {p: form.part for p, form in forms.items()}))
                 break
             except ModelError as error:
-                if not is_refusal(error):
-                    raise
                 refusals.append(error)
                 more = await recovery.step(error, forms) if len(refusals) < MAX_ATTEMPTS else {}
                 if not more:

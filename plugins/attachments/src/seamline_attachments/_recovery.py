@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from uuid import uuid4
 
 from seamline import File, ModelError, Request, Run, Settings
 from seamline_attachments._forms import Form, Ruling, text_tokens
@@ -26,6 +27,11 @@ def is_refusal(error: ModelError) -> bool:
     return error.kind in ("rejected", "unsupported") and not error.retryable and error.status not in (404, 405)
 
 
+def _is_breakdown(error: ModelError) -> bool:
+    """It looks like an outage. But some servers answer a bad file with a 500, or hang up on a large one."""
+    return error.kind in ("transport", "protocol")
+
+
 class Recovery:
     """The search for one request. Each step gives more rulings to try, or none when it has run out."""
 
@@ -38,6 +44,8 @@ class Recovery:
     async def step(self, error: ModelError, forms: Mapping[Place, Form]) -> Rulings:
         whole = {place: form for place, form in forms.items() if form.part is place.part}
         sent = {place: form for place, form in forms.items() if place in whole or form.chars}
+        if not is_refusal(error):
+            return await self._after_breakdown([place for place in whole if place.is_new], error, forms)
         if error.status == 413:
             return await _lessened(_heaviest(sent, _bytes), forms, _TOO_MUCH)
         if error.kind == "overflow":
@@ -50,6 +58,17 @@ class Recovery:
                 return await _lessened(refused, forms, _REFUSED)
         # Each is taken alone, so they are too many together.
         return await _lessened(_heaviest(whole, lambda form: 1), forms, _TOO_MUCH)
+
+    async def _after_breakdown(self, new: Sequence[Place], error: ModelError, forms: Mapping[Place, Form]) -> Rulings:
+        """Attachments are suspected only when a second request with them breaks down, so an outage costs no more."""
+        if not new or self._has_probed or not _is_breakdown(error):
+            return {}
+        self._has_probed = True
+        state = self._run.session_state
+        earlier, state["broke_down_with"] = state.get("broke_down_with"), [self._request.model, new[0].key]
+        if earlier != state["broke_down_with"]:
+            return {}
+        return await _lessened(await self._refused_alone(new), forms, _REFUSED)
 
     def _too_long(self, sent: Mapping[Place, Form]) -> list[Place]:
         if not self._run.agent.wiring.hooks("compact"):
@@ -73,16 +92,20 @@ class Recovery:
 
     async def _takes(self, places: Sequence[Place]) -> bool:
         self._probes += 1
-        model = self._request.model
-        key = f"probe {model} {len(places)} {places[0].key} {places[-1].key}"
-        prompt = [*(place.part for place in places), PROBE]
         try:
-            await self._run.call_model(key, prompt, model=model, settings=Settings(max_tokens=16))
+            await self._probe(places)
         except ModelError as error:
-            if not is_refusal(error):
+            if _is_breakdown(error):
+                await self._probe([])  # which raises too, if the server is really down
+            elif not is_refusal(error):
                 raise
             return False
         return True
+
+    async def _probe(self, places: Sequence[Place]) -> None:
+        key = f"probe {uuid4().hex}"  # an earlier answer says nothing about the server now
+        prompt = [*(place.part for place in places), PROBE]
+        await self._run.call_model(key, prompt, model=self._request.model, settings=Settings(max_tokens=16))
 
 
 def _bytes(form: Form) -> int:
