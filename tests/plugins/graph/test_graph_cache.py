@@ -131,7 +131,7 @@ def test_deps_count_wherever_they_are_read(kind):
 
     model = ScriptedModel(lambda request: last.text if (last := request.messages[-1].result) else call("balance"))
     work = {"tool": calls_tool, "agent": Agent(tools=[balance]), "graph": flow(lambda state, run: balance(run))}[kind]
-    agent = cached(work, model, tools=[balance])
+    agent = cached(work, model, tools=[] if kind == "agent" else [balance])
     assert [agent.run_sync("Mine?", deps=user).output for user in ("ann", "bob", "ann")] == ["ann", "bob", "ann"]
     assert asked == ["ann", "bob"]
 

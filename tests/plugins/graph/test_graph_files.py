@@ -144,3 +144,35 @@ def test_the_readme_runs(capsys):
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), {"__name__": __name__})
     assert "refunded 9000" in capsys.readouterr().out
     assert "subgraph" not in load(re.search(r"```yaml\n(.*?)```", page, re.S)[1]).mermaid()
+
+
+def test_history_and_fork_from_the_command_line(command):
+    assert command("graph", "run", "refund.yaml", "A1", "--run-id", "r")[0] == 3
+    last = command("graph", "history", "r")[1]["history"][-1]
+    assert last["state"]["cents"] == 9000
+    place = ["r", "--after", last["node"], "--state", '{"cents": 20}']
+    assert [each["kept"] for each in command("graph", "fork", *place, "--dry-run")[1]["effects"]] == [True]
+    assert command("graph", "fork", *place)[1]["output"] == ["found", "paid 20"]
+    assert Path("effects").read_text() == "looked\n"
+    assert command("graph", "fork", "r", "--before", "review", "--state", "[1]")[0] == 2
+    forked = command("graph", "fork", "r", "--before", "review", "--state", '{"cents": 7000}')[1]
+    assert command("approve", forked["run_id"])[1]["output"] == ["found", "paid 7000"]
+
+
+def test_a_file_keeps_state_and_its_cache_is_listed_and_cleared(command):
+    Path("counting.py").write_text("def more(state):\n    return state['n'] + 1\n")
+    load("state: {n: int}\nkeep: n\noutput: n\nnodes:\n  more: {call: 'counting:more', into: n, cache: 600}")
+    run = ["graph", "run", "flow.yaml", "--session", "s", "--user", "ann"]
+    assert [command(*run, *more)[1]["output"] for more in ([], [], ["--state", '{"n": 7}'])] == [1, 2, 8]
+    results = command("graph", "cache", "list", "--user", "ann")[1]["results"]
+    assert [(each["node"], each["value"]) for each in results] == [("more", 8), ("more", 2), ("more", 1)]
+    assert command("graph", "cache", "clear", "--graph", "flow")[1]["cleared"] == 3
+    assert command("graph", "cache", "list")[1]["results"] == []
+
+
+def test_instructions_that_no_node_gets_are_refused_unless_a_command_names_the_workflow(command):
+    Path("other.toml").write_text('instructions = "Be kind."\n[plugins.sqlite]\n')
+    assert command("graph", "run", "refund.yaml", "A1", "-f", "other.toml", "--run-id", "r")[0] == 3
+    assert command("approve", "r")[0] == 0
+    Path("shop.toml").write_text('instructions = "Be kind."\n[plugins.graph]\nfile = "refund.yaml"\n')
+    assert "has instructions" in command("run", "-f", "shop.toml", "B2")[1]["error"]

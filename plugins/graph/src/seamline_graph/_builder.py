@@ -35,13 +35,17 @@ class NodeOptions(TypedDict, total=False):
     cache_by: Sequence[str]
     on_error: Name
     on_denied: Name
+    failed_into: str
+    history: bool | int
+    attachments: bool
+    edit: Sequence[str]
 
 
 _NOT_FOR = {
-    "function": {"prompt", "on_denied"},
-    "agent": {"on_denied", "cache_by"},
-    "graph": {"retries", "backoff", "replay", "on_denied"},
-    "approval": {"prompt", "each", "retries", "backoff", "replay", "cache", "cache_by", "on_error"},
+    "function": {"prompt", "on_denied", "history", "attachments", "edit"},
+    "agent": {"on_denied", "cache_by", "edit"},
+    "graph": {"retries", "backoff", "replay", "on_denied", "history", "attachments", "edit"},
+    "approval": NodeOptions.__optional_keys__ - {"into", "timeout", "on_denied", "edit"},
 }
 
 
@@ -56,9 +60,15 @@ class Builder(Generic[S]):
         input: str | None = None,
         output: str | None = None,
         max_visits: int = 100,
+        keep: bool | Sequence[str] = (),
+        rounds: bool = False,
     ) -> None:
         self._shape = state if isinstance(state, Shape) else Shape(state)
-        for field in (input, output):
+        if isinstance(keep, bool):
+            keep = list(self._shape.types) if keep else []
+        self._keep = [keep] if isinstance(keep, str) else list(keep)
+        self._rounds = rounds
+        for field in (input, output, *self._keep):
             if field is not None and field not in self._shape.types:
                 raise ConfigError(f"The state has no field '{field}'. {suggest(field, self._shape.types)}")
         if type(max_visits) is not int or max_visits < 1:
@@ -121,10 +131,18 @@ class Builder(Generic[S]):
             options["is_async"] = inspect.iscoroutinefunction(work)
         elif kind == "agent":
             work = work.clone(name=name) if work.name == "agent" else work
-        if "into" not in options and (kind == "agent" or "each" in options or (kind == "approval" and work.text)):
-            if name not in self._shape.types:
+        gives_a_value = kind == "agent" or (kind == "approval" and work.text)
+        if "into" not in options and (gives_a_value or "each" in options):
+            if name in self._shape.types:
+                options["into"] = name
+            elif gives_a_value:
                 raise ConfigError(f"Node '{name}' needs a field for its result. Name one with into.")
-            options["into"] = name
+        if "failed_into" in options and not options.keys() >= {"each", "on_error"}:
+            raise ConfigError(f"Node '{name}' has failed_into, which needs each and on_error.")
+        if "edit" in options and work.text:
+            raise ConfigError(f"Node '{name}' asks for text, so it has nothing to edit. Remove edit or text.")
+        if kind == "graph" and work._keep:
+            raise ConfigError(f"Node '{name}' is a graph with keep. Give this graph those fields, and keep them here.")
         if kind == "graph" and options.keys() & {"each", "prompt"} and not work._input:
             raise ConfigError(f"Node '{name}' has a prompt or items to give, so its graph needs an input field.")
         if "cache_by" in options and "cache" not in options:
@@ -209,6 +227,8 @@ class Builder(Generic[S]):
             self._conditions,
             self._shape,
             self._place,
+            self._keep,
+            self._rounds,
         )
 
 

@@ -18,7 +18,7 @@ from seamline_graph._parts import Edge, Node
 from seamline_graph._plan import Plan
 
 # What a function may use of its run and still be cached: it is in the address, or it tells nothing of the session.
-_SHAREABLE = {"tenant", "deps", "agent", "tools", "model_info", "replaying", "idempotency_key"}
+_SHAREABLE = {"tenant", "user", "deps", "agent", "tools", "model_info", "replaying", "idempotency_key"}
 _SHAREABLE |= {"emit", "progress", "record", "count", "step", "call_model", "call_tool", "spawn"}
 _agent_digests: WeakKeyDictionary[Agent[Any], str] = WeakKeyDictionary()
 
@@ -47,10 +47,10 @@ class WatchedRun:
 
 def address_of(plan: Plan, node: Node, run: Run, inputs: Any) -> str:
     """The key of a result among its tenant's. Raises `Incomparable` if the node can read deps that have no digest."""
-    parts = [plan.name, node, node.holds, run.agent.model, inputs]
+    parts = [plan.name, node, node.holds, run.user, run.agent.model, inputs]
     code = [node.work]
     if _reaches_run(node):
-        parts.append(exact_digest(run.deps))
+        parts += [exact_digest(run.deps), run.agent.settings.model_dump(mode="json")]
         ancestor: Run | None = run
         while ancestor:
             parts.append(_agent_digest(ancestor.agent))
@@ -77,7 +77,7 @@ def _identity(value: Any) -> Any:
     """Code and its settings as JSON that is the same in every process."""
     match value:
         case Node():
-            return [value.name, value.work, value.prompt, value.into, value.each]
+            return [value.name, value.work, value.prompt, value.into, value.each, value.history, value.attachments]
         case Edge():
             return [value.targets, value.rules or getattr(value.choose, "function", value.choose)]
         case Plan():

@@ -18,7 +18,19 @@ from seamline_graph._builder import MAX_NESTING, Builder, NodeOptions
 from seamline_graph._parts import START, Approval, Node
 from seamline_graph._state import Data, Shape, problems
 
-_KEYS = ("name", "description", "state", "input", "output", "max_visits", "conditions", "start", "nodes")
+_KEYS = (
+    "name",
+    "description",
+    "state",
+    "input",
+    "output",
+    "max_visits",
+    "keep",
+    "rounds",
+    "conditions",
+    "start",
+    "nodes",
+)
 _KINDS = ("call", "agent", "graph", "approve", "ask")
 _TYPES: dict[str, Any] = {"str": str, "int": int, "float": float, "bool": bool, "list": list, "dict": dict, "any": Any}
 _MERGES = {
@@ -50,8 +62,8 @@ def _graph(root: Value, cls: type[B]) -> B:
     top = root.table(_KEYS)
     shape = _shape(top["state"]) if "state" in top else Shape(TypedDict("State", {}))  # type: ignore[operator]
     settings: Data = {"name": root.path.stem}
-    for key in [key for key in ("name", "input", "output", "max_visits") if key in top]:
-        settings[key] = top[key].data() if key == "max_visits" else top[key].text()
+    for key in [key for key in ("name", "input", "output", "max_visits", "keep", "rounds") if key in top]:
+        settings[key] = _setting(key, top[key])
         with top[key].blamed():
             cls(shape, **settings)  # type: ignore[arg-type]
     graph = cls(shape, **settings)  # type: ignore[arg-type]
@@ -70,6 +82,16 @@ def _graph(root: Value, cls: type[B]) -> B:
     graph._place = root.place
     graph.check()
     return graph
+
+
+def _setting(key: str, item: Value) -> Any:
+    if key == "max_visits":
+        return item.data()
+    if key == "rounds":
+        return _typed(item, bool)
+    if key == "keep":
+        return item.data() if isinstance(item.data(), bool) else _names(item)
+    return item.text()
 
 
 def _shape(state: Value) -> Shape:
@@ -128,10 +150,10 @@ def _work(name: str, node: Value, table: dict[str, Value]) -> Any:
 def _options(table: dict[str, Value]) -> Data:
     options: Data = {}
     for key, item in table.items():
-        if key in ("timeout", "retries", "backoff", "cache", "replay"):
+        if key in ("timeout", "retries", "backoff", "cache", "replay", "history", "attachments"):
             options[key] = _typed(item, Node.model_fields[key].rebuild_annotation())
         elif key in NodeOptions.__annotations__:
-            options[key] = _names(item) if key == "cache_by" else item.text()
+            options[key] = _names(item) if key in ("cache_by", "edit") else item.text()
     return options
 
 

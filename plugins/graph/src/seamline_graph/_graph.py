@@ -16,9 +16,11 @@ class Graph(Builder[S]):
 
     Args:
         state: A pydantic model, dataclass or TypedDict. `Annotated[list[str], operator.add]` gives a field a reducer.
-        input: The field that gets the run's prompt. Without it, the prompt is a JSON object of fields.
+        input: The field that gets a prompt of text. A dict or a model gives fields by name.
         output: The field that is the run's output. Without it, the whole state is.
         max_visits: How often one node may run, before the run stops and names the loop.
+        keep: The fields that last from one message of a session to the next, or True for all.
+        rounds: Go in lockstep: each round of nodes waits for the whole of the last, and sees all that it wrote.
     """
 
     @staticmethod

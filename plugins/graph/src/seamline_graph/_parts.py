@@ -6,11 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from seamline import SeamlineError
 
 START, END = "START", "END"
+EDIT = "="
+"""The one key of an update whose values replace the fields' own, also where those have reducers."""
 Replay = Literal["never", "idempotent", "ask"]
 Text = str | Callable[..., str]
 
@@ -53,6 +55,10 @@ class Node(_Part):
     cache_by: tuple[str, ...] | None = None
     on_error: str | None = None
     on_denied: str | None = None
+    failed_into: str | None = None
+    history: bool | PositiveInt = False
+    attachments: bool = True
+    edit: tuple[str, ...] = ()
     takes: tuple[str, ...] = Field((), exclude=True)
     """Which of `run`, `item` and `error` its function asks for."""
     is_async: bool = Field(default=False, exclude=True)

@@ -27,19 +27,28 @@ class Plan:
     conditions: dict[str, Any]
     state_shape: InitVar[Shape]
     place: InitVar[str]
+    keep: InitVar[Sequence[str]]
+    rounds: InitVar[bool]
     state: dict[str, Any] = field(init=False)
     order: dict[str, int] = field(init=False)  # which decides the order of a round's writes
 
-    def __post_init__(self, state_shape: Shape, place: str) -> None:
+    def __post_init__(self, state_shape: Shape, place: str, keep: Sequence[str], rounds: bool) -> None:
         shape = self.shape = state_shape
         self.state = {"schema": shape.schema, "reducers": shape.reducers, "defaults": shape.defaults}
+        # Only where they are set, so that a run which was recorded without them has the same policy.
+        self.state |= {option: value for option, value in (("keep", keep), ("rounds", rounds)) if value}
+        self.kept_fields = keep
         if not self.nodes:
             raise ConfigError(f"{place}The workflow '{self.name}' has no nodes. Add one.")
         self._refuse([*self._unknown_nodes(), *self._unknown_fields()])
         self.always = {name: self._targets(name, certain=True) for name in (START, *self.nodes, END)}
-        links = {name: self._targets(name, certain=False) for name in self.always}
-        self._refuse([*self._dead_ends(links), *self._conflicts()])
-        self.awaited = topology.awaited(links, START)
+        self.links = {name: self._targets(name, certain=False) for name in self.always}
+        self._refuse([*self._dead_ends(self.links), *self._conflicts()])
+        self.awaited = topology.awaited(self.links, START)
+        waits = {name: self.awaited.get(name, ()) for name in self.links}
+        self.awaiting = {name: [to for to in tos if to != END] for name, tos in topology.reverse(waits).items()}
+        self.rank = topology.rank(waits)
+        self.in_rounds = rounds or not self.rank  # merges that wait for each other in a ring have no other order
         choices = {name: [edge for edge in edges if edge.choose] for name, edges in self.edges.items()}
         self.choices = {name: edges for name, edges in choices.items() if edges}
         self.order = {name: index for index, name in enumerate(self.nodes)}
@@ -75,7 +84,9 @@ class Plan:
             extra = ["item"] * bool(node.each) + ["error"] * (node.name in handlers)
             texts = [node.work.question, node.work.detail] if node.kind == "approval" else [node.prompt]
             slots = [name for text in texts if isinstance(text, str) for name in templates.fields(text)]
-            for name in [node.into, node.each, *(node.cache_by or ()), *(s for s in slots if s not in extra)]:
+            named = [node.into, node.failed_into, *(node.cache_by or ()), *node.edit]
+            named.append(node.each and node.each.partition(".")[0])
+            for name in [*named, *(slot for slot in slots if slot not in extra)]:
                 if name is not None and name not in self.shape.types:
                     hint = suggest(name, self.shape.types)
                     yield f"{node.place}Node '{node.name}' uses '{name}', which is no field of the state. {hint}"
@@ -104,12 +115,18 @@ class Plan:
                         yield f"{second.place}After '{source}': {conflict(first.name, second.name, into)}"
 
     def _ordered(self, one: str, other: str) -> bool:
-        links = {name: self._targets(name, certain=False) for name in self.always}
-        return other in topology.reach(links, [one]) or one in topology.reach(links, [other])
+        return other in topology.reach(self.links, [one]) or one in topology.reach(self.links, [other])
+
+    def all_nodes(self) -> Iterator[Node]:
+        """Its own, and those of its subgraphs."""
+        for node in self.nodes.values():
+            yield node
+            if node.kind == "graph":
+                yield from node.work.all_nodes()
 
     @property
     def asks(self) -> bool:
-        return any(n.kind == "approval" or (n.kind == "graph" and n.work.asks) for n in self.nodes.values())
+        return any(node.kind == "approval" for node in self.all_nodes())
 
 
 def conflict(one: str, other: str, name: str) -> str:

@@ -13,12 +13,23 @@ from pydantic_core import to_json, to_jsonable_python
 from typing_extensions import TypedDict, is_typeddict
 
 from seamline import ConfigError, suggest
+from seamline_graph._parts import EDIT
 
 Data = dict[str, Any]
 
 
 def problems(error: ValidationError) -> str:
     return "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}".removeprefix(": ") for e in error.errors()[:5])
+
+
+def fields_of(value: Any) -> Data:
+    """A dict, a dataclass or a model as JSON. Of a model, only the fields that were set count. Raises ValueError."""
+    if isinstance(value, BaseModel):
+        value = {name: getattr(value, name) for name in type(value).model_fields if name in value.model_fields_set}
+    fields = json.loads(to_json(value, inf_nan_mode="strings"))
+    if not isinstance(fields, dict):
+        raise ValueError(f"give a dict or a model of its fields, not {value!r:.80}")
+    return fields
 
 
 class Shape:
@@ -59,10 +70,13 @@ class Shape:
     def typed(self, data: Data) -> Any:
         return self._adapter.validator.validate_json(to_json(data), by_name=True)
 
-    def initial(self, given: Data) -> Data:
-        """With the defaults filled in. Raises ValueError."""
+    def initial(self, given: Data, kept: Data | None = None) -> Data:
+        """With the defaults filled in. What is given is a write to what the session has `kept`. Raises ValueError."""
         self._require_known(given)
         try:
+            if kept:
+                reduced = given.keys() & kept.keys() & self.reducers.keys()
+                given = kept | given | {name: self._reduce(name, kept[name], given[name]) for name in reduced}
             state = self.typed(self.defaults | given)
         except ValidationError as error:
             raise ValueError(problems(error)) from None
@@ -71,8 +85,9 @@ class Shape:
 
     def updated(self, data: Data, update: Data) -> Data:
         """Raises ValueError."""
-        self._require_known(update)
-        changed = data | update
+        values: Data = update.get(EDIT, update)
+        self._require_known(values)
+        changed = data | values
         try:
             for name in self.reducers and update.keys() & self.reducers.keys() & data.keys():
                 changed[name] = self._reduce(name, data[name], update[name])
@@ -131,6 +146,12 @@ class Shape:
                 raise misfit from None
             self.check_item(data, name, answer)
         return answer
+
+    def as_json(self, data: Data) -> Data:
+        """A copy in which each value has its field's own type, and nothing is NaN, which JSON lacks."""
+        dumped = self._adapter.dump_python(self.typed(data), mode="json", round_trip=True, by_alias=False)
+        copy: Data = json.loads(to_json(data | dumped, inf_nan_mode="strings"))
+        return copy
 
     def output(self, data: Data, name: str | None) -> Any:
         state = self.typed(data)

@@ -34,6 +34,14 @@ def cycle(links: Links) -> list[str]:
     return []
 
 
+def rank(needs: Links) -> dict[str, int]:
+    """A number for each node that is higher than those of the nodes that it needs. Empty if they have a cycle."""
+    try:
+        return {name: number for number, name in enumerate(TopologicalSorter(needs).static_order())}
+    except CycleError:
+        return {}
+
+
 def awaited(links: Links, start: str) -> dict[str, set[str]]:
     """For each node where branches meet, the nodes from which another branch may still arrive.
 

@@ -8,38 +8,32 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import anyio
 from pydantic_core import to_jsonable_python
 
-from seamline import JournalError, PolicyChanged, Run, ToolError, UnknownOutcome, gather
-from seamline_graph._cache import Cache
+from seamline import Child, JournalError, Message, PolicyChanged, RunResult, ToolError, UnknownOutcome, gather
+from seamline.journal import fold
 from seamline_graph._cache_keys import WatchedRun, address_of
 from seamline_graph._contents import Incomparable
-from seamline_graph._marks import Marks
-from seamline_graph._parts import Node, Text, WorkflowError
+from seamline_graph._context import Context
+from seamline_graph._parts import EDIT, Node, Text, WorkflowError
 from seamline_graph._plan import Plan
 from seamline_graph._state import Data
-from seamline_graph._templates import as_text, fill
-from seamline_graph._threads import Threads, call_in_pool
+from seamline_graph._templates import as_text, fill, look_up
+from seamline_graph._threads import call_in_pool
 
-MAX_ITEMS, MAX_BACKOFF, MAX_ASKS = 10_000, 60, 10
+if TYPE_CHECKING:
+    from seamline_graph._walk import Place
+
+MAX_ITEMS, MAX_BACKOFF, MAX_ASKS, MAX_LISTED_FAILURES = 10_000, 60, 10, 20
+ANOTHER_TRY = "That cannot be used: {cause}\nGive your answer again. Do not repeat what your tools have done already."
 log = logging.getLogger("seamline.graph")
 
 
-@dataclass(frozen=True, slots=True)
-class Context:
-    """What the walks of one run share."""
-
-    run: Run
-    marks: Marks
-    cache: Cache
-    threads: Threads
-    max_visits: int | None
-    max_parallel: int
-    private_reads: tuple[set[str], ...] = ()
-    """For each cached node around this point, what its functions have read that belongs to this session alone."""
+class _Failure(NamedTuple):
+    text: str
 
 
 class Outcome(NamedTuple):
@@ -55,48 +49,112 @@ class Visit:
     node: Node
     key: str
     data: Data
-    seen: dict[str, int]
     error: str | None
-    deadline: float  # of the subgraphs around it
-    descend: Callable[[Visit, str, Data, float], Awaitable[Any]]
+    place: Place  # that a subgraph would have
+    descend: Callable[[Visit, Place, Data], Awaitable[Any]]
     tried: tuple[Data, Data] | None = None  # an update, and the state that it gave when it was checked
 
     async def make(self) -> Outcome:
-        node, marks = self.node, self.context.marks
-        if node.on_error and (failure := marks.earlier.get(f"{self.key} failed")):
-            return Outcome((), node.on_error, failure)
+        node = self.node
+        if node.kind == "approval":
+            work = self._ask
+        elif node.each:
+            work = self._each
+        else:
+            work = self._once
+        outcome: Outcome | _Failure = await self._or_failure(self.key, work, node.on_error is not None)
+        if isinstance(outcome, _Failure):
+            return Outcome((), node.on_error, outcome.text)
+        return outcome
+
+    async def _or_failure(self, key: str, work: Callable[[], Awaitable[Any]], is_handled: bool, on: str = "") -> Any:
+        """What the work gives. If it fails and the node has `on_error`, a `_Failure`, which a resumed run keeps."""
+        marks = self.context.marks
+        if is_handled and f"{key} failed" in marks.earlier:
+            return _Failure(marks.earlier[f"{key} failed"])
         try:
-            if node.kind == "approval":
-                return await self._ask()
-            value = await (self._each(node.each) if node.each else self._result(self.key, {}))
+            return await work()
         except (JournalError, PolicyChanged):
             raise
         except Exception as error:
-            ours = isinstance(error, WorkflowError | ToolError | UnknownOutcome)
-            failure = f"Node '{node.name}' failed: {error if ours else f'{type(error).__name__}: {error}'}"
-            if not node.on_error:
+            cause = str(error)
+            if not isinstance(error, WorkflowError | ToolError | UnknownOutcome):
+                cause = f"{type(error).__name__}: {error}"
+            failure = f"Node '{self.node.name}' failed: {cause}{on}"
+            if not is_handled:
                 raise WorkflowError(failure) from error
-            # As a step, since a replay runs no function and so would not know the error.
-            failure = await self.context.run.step(f"{self.key}/failure", partial(str, failure), replay="idempotent")
-            marks.set(f"{self.key} failed", failure)
-            self._tell("failed", failure)
-            return Outcome((), node.on_error, failure)
-        if node.into:
-            return Outcome([{node.into: value}])
-        updates: Any = value if node.kind == "graph" else [value]
-        return Outcome(updates if value else ())
+        # As a step, since a replay runs no function and so would not know the error.
+        failure = await self.context.run.step(f"{key}/failure", partial(str, failure), replay="idempotent")
+        marks.set(f"{key} failed", failure)
+        self._tell("failed", failure)
+        return _Failure(failure)
 
     def _tell(self, name: str, text: str) -> None:
         self.context.run.emit(name, {"text": text})
 
-    async def _each(self, name: str) -> list[Any]:
-        if not isinstance(items := self.data.get(name), list) or len(items) > MAX_ITEMS:
-            raise WorkflowError(f"each needs '{name}' to be a list of at most {MAX_ITEMS:,} items.")
-        jobs = [partial(self._result, f"{self.key}/{n}", {"item": item, "index": n}) for n, item in enumerate(items)]
-        return await gather(jobs, self.context.max_parallel)
+    def _updates(self, value: Any) -> list[Data]:
+        """What a node without `into` gave."""
+        updates: list[Data] = value if self.node.kind == "graph" else [value]
+        return updates if value else []
+
+    async def _once(self) -> Outcome:
+        value = await self._result(self.key, {})
+        return Outcome([{self.node.into: value}] if self.node.into else self._updates(value))
+
+    async def _each(self) -> Outcome:
+        node = self.node
+        items = look_up(self.data, node.each or "")
+        if not isinstance(items, list) or len(items) > MAX_ITEMS:
+            raise WorkflowError(f"each needs '{node.each}' to be a list of at most {MAX_ITEMS:,} items.")
+        results = await gather(
+            [partial(self._one_item, *numbered) for numbered in enumerate(items)], self.context.max_parallel
+        )
+        values = [result for result in results if not isinstance(result, _Failure)]
+        updates = [{node.into: values}] if node.into else self._updates_of_items(values)
+        failed = [
+            (item, result.text) for item, result in zip(items, results, strict=True) if isinstance(result, _Failure)
+        ]
+        if node.failed_into:
+            updates.append({node.failed_into: [item for item, _ in failed]})
+        if not failed:
+            return Outcome(updates)
+        if not values and node.into and node.into not in self.plan.shape.reducers and not self._fits(updates[0]):
+            del updates[0]  # the field takes no empty list
+        lines = [text for _, text in failed[:MAX_LISTED_FAILURES]]
+        if len(failed) > MAX_LISTED_FAILURES:
+            lines.append(f"And {len(failed) - MAX_LISTED_FAILURES:,} more items.")
+        return Outcome(updates, node.on_error, "\n".join(lines))
+
+    def _fits(self, update: Data) -> bool:
+        try:
+            self.plan.shape.updated(self.data, update)
+        except ValueError:
+            return False
+        return True
+
+    async def _one_item(self, index: int, item: Any) -> Any:
+        key = f"{self.key}/{index}"
+        work = partial(self._result, key, {"item": item, "index": index})
+        if not self.node.on_error:
+            return await work()
+        return await self._or_failure(key, work, is_handled=True, on=f" (item {index + 1}: {as_text(item):.80})")
+
+    def _updates_of_items(self, values: list[Any]) -> list[Data]:
+        """Items run side by side, so like branches they may differ only on a field that has a reducer."""
+        updates = [update for value in values for update in self._updates(value)]
+        written: Data = {}
+        for update in updates:
+            for field in update.keys() - self.plan.shape.reducers.keys() - {EDIT}:
+                if written.setdefault(field, update[field]) != update[field]:
+                    raise WorkflowError(
+                        f"its items write different values to '{field}'. Give the field a reducer (in YAML, merge:)."
+                    )
+        return updates
 
     def _result(self, key: str, each: Data) -> Awaitable[Any]:
-        return self._cached(key, each) if self.node.cache else self._work(key, each)
+        if self.node.cache and not self.context.seed:  # a fork is made to run its nodes again
+            return self._cached(key, each)
+        return self._work(key, each)
 
     def _work(self, key: str, each: Data) -> Awaitable[Any]:
         if self.node.kind == "function":
@@ -106,12 +164,15 @@ class Visit:
     async def _cached(self, key: str, each: Data) -> Any:
         node, run, cache, lifetime = self.node, self.context.run, self.context.cache, self.node.cache or 0
         inputs = self._inputs(each)
+        is_steered = await self._is_steered()
         # It stays None when a resumed run has looked before. What the node read back then is unknown, and so
         # its result is not kept.
         address = None
 
         def look_up() -> list[Any]:
             nonlocal address
+            if is_steered:
+                return []
             try:
                 address = address_of(self.plan, node, run, inputs)
             except Incomparable as error:
@@ -124,8 +185,8 @@ class Visit:
         def keep() -> None:
             if reads:
                 self._not_cached(f"it used run.{min(reads)}, which is this session's own")
-            elif address:
-                cache.put(run.tenant, address, value, lifetime, run.session_id)
+            elif address and not is_steered:
+                cache.put(run, address, value, lifetime, self.plan.name, node.name)
 
         found = await run.step(f"{key}/cached", look_up, replay="idempotent")
         if found:
@@ -134,8 +195,16 @@ class Visit:
         reads: set[str] = set()
         context = replace(self.context, private_reads=(*self.context.private_reads, reads))
         value = await replace(self, context=context)._work(key, each)
+        is_steered = await self._is_steered()
         await run.step(f"{key}/keep", keep, replay="idempotent")
         return value
+
+    def _agent_nodes(self) -> list[Node]:
+        nodes = self.node.work.all_nodes() if self.node.kind == "graph" else [self.node]
+        return [node for node in nodes if node.kind == "agent"]
+
+    async def _is_steered(self) -> bool:
+        return bool(self._agent_nodes() and await self.context.conversation.steering())
 
     def _inputs(self, each: Data) -> list[Any]:
         node = self.node
@@ -144,6 +213,12 @@ class Visit:
             given = self._given(each) if node.kind == "graph" else self.data
             names = given if node.cache_by is None else node.cache_by
             inputs.append({name: given.get(name) for name in names})
+        conversation = self.context.conversation
+        for agent_node in self._agent_nodes():
+            if agent_node.attachments:
+                inputs += [part.to_json() for part in conversation.attachments]
+            if agent_node.history:
+                inputs += [message.to_json() for message in [*conversation.earlier(True), conversation.message]]
         return inputs
 
     def _not_cached(self, reason: str) -> None:
@@ -158,11 +233,13 @@ class Visit:
             self._tell(name, text)
 
     def _limit(self) -> float:
-        return min(self.deadline, anyio.current_time() + self.node.timeout) if self.node.timeout else self.deadline
+        if self.node.timeout:
+            return min(self.place.deadline, anyio.current_time() + self.node.timeout)
+        return self.place.deadline
 
     def _may_retry(self, attempt: int, timed_out: bool) -> bool:
         allowed = attempt < self.node.retries and (not timed_out or self.node.replay == "idempotent")
-        return allowed and anyio.current_time() < self.deadline
+        return allowed and anyio.current_time() < self.place.deadline
 
     async def _back_off(self, attempt: int, cause: object) -> None:
         self._tell("retry", f"{self.node.name}, again after: {cause}")
@@ -209,7 +286,12 @@ class Visit:
         raise UnknownOutcome("it ran out of time, so its outcome is unknown: it may have had effects.")
 
     def _item(self, state: Any, each: Data) -> Any:
-        items = state[self.node.each] if isinstance(state, dict) else getattr(state, self.node.each or "")
+        items = state
+        for part in (self.node.each or "").split("."):
+            if isinstance(items, Sequence):
+                items = items[int(part)]
+            else:
+                items = items.get(part) if isinstance(items, dict) else getattr(items, part, None)
         return items[each["index"]] if isinstance(items, Sequence) else each["item"]
 
     def _checked(self, value: Any, state: Any) -> Any:
@@ -222,8 +304,8 @@ class Visit:
             raise WorkflowError(f"it returned {what}. Return a dict of the fields to change, or set into.")
         try:
             value = to_jsonable_python(value)
-            if self.node.each:
-                self.plan.shape.check_item(self.data, into or "", value)
+            if self.node.each and into:
+                self.plan.shape.check_item(self.data, into, value)
             else:
                 update = {into: value} if into else value
                 self.tried = update, self.plan.shape.updated(self.data, update)
@@ -242,38 +324,75 @@ class Visit:
     def _prompt(self, each: Data) -> str:
         if self.node.prompt:
             return self._text(self.node.prompt, each)
-        return as_text(each["item"] if each else self.data[self.plan.input] if self.plan.input else self.data)
+        if each:
+            return as_text(each["item"])
+        if self.node.history:
+            return self.context.conversation.message.text
+        return as_text(self.data.get(self.plan.input or "", self.data))
 
     async def _agent(self, key: str, each: Data) -> Any:
-        node, run, marks = self.node, self.context.run, self.context.marks
-        self._announce(key, "node", node.name)
-        for attempt in count():
-            if f"{(this := f'{key}/try {attempt + 1}')} replaced" in marks.earlier:
+        """One child does the work, and is resumed after a failure. Another follows only one that is over for good."""
+        marks = self.context.marks
+        self._announce(key, "node", self.node.name)
+        retried = 0
+        replaced: Any = None
+        for number in count(1):
+            this = f"{key}/try {number}"
+            if f"{this} replaced" in marks.earlier:
+                replaced = marks.earlier[f"{this} replaced"]
+                retried += 1
                 continue
-            child = await run.spawn(this, node.work, self._prompt(each), resume=True)
-            with anyio.CancelScope(deadline=self._limit()) as scope:
-                result = await child.wait()
-            if scope.cancelled_caught:
-                child.cancel()
-                result = await child.wait()
+            child = await self._spawn(this, each, replaced)
+            result, timed_out = await self._wait(child)
+            while result.status == "failed" and self._may_retry(retried, timed_out=False):
+                await self._back_off(retried, result.error)
+                retried += 1
+                child.resume()
+                result, timed_out = await self._wait(child)
+
             cause = result.error or result.stop_reason or "it was cancelled or ran out of time: its outcome is unknown."
             if result.status == "completed":
                 try:
                     return self._answer(to_jsonable_python(result.output))
                 except ValueError as error:
                     cause = f"its answer {result.output!r:.80} does not fit the state: {error}."
-            failed = result.status in ("failed", "completed") or scope.cancelled_caught
-            if failed and self._may_retry(attempt, result.status == "cancelled"):
-                await self._back_off(attempt, cause)
+            if (result.status == "completed" or timed_out) and self._may_retry(retried, result.status == "cancelled"):
+                await self._back_off(retried, cause)
+                retried += 1
             elif not (f"{this} spent" in marks.earlier and await self._may_restart(this, cause)):
                 if result.status in ("cancelled", "completed"):  # one that failed or stopped goes on at a resume
                     marks.set(f"{this} spent")
                 raise WorkflowError(cause) from result.exception
-            marks.set(f"{this} replaced")
+            replaced = {"session_id": result.session_id, "cause": cause}
+            marks.set(f"{this} replaced", replaced)
         raise AssertionError
 
+    async def _spawn(self, key: str, each: Data, replaced: Any) -> Child:
+        node, run, conversation = self.node, self.context.run, self.context.conversation
+        if isinstance(replaced, dict):  # it goes on from the last one's conversation, and so knows what was done
+            messages = fold(await run.entries(replaced["session_id"])).view
+            if messages and messages[-1].role != "user":
+                prompt = ANOTHER_TRY.format(cause=replaced["cause"])
+                return await run.spawn(key, node.work, prompt, history=messages, resume=True)
+
+        text = self._prompt(each)
+        attachments = conversation.attachments if node.attachments else []
+        history = conversation.earlier(node.history) if node.history else []
+        if node.history and (node.prompt or each):  # the user's message then comes before the prompt
+            history.append(Message.user([conversation.message.text or "(An attachment.)", *attachments]))
+            attachments = []
+        parts = [text, *attachments] if text or not attachments else attachments
+        return await run.spawn(key, node.work, parts, history=history, resume=True)
+
+    async def _wait(self, child: Child) -> tuple[RunResult[Any], bool]:
+        """Its result, and whether it ran out of time."""
+        with anyio.CancelScope(deadline=self._limit()):
+            return await child.wait(), False
+        child.cancel()
+        return await child.wait(), True
+
     async def _may_restart(self, key: str, cause: str) -> bool:
-        """On resuming after an agent gave no answer to use. A new one does not know what the last one's tools did."""
+        """On resuming after an agent gave no answer to use. The next sees what its tools did, but may repeat it."""
         if self.node.replay != "ask":
             return self.node.replay == "idempotent"
         question = f"Node '{self.node.name}' gave no answer to use, and its tools may have acted. Start it again?"
@@ -302,24 +421,39 @@ class Visit:
 
     async def _graph(self, key: str, each: Data) -> Any:
         self._announce(key, "node", self.node.name)
-        return await self.descend(self, key, self._given(each), self._limit())
+        return await self.descend(
+            self, replace(self.place, prefix=f"{key}/", deadline=self._limit()), self._given(each)
+        )
 
     async def _ask(self) -> Outcome:
         node, run = self.node, self.context.run
         question, detail = self._text(node.work.question, {}), self._text(node.work.detail, {})
         key, shown = self.key, detail
+        editable = {name: self.data.get(name) for name in node.edit} or None
         for number in count(1):
-            answer = await run.ask(key, question, approval=not node.work.text, detail=shown, expires_in=node.timeout)
+            answer = await run.ask(
+                key, question, approval=not node.work.text, detail=shown, arguments=editable, expires_in=node.timeout
+            )
             if not answer:
                 break
             try:
-                return Outcome([{node.into: self._answer(answer.value)}] if node.into else [])
+                updates = self._edits(answer.arguments or {})
+                return Outcome([*updates, {node.into: self._answer(answer.value)}] if node.into else updates)
             except ValueError as error:
-                problem = f"the answer {answer.value!r:.80} does not fit the state: {error}."
-                if not node.work.text or number == MAX_ASKS:
+                problem = f"the answer {answer.arguments or answer.value!r:.80} does not fit the state: {error}."
+                if not (node.work.text or answer.arguments) or number == MAX_ASKS:
                     raise WorkflowError(problem) from error
                 key, shown = f"{self.key}/again {number}", f"Asked again, since {problem}\n{detail}".strip()
         refusal = f"'{node.name}' was denied by {answer.by}" + (f": {answer.reason}" if answer.reason else ".")
         if not node.on_denied:
             run.stop(refusal)
         return Outcome([{node.into: False}] if node.into and not node.work.text else [], node.on_denied, refusal)
+
+    def _edits(self, given: Data) -> list[Data]:
+        """The changes that came with an approval. Raises ValueError."""
+        changed = {name: value for name, value in given.items() if name not in self.data or self.data[name] != value}
+        forbidden = sorted(changed.keys() - set(self.node.edit))
+        if forbidden:
+            raise ValueError(f"'{forbidden[0]}' cannot be edited here, only {', '.join(self.node.edit)}")
+        self.plan.shape.updated(self.data, {EDIT: changed})
+        return [{EDIT: changed}] if changed else []
