@@ -95,7 +95,7 @@ cases:
         (f"```yaml\n{ONE}```\n", 1, "fence"),
         ("- name: a\n", 1, "'prompt' is missing"),
         (ONE + "  sample: 3\n", 3, "Did you mean 'samples'"),
-        (ONE + "  threshold: 80%\n", 3, "such as 0.8"),
+        (ONE + "  threshold: 80\n", 3, "such as 0.8"),
         (ONE + "  prompt: again\n", 3, "twice"),
         (ONE + ONE, 3, "Another case"),
         (ONE + "\tsamples: 2\n", 3, "tab"),
@@ -153,7 +153,7 @@ def test_a_baseline_decides_the_exit_status(run):
     assert Path("base.json").read_text() == saved
     assert "none of these cases" in run("- {name: other, prompt: hi}", "--baseline", "base.json").err
     assert "overwritten" in run(text, "--save", "cases.yaml").err
-    for broken, words in (saved[:90], "line"), ('{"format": 2}', "Upgrade"), ("[]", "not a report"):
+    for broken, words in (saved[:90], "line"), ('{"format": 3}', "Upgrade"), ("[]", "not a report"):
         Path("base.json").write_text(broken)
         done = run(text, "--baseline", "base.json")
         assert done.status == 2 and "base.json" in done.err and words in done.err
@@ -182,9 +182,11 @@ def test_the_intervals():
     assert change.interval == pytest.approx((0.0524, 0.3339), abs=1e-4) and change.significant and not change.regressed
 
 
-def test_format_1_is_read_and_written(tmp_path):
-    Report.load(FIXTURE).save(tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(FIXTURE.read_text())
+def test_each_format_is_read_and_the_latest_is_written(tmp_path):
+    latest = FIXTURE.with_name("eval_report_format_2.json")
+    Report.load(latest).save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(latest.read_text())
+    assert [case.count for case in Report.load(FIXTURE).cases] == [(1, 3)]
 
 
 def test_the_readme_on_evaluating_works(run):

@@ -110,3 +110,18 @@ def test_a_replay_uses_the_change_that_a_resume_accepted(tmp_path, kernel):
     assert kernel("replay", "r", "--set", "budget.max_tool_calls=0").returncode == 1
     assert kernel("replay", "r", "--export", "r.json").returncode == 0
     assert "shop.toml" not in (tmp_path / "r.json").read_text()
+
+
+def test_a_misconfigured_guard_is_an_error_and_a_rewinds_summary_is_left_out(tmp_path, kernel):
+    (tmp_path / "a.txt").write_text("one")
+    with ChatServer(calls(("read_file", {"path": "a.txt"})), says("done"), says("A summary."), says("hi")) as server:
+        flags, address = ("-m", "openai:any"), {"OPENAI_BASE_URL": server.base_url}
+        assert kernel("run", *flags, "--session", "s", "go", **address).returncode == 0
+        assert kernel("sessions", "rewind", "s", "--summarize", "--id", "t", *flags, **address).returncode == 0
+        assert kernel("run", *flags, "--session", "t", "again", **address).returncode == 0
+    done = kernel("replay", "--all", "--json")
+    assert (done.returncode, done.json["replayed"], len(done.json["left_out"])) == (0, 2, 1), done
+    for mistake in ('permissions.deny=["raed_file"]', 'guardrails.input=[{function="no.such:check"}]'):
+        done = kernel("replay", "--all", "-p", mistake.partition(".")[0], "--set", mistake, "--json")
+        assert (done.returncode, done.json["blocked"], done.json["different"]) == (2, [], 0), done
+        assert all("raed_file" in each["error"] or "no.such" in each["error"] for each in done.json["skipped"]), done

@@ -51,6 +51,10 @@ class Recording(ABC):
         """The steering and follow-ups that came after this many replies. Each is queued once."""
         return ()
 
+    def gate_failed(self, run_id: str, subject: str, plugin: str, error: Exception) -> None:
+        """Hear that a gate raised. That is recorded as a denial, though the gate gave no verdict."""
+        return
+
     async def refusal(self, run_id: str, subject: str, given: str | None) -> str | None:
         """What follows the gates' verdicts, which are recorded as they were `given`: a refusal, or None to go on."""
         return given
@@ -91,6 +95,9 @@ class RecordedSource(Source):
 
     def is_worth_storing(self, judged: e.Judged) -> bool:
         return True  # that no gate judged it may be the difference from the record
+
+    def gate_failed(self, run_id: str, subject: str, plugin: str, error: Exception) -> None:
+        self._recording.gate_failed(run_id, subject, plugin, error)
 
     async def refusal(self, run_id: str, subject: str, given: str | None) -> str | None:
         return await self._recording.refusal(run_id, subject, given)

@@ -63,6 +63,9 @@ async def judge(ex: Execution, hooks: Sequence[Hook], subject: Subject) -> Refus
 async def record_verdicts(ex: Execution, hooks: Sequence[Hook], subject: Subject) -> list[tuple[Hook, Deny | Ask]]:
     """Call every gate, record what each said, and give the objections."""
     objections = await gate(hooks, subject.values)
+    for hook, verdict in objections:
+        if isinstance(verdict, GateFailed) and verdict.error:
+            ex.shared.source.gate_failed(ex.id, subject.id, hook.plugin, verdict.error)
     verdicts = dict(objections)
     passed = [hook.plugin for hook in hooks if hook not in verdicts]
     listed = [

@@ -63,6 +63,9 @@ class Source:
     def is_worth_storing(self, judged: e.Judged) -> bool:
         return bool(judged.passed or judged.objections or judged.call)
 
+    def gate_failed(self, run_id: str, subject: str, plugin: str, error: Exception) -> None:
+        return None
+
     async def refusal(self, run_id: str, subject: str, given: str | None) -> str | None:
         """What follows the gates' verdicts."""
         return given

@@ -82,6 +82,8 @@ class Hook:
 class GateFailed(Deny):
     """The denial of a gate that raised, and so gave no verdict of its own."""
 
+    error: Exception | None = None
+
 
 async def collect(hooks: Sequence[Hook], values: Values, expected: Any = object) -> list[tuple[Hook, Any]]:
     """Each hook that gives something, with what it gives. This also serves an exclusive seam."""
@@ -105,7 +107,7 @@ async def gate(hooks: Sequence[Hook], values: Values) -> list[tuple[Hook, Deny |
             log.warning("The gate of plugin '%s' failed, which denies: %s", hook.plugin, explain(error), exc_info=True)
             # A guardrail's error may quote the very text that must not be stored.
             cause = explain(error) if "call" in values else type(error).__name__
-            verdict = GateFailed(f"the check failed ({cause})")
+            verdict = GateFailed(f"the check failed ({cause})", error)
         if verdict is not None:
             objections.append((hook, verdict))
     return objections

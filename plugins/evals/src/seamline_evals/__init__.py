@@ -1,7 +1,8 @@
 """Evaluate agents on cases, and replay recorded runs through today's agent."""
 
 from seamline_evals import checks
-from seamline_evals._case import Case
+from seamline_evals._answers import Scripted
+from seamline_evals._case import Case, Turn
 from seamline_evals._case_files import load_cases
 from seamline_evals._check import Verdict
 from seamline_evals._comparison import Comparison, compare
@@ -20,6 +21,8 @@ __all__ = [
     "ReplayReport",
     "Report",
     "Sample",
+    "Scripted",
+    "Turn",
     "Verdict",
     "assert_replays",
     "checks",

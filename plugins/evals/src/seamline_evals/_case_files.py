@@ -1,4 +1,4 @@
-"""Reading a file of cases, in Python or YAML."""
+"""Reading a file of cases, in Python, YAML, CSV or JSON Lines."""
 
 from __future__ import annotations
 
@@ -15,14 +15,16 @@ from seamline_evals._sample import explain
 
 
 def load_cases(path: str | os.PathLike[str]) -> list[Case]:
-    """The cases of a YAML or Python file. The file is trusted: either kind can run code."""
+    """The cases of a YAML, CSV, JSON Lines or Python file. The file is trusted: any kind can run code."""
     return read(Path(path))[0]
 
 
 def read(path: Path) -> tuple[list[Case], Agent[Any] | Path | None]:
     if path.suffix.lower() == ".py":
         return _read_python(path)
-    from seamline_evals._yaml_cases import read_cases
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise ConfigError(f"{path} is a workbook. Save its sheet as CSV, in UTF-8.")
+    from seamline_evals._written_cases import read_cases
 
     return read_cases(path)
 

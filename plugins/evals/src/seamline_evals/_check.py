@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +16,15 @@ from seamline_evals._sample import Sample
 
 @dataclass(frozen=True)
 class Verdict:
+    """A check's finding. Reports give the mean of its `score`s, if it has any."""
+
     passed: bool
     reason: str = ""
+    score: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.score is not None and not math.isfinite(self.score):
+            raise ValueError(f"a score must be a finite number, not {self.score}")
 
 
 class Undecided(SeamlineError):
@@ -32,7 +40,8 @@ class Check:
 CheckLike = Check | Callable[[Sample], Any]
 
 
-def as_check(function: CheckLike) -> Check:
+def as_check(function: CheckLike, scores: Any = float) -> Check:
+    """`scores` is the type of the results that are scores. Unless asked for, an int is more likely a mistaken count."""
     if isinstance(function, Check):
         return function
     if not callable(function):
@@ -54,6 +63,8 @@ def as_check(function: CheckLike) -> Check:
             return Verdict(value, f"it returned {value}")
         if isinstance(value, Verdict):
             return value
-        raise Undecided(f"It returned {value!r:.80}. Return True, False or a Verdict.")
+        if isinstance(value, scores):
+            return Verdict(True, f"the score is {float(value):g}", float(value))
+        raise Undecided(f"It returned {value!r:.80}. Return True, False or a Verdict, or a float for a score.")
 
     return Check(name, decide)

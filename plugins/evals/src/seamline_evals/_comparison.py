@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from seamline import ConfigError
 from seamline_evals._report import Report
+from seamline_evals._results import mean_scores
 from seamline_evals._statistics import newcombe
 
 
@@ -33,6 +34,8 @@ class Comparison:
     added: tuple[str, ...]
     missing: tuple[str, ...]
     regressed: bool
+    scores: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """By check, its mean score before and after, over the cases that both reports have."""
 
 
 def _change(name: str, before: tuple[int, int], after: tuple[int, int], lost: bool = False) -> Change:
@@ -61,4 +64,8 @@ def compare(report: Report, baseline: Report) -> Comparison:
         overall = _change("overall", (before, samples), (after, samples))
     added, missing = tuple(name for name in new if name not in old), tuple(name for name in old if name not in new)
     regressed = any(change.regressed for change in [*changes, overall] if change)
-    return Comparison(tuple(changes), overall, added, missing, regressed)
+    then, now = (
+        mean_scores(sample for change in changes for sample in cases[change.name].samples) for cases in (old, new)
+    )
+    scores = {name: (then[name], now[name]) for name in now if name in then}
+    return Comparison(tuple(changes), overall, added, missing, regressed, scores)

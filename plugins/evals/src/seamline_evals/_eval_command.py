@@ -12,7 +12,7 @@ from typing import Any
 import anyio
 import click
 
-from seamline import Agent, ConfigError
+from seamline import Agent, ConfigError, suggest
 from seamline.cli import AgentOptions, agent_options, print_json, write
 from seamline_evals import _table
 from seamline_evals._case import MAX_SAMPLES, Case
@@ -30,6 +30,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.argument("files", nargs=-1, type=_FILE)
 @click.option("--example", is_flag=True, help="Run the small suite that comes with the package, on the local model.")
 @click.option("-k", "--only", metavar="TEXT", multiple=True, help="Only cases whose name has this text. Repeatable.")
+@click.option("-t", "--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag. Repeatable.")
 @click.option("-n", "--samples", type=click.IntRange(1, MAX_SAMPLES), help="Samples of every case, whatever it says.")
 @click.option("-j", "--concurrency", type=click.IntRange(1, MAX_CONCURRENCY), default=4, help="Samples at once (4).")
 @click.option("--save", type=_FILE, help="Write the report as JSON, which can serve as a baseline.")
@@ -42,6 +43,7 @@ def eval_command(
     files: tuple[Path, ...],
     example: bool,
     only: tuple[str, ...],
+    tags: tuple[str, ...],
     samples: int | None,
     concurrency: int,
     save: Path | None,
@@ -49,7 +51,7 @@ def eval_command(
     baseline: Path | None,
     keep: bool,
 ) -> int:
-    """Run the cases of YAML or Python files, and score them. The agent's tools really run.
+    """Run the cases of YAML, CSV, JSON Lines or Python files, and score them. The agent's tools really run.
 
     Exits 1 if a case misses its threshold. With --baseline it exits 1 only for a regression or a new case that fails.
     A regression is a case that misses a threshold that its baseline meets, or a fall in the pass rate, of one case or
@@ -61,6 +63,8 @@ def eval_command(
     cases = [case for listed, _ in suites for case in listed if not only or any(text in case.name for text in only)]
     if not cases:
         raise ConfigError(f"No case has {' or '.join(map(repr, only))} in its name. Change -k.")
+    if tags:
+        cases = _tagged(cases, tags)
     cases = [replace(case, samples=samples or case.samples) for case in cases]
     if before := baseline and Report.load(baseline):
         require_shared([case.name for case in cases], before)
@@ -74,8 +78,8 @@ def eval_command(
     if not options.as_json:
         write("\n".join([*_table.results(report), *(_table.changes(comparison) if comparison else ())]))
     if junit:
-        report.save_junit(junit)
-    if save and (failed or only) and baseline and save.resolve() == baseline.resolve():
+        report.save_junit(junit, comparison)
+    if save and (failed or only or tags) and baseline and save.resolve() == baseline.resolve():
         click.echo("The baseline is left as it was. To accept these results, save them without --baseline.", err=True)
     elif save:
         report.save(save)
@@ -83,6 +87,14 @@ def eval_command(
         verdict = {"status": "failed" if failed else "passed", "comparison": comparison and asdict(comparison)}
         print_json(report.model_dump(mode="json") | verdict)
     return int(failed)
+
+
+def _tagged(cases: list[Case], tags: tuple[str, ...]) -> list[Case]:
+    known = {tag for case in cases for tag in case.tags}
+    for tag in tags:
+        if tag not in known:
+            raise ConfigError(f"No case has the tag {tag!r:.80}. {suggest(tag, known)}")
+    return [case for case in cases if set(case.tags) & set(tags)]
 
 
 def _require_writable(outputs: list[Path], inputs: tuple[Path, ...]) -> None:

@@ -11,18 +11,20 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Literal
 
 import anyio
 
-from seamline import Agent, ConfigError, Provider, Question, RunResult, Usage, gather
+from seamline import Agent, ConfigError, Provider, RunResult, Usage, gather
+from seamline_evals._answers import Approver, never_asked
 from seamline_evals._case import Case
-from seamline_evals._check import Verdict, as_check
+from seamline_evals._check import Verdict
 from seamline_evals._isolation import isolated, remembers
 from seamline_evals._judge import grade, judging_agent
 from seamline_evals._report import Report
-from seamline_evals._results import CaseResult, CheckResult, SampleResult, Spending
-from seamline_evals._sample import Sample, explain, observe
+from seamline_evals._results import CaseResult, SampleResult, Spending
+from seamline_evals._sample import Sample, explain, joined, observe
+from seamline_evals._scoring import Scorecard
 
 MAX_CONCURRENCY = 1_000
 NOT_KEPT = "[not kept, since a guardrail did not admit it]"
@@ -66,7 +68,10 @@ async def evaluate(
     results = [
         CaseResult(
             name=case.name,
-            prompt=NOT_KEPT if case.name in bench.refused else case.prompt,
+            prompt=NOT_KEPT
+            if case.name in bench.refused
+            else "\n\n".join(turn.message().text for turn in case.conversation()),
+            tags=tuple(case.tags),
             model=type(case.model).__name__ if isinstance(case.model, Provider) else case.model or agent.model,
             threshold=case.threshold,
             samples=tuple(next(taken) for _ in range(case.samples)),
@@ -80,9 +85,9 @@ def _key(model: Model) -> object:
     return id(model) if isinstance(model, Provider) else model
 
 
-def _was_refused(result: RunResult[Any]) -> bool:
+def _was_refused(result: RunResult[Any], earlier_messages: int) -> bool:
     objected = result.stop_kind == "guardrail" or any(question.about == "input" for question in result.questions)
-    return objected and not result.messages
+    return objected and len(result.messages) <= earlier_messages
 
 
 class _Bench:
@@ -92,7 +97,7 @@ class _Bench:
         self.agent, self.keep, self.stack = agent, keep, stack
         self.subjects: dict[object, Callable[[Path], Agent[Any]] | Exception] = {}
         self.judges: dict[object, Agent[Any]] = {}
-        self.refused: set[str] = set()  # the cases whose prompt a guardrail denied or held
+        self.refused: set[str] = set()  # the cases with a prompt that a guardrail denied or held
 
     async def hold(self, case: Case) -> None:
         if (key := _key(case.model)) in self.subjects:
@@ -108,62 +113,65 @@ class _Bench:
             self.subjects[key] = error
 
     async def take(self, case: Case) -> SampleResult:
-        def approver(question: Question) -> bool | None:
-            return case.approve if question.kind == "approval" else None
-
-        if isinstance(subject := self.subjects[_key(case.model)], Exception):
+        subject = self.subjects[_key(case.model)]
+        if isinstance(subject, Exception):
             return SampleResult(outcome="error", reason=explain(subject))
-        began = time.monotonic()
-        options = {"deps": case.deps, "approver": None if case.approve is None else approver, "by": "eval"}
         try:
             with TemporaryDirectory(prefix="seamline-eval-", ignore_cleanup_errors=True) as folder:
-                agent = subject(Path(folder))
-                sample = await observe(agent, case.prompt, case.timeout, metadata={"eval": case.name}, **options)
-            if _was_refused(sample.result):
-                self.refused.add(case.name)
-            return await self._score(case, sample, round(time.monotonic() - began, 3))
+                return await self._converse(subject(Path(folder)), case)
         except Exception as error:
             return SampleResult(outcome="error", reason=explain(error))
 
-    async def _score(self, case: Case, sample: Sample, seconds: float) -> SampleResult:
-        spent: list[Usage] = []
+    async def _converse(self, agent: Agent[Any], case: Case) -> SampleResult:
+        """Send each turn and check it, until one ends in another way than it should."""
+        turns = case.conversation()
+        card = Scorecard(case)
+        approver = Approver(case.answers, case.approve)
+        judge_usage: list[Usage] = []
+        exchanges: list[Sample] = []
+        seconds = 0.0
+        options: dict[str, Any] = {"deps": case.deps, "user": case.user, "by": "eval", "metadata": {"eval": case.name}}
+        if case.approve is not None or case.answers or any(turn.answers for turn in turns):
+            options["approver"] = approver.answer
+        session: dict[str, Any] = {"history": case.history or None}
 
-        async def consult(criterion: str, model: Model, judged: Sample) -> Verdict:
-            if _key(model) not in self.judges:
-                judge = self.judges[_key(model)] = judging_agent(self.agent, model)
-                await self.stack.enter_async_context(judge)
-            return await grade(self.judges[_key(model)], criterion, judged, spent)
-
-        run, checked = sample.result, []
-        broken = run.status in ("failed", "cancelled")
-        if broken:
-            reason = run.error or "The run was cancelled."
-        elif run.status != case.status:
-            why = run.stop_reason or "; ".join(question.reason for question in run.questions)
-            reason = f"The run is {run.status}, not {case.status}" + (f": {why}" if why else ".")
+        for number, turn in enumerate(turns, 1):
+            label = f"turn {number}: " if case.turns else ""
+            approver.of_turn = list(turn.answers)
+            began = time.monotonic()
+            sample = await observe(agent, turn.message(), case.timeout, **options, **session)
+            seconds += time.monotonic() - began
+            session = {"session_id": sample.result.session_id, "on_paused": "deny"}
+            if _was_refused(sample.result, len(exchanges[-1].result.messages if exchanges else case.history)):
+                self.refused.add(case.name)
+            sample = replace(sample, metadata=case.metadata, _consult=partial(self._consult, judge_usage))
+            exchanges.append(sample)
+            if not card.ended_as(sample, turn.status or (case.status if number == len(turns) else "completed"), label):
+                break
+            card.reasons += [label + reason for reason in never_asked(approver.of_turn)]
+            await card.check(replace(sample, exchanges=tuple(exchanges)), turn.checks, turn.expected, label)
         else:
-            for check in map(as_check, case.checks):
-                try:
-                    with anyio.move_on_after(case.timeout) as clock:
-                        verdict = await check.decide(replace(sample, _consult=consult))
-                    if clock.cancelled_caught:
-                        verdict, broken = (
-                            Verdict(False, f"It did not end within the timeout of {case.timeout:g} s."),
-                            True,
-                        )
-                except (Exception, SystemExit) as error:
-                    verdict, broken = Verdict(False, explain(error)), True
-                checked.append(CheckResult(name=check.name, passed=verdict.passed, reason=verdict.reason))
-            reason = "\n".join(f"{result.name}: {result.reason}" for result in checked if not result.passed)
+            card.reasons += never_asked(approver.of_case)
+            await card.check(joined(exchanges), case.checks, case.expected)
+
+        whole = joined(exchanges)
+        outcome: Literal["passed", "failed"] = "failed" if card.reasons else "passed"
         return SampleResult(
-            outcome="error" if broken else "failed" if reason else "passed",
-            reason=reason,
-            output=sample.text,
-            run_id=run.run_id if self.keep else None,
-            checks=tuple(checked),
-            tools=tuple(call.name for call in sample.calls if call.ran),
-            turns=sample.turns,
-            seconds=seconds,
-            usage=Spending.of([sample.usage]),
-            judge_usage=Spending.of(spent),
+            outcome="error" if card.is_error else outcome,
+            reason="\n".join(card.reasons),
+            output=whole.text,
+            earlier_outputs=tuple(each.text for each in exchanges[:-1]),
+            run_id=whole.result.run_id if self.keep else None,
+            checks=tuple(card.results),
+            tools=tuple(call.name for call in whole.calls if call.ran),
+            turns=whole.turns,
+            seconds=round(seconds, 3),
+            usage=Spending.of([whole.usage]),
+            judge_usage=Spending.of(judge_usage),
         )
+
+    async def _consult(self, spent: list[Usage], criterion: str, model: Model, sample: Sample, scored: bool) -> Verdict:
+        if _key(model) not in self.judges:
+            judge = self.judges[_key(model)] = judging_agent(self.agent, model)
+            await self.stack.enter_async_context(judge)
+        return await grade(self.judges[_key(model)], criterion, sample, spent, scored=scored)

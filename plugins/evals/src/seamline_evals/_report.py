@@ -5,18 +5,21 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import ValidationError, computed_field
 
 from seamline import ConfigError, read_text
-from seamline_evals._results import CaseResult, Frozen, Spending
+from seamline_evals._results import CaseResult, Frozen, Spending, mean_scores
 
-FORMAT, MAX_BYTES = 1, 500_000_000
+if TYPE_CHECKING:
+    from seamline_evals._comparison import Comparison
+
+FORMAT, MAX_BYTES = 2, 500_000_000
 
 
 class Report(Frozen):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     started: str
     seconds: float
     cases: tuple[CaseResult, ...]
@@ -33,13 +36,28 @@ class Report(Frozen):
         samples = [sample for case in self.cases for sample in case.samples]
         return Spending.of([part for sample in samples for part in (sample.usage, sample.judge_usage)])
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def scores(self) -> dict[str, float]:
+        """The mean of each check's scores, over all the samples."""
+        return mean_scores(sample for case in self.cases for sample in case.samples)
+
+    @property
+    def tags(self) -> list[str]:
+        return sorted({tag for case in self.cases for tag in case.tags})
+
+    def tagged(self, tag: str) -> Report:
+        """The report of the cases that have this tag."""
+        return self.model_copy(update={"cases": tuple(case for case in self.cases if tag in case.tags)})
+
     def save(self, path: str | os.PathLike[str]) -> None:
         _replace(Path(path), self.model_dump_json(indent=2) + "\n")
 
-    def save_junit(self, path: str | os.PathLike[str]) -> None:
+    def save_junit(self, path: str | os.PathLike[str], comparison: Comparison | None = None) -> None:
+        """With a comparison, only a regression or a new case fails, and a failure that the baseline has is skipped."""
         from seamline_evals._junit import junit
 
-        _replace(Path(path), junit(self.cases, self.started, self.seconds))
+        _replace(Path(path), junit(self.cases, self.started, self.seconds, comparison))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Report:
@@ -51,6 +69,8 @@ class Report(Frozen):
                 raise ConfigError(
                     f"{path} has format {version}, and this version reads {FORMAT}. Upgrade seamline-evals."
                 )
+            if version == 1:  # format 2 only adds tags, scores and the answers of earlier turns
+                data["format"] = FORMAT
             return cls.model_validate(data)
         except ValidationError as error:
             first = error.errors()[0]

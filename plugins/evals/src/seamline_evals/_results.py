@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable
+from statistics import fmean
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, computed_field
@@ -34,6 +37,7 @@ class CheckResult(Frozen):
     name: Text
     passed: bool
     reason: Text = ""
+    score: float | None = None
 
 
 class SampleResult(Frozen):
@@ -42,6 +46,7 @@ class SampleResult(Frozen):
     outcome: Literal["passed", "failed", "error"]
     reason: Text = ""
     output: Text = ""
+    earlier_outputs: tuple[Text, ...] = ()
     run_id: str | None = None
     checks: tuple[CheckResult, ...] = ()
     tools: tuple[Text, ...] = ()
@@ -51,12 +56,29 @@ class SampleResult(Frozen):
     judge_usage: Spending = Field(default_factory=Spending)
 
 
+def mean_scores(samples: Iterable[SampleResult]) -> dict[str, float]:
+    """By check, over the samples that have a score from it."""
+    scores = defaultdict[str, list[float]](list)
+    for sample in samples:
+        for check in sample.checks:
+            if check.score is not None:
+                scores[check.name].append(check.score)
+    return {name: fmean(values) for name, values in scores.items()}
+
+
 class CaseResult(Frozen):
     name: Text
     prompt: Text
     model: Text | None
     threshold: float
     samples: tuple[SampleResult, ...] = Field(min_length=1)
+    tags: tuple[Text, ...] = ()
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def scores(self) -> dict[str, float]:
+        """The mean of each check's scores."""
+        return mean_scores(self.samples)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -29,6 +29,16 @@ def _spending(spent: Spending) -> list[str]:
     ]
 
 
+def _scores(means: dict[str, float]) -> str:
+    return _line(", ".join(f"{name:.40}: {mean:.3g}" for name, mean in means.items()))
+
+
+def _tag_rows(report: Report) -> Iterator[list[str]]:
+    for tag in report.tags:
+        part = report.tagged(tag)
+        yield [_line(tag), f"{sum(case.passed for case in part.cases)}/{len(part.cases)}", _scores(part.scores)]
+
+
 def results(report: Report) -> Iterator[str]:
     rows = [["case", "model", "result", "passes", "95% interval", "needs", "errors", "tokens", "cost"]]
     for case in report.cases:
@@ -37,7 +47,13 @@ def results(report: Report) -> Iterator[str]:
         score = ["{}/{}".format(*case.count), "{:.0%} to {:.0%}".format(*case.interval), f"{case.threshold:.0%}"]
         names = [_line(case.name), _line(case.model or "-")]
         rows.append([*names, "pass" if case.passed else "FAIL", *score, str(errors), *_spending(spent)])
+    if report.scores:
+        for row, scores in zip(rows, ["scores", *(_scores(case.scores) for case in report.cases)], strict=True):
+            row.append(scores)
     yield from _aligned(rows)
+    if report.tags:
+        yield ""
+        yield from _aligned([["tag", "cases passed", "scores" if report.scores else ""], *_tag_rows(report)])
     for case in report.cases:
         reasons = Counter(sample.reason for sample in case.samples if sample.outcome != "passed")
         if reasons:
@@ -52,6 +68,8 @@ def results(report: Report) -> Iterator[str]:
         f"({sum(case.passes for case in report.cases)} of {len(samples)} samples) in {report.seconds:.1f} s. "
         + "Tokens: {}. Cost: {}.".format(*_spending(report.usage))
     )
+    if report.scores:
+        yield f"Mean scores: {_scores(report.scores)}."
     if (judged := Spending.of([sample.judge_usage for sample in samples])).requests:
         yield "Of that, judging took {} tokens. Its cost: {}.".format(*_spending(judged))
 
@@ -74,5 +92,7 @@ def changes(comparison: Comparison) -> Iterator[str]:
     for label, names in ("Not in the baseline", comparison.added), ("Only in the baseline", comparison.missing):
         if names:
             yield f"{label}: {_line(', '.join(names))}"
+    for name, (before, after) in comparison.scores.items():
+        yield f"The mean score of {_line(name)} was {before:.3g}, and is now {after:.3g}."
     yield "\nIntervals are Wilson's for a rate, and Newcombe's for a change. More samples narrow them."
     yield "There is a regression." if comparison.regressed else "There is no regression."

@@ -1,9 +1,10 @@
-"""The checks that a case can list. Any function from a `Sample` to a bool or a `Verdict` is a check too."""
+"""The checks that a case can list. Any function from a `Sample` to a bool, a score or a `Verdict` is a check too."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -15,8 +16,9 @@ from seamline_evals._sample import Sample
 from seamline_formats.yaml_files import Unquoted
 
 __all__ = [
-    "all_of", "any_of", "contains", "equals", "judge", "max_tokens", "max_turns", "max_usd", "no_error", "not_",
-    "regex", "shape", "tool_called", "tool_not_called", "weighted",
+    "agent_order", "agent_ran", "all_of", "answered_by", "any_of", "contains", "equals", "judge", "max_tokens",
+    "max_turns", "max_usd", "no_error", "node_order", "node_ran", "not_", "regex", "score", "shape", "tool_called",
+    "tool_not_called", "tool_order", "weighted",
 ]  # fmt: skip
 _REGEX_SECONDS = 2
 
@@ -130,6 +132,65 @@ def tool_not_called(name: str, *, arguments: Mapping[str, Any] | None = None, at
     return _calls("tool_not_called", name, arguments, attempted, 0, 0)
 
 
+def _what_ran(names: Sequence[str]) -> str:
+    return f"these ran: {', '.join(names[:30])}{', ...' if names[30:] else ''}" if names else "none ran"
+
+
+def _in_order(check: str, wanted: Sequence[str], exactly: bool, ran: Callable[[Sample], Sequence[str]]) -> Check:
+    if isinstance(wanted, str) or not (wanted or exactly):
+        raise ConfigError(f"{check} takes a list of names, not {wanted!r:.80}.")
+    for name in wanted:
+        _need_text(check, name)
+
+    def decide(sample: Sample) -> tuple[bool, str]:
+        names = ran(sample)
+        remaining = iter(names)  # each name is looked for after the one before it
+        passed = list(names) == list(wanted) if exactly else all(name in remaining for name in wanted)
+        return passed, _what_ran(names)
+
+    return _instant(f"{check} {', '.join(wanted):.200}", decide)
+
+
+def _ran(check: str, name: str, times: int | None, ran: Callable[[Sample], Sequence[str]]) -> Check:
+    _need_text(check, name)
+    _need_amount("times", 0 if times is None else times)
+
+    def decide(sample: Sample) -> tuple[bool, str]:
+        count = ran(sample).count(name)
+        return count > 0 if times is None else count == times, _what_ran(ran(sample))
+
+    return _instant(f"{check} {name!r}", decide)
+
+
+def tool_order(names: Sequence[str], *, exactly: bool = False) -> Check:
+    """These tools started in this order. Others may come between them, unless `exactly`."""
+    return _in_order("tool_order", names, exactly, lambda sample: [call.name for call in sample.calls if call.ran])
+
+
+def agent_ran(name: str, *, times: int | None = None) -> Check:
+    """An agent of this name had a run: the first agent, or any child, such as one that it handed over to."""
+    return _ran("agent_ran", name, times, lambda sample: sample.agents)
+
+
+def agent_order(names: Sequence[str], *, exactly: bool = False) -> Check:
+    return _in_order("agent_order", names, exactly, lambda sample: sample.agents)
+
+
+def answered_by(name: str) -> Check:
+    """This agent spoke last to the user. One that was handed the conversation does, and a sub-agent does not."""
+    _need_text("answered_by", name)
+    return _instant(f"answered_by {name!r}", lambda sample: (sample.answered_by == name, f"{sample.answered_by} did"))
+
+
+def node_ran(name: str, *, times: int | None = None) -> Check:
+    """A workflow finished a visit to this node, which is "outer/inner" inside a subgraph."""
+    return _ran("node_ran", name, times, lambda sample: sample.nodes)
+
+
+def node_order(names: Sequence[str], *, exactly: bool = False) -> Check:
+    return _in_order("node_order", names, exactly, lambda sample: sample.nodes)
+
+
 def max_turns(limit: int) -> Check:
     _need_amount("max_turns", limit)
     return _instant(f"max_turns {limit}", lambda sample: (sample.turns <= limit, f"it took {sample.turns} turns"))
@@ -170,17 +231,42 @@ def no_error() -> Check:
     return _instant("no_error", decide)
 
 
-def judge(criterion: str, *, model: str | Provider | None = None) -> Check:
-    """A model finds that the answer meets the criterion. The default is the agent's, whatever the case's model is."""
+def score(function: CheckLike, *, at_least: float | None = None, name: str | None = None) -> Check:
+    """The number that a function gives is reported as a score. It passes, unless it is below `at_least`."""
+    check = as_check(function, scores=Real)
+    if isinstance(at_least, bool) or not isinstance(at_least, int | float | None):
+        raise ConfigError(f"at_least takes a number, not {at_least!r:.80}.")
+
+    async def decide(sample: Sample) -> Verdict:
+        verdict = await check.decide(sample)
+        value = float(verdict.passed) if verdict.score is None else verdict.score
+        if at_least is None or value >= at_least:
+            return Verdict(True, verdict.reason, value)
+        return Verdict(False, f"{value:g} is below {at_least:g}: {verdict.reason}", value)
+
+    return Check(name or check.name, decide)
+
+
+def judge(criterion: str, *, model: str | Provider | None = None, at_least: float | None = None) -> Check:
+    """A model finds that the answer meets the criterion. The default is the agent's, whatever the case's model is.
+
+    With `at_least`, it gives a score from 0 to 1, which must reach that.
+    """
     _need_text("judge", criterion)
 
     async def decide(sample: Sample) -> Verdict:
         if sample._consult is None:
             raise Undecided("A judge works only on the samples of evaluate().")
-        verdict: Verdict = await sample._consult(criterion, model, sample)
+        verdict: Verdict = await sample._consult(criterion, model, sample, at_least is not None)
         return verdict
 
-    return Check(f"judge {criterion!r:.80}", decide)
+    check = Check(f"judge {criterion!r:.80}", decide)
+    if at_least is None:
+        return check
+    _need_amount("at_least", at_least)
+    if at_least > 1:
+        raise ConfigError(f"A judge scores from 0 to 1, so at_least cannot be {at_least:g}.")
+    return score(check, at_least=at_least)
 
 
 def _members(check: str, given: Iterable[CheckLike]) -> list[Check]:
@@ -238,6 +324,6 @@ def weighted(*checks: tuple[float, CheckLike], threshold: float) -> Check:
         passed = [(await member.decide(sample)).passed for member in members]
         score = sum(weight for weight, good in zip(weights, passed, strict=True) if good) / sum(weights)
         failed = ", ".join(member.name for member, good in zip(members, passed, strict=True) if not good)
-        return Verdict(round(score, 9) >= threshold, f"the score is {score:.2f}; failed: {failed or 'none'}")
+        return Verdict(round(score, 9) >= threshold, f"the score is {score:.2f}; failed: {failed or 'none'}", score)
 
     return Check(f"weighted {threshold:g}", decide)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from seamline import ConfigError
 from seamline import entries as e
 from seamline_evals._replay._playback import NOT_RECORDED, Playback
 from seamline_evals._replay._report import Difference, Kind, ReplayReport, brief, contrast
@@ -151,6 +152,10 @@ class _Comparison:
                     "undecided",
                     f"{plugin} cannot judge {name} in a replay: it needs a model or a step that did not run",
                 )
+            elif error := self.playback.failed_gates.get((self.run_id, subject, plugin)):
+                if isinstance(error, ConfigError):  # the agent would not have come this far, so nothing was blocked
+                    raise error
+                kind, text = "undecided", f"{plugin} gave no verdict on {name}: {reason}"
             yield self._found(kind, text, subject, plugin=plugin, reason=reason)
         for gone in () if new else recorded[-1]:
             if (gone.plugin, subject) in self.abstained:

@@ -49,6 +49,7 @@ class Playback(Recording):
         self.served: set[tuple[str, str]] = set()  # calls whose result came from the record
         self.altered: dict[tuple[str, str], ToolResult] = {}  # what today made of a result
         self.undecided: set[tuple[str, str, str]] = set()  # run, subject, and a gate that needed a model
+        self.failed_gates: dict[tuple[str, str, str], Exception] = {}  # likewise, with what a gate raised
         self._unanswered = defaultdict[str, set[str]](set)  # by run, such plugins since the last verdict
         self.repeated: set[tuple[str, str]] = set()  # calls made in the name of a function that did not run
         self.absent: set[str] = set()  # plugins whose tools came from the record
@@ -183,15 +184,19 @@ class Playback(Recording):
     async def answer(self, question: Question) -> Answer | None:
         """A gate's new question is waved through, since `refusal` has the last word."""
         track = self.track(question.run_id)
-        if question.subject not in track.answers:
-            return None if question.about == "plugin" else Answer(True, by="replay")
-        if (answer := track.answers[question.subject]) is None:
-            if track.ended.status == "cancelled":
-                await self._end(question.run_id)
-            return Answer(True, by="replay") if question.subject in track.began else None
-        if answer and isinstance(answer.value, str) != (question.kind == "input"):
+        asked = track.questions.get(question.id)  # an id comes from the question's content
+        answer = asked.answer if asked and asked.taken else track.answer_like(question)
+        if answer is not None:
+            return answer.replace(always=answer.always and bool(question.offer))
+        is_new = question.subject not in track.answers
+        if not is_new and track.answers[question.subject] is None and track.ended.status == "cancelled":
+            await self._end(question.run_id)
+        if question.kind != "approval" or question.about == "plugin":
             return None
-        return answer.replace(always=answer.always and bool(question.offer))
+        return Answer(True, by="replay") if is_new or question.subject in track.began else None
+
+    def gate_failed(self, run_id: str, subject: str, plugin: str, error: Exception) -> None:
+        self.failed_gates[run_id, subject, plugin] = error
 
     async def refusal(self, run_id: str, subject: str, given: str | None) -> str | None:
         track = self.track(run_id)
@@ -201,7 +206,8 @@ class Playback(Recording):
             return None
         if subject in track.results:
             return track.results[subject].text
-        if subject in track.calls or track.answers.get(subject, True) is None:
+        awaits_result = subject in track.calls and not track.calls[subject].hosted
+        if awaits_result or track.answers.get(subject, True) is None:
             await self._end(run_id)
         if read_key(subject, track.calls):  # a nested call that is new
             return given or f"The call cannot be replayed: {NOT_RECORDED}."
@@ -263,5 +269,6 @@ def _stand_in(spec: ToolSpec, track: Track) -> Tool[..., Any]:
         effects=spec.effects,
         replay=spec.replay,
         version=spec.version,
+        external=spec.external,
         needs_approval=asked if spec.needs_approval else False,
     )

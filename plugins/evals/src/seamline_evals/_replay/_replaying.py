@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import anyio
 
 from seamline import Agent, ConfigError, RunFailed
+from seamline.journal import fold
 from seamline_evals._replay._comparison import NOT_KEPT_WHY, compare
 from seamline_evals._replay._playback import Playback
 from seamline_evals._replay._recorded import RecordedRun
@@ -35,19 +35,31 @@ async def replay(
         raise ConfigError(f"Run {run_id} was given deps, which are never stored. Replay it from Python, with deps=.")
     if guessed := output_type is None and "output_type" in recorded.started.needs:
         output_type = _recorded_shape(then)
-    await playback.set_up()
+    history = None
+    if recorded.started.history:  # then the run itself began its session, and nothing else came before
+        history = list(fold(playback.root.before).messages)
+    else:
+        await playback.set_up()
     options: dict[str, Any] = {
         "recording": playback,
         "approver": playback.answer,
         "tenant": recorded.tenant,
+        "user": recorded.started.user or None,
+        "model": recorded.started.model,
+        "settings": recorded.started.settings,
+        "history": history,
         "deps": deps,
         "output_type": output_type,
         "max_turns": then.max_turns,
     }
     resumes = list(then.resumes)
     while True:  # repeating a run's id resumes it
-        with suppress(RunFailed):  # the comparison tells of it
+        try:
             await agent.run(then.input, run_id=run_id, session_id=recorded.session_id, **options)
+        except RunFailed as failure:  # the comparison tells of it, unless today's agent is set up wrongly
+            mistake = _mistake_behind(failure)
+            if mistake and failure.result.error != then.ended.error:
+                raise mistake from None
         stored = await Sessions(playback.journal, recorded.tenant).read(run_id)
         now = Track(stored)
         if now.ended.status not in ("stopped", "failed") or run_id in playback.ran_out:
@@ -57,6 +69,14 @@ async def replay(
         resumes.remove(len(now.replies))
     today = {member.run_id: Track(member) for member in stored.family()}
     return compare(playback, today, guessed)
+
+
+def _mistake_behind(error: BaseException | None) -> ConfigError | None:
+    while error is not None:
+        if isinstance(error, ConfigError):
+            return error
+        error = error.__cause__
+    return None
 
 
 def why_not_an_act(recorded: RecordedRun) -> str:

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
-from seamline import Message, Response, Text, Usage
+from seamline import Answer, Message, Question, Response, Text, Usage
 from seamline import entries as e
 from seamline_sessions import StoredRun
 
 NOT_KEPT = Message("assistant", (Text("[a reply that is not in the record]"),))
+
+
+def _topic(question: Question) -> tuple[str, str]:
+    return question.subject, question.kind
 
 
 class Track:
@@ -34,6 +38,7 @@ class Track:
         self.answers = {
             asked.question.subject: asked.answer if asked.taken else None for asked in run.questions.values()
         }
+        self.questions = run.questions
         self.ended = e.RunEnded("running")
         self.input_id = ""
         self.replies: list[Response] = []
@@ -100,6 +105,17 @@ class Track:
     def plugins(self) -> dict[str, Any]:
         """With their options."""
         return dict(self.configured.policy.get("plugins", {}))
+
+    def answer_like(self, question: Question) -> Answer | None:
+        """The answer to the last question of that kind on that subject, with all the changes that approvals made."""
+        alike = [asked for asked in self.questions.values() if _topic(asked.question) == _topic(question)]
+        last = alike[-1].answer if alike and alike[-1].taken else None
+        if not last or last.value is not True or question.arguments is None:
+            return last
+        changes: dict[str, Any] = {}
+        for asked in alike:
+            changes.update((asked.answer and asked.answer.arguments) or {})
+        return last.replace(arguments=changes or None)
 
     def reached(self, call_id: str) -> bool:
         """Whether a call got as far as the gates."""
