@@ -4,8 +4,9 @@ from seamline_evals import checks
 from seamline_evals._answers import Scripted
 from seamline_evals._case import Case, Turn
 from seamline_evals._case_files import load_cases
+from seamline_evals._changes import Comparison
 from seamline_evals._check import Verdict
-from seamline_evals._comparison import Comparison, compare
+from seamline_evals._comparison import compare
 from seamline_evals._evaluate import evaluate
 from seamline_evals._replay._recorded import RecordedRun
 from seamline_evals._replay._replaying import assert_replays, replay

@@ -2,40 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 from seamline import ConfigError
+from seamline_evals._changes import Change, Comparison
 from seamline_evals._report import Report
 from seamline_evals._results import mean_scores
 from seamline_evals._statistics import newcombe
-
-
-@dataclass(frozen=True)
-class Change:
-    """`before` and `after` are passes and samples, and `interval` is the 95% interval for the change of the rate."""
-
-    name: str
-    before: tuple[int, int]
-    after: tuple[int, int]
-    interval: tuple[float, float]
-    regressed: bool
-
-    @property
-    def significant(self) -> bool:
-        return not self.interval[0] <= 0 <= self.interval[1]
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """`overall` pools the cases that have as many samples as before, so that no case's weight has changed."""
-
-    cases: tuple[Change, ...]
-    overall: Change | None
-    added: tuple[str, ...]
-    missing: tuple[str, ...]
-    regressed: bool
-    scores: dict[str, tuple[float, float]] = field(default_factory=dict)
-    """By check, its mean score before and after, over the cases that both reports have."""
 
 
 def _change(name: str, before: tuple[int, int], after: tuple[int, int], lost: bool = False) -> Change:

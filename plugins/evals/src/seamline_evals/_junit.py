@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from seamline.cli import printable
-from seamline_evals._comparison import Change, Comparison
+from seamline_evals._changes import Change, Comparison
 from seamline_evals._results import CaseResult
 
 

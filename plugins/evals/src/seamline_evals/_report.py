@@ -5,15 +5,13 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import ValidationError, computed_field
 
 from seamline import ConfigError, read_text
+from seamline_evals._changes import Comparison
 from seamline_evals._results import CaseResult, Frozen, Spending, mean_scores
-
-if TYPE_CHECKING:
-    from seamline_evals._comparison import Comparison
 
 FORMAT, MAX_BYTES = 2, 500_000_000
 

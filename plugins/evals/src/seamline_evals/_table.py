@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from seamline.cli import printable
-from seamline_evals._comparison import Change, Comparison
+from seamline_evals._changes import Change, Comparison
 from seamline_evals._report import Report
 from seamline_evals._results import Spending
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from seamline import Run
@@ -48,3 +50,13 @@ class Context:
     """By key, the node of each visit that has begun and not finished."""
     private_reads: tuple[set[str], ...] = ()
     """For each cached node around this point, what its functions have read that belongs to this session alone."""
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a walk stands in its run: at the top, or inside a visit to a subgraph."""
+
+    prefix: str = ""  # of its keys
+    path: str = ""  # of its nodes' names
+    after: Sequence[str] = ()  # the keys of the visits that led to it
+    deadline: float = math.inf

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import anyio
 from pydantic_core import to_jsonable_python
@@ -17,15 +17,12 @@ from seamline import Child, JournalError, Message, PolicyChanged, RunResult, Too
 from seamline.journal import fold
 from seamline_graph._cache_keys import WatchedRun, address_of
 from seamline_graph._contents import Incomparable
-from seamline_graph._context import Context
+from seamline_graph._context import Context, Place
 from seamline_graph._parts import EDIT, Node, Text, WorkflowError
 from seamline_graph._plan import Plan
 from seamline_graph._state import Data
 from seamline_graph._templates import as_text, fill, look_up
 from seamline_graph._threads import call_in_pool
-
-if TYPE_CHECKING:
-    from seamline_graph._walk import Place
 
 MAX_ITEMS, MAX_BACKOFF, MAX_ASKS, MAX_LISTED_FAILURES = 10_000, 60, 10, 20
 ANOTHER_TRY = "That cannot be used: {cause}\nGive your answer again. Do not repeat what your tools have done already."

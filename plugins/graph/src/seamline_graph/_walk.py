@@ -15,7 +15,7 @@ from anyio.abc import TaskGroup
 from pydantic_core import to_json
 
 from seamline import Paused, Stopped, gather, suggest
-from seamline_graph._context import Context
+from seamline_graph._context import Context, Place
 from seamline_graph._marks import VISIT
 from seamline_graph._parts import EDIT, END, START, WorkflowError, label
 from seamline_graph._plan import Plan
@@ -39,16 +39,6 @@ class _Branch:
     view: View
     detour: str | None = None
     error: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Place:
-    """Where a walk stands in its run: at the top, or inside a visit to a subgraph."""
-
-    prefix: str = ""  # of its keys
-    path: str = ""  # of its nodes' names
-    after: Sequence[str] = ()  # the keys of the visits that led to it
-    deadline: float = math.inf
 
 
 class Walk:
