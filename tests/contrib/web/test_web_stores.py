@@ -122,12 +122,14 @@ def test_a_mounted_api_keeps_tenants_apart_on_every_route():
             "schedule_id": a.post("/api/schedules", json={"prompt": "secret", "every": "9h"}).json()["id"],
         }
         bodies = {"answer": {"text": "x"}, "steer": {"message": "x"}, "patch": {"title": "x"}, "put": {"text": "x"}}
+        ids["user"] = "clerk of a"
         bodies["result"] = {"result": 1}
         for path, operations in a.get("/openapi.json").json()["paths"].items():
             for method in operations:
                 body = bodies.get(method) or bodies.get(path.rpartition("/")[2])
+                refusal = 403 if "{user}" in path else 204 if path.endswith("}/stream") else 404
                 if "{" in path:
-                    assert b.request(method, path.format(**ids), json=body).status_code == 404, (method, path)
+                    assert b.request(method, path.format(**ids), json=body).status_code == refusal, (method, path)
                 elif method == "get" and path != "/api/describe":
                     listed = b.get(path, params={"q": "secret"})
                     assert listed.status_code == 200 and "secret" not in listed.text, path

@@ -275,3 +275,17 @@ def test_arguments_and_partial_output_are_streamed(app):
     assert {piece["name"] for piece in pieces} == {"look"}
     typed = Agent(ScriptedModel(['{"title": "a b c"}']), output_type=Ticket)
     assert streamed(typed, "partial_output")[-1]["value"] == {"title": "a b c"}
+
+
+def test_staff_erase_a_user_who_may_export_themselves(app):
+    http = app(Agent(ScriptedModel(lambda request: "Hello."), plugins=["sqlite"]))
+    ask(http)
+    ask(http, BOB, session_id="bob's", run_id="2", message="other")
+    exported = http.get("/api/users/ann/export", headers=ANN).text
+    assert "secret" in exported and "other" not in exported
+    assert http.delete("/api/users/ann", headers=ANN).status_code == 403
+    assert http.delete("/api/users/ann?dry_run=true", headers=BOSS).json()["sessions"] == ["s"]
+    assert http.get("/api/runs/r/events", headers=ANN).status_code == 200
+    assert http.delete("/api/users/ann", headers=BOSS).json() == {"sessions": ["s"]}
+    assert http.get("/api/runs/r/events", headers=BOSS).status_code == 404
+    assert [row["user"] for row in http.get("/api/sessions", headers=BOSS).json()["sessions"]] == ["bob"]

@@ -7,10 +7,16 @@ if TYPE_CHECKING:
     from seamline_web._app import WebApp
     from seamline_web._context import Context, Id, RequestContext
     from seamline_web._guard import Caller
+    from seamline_web._protocols.ag_ui_encoder import AgUiEncoder
+    from seamline_web._protocols.ag_ui_request import AgUiRequest
+    from seamline_web._protocols.ai_sdk_encoder import AiSdkEncoder
+    from seamline_web._protocols.ai_sdk_request import AiSdkRequest
     from seamline_web._seams import Web, WebSeams
 else:
     _MODULES = {"Caller": "_guard", "WebApp": "_app", "Web": "_seams", "WebSeams": "_seams"}
     _MODULES |= dict.fromkeys(["Context", "Id", "RequestContext"], "_context")
+    _MODULES |= {"AgUiEncoder": "_protocols.ag_ui_encoder", "AgUiRequest": "_protocols.ag_ui_request"}
+    _MODULES |= {"AiSdkEncoder": "_protocols.ai_sdk_encoder", "AiSdkRequest": "_protocols.ai_sdk_request"}
 
     def __getattr__(name):
         if name not in _MODULES:
@@ -18,4 +24,16 @@ else:
         return globals().setdefault(name, getattr(import_module(f"{__name__}.{_MODULES[name]}"), name))
 
 
-__all__ = ["Caller", "Context", "Id", "RequestContext", "Web", "WebApp", "WebSeams"]
+__all__ = [
+    "AgUiEncoder",
+    "AgUiRequest",
+    "AiSdkEncoder",
+    "AiSdkRequest",
+    "Caller",
+    "Context",
+    "Id",
+    "RequestContext",
+    "Web",
+    "WebApp",
+    "WebSeams",
+]

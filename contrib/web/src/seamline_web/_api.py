@@ -15,10 +15,10 @@ from starlette.exceptions import HTTPException
 from seamline import Agent, ConfigError, SeamlineError
 from seamline_web._docs import STYLE, docs_html
 from seamline_web._refusals import Refusal, response_to
-from seamline_web._routes import agents, runs, sessions, visits
+from seamline_web._routes import agents, protocols, runs, sessions, users, visits
 from seamline_web._shapes import Error
 
-_OWN = [runs.router, sessions.router, visits.router, agents.router]
+_OWN = [runs.router, protocols.router, sessions.router, users.router, visits.router, agents.router]
 _HANDLED = (HTTPException, RequestValidationError, SeamlineError, Exception)
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "The request is refused: 400, 401, 403, 404, 409, 413, 422 or 429."},
