@@ -27,6 +27,7 @@ nav:
           - durability.md
           - several-agents.md
           - deployment.md
+          - recipes.md
       - Extending it:
           - Tutorial: tutorial.md
           - plugins.md

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 KERNEL = Path(sysconfig.get_path("scripts"), "kernel")
-AGENT = Path(__file__).parent / "support_desk" / "agent.toml"  # which reads SEAMLINE_MODEL
+AGENT = Path(__file__).parent / "refund_desk" / "agent.toml"  # which reads SEAMLINE_MODEL
 LINES = "Where is order A1?\n/why\n"  # a message, then a command
 
 with tempfile.TemporaryDirectory() as home:

@@ -18,7 +18,7 @@ import acp
 from acp import schema
 
 KERNEL = Path(sysconfig.get_path("scripts"), "kernel")
-AGENT = Path(__file__).resolve().parent / "support_desk" / "agent.toml"  # which reads SEAMLINE_MODEL
+AGENT = Path(__file__).resolve().parent / "refund_desk" / "agent.toml"  # which reads SEAMLINE_MODEL
 
 
 class Editor:

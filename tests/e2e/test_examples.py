@@ -22,7 +22,7 @@ EXAMPLES = ROOT / "examples"
 NUMBERED = sorted(EXAMPLES.glob("*.py"))
 PROGRAMS = [*NUMBERED, *sorted(EXAMPLES.glob("*/main.py"))]
 ON_SERVERS = [path for path in NUMBERED if "DATABASE_URL" in path.read_text()]
-DESK, CODER, TEAM = (EXAMPLES / name / "agent.toml" for name in ("support_desk", "coding_agent", "research_team"))
+DESK, CODER, TEAM = (EXAMPLES / name / "agent.toml" for name in ("refund_desk", "coding_agent", "research_team"))
 
 
 def name(path):
