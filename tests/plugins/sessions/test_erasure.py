@@ -11,6 +11,7 @@ from seamline.cli import main
 from seamline.testing import ScriptedModel, call
 from seamline_audit import verify
 from seamline_sessions import NotFound, PartlyErased, Sessions, _erasure
+from support.forked import python
 
 pytestmark = pytest.mark.anyio
 
@@ -190,3 +191,31 @@ def test_the_commands_leave_nothing_of_a_user_in_any_file(tmp_path, capsys):
         pruned = kernel(capsys, "sessions", "prune", "--older-than", age, "--yes", "--json", *where)[1]
         assert len(json.loads(pruned)["sessions"]) == count
     assert not holders("quokka")
+
+
+KILLED = """
+import os, anyio
+from seamline import Agent, Plugin, hookimpl
+from seamline_sessions import Sessions
+
+class Crash(Plugin):
+    @hookimpl(trylast=True)
+    def on_session(self, change):
+        os._exit(9)
+
+async def main():
+    async with Sessions.of(Agent(plugins=["sqlite", "memory", "audit", Crash()])) as sessions:
+        await sessions.erase(user="ann")
+
+anyio.run(main)
+"""
+
+
+async def test_an_erasure_that_was_killed_is_finished_by_the_next(tmp_path):
+    await desk("memory", "audit")
+    (script := tmp_path / "killed.py").write_text(KILLED)
+    assert python(script).returncode == 9
+    async with Sessions.of(Agent(plugins=["sqlite"])) as sessions:
+        assert sorted((await sessions.erase(user="ann")).sessions) == ["a1", "a2"]
+    assert not holders("Text of a")
+    verify(home() / "audit.jsonl")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Container, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -101,12 +101,17 @@ class Deletion:
     async def of(self, info: SessionInfo, relations: Relations | None = None) -> Deleted:
         async with holding(self.journal, self.tenant, info.session_id) as lease:
             problems = await self.erase_in_plugins([info])
-            return await self.finish(info, lease, problems[info.session_id], relations)
+            deleted = await self.detach(info, problems[info.session_id], relations)
+            await lease.delete()
+        return deleted
 
-    async def finish(
-        self, info: SessionInfo, lease: Lease, problems: Sequence[str], relations: Relations | None
+    async def detach(
+        self, info: SessionInfo, problems: Sequence[str], relations: Relations | None, held: Container[str] = ()
     ) -> Deleted:
-        """Take a session out of the journal, once its plugins have had their turn."""
+        """Do all that is left before a session leaves the journal, once its plugins have had their turn.
+
+        Its dependents are deleted, except those that the caller has `held` to delete them itself.
+        """
         session_id, skipped = info.session_id, list(problems)
         if problems and not self.force:
             raise NotErased(session_id, problems)
@@ -114,13 +119,12 @@ class Deletion:
         relations = relations or Relations(await self.journal.sessions(self.tenant))
         for name in relations.dependents(session_id, await self.run_ids(session_id)):
             dependent = await self.journal.find_session(self.tenant, name)
-            if dependent:
+            if dependent and name not in held:
                 skipped += (await self.of(dependent, relations)).skipped
         forks = relations.forks(session_id)
         for fork, source in relations.remove(session_id).items():
             with suppress(JournalError):  # someone else has deleted it
                 await self.journal.annotate(self.tenant, fork, {"forked_from": source})
-        await lease.delete()
         return Deleted(**vars(info), forks=forks, skipped=tuple(dict.fromkeys(skipped)))
 
     async def run_ids(self, session_id: str) -> list[str]:

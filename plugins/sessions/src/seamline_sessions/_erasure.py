@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from seamline import PluginError, SeamlineError, SessionBusy
+from seamline import PluginError, SeamlineError, SessionBusy, gather
 from seamline.journal import Lease, SessionInfo
 from seamline_sessions._changes import Reach
-from seamline_sessions._deleting import OWNER_KEYS, Deletion, NotErased, Relations, holding
+from seamline_sessions._deleting import Deletion, NotErased, Relations, holding
 from seamline_sessions._used import UsedAgent
 
 Progress = Callable[[int, int], object]
@@ -85,17 +86,10 @@ class Sweep:
         if not chosen:
             return
         relations = Relations(await self._journal.sessions(self._tenant))
-        # A session takes its dependents along, which it could not while they were held in its own batch.
-        dependents = [info for info in chosen if info.metadata.keys() & OWNER_KEYS]
-        others = [info for info in chosen if not info.metadata.keys() & OWNER_KEYS]
-        done = 0
-        for group in (dependents, others):
-            for first in range(0, len(group), BATCH):
-                batch = group[first : first + BATCH]
-                await self._delete_batch(batch, relations)
-                done += len(batch)
-                if self._progress:
-                    self._progress(done, len(chosen))
+        for first in range(0, len(chosen), BATCH):
+            await self._delete_batch(chosen[first : first + BATCH], relations)
+            if self._progress:
+                self._progress(min(first + BATCH, len(chosen)), len(chosen))
 
         # The work that plugins had under way may have left more dependents since.
         relations = Relations(await self._journal.sessions(self._tenant))
@@ -119,22 +113,34 @@ class Sweep:
                 else:
                     await lease.release()
             problems = await self._deletion.erase_in_plugins([info for info, _ in held])
+            names = {info.session_id for info, _ in held}
+            ready = []
             for info, lease in held:
-                await self._finish(info, lease, problems[info.session_id], relations)
+                if await self._detach(info, problems[info.session_id], relations, names):
+                    ready.append(partial(self._remove, info.session_id, lease))
+            await gather(ready)  # together, so that a store can share the work of wiping its files
 
-    async def _finish(self, info: SessionInfo, lease: Lease, problems: Sequence[str], relations: Relations) -> None:
-        run_ids = await self._deletion.run_ids(info.session_id)
+    async def _detach(self, info: SessionInfo, problems: Sequence[str], relations: Relations, held: set[str]) -> bool:
+        """Whether the session may now leave the journal."""
         try:
-            deleted = await self._deletion.finish(info, lease, problems, relations)
+            self.erased.note((await self._deletion.detach(info, problems, relations, held)).skipped)
+            return True
         except NotErased as error:
             self.erased.failed.append(info.session_id)
             self.erased.note(error.problems)
         except SessionBusy:
             self.erased.busy.append(info.session_id)
+        return False
+
+    async def _remove(self, session_id: str, lease: Lease) -> None:
+        run_ids = await self._deletion.run_ids(session_id)
+        try:
+            await lease.delete()
+        except SessionBusy:  # the lease ran out, and a run has taken it
+            self.erased.busy.append(session_id)
         else:
-            self._run_ids[info.session_id] = run_ids
-            self.erased.sessions.append(info.session_id)
-            self.erased.note(deleted.skipped)
+            self._run_ids[session_id] = run_ids
+            self.erased.sessions.append(session_id)
 
 
 async def keepers(deletion: Deletion, roots: Sequence[SessionInfo], seam: str) -> Reach:

@@ -68,6 +68,8 @@ class Database:
         self._pid = os.getpid()
         self._reserve = Reserve(path)
         self.log_has_erased_text = False
+        self.wiping = anyio.Lock()
+        self.wipes_begun = self.last_wipe_done = 0
 
     async def open(self) -> None:
         def connect() -> None:

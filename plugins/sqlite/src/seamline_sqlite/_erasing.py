@@ -36,7 +36,16 @@ async def is_unfinished(database: Database) -> bool:
 
 
 async def finish(database: Database) -> None:
-    """Remove the hidden sessions from the file and from its log."""
+    """Remove the hidden sessions from the file and from its log. Those who ask at the same time share the work."""
+    begun_before = database.wipes_begun
+    async with database.wiping:
+        if database.last_wipe_done <= begun_before:
+            database.wipes_begun += 1
+            await _wipe(database)
+            database.last_wipe_done = database.wipes_begun
+
+
+async def _wipe(database: Database) -> None:
     budget, done = LARGEST_STEP, False
     while not done:
         # A step needs room in the log, and perhaps as much again in the file.
