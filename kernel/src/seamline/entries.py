@@ -26,6 +26,8 @@ class Entry(Stored):
 class SessionOpened(Entry):
     """The first entry of a session whose first input must be held in its inbox before the run is recorded."""
 
+    user: str = ""
+
 
 class RunStarted(Entry):
     """The first entry of a run. `input` is a digest of its input, and `cwd` is the process's current folder.

@@ -313,7 +313,7 @@ async def test_a_denied_prompt_is_in_no_event_history_or_journal(make, temporal_
     assert "4111-1111" not in repr([seen, list(seen[-1].result.messages), stored, history])
 
 
-async def test_a_prompt_that_was_never_stored_is_asked_for_again(make, monkeypatch):
+async def test_a_prompt_that_was_never_stored_can_be_submitted_again(make, monkeypatch):
     async def die(*arguments):
         raise OSError("the submitter dies")
 
@@ -324,10 +324,8 @@ async def test_a_prompt_that_was_never_stored_is_asked_for_again(make, monkeypat
             await enqueue_run(
                 sessions.journal, agent, "pay A1", executor=f"temporal:{Worker(agent).task_queue}", run_id="r"
             )
-        run = await client.attach("r")
-        await run.resume()
+        assert not await sessions.runs()
         async with serving(agent):
-            assert "Submit it again" in await refusal_of(run)
             assert (await (await client.submit("pay A1", run_id="r")).wait()).output == "paid A1"
 
 

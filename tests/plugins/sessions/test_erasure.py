@@ -6,8 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from seamline import Agent, ConfigError, Plugin, PluginError, home, hookimpl
+from seamline import Agent, ConfigError, Plugin, PluginError, WrongUser, home, hookimpl
 from seamline.cli import main
+from seamline.journal import enqueue_run
 from seamline.testing import ScriptedModel, call
 from seamline_audit import verify
 from seamline_sessions import NotFound, PartlyErased, Sessions, _erasure
@@ -219,3 +220,26 @@ async def test_an_erasure_that_was_killed_is_finished_by_the_next(tmp_path):
         assert sorted((await sessions.erase(user="ann")).sessions) == ["a1", "a2"]
     assert not holders("Text of a")
     verify(home() / "audit.jsonl")
+
+
+async def test_a_prompt_whose_run_was_never_recorded_is_its_users_too(monkeypatch):
+    class Guard(Plugin):
+        @hookimpl
+        def input_guardrail(self, message):
+            return None
+
+    agent = Agent(ScriptedModel([]), plugins=["sqlite", Guard()])
+    async with Sessions.of(agent) as sessions:
+        post = sessions.journal.post
+
+        async def post_and_die(*arguments):
+            await post(*arguments)
+            raise OSError("killed")
+
+        monkeypatch.setattr(sessions.journal, "post", post_and_die)
+        with pytest.raises(OSError, match="killed"):
+            await enqueue_run(sessions.journal, agent, "Text of a.", executor="workers", session_id="s", user="ann")
+        with pytest.raises(WrongUser):
+            await agent.run("Mine now.", session_id="s", user="bob")
+        assert (await sessions.erase(user="ann")).sessions == ["s"]
+    assert not holders("Text of a")

@@ -9,12 +9,27 @@ from seamline_postgres._journal import PostgresJournal
 from seamline_postgres._options import Options
 
 if TYPE_CHECKING:
+    from pydantic import SecretStr
+
     from seamline_budget import Ledger
     from seamline_schedules import ScheduleStore
 
 
 class Postgres(Options):
     """Keep the journal, spending and schedules in PostgreSQL, so that many machines share them."""
+
+    if TYPE_CHECKING:  # a type checker would otherwise refuse a `url` that is plain text
+
+        def __init__(
+            self,
+            *,
+            url: str | SecretStr,
+            namespace: str = ...,
+            lease_seconds: float = ...,
+            pool_size: int = ...,
+            retry_seconds: float = ...,
+            timeout_seconds: float = ...,
+        ) -> None: ...
 
     @hookimpl
     async def lifespan(self, call_next: CallNext) -> None:

@@ -107,8 +107,7 @@ class Activities:
         allow_changed = self.allow_changed
         # Most tries are a run's first or follow a pause, and those are spared a reading of the whole session.
         is_retry = activity.info().attempt > 1 or run.status in ("stopped", "failed")
-        may_lack_input = not run.title and not any(letter.kind == "held" for letter in letters)
-        if is_retry or refused or may_lack_input or (wake and wake.allow_changed):
+        if is_retry or refused or (wake and wake.allow_changed):
             stored = await sessions.read(run.run_id)
             ended = stored.state.run.ended
             is_asked = wake is not None and wake.length == stored.state.length
@@ -116,7 +115,7 @@ class Activities:
                 return Outcome("stopped" if run.status == "stopped" else "failed")
             if ended and ended.status == "stopped" and not is_asked and not _was_drained(ended):
                 return Outcome("stopped")  # only a person lifts such a stop
-            problem = why_unfit(stored, letters, is_asked=is_asked)
+            problem = why_unfit(stored, is_asked=is_asked)
             if problem:
                 return await self._refuse(ticket, run, problem, refused)
             if wake and wake.allow_changed:

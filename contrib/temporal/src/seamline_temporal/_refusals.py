@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from seamline.entries import MessageHeld, RunEnded, RunResumed
-from seamline.journal import Journal, Letter, RunInfo
+from seamline.entries import RunEnded, RunResumed
+from seamline.journal import Journal, RunInfo
 from seamline_sessions import StoredRun
 
 KEY = "temporal.refused"
 MOST_CRASHES = 10  # in a row; a run may be what kills its workers, and all their other runs go down with it
 
 
-def why_unfit(run: StoredRun, letters: Sequence[Letter], *, is_asked: bool) -> str | None:
+def why_unfit(run: StoredRun, *, is_asked: bool) -> str | None:
     """Why no worker should execute the run, with the remedy. `is_asked` says that a person has just resumed it."""
-    held = run.state.queue.get("input")
-    if isinstance(held, MessageHeld) and not any(letter.key == held.letter for letter in letters):
-        return "Its submitter died before the prompt was stored. Submit it again with this run id, or cancel it."
     crashes = 0
     for entry in run.entries:
         if isinstance(entry, RunResumed):

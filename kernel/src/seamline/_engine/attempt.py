@@ -54,7 +54,7 @@ def begin(
     with suppress(OSError):  # the current folder may have been deleted
         started = started.replace(cwd=os.getcwd())
     if not (ex.state.length or ex.parent) and (ex.hooks("input_guardrail") or ex.hooks("transform_input")):
-        ex.writer.note(e.SessionOpened())
+        ex.writer.note(e.SessionOpened(ex.user))
     for earlier in history:
         ex.writer.note(e.MessageAdded(earlier))
     ex.writer.note(started)

@@ -220,6 +220,8 @@ class SessionState:
                 run.origin = entry.origin or run.origin
             case e.RunEnded():
                 run.ended = entry
+            case e.SessionOpened():
+                self.user = entry.user
             case e.Forked():
                 # The steps stay, so that a copied call which had started is closed as "interrupted".
                 self.runs = {}

@@ -15,7 +15,7 @@ from seamline._values.errors import JournalError
 from seamline._values.messages import Message
 from seamline._values.records import Stored
 from seamline._values.verdicts import Answer
-from seamline.entries import Entry, Forked, RunStarted, Status
+from seamline.entries import Entry, Forked, RunStarted, SessionOpened, Status
 
 
 class RunInfo(Stored):
@@ -49,7 +49,8 @@ class SessionInfo(Stored):
 
 def owner_of(entries: Iterable[Entry]) -> str:
     """The user whom these entries name as their session's owner, or "". A session's owner never changes."""
-    return next((entry.user for entry in entries if isinstance(entry, RunStarted | Forked) and entry.user), "")
+    users = (entry.user for entry in entries if isinstance(entry, (SessionOpened, RunStarted, Forked)))
+    return next(filter(None, users), "")
 
 
 class Letter(Stored):
