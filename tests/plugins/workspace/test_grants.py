@@ -9,6 +9,7 @@ import pytest
 from seamline import Agent, Answer, Plugin, ToolResult, home, hookimpl
 from seamline.testing import ScriptedModel, call, say
 from seamline_frontend import Extensions, Handle, rows_of
+from seamline_sessions import Sessions
 from seamline_workspace import Workspace
 from support.forked import kernel
 
@@ -79,6 +80,7 @@ def test_a_prefix_covers_its_command_and_nothing_slips_under_it(root, write):
         *("git -c diff.external=x diff", "git diff --output=x", "git diff --ext-diff", "git difftool", "./git diff"),
         *("cat .env", "cat .en?", "cat ../outside.txt", "cat out/outside.txt", "cat ~/x", "cd src && cat a.py"),
         *("make check CC=x", "make clean", "rg --pre=x word", "git diff --cached", "rm -r build*", "cat $HOME"),
+        "cat src/a.py #'\ncat .en? #'",
     ]
     assert [command for command in slipping if not asked(agent, command)] == []
     assert asked(agent, "cat .env").offer == ""
@@ -117,6 +119,19 @@ def test_a_projects_grant_is_one_users_in_one_folder(root, tmp_path):
     assert asked(coder(root), "pytest", user="bob") and asked(coder(root), "pytest", user="ann", tenant="acme")
     assert asked(coder(tmp_path), "pytest", user="ann")
     assert asked(coder(root, remember="never"), "pytest", user="ann").offer == ""
+
+
+def test_erasing_a_user_takes_their_grants(root):
+    agent = coder(root, remember="project")
+    for user in ("ann", "bob"):
+        asked(agent, "pytest", always=True, user=user, session_id=user)
+
+    async def erase():
+        async with agent:
+            await Sessions(await agent.journal(), agent=agent).erase(user="ann")
+
+    anyio.run(erase)
+    assert [grant["user"] for grant in kernel("grants", "list", "--json").json["grants"]] == ["bob"]
 
 
 def test_the_model_cannot_write_a_grant_unasked(root, act, monkeypatch):

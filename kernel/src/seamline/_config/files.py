@@ -45,4 +45,4 @@ def decode_text(data: bytes, source: str) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"{source}, line {line}, is not UTF-8. Save the file as UTF-8.") from error
-    return re.sub(r"\r+\n?", "\n", text)
+    return re.sub(r"\r\r?\n|\r", "\n", text)

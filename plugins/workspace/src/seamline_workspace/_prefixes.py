@@ -34,7 +34,9 @@ _RISKY_OPTION = re.compile(r"--?(exec|toolexec|eval|ext-|force|hostname-bin|pre\
 
 def prefixes_of(text: str, script: Script) -> list[str | None]:
     """For each simple command, the prefix that may stand for it, or None. Empty if nothing in the text can have one."""
-    has_glob = re.search(r"[*?\[~]", re.sub(r"(?<=\w)~", "", _QUOTED.sub("", text)))
+    # A glob or ~ names files that the rules never see. A quote in a comment would hide one from this check.
+    unquoted = _QUOTED.sub("", text)
+    has_glob = re.search(r"[*?\[#]|(?<!\w)~", unquoted)
     redirected = (script.written | script.read) - {"/dev/null"}
     if not script.plain or has_glob or redirected:
         return []
