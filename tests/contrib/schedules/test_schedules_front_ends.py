@@ -1,10 +1,13 @@
-"""Each user's own schedules and notes, in the routes."""
+"""Each user's own schedules and notes, in the routes and the panel."""
+
+from types import SimpleNamespace
 
 import pytest
 from fastapi.testclient import TestClient
 
 from seamline import Agent
 from seamline.testing import ScriptedModel
+from seamline_schedules import Scheduler, Schedules
 from seamline_web import Caller, WebApp
 from support.web import until
 
@@ -40,3 +43,27 @@ def test_a_user_edits_and_runs_their_schedule_which_only_they_and_staff_see(http
     assert http.get("/api/memory?user=ann", headers=BOB).status_code == 403
     assert http.delete(f"/api/memory/{note['id']}", headers=BOB).status_code == 404
     assert http.delete(f"/api/memory/{note['id']}?user=ann", headers=BOSS).status_code == 204
+
+
+@pytest.mark.parametrize("timing", [{"every": "90m"}, {"cron": "0 9 * * 1"}, {"at": "+2h"}])
+async def test_the_panel_edits_a_schedule_from_its_own_values_and_shows_its_history(timing):
+    agent = Agent(ScriptedModel(["Done."]), name="desk", plugins=["sqlite", "schedules"])
+    ann, bob = (SimpleNamespace(agent=agent, tenant="", owner=name, user=name, staff=False) for name in ("ann", "bob"))
+    schedules = Schedules(agent, user="ann")
+    made = await schedules.create("Old.", timezone="Europe/Paris", **timing)
+    (panel,) = agent.plugins["schedules"].chat_panels()
+
+    async def do(name, **changes):
+        (row,) = (await panel.read(ann, "")).rows
+        action = next(action for action in row.actions if action.name == name)
+        return await action.function(ann, **{field.name: field.value for field in action.fields} | changes)
+
+    assert not (await panel.read(bob, "")).rows
+    await do("edit", prompt="New.")
+    edited = await schedules.get(made.id)
+    assert (edited.prompt, edited.next_at) == ("New.", made.next_at)
+    await do("run")
+    assert (await panel.read(ann, "")).rows[0].status == "running"
+    await Scheduler(agent).run_due()
+    (past,) = (await do("history")).rows
+    assert past.text.endswith("by hand: completed") and past.session_id
