@@ -3,6 +3,7 @@
 import pytest
 
 from seamline import Agent, RunFailed
+from seamline.events import Notice
 from seamline_anthropic import Anthropic
 
 
@@ -26,6 +27,13 @@ async def failure(agent, prompt="Go.", **options):
     with pytest.raises(RunFailed) as caught:
         await agent.run(prompt, **options)
     return caught.value.result
+
+
+async def notices(agent, prompt="Go.", **options):
+    """The texts of the notices in a run that must complete."""
+    events = [event async for event in agent.stream(prompt, **options)]
+    assert events[-1].result.status == "completed", events[-1].result.error
+    return [event.data["text"] for event in events if isinstance(event, Notice)]
 
 
 def blocks(body, kind):

@@ -19,10 +19,14 @@ USAGE = {"input_tokens": 10, "output_tokens": 5}
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _FIELDS = {
     *("model", "messages", "max_tokens", "stream", "system", "tools", "tool_choice", "thinking", "output_config"),
-    *("stop_sequences", "temperature", "top_p", "top_k", "metadata", "cache_control", "service_tier"),
+    *("stop_sequences", "temperature", "top_p", "top_k", "metadata", "cache_control", "service_tier", "container"),
 }
 _BLOCKS = {
-    "text": ({"text"}, {"cache_control"}),
+    "text": ({"text"}, {"cache_control", "citations"}),
+    "document": ({"source"}, {"title", "citations", "cache_control"}),
+    "server_tool_use": ({"id", "name", "input"}, set()),
+    "web_search_tool_result": ({"tool_use_id", "content"}, set()),
+    "bash_code_execution_tool_result": ({"tool_use_id", "content"}, set()),
     "image": ({"source"}, {"cache_control"}),
     "thinking": ({"thinking", "signature"}, set()),
     "redacted_thinking": ({"data"}, set()),
@@ -73,6 +77,20 @@ def tool_use(name, arguments, call_id="toolu_0"):
     return {"type": "tool_use", "id": call_id, "name": name, "input": {}}, deltas
 
 
+def cited(words, **citation):
+    start, deltas = text(words)
+    return start, [{"type": "citations_delta", "citation": citation}, *deltas]
+
+
+def hosted_use(name, arguments, use_id="srvtoolu_1"):
+    start, deltas = tool_use(name, arguments, use_id)
+    return {**start, "type": "server_tool_use"}, deltas
+
+
+def hosted_result(name, result, use_id="srvtoolu_1"):
+    return {"type": f"{name}_tool_result", "tool_use_id": use_id, "content": result}, []
+
+
 def opening(usage=USAGE):
     message = {"id": "msg_0", "type": "message", "role": "assistant", "model": "fake", "content": []}
     return event("message_start", message={**message, "stop_reason": None, "usage": {**usage, "output_tokens": 1}})
@@ -89,18 +107,18 @@ def content(*blocks):
     return events
 
 
-def ending(stop="end_turn", usage=USAGE):
-    return event("message_delta", delta={"stop_reason": stop}, usage=usage) + event("message_stop")
+def ending(stop="end_turn", usage=USAGE, **more):
+    return event("message_delta", delta={"stop_reason": stop, **more}, usage=usage) + event("message_stop")
 
 
 def raw(*chunks, end="keep"):
     return Reply(chunks, headers={"content-type": "text/event-stream"}, end=end)
 
 
-def says(*blocks, stop=None, usage=USAGE):
+def says(*blocks, stop=None, usage=USAGE, **more):
     calling = any(not isinstance(block, str) and block[0]["type"] == "tool_use" for block in blocks)
     stop = stop or ("tool_use" if calling else "end_turn")
-    return raw(opening(usage), event("ping"), *content(*blocks), ending(stop, usage))
+    return raw(opening(usage), event("ping"), *content(*blocks), ending(stop, usage, **more))
 
 
 def error(status, kind, message, **more):
@@ -127,13 +145,24 @@ class MessagesServer(Server):
         path, _, query = request.path.partition("?")
         if (request.method, path) == ("GET", "/v1/models"):
             return self._page(parse_qs(query).get("after_id", [None])[0])
-        if (request.method, path) != ("POST", "/v1/messages"):
+        on_vertex = re.fullmatch(r"/v1/.*publishers/anthropic/models/([^/:]+):(streamRawPredict|rawPredict)", path)
+        if request.method != "POST" or not (on_vertex or path in ("/v1/messages", "/v1/messages/count_tokens")):
             return error(404, "not_found_error", "Not found")
         try:
             _need(headers.get("content-type") == "application/json", "the body must be declared as JSON")
-            _need(headers.get("anthropic-version") == "2023-06-01", "unknown anthropic-version")
             _need(len(request.body) <= 32 * 2**20, "the request is too large")
-            check_request(body := json.loads(request.body.decode(), object_pairs_hook=_no_repeats))
+            body = json.loads(request.body.decode(), object_pairs_hook=_no_repeats)
+            counting = "count" in path
+            if on_vertex:
+                _need(body.pop("anthropic_version") == "vertex-2023-10-16", "unknown anthropic_version")
+                _need(("model" in body) == counting, "the model belongs in the path")
+                body.setdefault("model", on_vertex[1].partition("@")[0])
+            else:
+                _need(headers.get("anthropic-version") == "2023-06-01", "unknown anthropic-version")
+            if counting:
+                _need(not body.keys() & {"max_tokens", "stream", "temperature"}, "a count takes no such field")
+                _need(all("input_schema" in tool for tool in body.get("tools", ())), "a count takes no hosted tool")
+            check_request({"max_tokens": 64_000, **body} if counting else body)
             self._check_signatures(body)
         except (ValueError, LookupError, TypeError, AttributeError) as problem:
             self.refused.append(repr(problem))
@@ -194,6 +223,8 @@ def check_request(body):
     names = [tool["name"] for tool in body.get("tools", ())]
     _need(len(set(names)) == len(names) and all(map(_NAME.fullmatch, names)), f"bad tool names {names}")
     for tool in body.get("tools", ()):
+        if tool.get("type") in ("web_search_20250305", "code_execution_20250825"):
+            continue
         schema = tool["input_schema"]
         _need(schema["type"] == "object" and not schema.keys() & {"anyOf", "oneOf", "allOf"}, "bad tool schema")
         if tool.get("strict"):
@@ -204,6 +235,35 @@ def check_request(body):
         _need(names, "tool_choice needs tools")
         _need(choice["type"] in ("auto", "none", "any") or choice["name"] in names, "unknown tool_choice")
     _check_messages(body["messages"])
+    _check_hosted(body["messages"], names)
+    _check_citations(body)
+
+
+def _check_hosted(messages, offered):
+    """A use waits for its result across the results of the agent's own tools, and across nothing else."""
+    waiting = set()
+    for message in messages:
+        for block in _blocks(message["content"]):
+            if block["type"] == "server_tool_use":
+                _need(block["name"].removeprefix("bash_") in offered, f"{block['name']} is not among the tools")
+                waiting.add(block["id"])
+            elif block["type"].endswith("_tool_result"):
+                waiting.remove(block["tool_use_id"])
+            elif message["role"] == "user":
+                _need(not waiting or block["type"] == "tool_result", f"{waiting} found without a result")
+
+
+def _check_citations(body):
+    documents = []
+    for block in [block for message in body["messages"] for block in _blocks(message["content"])]:
+        inner = block["content"] if block["type"] == "tool_result" else [block]
+        documents += [item for item in _blocks(inner) if item["type"] == "document"]
+        for citation in block.get("citations", ()) if block["type"] == "text" else ():
+            _need(citation.get("document_index", -1) < len(documents), "a citation of no document")
+            _need("file_id" not in citation, "a citation takes no file_id")
+    enabled = {"citations" in document for document in documents}
+    _need(len(enabled) < 2, "citations must be on for all documents or for none")
+    _need(True not in enabled or "format" not in body.get("output_config", {}), "citations exclude an output format")
 
 
 def _check_settings(body):
@@ -213,6 +273,8 @@ def _check_settings(body):
     _need(0 < body["max_tokens"] <= (128_000 if "adaptive" in modes else 64_000), "max_tokens is out of range")
     _need(mode is None or mode in modes, f"this model does not take thinking of type {mode}")
     _need("adaptive" in modes or "effort" not in body.get("output_config", {}), "this model takes no effort")
+    efforts = ("low", "medium", "high", "max", *["xhigh"] * ("4-6" not in body["model"]))
+    _need(body.get("output_config", {}).get("effort", "low") in efforts, "this model does not take that effort")
     _need(not forced or (forcible and mode != "enabled"), "a call cannot be forced")
     if mode == "enabled":
         _need(1024 <= body["thinking"]["budget_tokens"] < body["max_tokens"], "budget_tokens is out of range")
@@ -234,7 +296,9 @@ def _check_enforced(schema):
 
 def _check_messages(messages):
     waiting, seen = [], set()
-    _need(messages[0]["role"] == messages[-1]["role"] == "user", "the first and last messages must be a user's")
+    _need(messages[0]["role"] == "user", "the first message must be a user's")
+    is_paused = any(block["type"] == "server_tool_use" for block in _blocks(messages[-1]["content"]))
+    _need(messages[-1]["role"] == "user" or is_paused, "the last message must be a user's")
     for index, message in enumerate(messages):
         _need(blocks := _blocks(message["content"]), f"message {index} is empty")
         answered = [block.get("tool_use_id") for block in blocks[: len(waiting)]]
@@ -242,9 +306,8 @@ def _check_messages(messages):
         _need(all(block["type"] != "tool_result" for block in blocks[len(waiting) :]), "a result answers no call")
         replying = {"user": False, "assistant": True}[message["role"]]
         for block in blocks:
-            _check_block(
-                block, _BLOCKS.keys() - {"image", "tool_result"} if replying else {"text", "image", "tool_result"}
-            )
+            prompting = {"image", "document", "tool_result"}
+            _check_block(block, _BLOCKS.keys() - prompting if replying else {"text", *prompting})
         _need("thinking" not in blocks[-1]["type"], "a message cannot end in thinking")
         waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
         _need(len(seen) + len(waiting) == len(seen := seen | set(waiting)), "tool_use ids must be unique")
@@ -264,13 +327,16 @@ def _check_block(block, allowed):
             source["type"] == "base64" and re.fullmatch("image/(png|jpeg|gif|webp)", source["media_type"]), "bad image"
         )
         _need(len(source["data"]) <= 5 * 2**20 and base64.b64decode(source["data"], validate=True), "bad image data")
+    elif kind == "document":
+        form = (block["source"]["type"], block["source"]["media_type"])
+        _need(form in (("base64", "application/pdf"), ("text", "text/plain")), "bad document")
     elif kind == "tool_use":
         _need(_NAME.fullmatch(block["id"]) and _NAME.fullmatch(block["name"]), "a bad id or name in a call")
         _need(isinstance(block["input"], dict), "input must be an object")
     elif kind == "tool_result":
         _need(block.get("content") or not block.get("is_error"), "an error must have content")
         for inner in _blocks(block.get("content", [])):
-            _check_block(inner, {"text", "image"})
+            _check_block(inner, {"text", "image", "document"})
 
 
 def _blocks(value):

@@ -11,6 +11,7 @@ STOPS = {"stop": "end_turn", "length": "max_tokens", "refusal": "refusal"}
 
 class TestMessages(LoopbackContract):
     server = wire.MessagesServer
+    named_arguments = files = hosted_tools = True
     overflow_message = "prompt is too long: 200001 tokens > 200000 maximum"
 
     def agent(self, base_url, key, *plugins):

@@ -4,25 +4,28 @@ import base64
 import datetime
 import itertools
 import struct
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import pytest
 from pydantic import BaseModel, Field
 
 from seamline import Image, Message, Reasoning, Text, tool
-from seamline_anthropic import _encode
+from seamline_anthropic import _encode, _profiles
 from seamline_openai import OpenAI
 from support import chat_server
 from support.kit import plugin
-from support.messages_kit import blocks, echo, failure, on
+from support.messages_kit import blocks, echo, failure, notices, on
 from support.messages_server import MODELS, MessagesServer, redacted, says, thinking, tool_use, unmarked
-
-PNG = Image.from_bytes(b"\x89PNG\r\n\x1a\n")
 
 
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+def web_search(query: str) -> str:
+    """Search."""
 
 
 def kinds(message):
@@ -178,6 +181,10 @@ ADAPTIVE = {"type": "adaptive", "display": "summarized"}
         ("claude-opus-5-6", {"temperature": 0}, {"thinking": ADAPTIVE}),
         ("claude-opus-5-6", {"reasoning": "none"}, {"thinking": ADAPTIVE, "output_config": {"effort": "low"}}),
         ("claude-opus-7", {"reasoning": "high"}, {"thinking": ADAPTIVE, "output_config": {"effort": "high"}}),
+        ("claude-opus-5", {"reasoning": "minimal"}, {"thinking": ADAPTIVE, "output_config": {"effort": "low"}}),
+        ("claude-opus-5", {"reasoning": "xhigh"}, {"thinking": ADAPTIVE, "output_config": {"effort": "xhigh"}}),
+        ("claude-sonnet-4-6", {"reasoning": "xhigh"}, {"thinking": ADAPTIVE, "output_config": {"effort": "max"}}),
+        ("claude-haiku-4-5", {"reasoning": "max"}, {"thinking": {"type": "enabled", "budget_tokens": 16_000}}),
         ("claude-sonnet-5-5", {"reasoning": "none"}, {"thinking": {"type": "between_tools"}}),
         ("claude-sonnet-4-6", {"temperature": 0, "stop": ["X"]}, {"temperature": 0, "stop_sequences": ["X"]}),
         ("claude-haiku-4-5-20251001", {"reasoning": "low"}, {"thinking": {"type": "enabled", "budget_tokens": 2048}}),
@@ -201,12 +208,12 @@ async def test_settings_take_the_form_that_the_model_knows(model, settings, sent
         ("claude-opus-5", {"settings": {"tool_choice": "ecoh"}}, "no such tool"),
         ("claude-opus-5", {"settings": {"extra": {"messages": []}}}, "cannot replace"),
         ("local", {"options": {"services": {"anthropic": {"tools": False}}}}, "cannot call tools"),
-        ("MiniMax-M2.7", {}, "takes no images"),
+        ("claude-opus-5", {"tools": [web_search], "settings": {"hosted_tools": ["web_search"]}}, "both a hosted"),
     ],
 )
 async def test_a_known_impossibility_fails_before_the_request(model, arguments, words):
     with MessagesServer() as server:
-        result = await failure(on(server, model, **arguments), ["Look.", PNG])
+        result = await failure(on(server, model, **arguments))
     assert (result.exception.kind, server.requests) == ("unsupported", [])
     assert words in result.error
 
@@ -230,20 +237,26 @@ async def test_an_unfit_image_is_explained_and_does_not_spoil_the_session(make, 
         return make()
 
     fitting = Image.from_bytes(JPEG + struct.pack(">HH", 8000, 8000))
-    with MessagesServer(says(tool_use("photo", {})), says("Too large.")) as server:
+
+    def respond(request):
+        is_first_turn = "tools" in request.json and len(request.json["messages"]) == 1
+        return says(tool_use("photo", {}) if is_first_turn else "OK")
+
+    with MessagesServer(*[respond] * 5) as server:
         agent = on(server, tools=[photo])
-        refused = await failure(agent, ["Look.", make()], session_id="s")
-        assert (refused.exception.kind, words in refused.error, server.requests) == ("unsupported", True, [])
-        assert (await agent.run(["This one.", fitting], session_id="s")).output == "Too large."
-    assert [block["source"]["data"] for block in blocks(server.bodies[1], "image")] == [fitting.data]
-    assert words in blocks(server.bodies[1], "text")[1]["text"]
-    assert words in blocks(server.bodies[1], "tool_result")[0]["content"][0]["text"]
+        told = await notices(agent, ["Look.", make(), fitting])
+    assert words in told[0]
+    assert [block["source"]["data"] for block in blocks(server.bodies[-1], "image")] == [fitting.data]
+    assert blocks(server.bodies[-1], "tool_result")[0]["content"][0]["type"] == "text"
 
 
-async def test_a_request_that_is_too_large_is_an_overflow():
-    with MessagesServer() as server:
-        result = await failure(on(server), [Image.from_bytes(b"\x89PNG" + bytes(3_800_000))] * 7)
-    assert (result.exception.kind, server.requests) == ("overflow", [])
+async def test_a_request_that_is_too_large_loses_images_or_is_an_overflow(monkeypatch):
+    claude = _profiles._claude
+    monkeypatch.setattr(_profiles, "_claude", lambda *name: replace(claude(*name), max_request_bytes=5000))
+    with MessagesServer(says("Seen.")) as server:
+        assert (await failure(on(server), "x" * 5000)).exception.kind == "overflow"
+        await on(server).run([Image.from_bytes(b"\x89PNG" + bytes([n]) * 1000) for n in range(4)])
+    assert 0 < len(blocks(server.bodies[0], "image")) < 4
 
 
 class Card(BaseModel):

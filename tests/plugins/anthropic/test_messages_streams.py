@@ -114,7 +114,6 @@ OVERLOADED = {"type": "overloaded_error", "message": "Overloaded"}
         (raw(opening(), *CALL, event("message_stop")), "transport", True, "before it was complete"),
         (raw(opening(), *CALL, opening(), *CALL, ending()), "transport", True, "a second reply"),
         (raw(opening(), *CALL, ending("schema_enforcement_failed")), "protocol", True, "discarded"),
-        (raw(opening(), *CALL, ending("pause_turn")), "unsupported", False, "paused"),
         (raw(opening(), *CALL, ending("error")), "transport", True, "'error'"),
         (raw(b"data: %b\n\n" % json.dumps({"error": OVERLOADED}).encode()), "transport", True, "Overloaded"),
         (raw(event("error", error={"type": "rate_limit_error", "message": "Slow"})), "rate_limit", True, "Slow"),

@@ -4,7 +4,8 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from seamline import Deltas, Message, ModelError, Response, Usage
-from seamline_anthropic._blocks import CallBlock, TextBlock, ThinkingBlock
+from seamline_anthropic._blocks import Block, CallBlock, HostedBlock, TextBlock, ThinkingBlock, Turn
+from seamline_anthropic._hosted import is_hosted, with_uses
 from seamline_http import BadReply, ErrorReply, EventReader, load_json
 
 MAX_BLOCKS = 2000
@@ -17,21 +18,25 @@ _FINISHES: dict[str, Literal["length", "refusal"]] = {
     "content_filter": "refusal",
     "sensitive": "refusal",
 }
-_Block = TextBlock | ThinkingBlock | CallBlock
+_ORDINARY_ENDS = ("end_turn", "tool_use", "stop_sequence", "stop", "tool_calls")
 
 
 class MessagesDecoder:
-    """Decodes one reply, reporting it to `deltas` as it arrives. Events and blocks of unknown types are skipped."""
+    """Adds one stream to a turn, reporting it to `deltas`. Events and blocks of unknown types are skipped."""
 
-    def __init__(self, deltas: Deltas, origin: str, *, think_tags: bool, caches_long: bool) -> None:
-        self._deltas, self._origin, self._think_tags = deltas, origin, think_tags
+    def __init__(
+        self, deltas: Deltas, turn: Turn, *, origin: str, server: str, think_tags: bool, caches_long: bool
+    ) -> None:
+        self._deltas, self._turn, self._think_tags = deltas, turn, think_tags
+        self._origin, self._server = origin, server
         self._caches_long = caches_long  # decides for a server that does not say how long it keeps what it wrote
         self._events = EventReader()
-        self._blocks: list[_Block] = []
-        self._open: dict[int | None, _Block | None] = {}  # by index, and the newest under None
+        self._blocks: list[Block] = []
+        self._open: dict[int | None, Block | None] = {}  # by index, and the newest under None
         self._counts: dict[str, int] = {}
-        self._usage = Usage()
-        self._reason = ""
+        self._spent_before = turn.usage
+        self._calls = sum(type(block) is CallBlock for block in turn.blocks)
+        self._reason = self._explanation = ""
         self._done = False
 
     def feed(self, chunk: bytes) -> bool:
@@ -59,13 +64,22 @@ class MessagesDecoder:
         if reason == "schema_enforcement_failed":
             problem = "The server could not hold the reply to its schema, so it was discarded."
             raise ModelError(f"{problem} Try again, or simplify the schema.", "protocol", retryable=True)
-        if reason == "pause_turn":
-            problem = "The server paused the reply to run tools of its own, which this plugin cannot continue."
-            raise ModelError(f"{problem} Turn those tools off.", "unsupported")
         if reason in ("error", "abort"):
             raise ErrorReply(f"the stop reason is '{reason}'")
-        parts = tuple([part for block in self._blocks for part in block.parts()])
-        return Response(Message("assistant", parts), self._usage, _FINISHES.get(reason, "stop"))
+        turn = self._turn
+        turn.blocks += self._blocks
+        turn.paused = reason == "pause_turn"
+        message = Message("assistant", tuple(self._parts()))
+        known = turn.paused or reason in _FINISHES or reason in _ORDINARY_ENDS
+        if not known and not message.calls and not message.text.strip():
+            raise ErrorReply(f"the reply is empty, and its stop reason is '{reason}'")
+        return Response(message, turn.usage, _FINISHES.get(reason, "stop"), self._explanation)
+
+    def _parts(self) -> list[Any]:
+        items: list[object] = []
+        for block in self._turn.blocks:
+            items += [block.whole()] if isinstance(block, HostedBlock) else block.parts()
+        return with_uses(items, {"server": self._server, "container": self._turn.container})
 
     def _whole(self, body: bytes) -> None:
         """Some servers ignore `stream`, or report an error as plain JSON under status 200."""
@@ -88,7 +102,7 @@ class MessagesDecoder:
                 self._begin(index, _object(block))
         elif kind == "message_delta":
             self._count(_object(event.get("usage")))
-            self._reason = str(_object(event.get("delta")).get("stop_reason") or self._reason)
+            self._note_ending(_object(event.get("delta")))
         elif kind == "message_stop":
             self._done = True
         elif kind == "error" or event.get("error"):
@@ -96,21 +110,33 @@ class MessagesDecoder:
         elif "choices" in event or str(kind).startswith("response."):
             raise BadReply("an event of another format than Messages", event)
 
-    def _begin(self, index: int | None, start: dict[str, Any]) -> _Block | None:
+    def _note_ending(self, ending: dict[str, Any]) -> None:
+        self._reason = str(ending.get("stop_reason") or self._reason)
+        details = _object(ending.get("stop_details"))
+        self._explanation = str(details.get("explanation") or details.get("category") or self._explanation)
+        if container := _object(ending.get("container")):
+            self._turn.container = {name: container.get(name) for name in ("id", "expires_at")}
+
+    def _begin(self, index: int | None, start: dict[str, Any]) -> Block | None:
         """An opening event always begins a block, even under an index that was used before."""
         if len(self._blocks) >= MAX_BLOCKS or len(self._open) > MAX_BLOCKS:
             raise BadReply(f"more than {MAX_BLOCKS} blocks in one reply")
-        block: _Block | None = None
+        block: Block | None = None
         if (kind := start.get("type")) == "text":
             first = not any(type(earlier) is TextBlock for earlier in self._blocks)
-            block = TextBlock(self._deltas, self._think_tags and first)
+            block = TextBlock(self._deltas, self._think_tags and first, self._server)
             block.add(_string(start, "text"))
+            if isinstance(citations := start.get("citations"), list):
+                block.citations += map(_object, citations)
         elif kind in ("thinking", "redacted_thinking"):
             block = ThinkingBlock(self._deltas, self._origin, _string(start, "data"))
             block.add(_string(start, "thinking"))
             block.signature.append(_string(start, "signature"))
         elif kind == "tool_use":
-            block = CallBlock(self._deltas, _string(start, "name"), start.get("input"))
+            block = CallBlock(self._deltas, self._calls, _string(start, "name"), start.get("input"))
+            self._calls += 1
+        elif is_hosted(kind):
+            block = HostedBlock(self._deltas, start)
         if block:
             self._blocks.append(block)
         self._open[index] = self._open[None] = block
@@ -133,15 +159,18 @@ class MessagesDecoder:
             block.add(_string(delta, "thinking"))
             block.signature.append(_string(delta, "signature"))
         elif kind == "input_json_delta" and (piece := delta.get("partial_json")):
-            if type(block) is CallBlock:
+            if isinstance(block, CallBlock | HostedBlock):
                 block.add(piece)
             elif block or index not in self._open:
                 raise BadReply("arguments that belong to no tool call", event)
+        elif kind == "citations_delta" and type(block) is TextBlock:
+            block.citations.append(_object(delta.get("citation")))
 
     def _count(self, usage: dict[str, Any]) -> None:
         """Counts are totals so far, so a later one replaces an earlier. Some servers end with zeros for the input."""
         thinking = _object(usage.get("output_tokens_details")).get("thinking_tokens")
-        given = {**usage, **_object(usage.get("cache_creation")), "thinking_tokens": thinking}
+        given = {**usage, "thinking_tokens": thinking}
+        given |= _object(usage.get("cache_creation")) | _object(usage.get("server_tool_use"))
         counts = {name: int(n) for name, n in given.items() if isinstance(n, int | float) and 0 <= n < 2**53}
         if not any(map(counts.get, _INPUTS)):
             counts = {name: count for name, count in counts.items() if count}
@@ -152,8 +181,18 @@ class MessagesDecoder:
             long = written - self._counts.get("ephemeral_5m_input_tokens", 0)
         else:
             long = self._counts.get("ephemeral_1h_input_tokens", 0)
-        self._usage = Usage(fresh + read + written, made, thought, read, written, long_cache_write_tokens=max(long, 0))
-        self._deltas.usage(self._usage)
+        used = Usage(
+            input_tokens=fresh + read + written,
+            output_tokens=made,
+            reasoning_tokens=thought,
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+            long_cache_write_tokens=max(long, 0),
+            web_searches=self._counts.get("web_search_requests", 0),
+            code_executions=sum(type(block) is HostedBlock and block.runs_code for block in self._blocks),
+        )
+        self._turn.usage = self._spent_before + used if self._turn.paused else used
+        self._deltas.usage(self._turn.usage)
 
 
 def _failure(report: Any) -> ErrorReply:

@@ -2,9 +2,9 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, PositiveInt, SecretStr
+from pydantic import BaseModel, ConfigDict, PositiveInt
 
-from seamline_http import Key
+from seamline_http import Headers, Key
 
 Cache = Literal["5m", "1h", "off"]
 
@@ -21,10 +21,10 @@ class Endpoint(BaseModel):
     key_variable: str | None = None
     """The environment variable that holds the key. With neither this nor `api_key`, no key is sent."""
     api_key: Key | None = None
-    """A function, sync or async, is asked before each request."""
+    """A function of the run, sync or async, is asked before each request."""
     key_header: str = "authorization"
     """The key travels as a bearer token in this header, or bare in any other, such as "x-api-key"."""
-    headers: dict[str, SecretStr] = {}
+    headers: Headers = {}
     cache: Cache | None = None
     """By default the plugin's."""
     max_tokens: PositiveInt | None = None
@@ -34,6 +34,8 @@ class Endpoint(BaseModel):
     context_window: PositiveInt | None = None
     tools: bool | None = None
     images: bool | None = None
+    file_types: tuple[str, ...] | None = None
+    """Those that its models read as documents: "application/pdf", and types of text."""
     reasoning: bool | None = None
     output_schema: bool | None = None
     """Whether its models take output schemas and strict tools. Neither is sent unless that is known."""

@@ -1,4 +1,4 @@
-"""Tells why a model would refuse an image. Once in a session, such an image would spoil every later request."""
+"""Tells why a model would refuse an image."""
 
 import base64
 import struct

@@ -6,12 +6,12 @@ import os
 import re
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from pydantic import SecretStr, field_validator
+from pydantic import field_validator
 
 from seamline import Plugin, Provider, hookimpl
 from seamline_anthropic._endpoints import ANTHROPIC_URL, BUILT_IN, Cache, Endpoint
 from seamline_anthropic._provider import MessagesProvider
-from seamline_http import Key
+from seamline_http import Headers, Key
 
 if TYPE_CHECKING:
     from seamline import Agent
@@ -20,14 +20,16 @@ if TYPE_CHECKING:
 class Anthropic(Plugin):
     """Serve `anthropic:MODEL` from Anthropic, and other prefixes from servers that speak Messages."""
 
-    require: ClassVar[tuple[str, ...]] = ("http", "retry")
+    require: ClassVar[tuple[str, ...]] = ("http", "retry", "attachments")
 
     base_url: str | None = None
     """By default ANTHROPIC_BASE_URL, else Anthropic's own."""
     api_key: Key | None = None
-    """By default ANTHROPIC_API_KEY, else ANTHROPIC_AUTH_TOKEN. A function is asked before each request."""
-    headers: dict[str, SecretStr] = {}
-    """Sent with each request for `anthropic:MODEL`."""
+    """By default ANTHROPIC_API_KEY, else ANTHROPIC_AUTH_TOKEN. A function of the run is asked before each request."""
+    headers: Headers = {}
+    """Sent with each request for `anthropic:MODEL`. The table, or any value in it, may be a function of the run."""
+    workspace_id: Key | None = None
+    """For a key that serves several workspaces. By default ANTHROPIC_WORKSPACE_ID. It may be a function of the run."""
     cache: Cache = "5m"
     """How long the server keeps the prompt."""
     services: dict[str, Endpoint] = {}
@@ -68,7 +70,20 @@ class Anthropic(Plugin):
         if _origin(given.get("base_url") or row["base_url"]) != _origin(row.get("base_url", "")):
             row.pop("key_variable", None)  # that key belongs to the server which was replaced
         endpoint = Endpoint.model_construct(**{"cache": self.cache, **row, **given})
-        return MessagesProvider(agent, prefix, endpoint, url_source=url_source, key_option=f"{options}.api_key")
+        return MessagesProvider(
+            agent,
+            prefix,
+            endpoint,
+            url_source=url_source,
+            key_option=f"{options}.api_key",
+            workspace=self._workspace(endpoint) if prefix == "anthropic" else None,
+        )
+
+    def _workspace(self, endpoint: Endpoint) -> Key | None:
+        """The environment's workspace goes only with the environment's key."""
+        if self.workspace_id or endpoint.api_key or not endpoint.key_variable:
+            return self.workspace_id
+        return os.environ.get("ANTHROPIC_WORKSPACE_ID")
 
 
 def _origin(url: str) -> list[str]:

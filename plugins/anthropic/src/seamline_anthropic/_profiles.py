@@ -1,14 +1,15 @@
 """What a model can do and which settings it takes, from its name."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from seamline import ModelInfo
 from seamline_anthropic._endpoints import Endpoint
 
 _CLAUDE = re.compile(r"claude-(?:([a-z]+)-)?(\d{1,2})(?!\d)(?:[-.](\d{1,2})(?!\d))?")
-_STATED = ("tools", "images", "reasoning", "output_schema", "forced_tool_choice", "context_window")
+_STATED = ("tools", "images", "reasoning", "output_schema", "forced_tool_choice", "context_window", "file_types")
 _REPORTED = {"images": "image_input", "reasoning": "thinking", "output_schema": "structured_outputs"}
 
 
@@ -20,13 +21,26 @@ class Profile:
     claude: bool = False
     adaptive: bool = False
     """It takes an effort, and no budget."""
+    efforts: tuple[str, ...] = ("low", "medium", "high")
     thinks_unasked: bool = False
     thinking_off: Literal["disabled", "between_tools"] | None = "disabled"
     sampling: bool = True
+    caches: bool = True
+    enforces: bool = True
+    """False once the server has refused to enforce a schema."""
+    cites: bool = False
+    eager: bool = False
+    """It must be asked to stream a call's arguments. Else it is silent until the last of them is written."""
     max_tokens: int = 8192
+    output_limit: int | None = None
+    """As the server gave it in a refusal."""
     max_image_bytes: int | None = None
     max_image_side: int | None = None
     max_request_bytes: int | None = None
+
+    def taught(self, learned: Mapping[str, Any]) -> "Profile":
+        """With what the server's refusals have shown."""
+        return replace(self, **{field.name: learned[field.name] for field in fields(self) if field.name in learned})
 
 
 def profile_of(name: str, endpoint: Endpoint) -> Profile:
@@ -60,11 +74,15 @@ def _claude(line: str, version: tuple[int, int]) -> Profile:
         forced_tool_choice=False if unforced else True if version <= (5, 5) else None,
         context_window=200_000 if version <= (4, 5) else None,
         max_output_tokens=128_000 if version >= (4, 6) else 64_000 if version == (4, 5) else None,
+        file_types=("application/pdf", "text/plain", "text/markdown") if version >= (3, 5) else (),
     )
     return Profile(
         info,
         claude=True,
         adaptive=version >= (4, 6),
+        efforts=("low", "medium", "high", "xhigh", "max") if version >= (4, 7) else ("low", "medium", "high", "max"),
+        cites=version >= (3, 5),
+        eager=True,
         thinks_unasked=version >= (5, 0),
         thinking_off=None if always_thinks else "between_tools" if between_tools else "disabled",
         sampling=version < (4, 7),
@@ -77,7 +95,8 @@ def _claude(line: str, version: tuple[int, int]) -> Profile:
 
 def stated(endpoint: Endpoint) -> dict[str, Any]:
     """The fields of ModelInfo that the user gave."""
-    return {name: value for name in _STATED if (value := getattr(endpoint, name)) is not None}
+    given = {name: value for name in _STATED if (value := getattr(endpoint, name)) is not None}
+    return {"file_types": (), **given} if endpoint.images is False else given  # a PDF's pages are read as images
 
 
 def reported(row: dict[str, Any]) -> dict[str, Any]:
@@ -85,7 +104,9 @@ def reported(row: dict[str, Any]) -> dict[str, Any]:
     flags = {name: _at(row, "capabilities", key, "supported") for name, key in _REPORTED.items()}
     window = row.get("max_input_tokens") or row.get("max_model_len") or _at(row, "meta", "n_ctx")
     sizes = {"context_window": window, "max_output_tokens": row.get("max_tokens")}
+    reads_none = False in (flags["images"], _at(row, "capabilities", "pdf_input", "supported"))
     return {
+        **({"file_types": ()} if reads_none else {}),
         **{name: flag for name, flag in flags.items() if type(flag) is bool},
         **{name: size for name, size in sizes.items() if type(size) is int and size > 0},
     }

@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -15,11 +15,10 @@ import anyio
 from pydantic import SecretStr
 
 from seamline import ConfigError, Deltas, ModelError, ModelInfo, Provider, Request, Response
-from seamline_anthropic._decode import MessagesDecoder
-from seamline_anthropic._encode import MessagesEncoder
 from seamline_anthropic._endpoints import OFFICIAL_HOSTS, Endpoint
+from seamline_anthropic._exchange import Exchange, Route
 from seamline_anthropic._profiles import profile_of, reported, stated
-from seamline_http import Service
+from seamline_http import Key, Service
 
 if TYPE_CHECKING:
     from seamline import Agent
@@ -31,10 +30,21 @@ RELISTING_SECONDS = 300
 
 
 class MessagesProvider(Provider):
-    def __init__(self, agent: Agent[Any], prefix: str, endpoint: Endpoint, *, url_source: str, key_option: str) -> None:
+    def __init__(
+        self,
+        agent: Agent[Any],
+        prefix: str,
+        endpoint: Endpoint,
+        *,
+        url_source: str,
+        key_option: str,
+        workspace: Key | None,
+    ) -> None:
         self._agent, self._prefix, self._endpoint = agent, prefix, endpoint
         self._url_source, self._key_option = url_source, f"the option {key_option}"
-        self._encoders: dict[str, MessagesEncoder] = {}
+        self._default_headers: dict[str, Key] = {"anthropic-version": VERSION}
+        if workspace:
+            self._default_headers["anthropic-workspace-id"] = workspace
         self._listed: dict[str, dict[str, Any]] = {}
         self._relist_at = 0.0
 
@@ -50,18 +60,10 @@ class MessagesProvider(Provider):
         self._service  # noqa: B018
 
     async def complete(self, request: Request, deltas: Deltas) -> Response:
-        if (encoder := self._encoders.get(request.model)) is None:
-            profile = profile_of(request.model_name, self._endpoint)
-            encoder = MessagesEncoder(profile, self._endpoint.cache or "off", self._service.url.netloc)
-            self._encoders[request.model] = encoder
-        body, origin = encoder.encode(request)
-        decoder = partial(
-            MessagesDecoder,
-            origin=origin,
-            think_tags=not encoder.profile.claude,
-            caches_long=self._endpoint.cache == "1h",
-        )
-        return await self._service.generate(f"{self._root}messages", body, deltas, decoder)
+        return await self._exchange.complete(request, deltas)
+
+    async def count_tokens(self, request: Request) -> int | None:
+        return await self._exchange.count_tokens(request)
 
     async def info(self, name: str) -> ModelInfo:
         """The user's word beats the server's, which beats what the name tells. A silent server is no failure."""
@@ -95,6 +97,11 @@ class MessagesProvider(Provider):
         return self._connect(self._endpoint.base_url or "")
 
     @cached_property
+    def _exchange(self) -> Exchange:
+        route = Route(reply=f"{self._root}messages", count=f"{self._root}messages/count_tokens")
+        return Exchange(self._service, self._endpoint, route)
+
+    @cached_property
     def _root(self) -> str:
         return "" if self._service.url.path.rstrip("/").endswith("/v1") else "v1/"
 
@@ -107,13 +114,16 @@ class MessagesProvider(Provider):
             url,
             key=key,
             key_header=endpoint.key_header,
-            headers={"anthropic-version": VERSION, **endpoint.headers},
+            headers=endpoint.headers,
+            default_headers=self._default_headers,
             url_source=self._url_source,
             key_source=variable or self._key_option,
         )
         missing = key is None or (isinstance(key, SecretStr) and not key.get_secret_value().strip())
         needed = service.url.host == "api.anthropic.com" or (variable and self._prefix != "anthropic")
-        if missing and needed and not {"authorization", "x-api-key"} & {name.lower() for name in endpoint.headers}:
+        headers = endpoint.headers
+        in_headers = callable(headers) or any(name.lower() in ("authorization", "x-api-key") for name in headers)
+        if missing and needed and not in_headers:
             places = f"{variable} or {self._key_option}" if variable else self._key_option
             raise ConfigError(f"The models of '{self._prefix}' need a key. Set {places}.")
         return service

@@ -1,0 +1,115 @@
+"""The requests that one reply or one count takes, on any server that speaks Messages."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+from seamline import Deltas, Message, ModelError, Request, Response
+from seamline_anthropic._blocks import Turn
+from seamline_anthropic._decode import MessagesDecoder
+from seamline_anthropic._encode import MessagesEncoder
+from seamline_anthropic._endpoints import Endpoint
+from seamline_anthropic._profiles import profile_of
+from seamline_anthropic._refusals import diagnose, is_about_history
+from seamline_http import Service
+
+MAX_CONTINUATIONS = 10
+_COUNTED = ("model", "thinking", "tool_choice", "output_config")
+
+
+@dataclass(frozen=True)
+class Route:
+    """The paths of a server's two methods."""
+
+    reply: str
+    count: str
+    version_in_body: str | None = None
+    """For Vertex, which takes the version in the body and the model in the path, after which `reply` follows."""
+
+
+class Exchange:
+    def __init__(self, service: Service, endpoint: Endpoint, route: Route) -> None:
+        self._service, self._endpoint, self._route = service, endpoint, route
+        self._encoders: dict[tuple[object, ...], MessagesEncoder] = {}
+
+    async def complete(self, request: Request, deltas: Deltas) -> Response:
+        """The server pauses a reply after some uses of its own tools, and goes on when it is sent that reply."""
+        turn = Turn()
+        paused = None
+        for _ in range(1 + MAX_CONTINUATIONS):
+            response = await self._ask(request, deltas, turn, paused)
+            if not turn.paused or response.message.calls:
+                return response
+            paused = response.message.replace(author=request.model)
+        detail = f"the server paused it {1 + MAX_CONTINUATIONS} times to run its own tools"
+        return response.replace(finish="length", detail=detail)
+
+    async def _ask(self, request: Request, deltas: Deltas, turn: Turn, paused: Message | None) -> Response:
+        send = partial(self._send, request, deltas, turn, paused)
+        try:
+            return await self._service.adapt(request.model, partial(send, plain=False), diagnose)
+        except ModelError as error:
+            if not is_about_history(error):
+                raise
+        response = await self._service.adapt(request.model, partial(send, plain=True), diagnose)
+        notice = "refused its earlier thinking, citations or hosted tools' results, so only their text is sent."
+        self._service.notify(request.model, notice)
+        return response
+
+    async def _send(
+        self,
+        request: Request,
+        deltas: Deltas,
+        turn: Turn,
+        paused: Message | None,
+        learned: Mapping[str, Any],
+        *,
+        plain: bool,
+    ) -> Response:
+        encoded = self._encoder(request, learned).encode(request, plain=plain, paused=paused)
+        path = self._route.reply
+        if self._route.version_in_body:
+            path = quote(encoded.fields.pop("model", request.model_name), safe="@") + path
+            encoded.fields["anthropic_version"] = self._route.version_in_body
+        style = encoded.style
+        decoder = partial(
+            MessagesDecoder,
+            turn=turn,
+            origin=style.origin,
+            server=style.server,
+            think_tags=not style.profile.claude,
+            caches_long=self._endpoint.cache == "1h",
+        )
+        response = await self._service.generate(path, encoded.body(), deltas, decoder)
+        for notice in encoded.notices:
+            self._service.notify(request.model, notice)
+        return response
+
+    async def count_tokens(self, request: Request) -> int | None:
+        """Hosted tools are left out, since the method that counts refuses them."""
+        request = request.replace(settings=request.settings.replace(hosted_tools=()))
+
+        async def send(learned: Mapping[str, Any]) -> Any:
+            encoded = self._encoder(request, learned).encode(request)
+            encoded.fields = {name: value for name, value in encoded.fields.items() if name in _COUNTED}
+            if self._route.version_in_body:
+                encoded.fields["anthropic_version"] = self._route.version_in_body
+            return await self._service.post_json(self._route.count, encoded.body())
+
+        try:
+            answer = await self._service.adapt(request.model, send, diagnose)
+        except ModelError as error:
+            if error.status in (404, 405, 501):  # a compatible server without this method
+                return None
+            raise
+        count = answer.get("input_tokens") if isinstance(answer, dict) else None
+        return count if type(count) is int else None
+
+    def _encoder(self, request: Request, learned: Mapping[str, Any]) -> MessagesEncoder:
+        key = (request.model, *learned.items())
+        if key not in self._encoders:
+            profile = profile_of(request.model_name, self._endpoint).taught(learned)
+            self._encoders[key] = MessagesEncoder(profile, self._endpoint.cache or "off", self._service.url.netloc)
+        return self._encoders[key]
