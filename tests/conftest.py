@@ -12,6 +12,8 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command that a test r
 # The threads of llama.cpp and NumPy spin while they wait for each other, and crawl when they share cores.
 os.environ.setdefault("OMP_THREAD_LIMIT", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Without these, google-auth and botocore look for credentials at a cloud's metadata address.
+os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true")
 pytest.register_assert_rewrite("seamline.testing.journal", "seamline.testing.provider", "seamline_schedules.testing")
 pytest.register_assert_rewrite("support.durable")
 

@@ -16,7 +16,7 @@ from seamline import Agent, ConfigError, ModelError, Plugin, Run, Usage, home, h
 from seamline.testing import ScriptedModel, call
 from seamline_frontend import Extensions, Handle, as_markdown
 from seamline_workspace import Command, Executor, Workspace, WorkspaceSeams
-from support import chat_server, messages_server, ollama_server, programs
+from support import chat_server, converse_server, gemini_server, messages_server, ollama_server, programs
 from support.forked import kernel
 from support.loopback import Reply, Server, json_reply
 from support.mcp_kit import Fake
@@ -258,6 +258,14 @@ class Scenes:
     def anthropic(self):
         server = self.enter(Server(messages_server.says(messages_server.text("Served."))))
         return Scene("Served.", options={"base_url": server.url}, model="anthropic:m")
+
+    def google(self):
+        server = self.enter(gemini_server.GeminiServer(gemini_server.says("Served.")))
+        return Scene("Served.", options={"base_url": server.url, "api_key": "key"}, model="google:m")
+
+    def bedrock(self):
+        server = self.enter(Server(converse_server.says("Served.")))
+        return Scene("Served.", options={"base_url": server.url, "api_key": "key"}, model="bedrock:m")
 
     def ollama(self):
         server = self.enter(Server(json_reply(ollama_server.card("tools")), ollama_server.says("Served.")))

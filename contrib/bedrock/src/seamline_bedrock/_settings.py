@@ -1,0 +1,84 @@
+"""An agent's settings as the fields that one model accepts, and what to change when the service refuses one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from seamline import ModelError, Request, Settings
+from seamline_anthropic import ClaudeRules
+from seamline_bedrock._profiles import Profile
+from seamline_http import Adjustment, nearest_effort, refuses
+
+_INFERENCE = {"max_tokens": "maxTokens", "temperature": "temperature", "top_p": "topP", "stop": "stopSequences"}
+_REASONING_FIELDS = ("effort", "reasoning_effort", "reasoningConfig", "outputConfig")
+_STREAMED_ARGUMENTS = "fine-grained-tool-streaming-2025-05-14"
+Json = dict[str, Any]
+
+
+def fields_of(request: Request, profile: Profile, notices: list[str]) -> Json:
+    """Adds to `notices` each setting that had to be changed."""
+    if profile.claude:
+        return _for_claude(request, profile, profile.claude, notices)
+    settings = request.settings
+    inference = {}
+    for name in (*_INFERENCE, "seed"):
+        value = getattr(settings, name)
+        if value is None or value == ():
+            continue
+        if name in profile.left_out or name == "seed":
+            notices.append(f"does not take {name}, so it is left out.")
+        else:
+            inference[_INFERENCE[name]] = value
+    fields = _reasoning(settings, profile, notices)
+    return {"inferenceConfig": inference, **fields} if inference else fields
+
+
+def _for_claude(request: Request, profile: Profile, rules: ClaudeRules, notices: list[str]) -> Json:
+    """Converse has its own names for some of Claude's fields, and passes the others on."""
+    own = rules.fields(request, notices)
+    if "stop_sequences" in own:
+        own["stop"] = own.pop("stop_sequences")
+    inference = {field: own.pop(name) for name, field in _INFERENCE.items() if name in own}
+    if request.settings.tool_choice != "none":  # the one choice that Converse lacks
+        own.pop("tool_choice", None)
+    if profile.eager and request.tools:
+        own["anthropic_beta"] = [_STREAMED_ARGUMENTS]
+    return {"inferenceConfig": inference, "additionalModelRequestFields": own or None}
+
+
+def _reasoning(settings: Settings, profile: Profile, notices: list[str]) -> Json:
+    wanted = settings.reasoning
+    if wanted is None or (wanted == "none" and profile.family == "nova"):  # which thinks only when asked
+        return {}
+    if "reasoning" in profile.left_out or profile.info.reasoning is False:
+        notices.append(f"does not take reasoning='{wanted}', so it is left out.")
+        return {}
+    effort = nearest_effort(wanted, ("low", "medium", "high"))
+    if effort != wanted:
+        notices.append(f"does not take reasoning='{wanted}', so it gets '{effort}'.")
+    if profile.family == "nova":
+        return {"additionalModelRequestFields": {"reasoningConfig": {"type": "enabled", "maxReasoningEffort": effort}}}
+    if profile.family == "gpt-oss":
+        return {"additionalModelRequestFields": {"reasoning_effort": effort}}
+    return {"outputConfig": {"effort": effort}}
+
+
+def diagnose(error: ModelError, learned: Mapping[str, Any], profile: Profile) -> Adjustment | None:
+    """Each adjustment is named for the field that it sets, in Profile or in Claude's rules."""
+    if "invalid beta flag" in str(error):
+        return Adjustment("eager", False)
+    if refuses(error, "cachePoint", "prompt caching", "ttl"):
+        return Adjustment("caches", False, "takes no such cache points, so they are left out.")
+    if refuses(error, "system messages"):
+        return Adjustment("takes_system", False)
+    if profile.claude:
+        if refuses(error, "outputConfig", "textFormat"):
+            return Adjustment("enforces", False, "refused to enforce a schema, so replies are only checked against it.")
+        if refuses(error, "topP"):
+            return Adjustment("sampling", False)
+        return ClaudeRules.diagnose(error, learned)
+    for name, field in _INFERENCE.items():
+        if name not in profile.left_out and refuses(error, field):
+            return Adjustment("left_out", (*profile.left_out, name))
+    if "reasoning" not in profile.left_out and refuses(error, *_REASONING_FIELDS):
+        return Adjustment("left_out", (*profile.left_out, "reasoning"))
+    return None

@@ -1,0 +1,1 @@
+from support.clouds import anyio_backend, no_cloud  # noqa: F401
