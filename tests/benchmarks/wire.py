@@ -1,4 +1,4 @@
-"""A deterministic loopback server for three wire formats. It prints its port, and ends when its input closes.
+"""A deterministic loopback server for five wire formats. It prints its port, and ends when its input closes.
 
 The prompt is the plan: "steps=N" calls the tool `step` N times, "deltas=N" answers in N pieces, and " wait=MS" after
 either delays each reply. Progress is the number of results in a request, so a client that drops history never
@@ -8,10 +8,12 @@ finishes. `GET /NAME` gives the number of requests that were made under /NAME/.
 import json
 import re
 import socketserver
+import struct
 import subprocess
 import sys
 import threading
 import time
+import zlib
 from collections import defaultdict
 from contextlib import contextmanager
 
@@ -92,16 +94,55 @@ def messages(done, arguments, words, streamed):
     )
 
 
+def gemini(done, arguments, words, streamed):
+    def chunk(part, **ending):
+        candidate = {"content": {"parts": [part], "role": "model"}, "index": 0, **ending}
+        usage = {"promptTokenCount": 10, "candidatesTokenCount": 5, "totalTokenCount": 15}  # which each event repeats
+        identity = {"modelVersion": "wire", "responseId": f"response-{done}"}
+        return frame(json.dumps({"candidates": [candidate], "usageMetadata": usage, **identity}))
+
+    part = {"text": "word "}
+    if arguments:
+        part = {"functionCall": {"name": "step", "args": json.loads(arguments)}, "thoughtSignature": "c2lnbmVk"}
+    return stream(chunk(part) * words, chunk({"text": ""}, finishReason="STOP"))
+
+
+def converse(done, arguments, words, streamed):
+    def say(kind, **fields):
+        names = {b":event-type": kind.encode(), b":content-type": b"application/json", b":message-type": b"event"}
+        head = b"".join(b"%c%b\7\0%c%b" % (len(name), name, len(value), value) for name, value in names.items())
+        payload = json.dumps({**fields, "p": "abcdefghijklmnopqrstuvwxyz"}).encode()  # the service pads each event
+        message = struct.pack(">II", 16 + len(head) + len(payload), len(head))
+        message += zlib.crc32(message).to_bytes(4) + head + payload
+        return b"%x\r\n%b%b\r\n" % (len(message) + 4, message, zlib.crc32(message).to_bytes(4))
+
+    middle = say("contentBlockDelta", contentBlockIndex=0, delta={"text": "word "}) * words
+    if arguments:
+        use = {"toolUse": {"toolUseId": f"tooluse_{done}", "name": "step"}}
+        middle = say("contentBlockStart", contentBlockIndex=0, start=use)
+        middle += say("contentBlockDelta", contentBlockIndex=0, delta={"toolUse": {"input": arguments}})
+    return stream(
+        say("messageStart", role="assistant"),
+        middle,
+        say("contentBlockStop", contentBlockIndex=0),
+        say("messageStop", stopReason="tool_use" if arguments else "end_turn"),
+        say("metadata", usage={"inputTokens": 10, "outputTokens": 5, "totalTokens": 15}),
+    )
+
+
 FORMATS = {  # by the end of the path, with what marks a result
     b"completions": (chat, b'"tool_call_id"'),
     b"responses": (responses, b'"function_call_output"'),
     b"messages": (messages, b'"tool_use_id"'),
+    b"streamRawPredict": (messages, b'"tool_use_id"'),
+    b"streamGenerateContent": (gemini, b'"functionResponse"'),
+    b"converse-stream": (converse, b'"toolResult"'),
 }
 
 
 def answer(path, body):
     requests[path.split(b"/")[1]].append(path)
-    reply, marker = FORMATS[path.partition(b"?")[0].rpartition(b"/")[2]]
+    reply, marker = FORMATS[re.split(rb"[/:]", path.partition(b"?")[0])[-1]]
     kind, count, wait = re.search(rb"(steps|deltas)=(\d+)(?: wait=(\d+))?", body).groups()
     if wait:
         time.sleep(int(wait) / 1e3)
