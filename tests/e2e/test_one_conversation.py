@@ -107,8 +107,8 @@ class Story:
                 await self.check_that_a_changed_policy_is_refused(run_id)
                 answers = {question.id: self.decide(question) for question in result.questions}
             elif result.status == "failed":
-                assert "down" in result.error, result
-                if chance.random() < 0.3:
+                assert re.search("down|cancelled", result.error), result  # a kill may leave a cancel half recorded
+                if chance.random() < 0.3 or "cancelled" in result.error:
                     return None
             else:
                 is_expected = is_refused or re.search("cancelled|handoffs loop", result.stop_reason or "")

@@ -87,7 +87,7 @@ class Firm(Provider):
 
         flow = Graph(TypedDict("State", {"text": str}), input="text", output="text")
         flow.node("think", worker(), prompt="Think about: {text}", into="text")
-        flow.node("settle", settle)
+        flow.node("settle", settle, replay="idempotent")
         flow.edge("think", "settle")
         crew = Team(members={"a": worker(), "b": worker()}, formation=self.formation).as_agent()
         helpers = {"agents": {"clerk": worker(), "crew": crew}, "background": True}

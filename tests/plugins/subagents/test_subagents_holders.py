@@ -160,6 +160,22 @@ async def test_a_note_for_the_model_reaches_whoever_answers():
     assert seen_by("billing").count("The files were restored.") == 1
 
 
+@pytest.mark.parametrize("is_guarded", [False, True])
+async def test_a_message_that_never_reached_the_holder_goes_with_the_next_unless_it_needs_checking(is_guarded):
+    def stop_early(run):
+        if run.parent and run.parent.messages[-1].text == "Lost.":
+            run.stop("no")
+
+    async def wrap_run(run, call_next):
+        stop_early(run)
+        return await call_next()
+
+    guards = [plugin("Guard", input_guardrail=lambda: None)] * is_guarded
+    async with desk(plugin(inherit=True, wrap_run=wrap_run), billing=Agent(model("billing"), plugins=guards)) as agent:
+        await say(agent, "desk: to billing", "Lost.", "Next.", "Last.")
+    assert seen_by("billing").count("Lost.") == (not is_guarded)
+
+
 def workflow(kind, done):
     if kind == "team":
         return Team(members={"a": Agent(ScriptedModel(lambda request: done.append(1) or "Done."))}).as_agent()

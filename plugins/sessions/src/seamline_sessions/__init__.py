@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from seamline_sessions._ask_human import AskHuman
+    from seamline_sessions._calls import StoredCall, StoredQuestion
     from seamline_sessions._conversation import Conversation
     from seamline_sessions._copy import Copied
     from seamline_sessions._deleting import Deleted, NotErased
     from seamline_sessions._erasure import Erased, PartlyErased
     from seamline_sessions._ids import Ambiguous, NotFound
-    from seamline_sessions._lines import Line
     from seamline_sessions._origins import CannotResume, Executor
     from seamline_sessions._runs import RunRow
     from seamline_sessions._search import Found, Hit
     from seamline_sessions._sessions import Sessions
-    from seamline_sessions._stored import StoredCall, StoredQuestion, StoredRun
+    from seamline_sessions._stored import Line, StoredRun
     from seamline_sessions._tail import Tail
     from seamline_sessions._timeline import Moment
     from seamline_sessions._used import KeepsSessionData
@@ -33,15 +33,15 @@ else:
         "Found": "_search",
         "Hit": "_search",
         "KeepsSessionData": "_used",
-        "Line": "_lines",
+        "Line": "_stored",
         "Moment": "_timeline",
         "NotErased": "_deleting",
         "NotFound": "_ids",
         "PartlyErased": "_erasure",
         "RunRow": "_runs",
         "Sessions": "_sessions",
-        "StoredCall": "_stored",
-        "StoredQuestion": "_stored",
+        "StoredCall": "_calls",
+        "StoredQuestion": "_calls",
         "StoredRun": "_stored",
         "StoredSession": "_whole",
         "Tail": "_tail",

@@ -9,7 +9,7 @@ from pydantic import Field
 from seamline import Message, ModelError, Plugin, Run
 from seamline import entries as e
 from seamline_sessions._export import has_several_speakers, line_text
-from seamline_sessions._lines import Line
+from seamline_sessions._stored import Line
 
 NOTE = "The conversation was rewound to this point. Whatever the branch left behind did was not undone."
 TITLE = "Summarise what a rewind left behind"

@@ -8,8 +8,7 @@ from seamline import ConfigError
 from seamline import entries as e
 from seamline.journal import child_session_id, fold
 from seamline_sessions._ids import NotFound
-from seamline_sessions._lines import Line
-from seamline_sessions._stored import StoredRun
+from seamline_sessions._stored import Line, StoredRun
 from seamline_sessions._whole import StoredSession
 
 Cuts = dict[str, int]

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from seamline import Message
 from seamline import entries as e
+from seamline_sessions._calls import StoredCall
 from seamline_sessions._cuts import Cuts
 from seamline_sessions._export import call_text, one_line
-from seamline_sessions._stored import StoredCall, StoredRun
+from seamline_sessions._stored import StoredRun
 from seamline_sessions._whole import StoredSession
 
 NOTE = (

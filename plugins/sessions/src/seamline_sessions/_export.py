@@ -12,8 +12,8 @@ from seamline import Call, File, HostedUse, Image, Message, Reasoning, Text
 from seamline import entries as e
 from seamline.cli import printable
 from seamline.journal import Letter, RunInfo, SessionInfo
-from seamline_sessions._lines import Line
 from seamline_sessions._remarks import Section
+from seamline_sessions._stored import Line
 
 FORMAT = 2
 SOURCE = "source"  # the label of a citation

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from seamline_sessions._lines import Line
-from seamline_sessions._stored import StoredCall, StoredQuestion
+from seamline_sessions._calls import StoredCall, StoredQuestion
+from seamline_sessions._stored import Line
 from seamline_sessions._whole import StoredSession
 
 

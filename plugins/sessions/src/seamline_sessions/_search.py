@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from seamline.journal import Journal, SessionInfo
 from seamline_sessions._export import blocks
-from seamline_sessions._lines import Line
+from seamline_sessions._stored import Line
 
 MARGIN = 40
 PAGE = 100

@@ -22,8 +22,8 @@ from seamline_sessions._changes import announce
 from seamline_sessions._deleting import OWNER_KEYS, Deleted, Deletion, holding
 from seamline_sessions._erasure import Erased, PartlyErased, Progress, Sweep
 from seamline_sessions._ids import MAX_NAME, NotFound, checked, expand
-from seamline_sessions._lines import Line
 from seamline_sessions._runs import Runs, check_limit, first_rows
+from seamline_sessions._stored import Line
 from seamline_sessions._whole import StoredSession
 
 MAX_PHRASE = 1_000

@@ -1,4 +1,4 @@
-"""A run as its journal holds it: its entries, its descendants, and what became of each call. Nothing here does I/O."""
+"""A run as its journal holds it: its entries, its descendants, its calls and its lines. Nothing here does I/O."""
 
 from __future__ import annotations
 
@@ -6,59 +6,51 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from seamline import Answer, Call, Message, Question, ToolResult, ToolSpec, Usage
+from seamline import Call, Message, ToolResult, ToolSpec, Usage
 from seamline import entries as e
 from seamline.journal import Letter, SessionState, fold, read_key
-from seamline_sessions._lines import Line, numbered
+from seamline_sessions._calls import StoredCall, StoredQuestion
 
 
-@dataclass
-class StoredQuestion:
-    """A question with its answer. An answer that is not `taken` is in the inbox, and the run has yet to read it."""
+@dataclass(frozen=True)
+class Line:
+    """A message of a conversation, with who said it.
 
-    question: Question
-    asked_at: float
-    answer: Answer | None = None
-    answered_at: float | None = None
-    taken: bool = False
-
-
-@dataclass
-class StoredCall:
-    """A tool call with its verdicts, questions and result. Times are in seconds since the epoch.
-
-    `call` is as it was written. A `nested` call was made by the tool of the call `caller_id`, or else by a hook of
-    `plugin`. `tool` is None unless the run offered that tool to the model. The gates judge again on each resume, so
-    `verdicts` may have several rounds. `seconds` leaves out pauses, and attempts that a crash cut short.
-    A `hosted` one only stands for a provider's own tool while the gates judge it, and never gets a result.
+    Attributes:
+        speaker: The agent's name. It is empty for a message in the user's role.
+        number: From 1. An aside has the number of the message that it follows.
+        aside: Whether it is work in the background of the conversation: that of a sub-agent, a member or a node, or a
+            nested call. An agent that was handed the conversation speaks in it, like the first.
+        call_id: For an aside, the call that it is part of, if there is one.
+        calls: The message's calls, each with its verdicts, questions and result.
+        changed_by: The plugins that changed a user's message.
+        position: The length of the run's session once it had the message.
     """
 
-    call: Call
-    at: float
-    turn: int
-    tool: ToolSpec | None = None
-    nested: bool = False
-    caller_id: str | None = None
-    plugin: str | None = None
-    changes: list[e.CallChanged] = field(default_factory=list)
-    verdicts: list[e.Judged] = field(default_factory=list)
-    questions: list[StoredQuestion] = field(default_factory=list)
-    attempts: int = 0
-    started_at: float | None = None
-    position: int | None = None  # of the entry that first started it, in its session
-    finished_at: float | None = None
-    seconds: float | None = None
-    result: ToolResult | None = None
-    author: str = ""  # of the result, as in `Message`; a nested call's is not recorded
-    based_on: str = ""
-    hosted: bool = False
+    message: Message
+    run: StoredRun = field(repr=False, compare=False)
+    position: int
+    number: int = 0
+    speaker: str = ""
+    aside: bool = False
+    call_id: str | None = None
+    calls: tuple[StoredCall, ...] = ()
+    changed_by: tuple[str, ...] = ()
 
     @property
-    def arguments(self) -> dict[str, Any]:
-        """What the gates and the tool were given."""
-        return self.changes[-1].arguments if self.changes else self.call.arguments
+    def run_id(self) -> str:
+        return self.run.run_id
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """The names of the agents from the root's child down to the speaker."""
+        return self.run.path
+
+    @property
+    def questions(self) -> tuple[StoredQuestion, ...]:
+        """What was asked about the message's calls, with the answers."""
+        return tuple(question for call in self.calls for question in call.questions)
 
 
 class StoredRun:
@@ -138,7 +130,7 @@ class StoredRun:
 
         `after` is the number of the message before it. Lines with a number below `since` are left out.
         """
-        return numbered(self, after, since)
+        return _numbered(self, after, since)
 
     def history(self) -> Iterator[tuple[SessionState, e.Entry]]:
         """Each of the run's entries, with the session as it was just before. It is one object, which keeps changing."""
@@ -330,3 +322,41 @@ class StoredRun:
         if since is not None:
             stored = self.calls[call_id]
             stored.seconds = round((stored.seconds or 0) + max(0, at - since), 3)
+
+
+def _numbered(run: StoredRun, after: int, since: int) -> list[Line]:
+    """Only the lines that are wanted are made, since a live feed asks again after each message."""
+    lines = []
+    number = after
+    for line, aside in _in_order(run):
+        number += not (aside or line.aside)
+        if number < since:
+            continue
+        if aside and aside.spawned:
+            lines.append(replace(line, number=number, aside=True, call_id=aside.spawned.call_id))
+        else:
+            lines.append(replace(line, number=number))
+    return lines
+
+
+def _in_order(run: StoredRun) -> Iterator[tuple[Line, StoredRun | None]]:
+    """A child's lines stand where it was spawned. Each comes with the outermost child that makes it an aside."""
+    holder_had_last_word = False
+    for item in run.log:
+        if isinstance(item, Line):
+            if not (holder_had_last_word and item is run.last_word):
+                yield item, None
+        elif item.has_conversation:
+            lines = list(_in_order(item))
+            said = [line.message for line, aside in lines if not (aside or line.aside)]
+            holder_had_last_word = _is_answered_by(run, item, said)
+            yield from lines
+        else:
+            yield from ((line, item) for line, _ in _in_order(item))
+
+
+def _is_answered_by(run: StoredRun, holder: StoredRun, said: list[Message]) -> bool:
+    """Whether the run's output only repeats its holder's last reply."""
+    if not (said and said[-1].role == "assistant" and run.ended and holder.ended):
+        return False
+    return holder.ended.status == "completed" and holder.ended.output == run.ended.output

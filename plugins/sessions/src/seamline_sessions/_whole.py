@@ -7,8 +7,7 @@ from itertools import pairwise
 
 from seamline import entries as e
 from seamline.journal import Journal, SessionState
-from seamline_sessions._lines import Line
-from seamline_sessions._stored import StoredRun
+from seamline_sessions._stored import Line, StoredRun
 
 
 class StoredSession:

@@ -9,7 +9,7 @@ from typing import Any
 
 from seamline import Agent, Message, Run, Text
 from seamline.entries import Entry, Spawned
-from seamline.journal import fold
+from seamline.journal import SessionState, fold
 from seamline_subagents._filters import MARK, filtered, from_user, is_notice
 from seamline_subagents._options import NAME, Handoff
 from seamline_subagents._stints import Stints, whole_turns
@@ -49,7 +49,7 @@ async def opening(run: Run, leg: Leg, handoff: Handoff, plugin: str) -> Opening:
         is_rejoined = leg.get("position", known) < known
         prompt = await _handing_over(run, leg, handoff, own.view if is_rejoined else history, plugin)
     else:
-        history += [message for message in _news(run, relays) if message not in history]
+        history += [message for message in _news(run, handoff.agent, own, relays) if message not in history]
         prompt = await run.accept_input()
     leg.setdefault("position", known + len(history))
     return Opening(history, prompt)
@@ -83,15 +83,19 @@ def session_of(run_id: str, entries: Sequence[Entry]) -> str:
     return next((entry.child_session_id for entry in spawned), run_id)
 
 
-def _news(run: Run, relays: Container[str]) -> list[Message]:
-    """What the session was told between its last run and this one's input, as by a rewind."""
+def _news(run: Run, holder: Agent[Any], own: SessionState, relays: Container[str]) -> list[Message]:
+    """What the session has had since its last answer, and the holder has not.
 
-    def is_news(message: Message) -> bool:
-        return message.role == "user" and not from_user(message, relays) and not is_notice(message, relays)
-
+    That is what a rewind told it, or a message of the user's whose run was cut short before the holder began.
+    """
     earlier = reversed(run.view)
     next(earlier)  # the input
-    return list(takewhile(is_news, earlier))[::-1]
+    unanswered = list(takewhile(lambda message: message.role == "user", earlier))[::-1]
+    news = [message for message in unanswered if not is_notice(message, relays) and message not in own.view]
+    # A history passes no guardrail, so it must not bring in what the holder would check, or has refused.
+    if own.run.input_refused or holder.wiring.hooks("input_guardrail") or holder.wiring.hooks("transform_input"):
+        return [message for message in news if not from_user(message, relays)]
+    return news
 
 
 async def _handing_over(run: Run, leg: Leg, handoff: Handoff, seen: Sequence[Message], plugin: str) -> Message:
