@@ -240,3 +240,11 @@ def test_a_typed_answer_is_streamed_as_data(client, serve):
     chunks = [json.loads(line[6:]) for line in text.splitlines() if line.startswith("data: {")]
     values = [chunk.get("data") or chunk.get("value") or chunk.get("result") for chunk in chunks]
     assert [value["title"] for value in values if value] == ["a", "a b", "a b c", "a b c"]
+
+
+def test_a_chat_that_was_handed_over_is_listed_whole(client, server):
+    client.say(client.said("1", "transfer"))
+    client.say(client.said("2", "again"))
+    listed = server.http.get(f"/api/ai-sdk/{client.chat}/messages", headers={"user": "ann"}).json()
+    texts = [part["text"] for message in listed for part in message["parts"] if part["type"] == "text"]
+    assert texts == ["transfer", "Billing here.", "again", "Billing here."]
