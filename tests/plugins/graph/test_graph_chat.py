@@ -7,7 +7,7 @@ from plugins.graph.test_graph_flow import State, answers, echo, graph
 from seamline import Agent, ConfigError, File, Image, events, tool
 from seamline.testing import ScriptedModel, call
 from seamline_evals import RecordedRun, replay
-from seamline_graph import Approval, Graph
+from seamline_graph import START, Approval, Graph, fork
 from seamline_sessions import Sessions
 
 pytestmark = pytest.mark.anyio
@@ -131,3 +131,48 @@ async def test_steering_that_no_agent_is_left_to_read_is_reported():
     flow.node("wait", lambda state: gate.wait())
     result = await steered(flow.as_agent(), lambda event: getattr(event, "name", "") == "node", gate)
     assert result.details["graph"]["unread"] == ["in French"]
+
+
+def desk():
+    """Messages that start with "b" go to an agent with a tool, and the rest to another."""
+
+    def billing(request):
+        return "paid" if request.messages[-1].result else call("pay")
+
+    models = ScriptedModel(billing), echo()
+    flow = Graph(State, input="text", output="text")
+    pay = tool(lambda: "receipt 7", name="pay", needs_approval=True)
+    flow.node("billing", Agent(models[0], tools=[pay]), history=True, into="text")
+    flow.node("other", Agent(models[1]), history=True, into="text")
+    flow.edge(START, "billing", when=lambda state: state.text.startswith("b"), otherwise="other")
+    return flow.as_agent(), *models
+
+
+async def test_a_node_keeps_its_own_calls_and_gets_what_it_missed_across_pauses_and_forks():
+    agent, billing, other = desk()
+
+    async def send(text, session_id="s"):
+        result = await agent.run(text, session_id=session_id)
+        return await agent.resume(result.run_id, answers(result)) if result.questions else result
+
+    results = [await send(text) for text in ("b1", "hi", "b2", "ciao")]
+    assert texts(billing.requests[-2]) == ["b1", "", "receipt 7", "paid", "hi", "<hi>", "b2"]
+    assert texts(other.requests[-1]) == ["b1", "paid", "hi", "<hi>", "b2", "paid", "ciao"]
+    for result in results:
+        assert (await replay(await RecordedRun.read(await agent.journal(), result.run_id), agent)).same
+
+    forked = await (await fork(agent, results[-1].run_id, before="other")).run()
+    await send("more", forked.session_id)
+    assert texts(other.requests[-1]) == ["b1", "paid", "hi", "<hi>", "b2", "paid", "ciao", "<ciao>", "more"]
+
+
+async def test_a_chat_takes_room_in_proportion_to_its_length():
+    async def size(messages):
+        agent, *_ = desk()
+        for number in range(messages):
+            await agent.run(f"{number} {'long ' * 200}", session_id="s")
+        journal = await agent.journal()
+        sessions = [await journal.read("", info.session_id) for info in await journal.sessions("")]
+        return sum(len(entry.to_json()) for entries in sessions for entry in entries)
+
+    assert await size(40) < 11 * await size(4)

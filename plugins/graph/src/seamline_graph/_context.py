@@ -60,3 +60,4 @@ class Place:
     path: str = ""  # of its nodes' names
     after: Sequence[str] = ()  # the keys of the visits that led to it
     deadline: float = math.inf
+    is_item: bool = False  # whether it is inside an item of `each`, and so has twins that run beside it

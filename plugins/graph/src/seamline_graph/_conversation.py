@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Sequence
 from contextlib import suppress
 
 from seamline import File, Image, Message, Run, UnknownOutcome
@@ -16,13 +17,13 @@ class Conversation:
         self.message = message
         self.attachments = [part for part in message.parts if isinstance(part, Image | File)]
 
-    def _position(self) -> int:
-        view = self._run.view
-        return next(index for index in reversed(range(len(view))) if view[index] == self.message)
+    def position_in(self, messages: Sequence[Message]) -> int:
+        """That of the input."""
+        return next(index for index in reversed(range(len(messages))) if messages[index] == self.message)
 
     def earlier(self, most: bool | int) -> list[Message]:
         """The messages before the input: all, or as many of the last `most` as begin with a user's."""
-        end = self._position()
+        end = self.position_in(self._run.view)
         if most is True:
             return list(self._run.view[:end])
         messages = list(self._run.view[max(0, end - most) : end])
@@ -33,7 +34,7 @@ class Conversation:
     async def steering(self, *, follow_ups: bool = False) -> list[Message]:
         """All that was said to the run after its input, once it has passed the guardrails."""
         await self._run.accept_steering(follow_ups=follow_ups)
-        return list(self._run.view[self._position() + 1 :])
+        return list(self._run.view[self.position_in(self._run.view) + 1 :])
 
     async def unread(self) -> list[Message]:
         """The steering that no agent node has been given."""

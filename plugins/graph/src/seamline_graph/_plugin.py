@@ -31,14 +31,14 @@ from seamline import (
 )
 from seamline_graph._builder import Builder
 from seamline_graph._cache import Cache
-from seamline_graph._context import Context, Seed
+from seamline_graph._context import Context, Place, Seed
 from seamline_graph._conversation import Conversation, instructions_of, is_node, pass_on_steering
 from seamline_graph._marks import Marks
 from seamline_graph._parts import WorkflowError
 from seamline_graph._plan import Plan
 from seamline_graph._state import Data
 from seamline_graph._threads import Threads
-from seamline_graph._walk import Place, Walk, begin
+from seamline_graph._walk import Walk, begin
 
 _KEPT = "kept "  # each field has a key of its own in the session's state, so that only those that change are stored
 log = logging.getLogger("seamline.graph")

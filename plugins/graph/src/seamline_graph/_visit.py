@@ -18,6 +18,7 @@ from seamline.journal import fold
 from seamline_graph._cache_keys import WatchedRun, address_of
 from seamline_graph._contents import Incomparable
 from seamline_graph._context import Context, Place
+from seamline_graph._node_sessions import NodeSession
 from seamline_graph._parts import EDIT, Node, Text, WorkflowError
 from seamline_graph._plan import Plan
 from seamline_graph._state import Data
@@ -331,6 +332,7 @@ class Visit:
         """One child does the work, and is resumed after a failure. Another follows only one that is over for good."""
         marks = self.context.marks
         self._announce(key, "node", self.node.name)
+        session = self._session(each)
         retried = 0
         replaced: Any = None
         for number in count(1):
@@ -339,7 +341,7 @@ class Visit:
                 replaced = marks.earlier[f"{this} replaced"]
                 retried += 1
                 continue
-            child = await self._spawn(this, each, replaced)
+            child = await self._spawn(this, each, replaced, session)
             result, timed_out = await self._wait(child)
             while result.status == "failed" and self._may_retry(retried, timed_out=False):
                 await self._back_off(retried, result.error)
@@ -349,6 +351,8 @@ class Visit:
 
             cause = result.error or result.stop_reason or "it was cancelled or ran out of time: its outcome is unknown."
             if result.status == "completed":
+                if session:
+                    session.answered(result)
                 try:
                     return self._answer(to_jsonable_python(result.output))
                 except ValueError as error:
@@ -364,22 +368,36 @@ class Visit:
             marks.set(f"{this} replaced", replaced)
         raise AssertionError
 
-    async def _spawn(self, key: str, each: Data, replaced: Any) -> Child:
+    def _session(self, each: Data) -> NodeSession | None:
+        """Items would share one at the same moment, and a cached result must not depend on what is in one."""
+        if self.node.history is not True or each or self.place.is_item or self.context.private_reads:
+            return None
+        return NodeSession(self.context, self.place.path.removesuffix("/"))
+
+    async def _spawn(self, key: str, each: Data, replaced: Any, session: NodeSession | None) -> Child:
         node, run, conversation = self.node, self.context.run, self.context.conversation
+        spawn = partial(run.spawn, key, node.work, resume=True, session=session.name if session else None)
         if isinstance(replaced, dict):  # it goes on from the last one's conversation, and so knows what was done
+            another_try = ANOTHER_TRY.format(cause=replaced["cause"])
+            if session:
+                return await spawn(another_try)
             messages = fold(await run.entries(replaced["session_id"])).view
             if messages and messages[-1].role != "user":
-                prompt = ANOTHER_TRY.format(cause=replaced["cause"])
-                return await run.spawn(key, node.work, prompt, history=messages, resume=True)
+                return await spawn(another_try, history=messages)
 
         text = self._prompt(each)
-        attachments = conversation.attachments if node.attachments else []
-        history = conversation.earlier(node.history) if node.history else []
-        if node.history and (node.prompt or each):  # the user's message then comes before the prompt
+        history: list[Message] = []
+        input_is_new = True
+        if session:
+            history, input_is_new = session.missed(key)
+        elif node.history:
+            history = conversation.earlier(node.history)
+        attachments = conversation.attachments if node.attachments and (input_is_new or not text) else []
+        if node.history and (node.prompt or each) and input_is_new:  # the user's message then comes before the prompt
             history.append(Message.user([conversation.message.text or "(An attachment.)", *attachments]))
             attachments = []
         parts = [text, *attachments] if text or not attachments else attachments
-        return await run.spawn(key, node.work, parts, history=history, resume=True)
+        return await spawn(parts, history=history)
 
     async def _wait(self, child: Child) -> tuple[RunResult[Any], bool]:
         """Its result, and whether it ran out of time."""
@@ -419,7 +437,9 @@ class Visit:
     async def _graph(self, key: str, each: Data) -> Any:
         self._announce(key, "node", self.node.name)
         return await self.descend(
-            self, replace(self.place, prefix=f"{key}/", deadline=self._limit()), self._given(each)
+            self,
+            replace(self.place, prefix=f"{key}/", deadline=self._limit(), is_item=self.place.is_item or bool(each)),
+            self._given(each),
         )
 
     async def _ask(self) -> Outcome:

@@ -147,7 +147,7 @@ class Walk:
             outcome = Outcome(kept["updates"], kept.get("detour"), kept.get("error"))
         else:
             error = "\n".join(branch.error for branch in arrived if branch.error) or None
-            place = Place(f"{key}/", f"{self.place.path}{name}/", after, self.place.deadline)
+            place = replace(self.place, prefix=f"{key}/", path=f"{self.place.path}{name}/", after=after)
             visit = Visit(self.context, self.plan, self.plan.nodes[name], key, data, error, place, _descend)
             self.context.unfinished[key] = self.place.path + name
             outcome = await visit.make()
