@@ -198,7 +198,8 @@ class Run(Generic[Deps]):
 
     def emit(self, name: str, data: Any = None) -> None:
         """Send a `Notice` to streams and `on_event` hooks. It is not stored."""
-        self._ex.on_loop(self._ex.broadcast.emit, Notice(self._plugin, self._mask(name), self._json(data)))
+        if self._ex.broadcast.listeners:  # else copying the data would be all its cost
+            self._ex.on_loop(self._ex.broadcast.emit, Notice(self._plugin, self._mask(name), self._json(data)))
 
     def progress(self, text: str, fraction: float | None = None) -> None:
         """Tell streams how far the work has come. An output guardrail holds it back until the call ends."""
@@ -413,6 +414,8 @@ class Run(Generic[Deps]):
         return f"{self._scope}/{kind}/{scrub(self._secrets.to_placeholders(name))}"
 
     def _json(self, data: Any) -> Any:
+        if self._secrets is NO_SECRETS:  # a workflow comes here several times for each node
+            return plain(data)
         return mask_json(plain(data), self._mask)
 
     def _message(self, content: Any) -> Message:

@@ -30,6 +30,7 @@ class Schedule(Generic[B]):
         self._plan = plan
         self._arrivals: dict[str, list[tuple[int, B]]] = {}  # by node, each with the round in which it arrives
         self._unfinished: dict[str, int] = {}  # by node, the round of a visit that runs, has paused or has failed
+        self._placed: list[Slot[B]] = []  # those of them that only wait for the limit on parallel visits
         self._held = defaultdict[str, set[int]](set)  # by node, the rounds in which a visit that it awaits was due
 
     def arrive(self, name: str, round: int, branch: B) -> None:
@@ -45,9 +46,17 @@ class Schedule(Generic[B]):
         return [self._start(name, round) for name in ready or waiting]
 
     def start_ready(self, most: int, last_round: float = math.inf) -> list[Slot[B]]:
-        """Up to `most` visits whose place is certain, the earliest first."""
-        if most < 1 or not self._arrivals:
-            return []
+        """Up to `most` visits whose place is certain, of no later round than `last_round`."""
+        if last_round < math.inf:
+            self._placed = [slot for slot in self._placed if slot.round <= last_round]
+        if len(self._placed) < most and self._arrivals:
+            self._placed += self._place(last_round)
+        slots = self._placed[:most]
+        del self._placed[:most]
+        return slots
+
+    def _place(self, last_round: float) -> list[Slot[B]]:
+        """All the visits whose round and branches can no longer change, the earliest first."""
         due = {name: min([round for round, _ in arrivals]) for name, arrivals in self._arrivals.items()}
         rounds: dict[str, int] = {}
         for name in sorted(due, key=self._plan.rank.__getitem__):  # each after those that it awaits
@@ -63,7 +72,7 @@ class Schedule(Generic[B]):
             if any(min(due.get(other, math.inf), news.get(other, math.inf)) <= round for other in awaited):
                 continue
             ready.append((round, self._plan.order[name], name))
-        return [self._start(name, round) for round, _, name in sorted(ready)[:most]]
+        return [self._start(name, round) for round, _, name in sorted(ready)]
 
     def _first_free_round(self, name: str, round: int, due: dict[str, int], rounds: dict[str, int]) -> int:
         """The first round from this one on in which, as far as is known, the node waits for no other."""

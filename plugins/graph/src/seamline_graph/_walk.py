@@ -139,7 +139,7 @@ class Walk:
         data = self._everything.data if self._in_rounds else view.data
 
         seed = self.context.seed
-        edited = self._edit(f"{key} before", name, (*order[:2], -1), after, view, data)
+        edited = seed and self._edit(f"{key} before", name, (*order[:2], -1), after, view, data)
         view, data, after = edited or (view, data, after)
         kept = seed.take(key, after) if seed else None
         result = None
@@ -147,7 +147,7 @@ class Walk:
             outcome = Outcome(kept["updates"], kept.get("detour"), kept.get("error"))
         else:
             error = "\n".join(branch.error for branch in arrived if branch.error) or None
-            place = replace(self.place, prefix=f"{key}/", path=f"{self.place.path}{name}/", after=after)
+            place = Place(f"{key}/", f"{self.place.path}{name}/", after, self.place.deadline, self.place.is_item)
             visit = Visit(self.context, self.plan, self.plan.nodes[name], key, data, error, place, _descend)
             self.context.unfinished[key] = self.place.path + name
             outcome = await visit.make()
@@ -160,7 +160,7 @@ class Walk:
         data = view.data if sees_only_its_branch else self._applied(data, outcome.updates)
         extras = {"detour": outcome.detour, "error": outcome.error, "kept": bool(kept)}
         self._record(key, name, order, after, outcome.updates, data, extras)
-        edited = self._edit(f"{key} after", name, (*order[:2], 1), [key], view, data)
+        edited = seed and self._edit(f"{key} after", name, (*order[:2], 1), [key], view, data)
         if edited:
             view, data, (key,) = edited
         branch = self._latest[name] = _Branch(key, name, order, view, outcome.detour, outcome.error)
