@@ -249,3 +249,7 @@ async def test_the_cache_is_by_user_and_can_be_listed_cleared_and_erased():
     assert (cache.clear(node="other"), cache.clear(user="bob")) == (0, 1)
     await agent.run("hi", user="bob")
     assert len(model.requests) == 4
+    async with Sessions.of(agent) as sessions:
+        assert "<hi>" in str(await sessions.export_user("ann"))
+        await sessions.erase(user="ann")
+    assert sorted(each.user for each in cache.results()) == ["", "bob"]
