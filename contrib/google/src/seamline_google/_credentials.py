@@ -92,6 +92,9 @@ def _service_account(path: Path) -> Any:
         raise ConfigError(f"Cannot read the file in google.credentials: {error.strerror}. Check the path.") from None
     try:
         return Credentials.from_service_account_info(json.loads(data), scopes=SCOPES)  # type: ignore[no-untyped-call]
+    except json.JSONDecodeError as error:
+        problem = f"{path} is not a service account's key file: line {error.lineno} is not valid JSON."
+        raise ConfigError(f"{problem} Download it again.") from None
     except (ValueError, AttributeError):  # its text may quote the key
         remedy = "Download it again. Name any other kind of credentials in GOOGLE_APPLICATION_CREDENTIALS."
         raise ConfigError(f"{path} is not a service account's key file. {remedy}") from None
