@@ -37,7 +37,7 @@ def test_from_a_git_url(fresh, clone):
     uv("pip", "install", "--quiet", "--python", fresh.bin / "python", "hatchling", *others)
     fresh.run("pip", "install", "--no-compile", "--no-build-isolation", "--no-index", f"git+{clone.as_uri()}")
     fresh.check_installed(clone)
-    assert "seamline-lsp 0.1.0" in fresh.run("kernel", "plugins", "install", "--dry-run", "lsp").stderr
+    assert "seamline-lsp 0.2.0" in fresh.run("kernel", "plugins", "install", "--dry-run", "lsp").stderr
 
 
 def test_from_wheels(fresh_without_pip, clone, tmp_path):
@@ -126,7 +126,7 @@ def test_our_names_are_never_looked_up_in_an_index(request, environment, clone, 
     assert json.loads(done.stdout).get("packages") == [
         "acme-inner 1.0, from the package index",
         "acme-outer 1.0, from the package index",
-        f"seamline-retry 0.1.0, from {clone}/plugins/retry",
+        f"seamline-retry 0.2.0, from {clone}/plugins/retry",
     ], done.stderr
     fresh.run("kernel", "describe", "-p", "acme_outer", "-p", "retry")
     refused = plugins("install", "acme-future>=1")

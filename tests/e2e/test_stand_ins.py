@@ -12,7 +12,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from seamline import Agent, ConfigError, ModelError, Plugin, Run, Usage, home, hookimpl, tool
+from seamline import Agent, ConfigError, ModelError, Plugin, Run, Usage, home, hookimpl, roles_of, tool
 from seamline.testing import ScriptedModel, call
 from seamline_frontend import Extensions, Handle, as_markdown
 from seamline_workspace import Command, Executor, Workspace, WorkspaceSeams
@@ -310,7 +310,8 @@ async def story(name, cls, folder, monkeypatch):
     with ExitStack() as stack:
         scene = getattr(Scenes(folder, stack, monkeypatch), name, Scene)()
         model, plugin = scripted(*scene.script), cls(**scene.options)
-        options = {"tools": [echo], "plugins": [plugin, *scene.beside], "settings": scene.settings, "folder": folder}
+        tools = [] if "loop" in roles_of(plugin) else [echo]  # a workflow or a team refuses tools
+        options = {"tools": tools, "plugins": [plugin, *scene.beside], "settings": scene.settings, "folder": folder}
         async with Agent(scene.model or model, name="desk", **options) as agent:
             assert list(agent.wiring.with_role(name).values()) == [plugin], "ours is enabled as well"
             for prompt in scene.prompts:

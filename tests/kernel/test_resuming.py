@@ -209,3 +209,27 @@ async def test_an_option_that_a_newer_version_adds_is_no_change_until_it_is_set(
     with pytest.raises(PolicyChanged, match=r"Guard\.level was added"):
         await agent.clone(plugins=[new(rules=rules, level=2)]).resume(paused.run_id)
     assert (await agent.clone(plugins=[new(rules=rules)]).resume(paused.run_id, approve(paused))).output == "done"
+
+
+async def test_a_plugins_new_version_may_give_a_tool_more_parameters(monkeypatch):
+    def old(cents: int = 5) -> str:
+        return f"paid {cents}"
+
+    def new(cents: int = 500, note: str = "") -> str:
+        """Pay, with a note."""
+        return f"paid {cents}"
+
+    def release(version, function, **options):
+        monkeypatch.setattr("seamline._seams.discovery.version", lambda point: version)
+        pay = tool(function, name="pay", needs_approval=True, **options)
+        offering = plugin(tools=lambda: [pay])
+        monkeypatch.setattr("seamline._seams.discovery.published_as", lambda cls: cls.__name__ == "Probe")
+        return agent.clone(plugins=[offering])
+
+    agent = Agent(ScriptedModel([call("pay"), "done"]))
+    paused = await release("1.0", old).run("go")
+    with pytest.raises(PolicyChanged, match="note was added"):
+        await release("1.0", new).resume(paused.run_id)
+    with pytest.raises(PolicyChanged, match=r"pay\.version"):
+        await release("1.1", new, version="2").resume(paused.run_id)
+    assert results(await release("1.1", new).resume(paused.run_id, approve(paused)))[0].text == "paid 5"

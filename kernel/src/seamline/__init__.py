@@ -3,7 +3,7 @@
 from importlib import import_module
 
 TYPE_CHECKING = False
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from seamline._api import *  # noqa: F403

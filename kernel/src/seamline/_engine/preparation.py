@@ -64,13 +64,21 @@ async def collect_tools(ex: Execution) -> dict[str, Offer]:
                 raise ConfigError(f"{rivals} both provide the tool '{spec.name}'. Disable or rename one of them.")
             offers[spec.name] = tool, spec
     if ex.state.run.prepared and not ex.shared.request.allow_changed:
-        old = {spec.name: vars(spec) for spec in ex.state.tools}
-        new = {spec.name: vars(spec) for _, spec in offers.values()}
+        upgraded = ex.blueprint.policy.upgraded_since(ex.state.configured)
+        old = {spec.name: _as_compared(spec, upgraded) for spec in ex.state.tools}
+        new = {spec.name: _as_compared(spec, upgraded) for _, spec in offers.values()}
         changes = list(differences(old, new, "tools"))
         if changes:
             raise PolicyChanged(changes)
     ex.offers = offers
     return offers
+
+
+def _as_compared(spec: ToolSpec, upgraded: set[str]) -> dict[str, Any]:
+    """A plugin's new version may reword a tool or give it more parameters. If it means more, it changes `version`."""
+    if spec.plugin in upgraded:
+        spec = spec.replace(description="", schema={})
+    return vars(spec)
 
 
 def offer(ex: Execution, item: object, plugin: str) -> Offer:

@@ -92,6 +92,11 @@ class Policy:
         points = {name: discovery.published_as(type(plugin)) for name, plugin in self._wiring.plugins.items()}
         return {name: discovery.version(point) for name, point in points.items() if point}
 
+    def upgraded_since(self, old: e.Configured | None) -> set[str]:
+        """The plugins that were recorded with another version than they have now."""
+        recorded = old.versions if old else {}
+        return {name for name, version in self._versions.items() if recorded.get(name, version) != version}
+
     def check(self, old: e.Configured | None, allow_changed: bool) -> None:
         """Raise PolicyChanged if this differs from a recorded policy, unless that is allowed."""
         changes = self._changes_since(old)

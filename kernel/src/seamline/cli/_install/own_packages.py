@@ -29,7 +29,7 @@ KERNEL = "seamline-kernel"
 @dataclass
 class Package:
     name: str
-    version: str = "0.1.0"
+    version: str = "0.2.0"
     requires: list[str] = field(default_factory=list)  # as in a wheel's metadata, so with its extras' too
     offers: set[str] = field(default_factory=set)  # the names of its plugins, presets, model prefixes and commands
     source: Path | None = None  # a project's folder, or a wheel
