@@ -1,5 +1,7 @@
 """What may be resumed, by whom, and what may follow it in a session."""
 
+import sys
+
 import anyio
 import pytest
 from pydantic import SecretStr, create_model
@@ -21,6 +23,7 @@ from seamline import (
 from seamline import entries as e
 from seamline.journal import Letter, answer_run, cancel_run, inspect_run
 from seamline.testing import ScriptedModel, call
+from support.commands import install
 from support.kit import approve, entries, plugin, results, texts
 
 
@@ -211,7 +214,7 @@ async def test_an_option_that_a_newer_version_adds_is_no_change_until_it_is_set(
     assert (await agent.clone(plugins=[new(rules=rules)]).resume(paused.run_id, approve(paused))).output == "done"
 
 
-async def test_a_plugins_new_version_may_give_a_tool_more_parameters(monkeypatch):
+async def test_a_plugins_new_version_may_give_a_tool_more_parameters(monkeypatch, tmp_path):
     def old(cents: int = 5) -> str:
         return f"paid {cents}"
 
@@ -219,17 +222,30 @@ async def test_a_plugins_new_version_may_give_a_tool_more_parameters(monkeypatch
         """Pay, with a note."""
         return f"paid {cents}"
 
-    def release(version, function, **options):
-        monkeypatch.setattr("seamline._seams.discovery.version", lambda point: version)
-        pay = tool(function, name="pay", needs_approval=True, **options)
-        offering = plugin(tools=lambda: [pay])
-        monkeypatch.setattr("seamline._seams.discovery.published_as", lambda cls: cls.__name__ == "Probe")
-        return agent.clone(plugins=[offering])
+    source = """
+        from seamline import Plugin, hookimpl
 
+        class Payments(Plugin):
+            @hookimpl
+            def tools(self, run):
+                return [run.deps]
+    """
     agent = Agent(ScriptedModel([call("pay"), "done"]))
-    paused = await release("1.0", old).run("go")
+    search_path = list(sys.path)
+
+    def release(version):
+        install(tmp_path / version, "made-payments", source, plugins={"payments": "Payments"})
+        (info,) = (tmp_path / version).glob("*.dist-info")
+        info.rename(info.with_name(f"made_payments-{version}.dist-info"))
+        monkeypatch.setattr(sys, "path", [str(tmp_path / version), *search_path])
+        return agent.with_plugins("payments")
+
+    pay = tool(name="pay", needs_approval=True)
+    first = release("1.0")
+    paused = await first.run("go", deps=pay(old))
     with pytest.raises(PolicyChanged, match="note was added"):
-        await release("1.0", new).resume(paused.run_id)
+        await first.resume(paused.run_id, deps=pay(new))
+    second = release("1.1")
     with pytest.raises(PolicyChanged, match=r"pay\.version"):
-        await release("1.1", new, version="2").resume(paused.run_id)
-    assert results(await release("1.1", new).resume(paused.run_id, approve(paused)))[0].text == "paid 5"
+        await second.resume(paused.run_id, deps=pay(new, version="2"))
+    assert results(await second.resume(paused.run_id, approve(paused), deps=pay(new)))[0].text == "paid 5"

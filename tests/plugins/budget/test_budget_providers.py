@@ -100,6 +100,8 @@ def test_a_limit_that_is_far_away_changes_no_request(model):
     sent = []
     for options in ({}, {"max_usd": 100}):
         ask(model, chat(model.partition(":")[0]), sent=sent, **options)
+    for body in sent:
+        body.pop("prompt_cache_key", None)  # each session has its own
     assert sent[0] == sent[1]
 
 

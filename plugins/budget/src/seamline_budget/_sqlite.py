@@ -30,6 +30,11 @@ _SCHEMA = (
     """CREATE TABLE holds (id TEXT, tenant TEXT, scope TEXT, key TEXT, nanousd INTEGER NOT NULL, expires REAL NOT NULL,
         PRIMARY KEY (id, scope)) WITHOUT ROWID""",
 )
+# The key has the day before the session. To step from day to day spares a pass over all the tenant's charges.
+_DAYS = """WITH RECURSIVE days (day) AS (
+        SELECT min(day) FROM charges WHERE tenant = :tenant UNION ALL
+        SELECT (SELECT min(day) FROM charges WHERE tenant = :tenant AND day > days.day) FROM days WHERE day NOT NULL
+    ) SELECT day FROM days"""
 _FORMAT = FileFormat(
     noun="ledger",
     package="seamline-budget",
@@ -117,9 +122,10 @@ class SqliteLedger(Ledger):
 
     async def forget_session(self, tenant: str, session_id: str) -> None:
         def work(db: Connection) -> None:
-            ours = "FROM charges WHERE tenant = ? AND session = ?"
-            rows = db.execute(f"SELECT * {ours}", (tenant, session_id)).fetchall()
-            db.execute(f"DELETE {ours}", (tenant, session_id))
+            ours = f"FROM charges WHERE tenant = :tenant AND day IN ({_DAYS}) AND session = :session"
+            names = {"tenant": tenant, "session": session_id}
+            rows = db.execute(f"SELECT * {ours}", names).fetchall()
+            db.execute(f"DELETE {ours}", names)
             db.executemany(_ADD_CHARGE, [(tenant, day, DELETED, *rest) for _, day, _, *rest in rows])
             for table in ("totals", "holds"):
                 query = f"DELETE FROM {table} WHERE tenant = ? AND scope = 'session' AND key = ?"
