@@ -169,6 +169,9 @@ BEGIN
     END LOOP;
 END $$;
 
+-- For moving a deleted session's charges.
+CREATE INDEX charges_of_session ON charges (tenant, session);
+
 -- The ledger's totals for each user. `owner` is a digest, not a name.
 ALTER TABLE holds ADD COLUMN owner text COLLATE "C" NOT NULL DEFAULT '';
 
