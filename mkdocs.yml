@@ -7,7 +7,6 @@ hooks: [docs/generate/hooks.py]
 watch: [kernel, plugins, contrib]
 exclude_docs: |
   /generate/
-  /generate_seams.py
   /seam_plugins/
   __pycache__/
 not_in_nav: /source/
@@ -23,6 +22,7 @@ nav:
       - Using it:
           - agents.md
           - agent-file.md
+          - command-line.md
           - models.md
           - durability.md
           - several-agents.md
@@ -38,7 +38,7 @@ nav:
   - Plugins:
       - packages.md
   - Reference:
-      - command-line.md
+      - commands.md
       - seams.md
       - limits.md
       - performance.md

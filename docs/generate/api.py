@@ -162,11 +162,3 @@ def page(name: str) -> str:
         else:
             parts.append(f"The module [`{thing.path}`]({thing.path}.md).")
     return "\n\n".join(filter(None, parts)) + "\n"
-
-
-def index() -> str:
-    rows = []
-    for name in modules():
-        summary = " ".join(next(_prose(_loaded()[name])).split())
-        rows.append(f"| [`{name}`](api/{name}.md) | {summary} |")
-    return "\n".join(["| module | holds |", "|---|---|", *rows])

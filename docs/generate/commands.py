@@ -20,13 +20,16 @@ def _records(command: click.Command, context: click.Context) -> list[tuple[str, 
 def _text(text: str) -> str:
     """Help is plain text, with a rare span in backticks."""
     pieces = text.split("`")
-    pieces[::2] = ["".join(f"&#{ord(c)};" if c in "<>&*_[]|\\#" else c for c in piece) for piece in pieces[::2]]
+    pieces[::2] = [piece.replace("<", "&lt;").replace("*", "\\*") for piece in pieces[::2]]
     return "`".join(pieces)
 
 
 def _table(records: list[tuple[str, str]]) -> str:
-    rows = (f"| <code>{_text(flag)}</code> | {_text(' '.join(text.split()))} |" for flag, text in records)
-    return "\n".join(["| flag | effect |", "|---|---|", *rows])
+    rows = ["| flag | effect |", "|---|---|"]
+    for flag, text in records:
+        cells = [f"`{flag}`", _text(" ".join(text.split()))]
+        rows.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+    return "\n".join(rows)
 
 
 def standard_flags() -> str:
@@ -36,10 +39,13 @@ def standard_flags() -> str:
 def _sections(name: str, command: click.Command) -> Iterator[str]:
     context = click.Context(command, info_name=name)
     yield f"### kernel {name}"
-    yield f"```text\nkernel {name} {' '.join(command.collect_usage_pieces(context))}\n```"
+    yield f"`kernel {name} {' '.join(command.collect_usage_pieces(context))}`"
     for help_text in (command.help, command.epilog):
         for paragraph in inspect.cleandoc(help_text or "").partition("\f")[0].split("\n\n"):
-            yield f"```text{paragraph[1:]}\n```" if paragraph.startswith("\b") else _text(paragraph)
+            if paragraph.startswith("\b"):  # click's mark for text that is not to be wrapped
+                yield f"```text{paragraph[1:]}\n```"
+            elif paragraph:
+                yield _text(paragraph)
     records, standard = _records(command, context), _records(STANDARD, context)
     if set(standard) <= set(records):
         yield "It takes the [standard flags](#standard-flags)."

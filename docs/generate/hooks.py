@@ -10,7 +10,6 @@ import re
 from pathlib import Path
 
 import api
-import commands
 import packages
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
@@ -18,14 +17,6 @@ from packages import ROOT
 
 DOCS = ROOT / "docs"
 IMAGES = {".png", ".jpg", ".gif", ".svg"}
-GENERATED = {
-    "standard flags": commands.standard_flags,
-    "commands": commands.reference,
-    "plugins": lambda: packages.table("plugins"),
-    "contrib": lambda: packages.table("contrib"),
-    "limits": packages.limits,
-    "modules": api.index,
-}
 CODE_OR_LINK = re.compile(r"^ *(`{3,}).*?^ *\1|(`+)[^`]+\2|\]\((?P<path>[^):#\s]+)(?P<anchor>#[^)\s]*)?\)", re.S | re.M)
 log = logging.getLogger("mkdocs.manual")
 
@@ -93,7 +84,6 @@ def _markdown(source: Path) -> str:
         r"(?ms)^(`{3,}).*?^\1|^<!--[^\n]*-->$", lambda found: found[0] if found[1] else f"\n{found[0]}\n", text
     )
     # In a table, GitHub wants a bar in code to be escaped, and Python-Markdown would show the backslash.
-    text = re.sub(
+    return re.sub(
         r"^\|.*", lambda row: re.sub(r"`[^`]+`", lambda c: c[0].replace("\\|", "|"), row[0]), text, flags=re.M
     )
-    return re.sub(r"^<!-- generated: (.+) -->$", lambda found: GENERATED[found[1]](), text, flags=re.M)

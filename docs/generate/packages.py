@@ -50,4 +50,4 @@ def limits() -> str:
         found = re.search(r"^#+ (Limits[\w ]*)$", package.readme.read_text("utf-8"), re.M)
         anchor = "#" + found[1].lower().replace(" ", "-") if found else ""
         links.append(f"[{package.name}]({package.link}{anchor})")
-    return ", ".join(links) + "."
+    return ",\n".join(links) + "."

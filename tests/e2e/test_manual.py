@@ -78,19 +78,16 @@ def test_a_page_has_the_shape_that_it_has_on_github(pages):
     """The two dialects of Markdown differ, as over a list that follows a line of text."""
     github = MarkdownIt().enable("table")
     for name, source in SOURCES.items():
-        if "<!-- generated:" not in (text := source.read_text()):
-            shapes = [
-                {tag: len(re.findall(f"<{tag}[ >]", page)) for tag in ("h2", "h3", "ul", "ol", "li", "td", "pre")}
-                for page in (article(pages[name]), github.render(text))
-            ]
-            assert shapes[0] == shapes[1], source
+        shapes = [
+            {tag: len(re.findall(f"<{tag}[ >]", page)) for tag in ("h2", "h3", "ul", "ol", "li", "td", "pre")}
+            for page in (article(pages[name]), github.render(source.read_text()))
+        ]
+        assert shapes[0] == shapes[1], source
 
 
 def test_every_package_command_and_export_is_there(pages):
-    commands = headings(pages["command-line.html"])
-    assert {"kernel run", "kernel describe", "kernel runs list"} <= commands and "--session" in pages[
-        "command-line.html"
-    ]
+    commands = headings(pages["commands.html"])
+    assert {"kernel run", "kernel describe", "kernel runs list"} <= commands and "--session" in pages["commands.html"]
     assert {f"kernel {name.replace('.', ' ')}" for name in installed("commands")} <= commands
     for index in ("packages.html", "limits.html"):
         assert all(f'href="packages/{folder.name}.html' in article(pages[index]) for folder in PACKAGES)

@@ -1,4 +1,4 @@
-"""The tutorial is followed as it is written, and the seam reference is current."""
+"""The tutorial is followed as it is written, and the generated pages are current."""
 
 import os
 import re
@@ -20,9 +20,16 @@ ROOT = Path(__file__).parents[2]
 BREAK = "=== next block ==="
 
 
-def test_the_seam_reference_is_current():
-    page = runpy.run_path(ROOT / "docs/generate_seams.py")["page"]()
-    assert (ROOT / "docs/seams.md").read_text() == page, "Run: python docs/generate_seams.py"
+def test_the_generated_pages_are_current(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs/generate")
+    pages = runpy.run_path(ROOT / "docs/generate/update.py")["pages"]()
+    assert {path.stem for path in pages} == {"seams", "packages", "commands", "limits"}
+    stale = [path.name for path, text in pages.items() if path.read_text() != text]
+    assert not stale, "Run: python docs/generate/update.py"
+
+
+def test_the_seam_reference_has_the_seams_that_an_agent_describes():
+    page = (ROOT / "docs/seams.md").read_text()
     for seam in Agent(plugins=["workspace"]).describe()["seams"]:
         assert f"| [`{seam['name']}`](#{seam['name']}) | {seam['mode']} |" in page
 

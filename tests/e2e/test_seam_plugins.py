@@ -33,6 +33,7 @@ from seamline_frontend import Diff, Extensions, Handle, Markdown, Move, as_markd
 from seamline_memory import Memory
 from seamline_schedules import Schedules
 from seamline_secrets import Secret, Secrets
+from seamline_sessions import Sessions
 from seamline_web import Caller, WebApp
 from seamline_workspace import Workspace
 from support.chat_server import ChatServer, says
@@ -42,7 +43,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def test_every_seam_has_a_plugin_and_a_test():
-    declared = runpy.run_path(DOCS / "generate_seams.py")["declared"]()
+    declared = runpy.run_path(DOCS / "generate/seams.py")["declared"]()
     seams = {seam.name for _, specs in declared for seam in seams_of(specs)}
     assert {path.stem for path in DOCS.glob("seam_plugins/*.py")} == seams
     assert [seam for seam in seams if f"test_{seam}" not in globals()] == []
@@ -411,3 +412,28 @@ async def test_schedule_store(example):
 
 def test_search_backend(example):
     assert "Steep for two minutes." in result_of(call("web_search", query="tea"), example)
+
+
+async def test_erase_user(module, example):
+    module["NICKNAMES"].update(acme={"ann": "Annie", "bob": "Bobby"}, globex={"ann": "Anna"})
+    async with Sessions.of(Agent(plugins=[example]), "acme") as sessions:
+        await sessions.erase(user="ann")
+    assert module["NICKNAMES"] == {"acme": {"bob": "Bobby"}, "globex": {"ann": "Anna"}}
+
+
+async def test_export_user(example):
+    async with Sessions.of(Agent(plugins=[example]), "acme") as sessions:
+        exported = await sessions.export_user("ann")
+    assert exported["plugins"] == [{"plugin": "Nicknames", "data": "Annie"}]
+
+
+async def test_erase_sessions(module, example):
+    agent = Agent(ScriptedModel(["Hello."] * 3), plugins=[example])
+    for session_id, user in (("s1", "ann"), ("s2", "ann"), ("s3", "bob")):
+        await agent.run("Hi.", tenant="acme", user=user, session_id=session_id)
+        module["CLICKS"].append(("acme", session_id))
+    async with Sessions.of(agent, "acme") as sessions:
+        await sessions.erase(user="ann")
+        assert module["CLICKS"] == [("acme", "s3")] and len(module["ERASED"]) == 2
+        await sessions.delete("s3")
+    assert module["CLICKS"] == []
