@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Callable, Iterable, Mapping
-from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -25,6 +23,7 @@ from seamline._agent.requests import checked_settings, run_request
 from seamline._agent.stream import Stream
 from seamline._agent.supplies import Supplies
 from seamline._agent.tools import tool
+from seamline._agent.variants import Variants
 from seamline._engine.blueprint import DEFAULT_MAX_TURNS, Blueprint
 from seamline._engine.driver import Driver
 from seamline._engine.request import RunRequest
@@ -52,7 +51,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", default=str)
 U = TypeVar("U")
-MAX_VARIANTS = 256  # of an agent, by the models and settings that its runs were given
 Model = str | Provider | None
 Schema = dict[str, Any] | None
 Answers = Mapping[str, AnswerLike] | None
@@ -171,7 +169,7 @@ class Agent(HasPolicy, Generic[T, Deps]):
         self._provenance = replace(provenance, made_plugins=resolution.made)
         self._supplies = Supplies(self, self.wiring, provenance.memory)
         self._holders = Holders()
-        self._variants: dict[str, Blueprint] = {}
+        variants = Variants(self, self._serving)
         from_presets = [
             name
             for name, plugin in self.plugins.items()
@@ -192,9 +190,9 @@ class Agent(HasPolicy, Generic[T, Deps]):
             providers=self.providers,
             as_tool=tool,
             parse_output=parse_output,
-            with_plugin=self._blueprint_with_plugin,
-            under=self._blueprint_under,
-            for_run=self._blueprint_for_run,
+            with_plugin=variants.with_plugin,
+            under=variants.under,
+            for_run=variants.for_run,
         )
         """What the kernel's engine runs. It is set last, and the agent is immutable from then on."""
         for plugin in self.wiring.enabled.values():
@@ -256,44 +254,11 @@ class Agent(HasPolicy, Generic[T, Deps]):
     def _rebuilt(self, changes: Mapping[str, Any], provenance: Provenance) -> Agent[Any]:
         return Agent(**{**self._arguments, **changes, "_provenance": provenance})
 
-    def _blueprint_under(self, parent: Blueprint) -> Blueprint:
-        """Unlike a clone, this enables no provider: a child uses that of the parent whose model it has."""
-        # A child has tools of its own, so the settings about tools stay with the parent.
-        inherited = parent.settings.model_dump(exclude_unset=True, exclude={"tool_choice", "hosted_tools"})
-        settings = checked_settings(inherited | self.settings.model_dump(exclude_unset=True))
-        return self._blueprint_with(parent.model, settings, Policy(parent.model, self.settings, self.wiring))
-
-    def _blueprint_with_plugin(self, plugin: Plugin) -> Blueprint:
-        return self._variant(str(id(plugin)), lambda: self.with_plugins(plugin).blueprint)
-
-    def _variant(self, key: str, build: Callable[[], Blueprint]) -> Blueprint:
-        found = self._variants.get(key)
-        if found is None:
-            if len(self._variants) >= MAX_VARIANTS:
-                self._variants.clear()
-            found = self._variants[key] = build()
-        return found
-
-    def _blueprint_for_run(self, model: str | None, changes: dict[str, Any] | None) -> Blueprint:
-        def build() -> Blueprint:
-            agent = self._serving(model) if model else self
-            settings = checked_settings(self.settings.model_dump(exclude_unset=True) | (changes or {}))
-            chosen = model or self.model
-            return agent._blueprint_with(chosen, settings, Policy(chosen, settings, agent.wiring))
-
-        return self._variant(json.dumps([model, changes]), build)
-
     def _serving(self, model: str) -> Agent[Any]:
         """This agent, with the plugin for the model's prefix enabled if it is not already."""
         prefix = f"{model.partition(':')[0]}:"
         agent = self._rebuilt({}, replace(self._provenance, more_prefixes=(prefix,)))
         return self if agent.plugins.keys() == self.plugins.keys() else agent
-
-    def _blueprint_with(self, model: str | None, settings: Settings, policy: Policy) -> Blueprint:
-        agent = copy(self)
-        blueprint = replace(self.blueprint, agent=agent, model=model, settings=settings, policy=policy)
-        agent.__dict__.update(model=model, settings=settings, blueprint=blueprint)
-        return blueprint
 
     # These three methods are the only imports from a higher layer.
 

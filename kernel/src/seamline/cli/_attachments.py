@@ -42,9 +42,14 @@ def attachment(data: bytes, name: str) -> Image | File:
     except ConfigError as error:
         if Path(name).suffix.lower() in _IMAGE_SUFFIXES:
             raise ConfigError(f"{name}: {error}") from None
-    is_wide_text = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-    if is_wide_text or b"\0" not in data:
-        return File.from_bytes(decode_text(data, name).encode(), "text/plain", name)
+    try:
+        text = decode_text(data, name)
+    except ConfigError:
+        if b"\0" not in data:  # it is text in another encoding, and the error says how to convert it
+            raise
+    else:
+        if "\0" not in text:
+            return File.from_bytes(text.encode(), "text/plain", name)
     media_type = mimetypes.guess_type(name)[0] or ""
     if media_type.startswith("audio/") or media_type == "application/pdf":
         return File.from_bytes(data, media_type, name)
