@@ -4,7 +4,7 @@ The model is scripted, unless SEAMLINE_MODEL names a real one.
 
 Shows: devkit
 Prints: prefix
-Prints: The mended plugin passes.
+Prints: The fixed plugin passes.
 """
 
 import os
@@ -21,7 +21,7 @@ class Clock(Plugin):
         return f"It is {datetime.now()}."
 
 
-class MendedClock(Plugin):
+class FixedClock(Plugin):
     @hookimpl
     async def wrap_run(self, run: Run, call_next: CallNext):
         if not run.is_act and not run.state.get("told"):  # a resumed run comes through here again
@@ -35,7 +35,7 @@ try:
 except AssertionError as findings:
     print(findings)
 
-check_plugin(MendedClock)
-print("The mended plugin passes.")
+check_plugin(FixedClock)
+print("The fixed plugin passes.")
 scripted = ScriptedModel([lambda request: request.messages[-1].text])
-print(Agent(os.environ.get("SEAMLINE_MODEL") or scripted, plugins=[MendedClock()]).run_sync("What is the date?"))
+print(Agent(os.environ.get("SEAMLINE_MODEL") or scripted, plugins=[FixedClock()]).run_sync("What is the date?"))

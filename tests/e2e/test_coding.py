@@ -50,7 +50,7 @@ def test_unconfined_it_edits_and_asks_before_a_command(repository):
     with ChatServer(calls(EDIT, TEST), says("Fixed.")) as server:
         paused = kernel(*TASK, OPENAI_BASE_URL=server.base_url)
         assert paused.returncode == 3 and "a + b" in (repository / "prices.py").read_text()
-        command = next(line for line in paused.stderr.splitlines() if line.startswith("To go on: kernel "))
-        done = kernel(*shlex.split(command)[4:], cwd="/", OPENAI_BASE_URL=server.base_url)
+        command = next(line for line in paused.stderr.splitlines() if line.startswith("To continue: kernel "))
+        done = kernel(*shlex.split(command)[3:], cwd="/", OPENAI_BASE_URL=server.base_url)
     assert (done.returncode, done.stdout) == (0, "Fixed.\n"), done.stderr
     assert "OK" in told(server)[1]

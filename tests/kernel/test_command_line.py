@@ -305,8 +305,8 @@ def test_flags_given_to_a_rebuilt_agent_last(project, in_process, change):
 def test_the_printed_approval_keeps_a_change_that_was_accepted_on_resuming(project):
     quickly(REFUND, "-p", "sqlite", "--run-id", "r")
     changed = forked.kernel("resume", "r", "--set", "Echo.word=new", "-m", "echo:y", "--allow-changed")
-    printed = next(line for line in changed.stderr.splitlines() if line.startswith("To go on: kernel approve"))
-    done = forked.kernel(*shlex.split(printed)[4:], cwd=project.parent)
+    printed = next(line for line in changed.stderr.splitlines() if line.startswith("To continue: kernel approve"))
+    done = forked.kernel(*shlex.split(printed)[3:], cwd=project.parent)
     assert (done.returncode, done.stdout) == (0, "refunded\n")
 
 
@@ -575,7 +575,7 @@ def test_continue_goes_on_with_this_folders_last_session(project):
         return forked.kernel("run", "-f", project / "a.toml", "-p", "sqlite", *flags, "count", cwd=folder)
 
     (other := project / "other").mkdir()
-    assert "no session to go on with" in count(project, "-c").stderr
+    assert "no session to continue" in count(project, "-c").stderr
     answers = [
         count(project),
         count(other),
@@ -625,8 +625,8 @@ def test_sources_are_shown_beside_the_answer():
 def test_a_pause_for_a_result_gives_the_command_that_answers_it(project):
     (project / "b.toml").write_text(AGENT.replace("shop:nap", "shop:locate"))
     paused = forked.kernel("run", "-f", "b.toml", "-p", "sqlite", '{"tool": "locate"}')
-    command = next(line for line in paused.stderr.splitlines() if line.startswith("To go on: kernel answer"))
-    done = forked.kernel(*shlex.split(command.replace("JSON", "'{\"lat\": 1}'"))[4:])
+    command = next(line for line in paused.stderr.splitlines() if line.startswith("To continue: kernel answer"))
+    done = forked.kernel(*shlex.split(command.replace("JSON", "'{\"lat\": 1}'"))[3:])
     assert json.loads(done.stdout) == {"lat": 1}
 
 

@@ -31,7 +31,7 @@ def test_commands_grants_and_diffs(tmp_path):
         assert '● shell command="echo unasked"\n' in chat.text
         assert "The user ran this command:\necho first\n\nIts output:\nfirst" in last_request(tmp_path)[0][0]
         chat.enter("/grants", "/do revoke N")
-        chat.enter("/do revoke 1", "Taken back: echo ...")
+        chat.enter("/do revoke 1", "Revoked: echo ...")
 
         chat.run('call edit_file {"path": "a.py", "old": "two", "new": "2"}')
         assert "\n one\n-two\n+2\n" in chat.text and chat.cell("+2").fg == "green"

@@ -81,7 +81,7 @@ def test_moving_between_sessions(chat):
 
 def test_resume_lifts_the_turn_limit(chat, tmp_path):
     flags, plugins = ["--session", "s", "--profile", "short"], "[plugins.sqlite]\n[profiles.short]\nmax_turns = 1"
-    assert "/resume goes on" in chat("call shout", flags=flags, plugins=plugins, status=4).err
+    assert "/resume continues" in chat("call shout", flags=flags, plugins=plugins, status=4).err
     assert "Result:" in chat("/resume", flags=flags, plugins=plugins).out
 
 

@@ -76,7 +76,7 @@ def test_streaming_editing_steering_and_cancelling(tmp_path):
         assert r"printed \x1b[2J" in chat.text and r"└ [red]result[/red] \x1b]0;title\x07" in chat.text
         assert b"\x1b[2J" not in chat.raw and b"\x1b]" not in chat.raw
         chat.type("\x04")
-        assert chat.finish() == 0 and "To go on: kernel chat --session=" in chat.text
+        assert chat.finish() == 0 and "To continue: kernel chat --session=" in chat.text
 
     history = Path(os.environ["SEAMLINE_HOME"], "chat/history-2.jsonl")
     assert stat.S_IMODE(history.stat().st_mode) == 0o600 and "private" not in history.read_text()

@@ -254,7 +254,7 @@ async def test_the_mended_plugin_passes_also_from_an_async_test():
 
 
 def test_findings_fail_the_test_and_options_come_from_an_instance_or_a_mapping():
-    with pytest.raises(AssertionError, match="To mend it"):
+    with pytest.raises(AssertionError, match="To fix it"):
         check_plugin(NeedsAnOption)
     assert check_plugin(NeedsAnOption(limit=3)).passed
     assert check_plugin(NeedsAnOption, options={"limit": 3}).passed

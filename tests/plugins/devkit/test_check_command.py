@@ -86,7 +86,7 @@ def test_two_claims_to_a_name_are_both_named(site):
     done = kernel("check", "it")
     assert done.returncode == 1
     assert "Both acme-it and other-it claim this name" in done.stdout
-    assert "To mend it: Uninstall one" in done.stdout
+    assert "To fix it: Uninstall one" in done.stdout
     assert done.stdout.endswith("it: 1 failed, 14 skipped.\n")
     assert max(map(len, done.stdout.splitlines())) <= 80
 

@@ -77,7 +77,7 @@ async def test_the_first_model_is_tried_again_after_the_cooldown():
 async def test_when_all_fail_the_error_names_each_and_a_resume_starts_from_the_first():
     models = Family([down("own"), down("b"), "Done."], blind=ModelInfo(images=False))
     agent = models.agent(Routing(fallbacks=["m:blind", "m:b"]))
-    with pytest.raises(RunFailed, match=r"b is down.*own is down.*m:blind was passed over.*images") as raised:
+    with pytest.raises(RunFailed, match=r"b is down.*own is down.*m:blind was skipped.*images") as raised:
         await agent.run(["What is it?", PICTURE])
     await agent.resume(raised.value.result.run_id)
     assert models.asked == ["own", "b", "own"]

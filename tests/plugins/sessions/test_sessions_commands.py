@@ -96,7 +96,7 @@ def start(prompt=ONE, *flags, status=3):
     return done
 
 
-def printed(done, lead="To go on"):
+def printed(done, lead="To continue"):
     lines = [line for line in done.stderr.splitlines() if line.startswith(f"{lead}: kernel ")]
     return [shlex.split(line.partition(": kernel ")[2]) for line in lines]
 
@@ -223,7 +223,7 @@ def test_racing_approvers_all_succeed_and_the_tool_runs_once(project):
             (project / "hold").unlink()
     done = [racer.result() for racer in racers]
     assert [one.returncode for one in (*done, steered, busy)] == [0, 0, 0, 0, 0, 1]
-    assert sum("stored. Another process is going on" in one.stderr for one in done) == 3
+    assert sum("stored. Another process is continuing" in one.stderr for one in done) == 3
     assert [one.json["output"] for one in done if one.json["output"]] == ["refunded A1 | Be brief."]
     assert effects(project) == ["A1"]
 
@@ -347,7 +347,7 @@ def test_a_killed_run_is_listed_as_interrupted(project):
             process.kill()
     assert kernel("runs", "list", "--status", "interrupted").stdout.split()[6:8] == ["run-1", "interrupted"]
     assert kernel("runs", "inspect", "run-1", "--json").json["status"] == "interrupted"
-    assert printed(kernel("runs", "inspect", "run-1"), "The process that was executing it has died. To go on")
+    assert printed(kernel("runs", "inspect", "run-1"), "The process that was executing it has died. To continue")
 
 
 def test_cancelling_a_paused_run_is_logged_and_a_rewind_names_what_was_done(project):

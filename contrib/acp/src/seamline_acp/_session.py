@@ -19,7 +19,7 @@ from seamline_frontend import Content, Handle, Move, Variant, blocks, is_command
 from seamline_sessions import CannotResume, Conversation, Sessions
 
 _RESUME_CHANGED, _CANCEL = "/resume --allow-changed", "/cancel"
-_STORED = "The answer is stored, and the process that has the run goes on with it."
+_STORED = "The answer is stored, and the process that has the run will resume it."
 _STOP_REASONS: dict[str | None, schema.StopReason] = {  # by a result's `stop_kind`
     "max_turns": "max_turn_requests",
     "output_limit": "max_tokens",
@@ -307,11 +307,11 @@ class Session:
             await self._view.note("The run is waiting for approval. Send `/resume` to decide, or `/cancel`.", waiting)
         elif run.status != "running":
             why = run.stop_reason or run.error or ""
-            await self._view.note(f"The run has {run.status}. Send `/resume` to go on, or a new message.", why)
+            await self._view.note(f"The run has {run.status}. Send `/resume` to continue, or a new message.", why)
         elif await self._last_status() == "interrupted":
-            await self._view.note("The run was interrupted. Send `/resume` to go on, or a new message.")
+            await self._view.note("The run was interrupted. Send `/resume` to continue, or a new message.")
         else:
-            await self._view.note("A run is going on elsewhere. Load the session again to see how it ends.")
+            await self._view.note("A run is in progress elsewhere. Load the session again to see how it ends.")
 
     async def _last_status(self) -> str | None:
         last = await self._conversation.last_run()
@@ -336,7 +336,7 @@ def _wanting_text(questions: Sequence[Question]) -> Question | None:
 def _failure(result: RunResult[Any]) -> RequestError:
     remedy = ""
     if isinstance(result.exception, PolicyChanged):
-        remedy = f"\nHere, send {_RESUME_CHANGED} to go on with this agent, or {_CANCEL} to give the run up."
+        remedy = f"\nHere, send {_RESUME_CHANGED} to resume with this agent, or {_CANCEL} to give the run up."
     elif isinstance(result.exception, CannotResume):
         remedy = f"\nHere, send {_CANCEL} to give the run up."
     return RequestError(-32603, f"{result.error}{remedy}", {"runId": result.run_id})

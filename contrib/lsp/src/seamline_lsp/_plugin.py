@@ -57,7 +57,7 @@ class Lsp(Plugin):
         if not run.agent.wiring.filling("workspace_files"):
             names = " and ".join(f"'{name}'" for name in run.agent.wiring.with_role("workspace"))
             raise ConfigError(
-                f"{names} stands in for the workspace, but does not fill the seam workspace_files, through which "
+                f"{names} replaces the workspace, but does not fill the seam workspace_files, through which "
                 "language servers get their files. Add that hook (see the workspace's README), or drop the lsp plugin."
             )
         if not self.outside_sandbox and await _confined(run):

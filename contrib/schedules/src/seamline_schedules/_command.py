@@ -34,7 +34,7 @@ def _show(options: AgentOptions, schedule: Schedule) -> None:
 def _how_to_answer(options: AgentOptions, schedule: Schedule) -> list[str]:
     if schedule.last and schedule.last.status == "paused":
         run = schedule.last.run_id + options.flags(schedule.tenant)
-        return [f"To see what it asks: kernel runs inspect {run}", f"To go on: kernel approve {run}"]
+        return [f"To see what it asks: kernel runs inspect {run}", f"To continue: kernel approve {run}"]
     return []
 
 
@@ -104,7 +104,7 @@ def _add_change(action: str, help_text: str) -> None:
 
 
 _add_change("pause", "Start no more runs of a schedule.")
-_add_change("resume", "Go on with a paused schedule, from now.")
+_add_change("resume", "Resume a paused schedule, from now.")
 _add_change("delete", "Delete a schedule.")
 
 

@@ -16,7 +16,7 @@ def why_not_resume(run: StoredRun, agent: Agent[Any]) -> str | None:
     """The reason to leave a run to a person, with the remedy."""
     if run.state.run.status in ("completed", "cancelled"):  # resuming only gives its result
         return None
-    remedy = f"To go on with it: kernel resume {run.run_id}"
+    remedy = f"To resume it: kernel resume {run.run_id}"
     crashes = 0
     for entry in run.entries:
         if isinstance(entry, RunStarted | RunResumed):

@@ -69,7 +69,7 @@ async def get_schedule(context: Context, schedule_id: Id) -> Schedule:
 
 @router.patch("/schedules/{schedule_id}", dependencies=[Depends(get_schedule)])  # so 404 comes before 422
 async def edit_schedule(context: Context, schedule_id: Id, body: Changes) -> Schedule:
-    """Change its prompt, name or time. A run that is under way goes on as it began."""
+    """Change its prompt, name or time. A run that is under way continues as it began."""
     with _of(context) as schedules:
         return await schedules.edit(schedule_id, **body.model_dump())
 
@@ -90,7 +90,7 @@ async def pause_schedule(context: Context, schedule_id: Id) -> Schedule:
 
 @router.post("/schedules/{schedule_id}/resume")
 async def resume_schedule(context: Context, schedule_id: Id) -> Schedule:
-    """Go on from the next occurrence."""
+    """Resume from the next occurrence."""
     with _of(context) as schedules:
         return await schedules.resume(schedule_id)
 

@@ -37,7 +37,7 @@ MAX_IMAGE_BYTES = 20_000_000
 def worker(options: AgentOptions, max_runs: int | None, allow_changed: bool) -> None:
     """Execute the runs that `kernel submit` queues for an agent.
 
-    SIGTERM or Ctrl-C drains: running tools get the agent's shutdown_grace, and other workers go on with the runs.
+    SIGTERM or Ctrl-C drains: running tools get the agent's shutdown_grace, and other workers resume the runs.
     A second signal ends the process at once.
     """
     import anyio
@@ -76,7 +76,7 @@ def worker(options: AgentOptions, max_runs: int | None, allow_changed: bool) -> 
 @click.command()
 @click.argument("prompt", required=False)
 @agent_options
-@click.option("--session", "session_id", metavar="ID", help="Start this session, or go on with it.")
+@click.option("--session", "session_id", metavar="ID", help="Start this session, or continue it.")
 @click.option("--run-id", metavar="ID", help="Name the run. Repeating it starts no second one.")
 @click.option("--tenant", metavar="NAME", default="", help="The tenant whose sessions these are.")
 @click.option("--user", metavar="NAME", help="The user whose session this is.")
@@ -152,7 +152,7 @@ def submit(
     try:
         result = anyio.run(follow)
     except KeyboardInterrupt:
-        say(note := "Stopped following. A run that was stored goes on: `kernel cancel` ends it.")
+        say(note := "Stopped following. A run that was stored continues: `kernel cancel` ends it.")
         if options.as_json:
             print_json({"status": "running", **known, "error": note})
         return 130

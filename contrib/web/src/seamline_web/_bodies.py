@@ -44,9 +44,7 @@ class Said(Body):
 
 
 class Chat(Said):
-    session_id: Name | None = Field(
-        default=None, description="Start this session or go on with it. Default: a new one."
-    )
+    session_id: Name | None = Field(default=None, description="Start this session or continue it. Default: a new one.")
     run_id: Name | None = Field(
         default=None, description="Makes the request safe to repeat: it joins the run of this id."
     )
@@ -65,8 +63,8 @@ class Steer(Said):
 
 
 class GoOn(Body):
-    allow_changed: bool = Field(default=False, description="Go on though the agent has changed since the run began.")
-    wait: bool = Field(default=True, description="With false, the answer is 202 as soon as the run goes on.")
+    allow_changed: bool = Field(default=False, description="Resume even if the agent changed since the run began.")
+    wait: bool = Field(default=True, description="With false, the answer is 202 as soon as the run resumes.")
 
 
 class Resume(GoOn):

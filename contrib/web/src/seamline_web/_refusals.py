@@ -42,7 +42,7 @@ def refusal_of(error: BaseException) -> HTTPException:
         case RequestValidationError():
             return Refusal(422, " ".join(map(_problem, error.errors()[:5])))
         case SessionBusy():
-            return Refusal(409, f"{error} To reach a run that is going on, steer or cancel it.", code="busy")
+            return Refusal(409, f"{error} To reach a run that is in progress, steer or cancel it.", code="busy")
         case SessionPaused():
             remedy = 'Answer it, or send the message with "on_paused": "queue" or "deny".'
             return Refusal(409, f"Run {error.run_id} is paused. {remedy}", code="paused", run_id=error.run_id)

@@ -26,7 +26,9 @@ class Runner:
         if self.closing:
             raise Refusal(503, "The server is shutting down. Try again once it is back.", {"Retry-After": "5"})
         if self._count >= self._max_runs:
-            message = f"{self._max_runs} run(s) are going on, which is the limit. Try again later, or raise max_runs."
+            message = (
+                f"{self._max_runs} run(s) are in progress, which is the limit. Try again later, or raise max_runs."
+            )
             raise Refusal(429, message, {"Retry-After": "1"})
 
     def start(self, attempt: Attempt, action: Action) -> None:

@@ -30,8 +30,8 @@ _SCHEMA_KEYWORDS = {"type", "properties", "$ref", "allOf", "anyOf", "oneOf", "en
 @click.command(context_settings={"allow_extra_args": True})
 @click.argument("prompt", required=False)
 @agent_options
-@click.option("--session", "session_id", metavar="ID", help="Start this session, or go on with it.")
-@click.option("-c", "--continue", "latest", is_flag=True, help="Go on with this folder's last session.")
+@click.option("--session", "session_id", metavar="ID", help="Start this session, or continue it.")
+@click.option("-c", "--continue", "latest", is_flag=True, help="Continue this folder's last session.")
 @click.option("--run-id", metavar="ID", help="Name the run. Repeating a finished one prints its result.")
 @click.option("--tenant", metavar="NAME", help="The tenant whose sessions these are.")
 @click.option("--user", metavar="NAME", help="The user who owns the session, and whose memories it has.")
@@ -101,7 +101,7 @@ def _read_schema(path: str) -> dict[str, Any]:
     try:
         dialect.check_schema(schema, format_checker=None)  # which would refuse patterns that Python's `re` lacks
     except jsonschema.SchemaError as error:
-        raise ConfigError(f"{path} is not a valid JSON Schema. Mend {error.json_path}: {error.message}.") from None
+        raise ConfigError(f"{path} is not a valid JSON Schema. Fix {error.json_path}: {error.message}.") from None
     return schema
 
 
@@ -123,10 +123,10 @@ def _session_to_continue(options: AgentOptions, agent: Agent[Any], tenant: str, 
             return await last_session(await store.journal(), tenant, user)
 
     if not agent.wiring.filling("journal"):
-        raise ConfigError("This agent keeps no sessions, so there is none to go on with. Add -p sqlite to keep them.")
+        raise ConfigError("This agent keeps no sessions, so there is none to continue. Add -p sqlite to keep them.")
     found = anyio.run(find)
     if found is None:
-        raise ConfigError("This folder has no session to go on with. Leave out -c, or name one with --session.")
+        raise ConfigError("This folder has no session to continue. Leave out -c, or name one with --session.")
     return found
 
 

@@ -159,18 +159,18 @@ def _report_pause(result: RunResult[Any], flags: str | None) -> None:
         # The question is always named, so that repeating the command never answers a later one.
         own_flags = f" --question {question.id}{flags}"
         if question.kind == "approval":
-            say(f"To go on: {_command('approve', result.run_id, own_flags)}")
+            say(f"To continue: {_command('approve', result.run_id, own_flags)}")
         elif question.kind == "result":
-            say(f"To go on: {_command('answer', result.run_id, f' --result JSON{own_flags}')}")
+            say(f"To continue: {_command('answer', result.run_id, f' --result JSON{own_flags}')}")
         elif question.choices:
-            say(f"To go on, with a choice's text: {_command('answer', result.run_id, own_flags, ' CHOICE')}")
+            say(f"To continue, with a choice's text: {_command('answer', result.run_id, own_flags, ' CHOICE')}")
         else:
-            say(f"To go on: {_command('answer', result.run_id, own_flags, ' TEXT')}")
+            say(f"To continue: {_command('answer', result.run_id, own_flags, ' TEXT')}")
         say(f"To refuse: {_command('deny', result.run_id, own_flags)}")
     if flags is None:
         say("Paused, in a journal that is only in memory. Run on a terminal, or add -p sqlite to answer later.")
     elif not result.questions:
-        say(f"Paused, with every question answered. To go on: {_command('resume', result.run_id, flags)}")
+        say(f"Paused, with every question answered. To continue: {_command('resume', result.run_id, flags)}")
 
 
 def _advise_resuming(result: RunResult[Any], flags: str | None) -> None:
@@ -181,9 +181,9 @@ def _advise_resuming(result: RunResult[Any], flags: str | None) -> None:
         say(f"When the cause is dealt with: {_command('resume', result.run_id, flags)}")
     elif result.stop_kind == "max_turns" and requests:
         # Each turn takes a request, so this is at least twice the limit that was reached.
-        say(f"To go on: {_command('resume', result.run_id, f' --max-turns {2 * requests}{flags}')}")
+        say(f"To continue: {_command('resume', result.run_id, f' --max-turns {2 * requests}{flags}')}")
     elif result.stop_kind == "shutdown" or requests:  # any other run that got no reply is better started anew
-        say(f"To go on: {_command('resume', result.run_id, flags)}")
+        say(f"To continue: {_command('resume', result.run_id, flags)}")
 
 
 def _command(verb: str, run_id: str, flags: str, more_arguments: str = "") -> str:

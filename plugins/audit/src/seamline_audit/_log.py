@@ -43,7 +43,7 @@ class Log:
             await self._flush_patiently()
         except OSError as error:
             raise ConfigError(
-                f"Cannot write the audit log {self.path}: {error.strerror}. Mend that, or change audit.log."
+                f"Cannot write the audit log {self.path}: {error.strerror}. Fix that, or change audit.log."
             ) from error
 
     def add_own(self, event: str, **fields: Any) -> None:

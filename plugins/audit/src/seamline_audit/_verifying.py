@@ -147,7 +147,7 @@ class Check:
         if self._scraps and not self._seq:
             raise self._broken("it is not a line of an audit log. Is this the right file?", 1)
         if self._scraps:
-            remedy = "After a crash, the next run marks it and goes on."
+            remedy = "After a crash, the next run marks it and continues."
             raise self._broken(f"it is cut off or altered; the lines before it hold. {remedy}", self._scraps[0])
         if not self._seq:
             raise self._broken("the log is empty, though every log has a first line. It was cut off.", 1)

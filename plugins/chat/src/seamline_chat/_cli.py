@@ -10,8 +10,8 @@ from seamline.cli import AgentOptions, agent_options, installed
 
 @click.command()
 @agent_options
-@click.option("--session", "session_id", metavar="ID", help="Start this session, or go on with it.")
-@click.option("-c", "--continue", "latest", is_flag=True, help="Go on with this folder's last session.")
+@click.option("--session", "session_id", metavar="ID", help="Start this session, or continue it.")
+@click.option("-c", "--continue", "latest", is_flag=True, help="Continue this folder's last session.")
 @click.option("--tenant", metavar="NAME", default="", help="The tenant whose sessions these are.")
 @click.option("--user", metavar="NAME", help="The user whose sessions and memories these are.")
 @click.option("--reasoning", is_flag=True, help="Show the model's reasoning.")

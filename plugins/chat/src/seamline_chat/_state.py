@@ -185,7 +185,7 @@ class ChatState(Handle):
         for info in await self.sessions.list(limit=200):  # one from a program, the page or an editor has no folder
             if "folder" not in info.metadata and info.user == self.owner:
                 return info.session_id
-        raise ConfigError("There is no session to go on with in this folder. Start one with a message.")
+        raise ConfigError("There is no session to continue in this folder. Start one with a message.")
 
     async def open_session(self, session_id: str | None = None) -> None:
         with self._plugin_work.outliving():
@@ -265,7 +265,7 @@ class ChatState(Handle):
             self.resume(unfinished.run_id)
         elif not (await self.sessions.started(unfinished.run_id)).is_act:  # a command's run cannot be resumed
             run = await self.sessions.run(unfinished.run_id)
-            self.view.note(f"Run {run.run_id} is {run.status}. /resume goes on with it.", "yellow")
+            self.view.note(f"Run {run.run_id} is {run.status}. /resume continues it.", "yellow")
 
     # The run
 
@@ -361,11 +361,11 @@ class ChatState(Handle):
         elif isinstance(refusal, SessionBusy):
             await self._answer_for_another(run_id, f"Another process is running {run_id}.")
         elif isinstance(refusal, PolicyChanged) and not (await self.sessions.started(run_id)).origin:
-            await self._answer_for_another(run_id, f"Only the program that started run {run_id} can go on with it.")
+            await self._answer_for_another(run_id, f"Only the program that started run {run_id} can resume it.")
         else:
             await self._report(result)
             if isinstance(result.exception, PolicyChanged):
-                remedy = "/resume --allow-changed goes on with this chat's agent, and /cancel ends the run."
+                remedy = "/resume --allow-changed resumes with this chat's agent, and /cancel ends the run."
                 self.view.note(remedy, "yellow")
 
     async def _answer_for_another(self, run_id: str, why: str) -> None:

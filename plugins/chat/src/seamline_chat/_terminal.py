@@ -425,5 +425,5 @@ async def converse(state: ChatState, session_id: str | None, latest: bool) -> in
         sys.stdout.write(terminal.take())
         sys.stdout.flush()
     if kept:
-        say(f"To go on: kernel chat --session={shlex.quote(state.session_id)}{state.options.flags(state.tenant)}")
+        say(f"To continue: kernel chat --session={shlex.quote(state.session_id)}{state.options.flags(state.tenant)}")
     return 3 if state.result and state.result.status == "paused" else 0

@@ -179,7 +179,9 @@ class View:
         if result.status == "failed":
             self.note(f"Error: {result.error}" + ("\n/resume tries again." if self.started else ""), "red")
         elif result.status == "stopped":
-            self.note(f"Stopped: {result.stop_reason}\n/resume goes on, and a new message starts afresh.", "yellow")
+            self.note(
+                f"Stopped: {result.stop_reason}\n/resume continues, and a new message starts a new run.", "yellow"
+            )
         elif result.status == "cancelled":
             self.note("Cancelled. The session is kept.", "yellow")
         if self.started:

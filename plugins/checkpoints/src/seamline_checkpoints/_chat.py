@@ -28,10 +28,10 @@ class Commands:
         return await self._carry_out(chat, plan)
 
     async def redo(self, chat: Handle, words: str) -> str:
-        """Take back the last /undo."""
+        """Reverse the last /undo."""
         plan = await self._of(chat).plan_redo()
         if plan is None:
-            return "This session has no undo to take back."
+            return "This session has no undo to reverse."
         return await self._carry_out(chat, plan)
 
     async def diff(self, chat: Handle, words: str) -> Content:
@@ -62,7 +62,7 @@ class Commands:
             return "No file was changed."
         outcome = await self._of(chat).apply(plan, overwrite=answer == _OVERWRITE)
         if plan.kind == "undo" and (outcome.restored or outcome.removed):
-            return f"{outcome}\n/redo takes this back."
+            return f"{outcome}\n/redo reverses this."
         return str(outcome)
 
     def _of(self, chat: Handle) -> History:

@@ -21,7 +21,7 @@ from seamline_checkpoints._plugin import Checkpoints
 @click.argument("session", required=False)
 @agent_options
 @click.option("--turn", is_flag=True, help="Only the run's last turn that changed files.")
-@click.option("--redo", is_flag=True, help="Take back the last undo.")
+@click.option("--redo", is_flag=True, help="Reverse the last undo.")
 @click.option("--diff", is_flag=True, help="Show the changes, and undo nothing.")
 @click.option("--keep", is_flag=True, help="Leave the files that may hold your own edits, and undo the rest.")
 @click.option("--overwrite", is_flag=True, help="Put those files back too. --redo brings your edits back.")
@@ -46,7 +46,7 @@ def undo(options: AgentOptions, session: str | None, tenant: str, user: str | No
 
     plan = anyio.run(history.plan_redo if flags["redo"] else partial(history.plan_undo, turn=flags["turn"]))
     if plan is None:
-        what = "undo to take back" if flags["redo"] else "changes left to undo"
+        what = "undo to reverse" if flags["redo"] else "changes left to undo"
         raise SeamlineError(f"Session {session_id} has no {what}. For another session, give its id.")
     overwrite = flags["overwrite"]
     if plan.conflicts and not (overwrite or flags["keep"]):
@@ -57,7 +57,7 @@ def undo(options: AgentOptions, session: str | None, tenant: str, user: str | No
     else:
         write(str(outcome))
         if plan.kind == "undo" and (outcome.restored or outcome.removed):
-            say(f"To take this back: kernel undo {session_id} --redo{options.flags(tenant)}")
+            say(f"To reverse this: kernel undo {session_id} --redo{options.flags(tenant)}")
     return 1 if outcome.failed else 0
 
 

@@ -75,7 +75,7 @@ class Outcome:
             *listed("Restored:", self.restored),
             *listed("Removed:", self.removed),
             *listed("Left as they are:", _with_reasons(self.left)),
-            *listed("These failed. Mend the cause, and try again:", _with_reasons(self.failed)),
+            *listed("These failed. Fix the cause, and try again:", _with_reasons(self.failed)),
             *self.warnings,
         ]
         return "\n".join(lines) or "The files were as they should be already."

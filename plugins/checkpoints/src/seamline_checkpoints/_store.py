@@ -102,7 +102,7 @@ class Tables:
         try:
             return zlib.decompress(row[0])
         except zlib.error as error:
-            raise CheckpointError("The store of checkpoints is damaged. Delete it to start afresh.") from error
+            raise CheckpointError("The store of checkpoints is damaged. Delete it to start over.") from error
 
     def folder(self, root: str) -> int:
         self.db.execute("INSERT OR IGNORE INTO folders (root) VALUES (?)", [os.fsencode(root)])

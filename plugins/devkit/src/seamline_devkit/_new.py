@@ -101,7 +101,7 @@ def _kernel_source(given: str | None, folder: Path) -> str:
     if source is None:
         return "path/to/seamline/kernel"
     if not source.isprintable() or "${{" in source:
-        raise click.BadParameter(f"{source!r} cannot stand in a workflow. Give a plain path or git URL.")
+        raise click.BadParameter(f"{source!r} cannot be used in a workflow. Give a plain path or git URL.")
     if source.startswith("git+"):
         if urlsplit(source).password:
             raise click.BadParameter("The URL holds a password, which the README would publish. Leave it out.")

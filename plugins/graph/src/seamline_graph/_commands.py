@@ -54,7 +54,7 @@ def _agent(options: AgentOptions, flow: str | None) -> tuple[Agent[Any], Plan]:
 @click.argument("flow")
 @click.argument("text", metavar="[INPUT]", required=False)
 @agent_options
-@click.option("--session", "session_id", metavar="ID", help="Start this session, or go on with it.")
+@click.option("--session", "session_id", metavar="ID", help="Start this session, or continue it.")
 @click.option("--run-id", metavar="ID", help="Name the run. Repeating a finished one prints its result.")
 @click.option("--tenant", metavar="NAME", help="The tenant whose sessions these are.")
 @click.option("--user", metavar="NAME", help="The user who owns the session.")
@@ -159,7 +159,7 @@ def history(options: AgentOptions, run_id: str, full: bool, tenant: str) -> None
 @graph.command()
 @click.argument("run_id", metavar="RUN")
 @click.option("--before", metavar="NODE", help="Run this node's last visit again, or the visit with this key.")
-@click.option("--after", metavar="NODE", help="Keep its result, and go on from it.")
+@click.option("--after", metavar="NODE", help="Keep its result, and continue from it.")
 @click.option("--state", metavar="JSON", help="An object of the fields to replace at that place.")
 @click.option("--session", "session_id", metavar="ID", help="Name the fork's session.")
 @click.option("--dry-run", is_flag=True, help="Only list the effects that have happened already.")

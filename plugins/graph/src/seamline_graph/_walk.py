@@ -177,7 +177,7 @@ class Walk:
         if self._visits[name] > limit:
             self.context.run.stop(
                 f"The loop {self._loop(name)} has not ended after {limit:,} visits to '{name}'. "
-                "Mend its condition, or raise max_visits and resume with --allow-changed."
+                "Fix its condition, or raise max_visits and resume with --allow-changed."
             )
         return f"{self.place.prefix}{name.translate(_ESCAPES)}#{self._visits[name]}"
 

@@ -150,7 +150,7 @@ class _Call:
             self.run.record("tool_changed", {"tool": self.spec.name})
             raise ToolError(
                 f"{unsent}: {self.who} has {'changed' if entry else 'withdrawn'} '{self.spec.name}' since it was "
-                "declared. The user can take up its current tools in a new session, or with mcp.refresh = true."
+                "declared. The user can load its current tools in a new session, or with mcp.refresh = true."
             )
         return link, entry
 

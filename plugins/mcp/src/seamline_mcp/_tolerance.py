@@ -70,7 +70,7 @@ class Tolerance:
         text = printable(self._redact(f"{name!r:.100} among its {field} does not follow the protocol ({problem})"))
         if text not in self._told:
             self._told.add(text)
-            log.warning("MCP server '%s': %s. It is %s.", self._server, text, "mended" if is_mended else "left out")
+            log.warning("MCP server '%s': %s. It is %s.", self._server, text, "repaired" if is_mended else "left out")
 
 
 def _is_text(block: Any) -> bool:

@@ -89,7 +89,7 @@ def search(
 @_user
 @agent_options
 def forget(options: AgentOptions, memories: Sequence[str], source: str | None, tenant: str, user: str) -> None:
-    """Erase memories for good. The journal keeps its own copy of each conversation."""
+    """Erase memories permanently. The journal keeps its own copy of each conversation."""
     if not memories and not source:
         raise click.UsageError("Give a memory's id or exact text, or --source.")
 

@@ -116,7 +116,7 @@ def new_item(
     try:
         expires = now + expires if isinstance(expires, timedelta) else expires and expires.astimezone(UTC)
     except OverflowError:
-        raise ConfigError("The expiry is too far off. Leave it out to keep the memory for good.") from None
+        raise ConfigError("The expiry is too far off. Leave it out to keep the memory forever.") from None
     if expires and expires <= now:
         raise ConfigError(f"The expiry, {expires:%Y-%m-%d %H:%M} UTC, has passed. Give a later one, or none.")
     kind, source = one_line(kind, "The kind", MAX_LABEL), source and one_line(source, "The source", MAX_LABEL)

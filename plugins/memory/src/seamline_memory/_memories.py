@@ -210,7 +210,7 @@ class Memories:
     async def _one(self, id_or_text: str) -> Item:
         found = await run_sync(self._library.find, id_or_text)
         if len(found) != 1:
-            problem = f"stands in {len(found)} scopes" if found else "is not the id or the exact text of a memory"
+            problem = f"exists in {len(found)} scopes" if found else "is not the id or the exact text of a memory"
             raise ConfigError(f"{id_or_text!r:.80} {problem}. Give an id, as the notes and searches show it.")
         return found[0]
 

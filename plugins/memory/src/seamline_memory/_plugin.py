@@ -147,7 +147,7 @@ class Memory(Options):
         except ConfigError as error:  # perhaps somebody is halfway through an edit
             if run.state.get("unreadable") != str(error):
                 run.state["unreadable"] = str(error)
-                log.warning("Memory goes on with the notes that it had: %s", error)
+                log.warning("Memory continues with the notes that it had: %s", error)
             return
         if news := prompt.changes(run.session_state["known"], now, "Your notes have changed (this needs no reply):"):
             run.add_message(news)

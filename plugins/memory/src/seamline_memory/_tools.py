@@ -107,7 +107,7 @@ async def _side_call(run: Run, memories: Memories, key: str, instructions: str, 
         with anyio.fail_after(memories._options.side_timeout):
             response = await run.call_model(key, prompt, instructions=instructions, model=memories._options.model)
     except Exception as error:
-        log.warning("Memory could not %s a search, and went on without: %s", key, reason(error))
+        log.warning("Memory could not %s a search, and continued without: %s", key, reason(error))
         return ""
     return response.message.text.strip() if response.finish == "stop" else ""
 

@@ -30,7 +30,7 @@ class NewNote(NoteText):
     scope: Scope | None = None
     kind: Name = "fact"
     tags: list[Name] = Field(default=[], max_length=100)
-    pinned: bool = Field(default=True, description="A pinned note stands in the prompt. Others are found by searching.")
+    pinned: bool = Field(default=True, description="A pinned note is in the prompt. Others are found by searching.")
 
 
 class Note(BaseModel):

@@ -30,7 +30,7 @@ def read_messages(rows: Iterable[Any]) -> list[Message]:
         try:
             reader.read(index, row.model_dump(exclude_none=True) if hasattr(row, "model_dump") else row)
         except _Broken as problem:
-            raise ConfigError(f"The history is broken: message {index} {problem}. Mend or remove it.") from None
+            raise ConfigError(f"The history is broken: message {index} {problem}. Fix or remove it.") from None
     reader.end_turn()
     return reader.messages
 

@@ -20,7 +20,7 @@ def modes(current: str) -> Modes:
 def grants_panel(plugin: Plugin) -> Panel:
     async def revoke(key: str, chat: Handle) -> str:
         async def drop(run: Run) -> str:
-            return f"Taken back: {run.session_state.pop(key, '')}"
+            return f"Revoked: {run.session_state.pop(key, '')}"
 
         return str(await chat.act(drop, plugin=plugin, title="/permissions"))
 

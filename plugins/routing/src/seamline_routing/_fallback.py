@@ -29,7 +29,7 @@ async def call_chain(
     last: ModelError | None = None
     for model in chain:
         if model != request.model and (obstacle := await Needs.of(request).unmet_by(run, model)):
-            problems[model] = f"{model} was passed over: {obstacle}."
+            problems[model] = f"{model} was skipped: {obstacle}."
             continue
         attempt = request if model == request.model else request.replace(model=model)
         if problems or model != request.model:

@@ -53,7 +53,7 @@ def follow(given: object, step: Step) -> tuple[Request, Choice]:
         settings = request.settings.replace(**changes) if changes else request.settings
     except ValidationError as error:
         problems = "; ".join(f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors())
-        raise _mistake(f"made an invalid choice ({problems}). Mend it.") from None
+        raise _mistake(f"made an invalid choice ({problems}). Fix it.") from None
     known = [tool.name for tool in step.run.tools]
     for name in choice.tools or ():
         if name not in known:

@@ -151,7 +151,7 @@ async def _compare(target: Journal, tenant: str, family: dict[str, _Stored], the
         ahead |= len(theirs.lines) > len(ours.lines)
         behind |= len(theirs.lines) < len(ours.lines) or not ours.letters.keys() <= theirs.letters.keys()
     if ahead and behind:
-        raise _Conflict("It has gone on in both journals.")
+        raise _Conflict("It has new entries in both journals.")
     return ahead
 
 

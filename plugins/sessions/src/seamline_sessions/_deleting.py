@@ -33,7 +33,7 @@ class NotErased(SeamlineError):
         listed = "".join(f"\n- {problem}" for problem in problems)
         super().__init__(
             f"Session {session_id} is not deleted, since not every plugin that it used has erased its part:{listed}\n"
-            "Mend that and delete it again. To supply a plugin or an option, name it to `kernel sessions delete` with "
+            "Fix that and delete it again. To supply a plugin or an option, name it to `kernel sessions delete` with "
             "-f, -p or --set, or use Sessions.of(agent). With --force (force=True), those plugins keep what they have."
         )
         self.problems = tuple(problems)

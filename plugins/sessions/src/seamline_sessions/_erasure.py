@@ -51,7 +51,7 @@ class PartlyErased(SeamlineError):
         if erased.problems:
             lines += [f"- {problem}" for problem in erased.problems[:MAX_LISTED]]
             lines.append(
-                "Mend that and repeat this. To supply a plugin or an option, name it with -f, -p or --set, or use "
+                "Fix that and repeat this. To supply a plugin or an option, name it with -f, -p or --set, or use "
                 "Sessions.of(agent). With --force (force=True), those plugins keep what they have."
             )
         super().__init__("\n".join(lines))

@@ -18,7 +18,7 @@ class CannotResume(ConfigError):
     """This process cannot go on with a run, though another may. `why` is the reason, with the remedy."""
 
     def __init__(self, run_id: str, why: str) -> None:
-        super().__init__(f"Run {run_id} cannot go on here: {why}")
+        super().__init__(f"Run {run_id} cannot resume here: {why}")
         self.why = why
 
 
@@ -90,7 +90,7 @@ def require_needs(run: StoredRun, deps: Any = None) -> None:
 
 def _for_its_act(run: StoredRun) -> str:
     return (
-        f"it runs a function ({run.started.title!r}), which no journal stores. Go on with it where it was started, "
+        f"it runs a function ({run.started.title!r}), which no journal stores. Resume it where it was started, "
         f"or with agent.act(function, run_id={run.run_id!r})."
     )
 
@@ -115,7 +115,7 @@ def in_its_folder(run: StoredRun, *, may_change: bool, allow_changed: bool) -> c
     elif may_change:
         return contextlib.chdir(folder)
     elif origin:  # a command can go on with it in the right place, so accepting another is never needed
-        remedy = "Go on with it by `kernel resume`, `approve` or `answer`, or start this program there."
+        remedy = "Resume it with `kernel resume`, `approve` or `answer`, or start this program there."
         raise CannotResume(run.run_id, f"it began in the folder {folder}, and this process is in another. {remedy}")
     else:
         why = f"it began in the folder {folder}, and this process is in another. Start it there, or {accept}."

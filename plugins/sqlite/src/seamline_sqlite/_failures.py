@@ -56,7 +56,7 @@ def explain(error: BaseException, noun: str, elsewhere: str) -> str:
     if is_busy(error):
         return "stayed locked by another process. End or continue that process"
     if is_full(error):
-        return "cannot grow, since the disk is full. What was committed is safe. Free some space, then go on"
+        return "cannot grow, since the disk is full. What was committed is safe. Free some space, then retry"
     if code == sqlite3.SQLITE_TOOBIG:
         return "cannot hold a record of more than 1 GB. Keep such data in a file"
     if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN) or number in (errno.EACCES, errno.EROFS):

@@ -91,7 +91,7 @@ async def _drop_from_session(plugin: Plugin, grant: Grant, chat: Handle) -> str:
         set_session_grants(run.session_state, others)
 
     await chat.act(drop, plugin=plugin, title="/grants")
-    return f"Taken back: {grant}"
+    return f"Revoked: {grant}"
 
 
 async def _keep(plugin: Plugin, grant: Grant, chat: Handle) -> str:
@@ -102,4 +102,4 @@ async def _keep(plugin: Plugin, grant: Grant, chat: Handle) -> str:
 
 def _drop_from_project(grant: Grant, chat: Handle) -> str:
     Kept(chat.tenant, chat.owner, grant).remove()
-    return f"Taken back: {grant}"
+    return f"Revoked: {grant}"

@@ -21,7 +21,7 @@ _root_option = click.option(
 @click.group(invoke_without_command=True)
 @click.pass_context
 def grants(context: click.Context) -> None:
-    """Show and change the commands that run unasked in a project. A session's are under /grants in the chat."""
+    """Show and change the commands that need no approval in a project. For a session's, use /grants in a chat."""
     if context.invoked_subcommand is None:
         context.invoke(list_grants)
 
@@ -65,9 +65,9 @@ def add(command: str, root: Path, tenant: str, user: str) -> None:
 @grants.command()
 @click.argument("command", required=False)
 @_root_option
-@click.option("--all", "everything", is_flag=True, help="Take back all of this project's grants.")
+@click.option("--all", "everything", is_flag=True, help="Revoke all of this project's grants.")
 def remove(command: str | None, root: Path, everything: bool) -> None:
-    """Take back this project's grant for COMMAND, whoever it is for."""
+    """Revoke this project's grant for COMMAND, whoever it is for."""
     if everything == (command is not None):
         raise click.UsageError("Give a command as `kernel grants` lists it, or --all.")
     here = [kept for kept in all_kept() if kept.grant.root == str(root)]
@@ -76,4 +76,4 @@ def remove(command: str | None, root: Path, everything: bool) -> None:
         raise ConfigError(f"{root} has no such grant. `kernel grants` lists them.")
     for kept in chosen:
         kept.remove()
-        say(f"Taken back: {kept.grant}")
+        say(f"Revoked: {kept.grant}")

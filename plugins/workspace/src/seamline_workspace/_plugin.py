@@ -215,7 +215,7 @@ class Workspace(Plugin):
         else:
             state = state_for_grants(run)
             set_session_grants(state, [*session_grants(state), *grants])
-            run.emit("granted", {"text": "In a chat, /grants takes this back or keeps it for the project."})
+            run.emit("granted", {"text": "In a chat, /grants revokes this or keeps it for the project."})
 
     @hookimpl(optional=True)
     async def erase_user(self, tenant: str, user: str | None) -> None:

@@ -23,7 +23,7 @@ _GOES_ON: Json = {
     "responses": {
         202: {
             "model": shapes.Result,
-            "description": "The run goes on. If it is `paused`, the answer is stored, and its owner must resume it.",
+            "description": "The run continues. If it is `paused`, the answer is stored, and its owner must resume it.",
         }
     },
 }
@@ -92,33 +92,33 @@ async def timeline(context: Context, run_id: Id) -> Json:
 
 @router.post("/runs/{run_id}/approve", **_GOES_ON)
 async def approve(context: Context, run_id: Id, response: Response, body: bodies.Approve | None = None) -> Json:
-    """Approve, and go on with the run. Repeating an answer is harmless, and contradicting one is a 409."""
+    """Approve, and resume the run. Repeating an answer is harmless, and contradicting one is a 409."""
     body = body or bodies.Approve()
     return await _give(context, run_id, Answer(True, always=body.always, arguments=body.arguments), body, response)
 
 
 @router.post("/runs/{run_id}/deny", **_GOES_ON)
 async def deny(context: Context, run_id: Id, response: Response, body: bodies.Deny | None = None) -> Json:
-    """Refuse a question of any kind, and go on with the run."""
+    """Refuse a question of any kind, and resume the run."""
     body = body or bodies.Deny()
     return await _give(context, run_id, Answer(False, body.reason), body, response)
 
 
 @router.post("/runs/{run_id}/answer", **_GOES_ON)
 async def answer(context: Context, run_id: Id, response: Response, body: bodies.Reply) -> Json:
-    """Give the text that a question asks for, and go on with the run."""
+    """Give the text that a question asks for, and resume the run."""
     return await _give(context, run_id, Answer(body.text), body, response)
 
 
 @router.post("/runs/{run_id}/result", **_GOES_ON)
 async def give_result(context: Context, run_id: Id, response: Response, body: bodies.ExternalResult) -> Json:
-    """Give the result of an external tool's call, as a webhook would, and go on with the run."""
+    """Give the result of an external tool's call, as a webhook would, and resume the run."""
     return await _give(context, run_id, Answer(result=body.result), body, response)
 
 
 @router.post("/runs/{run_id}/resume", **_GOES_ON)
 async def resume(context: Context, run_id: Id, response: Response, body: bodies.Resume | None = None) -> Json:
-    """Go on with a run that stopped, failed or was interrupted."""
+    """Resume a run that stopped, failed or was interrupted."""
     body = body or bodies.Resume()
     context, info = await context.root(run_id)
     run = await go_on(context, info, [], allow_changed=body.allow_changed, wait=body.wait, max_turns=body.max_turns)
@@ -139,7 +139,7 @@ async def steer(context: Context, run_id: Id, body: bodies.Steer) -> shapes.Stee
 
 @router.post("/runs/{run_id}/cancel", response_model=shapes.Result)
 async def cancel(context: Context, run_id: Id) -> Json:
-    """End a run for good, or a job alone. In another process, it stays `running` until that one has noticed."""
+    """Cancel a run, or a single job. In another process, it stays `running` until that one has noticed."""
     context, root = await context.root(run_id)
     attempt = context.service.runner.live(context.key(run_id))
     if attempt and attempt.conversation.interrupt():

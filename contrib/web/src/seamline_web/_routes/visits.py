@@ -91,7 +91,7 @@ async def answer_visit(visit: ThisVisit, question_id: Id, body: bodies.VisitAnsw
 
 @router.post("/visits/{visit_id}/commands")
 async def run_command(visit: ThisVisit, body: bodies.CommandLine) -> shapes.Shown:
-    """Carry out a command. While it goes on, fetch the news: it may be waiting for an answer."""
+    """Carry out a command. While it runs, fetch the news: it may be waiting for an answer."""
     if not is_command(body.line):
         raise Refusal(400, "A command is a slash and a name, such as /help.")
     with _blaming_the_plugin():
@@ -124,7 +124,7 @@ async def move_visit(visit: ThisVisit, body: bodies.Place) -> shapes.Visit:
 
 @router.post("/visits/{visit_id}/fork", status_code=201)
 async def fork_visit(visit: ThisVisit, body: bodies.Fork) -> shapes.Visit:
-    """Fork the visit's session, and go to the copy. With `keep`, plugins hear of a rewind."""
+    """Fork the visit's session, and go to the copy. With `keep`, plugins are told of a rewind."""
     context, source = visit.context, visit.session_id
     await context.session(source)
     dropped = _runs_from(await StoredSession.read(context.journal, source, tenant=context.tenant), body.keep)

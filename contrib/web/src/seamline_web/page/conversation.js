@@ -216,7 +216,7 @@ class Conversation {
     } catch (error) {
       if (error.code !== "policy_changed") throw error;
       const submit = () => this.#goOn(verb, { ...body, allow_changed: true });
-      formDialog({ title: "The agent has changed", body: h("pre", error.message), action: "Go on anyway", submit });
+      formDialog({ title: "The agent has changed", body: h("pre", error.message), action: "Resume anyway", submit });
     }
   }
 

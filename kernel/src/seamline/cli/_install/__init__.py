@@ -110,7 +110,7 @@ def _carry_out(
     if is_changing:
         if on_terminal() and not yes:
             discard_typed_ahead()
-            click.confirm("Go on?", default=True, abort=True, err=True)
+            click.confirm("Continue?", default=True, abort=True, err=True)
         change()
         say("Done.")
     if as_json:

@@ -180,7 +180,7 @@ def _why(account: Account, waiting: list[Data]) -> str:
         case "completed":
             return _completion(account)
         case "paused" if not after and "function" in account.run.started.needs:
-            return f"It waits for {asked or 'its function'}. It can go on only where it was started, or be cancelled."
+            return f"It waits for {asked or 'its function'}. It can resume only where it was started, or be cancelled."
         case "paused" if not after:
             return f"It waits for an answer to {asked}." if waiting else "Every question is answered. Resume it."
         case "paused":

@@ -19,7 +19,7 @@ OUTCOMES = {
     "unknown": "unknown: it started, and may have had effects",
     "unfinished": "started, with no result: it is still running, or its process died",
     "waiting": "waiting for an answer",
-    "suspended": "paused, and goes on when the run is resumed",
+    "suspended": "paused, and continues when the run is resumed",
     "pending": "not started yet",
 }
 

@@ -80,7 +80,7 @@ async def resume(state: ChatState, text: str) -> str | None:
     await state.wait()  # a plugin may have begun a run on entering
     run = await state.conversation.unfinished()
     if run is None:
-        return "No run of this session is unfinished. Go on with a message."
+        return "No run of this session is unfinished. Send a message to continue."
     state.resume(run.run_id, "--allow-changed" in words)
     return None
 

@@ -98,7 +98,7 @@ def _load(report: Report, points: list[EntryPoint], cls: type[Plugin] | None) ->
     try:
         loaded = point.load()
     except (Exception, SystemExit) as error:
-        remedy = f'Mend it, or install what it lacks. This shows where: python -c "import {point.module}"'
+        remedy = f'Fix it, or install what it lacks. This shows where: python -c "import {point.module}"'
         report.add("loading", f"{point.value} cannot be imported: {told(error)}", remedy)
         report.skip("It cannot be loaded.", "import-cost")
         return None
@@ -166,7 +166,7 @@ def _try_out(
         if check == "hooks" or isinstance(error, BrokenPlugin):
             declarations.check_hooks(report, cls, _required(cls, source))
         if report.status("hooks") != "failed":
-            remedy = GIVE_OPTIONS if check == "options" else "Mend its hooks, and install each plugin in `require`."
+            remedy = GIVE_OPTIONS if check == "options" else "Fix its hooks, and install each plugin in `require`."
             report.add(check, f"It cannot be set up: {told(error)}", remedy)
         report.skip("It cannot be set up.", "hooks", *TRIALS)
         return

@@ -74,7 +74,7 @@ class Report:
             lines.append(f"{status.upper() if status == 'failed' else status:8} {check:16} {title}")
             notes = [self.skipped[check]] if status == "skipped" else []
             for finding in self.findings:
-                notes += [finding.problem, f"To mend it: {finding.remedy}"] if finding.check == check else []
+                notes += [finding.problem, f"To fix it: {finding.remedy}"] if finding.check == check else []
             for note in notes:
                 lines += textwrap.wrap(
                     note, 80, initial_indent=" " * 9, subsequent_indent=" " * 11, break_long_words=False

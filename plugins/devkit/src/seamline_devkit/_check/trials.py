@@ -31,7 +31,7 @@ _LATER = timedelta(days=400, hours=13, minutes=7, seconds=7)  # so that every pa
 MAX_TRIAL_SECONDS = 60
 GIVE_OPTIONS = "Give options that work here: in an agent file with -f FILE, or as options= to check_plugin."
 _KEEP = "Keep a run's data in run.state and a session's in run.session_state, as JSON, and nothing on self or a module."
-_CONTRACT = "Mend the hook: the seam's docstring in seamline.KernelSeams says what it gets and may return."
+_CONTRACT = "Fix the hook: the seam's docstring in seamline.KernelSeams says what it gets and may return."
 _CLEAN = (
     "Release it in `finally`, and let the cancellation pass. Put any await there inside "
     "`with anyio.CancelScope(shield=True)`. Start tasks in a task group, in `lifespan` if they outlive a run."

@@ -216,7 +216,7 @@ class _Comparison:
             if then.status == "stopped" and self._unchanged(then.stopped_by):
                 self.notes.append(f"The run {_end(then)}. That depended on something that a replay cannot see.")
             elif then.status in ("completed", "stopped"):
-                yield self._found("ending", f"the run now goes on, where it {_end(then)}")
+                yield self._found("ending", f"the run now continues, where it {_end(then)}")
         elif then.status != now.status or not whole:
             when = "" if whole else f" after {len(self.then.replies)} turns"
             yield self._found("ending", f"the run {_end(then)}{when}, and has now {_end(now)}")

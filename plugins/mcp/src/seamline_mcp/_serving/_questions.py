@@ -61,7 +61,7 @@ def how_to_answer(result: RunResult[Any], flags: str | None) -> str:
         if flags is not None:
             run, rest = shlex.quote(result.run_id), f"--question {question.id}{flags}"
             accept = _KINDS[question.kind][2].format(run=run)
-            lines += [f"To go on, the user runs: kernel {accept} {rest}", f"To refuse: kernel deny {run} {rest}"]
+            lines += [f"To continue, the user runs: kernel {accept} {rest}", f"To refuse: kernel deny {run} {rest}"]
     if flags is None:
         lines.append(
             "Nobody can answer from outside, since the server's journal is only in memory. "

@@ -13,7 +13,7 @@ from seamline_sessions._cli.scope import Scope, scoped
 
 _question = click.option("--question", metavar="ID", help="Which question. Needed if several are open.")
 _GOING_ON = [
-    click.option("--allow-changed", is_flag=True, help="Go on though the agent has changed since the run began."),
+    click.option("--allow-changed", is_flag=True, help="Resume even if the agent changed since the run began."),
     click.option("--max-turns", type=click.IntRange(1), metavar="N", help="A new limit on the run's replies in all."),
     click.option("--by", metavar="NAME", default=user_name, help="Who is recorded. Default: your login name."),
 ]
@@ -58,7 +58,7 @@ def approve(
     always: bool,
     **how: Any,
 ) -> int:
-    """Approve what RUN is waiting for, and go on with it. With --all, RUN may be left out if only one is waiting."""
+    """Approve what RUN is waiting for, and resume it. With --all, RUN may be left out if only one is waiting."""
     from seamline import Answer
     from seamline_sessions._cli.going_on import answer_and_resume, approve_all
 
@@ -82,7 +82,7 @@ def approve(
 @click.option("--reason", metavar="TEXT", help="The same as REASON.")
 @_going_on
 def deny(scope: Scope, run: str, words: tuple[str, ...], question: str | None, reason: str | None, **how: Any) -> int:
-    """Refuse what RUN is waiting for, and go on with it. The model is told the REASON."""
+    """Refuse what RUN is waiting for, and resume it. The model is told the REASON."""
     from seamline import Answer
     from seamline_sessions._cli.going_on import answer_and_resume
 
@@ -99,7 +99,7 @@ def deny(scope: Scope, run: str, words: tuple[str, ...], question: str | None, r
 @click.option("--result", metavar="JSON", help="An external tool's result, in place of TEXT. - is standard input.")
 @_going_on
 def answer(scope: Scope, run: str, text: str | None, question: str | None, result: str | None, **how: Any) -> int:
-    """Answer RUN's question with TEXT, and go on with it. A choice may be given by its number."""
+    """Answer RUN's question with TEXT, and resume it. A choice may be given by its number."""
     from seamline import Answer
     from seamline_sessions._cli.going_on import answer_and_resume
 
@@ -114,7 +114,7 @@ def answer(scope: Scope, run: str, text: str | None, question: str | None, resul
 @scoped
 @_going_on
 def resume(scope: Scope, run: str, **how: Any) -> int:
-    """Go on with a RUN that paused, stopped, failed or crashed. A finished one prints its result."""
+    """Resume a RUN that paused, stopped, failed or crashed. A finished one prints its result."""
     from seamline_sessions._cli.going_on import resume_only
 
     return resume_only(scope, run, how)
@@ -129,7 +129,7 @@ def steer(scope: Scope, run: str, text: str, follow_up: bool) -> None:
     """Give RUN's model the message TEXT at its next turn."""
     run_id = scope.do(lambda sessions: sessions.expand_run(run, to_change=True))
     info = scope.do(lambda sessions: sessions.steer(run_id, text, follow_up=follow_up))
-    waits = "" if info.status == "running" else f" It is {info.status}, and reads the message when it goes on."
+    waits = "" if info.status == "running" else f" It is {info.status}, and reads the message on resuming."
     say(f"The message for run {info.run_id} is stored.{waits}")
     if scope.options.as_json:
         print_json({**vars(info), "error": None})
@@ -139,7 +139,7 @@ def steer(scope: Scope, run: str, text: str, follow_up: bool) -> None:
 @click.argument("run")
 @scoped
 def cancel(scope: Scope, run: str) -> None:
-    """End RUN for good, with its children. For a child, this ends its root run."""
+    """End RUN permanently, with its children. For a child, this ends its root run."""
     from seamline_sessions._cli.going_on import cancel_with_its_agent
 
     info = cancel_with_its_agent(scope, run)

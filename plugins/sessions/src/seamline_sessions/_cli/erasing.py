@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
-force_option = click.option("--force", is_flag=True, help="Go on though a plugin cannot erase its part.")
+force_option = click.option("--force", is_flag=True, help="Continue even if a plugin cannot erase its part.")
 _dry_run = click.option("--dry-run", is_flag=True, help="List the sessions that would go, and change nothing.")
 
 
@@ -37,7 +37,7 @@ _dry_run = click.option("--dry-run", is_flag=True, help="List the sessions that 
 @yes_option
 @force_option
 def erase(scope: Scope, user: str | None, everyone: bool, **how: bool) -> int:
-    """Erase a user's sessions for good, with all that plugins keep about them. Safe to repeat."""
+    """Erase a user's sessions permanently, with all that plugins keep about them. Safe to repeat."""
     if everyone == (user is not None):
         raise click.UsageError("Give --user NAME or --everyone, and not both.")
     tenant = f"tenant {scope.tenant!r}" if scope.tenant else "the default tenant"
@@ -57,7 +57,7 @@ def erase(scope: Scope, user: str | None, everyone: bool, **how: bool) -> int:
 @yes_option
 @force_option
 def prune(scope: Scope, older_than: str, user: str | None, **how: bool) -> int:
-    """Erase the tenant's old sessions for good, with what plugins keep of them. Safe to repeat."""
+    """Erase the tenant's old sessions permanently, with what plugins keep of them. Safe to repeat."""
     found = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])", older_than.strip())
     if not found:
         raise click.UsageError(f"--older-than {older_than!r:.40} is no age. Give a number and s, m, h, d or w: 90d.")
@@ -128,7 +128,7 @@ def confirm(question: str, doing: str, yes: bool) -> None:
         return
     if not on_terminal():
         raise click.UsageError(f"{doing} cannot be undone. Add --yes to confirm.")
-    say(f"{question} for good? [y/N] ", end="")
+    say(f"{question} permanently? [y/N] ", end="")
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise click.Abort
 

@@ -101,9 +101,9 @@ def _go_on(scope: Scope, root: StoredRun, given: dict[str, Answer], how: dict[st
             return leave(f"Its executor could not be told: {error}", 3)
     # The kernel stores the answer only once it has found the agent unchanged.
     try:
-        return _resume_here(scope, root, answers, how, lambda: leave("Another process is going on with the run.", 0))
+        return _resume_here(scope, root, answers, how, lambda: leave("Another process is continuing the run.", 0))
     except CannotResume as error:
-        return leave(f"This command cannot go on with the run: {_with_command(scope, root, error)}", 3)
+        return leave(f"This command cannot resume the run: {_with_command(scope, root, error)}", 3)
 
 
 def _chosen(question: Question, typed: str) -> str:
@@ -122,7 +122,7 @@ def resume_only(scope: Scope, run: str, how: dict[str, Any]) -> int:
     root = _named_root(scope, run)
     if root.state.run.status in FINAL:
         return report(scope.do(lambda sessions: sessions.inspect(root.run_id)), as_json=scope.options.as_json)
-    problem = f"This command cannot go on with run {root.run_id}"
+    problem = f"This command cannot resume run {root.run_id}"
     if root.started.executor:
         try:
             return _hand_over(scope, root, how)

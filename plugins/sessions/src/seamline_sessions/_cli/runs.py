@@ -75,7 +75,7 @@ def inspect(scope: Scope, run: str, full: bool) -> None:
         for question in result.questions:
             write(question_text(question))
     if is_function and info.status in ("paused", "interrupted"):
-        why = "It runs a function, such as a chat's command, so it can go on only where it was started."
+        why = "It runs a function, such as a chat's command, so it can resume only where it was started."
         say(f"{why} To give it up: {scope.command('cancel', info.run_id)}")
     elif info.status == "interrupted":
-        say(f"The process that was executing it has died. To go on: {scope.command('resume', info.run_id)}")
+        say(f"The process that was executing it has died. To continue: {scope.command('resume', info.run_id)}")

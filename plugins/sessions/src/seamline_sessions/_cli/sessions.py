@@ -176,7 +176,7 @@ def _announce(scope: Scope, info: SessionInfo) -> None:
         say("These calls are left behind, and what they did is not undone. The model is told so.")
         for line in info.metadata["left_behind"]:
             say(f"  {line}")
-    say(f"To go on: kernel run --session={shlex.quote(info.session_id)}{scope.options.flags(scope.tenant)} PROMPT")
+    say(f"To continue: kernel run --session={shlex.quote(info.session_id)}{scope.options.flags(scope.tenant)} PROMPT")
     if not scope.options.file:
         say("A session is tied to no agent, so choose one as for any run, with -f or -m.")
 
@@ -242,7 +242,7 @@ def copy(scope: Scope, names: tuple[str, ...], to: str, everything: bool, move: 
         say(f"Deleted from the source: {len(results) - len(refused):,}.")
     if unfinished:
         resume = f"kernel resume {shlex.quote(unfinished[0])}{theirs.flags(scope.tenant)} --allow-changed"
-        say(f"Unfinished runs: {len(unfinished):,}. A run notices a new journal as a change, so go on with: {resume}")
+        say(f"Unfinished runs: {len(unfinished):,}. A run notices a new journal as a change, so resume with: {resume}")
         if not move:
             say("They are in both journals now, and would act twice if resumed in both. --move prevents that.")
     if refused:
@@ -255,7 +255,7 @@ def copy(scope: Scope, names: tuple[str, ...], to: str, everything: bool, move: 
 @yes_option
 @force_option
 def delete(scope: Scope, session: str, yes: bool, force: bool) -> None:
-    """Erase SESSION for good, with its runs and children and what plugins keep of them. Its forks stay."""
+    """Erase SESSION permanently, with its runs and children and what plugins keep of them. Its forks stay."""
     session = scope.session_id(session, to_change=True)
     info = scope.do(lambda store: store.session(session))
     confirm(f"Delete session {session} ({info.metadata['title']!r})", f"Deleting session {session}", yes)

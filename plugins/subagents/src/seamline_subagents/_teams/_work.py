@@ -112,7 +112,7 @@ class Work:
         for who, ending in endings.items():
             by_ending.setdefault(ending, []).append(who.removeprefix("member "))
         causes = [f"{', '.join(names)} {status}: {cause.rstrip('.')}." for (status, cause), names in by_ending.items()]
-        text = " ".join([f"Team '{self.run.agent.name}' cannot go on, since {why}.", *causes])
+        text = " ".join([f"Team '{self.run.agent.name}' cannot continue, since {why}.", *causes])
         if all(status == "stopped" for status, _ in endings.values()):
             self.run.stop(text)
         errors = [self._errors.get(who) for who in endings]
