@@ -2,8 +2,9 @@
 
 import pytest
 
-from seamline import Agent, events
+from seamline import Agent, Deny, Plugin, events, hookimpl
 from seamline.testing import ScriptedModel, call, say
+from seamline_permissions import Permissions, Rule
 from seamline_workspace import Workspace
 from support.kit import drain
 
@@ -30,6 +31,7 @@ def test_several_edits_are_made_in_order_and_asked_about_as_one(root, write, act
         ({"edits": [{"old": "one", "new": "1", "path": "b"}]}, "path"),
         ({"edits": [{"old": "one", "new": "1"}], "replace_all": True}, "in each edit"),
         ({"edits": [{"old": "one", "new": "one "}] * 101}, "100 edits"),
+        ({"edits": [{"old": "one", "new": "1"}], "old": "three", "new": "3"}, "in each edit"),
         ({"old": "one"}, "To delete the text"),
         ({}, "Give `old` and `new`"),
     ],
@@ -98,3 +100,43 @@ def test_a_read_only_workspace_has_simple_tools_unless_told(root, simple, more):
 def test_a_question_says_which_arguments_are_defaults(act):
     assert act("shell", "coding", command="ls", timeout=0, background=True).defaults == ("timeout",)
     assert act("edit_file", "ask", path=".env", old="a", new="b").defaults == ("replace_all", "edits")
+
+
+def on_edits(kind, mode="bypass", **conditions):
+    return Permissions(mode=mode, **{kind: [Rule(tool="edit_file", arguments=conditions)]})
+
+
+def guard_against(word):
+    class Guard(Plugin):
+        @hookimpl
+        def before_tool_call(self, call):
+            return Deny(f"no {word}") if word in call.arguments["new"] else None
+
+    return Guard()
+
+
+@pytest.mark.parametrize(
+    ("gate", "expected"),
+    [
+        (on_edits("deny", new="eval*"), "denied"),
+        (on_edits("deny", old="two"), "denied"),
+        (on_edits("deny", replace_all=True), "denied"),
+        (on_edits("deny", old="one", new="eval*"), "ok"),  # no one edit has both
+        (on_edits("ask", new="eval*"), "paused"),
+        (on_edits("allow", "default", replace_all=False), "paused"),
+        (on_edits("allow", "default", old=["one", "two"]), "ok"),
+        (guard_against("eval"), "denied"),
+        (guard_against("exec"), "ok"),
+    ],
+)
+def test_a_rule_or_gate_on_one_edit_holds_for_each_of_several(root, write, gate, expected):
+    write({"a": TEXT})
+    edits = [{"old": "one", "new": "1"}, {"old": "two", "new": "eval(2)", "replace_all": True}]
+    model = ScriptedModel([call("edit_file", path="a", edits=edits), say("ok")])
+    agent = Agent(model, plugins=[Workspace(root=root, mode="coding"), gate])
+    result = agent.run_sync("Go.")
+    assert (result.status if result.questions else result.messages[2].result.outcome) == expected
+    assert ((root / "a").read_bytes() != TEXT.encode()) == (expected == "ok")
+    if expected == "paused":
+        [question] = result.questions
+        assert agent.resume_sync(result.run_id, {question.id: True}).messages[2].result.outcome == "ok"

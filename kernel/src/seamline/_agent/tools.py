@@ -54,6 +54,7 @@ class ToolOptions(TypedDict, total=False):
     max_chars: int
     pure: bool
     external: bool
+    batch: str
 
 
 class Tool(BaseTool, NotAnOption, Generic[P, R]):
@@ -71,6 +72,7 @@ class Tool(BaseTool, NotAnOption, Generic[P, R]):
         self.timeout = options.get("timeout")
         self.retries = options.get("retries", 0)
         self.pure = options.get("pure", False)
+        self.batch = options.get("batch", "")
         self._options = options
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
             raise ConfigError(f"'{self.name}' is no tool name. Pass name=, with up to 64 letters, digits, _ and -.")
@@ -261,6 +263,7 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
         max_chars: Where the text of a result is cut, visibly. The default is 100,000.
         pure: It acts only through `run`, so a replay enters it in place of taking its result from the record.
         external: It never runs here. The run pauses until `Answer(result=...)` gives what its return type describes.
+        batch: A parameter whose items are each a set of the other arguments. Gates judge each item as a call.
     """
     if function is None:
         return partial(tool, **options)

@@ -45,6 +45,7 @@ class BaseTool(ABC):
     name: str
     parallel: bool
     pure: bool
+    batch: str
     timeout: float | None
 
     @property

@@ -86,7 +86,7 @@ async def _pass_gates(
         hooks.append(Hook("needs_approval", _OWN_GATE, partial(_ask_if_wanted, tool, values), own_run, ex.depth))
     if doubt:  # nobody has approved these arguments, though the gates may be content with them
         hooks.append(Hook("kernel", _OWN_GATE, lambda run, call: Ask(doubt), ex.run_for("kernel"), 0))
-    subject = Subject(call.id, "call", {"call": call}, (call.name, arguments))
+    subject = Subject(call.id, "call", {"call": call}, (call.name, arguments), batch=tool.batch)
     if corrections.count:  # so that it is a new question, even if the arguments are back at what they were
         subject = replace(subject, content=(call.name, arguments, corrections.count))
     announced = shown

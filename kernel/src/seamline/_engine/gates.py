@@ -11,7 +11,7 @@ from seamline._engine.corrections import approved_arguments
 from seamline._engine.execution import Execution
 from seamline._engine.questions import ask, recorded_answer
 from seamline._seams.dispatch import GateFailed, Hook, Values, gate
-from seamline._values.json_values import scrub
+from seamline._values.json_values import freeze, scrub
 from seamline._values.messages import Call
 from seamline._values.records import digest
 from seamline._values.verdicts import About, Answer, Ask, Deny, Question
@@ -27,6 +27,7 @@ class Subject:
     content: object = None
     text: str = ""  # what a guardrail's question shows, unless it gives a detail of its own
     nested_call: Call | None = None
+    batch: str = ""  # the argument of a call whose items each stand for a call
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ async def judge(ex: Execution, hooks: Sequence[Hook], subject: Subject) -> Refus
 
 async def record_verdicts(ex: Execution, hooks: Sequence[Hook], subject: Subject) -> list[tuple[Hook, Deny | Ask]]:
     """Call every gate, record what each said, and give the objections."""
-    objections = await gate(hooks, subject.values)
+    objections = await _objections(hooks, subject)
     for hook, verdict in objections:
         if isinstance(verdict, GateFailed) and verdict.error:
             ex.shared.source.gate_failed(ex.id, subject.id, hook.plugin, verdict.error)
@@ -78,6 +79,21 @@ async def record_verdicts(ex: Execution, hooks: Sequence[Hook], subject: Subject
     if ex.shared.source.is_worth_storing(judged):
         ex.writer.note(judged)
     return objections
+
+
+async def _objections(hooks: Sequence[Hook], subject: Subject) -> list[tuple[Hook, Deny | Ask]]:
+    """In a batch each item is judged with its arguments in place, so that a rule on an argument holds for all."""
+    call = subject.values.get("call")
+    items = call.arguments.get(subject.batch) if call and subject.batch else None
+    if not call or not items:
+        return await gate(hooks, subject.values)
+    # The tool's own plugin knows the batch, and judges it whole.
+    found = await gate([hook for hook in hooks if hook.plugin == call.tool.plugin], subject.values)
+    others = [hook for hook in hooks if hook.plugin != call.tool.plugin]
+    for item in items:
+        single = call.replace(arguments=freeze({**call.arguments, **item}))
+        found += [objection for objection in await gate(others, {"call": single}) if objection not in found]
+    return found
 
 
 async def _get_approval(ex: Execution, subject: Subject, asks: list[tuple[Hook, Ask]]) -> Answer:
@@ -125,7 +141,7 @@ def _question(ex: Execution, subject: Subject, asks: list[tuple[Hook, Ask]]) -> 
         tool=call and call.name,
         arguments=call and call.arguments,
         detail="\n".join(details) or subject.text,
-        asked_by=tuple(_asker(ex, hook) for hook, _ in asks),
+        asked_by=tuple(dict.fromkeys(_asker(ex, hook) for hook, _ in asks)),
         expires_at=min(expiries, default=None),
         subject=subject.id,
         binding=digest(subject.content),

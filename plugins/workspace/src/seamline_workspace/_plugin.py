@@ -160,7 +160,7 @@ class Workspace(Plugin):
         return [
             *tools,
             writing(files.write_file),
-            writing(files.edit_file),
+            writing(tool(files.edit_file, batch="edits")),
             running(shell.shell),
             tool(shell.shell_poll, effects=("read",), parallel=False, version=version),
             running(shell.shell_send),

@@ -120,14 +120,16 @@ class Original:
 
 
 def _edits_in(arguments: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """A call's `old` and `new`, if it has them, and then its `edits`."""
+    """A call's `edits`, or else its `old` and `new`. Gates judge the one or the other, so a call cannot mix them."""
     edits = list(arguments["edits"])
-    if arguments["old"] or not edits:
+    if not edits:
         if arguments["new"] is None:
             raise ToolError('Give `old` and `new`, or `edits`. To delete the text, give "" as `new`.')
-        edits.insert(0, arguments)
-    elif arguments["new"] or arguments["replace_all"]:
-        raise ToolError("`new` and `replace_all` go with `old`. With `edits`, give them in each edit.")
+        return [arguments]
+    single = (arguments["old"], arguments["new"] or "", arguments["replace_all"])
+    # As a gate gets the call, it repeats one of its edits.
+    if any(single) and all(single != (edit["old"], edit["new"], bool(edit.get("replace_all"))) for edit in edits):
+        raise ToolError("With `edits`, give `old`, `new` and `replace_all` in each edit, and not beside them.")
     if len(edits) > MAX_EDITS:
         raise ToolError(f"A call takes {MAX_EDITS} edits. Make several calls, or use write_file.")
     return edits
