@@ -17,7 +17,9 @@ def ask(run: Run, call: ToolCall, reason: str, rules: Sequence[Rule], scope: str
     asking = [
         [rule.tool, repr(rule.arguments), getattr(rule.when, "__qualname__", None) or _path(rule)] for rule in rules
     ]
-    granted = [vars(call.tool), asking, reason, call.arguments if scope == "call" else None]
+    # Stored grants were made when a declaration had no `external`.
+    declaration = {name: value for name, value in vars(call.tool).items() if value or name != "external"}
+    granted = [declaration, asking, reason, call.arguments if scope == "call" else None]
     key = hashlib.sha256(json.dumps(granted, sort_keys=True).encode()).hexdigest()[:32]
     if scope != "never" and key in run.owner.session_state:
         return None
