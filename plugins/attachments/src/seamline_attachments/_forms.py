@@ -32,6 +32,9 @@ class Form:
     chars: int = 0  # how much of the file's text it holds
 
 
+REPEAT = Form(Text("[With the same attachment as above.]"), _NOTE_TOKENS)
+
+
 async def estimate_tokens(file: File, info: ModelInfo) -> int:
     """About how many tokens a file takes, in the form in which a model with these abilities gets it."""
     return (await form_of(file, info, {})).tokens

@@ -21,6 +21,7 @@ class Place:
     position: int
     key: str
     is_new: bool
+    is_repeat: bool  # a plugin quotes it from the message that is being answered, as a handoff does
 
 
 def _content(message: Message) -> Sequence[Any]:
@@ -48,8 +49,21 @@ def find(request: Request) -> list[Place]:
                 # The same file, sent again, is another occurrence and gets another try.
                 name = f"{fingerprint(part)[:16]} {result.call_id if result else 'user'}"
                 seen[name] += 1
-                places.append(Place(part, index, position, f"{name} {seen[name]}", index > last_reply))
+                is_repeat = not result and _is_quoted(part, messages, index)
+                places.append(Place(part, index, position, f"{name} {seen[name]}", index > last_reply, is_repeat))
     return places
+
+
+def _is_quoted(part: File | Image, messages: Sequence[Message], index: int) -> bool:
+    if messages[index].author == "user":
+        return False
+    for earlier in reversed(range(index)):
+        message = messages[earlier]
+        if message.role == "assistant" and not message.calls:  # the answer to an earlier message
+            break
+        if message.role == "user" and part in message.parts:
+            return True
+    return False
 
 
 def with_parts(request: Request, parts: Mapping[Place, Any]) -> Request:

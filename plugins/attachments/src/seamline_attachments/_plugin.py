@@ -8,7 +8,7 @@ from typing import cast
 from pydantic import Field
 
 from seamline import CallNext, ModelError, ModelInfo, Plugin, Request, Response, Run, hookimpl
-from seamline_attachments._forms import Form, form_of
+from seamline_attachments._forms import REPEAT, Form, form_of
 from seamline_attachments._places import Place, find, with_parts
 from seamline_attachments._recovery import PROBE, Recovery, Rulings
 
@@ -48,7 +48,8 @@ class Attachments(Plugin):
             rulings = known | learnt
             forms = {}
             for place in places:
-                forms[place] = await form_of(place.part, info, rulings.get(place.key, {}), self.max_chars)
+                ruling = rulings.get(place.key, {})
+                forms[place] = REPEAT if place.is_repeat else await form_of(place.part, info, ruling, self.max_chars)
             try:
                 response: Response = await call_next(with_parts(request, {p: form.part for p, form in forms.items()}))
                 break

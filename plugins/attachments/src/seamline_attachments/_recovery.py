@@ -40,6 +40,7 @@ class Recovery:
         self._request = request
         self._probes = 0
         self._has_probed = False
+        self._tried_alone: set[Place] = set()
 
     async def step(self, error: ModelError, forms: Mapping[Place, Form]) -> Rulings:
         whole = {place: form for place, form in forms.items() if form.part is place.part}
@@ -50,10 +51,11 @@ class Recovery:
             return await _lessened(_heaviest(sent, _bytes), forms, _TOO_MUCH)
         if error.kind == "overflow":
             return await _lessened(self._too_long(sent), forms, _TOO_LONG)
-        if not self._has_probed:
-            self._has_probed = True
-            new = [place for place in whole if place.is_new]
-            refused = new if len(whole) == 1 else await self._refused_alone(new)
+        # An old one may be the cause too: in a conversation that was handed over, it may have been set aside before.
+        for is_new in (True, False):
+            suspects = [place for place in whole if place.is_new == is_new and place not in self._tried_alone]
+            self._tried_alone.update(suspects)
+            refused = suspects if len(whole) == 1 else await self._refused_alone(suspects)
             if refused:
                 return await _lessened(refused, forms, _REFUSED)
         # Each is taken alone, so they are too many together.

@@ -166,7 +166,7 @@ class Workflow(Plugin):
             max_parallel=self.max_parallel,
             is_guarded=_is_guarded(run),
         )
-        _require_a_reader(plan, conversation)
+        _require_a_reader(plan, run, conversation)
         walk = await begin(context, plan, _first_state(plan, run, conversation.message), Place())
         try:
             await context.threads.during(walk.finish)
@@ -212,13 +212,15 @@ def _is_guarded(run: Run | None) -> bool:
     return run is not None
 
 
-def _require_a_reader(plan: Plan, conversation: Conversation) -> None:
+def _require_a_reader(plan: Plan, run: Run, conversation: Conversation) -> None:
     readers = (node for node in plan.all_nodes() if (node.kind == "agent" and node.attachments) or "run" in node.takes)
-    if conversation.attachments and not any(readers):
-        raise ConfigError(
-            f"No node of '{plan.name}' can read an attachment. Send text alone, or add an agent node or a function "
-            "that takes run."
-        )
+    if not conversation.attachments or any(readers):
+        return
+    problem = f"No node of '{plan.name}' can read an attachment"
+    if run.parent is None:
+        raise ConfigError(f"{problem}. Send text alone, or add an agent node or a function that takes run.")
+    # A child is given its parent's attachments unasked, and they may be meant for another.
+    run.emit("unread", {"text": f"{problem}, so it gets the text alone."})
 
 
 def _first_state(plan: Plan, run: Run, message: Message) -> Data:
