@@ -1,4 +1,4 @@
-"""A typed answer. One that does not fit is sent back to be mended.
+"""A typed answer. One that does not fit is sent back to be fixed.
 
 The model is scripted, unless SEAMLINE_MODEL names a real one.
 

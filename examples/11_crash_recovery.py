@@ -1,4 +1,4 @@
-"""A process dies in the middle of a refund. Another goes on, and the refund is not made twice.
+"""A process dies in the middle of a refund. Another resumes, and the refund is not made twice.
 
 The model is scripted, unless SEAMLINE_MODEL names a real one.
 

@@ -1,4 +1,4 @@
-"""A session is a conversation that goes on. Rewinding it makes a fork, and loses nothing.
+"""A session is a conversation that continues. Rewinding it makes a fork, and loses nothing.
 
 The model is scripted, unless SEAMLINE_MODEL names a real one.
 

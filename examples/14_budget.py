@@ -1,4 +1,4 @@
-"""A limit stops a run, which can go on with a higher one.
+"""A limit stops a run, which can be resumed with a higher one.
 
 The model is scripted, unless SEAMLINE_MODEL names a real one.
 

@@ -30,7 +30,7 @@ todo = Todo(
 scripted = ScriptedModel(
     [
         [call("todo_write", todos=[{"content": "Pack the box", "status": "in_progress"}]), call("pack", item="flask")],
-        "That will do.",  # but the goal is open, so the run goes on
+        "That will do.",  # but the goal is open, so the run continues
         [call("pack", item="mug"), call("todo_write", todos=[{"content": "Pack the box", "status": "completed"}])],
         call("goal_update", status="met", note="Both are in the box."),
         "All packed.",

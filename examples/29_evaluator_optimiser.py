@@ -1,4 +1,4 @@
-"""One agent writes, another judges, and they go round until it is good or three drafts are spent.
+"""One agent writes, another judges, and they repeat until it is good or three drafts are spent.
 
 The model is scripted, unless SEAMLINE_MODEL names a real one.
 

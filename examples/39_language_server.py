@@ -18,7 +18,7 @@ scripted = ScriptedModel(
     [
         call("write_file", path="app.py", content="total = 3\nprint(totl)\n"),
         call("edit_file", path="app.py", old="totl", new="total"),
-        "I mistyped a name, and have mended it.",
+        "I mistyped a name, and have fixed it.",
     ]
 )
 

@@ -1,4 +1,4 @@
-"""Before you publish a plugin, test it against the contract. This one spoils the prompt cache.
+"""Before you publish a plugin, test it against the contract. This one breaks the prompt cache.
 
 The model is scripted, unless SEAMLINE_MODEL names a real one.
 
