@@ -75,7 +75,8 @@ def page() -> str:
             sections += [
                 f"### {seam.name}",
                 f"```pyi\n{signature(spec)}\n```",
-                f"Mode: {seam.mode}. {contract}",
+                f"Mode: {seam.mode}.",
+                contract,
                 f"```python\n{example(seam.name)}```",
             ]
     rules = inspect.cleandoc(sys.modules[KernelSeams.__module__].__doc__ or "").partition("\n\n")[2]

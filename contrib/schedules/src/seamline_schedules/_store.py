@@ -51,8 +51,9 @@ class ScheduleStore(ABC):
 class StoreSeams(Protocol):
     @hookspec("exclusive")
     def schedule_store(self, agent: Agent[Any]) -> ScheduleStore | None:
-        """Give the store of schedules. With None it is a SQLite file under SEAMLINE_HOME.
+        """Return the store of schedules, or None to use a SQLite file under SEAMLINE_HOME.
 
-        Runs inside the lifespans, for each command, tool call and scheduler. `agent` has only the plugins that give
-        the store and the journal. Mark the hook `optional=True`: it is used whether or not `schedules` is enabled.
+        Runs while the lifespans are open, for each command, tool call and scheduler. `agent` has only the plugins that
+        supply the store and the journal. Mark the hook `optional=True`, since it is used whether or not `schedules` is
+        enabled.
         """

@@ -30,7 +30,7 @@ class Backend(ABC):
 class SearchSeams(Protocol):
     @hookspec("exclusive")
     def search_backend(self, run: Run) -> Backend | None:
-        """Say who answers `web_search`. With None, the plugin's option `backend` does.
+        """Return the backend that answers `web_search`, or None to use the one in the option `backend`.
 
-        Called for each search. If it raises, the call fails, and no other backend gets the query.
+        Runs for each search. If it raises, the call fails, and the query is not sent to any other backend.
         """

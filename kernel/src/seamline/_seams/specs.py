@@ -1,8 +1,9 @@
 """The kernel's seams. Each docstring is a contract.
 
-A hook is sync or async, and takes only the arguments that it wants. Sync hooks run on the event loop, so they must not
-block. Hooks run in the agent's plugin order, and the first wrapper is the outermost. Unless a seam says otherwise, a
-hook that raises fails the run, which can then be resumed.
+A hook may be sync or async, and lists only the arguments that it needs. Sync hooks run on the event loop, so they must
+not block. Hooks run in the order of the agent's plugins, and the first wrapper is the outermost. In a pipeline, each
+hook receives the value as the previous one left it. Unless a seam says otherwise, a hook that raises fails the run,
+which can then be resumed.
 """
 
 from __future__ import annotations
@@ -33,173 +34,212 @@ class KernelSeams(Protocol):
 
     @hookspec("collect")
     def models(self, agent: Agent[Any]) -> Mapping[str, Provider] | None:
-        """Offer providers, by model prefix.
+        """Return the providers that this plugin offers, by model prefix.
 
-        Runs once per agent, perhaps before any lifespan is open, so a provider looks up `agent.resource(...)` when it
-        is called. Two plugins that offer one prefix are an error.
+        Runs once for each agent, possibly before any `lifespan` is open. So a provider should look up
+        `agent.resource(...)` only when it is called. It is an error for two plugins to offer the same prefix.
         """
 
     @hookspec("exclusive")
     def journal(self, agent: Agent[Any]) -> Journal | None:
-        """Give the store of sessions. Runs for each run, inside the lifespans. With None, the journal is in memory."""
+        """Return the journal, in which sessions are stored.
+
+        Runs for each run, while the lifespans are open. If it returns None, the journal is kept in memory.
+        """
 
     @hookspec("around")
     async def lifespan(self, agent: Agent[Any], call_next: CallNext) -> None:
-        """Open resources, `await call_next(resource)`, and close them.
+        """Open resources such as connections, `await call_next(resource)`, and then close them.
 
-        It lasts while any run or `async with` uses this plugin instance on this event loop, so clones share it, and
-        another loop or a forked process opens its own. It has a task of its own. `agent.resource(name)` and
-        `run.resource` give the resource. Required plugins open first and close last. An error on opening reaches the
-        caller; one on closing is logged.
+        The resource stays open while any run or `async with` block uses this plugin instance on this event loop. So
+        copies of an agent share it, and another event loop or a forked process opens its own. Read it with
+        `run.resource` or `agent.resource(name)`.
+
+        The hook runs in a task of its own. The plugins that it requires open before it and close after it. An error on
+        opening is raised to the caller, and an error on closing is logged.
         """
 
     @hookspec("around")
     async def wrap_run(self, run: Run, call_next: CallNext) -> RunResult[Any] | Finish:
-        """Surround the loop, or replace it. Entered again on each resume.
+        """Act before and after the agent loop, or replace it.
 
-        `await call_next()` gives a result that is completed, paused or stopped, and raises on failure. Return that
-        result, or `Finish(output)`. A hook that never calls on needs no model, and gets its input, guarded, from
-        `await run.accept_input()`. It has the role "loop", which only one of an agent's plugins may have. Whatever is
-        returned passes the output guardrails. When `run.is_act`, there is no input, and `call_next` runs a command's
-        function: a hook that forwards or archives conversations should then just call on.
+        `await call_next()` runs the loop. It returns a result that is completed, paused or stopped, and raises if the
+        run fails. Return that result, or `Finish(output)`. Either way the output guardrails check it. The hook is
+        called again each time that the run resumes.
+
+        A hook that never calls `call_next` replaces the loop, and needs no model. It gets the input, after the input
+        guardrails, from `await run.accept_input()`, and accepts later messages with `await run.accept_steering()`. It
+        has the role "loop", which only one of an agent's plugins may have.
+
+        If `run.is_act`, there is no input, and `call_next` runs the function that was given to `agent.act`. A hook that
+        forwards or archives conversations should then only call `call_next`.
         """
 
     @hookspec("collect")
     def instructions(self, run: Run) -> str | None:
-        """Give a part of the system prompt.
+        """Return a part of the system prompt.
 
-        Collected once per run and recorded; a resumed run keeps what it had. Give the same text to each run of a
-        session, or the provider's cache is lost: send what changes with `run.add_message`.
+        Runs once for each run. The text is recorded, and a resumed run keeps it. Return the same text for every run of
+        a session, or the provider's prompt cache is lost. Send anything that changes with `run.add_message`.
         """
 
     @hookspec("collect")
     def tools(self, run: Run) -> Iterable[Tool[..., Any] | Callable[..., Any]] | None:
-        """Offer tools.
+        """Return tools for the model to use.
 
-        Collected once per run and recorded, and again on resume, when a difference is a changed policy. Two tools of
-        one name are an error. To forbid a tool for a while, deny its calls.
+        Runs when a run starts, and again when it resumes. The tools are recorded, and a difference on resume counts as
+        a changed policy. It is an error for two tools to have the same name. To forbid a tool for a while, deny its
+        calls.
         """
 
     @hookspec("pipeline")
     def transform_input(self, run: Run, message: Message) -> Prompt | None:
-        """Give a changed input, steering message or follow-up, or None. Each hook gets what the one before it gave.
+        """Change a message from the user: return the new content, or None to keep it.
 
-        Runs once for each message, before the guardrails see it and before it is stored or titles the run. Only the
-        result is kept, with the plugin's name. Text that has to wait first, for a worker or across a pause, is held in
-        the inbox until then. Each message has keys of its own. `run.stop` denies the message. If the hook raises, an
-        input fails the run, and any other message is dropped.
+        Runs once for the run's input, and once for each steering message or follow-up. That is before the guardrails
+        see the message, and before it is stored or used as a title. Only the changed message is stored, with the
+        plugin's name. A message that must first wait, for a worker or during a pause, is held in the session's inbox
+        until then.
+
+        Each message has its own idempotency keys for `run.step` and the like. Calling `run.stop` denies the message. If
+        the hook raises on the run's input, the run fails. If it raises on a later message, that message is dropped.
         """
 
     @hookspec("gate")
     def input_guardrail(self, run: Run, message: Message) -> Deny | Ask | None:
-        """Decide whether the model may see the input, a steering message or a follow-up.
+        """Decide whether the model may see a message from the user.
 
-        Denied input stops the run; any other denied message is dropped and the run goes on. The verdict is stored, and
-        the denied text is not, so do not quote it in the reason. The rules of `before_tool_call` apply.
+        Runs for the run's input, and for each steering message or follow-up. If the input is denied, the run stops. If
+        a later message is denied, it is dropped and the run continues. Your reason is stored and the denied text is
+        not, so do not quote the text in it. Verdicts and exceptions are treated as in `before_tool_call`.
         """
 
     @hookspec("exclusive")
     def compact(self, run: Run, request: Request, overflow: bool) -> Sequence[Message] | None:
-        """Give a shorter view of `request.messages`, or None to keep it.
+        """Shorten the conversation: return a shorter version of `request.messages`, or None to keep them.
 
-        Runs before each turn's request, and with `overflow` when the provider refused one as too long (at most three
-        times a turn). The view is recorded and lasts. Pass on the messages that you keep as they are, and keep calls
-        with their results.
+        Runs before each turn's request. If the provider refuses a request as too long, it runs again with `overflow`
+        true, at most three times in a turn. What you return is recorded, and is what the model sees from then on. Do
+        not modify the messages that you keep, and keep each tool call together with its result.
         """
 
     @hookspec("pipeline")
     def transform_context(self, run: Run, request: Request) -> Request | None:
-        """Give a changed request, `request.replace(...)`, or None. Each hook gets what the one before it gave.
+        """Change a request to the model: return `request.replace(...)`, or None to keep it.
 
-        The change is for this turn only. A malformed request names its plugin, and is not sent. A change to what was
-        already sent is recorded with the plugin's name, and costs the cache and earlier reasoning.
+        The change applies to this turn only. If the new request is malformed, it is not sent, and the error names your
+        plugin. If you change something that an earlier turn already sent, that is recorded with the plugin's name, and
+        the prompt cache and the model's earlier reasoning are lost.
         """
 
     @hookspec("around")
     async def wrap_model_call(self, run: Run, request: Request, call_next: CallNext) -> Response:
-        """Surround each model call, side calls too.
+        """Act before and after each model call, including those that plugins make.
 
-        `await call_next(request, on_delta=watcher, price=function)` takes any of its arguments, and may be called again
-        to retry or reroute. Each attempt is counted, and readers are told to discard the text of the last. The watcher
-        is a sync function that gets each delta and the attempt's `UsageCounted`; by raising at a delta it aborts the
-        call. `price(model, usage)` gives an attempt's cost in dollars, or None; the innermost that knows it counts.
-        A hook that returns a reply of its own, or a changed one, is recorded as its author.
+        `await call_next()` makes the call. You may pass it another request, and you may call it again to retry or to
+        use another model. Each attempt is counted, and streams are told to discard the previous attempt's text. If you
+        return your own reply, or a changed one, your plugin is recorded as its author.
+
+        `call_next(on_delta=watcher)` passes each streamed delta, and the attempt's `UsageCounted`, to a sync function.
+        It can abort the call by raising at a delta.
+
+        `call_next(price=function)` sets the cost. `function(model, usage)` returns an attempt's cost in dollars, or
+        None if it does not know. The innermost wrapper that knows the cost decides it.
         """
 
     @hookspec("pipeline")
     def transform_call(self, run: Run, call: Call) -> Mapping[str, Any] | Call | None:
-        """Give a call other arguments, or None. Each hook gets the call as the one before it left it.
+        """Change a tool call's arguments: return the new ones, or None to keep them.
 
-        Runs before validation and the gates, for nested calls too. The change is recorded with the plugin's name, and
-        a resumed run uses that record. The model's message stays as it was. If the hook raises, the call is not run.
-        A call whose JSON was broken has that text in `call.unparsed`. Only a whole call repairs it, such as
-        `Call.parse(call.name, fixed_text)`.
+        Runs before validation and the gates, also for calls that tools and plugins make. The change is recorded with
+        the plugin's name, and a resumed run uses that record. The model's own message is not changed. If the hook
+        raises, the tool does not run.
+
+        If the model wrote invalid JSON, that text is in `call.unparsed`. To repair it you must return a whole call,
+        such as `Call.parse(call.name, fixed_text)`.
         """
 
     @hookspec("gate")
     def before_tool_call(self, run: Run, call: ToolCall) -> Deny | Ask | None:
-        """Decide whether a call may run: the model's, a nested one or a descendant's.
+        """Decide whether a tool call may run: return `Deny`, `Ask`, or None to allow it.
 
-        Runs after validation, one call at a time in call order, and again for the same `call.id` on resume. Every gate
-        is asked and recorded. Deny beats Ask, and the model gets its reason as the result. Several Asks make one
-        question. A gate that raises, or returns anything else, denies.
+        Runs for every call, whether it comes from the model, a tool, a plugin or a child run. Calls are checked one at
+        a time, in order, after their arguments are validated. When a run resumes, a waiting call is checked again with
+        the same `call.id`.
+
+        Every gate is called, and its verdict is recorded. `Deny` wins over `Ask`, and the model receives its reason as
+        the call's result. If several gates ask, they share one question. A gate that raises, or returns anything else,
+        denies the call.
         """
 
     @hookspec("collect")
     def answer(self, run: Run, question: Question) -> AnswerLike | None:
-        """Answer a question, or pass with None.
+        """Answer a question in a person's place, or return None to leave it.
 
-        The first answer wins, and is recorded with the plugin's name. With none the `approver` is asked, else the run
-        pauses. A child's plugin is never asked what an ancestor's gate is asking.
+        The first answer is used, and is recorded with the plugin's name. If no hook answers, the run's `approver` is
+        asked, and without one the run pauses. A child's plugins cannot answer a question that an ancestor's gate asked.
         """
 
     @hookspec("around")
     async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> ToolResult:
-        """Surround a call that has passed the gates. It cannot change the call.
+        """Act before and after a tool call that has passed the gates.
 
-        `await call_next()` gives a result, also when the tool fails, and may be repeated only for an idempotent tool.
-        With `call_next(fill={placeholder: value})` the tool gets the values, and they are masked in all that it gives
-        back or stores through any handle on a run. `mask=function` is applied, before any wrapper sees the text, to the
-        result and to all that the tool says through `run`; the tool's own state and steps keep their true values. A
-        hook that returns another result is recorded as its author. If the hook raises, the model gets an error.
+        `await call_next()` runs the tool and returns its result, even if the tool fails. You cannot change the call,
+        and may repeat it only if the tool is idempotent. If you return another result, your plugin is recorded as its
+        author. If the hook raises, the model receives an error.
+
+        `call_next(fill={placeholder: value})` gives the tool secret values in place of their placeholders. The values
+        are masked in everything that the tool returns, or stores through any `run`.
+
+        `call_next(mask=function)` applies a function to the result's text, and to everything that the tool reports
+        through `run`, before any wrapper sees it. The tool's own state and steps are not masked.
         """
 
     @hookspec("gate")
     def output_guardrail(self, run: Run, text: str) -> Deny | Ask | None:
-        """Decide whether a reply's text, or the run's output as JSON, may be shown.
+        """Decide whether the user may see a reply's text, or the run's output as JSON.
 
-        While one is active, text is held back until it passes. Deny erases the reply, whose calls never run, and stops
-        the run. A reply's reasoning and a tool's progress are judged too, each on its own, and any objection just drops
-        them. Calls and tool results are not judged here. The rules of `before_tool_call` apply.
+        While an agent has such a hook, text is held back until it has passed. `Deny` erases the reply and stops the
+        run, and the reply's tool calls never run. Verdicts and exceptions are treated as in `before_tool_call`.
+
+        A reply's reasoning, its citations, its uses of hosted tools and a tool's progress are checked separately. If
+        you object to one of those, it is only dropped. Tool calls and their results are not checked here.
         """
 
     @hookspec("collect")
     def turn_end(self, run: Run, turn: Turn) -> Stop | Continue | Finish | None:
-        """Decide what follows a turn, once all its calls have results.
+        """Decide what happens after a turn: return `Stop`, `Continue`, `Finish`, or None to leave it to the loop.
 
-        Stop beats Continue, which beats Finish. With none, a reply without calls completes the run. It may see the
-        same turn again on resume.
+        Runs when all of the turn's tool calls have results. `Stop` wins over `Continue`, and `Continue` over `Finish`.
+        If every hook returns None, a reply without tool calls completes the run. After a resume, the hook may be called
+        again for the same turn.
         """
 
     @hookspec("collect")
     def on_session(self, agent: Agent[Any], change: SessionChange) -> None:
-        """Hear that a session was created, forked or deleted. On "deleted", erase all that you keep about it.
+        """React when a session is created, forked or deleted.
 
-        Runs inside the lifespans. Every hook is called, and the change is reported as done only if none raises: a new
-        session's run is refused, and a deletion can be repeated. So the same change may come twice.
+        When `change.kind` is "deleted", erase everything that you keep about the session.
+
+        Runs while the lifespans are open. Every hook is called. If one raises, the change is not reported as done: a
+        new session's run is refused, and a deletion can be retried. So you may be told of the same change twice.
         """
 
     @hookspec("notify")
     def on_commit(self, run: Run, entries: Sequence[Entry]) -> None:
-        """Watch the entries that the run has just stored: in order, and before any effect that depends on them.
+        """Watch the entries that the run has just stored in the journal.
 
-        It delays the run, and must not act durably. A failure is logged. It misses a commit that a crash follows at
-        once, and what is written without the agent, by `enqueue_run` and `cancel_run`.
+        You get them in order, and before any effect that depends on them. The run waits for the hook, which must not
+        use `run.step`, `run.ask` or the like. An exception is logged.
+
+        The hook misses a commit if the process crashes right after it. It also misses what `enqueue_run` and
+        `cancel_run` write, since they work without the agent's hooks.
         """
 
     @hookspec("notify")
     def on_event(self, run: Run, event: Event) -> None:
-        """Watch the run's events, in order. A failure is logged and the run goes on.
+        """Watch the run's events, in order.
 
-        An async hook never delays a turn. When the run ends it has ten seconds to catch up.
+        An exception is logged, and the run continues. An async hook never delays a turn. When the run ends, it has ten
+        seconds to catch up.
         """

@@ -112,8 +112,9 @@ class Ledger(ABC):
 class LedgerSeams(Protocol):
     @hookspec("exclusive")
     def spending_ledger(self, agent: Agent[Any]) -> Ledger | None:
-        """Give the ledger. With None it is a SQLite file under SEAMLINE_HOME.
+        """Return the ledger, in which spending is stored.
 
-        Runs inside the lifespans, when a run first needs the ledger, and for `kernel usage`. A tree of runs uses the
-        ledger of its outermost budget. An exception counts as a failure of the ledger.
+        With None, it is a SQLite file under SEAMLINE_HOME. Runs while the lifespans are open: when a run first needs
+        the ledger, and for `kernel usage`. A run and its children all use the ledger of the outermost budget. An
+        exception counts as a failure of the ledger.
         """

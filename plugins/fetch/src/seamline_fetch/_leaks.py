@@ -16,10 +16,10 @@ _PRIVATE = "private"
 class FetchSeams(Protocol):
     @hookspec("collect")
     def shows_private_text(self, run: Run) -> bool | None:
-        """Say whether this plugin has put private text, such as notes, into the prompt. Mark the hook `optional`.
+        """Return whether this plugin has put private text, such as notes, into the prompt.
 
-        Runs before each fetch or search. The results of tools with the `read` effect count without it. If it raises,
-        the call is denied.
+        Mark the hook `optional=True`. It runs before each fetch or search. Results of tools with the `read` effect
+        already count as private. If the hook raises, the call is denied.
         """
 
 

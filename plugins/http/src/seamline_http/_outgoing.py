@@ -49,12 +49,14 @@ class HttpSeams(Protocol):
 
     @hookspec("pipeline")
     def transform_http_request(self, run: Run, request: HttpRequest) -> HttpRequest | None:
-        """Give `request.with_headers(...)` or `request.with_json(...)`, or None. Each hook gets the last one's result.
+        """Change a provider's HTTP request: return `request.with_headers(...)`, `request.with_json(...)` or None.
 
-        Runs for each attempt at a model call, side calls too, in every provider that is built on `Service`. The change
-        is for this attempt only, and is never stored: where a server's error quotes it, it is masked. A child that
-        borrows its parent's provider sends as its parent; pass `inherit=True` to reach the others. If a hook raises,
-        nothing is sent.
+        Runs for each attempt at a model call, including those that plugins make, in every provider that is built on
+        `Service`. The change applies to this attempt only. It is never stored, and is masked if a server's error quotes
+        it. If the hook raises, nothing is sent.
+
+        A child that uses its parent's provider also uses its parent's hooks. To reach other children, mark the hook
+        `inherit=True`.
         """
 
 

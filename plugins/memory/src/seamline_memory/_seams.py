@@ -57,19 +57,23 @@ class Index(Protocol):
 class MemorySeams:
     @hookspec("exclusive")
     def memory_notes(self, agent: Agent[Any], tenant: str) -> NoteStore | None:
-        """Give the store of this tenant's notes, or None for files. Runs before each use, so it must be cheap.
+        """Return the store of this tenant's notes, or None to keep them in files.
 
-        Under `describe` it runs with no lifespan open, and the store is not used. If it raises, the use fails.
+        Runs before each use, so it must be cheap. If it raises, that use fails. Under `describe` it runs with no
+        lifespan open, and the store is not used.
         """
 
     @hookspec("exclusive")
     def memory_index(self, agent: Agent[Any], tenant: str) -> Index | None:
-        """Give this tenant's index, or None for SQLite. Runs before each use. If it raises, the use fails."""
+        """Return this tenant's search index, or None to use SQLite.
+
+        Runs before each use. If it raises, that use fails.
+        """
 
     @hookspec("around")
     def wrap_embedding(self, run: Run, model: str, call_next: CallNext) -> Embeddings:
-        """Surround a run's request for a provider's embeddings, for example to give their usage a price.
+        """Act before and after a run's request for embeddings, for example to add a price to their usage.
 
-        The usage that comes back is counted in the run. If a hook raises, the search goes by keywords alone.
+        The usage that you return is counted in the run. If the hook raises, the search uses only keywords.
         """
         raise NotImplementedError

@@ -24,10 +24,10 @@ _INTRODUCTION = (
 class SecretsSeams(Protocol):
     @hookspec("collect")
     def pass_through_tools(self) -> Sequence[str] | None:
-        """Name tools that may take a secret's placeholder as plain text, as the option `pass_through` does.
+        """Name the tools that may receive a secret's placeholder as plain text, as the option `pass_through` does.
 
-        It is for a tool that only hands its arguments on to other calls, which are judged in their turn. It never gets
-        the value. Runs before each call. If it raises, the call is denied.
+        Use it for a tool that only passes its arguments on to other calls, which are checked themselves. Such a tool
+        never receives the secret's value. Runs before each call. If it raises, the call is denied.
         """
 
 

@@ -9,25 +9,27 @@ from seamline import Agent, Plugin, SessionChange, hookspec
 
 
 class ErasureSeams:
-    """Fill these with `optional=True`. They are called whether or not the agent enables `sessions`."""
+    """Mark these hooks `optional=True`. They are called whether or not the agent enables `sessions`."""
 
     @hookspec("collect")
     def erase_user(self, agent: Agent[Any], tenant: str, user: str | None) -> None:
-        """Erase what you keep about a user outside any session. With None for a user, erase all the tenant's.
+        """Erase what you keep about a user outside their sessions.
 
-        Runs inside the lifespans, before the user's sessions are deleted and again after. If it raises, the erasure is
-        reported as incomplete, and can be repeated.
+        If `user` is None, erase what you keep for the whole tenant. Runs while the lifespans are open, once before the
+        user's sessions are deleted and once after. If it raises, the erasure is reported as incomplete, and can be
+        retried.
         """
 
     @hookspec("collect")
     def export_user(self, agent: Agent[Any], tenant: str, user: str) -> Any:
-        """Give what you keep about a user, as JSON values or None. If it raises, the export fails."""
+        """Return what you keep about a user, as JSON values or None. If it raises, the export fails."""
 
     @hookspec("collect")
     def erase_sessions(self, agent: Agent[Any], changes: Sequence[SessionChange]) -> None:
-        """Erase many sessions of one tenant at once, where each alone would cost a pass over all your data.
+        """Erase many sessions of one tenant at once.
 
-        It is only a shortcut: `on_session` follows with each of these very objects, also if this raises.
+        This is an optimisation, for when erasing each session alone would mean reading all your data each time.
+        `on_session` is still called afterwards with each of the same objects, even if this hook raises.
         """
 
 

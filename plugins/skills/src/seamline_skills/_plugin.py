@@ -37,10 +37,11 @@ MAX_SKILLS = 2_000
 class SkillSeams(Protocol):
     @hookspec("collect")
     def skill_source(self, run: Run) -> Iterable[Skill] | None:
-        """Offer skills that are not in folders, such as a tenant's from a database.
+        """Offer skills that are not in folders, such as a tenant's skills from a database.
 
-        Runs when a run starts, and again for each of the plugin's tool calls. The filters apply. Of two skills with
-        one name, a folder's wins, and then the earlier plugin's. An exception fails the run's start, or the call.
+        Runs when a run starts, and again for each call of one of the `skills` plugin's tools. That plugin's filters
+        apply. If two skills have the same name, one from a folder wins, and then the earlier plugin's. An exception
+        fails the run's start, or the call.
         """
 
 
