@@ -56,6 +56,12 @@ def test_it_takes_no_code_from_an_untrusted_folder(tmp_path):
     assert done.returncode == 2 and "not trusted" in done.stderr and not (tmp_path / "project/ran").exists()
 
 
+def test_nor_does_an_empty_folder_named_like_its_module_open_that_folder_to_imports(tmp_path):
+    (home() / "agent.toml").write_text(OWN.replace("mine:variable", "shlex:quote"))
+    (tmp_path / "project/shlex").mkdir()
+    assert "not trusted" in kernel("run", "hi").stderr
+
+
 def test_its_model_is_the_default_with_its_providers_settings_and_only_on_the_command_line(tmp_path):
     (tmp_path / "bare.toml").write_text('instructions = "Be brief."')
     assert kernel("run", "-f", "../bare.toml", "hi").stdout == "mine echo:own: hi\n"

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from seamline import Agent, File, Image, Message, ModelError, ModelInfo, Reasoning, RunFailed, Text, tool
+from seamline.cli import attachment
 from seamline.entries import PrefixChanged, Recorded
 from seamline.testing import ScriptedModel, call, say
 from seamline_attachments import Attachments, masked_file, read, text_of
@@ -274,3 +275,8 @@ async def test_guards_can_read_and_mask_files():
 def test_importing_it_loads_no_reader():
     code = "import sys, seamline_attachments; assert not {'pypdf', 'webencodings'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+async def test_a_pdf_with_bytes_before_its_header_can_be_attached():
+    file = attachment(b"\xef\xbb\xbf\n" + pdf_bytes("The roof leaks."), "claim.PDF")
+    assert "The roof leaks." in (await read(file)).text

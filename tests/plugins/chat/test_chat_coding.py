@@ -53,12 +53,14 @@ def test_files_and_prompts(tmp_path):
     (tmp_path / "my app.ts").write_text(f"key = 'sk-proj-{'aB3dE9' * 8}'\n")
     (tmp_path / "payroll.csv").write_text("Ann,1")
     (tmp_path / "id_rsa").write_text("private")
+    (tmp_path / "names.csv").write_bytes("Müller".encode("cp1252"))
     with ChatScreen(write_agent(tmp_path, CODING), columns=80) as chat:
         chat.run('Ask @ann about @"my app.ts", and @gone.txt.')
         assert "Attached my app.ts" in chat.text and "@gone.txt is no file" in chat.text and "@ann is" not in chat.text
         assert last_request(tmp_path)[0][1:] == ["text", "file"]
         assert "File: key = '[secret withheld]'" in chat.text
         chat.enter("See @payroll.csv", "deny rule")
+        chat.enter("See @names.csv", "not UTF-8")
         chat.enter("See @id_rsa", "Answer:")
         chat.enter("no", "Not sent")
         chat.run("/review a.py")

@@ -81,6 +81,7 @@ def test_a_prefix_covers_its_command_and_nothing_slips_under_it(root, write):
         *("cat .env", "cat .en?", "cat ../outside.txt", "cat out/outside.txt", "cat ~/x", "cd src && cat a.py"),
         *("make check CC=x", "make clean", "rg --pre=x word", "git diff --cached", "rm -r build*", "cat $HOME"),
         "cat src/a.py #'\ncat .en? #'",
+        "rg -if../outside.txt",
     ]
     assert [command for command in slipping if not asked(agent, command)] == []
     assert asked(agent, "cat .env").offer == ""

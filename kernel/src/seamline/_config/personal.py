@@ -35,7 +35,9 @@ def code_taken_from(folder: Path, document: Table) -> list[str]:
 
     def note(text: str) -> str:
         top_module = re.sub(r"\.[\w.]*(?=:)", "", text)  # importing a.b runs a first
-        if _located(text, folder) or _located(top_module, folder):
+        # A folder of the module's name, even an empty one, would put this one on the import path.
+        has_its_folder = _IMPORT_PATH.fullmatch(text) and os.path.isdir(folder / top_module.partition(":")[0])
+        if has_its_folder or _located(text, folder) or _located(top_module, folder):
             found.append(text)
         return text
 

@@ -35,7 +35,8 @@ def attachment(data: bytes, name: str) -> Image | File:
 
     from seamline._values.messages import File, Image
 
-    if data.startswith(b"%PDF-"):
+    # Readers of PDFs pass over a few bytes before the header, such as a blank line from a web server.
+    if data.startswith(b"%PDF-") or (name.lower().endswith(".pdf") and b"%PDF-" in data[:1024]):
         return File.from_bytes(data, "application/pdf", name)
     try:
         return Image.from_bytes(data)

@@ -11,6 +11,7 @@ from seamline import Agent, ConfigError, Deny, Plugin, Run
 from seamline_frontend import Action, Handle, Modes, Panel, Row, Rows
 from seamline_workspace._grant_files import Kept, project_grants
 from seamline_workspace._grants import Grant, session_grants, set_session_grants
+from seamline_workspace._pdfs import is_pdf
 from seamline_workspace._policy import Policy
 from seamline_workspace._root import Root
 from seamline_workspace._secrets import is_secret
@@ -58,7 +59,8 @@ async def checked_attachment(chat: Handle, policy: Policy, path: Path, data: byt
     if verdict and not await chat.confirm(f"{verdict.reason} Attach it?"):
         raise ConfigError(f"Not sent: {verdict.reason}")
     decoded = Decoded.of(data)
-    if decoded is None or data.startswith(b"%PDF") or is_secret(place):
+    # Text in another encoding is left to be refused. Masking would put U+FFFD for its letters, without a word.
+    if decoded is None or decoded.is_foreign or is_pdf(data) or is_secret(place):
         return data
     marks = dict.fromkeys(own_secrets([chat.agent]), MARK)
     for hook in chat.agent.wiring.hooks("secret_values"):

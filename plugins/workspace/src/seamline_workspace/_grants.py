@@ -1,5 +1,6 @@
 """The commands that a person has allowed with "always", and which commands those cover."""
 
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -60,8 +61,8 @@ def _stay_inside(arguments: list[str], start: Root) -> bool:
     """Whether no argument is a path out of the workspace, by itself or as an option's value."""
     for word in arguments:
         paths = {word, word.partition("=")[2]}
-        if word.startswith("-") and not word.startswith("--"):
-            paths.add(word[2:])
+        if letters := re.match(r"-\w{1,20}", word):  # in -rf/etc/x, any of them may be the one that takes a value
+            paths.update(word[start:] for start in range(2, letters.end() + 1))
         for path in paths - {"", "/dev/null"}:
             with suppress(ToolError):  # most words are not paths
                 if not start.holds(start.locate(path).target):

@@ -1,5 +1,6 @@
 """A PDF in the workspace, as text. The file itself never leaves, since secrets could not be withheld from it."""
 
+import codecs
 import os
 
 from anyio import from_thread
@@ -12,7 +13,7 @@ MAX_PDF_BYTES = 20_000_000
 
 
 def is_pdf(head: bytes) -> bool:
-    return head.startswith(b"%PDF-")
+    return head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"%PDF-")
 
 
 def pdf_text(descriptor: int, place: Place) -> str:
