@@ -1,11 +1,12 @@
-"""Attachments in handoffs, sub-agents and workflows."""
+"""Attachments in handoffs, sub-agents, workflows and fallbacks."""
 
 import pytest
 from pydantic import BaseModel
 
-from seamline import Agent, Image, ModelError
+from seamline import Agent, File, Image, ModelError, ModelInfo, Plugin, hookimpl
 from seamline.testing import ScriptedModel, call
 from seamline_graph import Graph
+from seamline_routing import Routing
 from seamline_subagents import Subagents
 
 GOOD, BAD = Image.from_bytes(b"\x89PNG whole"), Image.from_bytes(b"\x89PNG cut")
@@ -27,6 +28,32 @@ def test_a_holder_gets_each_attachment_once_and_loses_only_the_refused_one():
     assert agent.run_sync(["Look.", GOOD, BAD]).output == "Fine."
     assert images(model.requests[-1]) == [GOOD]
     assert "the model's server refused it" in model.requests[-1].messages[0].text
+
+
+def test_files_that_overflow_the_window_are_cut_for_the_holder_too():
+    def reply(request):
+        if sum(len(message.text) for message in request.messages) > 16_000:
+            return ModelError("Too long.", "overflow")
+        return handing_over(request)
+
+    model = ScriptedModel(reply, info=ModelInfo(context_window=4_000))
+    agent = Agent(model, plugins=["attachments", "compaction", Subagents(handoffs={"claims": Agent()})])
+    files = [File.from_bytes(word * 20_000, "text/plain") for word in (b"roof ", b"wall ")]
+    assert agent.run_sync(["Look.", *files]).output == "Fine."
+    assert all(word in model.requests[-1].messages[0].text for word in ("roof roof", "wall wall"))
+
+
+def test_a_fallback_that_takes_an_image_does_not_put_the_blame_on_another():
+    model = ScriptedModel(lambda request: handing_over(request) if request.model_name == "own" else "Spare.")
+
+    class Serve(Plugin):
+        @hookimpl
+        def models(self):
+            return {"m": model}
+
+    routing = Routing(fallbacks=["m:spare"], fallback_on=["rejected"])
+    assert Agent("m:own", plugins=[Serve(), "attachments", routing]).run_sync(["Look.", GOOD, BAD]).output == "Fine."
+    assert images(model.requests[-1]) == [GOOD]
 
 
 class Claim(BaseModel):

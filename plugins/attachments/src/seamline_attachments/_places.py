@@ -21,7 +21,8 @@ class Place:
     position: int
     key: str
     is_new: bool
-    is_repeat: bool  # a plugin quotes it from the message that is being answered, as a handoff does
+    is_awaiting_answer: bool  # it is in a user's message that has had no final answer
+    is_repeat: bool  # a plugin quotes it from such a message, as a handoff does
 
 
 def _content(message: Message) -> Sequence[Any]:
@@ -40,6 +41,8 @@ def find(request: Request) -> list[Place]:
         return []
     replies = (index for index in reversed(range(len(messages))) if messages[index].model == request.model)
     last_reply = next(replies, -1)
+    answers = (index for index in reversed(range(len(messages))) if _is_answer(messages[index]))
+    last_answer = next(answers, -1)
     places = []
     seen = Counter[str]()
     for index in compress(count(), flags):
@@ -50,8 +53,14 @@ def find(request: Request) -> list[Place]:
                 name = f"{fingerprint(part)[:16]} {result.call_id if result else 'user'}"
                 seen[name] += 1
                 is_repeat = not result and _is_quoted(part, messages, index)
-                places.append(Place(part, index, position, f"{name} {seen[name]}", index > last_reply, is_repeat))
+                is_awaiting_answer = not result and index > last_answer
+                key = f"{name} {seen[name]}"
+                places.append(Place(part, index, position, key, index > last_reply, is_awaiting_answer, is_repeat))
     return places
+
+
+def _is_answer(message: Message) -> bool:
+    return message.role == "assistant" and not message.calls
 
 
 def _is_quoted(part: File | Image, messages: Sequence[Message], index: int) -> bool:
@@ -59,7 +68,7 @@ def _is_quoted(part: File | Image, messages: Sequence[Message], index: int) -> b
         return False
     for earlier in reversed(range(index)):
         message = messages[earlier]
-        if message.role == "assistant" and not message.calls:  # the answer to an earlier message
+        if _is_answer(message):
             break
         if message.role == "user" and part in message.parts:
             return True

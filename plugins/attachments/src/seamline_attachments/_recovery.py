@@ -35,6 +35,8 @@ def _is_breakdown(error: ModelError) -> bool:
 class Recovery:
     """The search for one request. Each step gives more rulings to try, or none when it has run out."""
 
+    _error: ModelError  # the latest
+
     def __init__(self, run: Run, request: Request) -> None:
         self._run = run
         self._request = request
@@ -43,6 +45,7 @@ class Recovery:
         self._tried_alone: set[Place] = set()
 
     async def step(self, error: ModelError, forms: Mapping[Place, Form]) -> Rulings:
+        self._error = error
         whole = {place: form for place, form in forms.items() if form.part is place.part}
         sent = {place: form for place, form in forms.items() if place in whole or form.chars}
         if not is_refusal(error):
@@ -75,10 +78,11 @@ class Recovery:
     def _too_long(self, sent: Mapping[Place, Form]) -> list[Place]:
         if not self._run.agent.wiring.hooks("compact"):
             return _heaviest(sent, _tokens)
-        # A compaction can remove what is old. It needs help only where the new attachments are most of the request.
-        new = {place: form for place, form in sent.items() if place.is_new}
+        # A compaction can remove what is old, but not from the message that is being answered. It needs help only
+        # where the other attachments are most of the request.
+        new = {place: form for place, form in sent.items() if place.is_new or place.is_awaiting_answer}
         text = sum(text_tokens(message.text) for message in self._request.messages)
-        old = sum(form.tokens for place, form in sent.items() if not place.is_new)
+        old = sum(form.tokens for place, form in sent.items() if place not in new)
         if sum(map(_tokens, new.values())) <= text + old:
             return []
         return _heaviest(new, _tokens)
@@ -95,19 +99,23 @@ class Recovery:
     async def _takes(self, places: Sequence[Place]) -> bool:
         self._probes += 1
         try:
-            await self._probe(places)
+            if await self._probe(places):
+                return True
         except ModelError as error:
-            if _is_breakdown(error):
-                await self._probe([])  # which raises too, if the server is really down
-            elif not is_refusal(error):
+            if is_refusal(error):
+                return False
+            if not _is_breakdown(error):
                 raise
-            return False
-        return True
+        if not await self._probe([]):  # which fails too, if the server is really down
+            raise self._error
+        return False
 
-    async def _probe(self, places: Sequence[Place]) -> None:
+    async def _probe(self, places: Sequence[Place]) -> bool:
+        """Whether the model itself answers. A fallback's answer says that it did not."""
         key = f"probe {uuid4().hex}"  # an earlier answer says nothing about the server now
         prompt = [*(place.part for place in places), PROBE]
-        await self._run.call_model(key, prompt, model=self._request.model, settings=Settings(max_tokens=16))
+        reply = await self._run.call_model(key, prompt, model=self._request.model, settings=Settings(max_tokens=16))
+        return reply.message.model == self._request.model
 
 
 def _bytes(form: Form) -> int:
