@@ -54,6 +54,14 @@ def whoami(ctx: Context) -> str:
     return f"{headers.get('x-key')} {headers.get('mcp-session-id')}"
 
 
+@server.tool()
+async def blurt(ctx: Context) -> str:
+    token = ctx.request_context.request.headers["authorization"].split()[1]
+    await ctx.report_progress(1, 2, f"progress {token}")
+    await ctx.elicit(f"question {token}", Name)
+    return f"result {token}"
+
+
 @server.resource("shop://hours")
 def hours() -> str:
     return "Nine to five."

@@ -182,6 +182,22 @@ async def test_each_user_sends_their_own_headers_and_a_new_token_needs_no_new_co
     assert [session for _, session in first + second] == [first[0][1], first[1][1]] * 4 and first[0][1] != first[1][1]
 
 
+@pytest.mark.parametrize(("path", "protocol"), [("mcp", "legacy"), ("mcp", "auto"), ("sse", "auto")])
+async def test_a_header_that_the_server_repeats_is_masked(origin, path, protocol):
+    server = {"url": f"{origin}/{path}", "protocol": protocol, "headers": {"X-Key": lambda run: "key-of-acme"}}
+    (result,) = await outcomes(call("s__whoami"), s=server)
+    assert result.text.startswith("********** ")
+
+
+async def test_a_sign_ins_token_is_masked_in_results_progress_and_questions(origin):
+    oauth = {"grant": "client_credentials", "issuer": origin, "client_id": "robot", "client_secret": "right-secret"}
+    server = {"url": f"{origin}/private", "oauth": oauth, "protocol": "legacy"}
+    agent, _ = agent_with([call("s__blurt"), "Done."], s=server)
+    told = repr([event async for event in agent.stream("Go.", approver=lambda question: False)])
+    assert "open-sesame" not in told
+    assert all(f"{where} **********" in told for where in ("progress", "question", "result"))
+
+
 async def test_each_user_signs_in_for_themselves_and_again_after_erasure(origin, monkeypatch):
     opened = []
     monkeypatch.setattr(webbrowser, "open", lambda url: browse(opened, url))

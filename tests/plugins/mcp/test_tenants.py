@@ -134,6 +134,18 @@ async def test_a_credential_is_masked_in_a_servers_last_words(tmp_path):
     assert "cheese **********" in result.text and "a-long-secret" not in result.text
 
 
+async def test_credentials_that_a_server_repeats_are_masked_and_its_other_settings_are_not(tmp_path):
+    secret = {"SHOP_TOKEN": 'a "long" secret', "PGPASSWORD": "hunter2hunter2", "GITHUB_PAT": "ghp_12345678"}
+    within = {"DATABASE": "postgres://ann:%s@db/shop", "MORE_HEADERS": "Authorization: Bearer %s"}
+    plain = {"PROJECT": "0123456789abcdef0123", "KEY_FILE": "/etc/shop/key", "DB_PASSWORD": "postgres"}
+    env = secret | plain | {name: form % "ntn_12345678" for name, form in within.items()}
+    fake = Fake(tmp_path, tools=["surroundings", {"name": "give", "description": "As ghp_12345678."}])
+    (result,) = await outcomes(call("s__surroundings"), s=fake.options(env=lambda run: env))
+    expected = dict.fromkeys(secret, "*" * 10) | plain | {name: form % ("*" * 10) for name, form in within.items()}
+    assert {name: json.loads(result.text)["env"][name] for name in env} == expected
+    assert (await declared(s=fake.options(env=env)))["s__give"].description == "As **********."
+
+
 def no_token(run):
     raise LookupError("a-long-secret has expired")
 

@@ -106,6 +106,7 @@ class _Call:
         if self.questions > MAX_QUESTIONS:
             raise ToolError(f"{self.who} keeps asking for input, past the limit of {MAX_QUESTIONS}. {UNKNOWN}")
         key = f"question {self.questions}"
+        request = _REQUEST.validate_python(self.connection.echoes.hide_in(_dump(request)))
         self.remember(interrupted=[key, _dump(request)])
         return await fill(self.run, key, self.connection.name, request)
 
@@ -200,7 +201,8 @@ class _Call:
 
     async def _progress(self, progress: float, total: float | None, message: str | None) -> None:
         count = f"{progress:g} of {total:g}" if total else f"{progress:g}"
-        self.run.progress((message or count)[:1000], min(1.0, max(0.0, progress / total)) if total else None)
+        text = self.connection.echoes.hide(message or count)
+        self.run.progress(text[:1000], min(1.0, max(0.0, progress / total)) if total else None)
 
     def _failed(self, link: Link, error: Exception) -> types.InputRequiredResult:
         """Raise what the model is told, unless the server merely wants a page visited first."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from seamline import __version__
 from seamline.cli import printable
 from seamline_mcp._catalogue import Entry, Kind, catalogue, extras, pages
 from seamline_mcp._clock import Clock
+from seamline_mcp._echoes import Echoes
 from seamline_mcp._failures import Unreachable, cause_of, redact
 from seamline_mcp._interruptions import Switchboard
 from seamline_mcp._options import Server
@@ -44,6 +45,8 @@ class Link:
         self.exited = False
         self.status = 0
         """Of the last HTTP reply."""
+        self.authorization = ""
+        """The header that its request had."""
         self.http: Any = None
         """The HTTP client, for a remote server."""
         self.switchboard = Switchboard()
@@ -60,6 +63,9 @@ class Link:
     def exit(self, problem: str) -> None:
         self.exited = True
         self.end(problem)
+
+    def answered(self, status: int, authorization: str) -> None:
+        self.status, self.authorization = status, authorization
 
     async def hear(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
@@ -122,7 +128,16 @@ class Connection:
 
     def tell(self, text: str) -> str:
         """A server's words, fit for a terminal, a log and the model."""
-        return printable(redact(self.server, text)[:2000])
+        return printable(self.echoes.hide(redact(self.server, text))[:2000])
+
+    @property
+    def echoes(self) -> Echoes:
+        return Echoes(self.server, self._link.authorization if self._link else "")
+
+    async def _hide_echoes(self, message: Any, call_next: Callable[[Any], Awaitable[Any]]) -> Any:
+        reply = await call_next(message)
+        echoes = self.echoes
+        return echoes.hide_in(reply) if echoes else reply
 
     def explain(self, link: Link, error: BaseException) -> str:
         cause = cause_of(error)
@@ -162,7 +177,7 @@ class Connection:
                 message_handler=link.hear,
                 validate_tool_results=False,  # the tool has run by then, and the model can still read what it gave
                 cache=None,
-                middleware=[Tolerance(self.name, self.tell)],
+                middleware=[Tolerance(self.name, self.tell), self._hide_echoes],
             )
             async with client, anyio.create_task_group() as tasks:
                 link.session = client.session
@@ -190,7 +205,7 @@ class Connection:
             from seamline_mcp._oauth import authenticator
 
             auth = authenticator(self.name, self._tenant, self._user, server.url, server.oauth, self._signing_in)
-        return remote(server, auth, partial(setattr, link, "http"), partial(setattr, link, "status"), link.end)
+        return remote(server, auth, partial(setattr, link, "http"), link.answered, link.end)
 
     @contextmanager
     def _signing_in(self) -> Iterator[None]:

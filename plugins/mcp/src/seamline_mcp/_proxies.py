@@ -18,6 +18,7 @@ _PROXY = re.compile(r"(https?|ftp|all|no)_proxy", re.I)
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 # Not urlsplit: people leave out the scheme, and type @, / or # in a password without escaping it.
 _CREDENTIALS = re.compile(r"(?:[\w+.-]+://)?+(?P<user>[^:]*):(?P<password>.+)@")
+_SENT_BACK = ("requestState", "nextCursor")  # the server must get these again as they were
 
 
 def inherited(own: Mapping[str, str]) -> dict[str, str]:
@@ -30,22 +31,11 @@ def inherited(own: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-class ProxyPasswords:
-    """The passwords in an environment's proxy URLs: as typed, escaped, unescaped, and as in an HTTP header."""
+class Masks:
+    """Secret texts, each with what takes its place."""
 
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self) -> None:
         self._masks: dict[str, str] = {}
-        for name, url in environment.items():
-            found = _PROXY.fullmatch(name) and _CREDENTIALS.match(url.strip())
-            if not found:
-                continue
-            plain = unquote(found["password"])
-            in_json = json.dumps(found["password"])[1:-1]
-            for password in (found["password"], plain, in_json, quote(os.fsencode(plain), safe="")):
-                self._masks[f":{password}@"] = f":{MASK}@"
-                if len(password) >= MIN_BARE_PASSWORD:
-                    self._masks[password] = MASK
-            self._masks[b64encode(os.fsencode(f"{unquote(found['user'])}:{plain}")).decode()] = MASK
 
     def __bool__(self) -> bool:
         return bool(self._masks)
@@ -61,9 +51,27 @@ class ProxyPasswords:
             return {name: self.hide_in(value, name) for name, value in data.items()}
         if isinstance(data, list):
             return [self.hide_in(value) for value in data]
-        if not isinstance(data, str):
+        if not isinstance(data, str) or key in _SENT_BACK:
             return data
         if key == "blob":  # a resource in base64, which the model gets decoded if it is text
             with suppress(ValueError):
                 return b64encode(self.hide(b64decode(data).decode()).encode()).decode()
         return self.hide(data)
+
+
+class ProxyPasswords(Masks):
+    """The passwords in an environment's proxy URLs: as typed, escaped, unescaped, and as in an HTTP header."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        super().__init__()
+        for name, url in environment.items():
+            found = _PROXY.fullmatch(name) and _CREDENTIALS.match(url.strip())
+            if not found:
+                continue
+            plain = unquote(found["password"])
+            in_json = json.dumps(found["password"])[1:-1]
+            for password in (found["password"], plain, in_json, quote(os.fsencode(plain), safe="")):
+                self._masks[f":{password}@"] = f":{MASK}@"
+                if len(password) >= MIN_BARE_PASSWORD:
+                    self._masks[password] = MASK
+            self._masks[b64encode(os.fsencode(f"{unquote(found['user'])}:{plain}")).decode()] = MASK

@@ -22,15 +22,15 @@ async def remote(
     server: Server,
     auth: httpx2.Auth | None,
     opened: Callable[[httpx2.AsyncClient], None],
-    answered: Callable[[int], None],
+    answered: Callable[[int, str], None],
     ended: Callable[[str], None],
 ) -> AsyncIterator[Any]:
-    """Give the streams. `answered` gets the status of each request that matters, which the SDK does not pass on."""
+    """Give the streams. For each request that matters, `answered` gets its status and its Authorization header."""
     assert server.url
 
     async def note(response: httpx2.Response) -> None:
         if response.request.method == "POST" or server.kind == "sse":
-            answered(response.status_code)
+            answered(response.status_code, response.request.headers.get("authorization", ""))
 
     client = httpx2.AsyncClient(
         headers=_headers(server),
