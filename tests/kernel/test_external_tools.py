@@ -91,14 +91,27 @@ async def test_a_call_that_was_handed_out_is_never_reported_as_not_run():
     assert results(await agent.resume(paused.run_id))[0].outcome == "timeout"
 
 
-async def test_it_is_waited_for_again_after_a_gate_has_asked_anew():
-    details = ["old"]
-    agent = finder(plugin(before_tool_call=lambda: Ask("Sure?", detail=details[-1])))
-    paused = await agent.run("Where am I?")
-    waiting = await agent.resume(paused.run_id, approve(paused))
-    details.append("new")
-    paused = await agent.resume(paused.run_id)
-    assert (await agent.resume(paused.run_id, approve(paused))).questions == waiting.questions
+@pytest.mark.parametrize("later", [Ask("Sure?", detail="new"), Deny("We are closed for the night.")])
+async def test_a_gate_cannot_lose_the_result_of_a_call_that_was_handed_out(later):
+    verdicts = [None]
+    agent = finder(plugin(before_tool_call=lambda: verdicts[-1]))
+    waiting = await agent.run("Where am I?")
+    verdicts.append(later)
+    assert (await agent.resume(waiting.run_id)).questions == waiting.questions
+    assert results(await give(agent, waiting, Answer(result={"lat": 1, "lon": 2})))[0].outcome == "ok"
+
+
+async def test_entries_and_events_have_a_result_only_as_the_wrappers_leave_it():
+    async def blur(run, call_next):
+        await run.ask("first", "Go on?", approval=True)  # so that the result has to outlast a pause
+        return ToolResult.of((await call_next()).text.replace("59.912345", "about 60"))
+
+    seen = []
+    agent = finder(plugin(wrap_tool_call=blur, on_event=lambda event: seen.append(event)))
+    paused = await give(agent, await agent.run("Where am I?"), Answer(result={"lat": 59.912345, "lon": 2}))
+    done = await give(agent, paused, True)
+    told = repr([seen, await entries(agent, done)])
+    assert "about 60" in told and "QuestionAnswered" in told and "59.912345" not in told
 
 
 HOSTED = {"hosted_tools": ["web_search", "code_execution"]}

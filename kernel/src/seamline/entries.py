@@ -224,7 +224,7 @@ class Asked(Entry):
 
 
 class Answered(Entry):
-    """The answer that the run has taken for a question."""
+    """The answer that the run has taken for a question, less its `result`, which is stored as the call's."""
 
     question_id: str
     answer: Answer

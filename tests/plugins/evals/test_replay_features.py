@@ -72,6 +72,12 @@ async def test_an_external_tool_that_got_its_result_was_refused_or_still_waits(r
     assert [each.tool for each in (await replayed(agent, result, strict)).differences] == ["locate"]
 
 
+async def test_an_external_call_that_its_approver_changed(replayed):
+    given = iter([Answer(True, arguments={"accuracy": "low"}), Answer(result={"city": "Oslo"})])
+    agent = shop(call("locate", accuracy="high"), "done", tools=[locate])
+    assert is_clean(await replayed(agent, await agent.run("go", approver=lambda question: next(given))))
+
+
 @pytest.mark.parametrize("was_denied", [False, True])
 async def test_a_hosted_tool(replayed, was_denied):
     reply = [HostedUse("web_search", "x", "found"), "done"]

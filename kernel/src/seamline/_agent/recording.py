@@ -107,6 +107,9 @@ class RecordedSource(Source):
             return tool.invoke(values, run)
         return self._recording.result(run, call)
 
+    def external_result(self, tool: BaseTool, given: Any) -> None:
+        """A recorded answer lacks its result, so `result` gives that."""
+
     def result_to_store(self, tool: BaseTool, run_id: str, call_id: str, wrapped: ToolResult) -> ToolResult:
         if tool.pure:  # any other's result was shortened when it was recorded
             wrapped = tool.shorten(wrapped)

@@ -12,7 +12,7 @@ from seamline._engine import steps
 from seamline._engine.blueprint import BaseTool
 from seamline._engine.corrections import MAX_CORRECTIONS, Corrections, approved_arguments, corrections_of
 from seamline._engine.execution import Execution, Offer
-from seamline._engine.external import external_result
+from seamline._engine.external import external_result, was_handed_out
 from seamline._engine.gates import Subject, judge
 from seamline._engine.invocation import Invocation
 from seamline._journal.state import INTERRUPTED, RunState
@@ -80,6 +80,11 @@ async def _pass_gates(
         doubt = "A plugin or the tool's own checks changed the arguments that you gave"
 
     call = ToolCall(written.id, written.name, shown, spec)
+    is_nested = call.id not in ex.state.call_ids
+    announced = mask_json(shown, mask) if is_nested else shown
+    invocation = Invocation(ex, call, tool, arguments, values, announced)
+    if spec.external and was_handed_out(ex, call):  # a gate can no longer stop it, and could only lose its result
+        return invocation
     hooks = list(ex.hooks("before_tool_call"))
     if spec.needs_approval:
         own_run = ex.run_for(spec.plugin, call_id=call.id)
@@ -89,17 +94,15 @@ async def _pass_gates(
     subject = Subject(call.id, "call", {"call": call}, (call.name, arguments), batch=tool.batch)
     if corrections.count:  # so that it is a new question, even if the arguments are back at what they were
         subject = replace(subject, content=(call.name, arguments, corrections.count))
-    announced = shown
-    if call.id not in ex.state.call_ids:
+    if is_nested:
         subject = replace(subject, nested_call=written.replace(arguments=mask_json(written.arguments, mask)))
-        announced = mask_json(shown, mask)
     refusal = await judge(ex, hooks, subject)
     if refusal and phase:
         outcome: Outcome = "interrupted" if phase == "started" else "denied"
         return failure(outcome, f"{refusal.text}\nAn earlier attempt may have had effects.")
     if refusal:
         return failure("denied", refusal.text)
-    return Invocation(ex, call, tool, arguments, values, announced)
+    return invocation
 
 
 async def _transformed(ex: Execution, call: Call, mask: Mask, corrected: Mapping[str, Any]) -> Call:

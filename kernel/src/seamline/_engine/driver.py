@@ -112,7 +112,8 @@ class Driver:
         else:
             info = await locate_root(journal, request.tenant, request.run_id)
         if info and (info.parent_run_id or request.session_id not in ("", info.session_id)):
-            raise ConfigError(f"Run '{request.run_id}' exists in session '{info.session_id}'. Choose another run id.")
+            where = "another session" if request.user else f"session '{info.session_id}'"  # it may be another user's
+            raise ConfigError(f"Run '{request.run_id}' exists in {where}. Choose another run id.")
         # A new session's id is derived, so that two processes that start one run id meet at one lease.
         session_id = info.session_id if info else request.session_id or digest("session", request.run_id)
         self.request = replace(request, session_id=session_id)

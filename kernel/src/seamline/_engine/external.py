@@ -8,7 +8,7 @@ from seamline import entries as e
 from seamline._engine.blueprint import BaseTool
 from seamline._engine.execution import Execution
 from seamline._engine.gates import Subject, judge
-from seamline._engine.questions import ask
+from seamline._engine.questions import ask, id_of
 from seamline._engine.steps import lock
 from seamline._values.errors import ToolError
 from seamline._values.messages import Call, Outcome, ToolResult, failure
@@ -19,8 +19,17 @@ from seamline._values.verdicts import Question
 MAX_RESULTS = 10  # that do not fit, for one call
 
 
-async def external_result(ex: Execution, call: ToolCall, tool: BaseTool) -> ToolResult:
-    """Ask for the result of a call that has passed the gates. One that does not fit is asked for again."""
+def was_handed_out(ex: Execution, call: ToolCall) -> bool:
+    """Whether the result of this very call has been asked for."""
+    asked = [question for question in ex.state.run.questions.values() if question.kind == "result"]
+    return any(question.subject == call.id and question.binding == digest(call.arguments, 0) for question in asked)
+
+
+async def external_result(ex: Execution, call: ToolCall, tool: BaseTool) -> ToolResult | None:
+    """Ask for the result of a call that has passed the gates. One that does not fit is asked for again.
+
+    A replay gets None, and takes the result from its recording as for any other tool.
+    """
     await ex.checkpoint()
     if ex.state.run.phase_of(call.id) is None:
         # Once the question is out, the call may have effects, and must never be reported as "not run".
@@ -45,8 +54,11 @@ async def external_result(ex: Execution, call: ToolCall, tool: BaseTool) -> Tool
         if not answer:
             outcome: Outcome = "timeout" if answer.by == "expiry" else "error"
             return failure(outcome, f"No result came, and it may have had effects. {answer.reason}".strip())
+        given = ex.shared.session.inbox.answers.get(id_of(ex, question))
+        if given is None:  # the session has moved here without its inbox
+            continue
         try:
-            return tool.check_result(answer.result)
+            return ex.shared.source.external_result(tool, given.result)
         except ToolError as error:
             reason = str(error)
     return failure("error", reason)

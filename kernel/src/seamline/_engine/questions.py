@@ -39,9 +39,14 @@ async def ask(ex: Execution, question: Question, depth: int) -> Answer:
     return answer
 
 
+def id_of(ex: Execution, question: Question) -> str:
+    """It comes from the question's content, so asking again finds the earlier one."""
+    return digest(ex.id, question.subject, question.binding, question.asked_by, question.detail)[:12]
+
+
 def _record(ex: Execution, question: Question) -> Question:
-    """The question as it is stored. Its id comes from its content, so asking again finds the earlier one."""
-    question_id = digest(ex.id, question.subject, question.binding, question.asked_by, question.detail)[:12]
+    """The question as it is stored."""
+    question_id = id_of(ex, question)
     run = ex.state.run
     if question_id not in run.questions:
         question = question.replace(
@@ -65,8 +70,9 @@ async def recorded_answer(ex: Execution, question: Question) -> Answer | None:
         if question.id not in in_inbox and has_expired(question):
             await _post(ex, question, EXPIRED)
         if question.id in in_inbox:
-            ex.writer.note(e.Answered(question.id, in_inbox[question.id]))
-            ex.broadcast.emit(QuestionAnswered(question, in_inbox[question.id]))
+            answer = in_inbox[question.id].replace(result=None)  # no wrapper has had its chance to redact that yet
+            ex.writer.note(e.Answered(question.id, answer))
+            ex.broadcast.emit(QuestionAnswered(question, answer))
     return answers.get(question.id)
 
 

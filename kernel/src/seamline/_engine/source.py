@@ -73,6 +73,9 @@ class Source:
     def result(self, tool: BaseTool, run: Any, call: ToolCall, values: Callable[[], Any]) -> Awaitable[ToolResult]:
         return tool.invoke(values, run)
 
+    def external_result(self, tool: BaseTool, given: Any) -> ToolResult | None:
+        return tool.check_result(given)
+
     def result_to_store(self, tool: BaseTool, run_id: str, call_id: str, wrapped: ToolResult) -> ToolResult:
         return tool.shorten(wrapped)
 

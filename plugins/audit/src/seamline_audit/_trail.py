@@ -143,8 +143,8 @@ class Trail:
     def _answered(self, entry: e.Answered) -> Fields:
         answer = entry.answer
         given: Fields = {"approved": answer.value}
-        if answer.has_result:
-            given = {"result": self._mask.json(answer.result)}
+        if answer.has_result:  # which is logged as the call's, once the wrappers have had it
+            given = {}
         elif isinstance(answer.value, str):
             given = {"text": self._mask.text(answer.value)}
         elif answer.arguments:

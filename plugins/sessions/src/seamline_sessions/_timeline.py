@@ -50,7 +50,7 @@ def _content(message: Message) -> str:
 def _answered(answer: Answer) -> tuple[str, str]:
     """What kind of answer it is, and what it says."""
     if answer.has_result:
-        return "answered", f"the result {json.dumps(answer.result, ensure_ascii=False)}"
+        return "answered", "with a result"
     if isinstance(answer.value, str):
         return "answered", answer.value
     if answer.arguments:
