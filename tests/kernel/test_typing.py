@@ -13,7 +13,10 @@ from dataclasses import dataclass
 from typing import assert_type
 
 from seamline import Agent, Run, tool
+from seamline_mcp import Mcp, Server
 from seamline_openai import OpenAI
+from seamline_postgres import Postgres
+from seamline_secrets import Secret, Secrets
 
 
 @dataclass
@@ -68,6 +71,11 @@ async def clones() -> None:
 OpenAI(api_key="sk-1")
 OpenAI(api_key=lambda run: run.tenant)
 OpenAI(api_key=1)  # wrong
+Postgres(url="postgresql://shop")
+Postgres(url=1)  # wrong
+Secrets(vault={"shop": Secret(value="hunter2", tools=["sign_in"], arguments=["password"])})
+Secret(value=1)  # wrong
+Mcp(servers={"s": Server(url="https://shop.example", headers={"X-Plan": "gold", "X-Key": lambda run: run.user})})
 """
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 
@@ -37,6 +38,20 @@ class Secret(BaseModel):
     """The argument that `hosts` judges."""
     children: bool = False
     """Whether descendants' tools of those names get it too. They may be other functions altogether."""
+
+    if TYPE_CHECKING:  # a type checker would otherwise refuse plain text and lists
+
+        def __init__(
+            self,
+            *,
+            value: str | SecretStr,
+            tools: Sequence[str] = ...,
+            description: str = ...,
+            arguments: Sequence[str] | None = ...,
+            hosts: Sequence[str] | None = ...,
+            url_argument: str = ...,
+            children: bool = ...,
+        ) -> None: ...
 
     @field_validator("value")
     @classmethod
