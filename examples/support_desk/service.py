@@ -8,17 +8,19 @@ from datetime import timedelta
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
-from pydantic import BaseModel, PositiveInt, SecretStr
+from pydantic import BaseModel, PositiveInt
 from stand_ins import ORDERS, PAYMENTS, TOKENS, Scripted
 
 from seamline import Agent, ConfigError, Run, ToolError, tool
 from seamline_budget import Budget, Price
+from seamline_mcp import Mcp, Server
 from seamline_openai import OpenAI, read_messages
 from seamline_postgres import Postgres
 from seamline_sessions import Sessions
 from seamline_web import AiSdkRequest, Caller, WebApp
 
 MODEL = os.environ.get("SEAMLINE_MODEL", "scripted:small")
+WAREHOUSE = os.environ.get("WAREHOUSE_URL")  # an MCP server
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,10 @@ def book_pickup(order: str) -> Pickup:
     raise NotImplementedError  # an external tool never runs here
 
 
+def warehouse_headers(run: Run) -> dict[str, str]:
+    return {"Authorization": "Bearer " + os.environ[f"{run.tenant.upper()}_WAREHOUSE_TOKEN"]}
+
+
 agent = Agent(
     MODEL,
     name="support",
@@ -78,9 +84,10 @@ agent = Agent(
     tools=[my_orders, refund, book_pickup],
     deps_type=Customer,
     plugins=[
-        Postgres(url=SecretStr(os.environ["DATABASE_URL"])) if os.environ.get("DATABASE_URL") else "sqlite",
+        Postgres(url=os.environ["DATABASE_URL"]) if os.environ.get("DATABASE_URL") else "sqlite",
         OpenAI(api_key=lambda run: os.environ[f"{run.tenant.upper()}_OPENAI_KEY"]),
         Budget(max_day_usd=lambda run: PLANS[run.tenant].day_usd, max_user_day_usd=1, prices=PRICES),
+        Mcp(servers={"warehouse": Server(url=WAREHOUSE, headers=warehouse_headers)} if WAREHOUSE else {}),
         "memory",
         "audit",
         Scripted(),

@@ -40,14 +40,16 @@ def reply(request: Request) -> Any:
         return f"[scripted model] {last.text}"
     if "Sum the complaint up." in request.instructions:
         return json.dumps({"summary": last.text, "urgency": "high" if "!" in last.text else "low"})
-    refund = re.search(r"Refund (\d{1,6}) dollars of order (\w+)", last.text)
-    if refund:
-        return call("refund", order=refund[2], cents=int(refund[1]) * 100)
+    refunds = re.findall(r"Refund (\d{1,6}) dollars of order (\w+)", last.text)
+    if refunds:
+        return [call("refund", order=order, cents=int(dollars) * 100) for dollars, order in refunds]
+    if last.text.startswith("Stock of "):
+        return call("warehouse__stock", item=last.text.removeprefix("Stock of "))
     pickup = re.search(r"Collect order (\w+)", last.text)
     if pickup:
         return call("book_pickup", order=pickup[1])
     if last.text.startswith("Remember "):
-        return call("remember", text=last.text.removeprefix("Remember "), scope="user")
+        return call("remember", fact=last.text.removeprefix("Remember "), scope="user")
     if "orders" in last.text:
         return call("my_orders")
     return "[scripted model] Try 'My orders?', 'Refund 20 dollars of order A1' or 'Collect order A1'."

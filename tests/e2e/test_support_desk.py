@@ -13,6 +13,9 @@ from fastapi.testclient import TestClient
 
 from seamline import home
 from support.chat_server import ChatServer, calls, says
+from support.commands import kernel
+from support.mcp_kit import SCRIPT
+from support.programs import free_port, serving
 
 FOLDER = Path(__file__).parents[2] / "examples" / "support_desk"
 API = "/agent/api"
@@ -98,6 +101,32 @@ def test_staff_lower_a_refund_after_a_restart_and_it_pays_the_customer_once(stor
         assert "has no order" in desk.post("acme-staff", "/runs/not his/approve").json()["output"]
 
 
+@pytest.mark.slow
+def test_the_command_line_approves_a_whole_fan_out_and_the_service_pays_it():
+    with Desk() as desk:
+        assert len(desk.say("acme-ann", f"{REFUND} Refund 5 dollars of order A1.", run_id="r")["questions"]) == 2
+        shown = kernel("approve", "r", "--all", "--tenant", "acme").stderr
+        assert all(text in shown for text in ("cents = 2000", "cents = 500", "The answer is stored")), shown
+        assert desk.refunds == []
+        assert desk.post("acme-staff", "/runs/r/resume").json()["status"] == "completed"
+        assert sorted(desk.refunds) == [("acme/ann", "A1", 500), ("acme/ann", "A1", 2000)]
+
+
+@pytest.mark.slow
+def test_each_shop_reaches_the_warehouse_with_its_own_token(monkeypatch, tmp_path):
+    port = free_port()
+    monkeypatch.setenv("WAREHOUSE_URL", f"http://127.0.0.1:{port}/private")
+    monkeypatch.setenv("ACME_WAREHOUSE_TOKEN", "open-sesame")  # the only one that it accepts
+    monkeypatch.setenv("GLOBEX_WAREHOUSE_TOKEN", "shut-sesame")
+    command = [sys.executable, SCRIPT.with_name("mcp_web_server.py"), port]
+    with serving(command, ready=f"http://127.0.0.1:{port}/seen", log=tmp_path / "server.log"), Desk() as desk:
+        first, refused, second = (
+            desk.say(who, "Stock of tea")["output"] for who in ("acme-ann", "globex-ann", "acme-bob")
+        )
+    assert first == second and "tea" in first and "There is no tool" in refused
+    assert b"sesame" not in stored_bytes()
+
+
 def test_a_webhook_or_a_browser_finishes_a_pickup():
     pickup = {"day": "Monday", "street": "High Street"}
     with Desk() as desk:
@@ -139,6 +168,7 @@ def test_a_user_is_exported_and_erased_and_old_sessions_go(store, monkeypatch):
     with Desk() as desk:
         desk.say("acme-ann", "Remember I live in Tromsoe")
         desk.say("globex-ann", "Remember I live in Narvik")
+        assert "Tromsoe" in desk.get("acme-ann", "/memory").text
         exported = desk.get("acme-staff", "/users/ann/export").text
         assert ("Tromsoe" in exported, "Narvik" in exported, b"Tromsoe" in stored_bytes()) == (True, False, True)
         assert desk.request("acme-staff", "DELETE", "/users/ann").status_code == 200
@@ -168,7 +198,7 @@ class Parrot(ChatServer):
         if last["role"] == "user":
             verb, _, rest = str(last["content"]).partition(" ")
             tools = {
-                "remember": {"text": rest, "scope": "user"},
+                "remember": {"fact": rest, "scope": "user"},
                 "recall": {"query": "parcel"},
                 "refund": {"order": rest.split()[-1], "cents": 1},
             }

@@ -402,4 +402,5 @@ def test_an_external_tool_is_finished_with_its_result():
     done = kernel("answer", "run-1", "--result", "-", stdin='\ufeff{"x": 3}\r\n')
     assert (done.returncode, json.loads(done.stdout)) == (0, {"x": 3}), done.stderr
     assert 'with the external result {"x": 3}' in kernel("why", "run-1").stdout
-    assert '"result":{"x":3}' in (home() / "audit.jsonl").read_text()
+    logged = (home() / "audit.jsonl").read_text()
+    assert json.dumps('{"x": 3}') in logged and "far" not in logged
