@@ -6,6 +6,7 @@ import pytest
 
 from seamline import Agent, Deny, events
 from seamline.testing import ScriptedModel, call
+from seamline_subagents import Handoff, Subagents
 from support.kit import drain, plugin
 
 pytestmark = pytest.mark.anyio
@@ -51,6 +52,7 @@ async def test_a_second_attempt_discards_the_first_ones_arguments():
             '```json\n{"city": "New York", "days": 3}\n```',
             [{"city": "New"}, {"city": "New York"}, {"city": "New York", "days": 3}],
         ),
+        (list[int], 'As {a, b}: {"value": [1, 2]}', [[1], [1, 2]]),
         (list[int], '<think>{"value": [9]}</think> {"value": [1, 2]}', [[1], [1, 2]]),
     ],
 )
@@ -66,3 +68,12 @@ async def test_an_output_guardrail_holds_both_back():
     for _ in range(2):
         seen = await drain(agent.stream("Go."))
         assert (seen[-1].result.stop_kind, "4111" in repr(seen)) == ("guardrail", False)
+
+
+async def test_it_grows_after_a_handoff_too():
+    counter = Agent(ScriptedModel(['{"value": [1, 2]}']))
+    handoffs = Subagents(handoffs={"counter": Handoff(agent=counter, description="Counts.")})
+    desk = Agent(ScriptedModel([call("transfer_to_counter")]), plugins=[handoffs], output_type=list[int])
+    seen = await drain(desk.stream("Go."))
+    assert seen[-1].result.output == [1, 2]
+    assert [event.value for event in only(events.PartialOutput, seen)] == [[1], [1, 2]]

@@ -208,6 +208,8 @@ def _resume_here(
     scope: Scope, root: StoredRun, answers: dict[str, Answer], how: dict[str, Any], on_busy: Callable[[], int] | None
 ) -> int:
     require_needs(root)
+    if root.started.model and scope.options.model not in (None, "", root.started.model):
+        say(f"This run was started with a model of its own, {root.started.model}, so -m does not change it.")
     agent = rebuilt_agent(root, scope.options)
     with in_its_folder(root, may_change=True, allow_changed=how["allow_changed"]):
         return scope.options.follow(
