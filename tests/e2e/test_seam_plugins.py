@@ -47,6 +47,8 @@ def test_every_seam_has_a_plugin_and_a_test():
     seams = {seam.name for _, specs in declared for seam in seams_of(specs)}
     assert {path.stem for path in DOCS.glob("seam_plugins/*.py")} == seams
     assert [seam for seam in seams if f"test_{seam}" not in globals()] == []
+    guide = (DOCS / "plugins.md").read_text()
+    assert [seam for seam in seams if f"(seams.md#{seam})" not in guide] == [], "Add a row to the table 'I want to'."
 
 
 @pytest.fixture

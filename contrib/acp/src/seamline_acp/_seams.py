@@ -15,12 +15,14 @@ class EditorSeams(Protocol):
 
     @hookspec("collect")
     def editor_card(self, agent: Agent[Any], call: Call, tool: ToolSpec, upcoming: bool) -> Mapping[str, Any] | None:
-        """Give facts for a call's card, or None to pass. The first plugin to give some wins.
+        """Return details for the card that an editor shows for a tool call, or None to pass.
 
-        Each key is optional: `kind` (one of the protocol's, such as "search"), an absolute `path` and a `line` in it,
-        and `old_text` and `new_text` for a diff. With `upcoming` the call has not run, so the file is as it will find
-        it; the arguments may then be invalid. A diff is shown with the approval, beside the exact arguments, and after
-        a success. The call may be a child's. An exception is logged, and the card is a plain one.
+        The first plugin that returns some wins. Each key is optional: `kind` (one of the protocol's, such as "search"),
+        an absolute `path`, a `line` in that file, and `old_text` and `new_text` for a diff. A diff is shown with the
+        approval, beside the exact arguments, and again after the call succeeds.
+
+        If `upcoming` is true, the call has not run yet: the file is unchanged, and the arguments may be invalid. The
+        call may be a child run's. If the hook raises, that is logged, and a plain card is shown.
         """
 
 

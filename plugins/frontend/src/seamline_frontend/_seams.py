@@ -49,87 +49,105 @@ class FrontendSeams(Protocol):
 
     @hookspec("collect")
     def chat_commands(self, agent: Agent[Any]) -> Mapping[str, Callable[[Handle, str], Any]] | None:
-        """Offer commands to the front ends, by usage: "deploy TARGET" is typed as /deploy.
+        """Offer slash commands, keyed by their usage: "deploy TARGET" is typed as /deploy.
 
-        Runs when a front end opens and whenever its agent changes. A command is a function, sync or async, of the
-        `Handle` and the rest of the line, and its docstring's first line is its help. It may return content to show.
-        An exception is shown too, and the conversation goes on. It may be called during a run.
-        If it has an attribute `choices`, an async function of the handle, that gives the words to complete.
-        A name that is taken stays with the front end, or with the earlier plugin, and the user is told.
+        Runs when a front end opens, and whenever its agent changes. If a name is already taken, the front end or the
+        earlier plugin keeps it, and the user is told.
+
+        A command is a function, sync or async, that takes the front end's `Handle` and the rest of the line. The first
+        line of its docstring is its help. It may return content to show. If it raises, the error is shown and the
+        conversation continues. It may be called during a run. For tab completion, give it an attribute `choices`: an
+        async function that takes the handle and returns the words to offer.
         """
 
     @hookspec("collect")
     def chat_panels(self) -> Sequence[Panel] | None:
-        """Offer panels. Runs when `chat_commands` does, and a name that is taken stays with the earlier plugin."""
+        """Offer panels for the front ends to show.
+
+        Runs whenever `chat_commands` does. If a name is already taken, the earlier plugin keeps it.
+        """
 
     @hookspec("collect")
     def chat_modes(self) -> Modes | None:
-        """Offer one of this plugin's options to /mode and to an editor's menu. Runs when `chat_commands` does.
+        """Offer one of this plugin's options in /mode and in an editor's menu.
 
-        Choosing a mode builds the agent again, as if `--set PLUGIN.OPTION=CHOICE` had been given.
+        Runs whenever `chat_commands` does. Choosing a mode rebuilds the agent, as if `--set PLUGIN.OPTION=CHOICE` had
+        been given.
         """
 
     @hookspec("pipeline")
     def transform_attachment(self, chat: Handle, path: Path, data: bytes) -> bytes | None:
-        """Give other content for a file of this machine that the user attaches, as with @path, or None.
+        """Change a local file that the user attaches, as with @path: return the new content, or None to keep it.
 
-        `path` is absolute, with its links unresolved. The hook may ask the user. If it raises, nothing is sent.
+        `path` is absolute, and its symbolic links are not resolved. The hook may ask the user. If it raises, nothing is
+        sent.
         """
 
     @hookspec("collect")
     def chat_status(self, chat: Handle) -> str | Status | None:
-        """Give a few words for the status line, or for the window's title.
+        """Return a few words for the status line, or for the window's title.
 
-        Runs after each command, as a run goes on and ends, and after `chat.refresh()`. It has two seconds.
+        Runs after each command, during and after a run, and after `chat.refresh()`. It must return within two seconds.
         """
 
     @hookspec("collect")
     def render_call(self, call: Call) -> Content | None:
-        """Give what to show for a call that has passed the gates, "" for nothing, or None to pass.
+        """Return what to show for a call that has passed the gates, "" to show nothing, or None to pass.
 
-        Like every renderer it is a plain function, not async, and the first plugin to give something wins. No renderer
-        is asked about a question, so an approval always shows the whole call.
+        Like every renderer, it must not be async, and the first plugin that returns something wins. Renderers are not
+        used for questions, so an approval always shows the whole call.
         """
 
     @hookspec("collect")
     def render_result(self, call: Call, result: ToolResult) -> Content | None:
-        """Give what to show for a call's result, "" for nothing, or None to pass. An error is never hidden."""
+        """Return what to show for a call's result, "" to show nothing, or None to pass.
+
+        An error is never hidden.
+        """
 
     @hookspec("collect")
     def render_notice(self, notice: events.Notice) -> Content | None:
-        """Give what to show for a notice that this plugin emitted, "" for nothing, or None to pass.
+        """Return what to show for a notice that this plugin emitted, "" to show nothing, or None to pass.
 
-        A notice that no plugin renders shows its data's `diff`, as a unified diff, or else its `text`.
+        If no plugin renders a notice, the `diff` in its data is shown as a unified diff, or else its `text`.
         """
 
     @hookspec("pipeline")
     def render_reply(self, text: str) -> str | None:
-        """Give other Markdown to show for a reply's text, or None. What is stored and sent to the model stays.
+        """Return different Markdown to show for a reply's text, or None to keep it.
 
-        It is a plain function, not async. `text` is a whole reply or, while one streams, some whole blocks of it.
+        This does not change what is stored or sent to the model. The hook must not be async. `text` is a whole reply
+        or, while one is streaming, some complete Markdown blocks of it.
         """
 
     @hookspec("gate")
     def before_move(self, chat: Handle, move: Move) -> Deny | None:
-        """Have a say before the user leaves, forks or rewinds a session. It may ask the user.
+        """Decide whether the user may leave, fork or rewind a session.
 
-        `Deny` keeps the user there, and so does an exception, except at "exit". It is not called where the user
-        cannot be kept, as when a window closes.
+        The hook may ask the user. `Deny` keeps them in the session. So does an exception, unless the move is "exit".
+        The hook is not called when the user cannot be stopped, as when a window closes.
         """
 
     @hookspec("notify")
     def chat_left(self, chat: Handle, move: Move) -> None:
-        """Hear that the user leaves a session, also at exit. `chat` still stands for it. It has a minute."""
+        """React when the user leaves a session, or exits.
+
+        `chat` still refers to that session. The hook must return within a minute.
+        """
 
     @hookspec("notify")
     def chat_entered(self, chat: Handle, move: Move) -> None:
-        """Hear that the user has entered a session. It may ask, as when it offers to undo what a rewind dropped."""
+        """React when the user has entered a session.
+
+        The hook may ask the user, for example whether to undo the edits that a rewind left behind.
+        """
 
     @hookspec("notify")
     def chat_background(self, chat: Handle) -> None:
-        """Work while the user is in a session, as by waiting for a file to change and then calling `chat.send`.
+        """Work in the background while the user is in a session.
 
-        It is async, and has a task of its own. That is cancelled when the user leaves or the agent changes.
+        For example, wait for a file to change and then call `chat.send`. The hook is async and has its own task, which
+        is cancelled when the user leaves or the agent changes.
         """
 
 

@@ -11,22 +11,23 @@ from seamline_workspace._files import Files
 class WorkspaceSeams(Protocol):
     @hookspec("exclusive")
     def executor(self, run: Run) -> Executor | None:
-        """Say where shell commands run. With None, they run on the host.
+        """Return the executor that runs shell commands, or None to run them on the host.
 
-        Called when a run's tools are collected, so before the first model call, on each resume, and under `describe`
-        (where `run.replaying` is true); never in the `readonly` mode. Raise `ConfigError` to refuse to start.
+        Runs when a run's tools are collected: before the first model call, on each resume, and under `describe`, where
+        `run.replaying` is true. It never runs in the `readonly` mode. Raise `ConfigError` to refuse to start.
         """
 
     @hookspec("exclusive")
     def workspace_files(self, run: Run) -> Files | None:
-        """Give this run's files and the rules on them, for other plugins. The workspace fills this seam itself.
+        """Return this run's files and the rules on them, for other plugins to use.
 
-        Call it for each use, since `Files` remembers what it saw on the disk.
+        The workspace has the hook on this seam, and your plugin calls it. Call it again for each use, since a `Files`
+        caches what it has seen on the disk.
         """
 
     @hookspec("collect")
     def secret_values(self, run: Run) -> Mapping[str, str] | None:
-        """Give further values to withhold from file and shell results, as `{value: the mark to show for it}`.
+        """Return more values to hide in file and shell results, as `{value: the text to show in its place}`.
 
         Runs for each call of a workspace tool, so it must be cheap. If it raises, the call fails.
         """
