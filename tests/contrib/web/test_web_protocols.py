@@ -242,6 +242,24 @@ def test_a_typed_answer_is_streamed_as_data(client, serve):
     assert [value["title"] for value in values if value] == ["a", "a b", "a b c", "a b c"]
 
 
+@pytest.mark.parametrize(
+    ("returns", "sent"),
+    [(str, "90210"), (str, "3.10"), (str, "true"), (str, "[x] done"), (float, "3.1"), (bool, "true"), (None, "null")],
+)
+def test_an_ag_ui_result_is_text_or_json_as_the_tool_declares(serve, returns, sent):
+    @tool(external=True)
+    def clock() -> returns:
+        """Read."""
+
+    client, served = AgUi(), serve(Agent(ScriptedModel(reply), tools=[clock]))
+    served.http.post(client.path, json=client.body("chat", [client.said("1", "clock")]))
+    (question,) = served.http.get("/api/sessions/chat").json()["run"]["questions"]
+    result = {"id": "2", "role": "tool", "toolCallId": question["call_id"], "content": sent}
+    served.http.post(client.path, json=client.body("chat", [result]))
+    output = served.http.get("/api/sessions/chat").json()["run"]["output"]
+    assert output == f"Done: {sent}" if returns else output.startswith("Done")
+
+
 def test_a_chat_that_was_handed_over_is_listed_whole(client, server):
     client.say(client.said("1", "transfer"))
     client.say(client.said("2", "again"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from ag_ui import core as ag
@@ -90,7 +91,9 @@ def _result_in(message: ag.ToolMessage) -> Answer:
         if not all(isinstance(part, ag.TextPart) for part in content):
             raise ConfigError(f"The result of call {message.tool_call_id} has an attachment. Give text or JSON.")
         content = "".join(part.text for part in content if isinstance(part, ag.TextPart))
-    try:
-        return Answer(result=json.loads(content))
-    except (ValueError, RecursionError):  # the protocol has only text, and clients send a plain string as it is
-        return Answer(result=content)
+    # The protocol has only text, and clients send a plain string as it is. So 3.10 may be a string or a number.
+    # It stays text, which the tool's return type turns into a number if it wants one.
+    if content.lstrip().startswith(("{", "[", '"', "null")):
+        with suppress(ValueError, RecursionError):
+            return Answer(result=json.loads(content))
+    return Answer(result=content)
