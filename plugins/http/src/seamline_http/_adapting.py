@@ -15,13 +15,12 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 MAX_ADJUSTMENTS = 12
 """The most refusals that one call recovers from."""
 MAX_REMEMBERED = 10_000
-_NOT_TAKEN = re.compile(
-    r"unsupported|not (be |currently |yet )?(support|allow|permit|avail|accept|enabled|compatible|recogni[sz]ed)"
+_NOT_TAKEN = (  # left for `re` to compile on first use, which most processes never reach
+    r"(?i)unsupported|not (be |currently |yet )?(support|allow|permit|avail|accept|enabled|compatible|recogni[sz]ed)"
     r"|n't (support|allow|accept)|no longer support|only supports?|only .{0,60} (is|are) (support|allow)"
     r"|unknown[ _](param|field|name|arg|variant)|unrecogni[sz]ed|unexpected (keyword|field|param)|extra_forbidden"
     r"|extraneous|deprecated|incompatible|must be verified|(cannot|can't|may not) (both )?be (us|set|disab|spec|turn)"
-    r"|is mandatory|supported (values|levels)|must be one of|should be (one of|')|expected one of",
-    re.IGNORECASE,
+    r"|is mandatory|supported (values|levels)|must be one of|should be (one of|')|expected one of"
 )
 
 
@@ -43,7 +42,7 @@ def refuses(error: ModelError, *fields: str) -> bool:
         return False
     said = str(error).partition(": ")[2]  # after the address, which may hold any word
     is_named = any(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", said, re.IGNORECASE) for name in fields)
-    return is_named and _NOT_TAKEN.search(said) is not None
+    return is_named and re.search(_NOT_TAKEN, said) is not None
 
 
 def nearest_effort(wanted: str, offered: Collection[str]) -> str | None:

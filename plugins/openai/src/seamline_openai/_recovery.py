@@ -10,18 +10,18 @@ from seamline_openai._content import schema_digest
 from seamline_openai._fit import Fitted
 from seamline_openai._rows import Traits
 
-_STALE_HISTORY = re.compile(
-    r"encrypted.content|provided without its required|item with id .{1,200} not found|container .{0,80}(expired|found)"
+# These are left for `re` to compile on first use, which most processes never reach.
+_STALE_HISTORY = (
+    r"(?i)encrypted.content|provided without its required|item with id .{1,200} not found"
+    r"|container .{0,80}(expired|found)"
     r"|thought.signature|invalid .?signature|bound to a different conversation|tool.call.id.{0,80}(length|must be)"
-    r"|messages.{1,60}reasoning|(unknown|missing required) parameter: 'input\[",
-    re.IGNORECASE,
+    r"|messages.{1,60}reasoning|(unknown|missing required) parameter: 'input\["
 )
-_BAD_SCHEMA = re.compile(
-    r"invalid.{0,30}schema|schema.{0,60}(invalid|not valid|not supported|unsupported|failed|too )"
-    r"|function.?declarations|tools\W{1,2}\d+\W.{0,30}(parameters|input_schema)|(parse|compile) (the )?grammar",
-    re.IGNORECASE,
+_BAD_SCHEMA = (
+    r"(?i)invalid.{0,30}schema|schema.{0,60}(invalid|not valid|not supported|unsupported|failed|too )"
+    r"|function.?declarations|tools\W{1,2}\d+\W.{0,30}(parameters|input_schema)|(parse|compile) (the )?grammar"
 )
-_OUTPUT_LIMIT = re.compile(
+_OUTPUT_LIMIT = (
     r"max_(?:completion_|output_)?tokens.{0,120}?"
     r"(?:at most|less than or equal to|<=|\[1, ?|maximum value of)\W{0,2}(\d+)"
 )
@@ -31,12 +31,12 @@ _OUTPUT_FORMATS = ("response_format", "text.format", "json_schema", "response_sc
 def is_stale_history(error: ModelError) -> bool:
     """Whether the server refuses what it once gave: reasoning sealed for another key, or a container that is gone."""
     is_refusal = error.kind == "rejected" and error.status is not None and not error.retryable
-    return is_refusal and _STALE_HISTORY.search(str(error)) is not None
+    return is_refusal and re.search(_STALE_HISTORY, str(error)) is not None
 
 
 def diagnose(error: ModelError, traits: Traits, fitted: Fitted, learned: Mapping[str, Any]) -> Adjustment | None:
     """The trait to change. Only what the request had is blamed. `fit` announces changes to the user's settings."""
-    if _BAD_SCHEMA.search(str(error)) and not refuses(error, "json_schema"):
+    if re.search(_BAD_SCHEMA, str(error)) and not refuses(error, "json_schema"):
         return _schema(str(error), traits, fitted)
     return _own_field(error, traits, fitted) or _setting(error, traits, fitted, learned)
 
@@ -69,7 +69,7 @@ def _own_field(error: ModelError, traits: Traits, fitted: Fitted) -> Adjustment 
 def _setting(error: ModelError, traits: Traits, fitted: Fitted, learned: Mapping[str, Any]) -> Adjustment | None:
     said = str(error)
     if fitted.max_tokens:
-        ceiling = _OUTPUT_LIMIT.search(said)
+        ceiling = re.search(_OUTPUT_LIMIT, said)
         if ceiling and 0 < int(ceiling[1]) < fitted.max_tokens:
             return Adjustment("max_output_tokens", int(ceiling[1]))
         if traits.api == "chat" and "max_tokens_field" not in learned and refuses(error, traits.max_tokens_field):

@@ -113,7 +113,14 @@ def traits_of(name: str, *rows: dict[str, Any]) -> Traits:
     merged: dict[str, Any] = {}
     for row in rows:
         patterns = row.get("models", {}).items()
-        for layer in (row, *(traits for glob, traits in patterns if fnmatchcase(name.lower(), glob.lower()))):
+        for layer in (row, *(traits for glob, traits in patterns if _matches(name.lower(), glob.lower()))):
             given = stated(layer) if isinstance(layer, Traits) else layer
             merged |= {**given, "body": merged.get("body", {}) | given.get("body", {})}
     return Traits.model_construct(**{key: merged[key] for key in merged.keys() & Traits.model_fields.keys()})
+
+
+def _matches(name: str, glob: str) -> bool:
+    """Compiling a glob is slow, and most are ruled out by the plain text that they hold."""
+    if "[" not in glob and not all(text in name for text in glob.replace("?", "*").split("*")):
+        return False
+    return fnmatchcase(name, glob)
