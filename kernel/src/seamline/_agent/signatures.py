@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import re
 import sys
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
@@ -15,12 +14,12 @@ from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_m
 from seamline._agent.validation import TypeValidator, Untitled
 from seamline._engine.run import Run
 from seamline._values.errors import ConfigError, explain
+from seamline._values.records import Record
 
 _PARAMETER_SECTION = re.compile(r"^((Args|Arguments|Parameters|Params):?$|:param )", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Signature:
+class Signature(Record):
     """`names` are the parameters that the model fills, and `run_parameters` those that get the run."""
 
     description: str

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from seamline._agent.agent import Agent
@@ -57,7 +56,7 @@ async def enqueue_run(
         executor=executor,
     )
     if run_id is not None:
-        request = replace(request, run_id=run_id)
+        request = request.replace(run_id=run_id)
     return await Driver(agent.blueprint, request, _Unopened()).enqueue(journal)
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from seamline import entries as e
 from seamline._engine.control import Control
 from seamline._engine.execution import Execution, Placement
@@ -30,7 +28,7 @@ async def abandon_child(parent: Execution, run_id: str, why: str) -> None:
     if row is None or row.status in FINAL:
         return
     # The child's own agent is not at hand, so only the hooks that it inherits hear of this.
-    blueprint = replace(parent.blueprint, name=row.agent, wiring=Wiring({}, {}, {}))
+    blueprint = parent.blueprint.replace(name=row.agent, wiring=Wiring({}, {}, {}))
     state = await session.read(row.session_id)
     if state.run.started.run_id == run_id:
         placement = Placement(parent, row.session_id)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from seamline._journal.store import Journal
@@ -12,12 +11,12 @@ from seamline._seams.policy import Policy
 from seamline._seams.wiring import Wiring
 from seamline._values.messages import ToolResult
 from seamline._values.models import Provider, Settings, ToolCall, ToolSpec
+from seamline._values.records import Record
 
 DEFAULT_MAX_TURNS = 50
 
 
-@dataclass(frozen=True)
-class Blueprint:
+class Blueprint(Record):
     """What the engine needs in order to run an agent. It only hands `agent` itself on, to hooks."""
 
     agent: Any

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
 from typing import Any
 
 import anyio
@@ -28,15 +27,14 @@ from seamline._values.errors import (
     explain,
 )
 from seamline._values.messages import Message
-from seamline._values.records import digest
+from seamline._values.records import Record, digest
 from seamline._values.result import RunResult
 from seamline._values.transcript import malformation
 
 MAX_DEPTH = 32
 
 
-@dataclass(frozen=True)
-class ChildRequest:
+class ChildRequest(Record):
     """The arguments of `run.spawn`."""
 
     key: str

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, NoReturn
 
 import anyio
@@ -23,6 +23,7 @@ from seamline._seams.dispatch import Clock, Hook, notify
 from seamline._seams.wiring import hooks_through
 from seamline._values.errors import Paused, Stopped
 from seamline._values.models import Provider, ToolSpec
+from seamline._values.records import Record
 from seamline._values.usage import Spending, Usage
 from seamline.events import UsageCounted
 
@@ -30,8 +31,7 @@ Offer = tuple[BaseTool, ToolSpec]
 """A tool, and its declaration with the name of the plugin that offers it."""
 
 
-@dataclass(frozen=True)
-class Shared:
+class Shared(Record):
     """What a root run shares with its descendants."""
 
     request: RunRequest
@@ -44,8 +44,7 @@ class Shared:
     thread: int = field(default_factory=threading.get_ident)
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(Record):
     """Where a child stands: its parent, its session, the call that started it, and whether it has the conversation."""
 
     parent: Execution | None = None

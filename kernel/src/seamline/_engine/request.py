@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, get_args
 
 from seamline._values.errors import ConfigError, require_known
 from seamline._values.messages import Message
+from seamline._values.records import Record
 from seamline._values.verdicts import AnswerLike
 
 OnPaused = Literal["raise", "queue", "deny"]
 
 
-@dataclass(frozen=True)
-class RunRequest:
+class RunRequest(Record):
     """The arguments of `Agent.run` or, without a `message`, of `Agent.resume`. `Agent.act` adds a `function`."""
 
     message: Message | None = None

@@ -196,6 +196,8 @@ def _name(value: Any) -> str:
 
 def differences(old: Any, new: Any, place: str = "") -> Iterator[str]:
     """How two JSON values differ, in sentences."""
+    if old == new and place not in ("", "plugins"):  # equal tables may still differ in the plugins' order
+        return
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
             inner = f"{place}.{key}".removeprefix(".")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
@@ -15,10 +14,10 @@ from seamline._seams.markers import HookInfo, SeamInfo, hooks_of, methods_of, se
 from seamline._seams.plugin import Plugin, roles_of
 from seamline._seams.specs import KernelSeams
 from seamline._values.errors import BrokenPlugin, ConfigError, explain, suggest
+from seamline._values.records import Record
 
 
-@dataclass(frozen=True)
-class Seam:
+class Seam(Record):
     """A seam of one agent: its declaration, the plugin that declares it (or "kernel"), and its hooks in call order."""
 
     info: SeamInfo

@@ -77,7 +77,8 @@ class Writer(Lease):
         if owner != session:
             raise JournalError(f"Another session has a run {run.run_id!r}. Choose another run id.")
         if _titles.title_in(title_body) != run.title:
-            _titles.erase(db, title)
+            if title is not None:
+                _titles.erase(db, title)
             title = _titles.keep(db, run.title)
         db.execute(
             "INSERT INTO runs (tenant, name, session, status, crc, body, title) VALUES (?, ?, ?, ?, ?, ?, ?) "
