@@ -113,3 +113,11 @@ async def test_curation_runs_beside_the_standard_plugins_and_is_retried():
     model = ScriptedModel(["Hi.", ModelError("busy", "rate_limit", retry_after=0), proposal("Says hello.")])
     await Agent(model, plugins=["sqlite", "retry", "budget", "permissions", Memory(curate=True)]).run("Hello.")
     assert await notes() == ["Says hello."]
+
+
+async def test_curation_asks_the_runs_own_model():
+    usual, chosen = ScriptedModel([]), ScriptedModel(["Noted.", '{"notes": []}'])
+    models = plugin("Models", models=lambda: {"usual": usual, "chosen": chosen})
+    async with Agent("usual:x", plugins=[models, Memory(curate=True)]) as agent:
+        await agent.run("I live in Bergen.", model="chosen:x")
+    assert (len(usual.requests), len(chosen.requests)) == (0, 2)

@@ -85,7 +85,14 @@ async def _propose(agent: Agent[Any], run: Run, passages: Sequence[Item]) -> lis
     text = text if len(text) <= MAX_CHARS else f"{text[: MAX_CHARS // 2]}\n[...]\n{text[-MAX_CHARS // 2 :]}"
     run_id = f"curate-{digest(run.session_id, run.id)}"
     result = await agent.run(
-        text, run_id=run_id, tenant=run.tenant, user=run.user or None, deps=run.deps, metadata={"curates": run.id}
+        text,
+        run_id=run_id,
+        tenant=run.tenant,
+        user=run.user or None,
+        deps=run.deps,
+        # A clone lacks a run's own model, and the conversation must not go to a provider that the run did not use.
+        model=None if run.agent.model == agent.model else run.agent.model,
+        metadata={"curates": run.id},
     )
     return _Proposals.model_validate_json(result.output).notes
 
