@@ -57,7 +57,7 @@ def _cells(name: str, row: dict[str, Any]) -> list[str]:
 @click.option("--since", type=click.DateTime(["%Y-%m-%d"]), metavar="YYYY-MM-DD", help="The first day, in UTC.")
 @click.option("--session", metavar="ID", help="Count only this session.")
 @click.option("--tenant", default="", metavar="NAME", help="Whose usage to show.")
-@click.option("--limit", type=click.IntRange(1), default=20, show_default=True, help="Rows a table. JSON has all.")
+@click.option("--limit", type=click.IntRange(1), default=20, show_default=True, help="Rows per table. JSON has all.")
 @agent_options
 def usage(
     options: AgentOptions, by: Sequence[str], since: datetime | None, session: str | None, tenant: str, limit: int

@@ -36,7 +36,7 @@ def _changing(function: Callable[..., None]) -> click.Command:
 
 @_changing
 @click.option("-e", "--editable", is_flag=True, help="Use the given folders in place, so that edits take effect.")
-@click.option("--from-index", is_flag=True, help="Take bare names for others' packages in the package index.")
+@click.option("--from-index", is_flag=True, help="Look up bare names of third-party packages in the index.")
 @click.option(
     "--source",
     metavar="FOLDER",
