@@ -38,9 +38,12 @@ def test_files_that_overflow_the_window_are_cut_for_the_holder_too():
 
     model = ScriptedModel(reply, info=ModelInfo(context_window=4_000))
     agent = Agent(model, plugins=["attachments", "compaction", Subagents(handoffs={"claims": Agent()})])
-    files = [File.from_bytes(word * 20_000, "text/plain") for word in (b"roof ", b"wall ")]
-    assert agent.run_sync(["Look.", *files]).output == "Fine."
-    assert all(word in model.requests[-1].messages[0].text for word in ("roof roof", "wall wall"))
+    for words in (["roof ", "wall "], ["door ", "sill "]):
+        files = [File.from_bytes(word.encode() * 20_000, "text/plain") for word in words]
+        assert agent.run_sync(["Look.", *files], session_id="s").output == "Fine."
+        sent = "".join(message.text for message in model.requests[-1].messages)
+        assert all(word * 100 in sent for word in words)
+    assert "roof roof" not in sent
 
 
 def test_a_fallback_that_takes_an_image_does_not_put_the_blame_on_another():

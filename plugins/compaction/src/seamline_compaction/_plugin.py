@@ -142,7 +142,10 @@ class Compaction(Plugin):
         view = View(request.messages, sizes)
         ladder = Ladder(view, limits, run.messages, await run.accept_input(), self.protect)
         failure = None
-        if hopeless := known is not None and preamble + total(ladder.tasks) > known * (1 if overflow else 1.2):
+        hopeless = known is not None and preamble + total(ladder.tasks) > known * (1 if overflow else 1.2)
+        if overflow and any(size.attachments(turn.messages[0]) for turn in ladder.tasks):
+            hopeless = False  # once the rest is out of the way, they can be sent in a smaller form
+        if hopeless:
             after = before
         else:
             view.keep(await _kept_texts(run), min(int(window * self.max_kept), limits.target * 2 // 3))
