@@ -1,13 +1,14 @@
-"""Attachments in handoffs, sub-agents, workflows and fallbacks."""
+"""Attachments and citations in handoffs, sub-agents, workflows and fallbacks."""
 
 import pytest
 from pydantic import BaseModel
 
-from seamline import Agent, File, Image, ModelError, ModelInfo, Plugin, hookimpl
+from seamline import Agent, Citation, File, Image, Message, ModelError, ModelInfo, Plugin, Response, Text, hookimpl
 from seamline.testing import ScriptedModel, call
 from seamline_graph import Graph
 from seamline_routing import Routing
-from seamline_subagents import Subagents
+from seamline_sessions import Sessions
+from seamline_subagents import Member, Subagents, Team
 
 GOOD, BAD = Image.from_bytes(b"\x89PNG whole"), Image.from_bytes(b"\x89PNG cut")
 
@@ -73,3 +74,20 @@ def test_an_attachment_does_not_fail_a_child_workflow_that_has_no_use_for_it(opt
     model = ScriptedModel([start, lambda request: request.messages[-1].text])
     agent = Agent(model, plugins=[Subagents(**{option: {"claims": flow.as_agent()}})])
     assert agent.run_sync(["My roof.", GOOD]).output == "C-7"
+
+
+@pytest.mark.parametrize("kind", ["handoff", "workflow", "team"])
+async def test_an_answer_that_is_a_childs_keeps_its_sources(kind):
+    source = Citation("https://example.com/policy", "Policy")
+    child = Agent(ScriptedModel([Response(Message("assistant", (Text("Covered.", citations=(source,)),)))]))
+    flow = Graph(Claim, input="text", output="number")
+    flow.node("number", child)
+    agent = {
+        "handoff": Agent(ScriptedModel(handing_over), plugins=[Subagents(handoffs={"claims": child})]),
+        "workflow": flow.as_agent(),
+        "team": Team(members={"clerk": Member(agent=child)}).as_agent(),
+    }[kind]
+    async with agent, Sessions.of(agent) as sessions:
+        result = await agent.run("Is it covered?")
+        assert list(result.messages[-1].citations) == [source]
+        assert [message.text for message in await sessions.messages(result.session_id)].count("Covered.") == 1

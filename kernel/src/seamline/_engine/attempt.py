@@ -176,7 +176,8 @@ class _RunWrappers(Around):
         if refusal:
             ex.stop(refusal)
         if self.author and not (ex.state.waiting or is_act or is_silent):
-            self.last_word = Message("assistant", (Text(as_text(output)),), self.author)
+            text = as_text(output)  # if it is a child's answer, it keeps its sources
+            self.last_word = Message("assistant", (Text(text, citations=ex.cited.get(text, ())),), self.author)
             ex.broadcast.show(self.last_word)
         return Finish(output)
 

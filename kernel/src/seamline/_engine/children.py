@@ -102,6 +102,9 @@ class Child:
         # The parent will act on this result, so a resumed parent must get the same one.
         if not self._request.resumable and self._request.key not in parent.state.run.steps:
             parent.writer.note(e.StepFinished(self._request.key))
+        answer = self._result.messages[-1] if self._result.messages else None
+        if answer and answer.citations:
+            parent.cited[answer.text] = tuple(answer.citations)
         return self._result
 
     async def _run(self) -> None:

@@ -22,6 +22,7 @@ from seamline._journal.writer import Writer
 from seamline._seams.dispatch import Clock, Hook, notify
 from seamline._seams.wiring import hooks_through
 from seamline._values.errors import Paused, Stopped
+from seamline._values.messages import Citation
 from seamline._values.models import Provider, ToolSpec
 from seamline._values.records import Record
 from seamline._values.usage import Spending, Usage
@@ -97,6 +98,7 @@ class Execution:
         # Each of the rest belongs to one module, and lasts for this attempt.
         self.offers: dict[str, Offer] | None = None  # preparation
         self.children: dict[str, Any] = {}  # children
+        self.cited: dict[str, tuple[Citation, ...]] = {}  # children: the sources of each one's answer, by its text
         self.key_locks: dict[str, anyio.Lock] = {}  # steps
         self.key_inputs: dict[str, object] = {}  # steps
         self.hosted_tools: dict[str, bool] = {}  # external
