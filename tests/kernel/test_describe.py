@@ -88,7 +88,7 @@ def test_the_views(file):
         "tools.recall_tool_result was added",
     ]
     drawing = kernel("describe", "-f", file, "--mermaid").stdout
-    assert drawing.startswith("flowchart TD") and '["<b>wrap_model_call</b><br>retry, ' in drawing
+    assert drawing.startswith("flowchart TD") and '["<b>wrap_model_call</b><br>attachments, retry, ' in drawing
     assert "s_transform_input --> s_input_guardrail" in drawing and "s_journal -.- s_on_session" in drawing
     assert "s_transform_call --> s_before_tool_call" in drawing
     assert (

@@ -285,3 +285,8 @@ async def test_limits_come_from_the_list_of_models():
             info = await provider.info("gemini-9")
             assert await provider.list_models() == ["gemini-9"]
     assert (info.context_window, info.max_output_tokens) == (777, 55)
+
+
+async def test_a_generated_image_leaves_a_note():
+    with GeminiServer(says("Here:", {"inlineData": {"mimeType": "image/png", "data": "AAAA"}})) as server:
+        assert "not kept" in (await on(server).run("Draw.")).output

@@ -307,3 +307,11 @@ async def test_an_ignore_file_is_read_however_it_was_saved(desk, content):
     desk.write(".gitignore", content), desk.write("a.log", "UNCOPIED")
     await desk.run("echo > a")
     assert (await desk.undo()).removed == ("a",) and b"UNCOPIED" not in desk.stored()
+
+
+async def test_a_diff_masks_the_keys_beside_a_change(desk):
+    key = "ghp_" + "a1B2c3D4e5" * 4
+    desk.write("config.py", f"KEY = '{key}'\n")
+    await desk.run("echo 'x = 2' >> config.py")
+    shown = await desk.history().diff()
+    assert "+x = 2" in shown and key not in shown

@@ -15,6 +15,7 @@ _REFUSED = (
 )
 # The model meant to go on, so the text before such an ending is no answer.
 _GARBLED = ("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL", "MISSING_THOUGHT_SIGNATURE")
+_NOT_KEPT = "\n[The model made an image or a recording here, which is not kept.]\n"
 
 
 class GeminiDecoder:
@@ -110,7 +111,9 @@ class GeminiDecoder:
             self._add_hosted(part, is_result=False)
         elif "codeExecutionResult" in part or "toolResponse" in part:
             self._add_hosted(part, is_result=True)
-        elif "thoughtSignature" in part and "inlineData" not in part:
+        elif "inlineData" in part:
+            self._add_words(_NOT_KEPT, {"thought": part.get("thought")})
+        elif "thoughtSignature" in part:
             self._add_words("", part)
 
     def _add_words(self, text: Any, part: Json) -> None:

@@ -12,10 +12,12 @@ MAX_LINES = 20_000  # difflib takes quadratic time
 
 
 def unified_diff(tables: Tables, changes: Iterable[Change], root: str) -> str:
+    from seamline_workspace import withhold_keys
+
     parts, length = [], 0
     for path, chain in by_path(changes).items():
         for before, after in _stretches(chain):
-            parts.append("".join(_file_diff(tables, name_of(path, root), before, after)))
+            parts.append(withhold_keys("".join(_file_diff(tables, name_of(path, root), before, after))))
             length += len(parts[-1])
         if length > MAX_CHARACTERS:
             return "".join(parts)[:MAX_CHARACTERS] + f"\n[The diff is cut at {MAX_CHARACTERS:,} characters.]\n"

@@ -7,6 +7,7 @@ from seamline_workspace._protected import protected_among
 from seamline_workspace._rules import Rules
 from seamline_workspace._seams import WorkspaceSeams
 from seamline_workspace._secrets import secrets_among
+from seamline_workspace._withholding import withhold_keys
 
 __all__ = [
     "Command",
@@ -18,4 +19,5 @@ __all__ = [
     "WorkspaceSeams",
     "protected_among",
     "secrets_among",
+    "withhold_keys",
 ]

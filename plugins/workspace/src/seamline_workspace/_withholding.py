@@ -83,6 +83,11 @@ class Withholder:
         return spans
 
 
+def withhold_keys(text: str) -> str:
+    """The text with a mark in place of each key of a known shape or name, or from the environment. It needs no run."""
+    return Withholder(dict.fromkeys(own_secrets([]), MARK))(text)
+
+
 def own_secrets(agents: list[Agent[Any]]) -> set[str]:
     """The keys that this process was given: in its environment, and in the options of these agents' plugins."""
     environment = dict(os.environ)
