@@ -300,3 +300,11 @@ def test_no_value_reaches_the_database_the_output_or_the_provider(tmp_path, sour
     for record in (stored, printed, b"".join(request.body for request in server.requests)):
         assert f"bad token {KEY}".encode() in record and f"token={KEY}".encode() in record
         assert VALUE.encode() not in record
+
+
+async def test_a_value_that_the_user_pastes_becomes_its_placeholder():
+    model = ScriptedModel(["Fine."])
+    agent = Agent(model, plugins=[vault()])
+    result = await agent.run(f"Is {VALUE} still good?")
+    assert model.requests[0].messages[0].text == f"Is {KEY} still good?"
+    assert VALUE not in repr(await entries(agent, result))

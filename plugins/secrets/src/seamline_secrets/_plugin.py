@@ -10,7 +10,7 @@ from typing import ClassVar, Protocol
 
 from pydantic import SecretStr, field_validator
 
-from seamline import CallNext, Deny, Plugin, Run, ToolCall, ToolResult, hookimpl, hookspec
+from seamline import CallNext, Deny, Message, Plugin, Run, ToolCall, ToolResult, hookimpl, hookspec
 from seamline_secrets._masking import Masker
 from seamline_secrets._secret import Secret, holds, objection, terms
 
@@ -52,6 +52,10 @@ class Secrets(Plugin):
     def _by_placeholder(self) -> dict[str, Secret]:
         return {f"__secret_{name}__": self.vault[name] for name in sorted(self.vault)}
 
+    @property
+    def _masker(self) -> Masker:
+        return _masker_for(tuple((placeholder, secret.value) for placeholder, secret in self._by_placeholder.items()))
+
     @hookimpl(inherit=True, when=lambda self: self.vault)
     def instructions(self, run: Run) -> str:
         lines = [
@@ -62,6 +66,11 @@ class Secrets(Plugin):
         if not lines:
             return "In tool results, __secret_NAME__ stands for a value that you may neither see nor use."
         return "\n".join([_INTRODUCTION, *lines])
+
+    @hookimpl(when=lambda self: self.vault)
+    async def transform_input(self, message: Message) -> Message:
+        """A value that the user pastes becomes its placeholder too."""
+        return message.replace(parts=(await self._masker.result(ToolResult.of(list(message.parts)))).content)
 
     @hookimpl(when=lambda self: self.vault)
     async def before_tool_call(self, run: Run, call: ToolCall) -> Deny | None:
@@ -91,7 +100,7 @@ class Secrets(Plugin):
     @hookimpl(inherit=True, trylast=True, when=lambda self: self.vault)  # last, so that other wrappers see it masked
     async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> ToolResult:
         secrets = self._by_placeholder
-        masker = _masker(tuple((placeholder, secret.value) for placeholder, secret in secrets.items()))
+        masker = self._masker
         # A parameter of type SecretStr hides its placeholder from hooks, so a value is offered even if none shows.
         fill = {
             placeholder: secret.value.get_secret_value()
@@ -107,5 +116,5 @@ def _in_child(run: Run) -> bool:
 
 
 @lru_cache(maxsize=32)
-def _masker(values: tuple[tuple[str, SecretStr], ...]) -> Masker:
+def _masker_for(values: tuple[tuple[str, SecretStr], ...]) -> Masker:
     return Masker({placeholder: value.get_secret_value() for placeholder, value in values})
