@@ -2,7 +2,10 @@
 
 Real Chromium, against a real server with a SQLite journal. Each figure is the least of three tries, and the two
 sessions take turns. "Page" is the CPU time of the page's main thread, which is what makes a page feel slow, and
-"server" is that of this process, which also drives the browser.
+"server" is that of this process, less that of the thread which drives the browser. The aim is at most 2 times.
+
+"First" is in a session that the server has never read, as after a restart. It then reads all of it once to show it,
+and the kernel once more for the first run.
 """
 
 import os
@@ -45,7 +48,7 @@ def measure(page, server, session):
     def clocks():
         page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
         metrics = {each["name"]: each["value"] for each in devtools.send("Performance.getMetrics")["metrics"]}
-        return metrics["TaskDuration"], time.process_time()
+        return metrics["TaskDuration"], time.process_time() - time.thread_time()
 
     @contextmanager
     def timed(name):
@@ -61,14 +64,18 @@ def measure(page, server, session):
     # A fork, so that each try starts from the same length.
     fork = server.http.post(f"/api/sessions/{session}/fork", json={}).json()["session_id"]
     box.wait_for()
-    with timed("open"):
-        page.evaluate("id => { location.hash = `session=${id}` }", fork)
-        page.locator("[data-icon=more]").wait_for()
-    with timed("type"):
-        type_a_line()
-    with timed("stream a reply"):
-        page.keyboard.press("Enter")
-        page.locator("#announcer p").wait_for(state="attached")
+    for name in ("first open", "open"):
+        page.evaluate("location.hash = ''")
+        page.get_by_text("What would you like to do?").wait_for()
+        with timed(name):
+            page.evaluate("id => { location.hash = `session=${id}` }", fork)
+            page.locator("[data-icon=more]").wait_for()
+    for number, name in enumerate(("first reply", "reply")):
+        with timed("type"):
+            type_a_line()
+        with timed(name):
+            page.keyboard.press("Enter")
+            page.locator("#announcer p").nth(number).wait_for(state="attached")
     return found
 
 
@@ -86,7 +93,7 @@ def main():
         page.goto("about:blank")
         server.http.get("/api/sessions/long")  # by its end, what the page last asked has been answered too
     for action in tries["short"][0]:
-        for index, side in enumerate(["page", "server"]):
+        for index, side in enumerate(["page"] if action == "type" else ["page", "server"]):
             short, long = (min(each[action][index] for each in found) * 1000 for found in tries.values())
             print(f"{action:<16}{side:<8}{SHORT}: {short:5.0f} ms   {LONG}: {long:5.0f} ms   {long / short:.2f} times")
 

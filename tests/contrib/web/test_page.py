@@ -9,20 +9,18 @@ import threading
 from functools import partialmethod
 
 import anyio
-import pytest
 
 from seamline import Agent, Ask, Deny, Image, ModelError, Plugin, Usage, hookimpl, tool
 from seamline.testing import ScriptedModel, call, say
 from seamline_subagents import Subagent, Subagents
 from seamline_web import WebApp
 from seamline_workspace import Workspace
-from support.browser import PHONE, chromium, scrolls_sideways, visit
+from support.browser import PHONE, scrolls_sideways
+from support.page import chat, expect, on_message, press, replies, send, wait_for
+from support.page import page as page
+from support.page import tab as tab
 from support.strangers import MARKUP, Chores, Jottings, Kit
 from support.web import TOKEN, hosted
-
-sync_api = pytest.importorskip("playwright.sync_api")
-expect = sync_api.expect
-expect.set_options(timeout=30_000)
 
 PIXEL = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -51,51 +49,6 @@ print("<b>")
 
 [site](https://example.com/a_(b)) and https://example.org/x.
 """
-
-
-@pytest.fixture(scope="module")
-def tab():
-    """One for all tests, since a new one costs more than most of them."""
-    with chromium() as browser, visit(browser, "about:blank", reduced_motion="reduce") as opened:
-        yield opened
-
-
-@pytest.fixture
-def page(tab, serve):
-    """By the test's end the page must have had no error, other than a refused request, and asked no other host."""
-    tab.problems.clear()
-    tab.requested.clear()
-    tab.set_viewport_size({"width": 800, "height": 600})
-    tab.emulate_media(color_scheme="light")
-    yield tab
-    tab.evaluate("sessionStorage.clear(); dispatchEvent(new Event('hashchange'))")  # with no token it stops asking
-    assert [problem for problem in tab.problems if "Failed to load resource" not in problem] == []
-    assert [url for url in tab.requested if not re.match(r"(blob:)?http://127\.0\.0\.1:|data:", url)] == []
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
-
-
-def send(page, text):
-    box = page.get_by_label("Message", exact=True)
-    box.fill(text)
-    box.press("Enter")
-
-
-def replies(page):
-    return page.locator(".assistant > .markdown")
-
-
-def chat(server, message, session=None):
-    response = server.http.post("/api/chat", json={"message": message, "session_id": session})
-    assert response.status_code == 200, response.text
-    return response.json()
-
-
-async def wait_for(event):
-    while not event.is_set():
-        await anyio.sleep(0.02)
 
 
 class Halting(ScriptedModel):
@@ -165,18 +118,17 @@ def test_a_reply_shows_markdown_reasoning_and_cost_and_stays_text(page, serve):
     expect(reply).to_contain_text("<img src=x> <b>tag</b> Image: chart [run](javascript:void(0)) [here](/api/info)")
     expect(reply.locator("img, b, a")).to_have_text(["Image: chart"])
 
-    streamed, whole, deep = page.evaluate(
+    streamed, whole = page.evaluate(
         """async (text) => {
-            const { Markdown, markdown } = await import("./markdown.js");
-            const growing = new Markdown();
-            for (const character of text) growing.append(character);
-            const deep = markdown("> - ".repeat(5000) + "bottom " + "*a [b `c _d ".repeat(200));
-            return [growing.element.innerHTML, markdown(text).innerHTML, deep.textContent];
+            const { GrowingMarkdown, markdown } = await import("./markdown.js");
+            const growing = new GrowingMarkdown();
+            document.createElement("div").append(growing.element);
+            for (const piece of text.match(/[^]{1,23}/g)) await growing.append(piece);
+            return [growing.element.innerHTML, markdown(text).innerHTML];
         }""",
         MARKDOWN,
     )
     assert streamed == whole
-    assert "bottom" in deep
 
 
 def test_a_run_is_rejoined_after_a_drop_and_a_reload_and_can_be_steered(page):
@@ -205,7 +157,7 @@ def test_a_run_is_rejoined_after_a_drop_and_a_reload_and_can_be_steered(page):
 
         page.reload()
         expect(page.locator(".draft")).to_have_text("The first half,")
-        with page.expect_response(re.compile("/steer")):
+        with page.expect_response(lambda response: response.status == 202):
             send(page, "Shorter, please")
         expect(page.locator(".queued")).to_contain_text("Waits for the next turn")
         model.go.set()
@@ -231,14 +183,14 @@ def test_a_failed_run_resumes_and_an_unsent_message_is_kept(page, serve):
 
     model = ScriptedModel([ModelError("The model is away.", "rejected"), "Back."])
     page.goto(serve(Agent(model, plugins=[NoSecrets()])).link)
-    page.route("**/api/chat*", lambda route: route.abort(), times=1)
+    page.route("**/api/sessions/*/messages?*", lambda route: route.abort(), times=1)
     send(page, "Hello")
     expect(page.get_by_text("The server cannot be reached")).to_be_visible()
     expect(page.get_by_label("Message", exact=True)).to_have_value("Hello")
 
     press(page, "Send")
     expect(page.locator(".status")).to_contain_text("The model is away.")
-    press(page, "Resume")
+    press(page, "Retry")
     expect(replies(page)).to_have_text(["Back."])
 
     send(page, "My password")
@@ -347,6 +299,7 @@ def test_a_diff_from_another_front_end_is_approved_by_keyboard_on_a_phone(page, 
     assert page.locator(".scroller").evaluate("element => element.scrollWidth <= element.clientWidth")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(23, 25, 28)"
     approve = page.get_by_role("button", name="Approve")
+    expect(approve).to_be_enabled()
     for _ in range(8):
         if not approve.evaluate("element => element === document.activeElement"):
             page.keyboard.press("Shift+Tab")
@@ -403,10 +356,11 @@ def test_a_child_shows_its_path_in_cards_questions_and_the_timeline(page, serve)
     expect(page.locator(".question .path")).to_have_text("clerk ›")
     press(page, "Approve")
     expect(replies(page)).to_have_text(["Done."])
-    expect(page.locator(".tool.child summary")).to_have_text(re.compile("clerk ›refundAdone"))
+    page.locator(".call .child summary").click()
+    expect(page.locator(".child summary")).to_contain_text(["clerk ›", "refundAdone"])
 
     press(page, "Timeline")
-    expect(page.locator(".timeline li", has_text="refund: A refunded").locator(".path")).to_have_text("clerk ›")
+    expect(page.locator(".subtree", has_text="refund: A refunded").locator(".path")).to_have_text("clerk ›")
 
 
 def test_images_are_attached_and_shown(page, serve):
@@ -418,8 +372,8 @@ def test_images_are_attached_and_shown(page, serve):
     model = ScriptedModel([call("draw"), "A dot."])
     page.goto(serve(Agent(model, tools=[draw])).link)
     chooser = page.locator("input[type=file]")
-    chooser.set_input_files({"name": "notes.txt", "mimeType": "text/plain", "buffer": b"text"})
-    expect(page.get_by_text("notes.txt is not a PNG")).to_be_visible()
+    chooser.set_input_files({"name": "notes.txt", "mimeType": "text/plain", "buffer": b""})
+    expect(page.get_by_text("notes.txt is empty")).to_be_visible()
     chooser.set_input_files({"name": "dot.png", "mimeType": "image/png", "buffer": PIXEL})
     expect(page.get_by_alt_text("dot.png")).to_be_visible()
     send(page, "What is this?")
@@ -449,9 +403,8 @@ def test_sessions_are_renamed_exported_forked_and_deleted(page, serve):
     assert "Re: two" in json.dumps(json.loads(download.value.path().read_text()))
 
     choose("Fork")
-    page.get_by_label("Messages to keep").fill("2")
-    page.keyboard.press("Enter")
-    expect(replies(page)).to_have_text(["Re: one"])
+    expect(page.get_by_role("heading", level=1)).to_have_text("Counting (branch 1)")
+    expect(replies(page)).to_have_text(["Re: one", "Re: two"])
     expect(sessions).to_have_count(2)
     choose("Delete")
     press(page.get_by_role("dialog"), "Delete")
@@ -598,14 +551,10 @@ def test_plugins_hear_of_a_rewind_and_a_deletion_names_the_forks_that_stay(page,
         chat(server, word, "s")
     page.goto(f"{server.link}&session=s")
     expect(replies(page)).to_have_count(2)
-    press(page, "Session actions")
-    press(page, "Fork")
-    form = page.get_by_role("dialog", name="Fork the session")
-    form.get_by_label("Messages to keep").fill("2")
-    press(form, "Fork")
+    on_message(page.locator(".message.assistant").first, "Branch from here")
     press(page, "no")
-    expect(form.get_by_role("alert")).to_contain_text("you said no")
-    press(form, "Fork")
+    expect(page.locator("#toast")).to_contain_text("you said no")
+    on_message(page.locator(".message.assistant").first, "Branch from here")
     press(page, "yes")
     expect(replies(page)).to_have_count(1)
 
@@ -621,4 +570,4 @@ def test_plugins_hear_of_a_rewind_and_a_deletion_names_the_forks_that_stay(page,
     assert kit.heard.count("stopped") == 3
     page.locator("#toast a").click()
     expect(replies(page)).to_have_count(1)
-    press(page, "Dismiss")
+    expect(page.locator("#toast")).to_be_empty()

@@ -123,13 +123,16 @@ def test_a_mounted_api_keeps_tenants_apart_on_every_route():
         }
         bodies = {"answer": {"text": "x"}, "steer": {"message": "x"}, "patch": {"title": "x"}, "put": {"text": "x"}}
         ids["user"] = "clerk of a"
+        ids["turn"] = "1"
+        bodies |= {"messages": {"message": "x", "id": "m" * 16}, "model": {"model": "x"}}
         bodies["result"] = {"result": 1}
         for path, operations in a.get("/openapi.json").json()["paths"].items():
             for method in operations:
                 body = bodies.get(method) or bodies.get(path.rpartition("/")[2])
                 refusal = 403 if "{user}" in path else 204 if path.endswith("}/stream") else 404
                 if "{" in path:
-                    assert b.request(method, path.format(**ids), json=body).status_code == refusal, (method, path)
+                    response = b.request(method, path.format(**ids), json=body, params={"run_id": "r"})
+                    assert response.status_code == refusal, (method, path)
                 elif method == "get" and path != "/api/describe":
                     listed = b.get(path, params={"q": "secret"})
                     assert listed.status_code == 200 and "secret" not in listed.text, path

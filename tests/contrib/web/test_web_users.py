@@ -67,11 +67,13 @@ def test_a_user_finds_nothing_of_another_on_any_route(app):
     visit = http.post("/api/visits", json={"session_id": "s"}, headers=ANN).json()["visit_id"]
     ids = {"run_id": "r", "session_id": "s", "visit_id": visit, "panel_name": "p", "question_id": "q", "user": "ann"}
     bodies = {"answer": {"text": "x"}, "steer": {"message": "x"}, "result": {"result": 1}, "patch": {"title": "x"}}
+    ids["turn"] = "1"
+    bodies |= {"messages": {"message": "x", "id": "m" * 16}, "model": {"model": "x"}}
     for path, operations in http.get("/openapi.json").json()["paths"].items():
         for method in operations:
             body = bodies.get(method) or bodies.get(path.rpartition("/")[2])
             if "{" in path and "schedule" not in path:
-                response = http.request(method, path.format(**ids), json=body, headers=BOB)
+                response = http.request(method, path.format(**ids), json=body, headers=BOB, params={"run_id": "r"})
                 assert response.status_code in (204, 403, 404), (method, path)
             elif method == "get":
                 assert "secret" not in http.get(path, params={"q": "secret"}, headers=BOB).text, path

@@ -438,7 +438,7 @@ async def test_a_search_reads_only_the_sessions_that_the_index_names(monkeypatch
         for word in ("tea", "coffee", "milk"):
             await agent.run(word, session_id=word)
         read, names = sessions.journal.read, []
-        monkeypatch.setattr(sessions.journal, "read", lambda tenant, name: names.append(name) or read(tenant, name))
+        monkeypatch.setattr(sessions.journal, "read", lambda *place: names.append(place[1]) or read(*place))
         assert (len(await sessions.search("OFFE")), names) == (1, ["coffee"])
 
 

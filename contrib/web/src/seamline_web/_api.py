@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
 from seamline import Agent, ConfigError, SeamlineError
 from seamline_web._docs import STYLE, docs_html
 from seamline_web._refusals import Refusal, response_to
-from seamline_web._routes import agents, protocols, runs, sessions, users, visits
+from seamline_web._routes import agents, markdown, overview, protocols, runs, sessions, users, visits
+from seamline_web._served import addresses
 from seamline_web._shapes import Error
 
-_OWN = [runs.router, protocols.router, sessions.router, users.router, visits.router, agents.router]
+_OWN = [module.router for module in (runs, overview, protocols, sessions, users, visits, agents, markdown)]
 _HANDLED = (HTTPException, RequestValidationError, SeamlineError, Exception)
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "The request is refused: 400, 401, 403, 404, 409, 413, 422 or 429."},
@@ -56,7 +55,7 @@ class Api(FastAPI):
 
 def routers_of(host: Agent[Any]) -> dict[type, APIRouter]:
     """What an agent's plugins add to the API, by the plugin's class."""
-    owners = {address: "the server" for router in _OWN for address in _addresses(router)}
+    owners = {address: "the server" for router in _OWN for address in addresses(router)}
     routers: dict[type, APIRouter] = {}
     for hook in host.wiring.hooks("web_routes"):
         router = hook.function()
@@ -64,19 +63,12 @@ def routers_of(host: Agent[Any]) -> dict[type, APIRouter]:
             continue
         if not isinstance(router, APIRouter):
             raise ConfigError(f"web_routes of '{hook.plugin}' must be a plain function that gives a fastapi.APIRouter.")
-        for address in _addresses(router):
+        for address in addresses(router):
             owner = owners.setdefault(address, f"'{hook.plugin}'")
             if owner != f"'{hook.plugin}'":
                 raise ConfigError(f"Both {owner} and '{hook.plugin}' have the route {address}. Give it another path.")
         routers[type(host.plugins[hook.plugin])] = router
     return routers
-
-
-def _addresses(router: APIRouter) -> Iterator[str]:
-    for route in router.routes:
-        if isinstance(route, APIRoute):
-            path = re.sub(r"\{[^}]*\}", "ID", route.path)
-            yield from (f"{method} /api{path}" for method in route.methods or ())
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

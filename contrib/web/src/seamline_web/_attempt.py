@@ -12,11 +12,12 @@ import anyio
 from pydantic_core import to_jsonable_python
 
 from seamline import Answer, Call, JournalError, Question, RunResult, events
-from seamline_sessions import Conversation, Line, StoredRun, Tail
+from seamline_sessions import Conversation, Line, StoredRun
 from seamline_web._access import DepsFor
 from seamline_web._feed import Feed
 from seamline_web._guard import Caller
 from seamline_web._messages import MessageCursor, shown
+from seamline_web._readings import Readings
 from seamline_web._refusals import log
 from seamline_web._served import Served
 from seamline_web._shapes import question_json, result_json, usage_json
@@ -44,6 +45,7 @@ class Attempt:
     def __init__(
         self,
         served: Served,
+        readings: Readings,
         caller: Caller,
         run_id: str,
         session_id: str,
@@ -78,7 +80,8 @@ class Attempt:
         self.quotes_held_text = False
         self._extensions = served.extensions
         self._is_a_commands = ask is not None
-        self._reading: tuple[Tail, MessageCursor] | None = None
+        self._readings = readings
+        self._cursor: MessageCursor | None = None
         self._earlier_messages = sum(not line.aside for line in stored.lines()) if stored else 0
         self._replies_due = Counter[str]()  # by run, replies whose deltas are in the feed, and whose message is not
         self._speaker = ""  # the run whose text is the answer
@@ -100,7 +103,7 @@ class Attempt:
         except Exception as error:  # it must not end the server
             self.refusal = error
         finally:
-            self._reading = None  # a kept feed must not keep the whole session alive
+            self._cursor = None  # a kept feed must not keep the whole session alive
             self.listener = None
             self.ended_at = time.time()
             self.feed.close()
@@ -134,11 +137,11 @@ class Attempt:
             self.feed.add_delta(event.type.removesuffix("_delta"), event.text, **place)
 
     async def _publish_messages(self) -> None:
-        if self._reading is None:
+        cursor = self._cursor
+        if cursor is None:
             return
-        tail, cursor = self._reading
         try:
-            await tail.read()
+            await cursor.read()
         except JournalError as error:
             log.warning("The messages of run %s could not be read: %s", self.run_id, error)
         for message in cursor.take(self._claim_reply):
@@ -172,13 +175,15 @@ class Attempt:
                     call_id=event.call_id,
                     name=event.name,
                     arguments=event.arguments,
+                    defaults=event.defaults,
                     **origin,
                     **drawn,
                 )
             case events.ToolProgress():
                 add("tool_progress", call_id=event.call_id, text=event.text, fraction=event.fraction, **origin)
             case events.ToolFinished(result=result):
-                add("tool_finished", call_id=result.call_id, name=result.name, is_error=result.is_error, **origin)
+                ending = {"is_error": result.is_error, "outcome": result.outcome}
+                add("tool_finished", call_id=result.call_id, name=result.name, **ending, **origin)
             case events.QuestionAsked():
                 self.quotes_held_text |= _is_a_guardrails(event.question)
                 add("question", question=question_json(event.question))
@@ -191,7 +196,7 @@ class Attempt:
             case events.Notice():
                 data = to_jsonable_python(event.data, inf_nan_mode="strings", serialize_unknown=True)
                 drawn = shown(self._extensions.render_notice(event))
-                add("notice", plugin=event.plugin, name=event.name, data=data, path=path, **drawn)
+                add("notice", plugin=event.plugin, name=event.name, data=data, **origin, **drawn)
             case events.MessageRefused():
                 add("refused", reason=event.reason)
             case events.ChildFinished():
@@ -203,9 +208,10 @@ class Attempt:
         if event.foreground or not event.path:
             self._speaker = event.run_id
         self.feed.add("started", session_id=event.session_id, resumed=event.resumed, **_origin(event))
-        if self._reading is None:
-            tail = Tail(await self.conversation.agent.journal(), self.caller.tenant, event.session_id, event.run_id)
-            self._reading = tail, await MessageCursor.of(tail.run, await self.conversation.sessions(), self._extensions)
+        if self._cursor is None:
+            journal, tenant = await self.conversation.agent.journal(), self.caller.tenant
+            stored = await self._readings.read(journal, tenant, event.session_id)
+            self._cursor = MessageCursor(journal, tenant, stored, event.run_id, self._extensions)
             self.decided.set()
 
     async def _publish_end(self, result: RunResult[Any]) -> None:

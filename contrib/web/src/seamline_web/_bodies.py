@@ -58,6 +58,13 @@ class Chat(Said):
     wait: bool = Field(default=True, description="With false, the answer is 202 as soon as the run has begun.")
 
 
+class SessionMessage(Said):
+    id: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{16,100}$")] = Field(
+        description="Random. A request that repeats it changes nothing. If a run starts, this is its id."
+    )
+    is_first: bool = Field(default=False, description="Start the session. Without it, an unknown session is a 404.")
+
+
 class Steer(Said):
     follow_up: bool = Field(default=False, description="Deliver it when the model would otherwise finish.")
 
@@ -108,6 +115,14 @@ class Fork(Body):
 
 class Place(Body):
     session_id: Name | None = Field(default=None, description="Default: a new one.")
+
+
+class ModelChoice(Body):
+    model: Name
+
+
+class Texts(Body):
+    texts: list[Words] = Field(max_length=100)
 
 
 class CommandLine(Body):

@@ -15,7 +15,7 @@ from starlette.types import Scope
 
 from seamline import Agent, suggest
 from seamline.journal import Journal, SessionInfo
-from seamline_sessions import NotFound, RunRow, Sessions, StoredRun
+from seamline_sessions import NotFound, RunRow, Sessions, StoredRun, StoredSession
 from seamline_web._access import Access
 from seamline_web._attempt import Attempt
 from seamline_web._guard import Caller
@@ -26,6 +26,7 @@ from seamline_web._shapes import Limits, result_json, without_held_reply
 from seamline_web._variants import Variants
 
 SCOPE_KEY = "seamline_web"
+FORKS_AGENT = "web_agent"  # in the metadata of a fork, which may have no run to tell it
 _SLASH = "\0"  # in no id, since ids are printable
 
 Id = Annotated[str, Path(min_length=1, max_length=200), AfterValidator(lambda id: id.replace(_SLASH, "/"))]
@@ -108,7 +109,7 @@ class RequestContext:
 
     def attempt(self, run_id: str, session_id: str, stored: StoredRun | None, ask: Any = None) -> Attempt:
         served, deps_for = self.served_in(session_id), self.service.access.deps_for
-        return Attempt(served, self.caller, run_id, session_id, stored, ask, deps_for)
+        return Attempt(served, self.service.runner.readings, self.caller, run_id, session_id, stored, ask, deps_for)
 
     def run_options(self, session_id: str, model: str | None, settings: Mapping[str, Any]) -> dict[str, Any]:
         """A new run's model and settings: what the request chose, if that is allowed, over those of its caller."""
@@ -147,6 +148,51 @@ class RequestContext:
             with suppress(NotFound):
                 return await self.sessions.run(run_id)
         raise Refusal(404, f"There is no run {run_id!r}. Check the id and the agent.")
+
+    async def stored(self, session_id: str) -> StoredSession:
+        """All of a session that the caller is known to be allowed. It is shared, so leave it as it is."""
+        return await self.service.runner.readings.read(self.journal, self.tenant, session_id)
+
+    async def last_run(self, session_id: str) -> RunRow | None:
+        latest = await self.journal.runs(self.tenant, session_id=session_id, limit=1)
+        if not latest:
+            return None
+        if latest[0].status == "running":
+            with suppress(NotFound):
+                return await self.sessions.run(latest[0].run_id)  # which may find it interrupted
+        return RunRow(**vars(latest[0]))
+
+    def of_all_agents(self) -> list[RequestContext]:
+        return [replace(self, agent=served.agent) for served in self.service.served.values()]
+
+    async def with_agent_of(self, session_id: str | None) -> RequestContext:
+        """The context of the agent whose session this is, if that one is served from the same journal."""
+        if not (session_id and session_id.isprintable()) or len(self.service.served) == 1:
+            return self
+        info = await self.journal.find_session(self.tenant, session_id)
+        if info is None or await self.is_anothers(session_id):
+            return self
+        served = self.service.served.get(await self.agent_of(info) or "")
+        if served is None or served.agent is self.agent:
+            return self
+        same = await self.service.journals[served.agent.name].find_session(self.tenant, session_id)
+        return replace(self, agent=served.agent) if same and same.created == info.created else self
+
+    async def agent_of(self, info: SessionInfo) -> str | None:
+        """The name of the agent that had a session's last run. A fork's may be one that it copied."""
+        latest = await self.journal.runs(self.tenant, session_id=info.session_id, limit=1)
+        if latest:
+            return latest[0].agent
+        if isinstance(info.metadata.get(FORKS_AGENT), str):
+            return str(info.metadata[FORKS_AGENT])
+        return (await self.stored(info.session_id)).runs[-1].started.agent or None
+
+    async def fork(self, session_id: str, keep: int | None, title: str | None) -> SessionInfo:
+        """A fork that stays with its source's agent."""
+        agent = await self.agent_of(await self.session(session_id))
+        fork = await self.sessions_in(session_id).fork(session_id, keep=keep, title=title)
+        await self.journal.annotate(self.tenant, fork.session_id, {FORKS_AGENT: agent})
+        return await self.session(fork.session_id)
 
     async def result(self, run_id: str) -> dict[str, Any]:
         """The run as it stands, with its true status."""

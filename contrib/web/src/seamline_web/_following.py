@@ -90,12 +90,14 @@ async def _from_journal(context: RequestContext, session_id: str, run_id: str, l
     tail = Tail(context.journal, context.tenant, session_id, run_id)
     known = re.fullmatch(r"journal\.([0-9]{1,12})", last_id)
     extensions = context.served_in(session_id).extensions
-    cursor = await MessageCursor.of(tail.run, context.sessions, extensions, int(known[1]) if known else 0)
+    stored = await context.stored(session_id)
+    cursor = MessageCursor(context.journal, context.tenant, stored, run_id, extensions, int(known[1]) if known else 0)
     asked: set[str] = set()
     polls = 0
     yield frame(f"journal.{cursor.next}", "reset")
     async for is_over in watch(context, run_id):
         news = await tail.read()
+        await cursor.read()
         for message in cursor.take():
             yield frame(f"journal.{cursor.next}", "message", message=message)
         if is_over:

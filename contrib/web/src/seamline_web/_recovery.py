@@ -131,7 +131,9 @@ class Recovery:
         # Without options, an agent that has changed is refused, and is not rebuilt as it was.
         served = replace(self._served, variant=None)
         caller = Caller(sessions.tenant, None, staff=True, name=RESUMER)
-        attempt = Attempt(served, caller, run.run_id, run.session_id, run, deps_for=self._deps_for)
+        attempt = Attempt(
+            served, self._runner.readings, caller, run.run_id, run.session_id, run, deps_for=self._deps_for
+        )
         self._runner.start(attempt, lambda conversation: conversation.resume(run.run_id))
         await attempt.decided.wait()
         if attempt.refusal and not isinstance(attempt.refusal, SessionBusy):

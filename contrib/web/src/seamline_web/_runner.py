@@ -6,6 +6,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from seamline_web._attempt import Action, Attempt
+from seamline_web._readings import Readings
 from seamline_web._refusals import Refusal
 
 KEPT_FEEDS, KEPT_BYTES = 1_000, 32_000_000
@@ -15,6 +16,7 @@ Key = tuple[str, str, str]  # agent, tenant and run
 class Runner:
     def __init__(self, tasks: TaskGroup, max_runs: int) -> None:
         self.closing = False
+        self.readings = Readings()
         self._tasks = tasks
         self._max_runs = max_runs
         self._live: dict[Key, list[Attempt]] = {}  # all but one of a key are about to be refused, or to end
@@ -51,6 +53,7 @@ class Runner:
         return attempt
 
     def forget(self, tenant: str, session_id: str) -> None:
+        self.readings.forget(tenant, session_id)
         for key in [key for key, kept in self._kept.items() if (key[1], kept.session_id) == (tenant, session_id)]:
             self._drop(key)
 

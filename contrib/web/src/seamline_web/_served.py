@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from typing import Any, Self
+
+from fastapi import APIRouter
+from fastapi.routing import APIRoute
 
 from seamline import Agent, Plugin
 from seamline.cli import AgentOptions
@@ -33,6 +37,13 @@ def host_of(agent: Agent[Any]) -> Agent[Any]:
     return agent.with_plugins(*added)
 
 
+def addresses(router: APIRouter) -> Iterator[str]:
+    for route in router.routes:
+        if isinstance(route, APIRoute):
+            path = re.sub(r"\{[^}]*\}", "ID", route.path)
+            yield from (f"{method} /api{path}" for method in route.methods or ())
+
+
 @dataclass(frozen=True)
 class Served:
     """`variant` has the flags that built the agent, if any did. `extensions` draw messages for all callers."""
@@ -50,6 +61,12 @@ class Served:
     def options(self) -> AgentOptions | None:
         """They let a run go on with options of its own, such as an editor's folder."""
         return self.variant.as_flags() if self.variant else None
+
+    @property
+    def routes(self) -> list[str]:
+        """Those that plugins add."""
+        routers = (hook.function() for hook in self.hooks("web_routes"))
+        return [address for router in routers if router for address in addresses(router)]
 
     def hooks(self, seam: str) -> Sequence[Any]:
         return self.host.wiring.hooks(seam)

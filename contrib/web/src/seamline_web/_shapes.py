@@ -23,6 +23,7 @@ class Agent(BaseModel):
     name: str
     model: str | None
     plugins: list[str]
+    routes: list[str] = Field(description="Those that plugins add for it, such as GET /api/memory/ID.")
     durable: bool = Field(description="Whether its sessions outlast the server.")
 
 
@@ -57,6 +58,7 @@ class Question(BaseModel):
     tool: str | None
     call_id: str | None
     arguments: dict[str, Any] | None
+    defaults: list[str] = Field(description="The names of the arguments that have their default.")
     reason: str
     detail: str = Field(description="Such as a diff. It is part of what is approved.")
     choices: list[str] = Field(description="If there are any, the answer must be one of them.")
@@ -97,8 +99,30 @@ class Run(Steered):
     user: str = Field(description="Its owner, or empty.")
 
 
+class ListedRun(Run):
+    usage: dict[str, int | float | None] | None = Field(None, exclude_if=lambda usage: usage is None)
+
+
 class Runs(BaseModel):
-    runs: list[Run]
+    runs: list[ListedRun]
+
+
+class WaitingRun(Run):
+    questions: list[Question] = Field(description="If there are none, it waits to be resumed.")
+    served_by: str = Field(description="The agent to name in requests about it.")
+
+
+class Inbox(BaseModel):
+    runs: list[WaitingRun]
+
+
+class HtmlBlock(BaseModel):
+    line: int = Field(description="Where it starts in the text, from 0.")
+    html: str
+
+
+class Rendered(BaseModel):
+    texts: list[list[HtmlBlock]]
 
 
 class Moment(BaseModel):
@@ -107,6 +131,7 @@ class Moment(BaseModel):
     path: list[str]
     kind: str
     text: str
+    data: dict[str, Any] = Field(description="By `kind`: model (cost_usd, turn), recorded (value), child (run_id).")
 
 
 class Timeline(BaseModel):
@@ -120,6 +145,7 @@ class Session(BaseModel):
     updated: float
     user: str = Field(description="Its owner, or empty.")
     forked_from: str | None
+    root: str | None = Field(description="For a child's session, the one whose conversation it is part of.")
     left_behind: list[str] = Field(description="Of a fork: calls after its point whose effects have not been undone.")
     status: Status | None = Field(description="Of its last run.")
     agent: str | None = Field(description="Of its last run.")
@@ -138,6 +164,11 @@ class Erased(BaseModel):
     sessions: list[str] = Field(description="Those that are gone or, in a dry run, would be.")
 
 
+class WaitingMessage(BaseModel):
+    id: str
+    parts: list[dict[str, Any]]
+
+
 class SessionDetail(Session):
     """Plugins may add fields."""
 
@@ -146,11 +177,21 @@ class SessionDetail(Session):
     messages: int = Field(description="How many there are.")
     run: Result | None = Field(description="The last run, with the questions that are pending.")
     usage: dict[str, int | float | None] = Field(description="Of all its runs, with their children.")
+    waiting: list[WaitingMessage] = Field(description="Messages that were accepted, and that no run has read yet.")
+    served_by: str = Field(description="The agent that answers in it.")
     act: str | None = Field(description="The last run's title if that is a command's, which cannot be resumed here.")
+
+
+class Aside(BaseModel):
+    run_id: str
+    path: list[str]
+    call_id: str | None = Field(description="The call that it is part of.")
 
 
 class Message(BaseModel):
     index: int
+    run_id: str
+    asides: list[Aside] = Field(description="Work in the background that followed it. Events leave this empty.")
     role: Literal["user", "assistant", "tool"]
     author: str
     speaker: str = Field(description="The name of the agent that said it. It is empty for the user's role.")
@@ -160,7 +201,9 @@ class Message(BaseModel):
         description="By `type`: text (text, and any citations: url, title, quote), reasoning (text), "
         "image (media_type, data), file (name, media_type, data), hosted_use (tool, input, output), "
         "call (id, name, arguments), "
-        "result (call_id, name, is_error, content). A part that a plugin draws has `shown`: blocks, or none to hide it."
+        "result (call_id, name, is_error, outcome, content). A call and its result may have `changed_arguments` and "
+        "`approvals` (approved, by, detail). "
+        "A part that a plugin draws has `shown`: blocks, or none to hide it."
     )
 
 
@@ -180,6 +223,7 @@ class Hit(BaseModel):
 
 class Hits(BaseModel):
     hits: list[Hit]
+    more: bool = Field(description="Whether a higher `limit` may find more sessions.")
 
 
 class Shown(BaseModel):

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 import anyio
 
-from seamline import Agent, Answer, ConfigError, Image, Message, Question, Run, RunResult
+from seamline import Agent, Answer, ConfigError, Image, Message, Plugin, Question, Run, RunResult
 from seamline_frontend import Content, Extensions, Handle, Move, Table, as_json
 from seamline_web._access import require_staff
 from seamline_web._attempt import Action, Attempt
@@ -86,6 +87,10 @@ class Visit(Handle):
         """List the commands."""
         return Table([(f"/{command.usage}", command.help) for command in self.extensions.commands.values()])
 
+    async def session_state(self, plugin: Plugin) -> dict[str, Any]:
+        stored = await self.context.stored(self.session_id)  # which the page has had read already
+        return deepcopy(stored.state.plugin_state.get(self.agent.wiring.name_of(plugin), {}))
+
     # Telling and asking
 
     def _tell(self, type: str, **data: Any) -> None:
@@ -156,6 +161,7 @@ class Visit(Handle):
     async def run_act(self, function: Callable[[Run], Any], **options: Any) -> RunResult[Any]:
         # It may write a mode or a grant into the session's state, which no gate would see.
         self.context.service.access.require_approver(self.context.caller, "use a command that acts in the session")
+        options = self.context.run_options(self.session_id, None, {}) | options
         run_id = new_id()
         attempt = await self._start(
             run_id, lambda conversation: conversation.act(function, run_id=run_id, **options), self._ask_for_run
@@ -189,7 +195,7 @@ class Visit(Handle):
         context, session_id = self.context, self.session_id
         if profile or options:
             require_staff(context.caller, "change the agent's profile or options")
-        if not context.staff:
+        if not context.staff and model != context.agent.model:
             context.service.access.check_model(model)
         variants = context.service.variants
         changed = await variants.changed(context.served_in(session_id), model, profile, options)

@@ -16,7 +16,7 @@ PAGE = 100
 
 @dataclass(frozen=True)
 class Hit:
-    """A message that holds the phrase. `message` counts from 1. For a title it is 0, and `role` is "title".
+    """A message that has the words. `message` counts from 1. For a title it is 0, and `role` is "title".
 
     A hit in an `aside`, such as a sub-agent's reply, has the number of the message before that.
     """
@@ -31,7 +31,7 @@ class Hit:
 
 @dataclass(frozen=True)
 class Found:
-    """A session that holds the phrase, with all its hits."""
+    """A session that has the words, with all its hits."""
 
     session: SessionInfo
     hits: tuple[Hit, ...]
@@ -59,13 +59,27 @@ async def candidates(journal: Journal, tenant: str, user: str | None, phrase: st
 
 
 def hits(phrase: str, session_id: str, title: str, lines: Iterable[Line]) -> list[Hit]:
-    pattern = re.compile(r"\s+".join(map(re.escape, phrase.split())), re.IGNORECASE)
-    found = []
-    if excerpt := _excerpt(pattern, title):
-        found.append(Hit(session_id, 0, "title", excerpt))
-    for line in lines:
-        if excerpt := _excerpt(pattern, "\n".join(text for _, text in blocks(line.message))):
-            found.append(Hit(session_id, line.number, line.message.role, excerpt, line.speaker, line.aside))
+    """The messages that have all the words, in any order. If none has, but the session has, those that have some."""
+    words = [re.compile(re.escape(word), re.IGNORECASE) for word in dict.fromkeys(phrase.split())]
+    whole_phrase = re.compile(r"\s+".join(map(re.escape, phrase.split())), re.IGNORECASE)
+    with_all: list[Hit] = []
+    with_some: list[Hit] = []
+    missing = set(words)
+    for line in [None, *lines]:  # None stands for the title
+        text = "\n".join(text for _, text in blocks(line.message)) if line else title
+        present = [word for word in words if word.search(text)]
+        if not present:
+            continue
+        missing.difference_update(present)
+        excerpt = _excerpt(whole_phrase, text) or _excerpt(present[0], text)
+        if line:
+            hit = Hit(session_id, line.number, line.message.role, excerpt, line.speaker, line.aside)
+        else:
+            hit = Hit(session_id, 0, "title", excerpt)
+        (with_all if present == words else with_some).append(hit)
+    if missing:
+        return []
+    found = with_all or with_some
     # A child's answer is also its parent's result, or its output.
     in_conversation = {hit.excerpt for hit in found if not hit.aside}
     return [hit for hit in found if not (hit.aside and hit.excerpt in in_conversation)]

@@ -85,7 +85,7 @@ class Sessions(Runs):
         return Transcript(line.message for line in await self.transcript(session) if not line.aside)
 
     async def search_sessions(self, phrase: str, *, limit: int | None = None) -> Sequence[_search.Found]:
-        """The sessions whose messages or title hold the phrase, in any case, the last written first."""
+        """The sessions whose messages or title have all the words, in any order and case, the last written first."""
         if not phrase.strip() or len(phrase) > MAX_PHRASE:
             raise ConfigError(f"Search for a phrase of 1 to {MAX_PHRASE:,} characters.")
         check_limit(limit)

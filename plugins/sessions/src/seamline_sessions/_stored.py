@@ -164,9 +164,10 @@ class StoredRun:
             yield entry
 
     def take_stretch(self, state: SessionState, entries: Sequence[e.Entry]) -> None:
-        """Take all the entries up to the next run, for a reader of many runs. `state` moves on with them."""
+        """Take more of the run's entries, for a reader of many runs. `state` moves on with them."""
+        is_after_a_fork = self.entries and self.state.run is not state.run
+        as_left = self.state if is_after_a_fork else None
         self.state = state
-        as_left = None
         for entry in entries:
             if isinstance(entry, e.Forked):  # what follows it only closes the run's open calls, or tells the fork
                 as_left = as_left or copy(state)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from seamline import Answer, HostedUse, Message
+from seamline import Answer, HostedUse, Message, Usage
 from seamline import entries as e
 from seamline_sessions._export import blocks, call_text
 from seamline_sessions._stored import StoredRun
@@ -15,13 +16,18 @@ from seamline_sessions._stored import StoredRun
 
 @dataclass(frozen=True)
 class Moment:
-    """`at` is in seconds since the epoch. `path` names the children that lead to the run where it happened."""
+    """`at` is in seconds since the epoch. `path` names the children that lead to the run where it happened.
+
+    `data` has, by `kind`: for "model", the `cost_usd`, and the `turn` if it was a turn's request; for "recorded", the
+    plugin's `value`; for "child", its `run_id`.
+    """
 
     at: float
     run_id: str
     path: tuple[str, ...]
     kind: str
     text: str
+    data: dict[str, Any] = field(default_factory=dict, hash=False)
 
 
 def timeline(run: StoredRun) -> list[Moment]:
@@ -34,13 +40,60 @@ def _interleave(run: StoredRun) -> list[Moment]:
     moments: list[Moment] = []
     pending: deque[Moment] = deque()
     children = iter(run.children)
+    requests = _requests(run.entries)
     for entry, kind, text in _narrate(run):
+        data: dict[str, Any] = {}
+        if isinstance(entry, e.Spent) and id(entry) in requests:
+            data = requests[id(entry)]
+        elif _price(entry) is not None:
+            continue  # it is shown with its request
+        elif isinstance(entry, e.Recorded):
+            data = {"value": entry.data}
+        elif isinstance(entry, e.Spawned):
+            data = {"run_id": entry.run_id}
         while pending and (pending[0].at < entry.at or (pending[0].at == entry.at and kind != "resumed")):
             moments.append(pending.popleft())
-        moments.append(Moment(entry.at, run.run_id, run.path, kind, text))
+        moments.append(Moment(entry.at, run.run_id, run.path, kind, text, data))
         if isinstance(entry, e.Spawned):
             pending = deque(sorted([*pending, *_interleave(next(children))], key=lambda moment: moment.at))
     return [*moments, *pending]
+
+
+def _price(entry: e.Entry) -> float | None:
+    """What an entry says that an earlier request cost, if that is all it says."""
+    match entry:
+        case e.Spent(usage=Usage(requests=0, total_tokens=0)):
+            return entry.usage.cost_usd
+        case e.Recorded(plugin="budget", name="price", data=int(usd) | float(usd)):  # format 1
+            return usd
+    return None
+
+
+def _requests(entries: Sequence[e.Entry]) -> dict[int, dict[str, Any]]:
+    """The turn and the cost of each `Spent`, by its `id()`. One that only prices an earlier request is left out."""
+    found: dict[int, dict[str, Any]] = {}
+    unpriced: dict[str, dict[str, Any]] = {}  # the latest request that has no price, by model and under ""
+    turn = 1
+    is_reply_held = False
+    for entry in entries:
+        price = _price(entry)
+        model = entry.model if isinstance(entry, e.Spent) else ""
+        if price is not None and model in unpriced:
+            unpriced.pop(model)["cost_usd"] = price
+        elif isinstance(entry, e.Spent) and not entry.prices_all:
+            data = found[id(entry)] = {"cost_usd": entry.usage.cost_usd}
+            if entry.purpose == "turn":
+                data["turn"] = turn
+            if entry.usage.is_unpriced:
+                unpriced[model] = unpriced[""] = data
+        elif isinstance(entry, e.MessageHeld) and entry.kind == "reply":
+            turn += 1
+            is_reply_held = True
+        elif isinstance(entry, e.Replied):
+            if not is_reply_held:  # which has opened the turn already
+                turn += 1
+            is_reply_held = False
+    return found
 
 
 def _content(message: Message) -> str:

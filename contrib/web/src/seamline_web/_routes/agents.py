@@ -53,6 +53,7 @@ def _listed(service: Service) -> list[shapes.Agent]:
             name=name,
             model=served.agent.model,
             plugins=list(served.agent.plugins),
+            routes=served.routes,
             durable=not isinstance(service.journals[name], MemoryJournal),
         )
         for name, served in service.served.items()

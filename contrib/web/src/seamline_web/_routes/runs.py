@@ -1,5 +1,6 @@
 """Starting, following and controlling runs."""
 
+import math
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Response
@@ -36,6 +37,7 @@ _STREAMS: Json = {
 @router.post("/chat", **_GOES_ON)
 async def chat(context: Context, body: bodies.Chat, response: Response) -> Json:
     """Send a message, and get what `kernel run --json` prints. A run that failed is a 200 with that `status`."""
+    context = await context.with_agent_of(body.session_id)
     return await _outcome(context, await _start(context, body), body.wait, response)
 
 
@@ -43,6 +45,7 @@ async def chat(context: Context, body: bodies.Chat, response: Response) -> Json:
 async def chat_stream(context: Context, body: bodies.Chat) -> Response:
     """Send a message, and get the run's events. The first, `started`, has the id with which to rejoin."""
     check_room(context.service)
+    context = await context.with_agent_of(body.session_id)
     run = await _start(context, body)
     return EventStream(from_feed(context, run) if isinstance(run, Attempt) else follow(context, run), context.service)
 
@@ -52,14 +55,21 @@ async def list_runs(
     context: Context,
     status: shapes.Status | None = None,
     session_id: Annotated[str | None, Query(min_length=1, max_length=200)] = None,
+    of_agent: Annotated[str | None, Query(max_length=200, description="The name of the agent that ran.")] = None,
+    since: Annotated[float, Query(description="Started then or later, in seconds since the epoch.")] = 0,
+    until: Annotated[float | None, Query(description="Started before then.")] = None,
+    usage: Annotated[
+        bool, Query(description="Add each run's, with its children's. This reads their sessions.")
+    ] = False,
     limit: Annotated[int, Query(ge=1, le=1_000)] = 100,
 ) -> Json:
     """The last started first. With `status=paused`, all that wait for an answer."""
     if session_id:
         await context.session(session_id)
-    return {
-        "runs": [vars(info) for info in await context.sessions.runs(status=status, session=session_id, limit=limit)]
-    }
+    is_filtered = of_agent or since or until
+    rows = await context.sessions.runs(status=status, session=session_id, limit=None if is_filtered else limit)
+    chosen = [row for row in rows if of_agent in (None, row.agent) and since <= row.started < (until or math.inf)]
+    return {"runs": [vars(row) | (await _usage(context, row) if usage else {}) for row in chosen[:limit]]}
 
 
 @router.get("/runs/{run_id}", response_model=shapes.Result)
@@ -81,13 +91,6 @@ async def follow_run(context: Context, run_id: Id, last_event_id: Annotated[str,
     context, info = await context.root(run_id)
     check_room(context.service)
     return EventStream(follow(context, info, last_event_id), context.service)
-
-
-@router.get("/runs/{run_id}/timeline", response_model=shapes.Timeline)
-async def timeline(context: Context, run_id: Id) -> Json:
-    """What happened in the run and its descendants, in order of time."""
-    await context.run(run_id)
-    return {"moments": [vars(moment) for moment in await context.sessions.timeline(run_id)]}
 
 
 @router.post("/runs/{run_id}/approve", **_GOES_ON)
@@ -151,6 +154,13 @@ async def cancel(context: Context, run_id: Id) -> Json:
     except ConfigError as error:
         raise as_conflict(error) from None
     return await context.result(run_id)
+
+
+async def _usage(context: RequestContext, row: RunInfo) -> Json:
+    for run in (await context.stored(row.session_id)).own_runs:
+        if run.run_id == row.run_id:
+            return {"usage": shapes.usage_json(run.usage)}
+    return {}
 
 
 async def _start(context: RequestContext, body: bodies.Chat) -> Attempt | RunInfo:

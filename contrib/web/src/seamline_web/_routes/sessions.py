@@ -1,22 +1,22 @@
 """Stored conversations."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 from pydantic_core import to_jsonable_python
 
-from seamline.entries import RunStarted
-from seamline.journal import RunInfo, SessionInfo
-from seamline_sessions import NotFound
+from seamline import RunResult, Usage
+from seamline.journal import SessionInfo
 from seamline_web import _bodies as bodies
 from seamline_web import _shapes as shapes
 from seamline_web._context import Context, Id, RequestContext
-from seamline_web._messages import message_json
+from seamline_web._messages import message_json, messages_json, part_json
 from seamline_web._refusals import Refusal, log
 from seamline_web._routes.visits import OpenVisits
+from seamline_web._saying import say, waiting_messages
 
 router = APIRouter(tags=["sessions"])
 Json = dict[str, Any]
@@ -36,32 +36,55 @@ async def list_sessions(context: Context, limit: Limit = 100, offset: Annotated[
 async def search_sessions(
     context: Context, q: Annotated[str, Query(min_length=1, max_length=1_000)], limit: Limit = 50
 ) -> Json:
-    """Messages and titles that hold the phrase `q`, in any case, session by session. Each gets its share of `limit`."""
+    """Messages and titles with all the words of `q`, in any order, session by session. They share `limit`."""
     hits = await context.sessions.search(q, limit=limit)
     titles = {id: (await context.sessions.session(id)).metadata["title"] for id in {hit.session_id for hit in hits}}
     return {
         "hits": [
             {**vars(hit), "title": titles[hit.session_id], "index": hit.message - 1 if hit.message else None}
             for hit in hits
-        ]
+        ],
+        "more": len(titles) == limit,
     }
 
 
 @router.get("/sessions/{session_id}", response_model=shapes.SessionDetail)
-async def get_session(context: Context, session_id: Id) -> Json:
-    """The session with its last run and pending questions, and the fields that plugins add."""
+async def get_session(context: Context, session_id: Id, brief: bool = False) -> Json:
+    """The session with its last run and pending questions, and the fields that plugins add.
+
+    `brief` leaves out those fields, and of a completed run all but its status and usage, which spares much reading.
+    """
     info = await context.session(session_id)
-    entries = await context.journal.read(context.tenant, session_id)
-    last = await _last_run(context, session_id)
-    started = next((entry for entry in reversed(entries) if isinstance(entry, RunStarted)), None)
+    last = await context.last_run(session_id)  # first, so that no message of a run that is over is missing
+    stored = await context.stored(session_id)
+    started, lines = stored.runs[-1].started, stored.lines()
+    run = None
+    if last and brief and last.status == "completed":
+        run = shapes.result_json(RunResult("completed", last.run_id, session_id, usage=stored.runs[-1].usage))
+    elif last:
+        run = await context.result(last.run_id)
+    waiting = await waiting_messages(context, session_id)
     return {
-        **await _plugins_fields(context, session_id),
+        **({} if brief else await _plugins_fields(context, session_id)),
         **await _row(context, info),
-        "messages": len(await context.sessions.messages(session_id)),
-        "run": await context.result(last.run_id) if last else None,
-        "act": started.title if started and "function" in started.needs else None,
-        "usage": shapes.usage_json(await context.sessions.usage(session_id)),
+        "messages": lines[-1].number if lines else 0,
+        "run": run,
+        "waiting": [{"id": id, "parts": list(map(part_json, message.parts))} for id, message in waiting.items()],
+        "served_by": (await context.with_agent_of(session_id)).agent.name,
+        "act": started.title if "function" in started.needs else None,
+        "usage": shapes.usage_json(sum((each.usage for each in stored.own_runs), Usage())),
     }
+
+
+@router.post("/sessions/{session_id}/messages", status_code=202)
+async def send_message(context: Context, session_id: Id, body: bodies.SessionMessage) -> shapes.Steered:
+    """Send a message as the page does. It steers a run that is going on, declines open questions, or starts a run."""
+    is_known = session_id.isprintable() and await context.journal.find_session(context.tenant, session_id)
+    if is_known or not body.is_first:
+        await context.session(session_id)
+    context = await context.with_agent_of(session_id)
+    run_id = await say(context, session_id, body.id, body.prompt(), context.run_options(session_id, None, {}))
+    return shapes.Steered(run_id=run_id, session_id=session_id)
 
 
 @router.get("/sessions/{session_id}/messages", response_model=shapes.Messages)
@@ -76,10 +99,27 @@ async def list_messages(
     if before is not None and start is not None:
         raise Refusal(400, "Give before or start, not both.")
     await context.session(session_id)
-    lines = [line for line in await context.sessions.transcript(session_id) if not line.aside]
-    page = lines[:before][-limit:] if start is None else lines[start:][:limit]
+    lines = (await context.stored(session_id)).lines()
+    total = lines[-1].number if lines else 0
+    page = range(total)[:before][-limit:] if start is None else range(total)[start:][:limit]
+    first, end = (bisect_left(lines, index + 1, key=lambda line: line.number) for index in (page.start, page.stop))
+    return {"messages": messages_json(lines[first:end], context.served_in(session_id).extensions), "total": total}
+
+
+@router.get("/sessions/{session_id}/asides", response_model=shapes.Messages)
+async def list_asides(
+    context: Context,
+    session_id: Id,
+    run_id: Annotated[str, Query(max_length=200)],
+    call_id: Annotated[str | None, Query(max_length=1_000)] = None,
+    limit: Limit = 200,
+) -> Json:
+    """The last messages of a sub-agent, a member or a node or, with `call_id`, the calls that one call made."""
+    await context.session(session_id)
+    lines = (await context.stored(session_id)).lines()
+    found = [line for line in lines if line.aside and line.run_id == run_id and call_id in (None, line.call_id)]
     extensions = context.served_in(session_id).extensions
-    return {"messages": [message_json(line, extensions) for line in page], "total": len(lines)}
+    return {"messages": [message_json(line, extensions) for line in found[-limit:]], "total": len(found)}
 
 
 @router.patch("/sessions/{session_id}", response_model=shapes.Session)
@@ -112,9 +152,8 @@ async def delete_session(context: Context, visits: OpenVisits, session_id: Id, r
 @router.post("/sessions/{session_id}/fork", status_code=201, response_model=shapes.Session)
 async def fork_session(context: Context, session_id: Id, body: bodies.Fork | None = None) -> Json:
     """A new session that begins as this one, or as its first `keep` messages."""
-    await context.session(session_id)
     body = body or bodies.Fork()
-    return await _row(context, await context.sessions_in(session_id).fork(session_id, keep=body.keep, title=body.title))
+    return await _row(context, await context.fork(session_id, body.keep, body.title))
 
 
 @router.get(
@@ -144,16 +183,8 @@ async def _plugins_fields(context: RequestContext, session_id: str) -> Json:
     return fields
 
 
-async def _last_run(context: RequestContext, session_id: str) -> RunInfo | None:
-    latest = await context.journal.runs(context.tenant, session_id=session_id, limit=1)
-    if latest and latest[0].status == "running":
-        with suppress(NotFound):
-            return await context.sessions.run(latest[0].run_id)  # which may find it interrupted
-    return latest[0] if latest else None
-
-
 async def _row(context: RequestContext, info: SessionInfo) -> Json:
-    last = await _last_run(context, info.session_id)
+    last = await context.last_run(info.session_id)
     return {
         "session_id": info.session_id,
         "title": info.metadata["title"],
@@ -161,7 +192,8 @@ async def _row(context: RequestContext, info: SessionInfo) -> Json:
         "updated": info.updated,
         "user": info.user,
         "forked_from": info.metadata.get("forked_from"),
+        "root": info.root,
         "left_behind": info.metadata.get("left_behind", []),
         "status": last and last.status,
-        "agent": last and last.agent,
+        "agent": last.agent if last else await context.agent_of(info),
     }

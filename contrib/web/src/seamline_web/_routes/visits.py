@@ -1,5 +1,6 @@
 """Plugins' commands, status lines and panels."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,13 +13,15 @@ from seamline_frontend import Move, Panel, as_json, is_command, problem
 from seamline_sessions import StoredSession
 from seamline_web import _bodies as bodies
 from seamline_web import _shapes as shapes
-from seamline_web._context import Context, Id
+from seamline_web._context import Context, Id, RequestContext
 from seamline_web._refusals import Refusal, log
 from seamline_web._visit import Visit
 from seamline_web._visits import SCOPE_KEY, Visits
 
 router = APIRouter(tags=["visits"])
 Json = dict[str, Any]
+RECENT_SESSIONS = 200
+_BRANCH = re.compile(r"(.*) \(branch ([0-9]{1,9})\)")
 
 
 async def _visits(request: Request) -> Visits:
@@ -65,7 +68,7 @@ async def get_visit(visit: ThisVisit) -> Json:
     ]
     return {
         "session_id": visit.session_id,
-        "model": visit.agent.model,
+        "model": visit.context.run_options(visit.session_id, None, {})["model"] or visit.agent.model,
         "commands": commands,
         "status": [vars(status) for status in await extensions.status(visit)],
         "panels": [_panel_json(panel, pinned.get(name, [])) for name, panel in extensions.panels.items()],
@@ -115,6 +118,12 @@ async def perform_action(visit: ThisVisit, panel_name: Id, body: bodies.PanelAct
         return shapes.Shown(content=as_json(content))
 
 
+@router.post("/visits/{visit_id}/model", status_code=204)
+async def choose_model(visit: ThisVisit, body: bodies.ModelChoice) -> None:
+    """For the session's next runs. Staff may name any model, and others one of the app's `allowed_models`."""
+    await visit.reconfigure(model=body.model)
+
+
 @router.post("/visits/{visit_id}/move")
 async def move_visit(visit: ThisVisit, body: bodies.Place) -> shapes.Visit:
     """Go to another session, or to a new one. 400 if a plugin keeps the user where they are."""
@@ -126,13 +135,23 @@ async def move_visit(visit: ThisVisit, body: bodies.Place) -> shapes.Visit:
 async def fork_visit(visit: ThisVisit, body: bodies.Fork) -> shapes.Visit:
     """Fork the visit's session, and go to the copy. With `keep`, plugins are told of a rewind."""
     context, source = visit.context, visit.session_id
-    await context.session(source)
-    dropped = _runs_from(await StoredSession.read(context.journal, source, tenant=context.tenant), body.keep)
+    title = body.title or await _numbered_title(context, source)
+    dropped = _runs_from(await context.stored(source), body.keep)
     move = Move("rewind" if dropped else "fork", source, dropped_runs=dropped)
     await visit.check(move)
-    copy = await context.sessions_in(source).fork(source, keep=body.keep, title=body.title)
+    copy = await context.fork(source, body.keep, title)
     await visit.move(replace(move, target=copy.session_id))
     return shapes.Visit(visit_id=visit.id, session_id=visit.session_id)
+
+
+async def _numbered_title(context: RequestContext, source: str) -> str:
+    """A title that tells a fork from its source, and from the other recent forks of that."""
+    title = (await context.session(source)).metadata["title"] or "Untitled"
+    numbered = _BRANCH.fullmatch(title)
+    stem = numbered[1] if numbered else title[:150].strip()
+    others = [_BRANCH.fullmatch(info.metadata["title"]) for info in await context.sessions.list(limit=RECENT_SESSIONS)]
+    highest = max((int(other[2]) for other in [numbered, *others] if other and other[1] == stem), default=0)
+    return f"{stem} (branch {highest + 1})"
 
 
 def _runs_from(stored: StoredSession, keep: int | None) -> tuple[str, ...]:

@@ -21,22 +21,29 @@ export class Client {
 
   info = () => this.json("GET", ["info"]);
   describe = () => this.json("GET", ["describe"]);
+  markdown = (texts) => this.json("POST", ["markdown"], { body: { texts } });
   chat = (message, options) => this.json("POST", ["chat"], { body: { message, ...options } });
 
   runs = (query) => this.json("GET", ["runs"], { query });
   run = (id) => this.json("GET", ["runs", id]);
   timeline = (id) => this.json("GET", ["runs", id, "timeline"]);
+  requestOfTurn = (id, turn) => this.json("GET", ["runs", id, "requests", turn]);
+  report = async (id) => (await this.request("GET", ["runs", id, "report"])).blob();
+  inbox = () => this.json("GET", ["inbox"]);
   approve = (id, body = {}) => this.json("POST", ["runs", id, "approve"], { body });
   deny = (id, body = {}) => this.json("POST", ["runs", id, "deny"], { body });
   answer = (id, body) => this.json("POST", ["runs", id, "answer"], { body });
+  giveResult = (id, body) => this.json("POST", ["runs", id, "result"], { body });
   resume = (id, body = {}) => this.json("POST", ["runs", id, "resume"], { body });
   steer = (id, body) => this.json("POST", ["runs", id, "steer"], { body });
   cancel = (id) => this.json("POST", ["runs", id, "cancel"]);
 
   sessions = (query) => this.json("GET", ["sessions"], { query });
-  search = (q) => this.json("GET", ["search"], { query: { q } });
-  session = (id) => this.json("GET", ["sessions", id]);
+  search = (q, query) => this.json("GET", ["search"], { query: { q, ...query } });
+  session = (id, query) => this.json("GET", ["sessions", id], { query });
   messages = (id, query) => this.json("GET", ["sessions", id, "messages"], { query });
+  asides = (id, query) => this.json("GET", ["sessions", id, "asides"], { query });
+  send = (id, body) => this.json("POST", ["sessions", id, "messages"], { body });
   rename = (id, title) => this.json("PATCH", ["sessions", id], { body: { title } });
   fork = (id, body = {}) => this.json("POST", ["sessions", id, "fork"], { body });
   deleteSession = (id, query) => this.json("DELETE", ["sessions", id], { query });

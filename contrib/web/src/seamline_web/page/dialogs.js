@@ -3,6 +3,10 @@
 import { button, fill, h } from "./dom.js";
 import { iconButton } from "./icons.js";
 
+const TOAST_MS = 15_000;
+let toastTimer;
+let toastIsForNextView = false;
+
 /** Show a form. It closes once `submit` succeeds, and otherwise shows the error and keeps what was typed. */
 export function formDialog({ title, body, action, danger = false, submit }) {
   const problem = h("p.problem", { role: "alert" });
@@ -27,15 +31,29 @@ export function formDialog({ title, body, action, danger = false, submit }) {
   return dialog;
 }
 
-export function toast(text) {
+/** It goes after a while, and when the user goes elsewhere, unless it is `forNextView`. */
+export function toast(text, { forNextView = false } = {}) {
   const place = document.getElementById("toast");
-  fill(place, h("span", text), iconButton("close", "Dismiss", () => fill(place)));
+  fill(place, h("span", text), iconButton("close", "Dismiss", clearToast));
+  toastIsForNextView = forNextView;
+  clearInterval(toastTimer);
+  toastTimer = setInterval(() => place.matches(":hover, :focus-within") || clearToast(), TOAST_MS);
+}
+
+function clearToast() {
+  clearInterval(toastTimer);
+  fill(document.getElementById("toast"));
+}
+
+export function leaveToast() {
+  if (!toastIsForNextView) clearToast();
+  toastIsForNextView = false;
 }
 
 /** An event handler that shows its failure. */
 export function reporting(action) {
   return async (...given) => {
-    fill(document.getElementById("toast"));
+    clearToast();
     try {
       await action(...given);
     } catch (error) {

@@ -6,9 +6,11 @@ import { visible } from "./format.js";
 const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
 const MAX_COLOURED_LINES = 5000;
 
+export const isDiff = (text) => text.split("\n").some((line) => HUNK.test(line));
+
 export function diff(text) {
   const lines = visible(text.replaceAll("\r\n", "\n")).replace(/\n$/, "").split("\n");
-  if (lines.length > MAX_COLOURED_LINES || !lines.some((line) => HUNK.test(line))) {
+  if (lines.length > MAX_COLOURED_LINES || !isDiff(text)) {
     return h("pre", { tabindex: 0 }, lines.join("\n"));
   }
   // The hunk's counts tell a removed line that starts with "--" from a file's heading.

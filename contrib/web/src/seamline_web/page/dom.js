@@ -39,6 +39,12 @@ export function empty(title, ...advice) {
   return h(".empty", h("h2", title), h("p", advice));
 }
 
+export function download(blob, name) {
+  const href = URL.createObjectURL(blob);
+  h("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
 /** A disclosure whose body is built each time it opens. `refresh()` builds it again if it is open. */
 export function fold(selector, summary, build) {
   const body = h(".body");

@@ -9,7 +9,7 @@ export function usageText(usage) {
   return usage.cost_usd == null ? tokens : `${tokens} · ${dollars(usage.cost_usd)}`;
 }
 
-function dollars(amount) {
+export function dollars(amount) {
   if (amount === 0) return "$0";
   if (amount < 0.0001) return "under $0.0001";
   return `$${amount.toFixed(amount < 1 ? 4 : 2)}`;

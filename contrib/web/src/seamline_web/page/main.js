@@ -2,23 +2,29 @@
 
 import { Client } from "./client.js";
 import { conversation } from "./conversation.js";
+import { leaveToast } from "./dialogs.js";
 import { button, empty, field, fill, h } from "./dom.js";
 import { iconButton } from "./icons.js";
+import { inbox } from "./inbox.js";
+import { renderWith } from "./markdown.js";
 import { panelScreen } from "./panels.js";
-import { theme, token } from "./preferences.js";
+import { forgetAll, theme, token } from "./preferences.js";
 import { address, here } from "./route.js";
+import { runs } from "./runs.js";
 import { seams } from "./seams.js";
 import { Sidebar } from "./sidebar.js";
 import { timeline } from "./timeline.js";
 import { Visit } from "./visit.js";
 
-const VIEWS = new Map(Object.entries({ seams, timeline }));
+const VIEWS = new Map(Object.entries({ inbox, runs, seams, timeline }));
 const app = document.getElementById("app");
 let shell, showing, connected, visiting;
 
 function client(agent) {
-  const onUnauthorized = () => signIn("The server refused this token. It makes a new one at each start, unless one is set.");
-  return new Client({ url: new URL(".", import.meta.url), token: token.get(), agent, onUnauthorized });
+  const given = token.get();
+  // Another tab may have stored a new token meanwhile, which must not be thrown away.
+  const onUnauthorized = () => given === token.get() && signIn("The server refused this token. It makes a new one at each start, unless one is set.");
+  return new Client({ url: new URL(".", import.meta.url), token: given, agent, onUnauthorized });
 }
 
 function leave() {
@@ -34,13 +40,19 @@ function signIn(problem) {
   const input = h("input", { type: "password", required: true, autocomplete: "off", pattern: "\\s*[!-~]+\\s*" });
   function onsubmit(event) {
     event.preventDefault();
-    token.set(input.value.trim());
+    const typed = input.value.trim();
+    token.set(new URLSearchParams(typed.split("#")[1]).get("token") ?? typed);
     navigate();
   }
-  const advice = ["Open the link that ", h("code", "kernel serve"), " printed, or paste the token here."];
+  const advice = ["Open the link that ", h("code", "kernel serve"), " printed, or paste it here."];
   const form = h("form", { onsubmit }, field("Token", input), h("p.problem", { role: "alert" }, problem), h("button.primary", "Connect"));
   fill(app, h("main.gate", empty("This page needs a token", advice), form));
   input.focus();
+}
+
+function signOut() {
+  forgetAll();
+  signIn();
 }
 
 function failure(title, error) {
@@ -55,7 +67,7 @@ function drawer(open) {
 function build(info) {
   connected?.abort();
   connected = new AbortController();
-  const sidebar = new Sidebar(info, () => drawer(false), connected.signal);
+  const sidebar = new Sidebar(info, { close: () => drawer(false), signOut }, connected.signal);
   const [heading, tools, place] = [h("h1", { tabindex: -1 }), h(".tools"), h(".view")];
   const bar = h("header.bar", iconButton("menu", "Open the menu", () => drawer(true)), heading, tools);
   const skip = button("Skip to the content", () => (place.querySelector("textarea") ?? heading).focus(), "skip");
@@ -115,7 +127,9 @@ async function show(route, signal) {
   const agent = info.agents.find((each) => each.name === name);
   const api = client(name);
   const visit = visitTo(api, route.session);
-  const context = { api, visit, agent, info, route, root, tools, title, sidebar, signal };
+  renderWith(api);
+  leaveToast();
+  const context = { api, clientOf: client, visit, agent, info, route, root, tools, title, sidebar, signal };
   app.classList.remove("drawer");
   fill(place, root);
   fill(shell.tools, tools);
@@ -128,6 +142,7 @@ async function show(route, signal) {
     if (view !== conversation) visit.read().catch(() => {});
     await view(context);
   } catch (error) {
+    if (signal.aborted) return;
     title("Seamline");
     fill(tools);
     fill(root, failure(error.status === 404 ? "Not found" : "This could not be shown", error));
@@ -136,5 +151,6 @@ async function show(route, signal) {
 
 document.documentElement.dataset.theme = theme.get() ?? "";
 addEventListener("hashchange", navigate);
+addEventListener("storage", ({ key }) => key === token.key && (leave(), navigate()));
 addEventListener("keydown", ({ key }) => key === "Escape" && shell && app.classList.contains("drawer") && drawer(false));
 navigate();

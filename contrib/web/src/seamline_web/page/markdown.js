@@ -1,144 +1,113 @@
-// Markdown's blocks, rendered as the text grows.
+// Markdown, which the server turns into cleaned HTML. This is the only file that makes markup of a string.
 
-import { button, h } from "./dom.js";
-import { inline } from "./inline.js";
+import { button, fill, h } from "./dom.js";
 
-const MAX_DEPTH = 16;
-const MAX_COLUMNS = 100;
-const FENCE = /^( *)(`{3,}(?=[^`]*$)|~{3,}) *(\S*)/;
-const HEADING = /^ {0,3}(#{1,6}) +(.*)/;
-const RULE = /^ {0,3}([-*_])(?: *\1){2,} *$/;
-const QUOTE = /^ {0,3}> ?/;
-const ITEM = /^( *)([-*+]|\d{1,9}[.)])( +|$)/;
+const BATCH = 100;
+const MAX_KEPT = 1000;
+const MIN_PAUSE_MS = 60;
+const known = new Map(); // blocks, by text
+let api;
 
-/** `element` shows all that was appended. Only the last two blocks can still change, so only they are drawn again. */
-export class Markdown {
-  element = h(".markdown");
-  #tail = "";
-  #unsettled = [];
+export function renderWith(client) {
+  api = client;
+}
 
-  append(text) {
-    const lines = (this.#tail + text).replaceAll("\r", "").split("\n");
-    const found = blocks(lines, 0);
-    for (const node of this.#unsettled) node.remove();
-    for (const { node } of found) this.element.append(node);
-    const last = found.slice(-2);
-    this.#unsettled = last.map(({ node }) => node);
-    this.#tail = lines.slice(last[0]?.start ?? 0).join("\n");
-    return this;
+/** After this, `markdown` draws these texts at once. One that the server cannot draw stays plain. */
+export async function prepare(texts) {
+  if (known.size > MAX_KEPT) known.clear();
+  const missing = [...new Set(texts)].filter((text) => !known.has(text));
+  for (let start = 0; start < missing.length; start += BATCH) {
+    const batch = missing.slice(start, start + BATCH);
+    const rendered = await api.markdown(batch).catch(() => ({ texts: [] }));
+    rendered.texts.forEach((blocks, index) => known.set(batch[index], blocks));
   }
 }
 
 export function markdown(text) {
-  return new Markdown().append(text).element;
+  const element = h(".markdown", h("p.plain", text));
+  const draw = () => known.has(text) && fill(element, known.get(text).map(build));
+  if (!draw()) prepare([text]).then(draw);
+  return element;
 }
 
-function blocks(lines, depth) {
-  if (depth > MAX_DEPTH) return [{ start: 0, node: h("p", lines.join("\n")) }];
-  const found = [];
-  for (let start = 0; start < lines.length; ) {
-    if (!lines[start].trim()) {
-      start++;
-      continue;
+/** `element` shows all that was appended. Only the last two blocks can still change, so only they are sent again. */
+export class GrowingMarkdown {
+  element = h(".markdown");
+  #tail = "";
+  #unsettled = [];
+  #isStale = false;
+  #isDrawing = false;
+
+  async append(text) {
+    this.#tail += text.replaceAll("\r", "");
+    this.#isStale = true;
+    if (this.#isDrawing) return;
+    this.#isDrawing = true;
+    while (this.#isStale && this.element.parentNode) {
+      this.#isStale = false;
+      const began = performance.now();
+      await this.#draw().catch(() => {}); // the next piece tries again
+      // A long block takes the server longer, and is drawn less often.
+      await new Promise((resolve) => setTimeout(resolve, Math.max(MIN_PAUSE_MS, 3 * (performance.now() - began))));
     }
-    const [node, end] = (reader(lines, start) ?? paragraph)(lines, start, depth);
-    found.push({ start, node });
-    start = end;
+    this.#isDrawing = false;
   }
-  return found;
-}
 
-const nested = (lines, depth) => blocks(lines, depth + 1).map(({ node }) => node);
-const spaced = (line) => line.replace(/^\t+/, (tabs) => "    ".repeat(tabs.length));
-const indent = (line) => spaced(line).search(/[^ ]|$/);
-
-function until(lines, at, ends) {
-  while (at < lines.length && !ends(lines[at], at)) at++;
-  return at;
-}
-
-/** What reads the block that begins at this line. Each gives a node and the next line's number. */
-function reader(lines, at) {
-  const line = lines[at];
-  if (FENCE.test(line)) return code;
-  if (HEADING.test(line)) return heading;
-  if (RULE.test(line)) return () => [h("hr"), at + 1];
-  if (QUOTE.test(line)) return quote;
-  if (ITEM.test(line)) return list;
-  const ruled = line.includes("|") && lines[at + 1]?.includes("|");
-  return ruled && cells(lines[at + 1]).every((cell) => /^:?-+:?$/.test(cell)) ? table : null;
-}
-
-function paragraph(lines, start) {
-  const end = until(lines, start + 1, (line, at) => !line.trim() || reader(lines, at));
-  return [h("p", inline(lines.slice(start, end).join("\n").trim())), end];
-}
-
-function heading(lines, start) {
-  const [, marks, text] = HEADING.exec(lines[start]);
-  return [h(`h${Math.min(marks.length + 1, 6)}`, inline(text.replace(/ #+$/, ""))), start + 1];
-}
-
-function code(lines, start) {
-  const [, margin, fence, language] = FENCE.exec(lines[start]);
-  const closing = new RegExp(`^ *${fence}+ *$`);
-  const end = until(lines, start + 1, (line) => closing.test(line));
-  const body = lines.slice(start + 1, end).map((line) => (line.startsWith(margin) ? line.slice(margin.length) : line));
-  const text = body.join("\n");
-  const head = h("figcaption", h("span", language), copyButton(text));
-  return [h("figure.code", head, h("pre", { tabindex: 0 }, h("code", text))), end + 1];
-}
-
-export function copyButton(text) {
-  async function copy({ currentTarget }) {
-    try {
-      await navigator.clipboard.writeText(text);
-      currentTarget.textContent = "Copied";
-    } catch {
-      currentTarget.textContent = "The browser refused to copy";
-    }
-    setTimeout(() => (currentTarget.textContent = "Copy"), 2000);
+  async #draw() {
+    const [blocks] = (await api.markdown([this.#tail])).texts;
+    const nodes = blocks.map(build).map((node, index) => {
+      const old = this.#unsettled[index];
+      return old ? patch(old, node) : this.element.appendChild(node);
+    });
+    for (const node of this.#unsettled.slice(nodes.length)) node.remove();
+    this.#unsettled = nodes.slice(-2);
+    if (blocks.length > 2) this.#tail = this.#tail.split("\n").slice(blocks.at(-2).line).join("\n");
   }
-  return button("Copy", copy, "quiet");
 }
 
-function quote(lines, start, depth) {
-  const end = until(lines, start, (line) => !QUOTE.test(line));
-  const inner = lines.slice(start, end).map((line) => line.replace(QUOTE, ""));
-  return [h("blockquote", nested(inner, depth)), end];
-}
-
-function list(lines, start, depth) {
-  const numbered = (line) => /\d/.test(ITEM.exec(line)[2]);
-  const ordered = numbered(lines[start]);
-  const node = ordered ? h("ol", { start: parseInt(lines[start], 10) }) : h("ul");
-  let at = start;
-  while (at < lines.length && ITEM.test(lines[at]) && !RULE.test(lines[at]) && numbered(lines[at]) === ordered) {
-    const [marker, margin] = ITEM.exec(lines[at]);
-    const outside = (line, n) => line.trim() && indent(line) < margin.length + 2 && (!lines[n - 1].trim() || reader(lines, n));
-    const end = until(lines, at + 1, outside);
-    const rest = lines.slice(at + 1, end).map((line) => spaced(line).slice(Math.min(indent(line), marker.length)));
-    const [, tick, first] = /^(?:\[([ xX])\] )?(.*)/s.exec(lines[at].slice(marker.length));
-    const box = tick && h("input", { type: "checkbox", disabled: true, checked: tick !== " ", "aria-label": "Done" });
-    node.append(h(tick ? "li.task" : "li", box, nested([first, ...rest], depth)));
-    at = end;
+function build({ html }) {
+  const template = h("template");
+  template.innerHTML = html;
+  const root = h("div", template.content);
+  for (const code of root.querySelectorAll("pre")) {
+    const figure = h("figure.code", h("figcaption", h("span", code.dataset.language), button("Copy", copyCode, "quiet")));
+    code.replaceWith(figure);
+    code.tabIndex = 0;
+    figure.append(code);
   }
-  return [node, at];
+  for (const wide of root.querySelectorAll('table, math[display="block"]')) {
+    const scroller = h(".scroll", { tabindex: 0 });
+    wide.replaceWith(scroller);
+    scroller.append(wide);
+  }
+  for (const box of root.querySelectorAll("input")) box.ariaLabel = "Done";
+  return root.childNodes.length === 1 ? root.firstChild : root;
 }
 
-function cells(line) {
-  const inner = line.trim().replace(/^\||(?<!\\)\|$/g, "");
-  return inner.split(/(?<!\\)\|/).map((cell) => cell.trim().replaceAll("\\|", "|"));
+/** Make `old` like `fresh`, and give it. What has not changed stays in the page, so a click or a selection survives. */
+function patch(old, fresh) {
+  if (old.nodeName === "BUTTON" && fresh.nodeName === "BUTTON") return old;
+  if (old.nodeName === "#text" && fresh.nodeName === "#text" && fresh.data.startsWith(old.data)) {
+    old.appendData(fresh.data.slice(old.length));
+    return old;
+  }
+  if (!old.cloneNode().isEqualNode(fresh.cloneNode())) {
+    old.replaceWith(fresh);
+    return fresh;
+  }
+  const [before, after] = [[...old.childNodes], [...fresh.childNodes]];
+  after.forEach((child, index) => (before[index] ? patch(before[index], child) : old.append(child)));
+  for (const child of before.slice(after.length)) child.remove();
+  return old;
 }
 
-function table(lines, start) {
-  const end = until(lines, start + 2, (line) => !line.includes("|"));
-  const sides = cells(lines[start + 1]).map((cell) => (!cell.endsWith(":") ? null : cell[0] === ":" ? "center" : "right"));
-  const row = (tag, line) => {
-    const all = cells(line);
-    const kept = all.length > MAX_COLUMNS ? [...all.slice(0, MAX_COLUMNS), all.slice(MAX_COLUMNS).join(" | ")] : all;
-    return h("tr", kept.map((cell, column) => h(tag, { class: sides[column] }, inline(cell))));
-  };
-  const body = h("tbody", lines.slice(start + 2, end).map((line) => row("td", line)));
-  return [h(".scroll", { tabindex: 0 }, h("table", h("thead", row("th", lines[start])), body)), end];
+/** It reads the code when it is pressed, since that may still be growing. */
+async function copyCode({ currentTarget }) {
+  try {
+    await navigator.clipboard.writeText(currentTarget.closest("figure").querySelector("pre").textContent);
+    currentTarget.textContent = "Copied";
+  } catch {
+    currentTarget.textContent = "The browser refused to copy";
+  }
+  setTimeout(() => (currentTarget.textContent = "Copy"), 2000);
 }

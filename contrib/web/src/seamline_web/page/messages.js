@@ -1,78 +1,113 @@
 // How one message looks, committed or still streaming.
 
+import { attachment, contentOf, isAttachment } from "./attachments.js";
 import { content } from "./content.js";
-import { fill, fold, h } from "./dom.js";
-import { picture } from "./images.js";
-import { copyButton, Markdown, markdown } from "./markdown.js";
-import { pathLabel } from "./tool-card.js";
+import { announce, reporting } from "./dialogs.js";
+import { badge, fill, fold, h } from "./dom.js";
+import { visible } from "./format.js";
+import { iconButton } from "./icons.js";
+import { GrowingMarkdown, markdown, prepare } from "./markdown.js";
 
-const textOf = (parts) => parts.map((part) => (part.type === "text" ? part.text : "")).join("");
-const plain = (parts) => parts.map((part) => (part.type === "image" ? picture(part) : h("p", part.text)));
+const plain = (parts) => parts.map((part) => (isAttachment(part) ? attachment(part) : h("p", part.text)));
+
+export const isUsers = ({ role, author }) => role === "user" && (author === "user" || !author);
 
 export function userMessage(parts) {
   return h("article.message.user", { "aria-label": "You" }, plain(parts));
 }
 
-/** `card(id, name)` gives a call's card. A result whose call is on the page joins that card, and gives null. */
-export function messageElement({ role, author, speaker, path, parts, draft }, card) {
+/** Have the replies' Markdown at hand, so that they have their true height as soon as they are drawn. */
+export function prepareMessages(messages) {
+  const parts = messages.filter(({ role }) => role === "assistant").flatMap((message) => message.parts);
+  const blocks = parts.flatMap((part) => part.shown ?? (part.type === "text" ? { type: "markdown", text: part.text } : []));
+  return prepare(blocks.filter(({ type }) => type === "markdown").map(({ text }) => text));
+}
+
+/**
+ * `card(run, id, name)` gives a call's card. A result whose call is on the page joins that card, and gives null.
+ * `named` adds the speaker's name. `branches` gives the message its buttons.
+ */
+export function messageElement(message, { card, named, branches }) {
+  const { role, author, speaker, run_id: run, parts, draft } = message;
+  const { text } = contentOf(parts);
   if (role === "tool") {
-    const found = card(parts[0].call_id, parts[0].name);
+    const found = card(run, parts[0].call_id, parts[0].name);
     found.finish(parts[0]);
     return found.element.parentNode ? null : h(".stack", found.element);
   }
-  if (role === "user" && (author === "user" || !author)) return userMessage(parts);
-  if (role === "user") return fold("details.aside", h("span.gist", `Note from ${author}: ${textOf(parts).slice(0, 200)}`), () => plain(parts));
-  const shown = parts.map((part) => {
-    if (part.type === "call") return card(part.id, part.name).describe(part.arguments, part.shown).element;
-    if (part.type === "image") return picture(part);
-    if (part.shown) return content(part.shown);
-    if (!part.text?.trim()) return null;
-    return part.type === "reasoning" ? fold("details.aside.reasoning", "Reasoning", () => markdown(part.text)) : markdown(part.text);
-  });
-  const copy = !parts.some((part) => part.type === "call") && textOf(parts) && copyButton(textOf(parts));
-  return h("article.message.assistant.stack", { "aria-label": path.length ? speaker : "Agent" }, pathLabel(path), shown, draft && h("p.notice", "Cut short."), copy);
+  if (isUsers(message)) {
+    const element = userMessage(parts);
+    if (branches) element.append(buttons(message, text, branches));
+    return element;
+  }
+  if (role === "user") return fold("details.aside", h("span.gist", `Note from ${author}: ${text.slice(0, 200)}`), () => plain(parts));
+  return h(
+    "article.message.assistant.stack",
+    { "aria-label": named ? speaker : "Agent" },
+    named && h("span.speaker", speaker),
+    parts.map((part) => (part.type === "call" ? card(run, part.id, part.name).describe(part).element : replyPart(part))),
+    sources(parts),
+    draft && h("p.notice", "Cut short."),
+    branches && text.trim() && buttons(message, text, branches),
+  );
 }
 
-/** The reply that is being written. It is drawn once a frame at most, and less often if drawing is slow. */
+function replyPart(part) {
+  if (isAttachment(part)) return attachment(part);
+  if (part.type === "hosted_use") {
+    const summary = [h("code", part.tool), h("span.gist.faint", part.input.slice(0, 200)), badge("hosted")];
+    return fold("details.tool", summary, () => [part.input, part.output].map((text) => text && h("pre", { tabindex: 0 }, text)));
+  }
+  if (part.shown) return content(part.shown);
+  if (!part.text?.trim()) return null;
+  return part.type === "reasoning" ? fold("details.aside.reasoning", "Reasoning", () => markdown(part.text)) : markdown(part.text);
+}
+
+function sources(parts) {
+  const cited = new Map(parts.flatMap((part) => part.citations ?? []).map((each) => [each.url || each.title, each]));
+  return cited.size > 0 && h("ol.sources", { "aria-label": "Sources" }, [...cited.values()].map(source));
+}
+
+function source({ url, title, quote }) {
+  const label = visible(title || url || quote);
+  if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) return h("li", { title: quote }, label);
+  const link = h("a", { href: url, title: quote || url, target: "_blank", rel: "noopener noreferrer" }, label);
+  return h("li", link, " ", h("small", new URL(url).host));
+}
+
+function buttons(message, text, branches) {
+  const action = (icon, label, act) => iconButton(icon, label, reporting(act));
+  return h(
+    ".message-actions",
+    action("copy", "Copy the message", () => navigator.clipboard.writeText(text).then(() => announce("Copied."))),
+    isUsers(message) && action("edit", "Edit and resend", () => branches.edit(message)),
+    action("again", "Regenerate", () => branches.regenerate(message.index)),
+    action("branch", "Branch from here", () => branches.branch(message)),
+  );
+}
+
+/** The reply that is being written. */
 export class Draft {
   element = h(".draft.stack");
-  #text;
-  #reasoning;
-  #waiting;
-  #scheduled = false;
-  #notBefore = 0;
-
-  constructor() {
-    this.clear();
-  }
+  #growing = {}; // by kind
 
   get reasoningIsOpen() {
     return Boolean(this.element.querySelector("details[open]"));
   }
 
   clear() {
-    [this.#text, this.#reasoning, this.#waiting] = [null, null, { text: "", reasoning: "" }];
+    for (const each of Object.values(this.#growing)) each.element.remove();
+    this.#growing = {};
     fill(this.element);
   }
 
+  /** `kind` is "text" or "reasoning". */
   add(kind, text) {
-    this.#waiting[kind] += text;
-    if (!this.#scheduled) requestAnimationFrame(() => this.#draw());
-    this.#scheduled = true;
-  }
-
-  #draw() {
-    const began = performance.now();
-    if (began < this.#notBefore) return requestAnimationFrame(() => this.#draw());
-    const { text, reasoning } = this.#waiting;
-    [this.#waiting, this.#scheduled] = [{ text: "", reasoning: "" }, false];
-    if (reasoning && !this.#reasoning) {
-      this.#reasoning = new Markdown();
-      this.element.prepend(h("details.aside", h("summary", "Reasoning"), h(".body", this.#reasoning.element)));
+    if (!this.#growing[kind]) {
+      const { element } = (this.#growing[kind] = new GrowingMarkdown());
+      if (kind === "text") this.element.append(element);
+      else this.element.prepend(h("details.aside", h("summary", "Reasoning"), h(".body", element)));
     }
-    if (text && !this.#text) this.element.append((this.#text = new Markdown()).element);
-    if (reasoning) this.#reasoning.append(reasoning);
-    if (text) this.#text.append(text);
-    this.#notBefore = began + 8 * (performance.now() - began);
+    this.#growing[kind].append(text);
   }
 }

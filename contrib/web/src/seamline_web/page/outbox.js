@@ -1,34 +1,71 @@
-// Messages that were sent and have not yet joined the conversation. They join in the order in which they were sent.
+// Messages that were sent and have not yet joined the conversation.
 
+import { contentOf } from "./attachments.js";
 import { fill, h } from "./dom.js";
 import { userMessage } from "./messages.js";
 
+export const WAITS = "Waits for the next turn";
+
 export class Outbox {
   element = h(".stack");
+  #items = new Map(); // by id, oldest first
 
-  /** The bubble is `ariaBusy` until the caller says that the server has it. */
-  add({ text, images }, label) {
-    const bubble = userMessage([{ type: "text", text }, ...images]);
-    bubble.classList.add("queued");
+  /** Show a message while `deliver()` sends it. */
+  async send(id, content, label, deliver) {
+    const { bubble } = this.#add(id, content, label, true);
     bubble.ariaBusy = "true";
-    bubble.append(h("small", label));
-    return this.element.appendChild(bubble);
+    try {
+      return await deliver();
+    } catch (error) {
+      this.#take(id);
+      throw error;
+    } finally {
+      bubble.ariaBusy = null;
+    }
   }
 
-  joined({ role, author }) {
-    if (role === "user" && author === "user") this.element.firstChild?.remove();
+  /** A plugin may have changed the text, and then the oldest is meant. */
+  joined({ role, author, parts }) {
+    if (role !== "user" || author !== "user") return;
+    const { text } = contentOf(parts);
+    const ids = [...this.#items.keys()];
+    this.#take(ids.find((id) => this.#items.get(id).text === text) ?? ids[0]);
   }
 
-  /** The run is over: take out all that it was given. */
-  *unread(why) {
-    while (this.element.firstChild && !this.element.firstChild.ariaBusy) yield this.undelivered(why);
+  /** Show the messages that the server says are waiting. */
+  showWaiting(waiting) {
+    for (const { id, parts } of waiting) {
+      const item = this.#items.get(id) ?? this.#add(id, contentOf(parts), WAITS, false);
+      fill(item.label, WAITS);
+    }
   }
 
-  /** Take out the oldest, marked, so that what the user wrote is still there to copy. */
+  /** Take out all but these, and give the user's own with the reason, so that what they wrote is still there to copy. */
+  allBut(ids, why) {
+    const over = [...this.#items].filter(([id, { bubble }]) => !ids.includes(id) && !bubble.ariaBusy);
+    const taken = over.map(([id]) => this.#take(id, why));
+    return taken.filter(({ isOwn }) => isOwn).map(({ bubble }) => bubble);
+  }
+
+  /** Take out the oldest, marked. */
   undelivered(why) {
-    const bubble = this.element.firstChild;
-    if (bubble) fill(bubble.lastChild, why);
-    bubble?.remove();
-    return bubble;
+    return this.#take([...this.#items.keys()][0], why)?.bubble;
+  }
+
+  #add(id, { text, attachments }, said, isOwn) {
+    const bubble = userMessage([{ type: "text", text }, ...attachments]);
+    bubble.classList.add("queued");
+    const item = { bubble, text, isOwn, label: bubble.appendChild(h("small", said)) };
+    this.#items.set(id, item);
+    this.element.append(bubble);
+    return item;
+  }
+
+  #take(id, why) {
+    const item = this.#items.get(id);
+    this.#items.delete(id);
+    item?.bubble.remove();
+    if (item) fill(item.label, why);
+    return item;
   }
 }

@@ -1,26 +1,41 @@
-// What the browser remembers. Where storage is forbidden, it lasts until the page closes.
+// What the browser remembers, for all its tabs. What it refuses to store lasts until the page closes.
 
-function stored(area, key) {
-  let kept = null;
+const PREFIX = "seamline.";
+const refused = new Map();
+
+export function stored(name) {
+  const key = PREFIX + name;
   return {
+    key,
     get() {
+      if (refused.has(key)) return refused.get(key);
       try {
-        return window[area].getItem(key);
+        return localStorage.getItem(key);
       } catch {
-        return kept;
+        return null;
       }
     },
+    /** An empty value removes it. */
     set(value) {
-      kept = value;
+      refused.delete(key);
       try {
-        window[area].setItem(key, value);
+        if (value) localStorage.setItem(key, value);
+        else localStorage.removeItem(key);
       } catch {
-        // `kept` stands in.
+        refused.set(key, value);
       }
     },
   };
 }
 
-// The token lasts only for the tab, since another program may serve this port tomorrow.
-export const token = stored("sessionStorage", "seamline.token");
-export const theme = stored("localStorage", "seamline.theme");
+export function forgetAll() {
+  refused.clear();
+  try {
+    for (const key of Object.keys(localStorage)) if (key.startsWith(PREFIX)) localStorage.removeItem(key);
+  } catch {
+    // Nothing was stored.
+  }
+}
+
+export const token = stored("token");
+export const theme = stored("theme");

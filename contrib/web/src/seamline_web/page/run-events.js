@@ -1,12 +1,14 @@
 // Turns a run's live events into changes of the transcript.
 
 import { content } from "./content.js";
-import { h } from "./dom.js";
-import { Draft } from "./messages.js";
-import { pathLabel } from "./tool-card.js";
+import { fold, h } from "./dom.js";
+import { valueText } from "./format.js";
+import { pathLabel, statusOf } from "./tool-card.js";
 
 export class RunEvents {
-  #children = new Map();
+  #asides = new Set();
+  #callers = new Map(); // the asides that made calls, by call id
+  #busyCalls = new Set();
   #noticed = new Set();
   #aboveWindow = false;
   #counts;
@@ -19,11 +21,17 @@ export class RunEvents {
     Object.assign(this, { transcript, outbox, stale: soon });
   }
 
+  /** Whether the run can only be waiting for a model, since no tool is at work. */
+  get awaitsModel() {
+    return this.#busyCalls.size === 0;
+  }
+
   /** A stream starts from the run's beginning. */
   begin(run) {
     [this.#run, this.#counts, this.#aboveWindow] = [run, new Map(), false];
+    this.#busyCalls.clear();
     this.transcript.draft.clear();
-    for (const draft of this.#children.values()) draft.clear();
+    for (const aside of this.#asides) aside.moveOn();
   }
 
   async take(event) {
@@ -36,49 +44,65 @@ export class RunEvents {
         return transcript.add(event.message);
       case "text":
       case "reasoning":
-        return this.#draft(event).add(event.type, event.text);
+        if (event.foreground) return transcript.draft.add(event.type, event.text);
+        return event.type === "text" && this.#isBackground(event) && this.#aside(event).write(event.text);
       case "discard":
-        return this.#draft(event).clear();
+        if (event.foreground) return transcript.draft.clear();
+        return this.#isBackground(event) && this.#aside(event).moveOn();
       case "reset":
+        // From here on the journal is followed, which tells nothing of tools at work.
+        this.#busyCalls.add("unknown");
         return transcript.draft.clear();
       case "tool_started":
-        if (event.path.length) this.#children.get(this.#key(event))?.add("text", "\n\n");
-        return transcript.liveCard(event.call_id, event.name, event.path).describe(event.arguments, event.shown).mark("running");
+        this.#busyCalls.add(`${event.run_id} ${event.call_id}`);
+        if (!this.#isBackground(event)) return this.#card(event).describe(event).mark("running");
+        this.#callers.set(event.call_id, this.#aside(event));
+        return this.#aside(event).moveOn(`Calls ${event.name}`);
       case "tool_progress":
-        return transcript.knownCard(event.call_id)?.progress(event.text, event.fraction);
-      case "tool_finished": {
-        const card = event.path.length ? transcript.liveCard(event.call_id, event.name, event.path) : transcript.knownCard(event.call_id);
-        return card?.mark(event.is_error ? "error" : "done");
-      }
+        return transcript.cards.find(event.run_id, event.call_id)?.progress(event.text, event.fraction);
+      case "tool_finished":
+        this.#busyCalls.delete(`${event.run_id} ${event.call_id}`);
+        if (this.#isBackground(event)) return this.#aside(event).moveOn(`Called ${event.name}: ${statusOf(event)}`);
+        return transcript.cards.find(event.run_id, event.call_id)?.mark(statusOf(event));
       case "refused":
         if (this.#isNew(event)) transcript.note(this.outbox.undelivered(`Refused: ${event.reason}`) ?? h("p.notice", `A message was refused: ${event.reason}`));
         return;
       case "notice":
         return this.#notice(event);
-      case "usage":
       case "child_finished":
+        if (this.#isBackground(event)) this.#aside(event).moveOn();
+        return this.stale();
+      case "usage":
         return this.stale();
     }
   }
 
-  #key(event) {
-    return event.run_id;
+  #isBackground(event) {
+    return event.path.length > 0 && !this.transcript.isSpeaker(event.run_id);
   }
 
-  #draft(event) {
-    if (event.foreground) return this.transcript.draft;
-    const key = this.#key(event);
-    if (!this.#children.has(key)) {
-      const draft = this.#children.set(key, new Draft()).get(key);
-      this.transcript.note(h("details.aside.child", h("summary", pathLabel(event.path), "What it wrote"), h(".body", draft.element)));
-    }
-    return this.#children.get(key);
+  /** A call that another call made is in no message, so its card stands alone. */
+  #card({ run_id: run, call_id: id, name }) {
+    const card = this.transcript.cards.get(run, id, name);
+    if (!card.element.parentNode) this.transcript.note(card.element);
+    return card;
+  }
+
+  /** A child's child goes under the child. */
+  #aside({ run_id, path, parent_call_id: call }) {
+    const parent = this.#callers.get(call);
+    const aside = this.transcript.aside({ run_id, path, call_id: call }, parent && ((element) => parent.notes.append(element)));
+    this.#asides.add(aside);
+    return aside;
   }
 
   #notice(event) {
     this.stale();
     if (event.shown?.length === 0 || !this.#isNew(event)) return;
-    if (event.shown) return this.transcript.note(h(".notice.stack", pathLabel(event.path), content(event.shown)));
+    const card = this.transcript.cards.find(event.run_id, event.data?.call_id);
+    if (card && event.shown?.length === 1 && event.shown[0].type === "diff") return card.showChange(event.shown[0].text);
+    if (event.shown && event.parent_call_id && this.#isBackground(event)) return this.#aside(event).notes.append(h(".notice.stack", content(event.shown)));
+    if (event.shown) return this.transcript.note(h(".notice.stack", pathLabel(event.path), content(event.shown), facts(event)));
     const text = event.data?.text ?? event.data?.message ?? event.data?.error ?? event.name.replaceAll("_", " ");
     this.transcript.note(h("p.notice", pathLabel(event.path), ` ${event.plugin}: ${text}`));
   }
@@ -90,4 +114,10 @@ export class RunEvents {
     const occurrence = key + this.#counts.get(key);
     return !this.#noticed.has(occurrence) && Boolean(this.#noticed.add(occurrence));
   }
+}
+
+/** A notice that is drawn as a line of text opens to all that it holds, such as a workflow's state. */
+function facts({ shown, data }) {
+  const isSummary = shown.every(({ type }) => type === "text") && Object.values(data ?? {}).some((value) => value && typeof value === "object");
+  return isSummary && fold("details.aside", "Details", () => h("pre", { tabindex: 0 }, valueText(data)));
 }

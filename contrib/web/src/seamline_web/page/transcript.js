@@ -1,9 +1,10 @@
 // A window on a session's messages. Only the window is fetched and drawn, so a long session costs what a short one does.
 
+import { Aside } from "./asides.js";
 import { reporting } from "./dialogs.js";
 import { button, fill, h } from "./dom.js";
-import { Draft, messageElement } from "./messages.js";
-import { ToolCard } from "./tool-card.js";
+import { Draft, messageElement, prepareMessages } from "./messages.js";
+import { Cards } from "./tool-card.js";
 
 const PAGE = 50;
 const MAX_SHOWN = 300;
@@ -16,16 +17,19 @@ export class Transcript {
   #list = h(".messages");
   #earlier = button("Show earlier messages", reporting(() => this.#loadEarlier()), "earlier");
   #later = button("Show later messages", reporting(() => this.#loadLater()), "earlier");
-  #cards = new Map();
+  cards = new Cards();
+  #asides = new Map();
+  #speakers = new Set(); // the runs that have a message here
+  #lastSpeaker;
   #first = 0;
   #end = 0;
   #detached = false;
   #pinned = true;
-  #fetch;
-  #onAppend;
+  #source;
 
-  constructor(fetchMessages, onAppend, signal) {
-    [this.#fetch, this.#onAppend] = [fetchMessages, onAppend];
+  /** `messages(query)` and `asides(query)` fetch them. `agent` is the name that a reply has unless it says otherwise. */
+  constructor({ messages, asides, branches, onAppend, agent, signal }) {
+    this.#source = { messages, asides, branches, onAppend, agent };
     const content = h(".stack", this.#earlier, this.#list, this.#later, this.draft.element, this.foot);
     this.element = h("section.scroller", { tabindex: 0, "aria-label": "Conversation" }, content);
     let top = 0;
@@ -54,8 +58,8 @@ export class Transcript {
   /** Show the last messages, or those around message `at`. */
   async open(at) {
     const { messages, total } = await this.#fetch({ limit: PAGE, start: at == null ? null : Math.max(0, at - 10) });
-    this.#cards.clear();
     fill(this.#list);
+    this.#dropUnseen();
     this.#first = this.#end = messages[0]?.index ?? total;
     this.#append(messages);
     [this.#detached, this.#pinned] = [this.#end < total, at == null];
@@ -76,6 +80,7 @@ export class Transcript {
 
   /** Take a committed message. A rejoined stream repeats old ones. */
   async add(message) {
+    if (message.index >= this.#end) await prepareMessages([message]);
     const reading = this.draft.reasoningIsOpen;
     if (message.role === "assistant") this.draft.clear();
     if (message.index > this.#end) await this.catchUp(message.index);
@@ -97,37 +102,65 @@ export class Transcript {
     if (!this.#detached) this.#list.append(element);
   }
 
-  /** A call's card. Calls of children and nested calls are in no message, so their cards stand alone. */
-  liveCard(id, name, path) {
-    const card = this.#card(id, name, path);
-    if (!card.element.parentNode) this.note(card.element);
-    return card;
+  /** Whether a run speaks in the conversation, as the agent does and one that was handed it. */
+  isSpeaker(run) {
+    return this.#speakers.has(run);
   }
 
-  knownCard(id) {
-    return this.#cards.get(id);
+  /** A run's work in the background. If it is new, `place(element)` puts it in the page, unless its call is there. */
+  aside({ run_id: run, path, call_id: call }, place = (element) => this.note(element)) {
+    const isNested = this.isSpeaker(run);
+    const key = isNested ? `${run} ${call}` : run;
+    if (!this.#asides.has(key)) {
+      const fetchMessages = () => this.#source.asides({ run_id: run, call_id: isNested ? call : null });
+      const aside = new Aside(isNested ? [] : path, isNested ? "Further calls" : "Its work", fetchMessages);
+      this.#asides.set(key, aside);
+      const card = this.cards.latest(call);
+      if (card) card.append(aside.element);
+      else place(aside.element);
+    }
+    return this.#asides.get(key);
   }
 
   /** Mark the calls that have no result. */
   markOpenCalls(status) {
-    if (!this.#detached) for (const card of this.#cards.values()) card.mark(status);
+    if (!this.#detached) for (const card of this.cards.all()) card.mark(status);
   }
 
-  #card = (id, name, path) => this.#cards.get(id) ?? this.#cards.set(id, new ToolCard(name, path)).get(id);
+  async #fetch(query) {
+    const page = await this.#source.messages(query);
+    await prepareMessages(page.messages);
+    return page;
+  }
 
-  #elements(messages) {
-    return messages.flatMap((message) => {
-      const element = messageElement(message, this.#card);
+  /** `before` is who spoke last. A reply has its speaker's name if that is not the agent's, or has changed. */
+  #elements(messages, before) {
+    const { agent, branches } = this.#source;
+    const elements = [];
+    for (const message of messages) {
+      const { speaker, role, path } = message;
+      const named = Boolean(speaker) && (speaker !== agent || path.length > 0 || speaker !== (before ?? agent));
+      if (role === "assistant") before = speaker;
+      this.#speakers.add(message.run_id);
+      const element = messageElement(message, { card: this.cards.get, named, branches });
       if (element) element.dataset.index = message.index;
-      return element ?? [];
-    });
+      if (element) elements.push(element);
+      for (const aside of message.asides) this.aside(aside, (loose) => elements.push(loose));
+    }
+    return elements;
   }
 
   #append(messages) {
     const fresh = messages.filter(({ index }) => index >= this.#end);
-    this.#list.append(...this.#elements(fresh));
+    this.#list.append(...this.#elements(fresh, this.#lastSpeaker));
+    this.#lastSpeaker = fresh.findLast(({ role }) => role === "assistant")?.speaker ?? this.#lastSpeaker;
     this.#end += fresh.length;
-    fresh.forEach(this.#onAppend);
+    fresh.forEach(this.#source.onAppend);
+  }
+
+  #dropUnseen() {
+    this.cards.dropUnseen();
+    for (const [key, aside] of this.#asides) if (!aside.element.isConnected) this.#asides.delete(key);
   }
 
   async #loadEarlier() {
@@ -154,7 +187,7 @@ export class Transcript {
     const kept = [...this.#list.children].find((element) => element.dataset.index >= this.#end - MAX_SHOWN + PAGE);
     if (!kept) return;
     while (this.#list.firstChild !== kept) this.#list.firstChild.remove();
-    for (const [id, card] of this.#cards) if (!card.element.isConnected) this.#cards.delete(id);
+    this.#dropUnseen();
     this.#first = Number(kept.dataset.index);
     this.#controls();
   }

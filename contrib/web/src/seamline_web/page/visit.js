@@ -36,7 +36,7 @@ export class Visit {
   listen(listener, signal) {
     this.#listener = listener;
     signal.addEventListener("abort", () => this.#listener === listener && (this.#listener = {}));
-    for (const news of this.#waiting.splice(0)) this.#deliver(news);
+    for (const news of this.#waiting.splice(0)) this.deliver(news);
   }
 
   /** Throws if a plugin keeps the user in the present session. */
@@ -54,12 +54,13 @@ export class Visit {
 
   /** The page follows into the copy when the news says so. */
   fork = (body) => this.#attended(["fork"], body);
+  chooseModel = (model) => this.#attended(["model"], { model });
   command = async (line) => (await this.#attended(["commands"], { line })).content;
   perform = async (panel, body) => (await this.#attended(["panels", panel], body)).content;
   panel = (name, q) => this.#request("GET", ["panels", name], { query: { q } });
 
   show(content, line) {
-    this.#deliver({ type: "show", content, line });
+    this.deliver({ type: "show", content, line });
   }
 
   async read() {
@@ -144,7 +145,7 @@ export class Visit {
       case "run":
         this.isNew &&= news.session_id !== this.session;
     }
-    this.#deliver(news);
+    this.deliver(news);
   }
 
   #moved({ session_id: session, is_new: isNew }) {
@@ -154,7 +155,8 @@ export class Visit {
     go(isNew ? {} : { session });
   }
 
-  #deliver(news) {
+  /** Give news to the present view or, if that takes none of its type, to a later one. */
+  deliver(news) {
     if (this.#listener[news.type]) this.#listener[news.type](news);
     else this.#waiting.push(news);
   }

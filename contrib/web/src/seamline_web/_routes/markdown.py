@@ -1,0 +1,17 @@
+"""Drawing Markdown for the page."""
+
+from fastapi import APIRouter
+
+from seamline_web import _bodies as bodies
+from seamline_web import _shapes as shapes
+
+router = APIRouter(tags=["page"])
+
+
+@router.post("/markdown")
+def render_markdown(body: bodies.Texts) -> shapes.Rendered:  # not async, so that it runs in a thread
+    """Each text as blocks of HTML that is safe to put in a page. HTML in a text stays text."""
+    from seamline_web._markdown import render  # its libraries are slow to import
+
+    rendered = [[shapes.HtmlBlock(line=block.line, html=block.html) for block in render(text)] for text in body.texts]
+    return shapes.Rendered(texts=rendered)
