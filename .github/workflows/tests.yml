@@ -40,3 +40,17 @@ jobs:
         run: tests/run --all
       - if: github.event_name == 'schedule'
         run: tests/run --all --latest
+
+  # Seamline has never been run on macOS, and nor has this job. Until it passes, it does not fail the workflow.
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 30
+    continue-on-error: true
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: tests/run
