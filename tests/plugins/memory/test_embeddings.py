@@ -1,4 +1,5 @@
 import os
+import sys
 
 import anyio
 import pytest
@@ -141,6 +142,9 @@ async def test_a_provider_without_embeddings_is_an_error_before_any_model_call()
 @pytest.fixture
 def minilm():
     import numpy as np
+
+    if sys.version_info >= (3, 15):
+        pytest.skip("onnxruntime has no wheels for this Python.")
     import onnxruntime
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
