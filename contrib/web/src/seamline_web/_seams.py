@@ -17,28 +17,31 @@ class WebSeams(Protocol):
 
     @hookspec("collect")
     def web_routes(self) -> APIRouter | None:
-        """Give a FastAPI router, which is served under /api for this agent alone.
+        """Return a FastAPI router, to be served under /api for this agent alone.
 
-        It is a plain function, not async, and runs once, when the app is made. The server has checked the caller
-        before a route runs. A parameter of the type `seamline_web.Context` gives the agent and the caller, and keeping
-        to that caller's tenant and, unless they are staff, to that user is the route's job. A method and path that are
-        taken stop the server from starting.
+        Runs once, when the app is created, and must not be async. If a method and path are already taken, the server
+        does not start.
+
+        The server authenticates the caller before a route runs. A parameter of type `seamline_web.Context` gives your
+        route the agent and the caller. The route must itself limit access to that caller's tenant and, unless they are
+        staff, to that user.
         """
 
     @hookspec("collect")
     def web_session(self, agent: Agent[Any], sessions: Sessions, session_id: str) -> Mapping[str, Any] | None:
-        """Give more fields, as JSON, for the answer to GET /api/sessions/ID. `sessions` are the caller's.
+        """Return extra JSON fields for the response to GET /api/sessions/ID.
 
-        The server's own fields win, and then the earlier plugin's. An exception is logged, and the fields are left out.
+        `sessions` is limited to what the caller may see. If names collide, the server's own fields win, and then the
+        earlier plugin's. If the hook raises, that is logged, and its fields are left out.
         """
 
     @hookspec("notify")
     def web_scheduler(self, agent: Agent[Any], deps: Callable[[Any], Any] | None) -> None:
-        """Start the agent's runs by the clock, for as long as the server runs.
+        """Start the agent's runs on a schedule, for as long as the server is up.
 
-        It is async, has a task of its own, and is cancelled when the server drains. It is not called under
-        --no-schedules. `deps` gives a run's deps from its schedule, which must have a `tenant` and a `user`. An
-        exception is logged.
+        The hook is async and has its own task, which is cancelled when the server shuts down. It is not called under
+        --no-schedules. `deps` builds a run's dependencies from its schedule, which must have a `tenant` and a `user`.
+        An exception is logged.
         """
 
 

@@ -40,12 +40,12 @@ _USUAL_PAGE, _SMALLEST_PAGE, _LARGEST_PAGE = 2000, 50, 8000
 class CompactionSeams(Protocol):
     @hookspec("collect")
     def keep_after_compaction(self, run: Run) -> str | None:
-        """Give a text that the model must still see after a compaction, or None.
+        """Return a text that the model must still see after the conversation is compacted, or None.
 
-        Runs at each compaction, and when the model recalls "kept", so it should have no effects. The texts stand near
-        the top of the new view, in plugin order, and replace those of the last compaction. Together they get at most
-        `max_kept` of the window: the longest are cut at the end, with a note on how to read on. A hook that raises
-        fails the run, and the view stays as it was.
+        Runs at each compaction, and when the model recalls "kept", so it should have no side effects. The texts are
+        placed near the start of the compacted conversation, in plugin order, and replace those of the last compaction.
+        Together they may fill `max_kept` of the context window. Beyond that the longest are cut, with a note on how to
+        read the rest. If the hook raises, the run fails and nothing is compacted.
         """
 
 
