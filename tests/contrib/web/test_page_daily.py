@@ -413,6 +413,24 @@ def test_each_child_is_under_its_own_call_and_its_session_leads_to_the_parent(pa
     expect(replies(page)).to_have_text(["Done."])
 
 
+def test_a_run_of_another_front_end_shows_its_children_too(page, serve):
+    go = threading.Event()
+
+    def agent():
+        clerk = Subagent(agent=Agent(ScriptedModel([once(go, "Counted.")])), description="Helps.")
+        model = ScriptedModel([call("clerk", task="Count"), "Done."])
+        return Agent(model, plugins=["sqlite", Subagents(agents={"clerk": clerk})])
+
+    here, elsewhere = serve(agent()), serve(agent())
+    elsewhere.http.post("/api/chat", json={"message": "Go", "session_id": "s", "wait": False})
+    page.goto(f"{here.link}&session=s")
+    expect(page.locator(".tool")).to_contain_text("Count")
+    expect(page.get_by_text("Working…")).to_be_visible()
+    go.set()
+    page.locator(".call .child summary").click()
+    expect(page.locator(".child .body")).to_have_text("Counted.")
+
+
 def test_a_holder_is_named_and_has_its_calls_and_approvals(page, serve):
     billing = Agent(ScriptedModel([call("run", command="refund"), "Refunded."]), tools=[shell([])])
     model = ScriptedModel([["One moment.", call("transfer_to_billing")]])

@@ -291,3 +291,21 @@ def test_staff_erase_a_user_who_may_export_themselves(app):
     assert http.delete("/api/users/ann", headers=BOSS).json() == {"sessions": ["s"]}
     assert http.get("/api/runs/r/events", headers=BOSS).status_code == 404
     assert [row["user"] for row in http.get("/api/sessions", headers=BOSS).json()["sessions"]] == ["bob"]
+
+
+def test_a_commands_run_has_its_callers_model(app):
+    async def model_of(run):
+        return run.agent.model
+
+    class Asking(Plugin):
+        @hookimpl
+        def models(self):
+            return {"m": ScriptedModel([])}
+
+        @hookimpl(optional=True)
+        def chat_commands(self):
+            return {"which": lambda chat, text: chat.act(model_of)}
+
+    http = app(Agent("m:small", plugins=[Asking()]), identify=lambda request: Caller(model="m:plan"))
+    visit = http.post("/api/visits").json()["visit_id"]
+    assert "m:plan" in http.post(f"/api/visits/{visit}/commands", json={"line": "/which"}).text

@@ -30,6 +30,7 @@ from pygments.util import ClassNotFound
 # In characters. Past its limit, a text stays plain, code has no colours, and a formula stays as it was written.
 MAX_TEXT, MAX_CODE, MAX_FORMULA = 200_000, 30_000, 5_000
 MAX_NESTING = 40
+MAX_FORMULA_MARKS = 2_000  # in one text
 
 BlockRule = Callable[[StateBlock, int, int, bool], bool]
 InlineRule = Callable[[StateInline, bool], bool]
@@ -37,6 +38,7 @@ _ENDS_A_PARAGRAPH = ["paragraph", "reference", "blockquote", "list"]
 _LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _UP_TO_WIDE_PUNCTUATION = re.compile(r"[^\u2018-\u201f\u2026\u3000-\u3004\u3008-\u3020\uff01-\uff0f\uff1a-\uff20]*")
 _NO_FORMULA = re.compile(r"\$(?!\$)[^$]{0,5000}?(`|\$[A-Z{(])")
+_FORMULAS_END = re.compile(r"(\$\$|\\\]) *$", re.MULTILINE)
 _LINE_BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 
 _TAGS = "a blockquote br code del em h2 h3 h4 h5 h6 hr input li ol p pre span strong table tbody td th thead tr ul"
@@ -73,7 +75,8 @@ class Block:
 
 def render(text: str) -> list[Block]:
     """HTML in the text stays text, and an image becomes a link, so nothing is ever fetched."""
-    parser = _parser()
+    marks = sum(map(text.count, ("$", "\\(", "\\[")))
+    parser = _parser(with_formulas=marks <= MAX_FORMULA_MARKS)
     tokens = parser.parse(text) if len(text) <= MAX_TEXT else None
     if tokens is None or any(token.level >= MAX_NESTING - 1 for token in tokens):  # the parser drops what is deeper
         return [Block(0, f'<p class="plain">{escape(text)}</p>')]
@@ -100,28 +103,33 @@ class _Linkify(LinkifyIt):  # type: ignore[misc]
 
 
 @cache
-def _parser() -> MarkdownIt:
+def _parser(with_formulas: bool) -> MarkdownIt:
     parser = _Parser("js-default", {"html": False, "linkify": True, "breaks": True, "maxNesting": MAX_NESTING})
     parser.linkify = _Linkify(options={"fuzzy_link": False, "fuzzy_email": False})  # setup.py is no address
     parser.use(tasklists_plugin)
-    parser.use(texmath_plugin, delimiters="brackets")
-    parser.use(dollarmath_plugin, allow_labels=False, allow_space=False, allow_digits=False, double_inline=True)
-    for inline in parser.inline.ruler.__rules__:
-        if inline.name == "math_inline":
-            inline.fn = _unless_shell_variables(inline.fn)
-    rules = parser.block.ruler
-    rules.disable("math_block_eqno")
-    for rule in rules.__rules__:
-        if rule.name == "math_block":  # both plugins have one
-            rule.fn, rule.alt = _as_formula_block(rule.fn), _ENDS_A_PARAGRAPH
-    rules.at("fence", _fence_with_inner_fences, {"alt": _ENDS_A_PARAGRAPH})
+    parser.block.ruler.at("fence", _fence_with_inner_fences, {"alt": _ENDS_A_PARAGRAPH})
     parser.core.ruler.push("adjust", _adjust)
-    for name in ("math_inline", "math_inline_double", "math_block"):
-        parser.add_render_rule(name, _formula)
     for name in ("fence", "code_block"):
         parser.add_render_rule(name, _code)
     parser.add_render_rule("image", _image)
+    if with_formulas:
+        _add_formulas(parser)
     return parser
+
+
+def _add_formulas(parser: MarkdownIt) -> None:
+    parser.use(texmath_plugin, delimiters="brackets")
+    parser.use(dollarmath_plugin, allow_labels=False, allow_space=False, allow_digits=False, double_inline=True)
+    # The two plugins give their rules the same names, so `Ruler.at` would reach only one of each.
+    for inline in parser.inline.ruler.__rules__:
+        if inline.name == "math_inline":
+            inline.fn = _unless_shell_variables(inline.fn)
+    for block in parser.block.ruler.__rules__:
+        if block.name == "math_block":
+            block.fn, block.alt = _as_formula_block(block.fn), _ENDS_A_PARAGRAPH
+    parser.block.ruler.disable("math_block_eqno")
+    for name in ("math_inline", "math_inline_double", "math_block"):
+        parser.add_render_rule(name, _formula)
 
 
 def _unless_shell_variables(rule: InlineRule) -> InlineRule:
@@ -133,6 +141,12 @@ def _as_formula_block(rule: BlockRule) -> BlockRule:
     """Lets a formula follow a line of text, or else its lines that start with "-" would become a list."""
 
     def block(state: StateBlock, start: int, end: int, only_test: bool) -> bool:
+        position = state.bMarks[start] + state.tShift[start]
+        if not state.src.startswith(("$$", "\\["), position):
+            return False
+        # Or else the plugin would look through all the rest for each formula that is never closed.
+        if not _FORMULAS_END.search(state.src, position + 2, position + MAX_FORMULA):
+            return False
         line, count = state.line, len(state.tokens)
         if not rule(state, start, end, False):
             return False

@@ -52,15 +52,16 @@ async def search_sessions(
 async def get_session(context: Context, session_id: Id, brief: bool = False) -> Json:
     """The session with its last run and pending questions, and the fields that plugins add.
 
-    `brief` leaves out those fields, and of a completed run all but its status and usage, which spares much reading.
+    `brief` leaves out those fields, and all but the status and usage of a run that is running, completed or
+    cancelled. That spares reading a long session again.
     """
     info = await context.session(session_id)
     last = await context.last_run(session_id)  # first, so that no message of a run that is over is missing
     stored = await context.stored(session_id)
     started, lines = stored.runs[-1].started, stored.lines()
     run = None
-    if last and brief and last.status == "completed":
-        run = shapes.result_json(RunResult("completed", last.run_id, session_id, usage=stored.runs[-1].usage))
+    if last and brief and last.status in ("running", "completed", "cancelled"):
+        run = shapes.result_json(RunResult(last.status, last.run_id, session_id, usage=stored.runs[-1].usage))
     elif last:
         run = await context.result(last.run_id)
     waiting = await waiting_messages(context, session_id)

@@ -71,8 +71,8 @@ class Conversation {
     const dock = h(".dock", this.#transcript.latest, this.#pinned.element, this.#composer.element, this.#statusLine);
     fill(this.root, this.#origin, this.#transcript.element, dock);
     this.#composer.focus();
-    if (!(await (this.#entered = this.#enter()))) return;
-    if (this.signal.aborted) return;
+    this.#entered = this.#enter();
+    if (!(await this.#entered) || this.signal.aborted) return;
     this.#listenToPlugins();
     poll(() => this.id && !this.#following && this.#look().catch((error) => this.#trouble(error)), this.signal);
   }
@@ -82,7 +82,10 @@ class Conversation {
     if (this.id && this.info.agents.length > 1) {
       const { served_by: agent } = await this.api.session(this.id, { brief: true });
       if (this.signal.aborted) return false;
-      if (agent !== this.agent.name) return Boolean(location.replace(address({ ...this.route, agent })));
+      if (agent !== this.agent.name) {
+        location.replace(address({ ...this.route, agent }));
+        return false;
+      }
     }
     try {
       await this.visit.enter(this.id);
@@ -128,7 +131,10 @@ class Conversation {
     };
     const draft = (content) => (this.#composer.restore(content), this.#composer.focus());
     // A stored message that starts with a slash was no command.
-    const send = (content) => (draft({ ...content, text: content.text.replace(/^\//, (slash) => (isCommand(content.text) ? "//" : slash)) }), this.#composer.submit());
+    const send = ({ text, attachments }) => {
+      draft({ text: isCommand(text) || text.startsWith("//") ? `/${text}` : text, attachments });
+      this.#composer.submit();
+    };
     const run = (started) => started.session_id === this.visit.session && this.#join(started);
     this.visit.listen({ surroundings, draft, send, run, show: (news) => this.#show(news.content, news.line) }, this.signal);
     this.visit.read().catch(() => {});
@@ -183,12 +189,13 @@ class Conversation {
 
   // Sending
 
-  /** The question that a message answers. It is fixed now, so that a repeat can answer no later one. */
+  /** The question that a message would answer. */
   get #asked() {
     const isPaused = !this.#following && this.#run?.status === "paused";
     return isPaused ? this.#run.questions.find(({ kind }) => kind === "input") : undefined;
   }
 
+  /** It is fixed when a message is first sent, so that a repeat can answer no later question. */
   async #addressee() {
     await this.#entered;
     return { session: this.id ?? this.visit.session, run: this.#run?.run_id, question: this.#asked?.id };
@@ -276,7 +283,10 @@ class Conversation {
     const following = (this.#following = new AbortController());
     const signal = AbortSignal.any([following.signal, this.signal]);
     this.#run = run;
-    const onConnection = (open) => this.#status.working(open ? { awaitsModel: this.#events.awaitsModel } : { awaitsModel: false, text: "The connection dropped. Rejoining…" });
+    const onConnection = (open) => {
+      if (open) this.#status.working({ awaitsModel: this.#events.awaitsModel });
+      else this.#status.working({ awaitsModel: false, text: "The connection dropped. Rejoining…" });
+    };
     this.#events.begin(run.run_id);
     onConnection(true);
     this.#questions.suspend();
@@ -301,7 +311,9 @@ class Conversation {
   }
 
   async #finish(result) {
-    this.#transcript.draft.clear();
+    const following = this.#following;
+    await this.#events.end();
+    if (this.#following !== following) return;
     this.#following = null;
     await this.#sync(result);
     if (this.signal.aborted) return;

@@ -101,9 +101,15 @@ function card(question, respond, { mayApprove, mayEdit }) {
     question.offer && mayApprove && h("small", `Always allow: ${visible(question.offer)}`),
     problem,
   );
-  // The second click of a double click is no decision, however slow it is.
-  element.addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && (event.preventDefault(), event.stopPropagation()), { capture: true });
+  element.addEventListener("click", ignoreSecondClick, { capture: true });
   return element;
+}
+
+/** The second click of a double click is no decision, however late it comes. */
+function ignoreSecondClick(event) {
+  if (event.detail < 2 || !event.target.closest("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
 }
 
 /** Only a diff stands for the arguments. A default is left out only if it is empty too. */

@@ -11,6 +11,7 @@ export class RunEvents {
   #busyCalls = new Set();
   #noticed = new Set();
   #aboveWindow = false;
+  #isFromJournal = false; // which tells nothing of tools and children at work
   #counts;
   #run;
 
@@ -23,15 +24,21 @@ export class RunEvents {
 
   /** Whether the run can only be waiting for a model, since no tool is at work. */
   get awaitsModel() {
-    return this.#busyCalls.size === 0;
+    return this.#busyCalls.size === 0 && !this.#isFromJournal;
   }
 
   /** A stream starts from the run's beginning. */
   begin(run) {
     [this.#run, this.#counts, this.#aboveWindow] = [run, new Map(), false];
     this.#busyCalls.clear();
+    this.#isFromJournal = false;
     this.transcript.draft.clear();
     for (const aside of this.#asides) aside.moveOn();
+  }
+
+  async end() {
+    this.transcript.draft.clear();
+    if (this.#isFromJournal) await this.transcript.findAsides();
   }
 
   async take(event) {
@@ -50,8 +57,7 @@ export class RunEvents {
         if (event.foreground) return transcript.draft.clear();
         return this.#isBackground(event) && this.#aside(event).moveOn();
       case "reset":
-        // From here on the journal is followed, which tells nothing of tools at work.
-        this.#busyCalls.add("unknown");
+        this.#isFromJournal = true;
         return transcript.draft.clear();
       case "tool_started":
         this.#busyCalls.add(`${event.run_id} ${event.call_id}`);

@@ -122,6 +122,12 @@ export class Transcript {
     return this.#asides.get(key);
   }
 
+  /** Add the work in the background that no event has told of. */
+  async findAsides() {
+    const { messages } = await this.#source.messages({ start: this.#first, limit: Math.max(1, Math.min(this.#end - this.#first, 1000)) });
+    for (const message of messages) for (const aside of message.asides) this.aside(aside).moveOn();
+  }
+
   /** Mark the calls that have no result. */
   markOpenCalls(status) {
     if (!this.#detached) for (const card of this.cards.all()) card.mark(status);
