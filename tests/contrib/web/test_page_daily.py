@@ -19,6 +19,8 @@ from support.page import page as page
 from support.page import tab as tab
 from support.web import until
 
+pytestmark = pytest.mark.slow
+
 
 def echo(**options):
     return Agent(ScriptedModel(lambda request: f"Re: {request.messages[-1].text}"), **options)

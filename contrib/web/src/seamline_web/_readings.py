@@ -13,10 +13,10 @@ class Readings:
     """It checks no caller: find the session through the request's context first."""
 
     def __init__(self) -> None:
-        self._kept: dict[tuple[Journal, str, str], StoredSession] = {}  # the last used last
+        self._kept: dict[tuple[int, str, str], StoredSession] = {}  # the last used last
 
     async def read(self, journal: Journal, tenant: str, session_id: str) -> StoredSession:
-        key = (journal, tenant, session_id)
+        key = (id(journal), tenant, session_id)  # a journal need not be hashable
         stored = self._kept.pop(key, None) or StoredSession(session_id, {})
         self._kept[key] = stored
         length = stored.state.length
