@@ -1,7 +1,9 @@
 """The page in daily use: careful approvals, messages that are read once, going back, and the overviews."""
 
+import os
 import re
 import threading
+from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
@@ -510,6 +512,8 @@ def test_sessions_are_searched_by_words_grouped_by_date_and_deleted_together(pag
     chat(server, "The boat is green", "old")
     for number in range(26):
         chat(server, f"boat {number}", "long")
+    pages = [server.http.get(f"/api/search?q=boat&limit={limit}").json()["more"] for limit in (1, 3)]
+    assert pages == [True, False]
     chat(server, "Keep me", "kept")
     page.goto(server.link)
     expect(page.locator(".sessions h2")).to_have_text(["Today", "Previous 7 days"])
@@ -552,6 +556,10 @@ def test_notes_stay_apart_and_as_written_and_a_schedule_tells_its_true_state(pag
     press(rows.filter(has_text="Line one"), "Edit")
     expect(page.get_by_role("dialog").get_by_role("textbox")).to_have_value("Line one\nLine two")
     press(page, "Cancel")
+    (file,) = [path for path in Path(os.environ["SEAMLINE_HOME"]).rglob("*.md") if "Line one" in path.read_text()]
+    file.write_text(file.read_text().replace("Line one", "By hand"))
+    look_again(page)
+    expect(rows.filter(has_text="By hand")).to_have_count(1)
 
     server.http.post("/api/schedules", json={"prompt": "Nothing", "every": "9h"})
     page.get_by_role("link", name="Schedules").click()

@@ -40,6 +40,7 @@ def html(http, text):
         ("| a |\n|---|\n| x<br>y <b> |", "<td>x<br>y &lt;b&gt;</td>"),
         ("Use <br> here", "Use &lt;br&gt; here"),
         pytest.param("> - " * 5000 + "bottom", "bottom", id="deep"),
+        pytest.param("$a$ " * 1_001, "<p>$a$ $a$", id="many formulas"),
         pytest.param("*a* " * 60_000, '<p class="plain">*a* ', id="long"),
     ],
 )
