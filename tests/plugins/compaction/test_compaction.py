@@ -260,6 +260,19 @@ async def test_a_summariser_that_spends_its_limit_on_reasoning_gets_a_higher_one
     assert "All is well." in whole(model.turns[-1])
 
 
+@pytest.mark.parametrize(("reasoning", "sent"), [("none", "none"), ("high", None)])
+async def test_a_model_whose_reasoning_is_off_does_not_reason_over_its_summary(reasoning, sent):
+    seen = set()
+
+    def summary(request):
+        seen.add(request.settings.reasoning)
+        return "All is well."
+
+    model = Windowed(script(*reading(25, talk=2000)), 16_000, summary=summary)
+    await agent_of(model).run(TASK, settings={"reasoning": reasoning})
+    assert seen == {sent}
+
+
 def down(request):
     raise ModelError("The summariser is down.", "transport")
 

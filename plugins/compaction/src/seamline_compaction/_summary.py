@@ -115,7 +115,9 @@ async def summarise(
         info = await run.model_info(model)
     except ModelError:
         info = ModelInfo()
-    summary, overflows, thinks = earlier, 0, bool(info.reasoning)
+    # Some models reason unless they are told not to, which is slow and can use up the whole reply.
+    told_not_to_reason = model == run.agent.model and run.agent.settings.reasoning == "none"
+    summary, overflows, thinks = earlier, 0, bool(info.reasoning) and not told_not_to_reason
     parts_left = MAX_PARTS
     while records:
         units = min(units, window // 8)
@@ -131,6 +133,8 @@ async def summarise(
         key = f"summary {run.state.get('failures', 0)} {thinks} {hashlib.sha256(prompt.encode()).hexdigest()[:16]}"
         tokens = max(int(reply * rate), 1)
         settings = Settings(max_tokens=min(tokens, info.max_output_tokens or tokens))
+        if told_not_to_reason:
+            settings = Settings(max_tokens=settings.max_tokens, reasoning="none")
         try:
             response = await run.call_model(key, prompt, instructions=INSTRUCTIONS, model=model, settings=settings)
         except ModelError as error:
