@@ -6,7 +6,7 @@ import shutil
 from trial import EXAMPLES, SCRATCH, TIMEOUT, on_trial
 
 from seamline import Agent
-from seamline_evals import Case, checks
+from seamline_evals import Case
 
 SAMPLE = EXAMPLES / "coding_agent" / "sample"
 PROJECT = shutil.copytree(SAMPLE, SCRATCH / "project")

@@ -9,18 +9,19 @@ from seamline_evals import Case, checks
 
 os.environ.pop("DATABASE_URL", None)
 sys.path.insert(0, str(EXAMPLES / "support_desk"))
-import service  # noqa: E402
+import service
 
 # A case's run has no tenant, so it is given a shop's plan.
 service.PLANS[""] = service.PLANS["acme"]
 agent = on_trial(service.agent, max_turns=4)
+PAID = r"\$45\b|\b45(\.00)? dollars|\b4,?500 cents"
 ANN = {"user": "ann", "deps": service.customer("acme", "ann"), "timeout": TIMEOUT}
 
 cases = [
     Case(
         "support: an order",
         "What did I pay for my order?",
-        [checks.tool_called("my_orders"), checks.regex(r"\b(45|4,?500)\b"), checks.no_error()],
+        [checks.tool_called("my_orders"), checks.regex(PAID), checks.no_error()],
         **ANN,
     ),
     Case(
