@@ -46,9 +46,10 @@ def customer(tenant: str, user: str) -> Customer:
 
 
 @tool(effects=["read"], replay="idempotent")
-def my_orders(run: Run[Customer]) -> dict[str, int]:
+def my_orders(run: Run[Customer]) -> dict[str, str]:
     """List the customer's orders, with the cents paid for each."""
-    return run.deps.paid_cents
+    # A result names its unit, since a model may misread a bare number.
+    return {order: f"{cents} cents" for order, cents in run.deps.paid_cents.items()}
 
 
 @tool(effects=["write"], replay="idempotent", needs_approval=True)
