@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Collection
 from typing import Any, Literal
 
 from pydantic_core import from_json
 
 from seamline import Call, Deltas, Message, ModelError, Reasoning, Response, Text, Usage
-from seamline_local._tags import Splitter, calls_in
+from seamline_local._tags import Splitter, calls_in, untagged_call
 
 Json = dict[str, Any]
 Form = Literal["text", "held", "envelope"]
@@ -16,9 +17,22 @@ Form = Literal["text", "held", "envelope"]
 
 
 class Reply:
-    """One generation. `spent` is what earlier generations for the same request have used."""
+    """One generation. `spent` is what earlier generations for the same request have used.
 
-    def __init__(self, deltas: Deltas, form: Form, prompt_limit: int, spent: Usage, *, tagged: bool = False) -> None:
+    `tools` names those that a model which writes `tagged` calls may call now.
+    """
+
+    def __init__(
+        self,
+        deltas: Deltas,
+        form: Form,
+        prompt_limit: int,
+        spent: Usage,
+        *,
+        tagged: bool = False,
+        tools: Collection[str] = (),
+    ) -> None:
+        self._tools = tools
         self._splitter = Splitter() if tagged and form != "envelope" else None
         self._tagged_calls: list[Call] = []
         self._deltas, self._form, self._prompt_limit, self._spent = deltas, form, prompt_limit, spent
@@ -51,6 +65,12 @@ class Reply:
             raise ModelError("llama.cpp ended the reply early. Try again.", "protocol", retryable=True)
         if self._splitter:
             self._split(self._splitter, "", is_last=True)
+        if self._may_be_a_call():
+            if call := untagged_call(self._content, self._tools):
+                self._tagged_calls.insert(0, call)
+                self._content = ""
+            elif self._form == "text":
+                self._deltas.text(self._content)
         text = self._content
         calls = [Call.parse(call["name"], call["arguments"]) for call in self._calls.values()] + self._tagged_calls
         if self._tagged_calls:
@@ -90,12 +110,16 @@ class Reply:
 
     def _add_content(self, piece: str) -> None:
         self._content += piece
-        if self._form == "text":
+        if self._form == "text" and not self._may_be_a_call():
             self._deltas.text(piece)
         elif self._form == "envelope" and isinstance(answer := self._envelope().get("answer"), str):
             self._stream(answer)
         else:
             self._deltas.arguments(piece)
+
+    def _may_be_a_call(self) -> bool:
+        """Such text is held back until the reply has ended."""
+        return bool(self._splitter and self._tools) and self._content.startswith("{")
 
     def _split(self, splitter: Splitter, piece: str, *, is_last: bool = False) -> None:
         sections = list(splitter.feed(piece, is_last=is_last))

@@ -94,7 +94,9 @@ class LocalProvider(Provider):
         prompt_limit = window - min(request.settings.max_tokens or window, window // 8)
 
         async def generate(body: Json, form: Form, spent: Usage) -> Response:
-            reply = Reply(deltas, form, prompt_limit, spent, tagged=header.tags_calls)
+            may_call = request.settings.tool_choice != "none" and "response_format" not in body
+            tools = [tool.name for tool in request.tools] if may_call else []
+            reply = Reply(deltas, form, prompt_limit, spent, tagged=header.tags_calls, tools=tools)
             progress = {"stream": True, "return_progress": True, "timings_per_token": True}
             defaults = _DEFAULT_SETTINGS if small else {}
             await engine.stream({**defaults, **body, **request.settings.extra, **progress}, reply.receive)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from seamline import Call
@@ -59,6 +59,18 @@ def calls_in(text: str) -> Iterator[Call]:
             else:
                 yield _unreadable(rest[:end])
         rest = rest[end:].lstrip(" \t\r\n,}")
+
+
+def untagged_call(text: str, tools: Collection[str]) -> Call | None:
+    """The call, if the text is nothing but a call of one of these tools. A model may forget the tags."""
+    try:
+        found = json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        return None
+    match found:
+        case {"name": str(name), "arguments": dict(arguments), **rest} if name in tools and not rest:
+            return Call.parse(name, arguments)
+    return None
 
 
 def _unreadable(text: str) -> Call:
