@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from seamline import Agent, File
+from seamline import Agent, File, events
 from seamline_local import Local
 from seamline_local._engine import Engine
 
@@ -74,3 +74,33 @@ async def test_a_broken_call_is_not_run_and_the_model_is_told_why(smol, writing)
     bodies = writing(4, f"<tool_call>{CALL[:-5]}</tool_call>", "Sorry.")
     await smol.clone(tools=[stock]).run("Go.")
     assert "not valid JSON" in bodies[1]["messages"][-1]["content"]
+
+
+async def streamed(agent):
+    async with agent.stream("Go.") as stream:
+        seen = [event async for event in stream]
+    return "".join(event.text for event in seen if isinstance(event, events.TextDelta)), seen[-1].result
+
+
+@pytest.mark.parametrize("size", [1, 1000])
+async def test_a_reply_that_is_only_a_call_without_its_tags_is_run_and_not_shown(smol, writing, size):
+    bodies = writing(size, f"\n{CALL}\n", "14.")
+    text, result = await streamed(smol.clone(tools=[stock]))
+    assert text == result.output == "14."
+    assert bodies[1]["messages"][1]["content"] == f"<tool_call>\n{CALL}\n</tool_call>"
+
+
+@pytest.mark.parametrize(
+    "reply", ['{"name": "Ann", "arguments": {}}', '{"name": "stock"}', "{a, b} is a set.", f"{CALL} would count it."]
+)
+async def test_other_text_that_starts_like_a_call_stays_text(smol, writing, reply):
+    writing(3, reply, "Done.")
+    text, result = await streamed(smol.clone(tools=[stock]))
+    assert text.startswith(reply)
+    assert not any(message.calls for message in result.messages)
+
+
+async def test_a_call_without_tags_is_not_read_when_tools_are_ruled_out(smol, writing):
+    writing(3, CALL, "Done.")
+    result = await smol.clone(tools=[stock]).run("Go.", settings={"tool_choice": "none"})
+    assert not any(message.calls for message in result.messages)
