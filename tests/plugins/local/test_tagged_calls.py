@@ -83,8 +83,9 @@ async def streamed(agent):
 
 
 @pytest.mark.parametrize("size", [1, 1000])
-async def test_a_reply_that_is_only_a_call_without_its_tags_is_run_and_not_shown(smol, writing, size):
-    bodies = writing(size, f"\n{CALL}\n", "14.")
+@pytest.mark.parametrize("end", ["", "</tool_call>"])
+async def test_a_reply_that_is_only_a_call_without_its_tags_is_run_and_not_shown(smol, writing, size, end):
+    bodies = writing(size, f"\n{CALL}\n{end}", "14.")
     text, result = await streamed(smol.clone(tools=[stock]))
     assert text == result.output == "14."
     assert bodies[1]["messages"][1]["content"] == f"<tool_call>\n{CALL}\n</tool_call>"

@@ -62,9 +62,9 @@ def calls_in(text: str) -> Iterator[Call]:
 
 
 def untagged_call(text: str, tools: Collection[str]) -> Call | None:
-    """The call, if the text is nothing but a call of one of these tools. A model may forget the tags."""
+    """The call, if the text is nothing but a call of one of these tools. A model may forget both tags, or the first."""
     try:
-        found = json.loads(text, strict=False)
+        found = json.loads(text.rstrip().removesuffix("</tool_call>"), strict=False)
     except (ValueError, RecursionError):
         return None
     match found:
