@@ -322,6 +322,60 @@ def test_any_message_is_edited_regenerated_or_branched_from(page, serve):
     assert server.http.get("/api/sessions/s").json()["messages"] == 6
 
 
+def test_a_message_that_had_effects_is_sent_again_only_once_they_are_shown(page, serve):
+    paid = []
+
+    @tool
+    def refund() -> str:
+        """Refund."""
+        paid.append(1)
+        return "paid"
+
+    model = ScriptedModel(lambda request: "Done." if request.messages[-1].result else call("refund"))
+    server = serve(Agent(model, tools=[refund]))
+    chat(server, "Refund", "s")
+    page.goto(f"{server.link}&session=s")
+    on_message(page.locator(".message.assistant").last, "Regenerate")
+    expect(page.locator("#toast")).to_contain_text("not been sent")
+    expect(page.locator(".notice", has_text="has not been undone")).to_contain_text("refund")
+    expect(composer(page)).to_have_value("Refund")
+    assert paid == [1]
+    composer(page).press("Enter")
+    expect(replies(page)).to_have_text(["Done."])
+    assert paid == [1, 1]
+
+
+def test_a_repeat_that_was_turned_away_is_still_a_repeat(page, serve):
+    server = serve(echo())
+    chat(server, "one", "s")
+    page.goto(f"{server.link}&session=s")
+    expect(replies(page)).to_have_text(["Re: one"])
+    lose_the_answer(page)
+    send(page, "two")
+    expect(page.locator("#toast")).to_contain_text("cannot be reached")
+    # As after a restart, which makes a new token. Reading messages has more in its query.
+    page.route(re.compile(r"/messages\?agent=\w+$"), lambda route: route.fulfill(status=401, json={}), times=1)
+    composer(page).press("Enter")
+    page.get_by_label("Token").fill(server.link)
+    page.keyboard.press("Enter")
+    expect(composer(page)).to_have_value("two")
+    with page.expect_response(lambda response: response.status == 202):
+        composer(page).press("Enter")
+    assert server.http.get("/api/sessions/s").json()["messages"] == 4
+
+
+def test_users_of_the_same_name_share_no_draft(page, serve):
+    def identify(request):
+        return Caller(user=request.headers["authorization"].removeprefix("Bearer "), name="Ann")
+
+    url = serve(echo(), identify=identify, page=True).url
+    for user, draft in (("first", ""), ("second", ""), ("first", "Of first")):
+        page.goto("about:blank")
+        page.goto(f"{url}/#token={user}")
+        expect(composer(page)).to_have_value(draft)
+        composer(page).fill(f"Of {user}")
+
+
 def test_a_user_chooses_among_the_allowed_models_and_sees_only_their_own(page, serve):
     model = ScriptedModel(lambda request: request.model if request.messages[-1].text == "Who?" else call("run"))
 

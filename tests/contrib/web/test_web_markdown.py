@@ -30,6 +30,7 @@ def html(http, text):
         (r"\( a^2 \)", "<msup><mi>a</mi><mn>2</mn></msup>"),
         ("So:\n$$\na\n- b\n$$", "<mi>a</mi><mo>−</mo><mi>b</mi>"),
         ("1. So:\n   \\[\n   a\n   - b\n   \\]", "<mi>a</mi><mo>−</mo><mi>b</mi>"),
+        ("$50% + x$", "<mi>%</mi><mo>+</mo><mi>x</mi>"),
         (r"\[1\] Smith", "<p>[1] Smith</p>"),
         (r"$\frac{a$", r"\frac{a"),
         ("$5 and $6, $HOME/$USER, $PATH or `a$`", "$5 and $6, $HOME/$USER, $PATH or <code>a$</code>"),
@@ -66,6 +67,18 @@ def test_a_models_text_makes_no_markup_of_its_own(http, text):
     parser.handle_starttag = lambda tag, attributes: found.extend([tag, *dict(attributes)])
     parser.feed(html(http, text))
     assert found and not {"script", "img", "a", "href", "style", "onerror"} & set(found)
+
+
+@pytest.mark.parametrize(
+    "text", ["[" * 10_001, f"[a]: https://example.com/{'x' * 2_000}\n\n" + "[a] " * 600], ids=["brackets", "references"]
+)
+def test_a_text_that_is_too_much_work_stays_plain(http, text):
+    assert html(http, text) == f'<p class="plain">{text}</p>'
+
+
+def test_too_much_text_at_once_is_refused(http):
+    response = http.post("/api/markdown", json={"texts": ["a" * 200_001] * 5})
+    assert response.status_code == 413 and "fewer" in response.json()["error"]
 
 
 def test_a_known_session_is_not_read_again_and_a_new_one_of_its_id_is(http, monkeypatch):

@@ -86,6 +86,17 @@ def test_a_user_finds_nothing_of_another_on_any_route(app):
         assert len(http.get("/api/runs/r", headers=who).json()["questions"]) == 1
 
 
+def test_a_full_inbox_has_the_oldest_and_says_that_there_are_more(app, monkeypatch):
+    monkeypatch.setattr("seamline_web._routes.overview.MAX_WAITING", 2)
+    http = app(shop([]))
+    for id in "abc":
+        assert not http.get("/api/inbox", headers=BOSS).json().get("more")
+        ask(http, session_id=id, run_id=id)
+    inbox = http.get("/api/inbox", headers=BOSS).json()
+    assert [run["run_id"] for run in inbox["runs"]] == ["a", "b"]
+    assert inbox["more"]
+
+
 def test_a_visit_ends_once_its_session_id_is_anothers(app):
     http = app(shop([]))
     visit = http.post("/api/visits", json={"session_id": "s"}, headers=BOB).json()["visit_id"]

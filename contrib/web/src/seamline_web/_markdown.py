@@ -31,6 +31,8 @@ from pygments.util import ClassNotFound
 MAX_TEXT, MAX_CODE, MAX_FORMULA = 200_000, 30_000, 5_000
 MAX_NESTING = 40
 MAX_FORMULA_MARKS = 2_000  # in one text
+MAX_BRACKETS = 10_000  # the parser looks far ahead from each "["
+MAX_LINKED = 1_000_000  # characters in all of a text's links. A reference repeats its address at each use.
 
 BlockRule = Callable[[StateBlock, int, int, bool], bool]
 InlineRule = Callable[[StateInline, bool], bool]
@@ -77,8 +79,8 @@ def render(text: str) -> list[Block]:
     """HTML in the text stays text, and an image becomes a link, so nothing is ever fetched."""
     marks = sum(map(text.count, ("$", "\\(", "\\[")))
     parser = _parser(with_formulas=marks <= MAX_FORMULA_MARKS)
-    tokens = parser.parse(text) if len(text) <= MAX_TEXT else None
-    if tokens is None or any(token.level >= MAX_NESTING - 1 for token in tokens):  # the parser drops what is deeper
+    tokens = parser.parse(text) if len(text) <= MAX_TEXT and text.count("[") <= MAX_BRACKETS else None
+    if tokens is None or _is_too_much(tokens):
         return [Block(0, f'<p class="plain">{escape(text)}</p>')]
     blocks = []
     first = 0
@@ -89,6 +91,12 @@ def render(text: str) -> list[Block]:
             blocks.append(Block(lines[0], _HTML.clean(html).strip()))
             first = last + 1
     return blocks
+
+
+def _is_too_much(tokens: Sequence[Token]) -> bool:
+    is_too_deep = any(token.level >= MAX_NESTING - 1 for token in tokens)  # the parser drops what is deeper
+    parts = (part for token in tokens for part in token.children or ())
+    return is_too_deep or sum(len(str(value)) for part in parts for value in part.attrs.values()) > MAX_LINKED
 
 
 class _Parser(MarkdownIt):
@@ -226,6 +234,7 @@ def _formula(renderer: Any, tokens: Sequence[Token], index: int, options: Any, e
         return as_written
     # The converter knows no "aligned", but takes the same rows as "align*".
     source = token.content.replace("{aligned}", "{align*}")
+    source = re.sub(r"(?<!\\)%", r"\\%", source)  # or else the rest of "50% + x" would be dropped as a comment
     try:
         math = convert_to_element(source, display="inline" if token.type == "math_inline" else "block")
     except Exception:  # it has a class of its own for each mistake, and no base for them

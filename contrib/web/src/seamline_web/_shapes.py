@@ -40,6 +40,7 @@ class Limits(BaseModel):
 class Info(Agents):
     version: str
     user: str = Field(description="Who is recorded as answering.")
+    owner: str | None = Field(description="The user who owns the sessions that the caller starts.")
     staff: bool
     may_approve: bool
     allowed_models: list[str]
@@ -114,6 +115,7 @@ class WaitingRun(Run):
 
 class Inbox(BaseModel):
     runs: list[WaitingRun]
+    more: bool = Field(description="Whether newer runs are left out.")
 
 
 class HtmlBlock(BaseModel):

@@ -20,6 +20,7 @@ async def info(context: Context) -> shapes.Info:
     return shapes.Info(
         version=version("seamline-web"),
         user=context.caller.by,
+        owner=context.user,
         staff=context.staff,
         may_approve=context.may_approve,
         allowed_models=context.service.access.models,

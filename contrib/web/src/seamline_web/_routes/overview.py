@@ -18,9 +18,12 @@ MAX_WAITING = 200  # of each status and journal
 async def inbox(context: Context) -> Json:
     """The runs of all the agents that wait for an answer or to be resumed, the longest waiting first."""
     found: dict[tuple[str, float], Json] = {}  # agents may share a journal
+    more = False
     for each in context.of_all_agents():
         for status in ("paused", "running", "interrupted"):
-            for row in await each.sessions.runs(status=status, limit=MAX_WAITING):
+            rows = await each.sessions.runs(status=status, limit=None)  # the last started first
+            more = more or (len(rows) > MAX_WAITING and status != "running")
+            for row in rows[-MAX_WAITING:]:
                 if (row.run_id, row.started) in found:
                     continue
                 with suppress(NotFound):  # it was deleted just now
@@ -28,7 +31,7 @@ async def inbox(context: Context) -> Json:
                     if questions or status != "running":
                         served_by = (await each.root(row.run_id))[0].agent.name
                         found[row.run_id, row.started] = {**vars(row), "questions": questions, "served_by": served_by}
-    return {"runs": sorted(found.values(), key=lambda run: run["updated"])}
+    return {"runs": sorted(found.values(), key=lambda run: run["updated"]), "more": more}
 
 
 @router.get("/runs/{run_id}/timeline", response_model=shapes.Timeline)

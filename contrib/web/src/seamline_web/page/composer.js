@@ -114,7 +114,8 @@ export class Composer {
       await this.#send(content, this.#attempt);
       this.#attempt = null;
     } catch (error) {
-      if (error.status >= 400 && error.status < 500) this.#attempt = null; // the server has certainly not taken it
+      // A 401 or a 429 does not tell whether an earlier try was taken. After any other 4xx, the server has not taken it.
+      if (error.status >= 400 && error.status < 500 && !([401, 429].includes(error.status) && this.#attempt?.isRepeat)) this.#attempt = null;
       this.restore(content);
       throw error;
     } finally {

@@ -21,6 +21,7 @@ import { leftBehind, origin } from "./session-notes.js";
 import { Transcript } from "./transcript.js";
 
 const GONE = "This session has been deleted, so nothing more can be sent to it. What you wrote is kept.";
+const MAY_REPEAT = "The message has not been sent yet, since the agent could repeat the calls that are listed. Send it if you want that.";
 
 export const conversation = (context) => new Conversation(context).open();
 
@@ -133,7 +134,8 @@ class Conversation {
     // A stored message that starts with a slash was no command.
     const send = ({ text, attachments }) => {
       draft({ text: isCommand(text) || text.startsWith("//") ? `/${text}` : text, attachments });
-      this.#composer.submit();
+      if (this.#session && leftBehind(this.#session)) toast(MAY_REPEAT);
+      else this.#composer.submit();
     };
     const run = (started) => started.session_id === this.visit.session && this.#join(started);
     this.visit.listen({ surroundings, draft, send, run, show: (news) => this.#show(news.content, news.line) }, this.signal);

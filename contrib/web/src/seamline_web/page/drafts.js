@@ -8,8 +8,8 @@ export class SavedDraft {
   #attachments;
 
   /** Without a session, it is the draft of the agent's next one. */
-  constructor({ tenant, user }, agent, session) {
-    const place = JSON.stringify([tenant, user, session ?? { agent }]);
+  constructor({ tenant, owner, user }, agent, session) {
+    const place = JSON.stringify([tenant, owner, user, session ?? { agent }]);
     this.#words = stored(`draft ${place}`);
     this.#files = stored(`attachments ${place}`);
   }

@@ -11,6 +11,7 @@ export async function inbox({ api, clientOf, info, root, title, sidebar, signal 
   title("Inbox");
   const list = h(".stack.inbox");
   const nothing = empty("Nothing waits for you", "Approvals, questions and interrupted runs appear here.");
+  const rest = h("p.faint", "Newer runs wait too. They appear as you answer these, and are listed under Runs.");
   const items = new Map(); // by agent and run
   let [asked, drawn] = [0, null];
 
@@ -32,7 +33,8 @@ export async function inbox({ api, clientOf, info, root, title, sidebar, signal 
 
   async function load() {
     const mine = ++asked;
-    const { runs } = await api.inbox();
+    const { runs, more } = await api.inbox();
+    rest.hidden = !more;
     const key = JSON.stringify(runs.map((run) => [run.run_id, run.status, run.questions]));
     if (mine !== asked || key === drawn) return;
     drawn = key;
@@ -44,6 +46,6 @@ export async function inbox({ api, clientOf, info, root, title, sidebar, signal 
   }
 
   await load();
-  fill(root, h(".panel", list, nothing));
+  fill(root, h(".panel", list, rest, nothing));
   poll(() => load().catch(() => {}), signal);
 }
