@@ -2,7 +2,7 @@
 
 A file of systems/ has `start(job, step, on_delta)`, an async context manager. That gives `run(plan, run_id)`, which
 returns the answer. If `job.stream`, it calls `on_delta` with each piece of text. If `job.store`, it keeps its runs in
-that SQLite file.
+that SQLite file. If `job.messages`, the id names a stored session, to which each call sends one more message.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ import time
 from importlib import import_module
 from types import SimpleNamespace
 
-DEFAULTS = {"api": "chat", "store": None, "stream": False, "runs": 1, "warm": True, "cap": 0}
+DEFAULTS = {"api": "chat", "store": None, "stream": False, "runs": 1, "messages": 0, "warm": True, "cap": 0}
 counts = {"steps": 0, "deltas": 0}
 
 
@@ -33,6 +33,12 @@ def peak_megabytes():
         return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
 
 
+async def work(job, run):
+    if job.messages:
+        return [await run(job.plan, "chat") for _ in range(job.messages)]
+    return await asyncio.gather(*(run(job.plan, f"run-{n}") for n in range(job.runs)), return_exceptions=True)
+
+
 async def main(job):
     async with import_module(f"systems.{job.system}").start(job, step, on_delta) as run:
         if job.warm:
@@ -40,7 +46,7 @@ async def main(job):
             counts.update(steps=0, deltas=0)
         signal.setitimer(signal.ITIMER_PROF, job.cap)  # ends the process after so many seconds of CPU
         start = time.process_time()
-        answers = await asyncio.gather(*(run(job.plan, f"run-{n}") for n in range(job.runs)), return_exceptions=True)
+        answers = await work(job, run)
         cpu = time.process_time() - start
         signal.setitimer(signal.ITIMER_PROF, 0)
     failures = [repr(answer)[:200] for answer in answers if not (isinstance(answer, str) and answer.startswith("word"))]

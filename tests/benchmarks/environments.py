@@ -10,12 +10,14 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 PEERS = {  # the likely best comes first, since it sets the others' cap
     "lovia": ["lovia"],
+    "avo": ["avo[providers]"],
     "agno": ["agno[openai,sqlite]"],
     "langgraph": ["langgraph", "langchain", "langchain-openai", "langgraph-checkpoint-sqlite"],
     "openai-agents": ["openai-agents"],
     "pydantic-ai": ["pydantic-ai-slim[openai]"],
 }
 REQUIREMENTS = {"seamline": [str(ROOT)], "httpx-loop": ["httpx"], **PEERS}
+SYSTEMS = (*REQUIREMENTS, "default-preset")
 
 
 def uv(*arguments):
@@ -28,6 +30,8 @@ def uv(*arguments):
 @cache
 def environment(system):
     """Seamline is installed as a user would, with all its standard plugins, and again wherever the source is newer."""
+    if system == "default-preset":
+        return environment("seamline")
     folder = ROOT / ".tools/benchmarks" / system
     stamp, install = folder / "installed", ["pip", "install", "--compile-bytecode", "--python", folder]
     built = stamp.stat().st_mtime if stamp.exists() else 0

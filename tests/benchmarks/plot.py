@@ -2,7 +2,7 @@
 
 from html import escape
 
-COLUMNS, WIDTH, HEIGHT, LINE = 3, 300, 138, 17
+COLUMNS, WIDTH, HEIGHT, LINE = 3, 300, 155, 17
 NAMES, BARS = 98, 125
 
 
@@ -16,7 +16,7 @@ def draw(panels):
         longest = max(value for _, value, _, _ in bars)
         for line, (name, value, label, bound) in enumerate(bars, 1):
             x, y, length = left + NAMES, top + line * LINE, value / longest * BARS
-            colour = "#0b62c4" if name == "seamline" else "#9aa3ad"
+            colour = "#0b62c4" if name in ("seamline", "default preset") else "#9aa3ad"
             paint = f'fill="none" stroke="{colour}" stroke-dasharray="3 2"' if bound else f'fill="{colour}"'
             shapes += [
                 f'<text x="{x - 6}" y="{y}" text-anchor="end">{name}</text>',

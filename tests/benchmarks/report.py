@@ -1,33 +1,41 @@
-"""Keeps the figures in figures.json, and writes the tables of docs/performance.md from them."""
+"""Keeps the figures in figures.json, and writes the tables of docs/performance.md and README.md from them."""
 
 import json
 import os
 import platform
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import plot
 from environments import PEERS, ROOT
 
-FIGURES, PAGE = Path(__file__).with_name("figures.json"), ROOT / "docs/performance.md"
-ROWS = (  # a scenario, its figure, a title, and the target against the best peer
-    ("steps-200", "cpu", "CPU a step of 200, ms", "at most 0.5"),
-    ("steps-1000", "cpu", "CPU a step of 1,000, ms", "at most 0.25"),
-    ("sqlite-200", "cpu", "with SQLite, of 200, ms", "at most 0.5"),
-    ("sqlite-1000", "cpu", "with SQLite, of 1,000, ms", "at most 0.5"),
-    ("sqlite-200", "stored", "stored a step of 200, kB", "at most 1"),
-    ("deltas-20000", "cpu", "CPU a streamed delta, µs", "below 1"),
-    ("cold", "cpu", "cold start, CPU ms", "below 1"),
-    ("cold", "memory", "cold start, peak MB", "below 1"),
-    ("runs-500", "cpu", "500 runs at once, CPU s", "at most 0.5"),
+FIGURES = Path(__file__).with_name("figures.json")
+
+
+class Row(NamedTuple):
+    title: str
+    unit: str
+    scenario: str
+    figure: str = "cpu"
+    ours: str = "seamline"
+
+
+ROWS = (
+    Row("a message in a stored chat of 100", "ms", "chat-100"),
+    Row("the same, with the `default` preset", "ms", "chat-100", ours="default-preset"),
+    Row("a message in a stored chat of 500", "ms", "chat-500"),
+    Row("the same, with the `default` preset", "ms", "chat-500", ours="default-preset"),
+    Row("a cold start", "ms", "cold"),
+    Row("a step in a run of 200", "ms", "steps-200"),
+    Row("a step in a run of 1,000", "ms", "steps-1000"),
+    Row("a step of 200, stored in SQLite", "ms", "sqlite-200"),
+    Row("a streamed delta", "µs", "deltas-20000"),
+    Row("200 runs at once", "s", "runs-200"),
+    Row("peak memory of a cold start", "MB", "cold", figure="memory"),
+    Row("disk space for a step", "kB", "sqlite-200", figure="stored"),
 )
-FORMATS = {"": "Chat Completions", "responses_": "Responses", "messages_": "Messages"}
-SCENARIOS = [
-    *dict.fromkeys(row[0] for row in ROWS),
-    "runs-50",
-    "help",
-    *(prefix + scenario for prefix in FORMATS if prefix for scenario in ("steps-200", "deltas-20000")),
-]
+SCENARIOS = list(dict.fromkeys(row.scenario for row in ROWS))
 
 
 def update(scenario, systems, versions):
@@ -37,14 +45,30 @@ def update(scenario, systems, versions):
     figures["versions"] |= versions
     figures["scenarios"][scenario] = systems
     FIGURES.write_text(json.dumps(figures, indent=1) + "\n")
-    found, page = figures["scenarios"], PAGE.read_text()
+    for path, text in documents(figures).items():
+        path.write_text(text)
+
+
+def documents(figures):
+    """Each file that shows the figures, with the text that it should have."""
+    rows = [(row, figures["scenarios"][row.scenario]) for row in ROWS if row.scenario in figures["scenarios"]]
     releases = ", ".join(f"{peer} {version}" for peer, version in figures["versions"].items())
     setting = f"Measured on {figures['machine']}, against {releases}."
-    for name, text in {"peers": peers(found), "setting": setting, "own": own(found)}.items():
-        page = re.sub(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", lambda m, text=text: f"{m[1]}{text}\n{m[2]}", page)
-    PAGE.write_text(page)
-    panels = [(title, bars(found[scenario], name)) for scenario, name, title, _ in ROWS if scenario in found]
-    (PAGE.parent / "images/performance.svg").write_text(plot.draw(panels))
+    page, readme = ROOT / "docs/performance.md", ROOT / "README.md"
+    panels = [(f"{row.title}, {row.unit}", bars(row, systems)) for row, systems in rows if row.ours == "seamline"]
+    return {
+        page: filled(page.read_text(), peers=every_peer(rows), setting=setting),
+        readme: filled(readme.read_text(), speed=best_peer(rows)),
+        ROOT / "docs/images/performance.svg": plot.draw(panels),
+    }
+
+
+def filled(text, **sections):
+    """Put each section between its marks, `<!-- NAME -->` and `<!-- end -->`."""
+    for name, section in sections.items():
+        before, mark, rest = text.partition(f"<!-- {name} -->\n")
+        text = f"{before}{mark}{section}\n{rest[rest.index('<!-- end -->') :]}"
+    return text
 
 
 def machine():
@@ -53,57 +77,57 @@ def machine():
     return f"{len(os.sched_getaffinity(0))} cores ({processor}) with Python {platform.python_version()}"
 
 
-def cell(found, name):
-    if name not in found:
+def cell(found, figure):
+    if figure not in found:
         return "error" if found.get("error") else "-"
-    number = f"{found[name]:,.0f}" if found[name] >= 100 else f"{found[name]:#.3g}"
-    return f"> {number}" if found["over"] else number + (f" ({found['failed']} failed)" if found.get("failed") else "")
+    value = found[figure]
+    number = f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
+    if found["over"]:
+        return f"> {number}"
+    if found.get("failed"):
+        return f"{number} ({found['failed']} failed)"
+    return number
 
 
-def bars(systems, name):
-    shown = {system: systems[system] for system in ("seamline", *PEERS) if name in systems.get(system, ())}
-    return [(system, found[name], cell(found, name), found["over"]) for system, found in shown.items()]
+def bars(row, systems):
+    names = {"seamline": "seamline", "default-preset": "default preset"} | {peer: peer for peer in PEERS}
+    shown = {name: systems[system] for system, name in names.items() if row.figure in systems.get(system, ())}
+    return [(name, found[row.figure], cell(found, row.figure), found["over"]) for name, found in shown.items()]
 
 
-def judged(ratio, target, text=""):
-    """A result and its target. A miss is bold."""
-    limit, text = float(target.split()[-1]), text or f"{ratio:.2f}"
-    return [text if (ratio < limit if target.startswith("below") else ratio <= limit) else f"**{text}**", target]
+def best_of(row, systems):
+    """The peer with the lowest figure, among those with no failed run if there are any."""
+    measured = [peer for peer in PEERS if row.figure in systems.get(peer, ())]
+    return min(measured, key=lambda peer: (bool(systems[peer].get("failed")), systems[peer][row.figure]))
 
 
-def table(heads, rows):
-    return "\n".join(["", *(f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *rows)), ""])
+def share(row, systems):
+    """Ours over the best peer's. It is bold where we lose."""
+    best = systems[best_of(row, systems)]
+    ratio = systems[row.ours][row.figure] / best[row.figure]
+    if best["over"]:
+        return f"< {ratio:.2f}"
+    return f"**{ratio:.2f}**" if round(ratio, 2) > 1 else f"{ratio:.2f}"
 
 
-def peers(found):
-    rows = []
-    for scenario, name, title, target in ROWS:
-        systems = found.get(scenario, {})
-        if rivals := [systems[peer] for peer in PEERS if name in systems.get(peer, ())]:
-            best = min(rivals, key=lambda rival: (bool(rival.get("failed")), rival[name]))
-            ratio = systems["seamline"][name] / best[name]
-            cells = [cell(systems.get(system, {}), name) for system in ("seamline", *PEERS)]
-            rows.append([title, *cells, *judged(ratio, target, f"< {ratio:.2f}" if best["over"] else "")])
-    return table(["", "Seamline", *PEERS, "to the best peer", "target"], rows)
+def table(heads, lines):
+    return "\n".join(["", *(f"| {' | '.join(line)} |" for line in (heads, ["---"] * len(heads), *lines)), ""])
 
 
-def own(found):
-    def ratio(scenario, baseline):
-        return found[scenario]["seamline"]["cpu"] / found[scenario][baseline]["cpu"]
+def every_peer(rows):
+    peers = [peer for peer in PEERS if any(peer in systems for _, systems in rows)]
+    lines = []
+    for row, systems in rows:
+        cells = [cell(systems.get(system, {}), row.figure) for system in (row.ours, *peers)]
+        lines.append([f"{row.title}, {row.unit}", *cells, share(row, systems)])
+    return table(["", "Seamline", *peers, "ours ÷ the best"], lines)
 
-    rows = []
-    if "runs-500" in found and "runs-50" in found:
-        many, few = found["runs-500"]["seamline"], found["runs-50"]["seamline"]
-        rows.append(["500 runs at once: those that fail", *judged(many["failed"], "at most 0", str(many["failed"]))])
-        rows.append(["their CPU, against that of 50 runs", *judged(many["cpu"] / few["cpu"], "at most 12")])
-    if "help" in found:
-        title = "`kernel --help`, against importing click and importlib-metadata"
-        rows.append([title, *judged(ratio("help", "imports"), "at most 1.5")])
-    for scenario, unit, target in (("steps-200", "a step", "at most 1.5"), ("deltas-20000", "a delta", "at most 1.3")):
-        for prefix, api in FORMATS.items():
-            if prefix + scenario in found:
-                title = f"{unit} over {api}, against a bare httpx loop"
-                rows.append([title, *judged(ratio(prefix + scenario, "httpx-loop"), target)])
-    if "cold" in found:
-        rows.append(["a cold start, against that loop", *judged(ratio("cold", "httpx-loop"), "at most 2.5")])
-    return table(["", "result", "target"], rows)
+
+def best_peer(rows):
+    lines = []
+    for row, systems in rows:
+        if row.figure == "cpu":
+            peer = best_of(row, systems)
+            ours, theirs = cell(systems[row.ours], "cpu"), cell(systems[peer], "cpu")
+            lines.append([row.title, f"{ours} {row.unit}", f"{theirs} {row.unit} ({peer})", share(row, systems)])
+    return table(["CPU time for", "Seamline", "the best of the others", "ours ÷ theirs"], lines)

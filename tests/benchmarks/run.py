@@ -1,10 +1,12 @@
-"""Measure Seamline beside its peers, and rewrite the figures and the plot of docs/performance.md. Linux only.
+"""Measure Seamline beside its peers, and rewrite the figures in docs/performance.md and README.md. Linux only.
 
   tests/benchmarks/run.py                                      all that the page shows
   tests/benchmarks/run.py cold steps-200                       those rows alone
+  tests/benchmarks/run.py --peers lovia avo                    without the slower peers
   tests/benchmarks/run.py steps-50 --systems seamline lovia    only prints
 
-The page describes the method.
+The page describes the method. The system httpx-loop, a bare hand-written client, is there for --systems, and so are
+the scenarios help, responses_steps-N, responses_deltas-N, messages_steps-N and messages_deltas-N.
 """
 
 import argparse
@@ -16,12 +18,12 @@ from pathlib import Path
 from statistics import median
 
 import report
-from environments import PEERS, REQUIREMENTS, environment, version
+from environments import PEERS, SYSTEMS, environment, version
 from scenarios import KINDS, MiscountError, Sample
 from wire import serving
 
 SHORTEST_CAP, LONGEST_CAP, MARGIN = 12, 25, 1.1  # seconds of CPU; between them, a margin over the best peer so far
-ALLOWANCE, BEST_ALLOWANCE = 3, 12  # a system gets no more samples of a scenario once they have taken so many seconds
+ALLOWANCE, BEST_ALLOWANCE = 3, 25  # a system gets no more samples of a scenario once they have taken so many seconds
 
 
 def compare(scenario, systems, server, rounds):
@@ -64,27 +66,30 @@ def summary(samples):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scenarios", nargs="*", default=report.SCENARIOS, help=", ".join(report.SCENARIOS))
-    parser.add_argument("--systems", nargs="+", choices=list(REQUIREMENTS), help="measure these, and write nothing")
+    parser.add_argument("--peers", nargs="+", choices=list(PEERS), default=list(PEERS), help="lovia must be one")
+    parser.add_argument("--systems", nargs="+", choices=list(SYSTEMS), help="measure these, and write nothing")
     parser.add_argument(
         "--samples", type=int, default=5, help="the most for each system; cold and help take thrice that"
     )
     arguments = parser.parse_args()
+    if "lovia" not in arguments.peers:
+        parser.error("--peers must include lovia, the only one that can do every row.")
+    chosen = arguments.systems or ["seamline", "default-preset", *arguments.peers]
     plan = {}
     for scenario in arguments.scenarios:
         kind, _, size = scenario.partition("-")
         if kind not in KINDS or not (size.isdigit() and int(size) if kind not in ("cold", "help") else not size):
             parser.error(f"There is no scenario '{scenario}'. Write one like these: {', '.join(report.SCENARIOS)}.")
-        chosen = arguments.systems or (["seamline"] if scenario == "runs-50" else REQUIREMENTS)  # only a baseline
-        plan[scenario] = [system for system in KINDS[kind][1] if system in chosen or system not in REQUIREMENTS]
+        plan[scenario] = [system for system in KINDS[kind][1] if system in chosen or system not in SYSTEMS]
     if arguments.samples < 1:
         parser.error("--samples must be at least 1.")
-    installed = [system for system in REQUIREMENTS if any(system in systems for systems in plan.values())]
+    installed = [system for system in SYSTEMS if any(system in systems for systems in plan.values())]
     for system in installed:
         environment(system)
     with serving() as server:
         for scenario, systems in plan.items():
             figures = compare(scenario, systems, server, arguments.samples * (3 if scenario in ("cold", "help") else 1))
-            print(scenario, *(f"  {system:<14}{found}" for system, found in figures.items()), sep="\n", flush=True)
+            print(scenario, *(f"  {system:<16}{found}" for system, found in figures.items()), sep="\n", flush=True)
             if not arguments.systems and scenario in report.SCENARIOS:
                 report.update(scenario, figures, {system: version(system) for system in systems if system in PEERS})
 

@@ -50,28 +50,36 @@ class Sample:
             raise MiscountError(ended.stderr.decode()[-1000:])
         return ended.stdout
 
-    def work(self, steps=0, deltas=0, wait=0, runs=1, warm=True, **options):
-        """Run client.py, and check the number of requests, calls and deltas."""
+    def work(self, steps=0, deltas=0, wait=0, runs=1, messages=0, warm=True, **options):
+        """Run client.py, and check the number of requests, calls and deltas, and that a chat kept its history."""
         plan = (f"deltas={deltas}" if deltas else f"steps={steps}") + (f" wait={wait}" if wait else "")
         url = f"http://{self.server}/{self.folder.name}/v1"
         job = {"system": self.system.replace("-", "_"), "url": url, "plan": plan, "runs": runs, "warm": warm}
-        job |= {"stream": bool(deltas), "cap": self.cap, **options}
+        job |= {"stream": bool(deltas), "messages": messages, "cap": self.cap, **options}
         output = self.execute(self.system, "python", Path(__file__).with_name("client.py"), json.dumps(job))
         if self.over:
             self.cpu = self.cap
             return {}
         result = json.loads(output.splitlines()[-1])
-        counted = {"requests": self._requests(), "steps": result["steps"], "deltas": result["deltas"]}
-        expected = {"requests": (steps + 1) * runs + 2 * warm, "steps": steps * runs, "deltas": deltas}
+        counted = {**self._received(), "steps": result["steps"], "deltas": result["deltas"]}
+        prompts = messages or 1
+        requests = (steps + 1) * runs * prompts + 2 * warm
+        expected = {"requests": requests, "prompts": prompts, "steps": steps * runs, "deltas": deltas}
         if (counted != expected or result["failures"]) and not (runs > 1 and result["failures"]):
             raise MiscountError(f"expected {expected}, counted {counted}. {result['failures'][:1]}")
         self.cpu, self.failed = result["run_cpu"], len(result["failures"])
         return result
 
-    def _requests(self):
+    def _received(self):
         with closing(http.client.HTTPConnection(self.server)) as connection:
             connection.request("GET", f"/{self.folder.name}")
             return json.load(connection.getresponse())
+
+
+def chat(sample, n):
+    """N messages, one run each, in one session on the system's own SQLite store. Milliseconds a message."""
+    sample.work(messages=n, store=str(sample.folder / "chat.db"))
+    return {"cpu": sample.cpu / n * 1e3}
 
 
 def steps(sample, n, api="chat"):
@@ -118,9 +126,10 @@ def help_(sample, n):
 
 ALL, PAIR = ("seamline", *PEERS), ("seamline", "httpx-loop")
 KINDS = {  # a scenario is KIND or KIND-N
+    "chat": (chat, ("seamline", "default-preset", "lovia")),
     "steps": (steps, (*PAIR, *PEERS)),
     "sqlite": (sqlite, tuple(system for system in ALL if system != "pydantic-ai")),
-    "deltas": (deltas, (*PAIR, *PEERS)),
+    "deltas": (deltas, tuple(system for system in (*PAIR, *PEERS) if system != "avo")),
     "cold": (cold, (*PAIR, *PEERS)),
     "runs": (runs, sorted(ALL, key=lambda system: system == "lovia")),  # the slowest here, so it sets no cap
     "help": (help_, ("seamline", "imports")),

@@ -2,7 +2,7 @@
 
 The prompt is the plan: "steps=N" calls the tool `step` N times, "deltas=N" answers in N pieces, and " wait=MS" after
 either delays each reply. Progress is the number of results in a request, so a client that drops history never
-finishes. `GET /NAME` gives the number of requests that were made under /NAME/.
+finishes. `GET /NAME` gives the number of requests that were made under /NAME/, and of prompts in the last one.
 """
 
 import json
@@ -20,7 +20,7 @@ from contextlib import contextmanager
 HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 COMPLETION = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": "wire"}
 USAGE = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
-requests = defaultdict(list)
+requests = defaultdict(list)  # under each name, the number of prompts in each request
 
 
 def document(value):
@@ -141,7 +141,7 @@ FORMATS = {  # by the end of the path, with what marks a result
 
 
 def answer(path, body):
-    requests[path.split(b"/")[1]].append(path)
+    requests[path.split(b"/")[1]].append(body.count(b"steps=") + body.count(b"deltas="))
     reply, marker = FORMATS[re.split(rb"[/:]", path.partition(b"?")[0])[-1]]
     kind, count, wait = re.search(rb"(steps|deltas)=(\d+)(?: wait=(\d+))?", body).groups()
     if wait:
@@ -161,7 +161,8 @@ class Handler(socketserver.StreamRequestHandler):
                 if line.lower().startswith(b"content-length:"):
                     length = int(line.partition(b":")[2])
             if start.startswith(b"GET "):
-                reply = document(len(requests.pop(start.split()[1][1:], ())))
+                prompts = requests.pop(start.split()[1][1:], [])
+                reply = document({"requests": len(prompts), "prompts": prompts[-1] if prompts else 0})
             elif len(body := self.rfile.read(length)) < length or not line:
                 return
             else:

@@ -1,4 +1,4 @@
-"""lovia. Its store keeps its default journal, which takes less CPU than its write-ahead log."""
+"""lovia. Its stores keep their default journal, since its write-ahead log takes no less CPU."""
 
 from contextlib import asynccontextmanager
 
@@ -11,9 +11,12 @@ from lovia.providers.openai_chat import OpenAIChatProvider
 async def start(job, step, on_delta):
     provider = OpenAIChatProvider("wire", base_url=job.url, api_key="unused")
     agent = lovia.Agent(name="agent", model=provider, tools=[lovia.tool(step)])
-    checkpointer = lovia.SQLiteCheckpointer(job.store) if job.store else None
+    session = lovia.SQLiteSession(job.store) if job.messages else None
+    checkpointer = lovia.SQLiteCheckpointer(job.store) if job.store and not job.messages else None
 
     async def run(plan, run_id):
+        if job.messages:
+            return (await lovia.Runner.run(agent, plan, session=session, session_id=run_id)).output
         checkpoint = lovia.CheckpointOptions(checkpointer, run_id) if job.store else None
         if not job.stream:
             return (await lovia.Runner.run(agent, plan, max_turns=10**6, checkpoint=checkpoint)).output

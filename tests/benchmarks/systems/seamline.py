@@ -37,6 +37,8 @@ async def start(job, step, on_delta):
         plugins.append(Sqlite(path=job.store))
 
     async def run(plan, run_id):
+        if job.messages:
+            return (await agent.run(plan, session_id=run_id)).output
         if not job.stream:
             return (await agent.run(plan, run_id=run_id)).output
         async for event in (stream := agent.stream(plan, run_id=run_id)):
