@@ -78,7 +78,8 @@ def function_lines(name: str, function: Any) -> Iterator[str]:
         [*marks, "async def" if inspect.iscoroutinefunction(function) else "def", name + signature(function)]
     )
     for p in inspect.signature(next(iter(get_overloads(function)), function)).parameters.values():
-        if function.__qualname__ != "Agent.__init__" and (match := re.fullmatch(r"Unpack\[(\w+)\]", str(p.annotation))):
+        match = re.fullmatch(r"Unpack\[(\w+)(\[\w+\])?\]", str(p.annotation))
+        if match and function.__qualname__ != "Agent.__init__":
             for key, hint in function.__globals__[match[1]].__annotations__.items():
                 yield f"keyword {name}({key}: {written(hint)})"
 
@@ -185,9 +186,11 @@ def kernel_lines() -> Iterator[str]:
 
 
 def route_lines() -> Iterator[str]:
+    from seamline_memory._web import router as memory
+    from seamline_schedules._web import router as schedules
     from seamline_web._api import Api
 
-    description = Api([], docs=True, bearer=True).openapi()
+    description = Api([memory, schedules], docs=True, bearer=True).openapi()
     for path, operations in description["paths"].items():
         for method, operation in operations.items():
             yield f"route {method.upper()} {path}"
