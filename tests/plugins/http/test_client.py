@@ -276,12 +276,3 @@ async def test_no_proxy_may_hold_address_ranges(monkeypatch, tmp_path, host, is_
     monkeypatch.setenv("no_proxy", "b.example, 192.0.2.0/24,2001:db8::/32,not/a/range")
     async with Client(Http(), tmp_path) as client:  # only the decision: nothing connects
         assert (client._proxy_for(httpx.URL(f"https://{host}/")) is not None) is is_proxied
-
-
-def test_a_start_does_not_pay_for_the_command_line_of_httpx():
-    code = """
-import sys, seamline_http
-assert "httpx" in sys.modules and not {"rich", "pygments", "click"} & sys.modules.keys()
-from httpx._main import main  # it can still be imported
-"""
-    subprocess.run([sys.executable, "-c", code], check=True)

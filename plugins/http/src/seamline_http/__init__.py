@@ -1,6 +1,5 @@
 """An HTTP client for other plugins, with what all model providers share."""
 
-from seamline_http import _lean_httpx  # noqa: F401  # before any module that imports httpx
 from seamline_http._adapting import EFFORTS, Adjustment, nearest_effort, refuses
 from seamline_http._client import Client, Http
 from seamline_http._credentials import Headers, Key, takes_run
