@@ -220,7 +220,7 @@ def test_content_keeps_secrets_masked_and_redactions_made(collector):
     Agent(model, tools=[login], plugins=plugins).run_sync('The key is hunter2"hunter2.')
 
     assert collector.spans("execute_tool")[0].has["gen_ai.tool.call.result"].startswith("__secret_key__ belongs to")
-    assert b"The key is **********." in collector.everything
+    assert b"The key is __secret_key__." in collector.everything
     assert b"hunter2" not in collector.everything and b"someone@" not in collector.everything
 
 

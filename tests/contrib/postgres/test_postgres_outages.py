@@ -141,7 +141,7 @@ async def test_no_other_write_is_applied_twice_either(place, proxy):
         assert await journal.inbox("", "s") == [letter]
         proxy.lose_reply(b"COMMIT")
         assert (await ledger.reserve(Reservation("a", "", "s", "day", 1, 1, {"day": 1}, 60))).status == "granted"
-        proxy.lose_reply(b"settle(")
+        proxy.lose_reply(b"settle_with_users(")
         await ledger.settle([charge := Charge("", "s", "day", "m", Usage(10, 5).replace(cost_usd=0.5))], ["a"])
         assert await ledger.charges("") == [charge]
         proxy.lose_reply(b"add_schedule(")
@@ -163,7 +163,7 @@ async def test_a_charge_that_is_sent_anew_after_a_long_outage_counts_once(place,
             if arrives:
                 proxy.refusing = False
                 await ledger.charges("")  # which leaves a connection in the pool
-                proxy.lose_reply(b"settle(")
+                proxy.lose_reply(b"settle_with_users(")
             proxy.refusing = True
             with pytest.raises(LedgerError):
                 await ledger.settle(spent(times))

@@ -281,6 +281,7 @@ async def test_a_run_whose_approver_left_is_not_resumed_unasked():
     [question] = (await desk.agent.resume(first.run_id)).questions
     async with desk.agent.resume_stream(first.run_id, {question.id: True}):
         await until(lambda: len(desk.model.requests) == 2)
+        await anyio.wait_all_tasks_blocked()  # so that the model has taken `hang` from its script
     assert (await desk.schedules.list())[0].last.status == "stopped"
     second = (await desk.after(hours=1)).last
     assert (second.status, second.run_id != first.run_id, len(desk.model.requests)) == ("completed", True, 3)

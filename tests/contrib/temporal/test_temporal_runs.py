@@ -439,7 +439,7 @@ async def test_tls_with_a_client_certificate(make, temporal_server, tmp_path):
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", temporal_server.port)
         await asyncio.gather(relay(reader, far_writer), relay(far_reader, writer))
 
-    certificate("ca")
+    certificate("ca", "-addext", "keyUsage=keyCertSign")  # which Python 3.13 and later demand
     signed = ["-CA", "ca", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
     for name in ("server", "client"):
         certificate(name, *signed, "-addext", f"subjectAltName=DNS:{name}.test")

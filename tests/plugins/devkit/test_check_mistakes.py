@@ -85,7 +85,7 @@ MISTAKES = {
     "misspelt optional hook": (plugin(chat_comands=optional(lambda self: None)), "hooks", "'chat_commands'"),
     "optional kernel hook": (plugin(transform_inputs=optional(lambda self: None)), "hooks", "'transform_input'"),
     "optional hook's argument": (plugin(chat_status=optional(lambda self, chats: None)), "hooks", "mean 'chat'"),
-    "argument where none is": (plugin(chat_commands=optional(lambda self, run: None)), "hooks", "no arguments"),
+    "argument where none is": (plugin(chat_panels=optional(lambda self, run: None)), "hooks", "no arguments"),
     "unmarked optional hook": (plugin(chat_commands=lambda self: None), "hooks", "optional=True"),
     "before": (plugin(before=("budgett",)), "hooks", "mean 'budget'"),
     "after, by class name": (plugin(after=("Budget",)), "hooks", "mean 'budget'"),

@@ -7,6 +7,7 @@ import re
 import shlex
 import socket
 import sys
+import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -192,9 +193,9 @@ class Bubblewrap(Executor):
         environment |= {**(proxy.environment() if proxy else {}), **self.variables}
         if any("\0" in value for value in environment.values()):
             raise ToolError("A value in sandbox.env holds a NUL character. The user must remove it.")
-        # Through a file, since other users can read a command line.
-        inherited.append(settings := os.memfd_create("environment"))
-        stack.callback(os.close, settings)
+        # Through a file, since other users can read a command line. Conda's Python has no os.memfd_create.
+        settings = stack.enter_context(tempfile.TemporaryFile()).fileno()  # noqa: SIM115
+        inherited.append(settings)
         os.pwrite(settings, os.fsencode("".join(f"--setenv\0{k}\0{v}\0" for k, v in environment.items())), 0)
         return [*argv, *_SEALED, "--args", str(settings), "--chdir", str(command.root)], inherited, protection
 

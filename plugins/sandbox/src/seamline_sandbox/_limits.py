@@ -74,13 +74,14 @@ class Watch:
         if not started:
             return
         with ExitStack() as stack, suppress(*_GONE), anyio.move_on_after(_PATIENCE):
-            first = os.pidfd_open(started["child-pid"])
-            stack.callback(os.close, first)
+            # The open folder stays that process's, even if its number is used again. Conda's Python has no pidfds.
+            first = _open(stack, f"/proc/{started['child-pid']}", flags=os.O_PATH)
             with suppress(PermissionError):  # it is ending, or its number is another user's
-                if os.stat(f"/proc/{started['child-pid']}/ns/pid").st_ino != started["pid-namespace"]:
+                if os.stat("ns/pid", dir_fd=first).st_ino != started["pid-namespace"]:
                     return
-                signal.pidfd_send_signal(first, signal.SIGKILL)
-            await anyio.wait_readable(first)
+                os.kill(started["child-pid"], signal.SIGKILL)
+            while not _has_ended(first):
+                await anyio.sleep(0.001)
 
     def _started(self) -> dict[str, int] | None:
         """Bubblewrap's report, once it is whole. The command does not start before that."""
@@ -128,6 +129,11 @@ def _share(pid: str, proc: int, resident: int) -> int:
         return resident
     sizes = [int(line[1]) * 1024 for line in lines if line[0] in (b"Pss_Anon:", b"Pss_Shmem:")]
     return sum(sizes) if sizes else resident
+
+
+def _has_ended(process: int) -> bool:
+    """Whether it only waits to be reaped. A namespace's first process gets there after all the others."""
+    return _read("stat", process).rpartition(b")")[2].split()[:1] in ([b"Z"], [b"X"])
 
 
 def _open(stack: ExitStack, path: str, folder: int | None = None, flags: int = os.O_RDONLY) -> int:
