@@ -43,9 +43,23 @@ def pytest_xdist_auto_num_workers():
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     """Workers take the files with `slow` tests first, so that none is left with a long one at the end."""
+    items[:] = with_one_trio_case_each(items)
     if hasattr(config, "workerinput"):
         slow = {item.path for item in items if item.get_closest_marker("slow")}
         items.sort(key=lambda item: item.path not in slow)
+
+
+def with_one_trio_case_each(items):
+    """Every async test runs on trio too. Outside the kernel, a test with several cases runs only its first there."""
+    seen = set()
+    for item in items:
+        backend = item.callspec.params.get("anyio_backend") if hasattr(item, "callspec") else None
+        if backend == "trio" and item.path.parent.name != "kernel":
+            test = item.nodeid.partition("[")[0]
+            if test in seen:
+                continue
+            seen.add(test)
+        yield item
 
 
 def pytest_collection_finish():

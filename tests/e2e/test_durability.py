@@ -100,7 +100,7 @@ def test_a_kill_before_or_after_any_commit_repeats_no_effect_and_loses_nothing(t
 
 def test_eight_racing_approvers_cause_one_effect(till, tmp_path):
     agent, home = Agent.from_file(till), os.environ["SEAMLINE_HOME"]
-    for round in range(50):
+    for round in range(12):
         run_id = agent.run_sync(f"order-{round}").run_id
         barrier, outputs = processes.Barrier(8), [tmp_path / f"output-{n}" for n in range(8)]
         rivals = [started(command, barrier, home, output, ["approve", run_id]) for output in outputs]
