@@ -154,6 +154,11 @@ class _Loader(yaml.BaseLoader):
     # PyYAML's default is !!str, which would hide whether the author wrote that
     DEFAULT_SCALAR_TAG = _NO_TAG  # type: ignore[misc]
 
+    def fetch_more_tokens(self) -> None:
+        if self.flow_level > 2 * MAX_DEPTH:  # PyYAML's time grows with the square of the open brackets
+            raise RecursionError
+        super().fetch_more_tokens()
+
 
 def _line_of(node: yaml.Node) -> int:
     return int(node.start_mark.line) + 1
