@@ -114,3 +114,29 @@ async def test_a_failed_child_is_resumed_within_the_attempt():
 
     result = await Agent(plugins=[plugin(wrap_run=wrap_run)]).run("Go.")
     assert (result.output, result.usage.requests, done) == ("Shipped.", 3, [1])
+
+
+async def test_a_child_can_be_an_act_in_its_session_behind_its_parents_gates():
+    @tool(needs_approval=True)
+    def forget() -> str:
+        return "Forgotten."
+
+    async def tidy(run):
+        await run.call_tool("ask", "forget", {})
+        run.replace_view([Message.user("A summary.")])
+        return [run.is_act, len(run.messages)]
+
+    async def in_its_session(run):
+        child = await run.spawn_act("tidy", expert, tidy, session="expert", plugin="agent", title="Tidy")
+        return (await child.wait()).output
+
+    model = ScriptedModel(lambda request: "Noted.")
+    expert = Agent(model, tools=[forget])
+    agent = relay(expert)
+    (relaying,) = agent.wiring.with_role("loop")
+    await agent.run("One.", session_id="s")
+    paused = await agent.act(in_its_session, plugin=relaying, session_id="s")
+    done = await agent.act(in_its_session, plugin=relaying, run_id=paused.run_id, answers=approve(paused))
+    assert done.output == [True, 2]
+    await agent.run("Two.", session_id="s")
+    assert texts(model.requests[-1]) == ["A summary.", "Two."]

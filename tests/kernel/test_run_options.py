@@ -94,6 +94,30 @@ async def test_a_child_with_no_model_gets_the_runs_with_its_settings():
     assert (child.settings.temperature, child.settings.seed, child.settings.tool_choice) == (0, 2, "auto")
 
 
+@pytest.mark.parametrize(
+    "derive",
+    [lambda agent: agent, lambda agent: agent.clone(name="side"), lambda agent: agent.with_plugins(plugin())],
+)
+async def test_what_is_derived_from_a_runs_agent_keeps_the_runs_model_and_settings(derive):
+    agent, model = two_models(settings={"temperature": 0.5, "seed": 1})
+
+    async def work(run):
+        await derive(run.agent).run("Hello.")
+        await derive(run.agent).run("Hello.", settings={"temperature": 0})
+        await (await run.spawn("child", derive(run.agent), "Hello.")).wait()
+
+    await agent.act(work, model="house:large", settings={"seed": 2})
+    await agent.clone().run("Hello.")
+    sent = [(request.model, request.settings.temperature, request.settings.seed) for request in model.requests]
+    assert sent == [("house:large", 0.5, 2), ("house:large", 0, 2), ("house:large", 0.5, 2), ("house:small", 0.5, 1)]
+
+
+async def test_a_clone_keeps_a_provider_that_was_given_as_the_model():
+    model = ScriptedModel(["Hello."])
+    await Agent(model).act(lambda run: run.agent.clone().run_sync("Hi.").output, settings={"seed": 2})
+    assert model.requests[0].settings.seed == 2
+
+
 async def test_a_runs_model_enables_its_provider():
     agent, _ = two_models()
     done = await agent.act(lambda run: [run.agent.model, "openai" in run.agent.plugins], model="openai:m")

@@ -252,7 +252,8 @@ class StepFinished(Entry):
 class Spawned(Entry):
     """A child. `call_id` is the call whose tool started it.
 
-    One with a `session` continues the session of that name. Read its entries from `child_session_id`.
+    One with a `session` continues the session of that name, which is PLUGIN/NAME. Read its entries from
+    `child_session_id`.
     """
 
     key: str

@@ -169,7 +169,6 @@ class Agent(HasPolicy, Generic[T, Deps]):
         self._provenance = replace(provenance, made_plugins=resolution.made)
         self._supplies = Supplies(self, self.wiring, provenance.memory)
         self._holders = Holders()
-        variants = Variants(self, self._serving)
         from_presets = [
             name
             for name, plugin in self.plugins.items()
@@ -190,9 +189,7 @@ class Agent(HasPolicy, Generic[T, Deps]):
             providers=self.providers,
             as_tool=tool,
             parse_output=parse_output,
-            with_plugin=variants.with_plugin,
-            under=variants.under,
-            for_run=variants.for_run,
+            variants=Variants(self),
         )
         """What the kernel's engine runs. It is set last, and the agent is immutable from then on."""
         for plugin in self.wiring.enabled.values():

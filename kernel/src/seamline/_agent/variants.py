@@ -21,11 +21,10 @@ MAX_VARIANTS = 256
 
 
 class Variants:
-    """Makes an agent's variants, and keeps them. `serving` gives the agent with a provider for a model."""
+    """Makes an agent's variants, and keeps them."""
 
-    def __init__(self, agent: Agent[Any], serving: Callable[[str], Agent[Any]]) -> None:
+    def __init__(self, agent: Agent[Any]) -> None:
         self._agent = agent
-        self._serving = serving
         self._kept: dict[str, Blueprint] = {}
 
     def under(self, parent: Blueprint) -> Blueprint:
@@ -41,10 +40,15 @@ class Variants:
 
     def for_run(self, model: str | None, changes: dict[str, Any] | None) -> Blueprint:
         def build() -> Blueprint:
-            agent = self._serving(model) if model else self._agent
+            agent = self._agent._serving(model) if model else self._agent
             settings = checked_settings(agent.settings.model_dump(exclude_unset=True) | (changes or {}))
             chosen = model or agent.model
-            return _varied(agent, chosen, settings, Policy(chosen, settings, agent.wiring))
+            blueprint = _varied(agent, chosen, settings, Policy(chosen, settings, agent.wiring))
+            # Its clones start from the run's choice too. The agent's own model may have been given as a provider.
+            blueprint.agent._arguments = agent._arguments | {"settings": settings}
+            if chosen != agent.model:
+                blueprint.agent._arguments["model"] = chosen
+            return blueprint
 
         return self._once(json.dumps([model, changes]), build)
 
@@ -60,6 +64,8 @@ class Variants:
 def _varied(agent: Agent[Any], model: str | None, settings: Settings, policy: Policy) -> Blueprint:
     """A shallow copy, which shares the agent's providers and their connections."""
     varied = copy(agent)
-    blueprint = replace(agent.blueprint, agent=varied, model=model, settings=settings, policy=policy)
+    blueprint = replace(
+        agent.blueprint, agent=varied, model=model, settings=settings, policy=policy, variants=Variants(varied)
+    )
     varied.__dict__.update(model=model, settings=settings, blueprint=blueprint)
     return blueprint

@@ -37,7 +37,7 @@ from seamline.events import ChildFinished, Finished, Started
 def begin(
     ex: Execution, history: Sequence[Message], message: Message | None, max_turns: int | None, **more: Any
 ) -> None:
-    """Note a new run's first entries. `more` are fields of `RunStarted` that only a root has."""
+    """Note a new run's first entries. `more` are further fields of `RunStarted`."""
     started = e.RunStarted(
         run_id=ex.id,
         agent=ex.blueprint.name,
@@ -140,7 +140,8 @@ class _RunWrappers(Around):
 
     def __init__(self, ex: Execution) -> None:
         hooks = ex.hooks("wrap_run")
-        self.function = None if ex.parent else ex.shared.request.function
+        self.act = ex.placement.act if ex.parent else ex.shared.request
+        self.function = self.act.function if self.act else None
         if self.function:  # it replaces the loop, and so whatever else would
             hooks = [hook for hook in hooks if "call_next" in hook.info.parameters]
         super().__init__(hooks)
@@ -188,9 +189,9 @@ class _RunWrappers(Around):
         return await self._settled(super().enter(values, layer))
 
     async def innermost(self, values: Values) -> Finish:
-        if self.function:
+        if self.act and self.function:
             await admit(self.ex, ("input",))
-            self.author = self.ex.shared.request.plugin
+            self.author = self.act.plugin
             output = await resolved(self.function(self.ex.run_for(self.author)))
             return output if isinstance(output, Finish) else Finish(output)
         self.author = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from seamline._journal.store import Journal
 from seamline._seams.policy import Policy
@@ -33,9 +33,20 @@ class Blueprint(Record):
     providers: Callable[[], Awaitable[Mapping[str, Provider]]]
     as_tool: Callable[[Any], BaseTool]  # for the plain functions that a `tools` hook may give
     parse_output: Callable[[Any], Any]  # from JSON to the output type
-    under: Callable[[Blueprint], Blueprint]  # for a child that takes its parent's model
-    with_plugin: Callable[[Any], Blueprint]  # for a child that takes one of its parent's plugins
-    for_run: Callable[[str | None, dict[str, Any] | None], Blueprint]  # with a run's own model and settings
+    variants: BaseVariants
+
+
+class BaseVariants(Protocol):
+    """An agent as one run has it."""
+
+    def under(self, parent: Blueprint) -> Blueprint:
+        """For a child that takes its parent's model."""
+
+    def with_plugin(self, plugin: Any) -> Blueprint:
+        """For a child that takes one of its parent's plugins."""
+
+    def for_run(self, model: str | None, changes: dict[str, Any] | None) -> Blueprint:
+        """With a run's own model and settings."""
 
 
 class BaseTool(ABC):

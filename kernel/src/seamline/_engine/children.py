@@ -13,7 +13,7 @@ from seamline._engine.abandoning import CANCELLED, DISPLACED, abandon_child, mak
 from seamline._engine.attempt import attempt, begin, resume, stored_result
 from seamline._engine.blueprint import DEFAULT_MAX_TURNS, Blueprint
 from seamline._engine.control import Control, inside_effect
-from seamline._engine.execution import Execution, Placement
+from seamline._engine.execution import Act, Execution, Placement
 from seamline._engine.steps import check_reuse
 from seamline._journal.state import FINAL
 from seamline._journal.stored_runs import child_session_id
@@ -35,19 +35,20 @@ MAX_DEPTH = 32
 
 
 class ChildRequest(Record):
-    """The arguments of `run.spawn`."""
+    """The arguments of `run.spawn` or `run.spawn_act`."""
 
     key: str
     plugin: str
     blueprint: Blueprint
-    message: Message
-    history: Sequence[Message]
+    message: Message | None
     deps: Any
-    max_turns: int | None
-    resumable: bool  # whether one that failed or stopped is resumed with its parent
     session: str  # the name of the session that it continues, if any
     call_id: str | None
-    foreground: bool
+    history: Sequence[Message] = ()
+    max_turns: int | None = None
+    resumable: bool = False  # whether one that failed or stopped is resumed with its parent
+    foreground: bool = False
+    act: Act | None = None  # in place of a message
 
 
 class Child:
@@ -123,7 +124,7 @@ class Child:
         state = await shared.session.read(self.session_id, keep=bool(request.session))
         stored = state.runs.get(self.run_id)
         blueprint = _inheriting(request.blueprint, parent.blueprint, state.configured if stored else None)
-        placement = Placement(parent, self.session_id, request.call_id, request.foreground)
+        placement = Placement(parent, self.session_id, request.call_id, request.foreground, request.act)
         ex = Execution(blueprint, shared, self.run_id, state, self._control, request.deps, placement)
         if stored and (stored.status in FINAL or stored is not state.run or request.key in parent.state.run.steps):
             self._result = await stored_result(ex)
@@ -148,7 +149,7 @@ class Child:
         if any(call.id in ex.state.call_ids for message in request.history for call in message.calls):
             raise PluginError(f"Plugin '{request.plugin}' gave a child a history with calls that its session has.")
         await make_way(ex, DISPLACED)
-        begin(ex, (), request.message, request.max_turns)
+        begin(ex, (), request.message, request.max_turns, title=request.act.title if request.act else "")
         if request.history:
             ex.writer.note(e.HistoryGiven(tuple(request.history)))
 
@@ -158,8 +159,8 @@ def _inheriting(child: Blueprint, parent: Blueprint, resumed: e.Configured | Non
     if not child.wiring.hooks("compact"):
         for hook in parent.wiring.hooks("compact"):
             if not hook.info.inherit and (resumed is None or hook.plugin in resumed.policy["plugins"]):
-                child = child.with_plugin(parent.wiring.plugins[hook.plugin])
-    return child.under(parent) if parent.model and not child.model else child
+                child = child.variants.with_plugin(parent.wiring.plugins[hook.plugin])
+    return child.variants.under(parent) if parent.model and not child.model else child
 
 
 def turn_limit(parent: Execution, child: Blueprint, foreground: bool) -> int | None:
@@ -189,7 +190,7 @@ async def spawn(ex: Execution, request: ChildRequest) -> Child:
     check_reuse(ex, key, (request.blueprint.name, request.message), is_taken=key in ex.children)
     if ex.depth >= MAX_DEPTH:
         raise ConfigError(f"Children are nested more than {MAX_DEPTH} deep, so they may loop: {' > '.join(ex.path)}.")
-    problem = malformation([*request.history, request.message])
+    problem = request.message and malformation([*request.history, request.message])
     if problem:
         raise PluginError(f"Plugin '{request.plugin}' gave a child a malformed history: {problem}.")
     if key not in ex.state.run.children:

@@ -122,7 +122,7 @@ class Driver:
     def _blueprint_for(self, chosen: RunRequest | RunStarted) -> Blueprint:
         """A run may have a model and settings of its own: those in its request or, once it is stored, its record."""
         if chosen.model or chosen.settings:
-            return self.blueprint.for_run(chosen.model, chosen.settings)
+            return self.blueprint.variants.for_run(chosen.model, chosen.settings)
         return self.blueprint
 
     async def _acquire(self, journal: Journal) -> Lease:

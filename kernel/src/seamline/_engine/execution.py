@@ -45,6 +45,14 @@ class Shared(Record):
     thread: int = field(default_factory=threading.get_ident)
 
 
+class Act(Record):
+    """A function that a child executes in place of the loop, with the `Run` of one of its plugins."""
+
+    function: Callable[..., Any]
+    plugin: str
+    title: str
+
+
 class Placement(Record):
     """Where a child stands: its parent, its session, the call that started it, and whether it has the conversation."""
 
@@ -52,6 +60,7 @@ class Placement(Record):
     session_id: str = ""
     call_id: str | None = None
     foreground: bool = False
+    act: Act | None = None
 
 
 class Execution:

@@ -14,7 +14,7 @@ from seamline import entries as e
 from seamline._engine import children, guardrails, loop, model_calls, preparation, questions, steps, tool_calls
 from seamline._engine.blueprint import BaseTool
 from seamline._engine.control import StopCause
-from seamline._engine.execution import Execution
+from seamline._engine.execution import Act, Execution
 from seamline._journal.state import SessionState
 from seamline._journal.stored_runs import child_session_id
 from seamline._seams import lifespans
@@ -395,6 +395,22 @@ class Run(Generic[Deps]):
             foreground=foreground,
         )
         return await children.spawn(ex, request)
+
+    async def spawn_act(
+        self, key: str, agent: Agent[Any], function: Callable[[Run], Any], *, session: str, plugin: str, title: str
+    ) -> children.Child:
+        """Like `spawn`, but the child is an act in that session: see `Agent.act`. `plugin` is one of the child's."""
+        request = children.ChildRequest(
+            key=self._key("child", key),
+            plugin=self._plugin,
+            blueprint=agent.blueprint,
+            message=None,
+            deps=self.deps,
+            session=self._session_name(session),
+            call_id=self.call_id,
+            act=Act(function, plugin, self._mask(title)),
+        )
+        return await children.spawn(self._ex, request)
 
     async def child_session(self, name: str) -> SessionState:
         """The session that children continue under this name, to look at. It is empty until one has begun."""
