@@ -54,6 +54,8 @@ async def hang(run: Run) -> str:
 def reply(request):
     """A prompt 'TOOL {arguments}' calls the tool, and all else is repeated."""
     last = request.messages[-1]
+    if request.purpose != "turn":
+        return "A summary."
     if last.text == "die":
         os.kill(os.getpid(), 9)
     if "Be the desk." in request.instructions:
@@ -117,6 +119,9 @@ mode = "ask"
 tools = ["parts:refund"]
 [plugins.subagents.handoffs.desk]
 instructions = "Be the desk."
+[plugins.subagents.handoffs.planner]
+plugins.todo = {}
+plugins.compaction = {}
 """
 
 
@@ -308,6 +313,20 @@ async def test_a_childs_call_is_shown_and_asked_about(editor):
 async def test_the_answer_after_a_handoff_is_shown_once(editor):
     await editor.call("transfer_to_desk")
     assert [update.content.text for update in editor.of("agent_message_chunk")] == ["Desk", " here."]
+
+
+async def test_after_a_handoff_the_plan_and_the_commands_are_the_holders(editor, tmp_path):
+    await editor.call("todo_write", todos=[{"content": "Greet", "status": "pending"}])
+    await editor.call("transfer_to_planner")
+    assert editor.of("plan")[-1].entries == []
+    assert "compact" in [command.name for command in editor.of("available_commands_update")[-1].available_commands]
+    await editor.call("todo_write", todos=[{"content": "Refund", "status": "pending"}])
+    assert [entry.content for entry in editor.of("plan")[-1].entries] == ["Refund"]
+    await editor.agent.close_session(editor.session)
+    await editor.load(tmp_path, editor.session)
+    assert [entry.content for entry in editor.of("plan")[-1].entries] == ["Refund"]
+    await editor.send("/compact")
+    assert "shorten" in editor.text().lower()
 
 
 async def test_ask_human_without_forms_takes_the_next_message(editor):

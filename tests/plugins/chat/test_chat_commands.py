@@ -115,6 +115,15 @@ def test_compact_shortens_what_the_model_sees_at_once(chat):
     assert "A SUMMARY" in seen and "topic7" in seen and "topic2" not in seen and "/compact" not in seen
 
 
+def test_after_a_handoff_commands_work_on_the_holders_session(chat):
+    plugins = "[plugins.sqlite]\n[plugins.compaction]\n[plugins.subagents.handoffs.billing]\nplugins.todo = {}"
+    talk = [f"topic{n} " + "word " * 100 for n in range(8)]
+    output = chat("call transfer_to_billing {}", *talk, "/compact", "/todo", "next", plugins=plugins)
+    assert "Shortened the conversation" in output.err and "Todo: there is nothing to show" in output.err
+    seen = "\n".join(chat.seen)
+    assert "A SUMMARY" in seen and "topic2" not in seen
+
+
 @pytest.mark.parametrize(
     ("line", "status", "message"),
     [

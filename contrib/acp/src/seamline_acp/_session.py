@@ -73,7 +73,7 @@ class Session:
         self._turn: _Turn | None = None
         self._dismissed = False  # whether the editor has withdrawn a question of the latest turn
         self._left = False
-        self._has_commands = False
+        self._offered: list[schema.AvailableCommand] | None = None
         self._has_entered = False
 
     @property
@@ -122,6 +122,7 @@ class Session:
                 while self._chat.unsent and not self._left and (result is None or result.status == "completed"):
                     await self._view.flush()
                     result = await self._take(turn, self._chat.unsent.pop(0))
+                await self.offer_commands()
             return schema.PromptResponse(stop_reason=await self._conclude(turn, result))
         finally:
             self._turn = None
@@ -198,7 +199,7 @@ class Session:
     async def _adopt(self, agent: Agent[Any]) -> None:
         old = self.agent
         self.agent = self._conversation.agent = self._chat.agent = agent
-        self._has_commands = False
+        self._offered = None
         with anyio.CancelScope(shield=True):
             await old.__aexit__()
             await self.collect()
@@ -318,15 +319,16 @@ class Session:
         return last.status if last else None
 
     async def offer_commands(self) -> None:
-        if self._has_commands:
-            return
-        self._has_commands = True
+        """Tell the editor of the commands, unless it has them. A handoff may change them."""
+        await self._view.extensions.follow(self._chat)
         offered = []
         for name, command in self._view.extensions.commands.items():
             hint = command.usage.partition(" ")[2]
             takes = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=hint)) if hint else None
             offered.append(schema.AvailableCommand(name=name, description=command.help, input=takes))
-        await self._view.send(schema.AvailableCommandsUpdate(available_commands=offered))
+        if offered != self._offered:
+            self._offered = offered
+            await self._view.send(schema.AvailableCommandsUpdate(available_commands=offered))
 
 
 def _wanting_text(questions: Sequence[Question]) -> Question | None:

@@ -162,7 +162,7 @@ class View:
             case events.MessageRefused():
                 await self.note("A message was refused:", event.reason)
             case events.Notice():
-                await self._notice(event, speaking)
+                await self._notice(event)
                 await self.update_plan()
             case events.Finished():
                 await self._finish(event.result)
@@ -194,7 +194,7 @@ class View:
         if reply.citations:
             await self.note(f"Sources:\n\n{source_links(reply.citations)}")
 
-    async def _notice(self, notice: events.Notice, speaking: bool) -> None:
+    async def _notice(self, notice: events.Notice) -> None:
         content = self.extensions.render_notice(notice)
         call_id = notice.data.get("call_id") if isinstance(notice.data, Mapping) else None
         card = self._open.get(_key(notice, call_id)) if isinstance(call_id, str) else None
@@ -203,11 +203,9 @@ class View:
         elif content is None:
             if notice.name == "waiting" and isinstance(notice.data, Mapping) and "text" in notice.data:
                 await self.note(printable(str(notice.data["text"])))
-        elif not (notice.path and any(isinstance(block, Checklist) for block in content)):
+        elif not (notice.path and any(isinstance(block, Checklist) for block in content)):  # a holder's is the plan
             self.queue(content)
             await self.flush()
-        elif speaking:  # the agent that the conversation was handed to, whose list is in no panel
-            await self.send(schema.AgentPlanUpdate(entries=plan_entries(content)))
 
     async def _finish(self, result: RunResult[Any]) -> None:
         self._tools.clear()

@@ -77,8 +77,7 @@ class Visit(Handle):
         served = self.context.served_in(self.session_id)
         if served.agent is self._collected_for:
             return
-        self.extensions = await Extensions.collect(served.host, self._warn, {"help": self._help})
-        self.extensions.commands.pop("do", None)  # the page has buttons
+        self.extensions = await Extensions.collect(served.host, self._warn, {"help": self._help}, has_buttons=True)
         self._collected_for = served.agent
         if self.has_entered:
             self._restart_background()

@@ -17,6 +17,7 @@ from seamline_frontend._content import (
 from seamline_frontend._extensions import Command, Extensions, is_command
 from seamline_frontend._formats import as_json, as_markdown, how_to_act, problem
 from seamline_frontend._handle import Handle
+from seamline_frontend._holders import Holder
 from seamline_frontend._panels import Panel, rows_of
 from seamline_frontend._prompts import Prompts
 from seamline_frontend._seams import Frontend, FrontendSeams, Modes, Move, Status
@@ -37,6 +38,7 @@ __all__ = [
     "Frontend",
     "FrontendSeams",
     "Handle",
+    "Holder",
     "Markdown",
     "Modes",
     "Move",

@@ -6,7 +6,7 @@ import inspect
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +17,7 @@ from seamline import Agent, Call, ConfigError, Deny, Plugin, PluginError, ToolRe
 from seamline_frontend._content import Block, Diff, blocks
 from seamline_frontend._formats import as_markdown, problem
 from seamline_frontend._handle import Handle, called
+from seamline_frontend._holders import HeldPanel, Holder, HolderHandle, held_command
 from seamline_frontend._panels import Panel, find_action, rows_of
 from seamline_frontend._prompts import Prompts
 from seamline_frontend._seams import Frontend, Modes, Move, Status
@@ -49,11 +50,11 @@ class Command:
 class Extensions:
     """For a front end: calls the seams, settles clashes of names, and keeps a plugin's failure from spreading.
 
-    Make it with `collect`, inside `async with agent`, and again whenever the agent changes. `/do` remembers the panel
-    that was shown last, so where that command is offered, each conversation needs its own.
+    Make it with `collect`, inside `async with agent`, and again whenever the agent changes. It remembers who holds
+    the conversation and which panel was shown last, so except for rendering, each conversation needs its own.
     """
 
-    def __init__(self, agent: Agent[Any], warn: Callable[[str], object]) -> None:
+    def __init__(self, agent: Agent[Any], warn: Callable[[str], object], *, is_holder: bool = False) -> None:
         self.agent = agent
         self.commands: dict[str, Command] = {}
         self.panels: dict[str, Panel] = {}
@@ -63,7 +64,7 @@ class Extensions:
         missing: list[Plugin] = []
         if "chat_commands" not in agent.wiring.seams:
             missing.append(Frontend())
-        if not agent.wiring.with_role("prompts"):
+        if not (is_holder or agent.wiring.with_role("prompts")):
             missing.append(Prompts())
         host = agent.with_plugins(*missing)
         self._hooks = host.wiring.hooks
@@ -71,15 +72,34 @@ class Extensions:
         self._warn = warn
         self._warned: set[tuple[str, str]] = set()
         self._shown: tuple[Panel, str, list[Block]] | None = None
+        self._offers_do = False
+        self._front_ends_commands: set[str] = set()
+        self._prompt_commands: set[str] = set()
+        self._without_holder: tuple[dict[str, Command], dict[str, Panel]] = {}, {}
+        self._holders: dict[tuple[str, str], tuple[HolderHandle, Extensions]] = {}  # by plugin and session name
 
     @classmethod
     async def collect(
-        cls, agent: Agent[Any], warn: Callable[[str], object], own: Mapping[str, Callable[..., Any]] | None = None
+        cls,
+        agent: Agent[Any],
+        warn: Callable[[str], object],
+        own: Mapping[str, Callable[..., Any]] | None = None,
+        *,
+        has_buttons: bool = False,
     ) -> Self:
-        """`warn` hears of clashes, and of each hook's first failure. `own` are the front end's commands, by usage."""
+        """`warn` hears of clashes, and of each hook's first failure. `own` are the front end's commands, by usage.
+
+        A front end that `has_buttons` for the panels' actions gets no /do.
+        """
         self = cls(agent, warn)
+        self._offers_do = not has_buttons
         for usage, function in (own or {}).items():
             self._add_command("the front end", usage, function)
+        self._front_ends_commands = set(self.commands)
+        await self._add_plugins()
+        return self
+
+    async def _add_plugins(self) -> None:
         # Files of prompts come last, so that one in a cloned repository takes the place of no command or panel.
         hooks = self._hooks("chat_commands")
         last = [hook for hook in hooks if hook.plugin in self._prompt_plugins]
@@ -93,10 +113,15 @@ class Extensions:
                 modes = await hook.call({}, Modes)
                 if modes:
                     self.modes[hook.plugin] = modes
-        if self.panels:
-            self.commands.setdefault("do", Command("do ACTION [N]", _help(self._do), self._do))
+        self._add_do()
+        others = set(self.commands)
         await self._add_commands(last)
-        return self
+        self._prompt_commands = self.commands.keys() - others
+        self._without_holder = dict(self.commands), dict(self.panels)
+
+    def _add_do(self) -> None:
+        if self.panels and self._offers_do:
+            self.commands.setdefault("do", Command("do ACTION [N]", _help(self._do), self._do))
 
     async def _add_commands(self, hooks: Sequence[Any]) -> None:
         for hook in hooks:
@@ -122,10 +147,65 @@ class Extensions:
         help = _help(panel.read) or f"Show the panel {panel.title}."
         self.commands.setdefault(panel.name, Command(usage, help, partial(self._show_panel, panel), panel))
 
+    # After a handoff
+
+    async def follow(self, chat: Handle) -> None:
+        """Bring `commands` and `panels` up to date with who holds the conversation.
+
+        `run_command`, `status` and `pinned` do this themselves.
+        """
+        await self._follow(chat)
+
+    async def _follow(self, chat: Handle) -> tuple[HolderHandle, Extensions] | None:
+        if not self._hooks("chat_holder"):
+            return None
+        holder = await self._find_holder(chat)
+        commands, panels = self._without_holder
+        self.commands, self.panels = dict(commands), dict(panels)
+        if holder:
+            self._add_holders(*holder)
+        return holder
+
+    async def _find_holder(self, chat: Handle) -> tuple[HolderHandle, Extensions] | None:
+        for hook in self._hooks("chat_holder"):
+            with self._reporting(hook.plugin, "chat_holder"):
+                holder = await hook.call({"chat": chat}, Holder)
+                if holder is None:
+                    continue
+                key = hook.plugin, holder.session
+                if key not in self._holders:
+                    held = await HolderHandle.of(chat, hook.plugin, holder)
+                    theirs = Extensions(held.agent, self._warn, is_holder=True)
+                    await theirs._add_plugins()
+                    self._holders[key] = held, theirs
+                held, theirs = self._holders[key]
+                await theirs.follow(held)  # it may have handed the conversation on
+                return held, theirs
+        return None
+
+    def _add_holders(self, held: HolderHandle, theirs: Extensions) -> None:
+        for name, panel in theirs.panels.items():
+            ours = self.panels.get(name)
+            self.panels[name] = HeldPanel.of(panel, held)
+            if ours and not ours.pinned:  # what it lists, such as grants, may still be in force
+                suffix = re.sub(r"\W+", "-", self.agent.name)
+                renamed = replace(ours, name=f"{name}-{suffix}", title=f"{ours.title} ({self.agent.name})")
+                self._add_panel(self.agent.name, renamed)
+        for name, command in theirs.commands.items():
+            if name in self._front_ends_commands or (name in theirs._prompt_commands and name in self.commands):
+                continue
+            if command.panel:
+                panel = self.panels[command.panel.name]
+                self.commands[name] = replace(command, function=partial(self._show_panel, panel), panel=panel)
+            else:
+                self.commands[name] = replace(command, function=held_command(command.function, held))
+        self._add_do()
+
     # Commands
 
     async def run_command(self, chat: Handle, line: str) -> Any:
         """Carry out a line for which `is_command` holds. Pass what it gives to `blocks`, and an error to `problem`."""
+        await self.follow(chat)
         name, *rest = line[1:].split(None, 1)
         text = "".join(rest).strip()
         if name not in self.commands:
@@ -177,10 +257,15 @@ class Extensions:
                 status = Status(given) if isinstance(given, str) else given
                 if status.text:
                     found.append(Status(" ".join(status.text.split()), status.title))
+        holder = await self._follow(chat)
+        if holder:
+            held, theirs = holder
+            found += [status for status in await theirs.status(held) if status not in found]
         return found
 
     async def pinned(self, chat: Handle) -> list[tuple[Panel, list[Block]]]:
         """The pinned panels that have something to show."""
+        await self.follow(chat)
         found = []
         for panel in self.panels.values():
             if panel.pinned:

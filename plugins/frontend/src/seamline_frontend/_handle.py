@@ -37,6 +37,16 @@ class Handle(ABC):
     """Whether a run is going on."""
     _folded: tuple[str, SessionState] | None = None
 
+    @property
+    def first(self) -> Handle:
+        """The handle of the agent that the front end runs. It is this one, unless the plugin is a holder's."""
+        return self
+
+    @property
+    def _speakers_session_id(self) -> str:
+        """Where `agent` keeps its messages and its plugins' state."""
+        return self.session_id
+
     @abstractmethod
     async def send(self, text: str, images: Sequence[Image] = ()) -> None:
         """Send a message as the user: it starts a run, or steers the one that is going on. It awaits neither."""
@@ -84,7 +94,7 @@ class Handle(ABC):
 
     async def session_state(self, plugin: Plugin) -> dict[str, Any]:
         """A copy of the plugin's `run.session_state`, as last stored. To change it, use `act`."""
-        session_id, name = self.session_id, self.agent.wiring.name_of(plugin)
+        session_id, name = self._speakers_session_id, self.agent.wiring.name_of(plugin)
         if self._folded is None or self._folded[0] != session_id:
             self._folded = session_id, SessionState()
         state = self._folded[1]
@@ -103,16 +113,11 @@ class Handle(ABC):
         if self.busy:
             raise ConfigError("That cannot be used during a run. Wait for its end, or cancel it.")
         result = await self.run_act(function, plugin=plugin, title=title)
-        if result.status == "completed":
-            return result.output
         if result.status == "paused":  # nobody else has the function, so the run would block the session
             with anyio.CancelScope(shield=True):
                 await self.agent.cancel(result.run_id, tenant=self.tenant)
             raise SeamlineError("The command was cancelled, since its question got no answer.")
-        if isinstance(result.exception, SeamlineError):
-            raise result.exception
-        reason = result.error or result.stop_reason
-        raise SeamlineError(f"The command's run ended as {result.status}" + (f": {reason}" if reason else "."))
+        return output_of(result)
 
     async def run_act(self, function: Callable[[Run], Any], **options: Any) -> RunResult[Any]:
         """For a front end to override, so as to show the run and put its questions. Plugins call `act`."""
@@ -121,6 +126,16 @@ class Handle(ABC):
         stream = self.agent.act_stream(function, session_id=self.session_id, tenant=self.tenant, **options)
         async with stream:
             return await stream.wait()
+
+
+def output_of(result: RunResult[Any]) -> Any:
+    """What a command's act gave. Raises if it did not complete."""
+    if result.status == "completed":
+        return result.output
+    if isinstance(result.exception, SeamlineError):
+        raise result.exception
+    reason = result.error or result.stop_reason
+    raise SeamlineError(f"The command's run ended as {result.status}" + (f": {reason}" if reason else "."))
 
 
 async def called(function: Callable[..., Any], /, *arguments: Any, **named: Any) -> Any:

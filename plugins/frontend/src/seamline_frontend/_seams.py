@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, Protocol
 from seamline import Agent, Call, Deny, Plugin, ToolResult, events, hookspec
 from seamline_frontend._content import Content
 from seamline_frontend._handle import Handle
+from seamline_frontend._holders import Holder
 from seamline_frontend._panels import Panel
 
 
@@ -73,6 +74,14 @@ class FrontendSeams(Protocol):
 
         Runs whenever `chat_commands` does. Choosing a mode rebuilds the agent, as if `--set PLUGIN.OPTION=CHOICE` had
         been given.
+        """
+
+    @hookspec("collect")
+    def chat_holder(self, chat: Handle) -> Holder | None:
+        """Name the child that has been handed the conversation, or return None if there is none.
+
+        Runs before commands, panels and status lines are used, and the first plugin that names one wins. The holder's
+        plugins then offer theirs too, which work on its session and take the place of those with the same name.
         """
 
     @hookspec("pipeline")

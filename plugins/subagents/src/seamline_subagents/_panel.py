@@ -37,7 +37,7 @@ def _row(job: Job) -> Row:
 async def _cancel(job: Job, chat: Handle) -> str:
     journal = await chat.agent.journal()
     if await journal.find_run(chat.tenant, job.run_id):
-        await chat.agent.cancel(job.run_id, tenant=chat.tenant)
+        await chat.first.agent.cancel(job.run_id, tenant=chat.tenant)  # whose logs are to record it
     else:  # it has yet to begin
         await job.cancel(journal, tenant=chat.tenant)
     return f"Job {job.id} is being cancelled."

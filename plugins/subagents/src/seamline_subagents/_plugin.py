@@ -108,6 +108,16 @@ class Subagents(Plugin, Options):
 
         return COMMANDS
 
+    @hookimpl(optional=True, when=lambda self: self.handoffs)
+    async def chat_holder(self, chat: Any) -> Any:
+        from seamline_frontend import Holder
+
+        holder = (await chat.session_state(self)).get("holder") if chat.session_id else None
+        # One that the first release left has a `run_id`, and gets a session of its own with the next message.
+        if not holder or "run_id" in holder or holder["agent"] not in self.handoffs:
+            return None
+        return Holder(self.handoffs[holder["agent"]].agent, holder["agent"])
+
     @hookimpl(specname="turn_end", inherit=True, when=lambda self: self.handoffs)
     async def hand_over(self, run: Run, turn: Turn) -> Finish | Stop | Continue | None:
         outcome = await self._handoffs(run).after_turn(turn)

@@ -104,7 +104,7 @@ async def run_command(visit: ThisVisit, body: bodies.CommandLine) -> shapes.Show
 @router.get("/visits/{visit_id}/panels/{panel_name}", response_model=shapes.Panel)
 async def get_panel(visit: ThisVisit, panel_name: Id, q: Annotated[str, Query(max_length=1_000)] = "") -> Json:
     """What a panel shows now. `q` is the phrase for one that is searchable."""
-    panel = _panel(visit, panel_name)
+    panel = await _panel(visit, panel_name)
     with _blaming_the_plugin():
         return _panel_json(panel, as_json(await panel.content(visit, q)))
 
@@ -112,7 +112,7 @@ async def get_panel(visit: ThisVisit, panel_name: Id, q: Annotated[str, Query(ma
 @router.post("/visits/{visit_id}/panels/{panel_name}")
 async def perform_action(visit: ThisVisit, panel_name: Id, body: bodies.PanelAction) -> shapes.Shown:
     """Carry out one of a panel's actions. Showing its `confirm` first is the client's job."""
-    panel = _panel(visit, panel_name)
+    panel = await _panel(visit, panel_name)
     with _blaming_the_plugin():
         content = await panel.perform(visit, body.action, body.row_id, body.values, body.q)
         return shapes.Shown(content=as_json(content))
@@ -166,7 +166,8 @@ def _runs_from(stored: StoredSession, keep: int | None) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _panel(visit: Visit, name: str) -> Panel:
+async def _panel(visit: Visit, name: str) -> Panel:
+    await visit.extensions.follow(visit)
     panels = visit.extensions.panels
     if name not in panels:
         raise Refusal(404, f"The agent '{visit.agent.name}' has no panel {name!r:.80}. {suggest(name, panels)}".strip())
