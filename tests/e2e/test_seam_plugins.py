@@ -222,6 +222,14 @@ async def test_chat_status(chat, extensions, tmp_path):
     assert [status.text for status in await extensions.status(chat)] == [f"in {tmp_path.name}"]
 
 
+async def test_chat_holder(example):
+    model = ScriptedModel([call("todo_write", todos=[{"content": "Pack", "status": "pending"}]), "Done."])
+    chat = Chat(Agent(model, plugins=[example]))
+    await chat.agent.run("Plan.", session_id=chat.session_id)
+    extensions = await Extensions.collect(chat.agent, pytest.fail)
+    assert "Pack" in as_markdown(await extensions.run_command(chat, "/todo"))
+
+
 async def test_chat_modes(extensions):
     (modes,) = extensions.modes.values()
     assert (modes.option, modes.current, list(modes.choices)) == ("length", "brief", ["brief", "thorough"])
