@@ -12,6 +12,8 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
+from seamline_local._tags import TAGS
+
 Json = dict[str, Any]
 Weights = NDArray[np.float32]
 
@@ -124,7 +126,12 @@ def _add_shape(writer: gguf.GGUFWriter, config: Json, architecture: gguf.MODEL_A
 def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path, config: Json) -> None:
     tokenizer, settings = _read(folder / "tokenizer.json"), _read(folder / "tokenizer_config.json")
     entries = {index: (text, gguf.TokenType.NORMAL) for text, index in tokenizer["model"]["vocab"].items()}
+    # SmolLM3's tokenizer has a token for each tag, but the model writes the tags as ordinary text. Given those tokens,
+    # it misspells the tags or calls no tool.
+    as_text = TAGS if _architecture(config) == gguf.MODEL_ARCH.SMOLLM3 else ()
     for token in tokenizer.get("added_tokens", ()):
+        if token["content"] in as_text:
+            continue
         control = token["special"] or re.fullmatch(r"<\|.*\|>", token["content"])
         entries[token["id"]] = token["content"], gguf.TokenType.CONTROL if control else gguf.TokenType.USER_DEFINED
     ordered = [entries.get(index, (f"[PAD{index}]", gguf.TokenType.UNUSED)) for index in range(config["vocab_size"])]
@@ -140,7 +147,9 @@ def _add_vocabulary(writer: gguf.GGUFWriter, folder: Path, config: Json) -> None
         token = settings.get(f"{role}_token")
         if (text := token["content"] if isinstance(token, dict) else token) in ids:
             add(ids[text])
-    if "add_bos_token" in settings:
+    if not settings.get("bos_token"):  # llama.cpp would start every prompt with a token of its own choice, a comma
+        writer.add_add_bos_token(False)
+    elif "add_bos_token" in settings:
         writer.add_add_bos_token(bool(settings["add_bos_token"]))
     separate = folder / "chat_template.jinja"
     if template := separate.read_text("utf-8") if separate.is_file() else settings.get("chat_template"):

@@ -119,7 +119,7 @@ class Reply:
 
     def _may_be_a_call(self) -> bool:
         """Such text is held back until the reply has ended."""
-        return bool(self._splitter and self._tools) and self._content.startswith("{")
+        return bool(self._splitter and self._tools) and self._content.startswith(("{", "<tools"))
 
     def _split(self, splitter: Splitter, piece: str, *, is_last: bool = False) -> None:
         sections = list(splitter.feed(piece, is_last=is_last))

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from seamline import ConfigError
+from seamline_local._tags import TAGS
 
 _NUMBERS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 _STRING, _ARRAY = 8, 9
@@ -22,7 +23,7 @@ class Header:
     context_window: int | None
     knows_tools: bool
     markers: tuple[str, ...]
-    """The tokens that frame turns and tool calls."""
+    """The tokens and tags that frame turns and tool calls."""
     tags_calls: bool = False
     """Whether its template takes tools as `xml_tools`, and leaves it to us to write and read the calls."""
     reasons: bool = False
@@ -47,11 +48,13 @@ def _read(path: Path, *version: int) -> Header:
         fields = {_value(data, _STRING): _value(data, _value(data, 4)) for _ in range(count)}
     templates = " ".join(fields.get(f"tokenizer.chat_template{variant}", "") for variant in ("", ".tool_use"))
     tokens = zip(fields.get("tokenizer.ggml.tokens", ()), fields.get("tokenizer.ggml.token_type", ()), strict=False)
+    markers = [t for t, kind in tokens if len(t) > 2 and (kind == _CONTROL or (kind == _USER_DEFINED and "tool" in t))]
+    tags_calls = "xml_tools" in templates and "tool_calls" not in templates
     return Header(
         fields.get(f"{fields['general.architecture']}.context_length"),
         bool(re.search(r"\btools\b", templates)) and "tool_call" in templates,
-        tuple(t for t, kind in tokens if len(t) > 2 and (kind == _CONTROL or (kind == _USER_DEFINED and "tool" in t))),
-        tags_calls="xml_tools" in templates and "tool_calls" not in templates,
+        (*markers, *(TAGS if tags_calls else ())),
+        tags_calls=tags_calls,
         reasons="enable_thinking" in templates,
     )
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from seamline import Call
 
+TAGS = ("<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>")
 _SECTIONS = {"<think>": ("reasoning", "</think>"), "<tool_call>": ("call", "</tool_call>")}
 
 
@@ -62,9 +63,10 @@ def calls_in(text: str) -> Iterator[Call]:
 
 
 def untagged_call(text: str, tools: Collection[str]) -> Call | None:
-    """The call, if the text is nothing but a call of one of these tools. A model may forget both tags, or the first."""
+    """The call, if the text is nothing but a call of one of these tools. A model may forget or mistake its tags."""
+    inside = text.rstrip().removeprefix("<tools>").removesuffix("</tools>").removesuffix("</tool_call>")
     try:
-        found = json.loads(text.rstrip().removesuffix("</tool_call>"), strict=False)
+        found = json.loads(inside, strict=False)
     except (ValueError, RecursionError):
         return None
     match found:
