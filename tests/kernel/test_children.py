@@ -3,7 +3,21 @@
 import anyio
 import pytest
 
-from seamline import Agent, Ask, Deny, Finish, ModelError, Run, RunFailed, UnknownOutcome, Usage, events, gather, tool
+from seamline import (
+    Agent,
+    Ask,
+    Deny,
+    Finish,
+    ModelError,
+    Run,
+    RunFailed,
+    Settings,
+    UnknownOutcome,
+    Usage,
+    events,
+    gather,
+    tool,
+)
 from seamline.journal import inspect_run
 from seamline.testing import ScriptedModel, call, say
 from support.kit import approve, drain, plugin, results, texts
@@ -208,6 +222,25 @@ async def test_nested_calls_are_gated_and_side_calls_are_counted_once():
     assert (paused.questions[0].tool, paid) == ("refund", [])
     done = await agent.resume(paused.run_id, approve(paused))
     assert (results(done)[0].text, paid, done.usage.requests) == ('["fair", false]', [1], 3)
+
+
+@pytest.mark.parametrize(
+    ("own", "given", "sent"),
+    [
+        ("none", {}, "none"),
+        ("none", {"settings": Settings(max_tokens=9)}, "none"),
+        ("none", {"settings": Settings(reasoning="low")}, "low"),
+        ("none", {"model": "ScriptedModel:other"}, None),
+        ("high", {}, None),
+    ],
+)
+async def test_a_side_call_does_not_reason_on_a_model_whose_reasoning_is_off(own, given, sent):
+    async def flow(run):
+        return Finish((await run.call_model("opinion", "Is it fair?", **given)).text)
+
+    model = ScriptedModel(lambda request: str(request.settings.reasoning))
+    result = await Agent(model, plugins=[plugin(wrap_run=flow)]).run("go", settings={"reasoning": own})
+    assert result.output == str(sent)
 
 
 async def test_an_approval_does_not_cover_a_nested_call_whose_arguments_have_changed():

@@ -314,12 +314,17 @@ class Run(Generic[Deps]):
         output_schema: dict[str, Any] | None = None,
     ) -> Response:
         """Make a side call, as a step: wrapped and counted, but neither streamed nor added to the conversation."""
+        model = model or self._ex.blueprint.model or ""
+        settings = settings or Settings.model_construct()
+        # Some models reason unless they are told not to, which is slow and can use up the whole reply.
+        if model == self.agent.model and self.agent.settings.reasoning == "none" and settings.reasoning is None:
+            settings = settings.replace(reasoning="none")
         request = Request(
-            model=model or self._ex.blueprint.model or "",
+            model=model,
             instructions=self._mask(instructions),
             messages=self._conversation(prompt),
             tools=(),
-            settings=settings or Settings.model_construct(),
+            settings=settings,
             output_schema=output_schema,
             session_id=self.session_id,
             purpose=self._plugin,
