@@ -17,6 +17,7 @@ from seamline._values.models import Provider
 from seamline._values.verdicts import Continue, Turn
 
 MAX_NON_ANSWERS = 2
+_HOW_TO_REPLY = "If you need a tool, call it now, in exactly the format that you were given for calls. If not, answer."
 
 # The ways in which models write a call when their server fails to take it for one.
 _CALL_MARK = re.compile(r"<(tool_call|function_calls?|\|python_tag\||\|channel\|)>|<function=|\[TOOL_CALLS\]")
@@ -57,7 +58,7 @@ class AgentParts(Plugin):
             return None
         if not may_ask_again(run, "non_answers", MAX_NON_ANSWERS):
             raise ModelError(f"The model gives no answer: its reply {problem}. Resume to try again.", "protocol")
-        return Continue(f"Your reply {problem}. Give your answer, or call a tool through the tool interface.")
+        return Continue(f"Your reply {problem}. {_HOW_TO_REPLY}")
 
 
 def after_reasoning(text: str) -> str:
