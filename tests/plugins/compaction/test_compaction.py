@@ -4,7 +4,7 @@ from itertools import count, pairwise
 
 import pytest
 
-from seamline import Agent, ConfigError, Image, ModelError, Plugin, RunFailed, hookimpl
+from seamline import Agent, ConfigError, Image, Message, ModelError, Plugin, RunFailed, Text, hookimpl
 from seamline.entries import Compacted, Recorded, Spent
 from seamline.events import Notice
 from seamline.testing import ScriptedModel, call, say
@@ -271,6 +271,25 @@ async def test_a_model_whose_reasoning_is_off_does_not_reason_over_its_summary(r
     model = Windowed(script(*reading(25, talk=2000)), 16_000, summary=summary)
     await agent_of(model).run(TASK, settings={"reasoning": reasoning})
     assert seen == {sent}
+
+
+async def test_the_summariser_sees_the_task_only_if_the_old_turns_worked_on_it():
+    model = Windowed(script(*reading(25, talk=2000)), 16_000)
+    await agent_of(model).run(TASK)
+    assert TASK in whole(model.side_calls[0])
+
+    history = [Message.user("Go on."), Message("assistant", (Text("y" * 2000),))] * 25
+    model = Windowed(script(), 16_000)
+    await agent_of(model).run(TASK, history=history)
+    assert TASK not in whole(model.side_calls[0])
+
+
+@pytest.mark.parametrize(("said", "start"), [("Baa.", "[assistant, message-"), ("Bleating " * 40, "Bleating ")])
+async def test_a_search_starts_at_a_line_or_else_at_a_word(said, start):
+    talk = [Message.user("Hm, " * 60), Message("assistant", (Text(f"{said} The code is 7."),))]
+    model = ScriptedModel([call("recall_tool_result", call_id="history", search="the code"), "Done."])
+    result = await agent_of(model).run(TASK, history=talk)
+    assert results(result)[0].text.startswith(start)
 
 
 def down(request):

@@ -103,3 +103,10 @@ class Ladder:
     @property
     def removable(self) -> list[Turn]:
         return [turn for turn in self.old if not turn.pinned]
+
+    @property
+    def tasks_under_way(self) -> list[Turn]:
+        """The tasks that some removable turn has worked on. Shown a newer one, a summariser may report it as done."""
+        turns = self._view.turns
+        earlier = turns[: turns.index(self.removable[-1])]
+        return [turn for turn in self.tasks if turn in earlier]

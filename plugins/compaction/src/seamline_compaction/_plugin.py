@@ -209,7 +209,7 @@ class Compaction(Plugin):
                 summary = await summarise(
                     run,
                     uncleared,
-                    task="\n".join(turn.messages[0].text for turn in ladder.tasks),
+                    task="\n".join(turn.messages[0].text for turn in ladder.tasks_under_way),
                     earlier=summary,
                     units=limits.summary,
                     model=self.summary_model or run.agent.model or "",

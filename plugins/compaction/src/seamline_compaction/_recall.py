@@ -83,8 +83,19 @@ def page(name: str, text: str, attached: Sequence[File | Image], offset: int, se
     if search:
         if not (found := re.compile(re.escape(search), re.IGNORECASE).search(text, offset)):
             raise ToolError(f"{search[:80]!r} does not occur from offset {offset} on. Try other words, or no search.")
-        offset = max(offset, found.start() - min(_LEAD, units // 4))
+        offset = _start_before(text, found.start(), offset, min(_LEAD, units // 4))
     shown = size.head(text[offset : offset + units * 4], units)
     if (end := offset + len(shown)) < len(text):
         shown += f"\n[Characters {offset} to {end} of {len(text)}. Next: {pointer(name, end)}]"
     return ToolResult((Text(shown), *(() if offset else attached)))
+
+
+def _start_before(text: str, match: int, offset: int, lead: int) -> int:
+    """Where to start showing a match: at a line, else at a word, so that no label or word is cut in two."""
+    earliest = match - lead
+    if earliest <= offset:
+        return offset
+    for boundary in "\n", " ":
+        if (found := text.find(boundary, earliest - 1, match)) >= 0:
+            return found + 1
+    return earliest
