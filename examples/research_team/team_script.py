@@ -15,7 +15,7 @@ def reply(request: Request) -> Any:
         return "\n".join(message.text for message in request.messages if message.result)
     if "Role: Writer" in request.instructions:
         given = "\n".join(message.text for message in request.messages if message.role == "user")
-        draft = not last.text.startswith("These are not in their files")
+        draft = not last.text.startswith("The report is not accepted")
         quotes = dict.fromkeys(re.findall(r'^- ".*\]', given, re.M))
         report = "\n".join(["[scripted model] On SQLite and PostgreSQL, the one subject that I know:", *quotes])
         return report + '\n- "SQLite is always faster." [sqlite.md]' if draft else report

@@ -159,11 +159,36 @@ def test_the_coding_agent_cannot_finish_while_the_tests_fail(tmp_path, monkeypat
     assert (done.returncode, done.json["stop_reason"]) == (4, "`python -B -m unittest` still fails"), done.stderr
 
 
-def test_the_team_gives_no_report_that_misquotes():
-    team = Agent.from_file(TEAM, model=ScriptedModel(lambda request: '"SQLite is always faster." [sqlite.md]'))
-    result = team.run_sync("Which is faster?")
+TRUE = '"It has one writer at a time" [sqlite.md]'
+
+
+def reported(report):
+    return Agent.from_file(TEAM, model=ScriptedModel(lambda request: report)).run_sync("How many writers?")
+
+
+@pytest.mark.parametrize(
+    ("report", "reason"),
+    [
+        (f'{TRUE} "SQLite is always faster." [sqlite.md]', "is not in sqlite.md"),
+        ("SQLite has many writers. [sqlite.md]", "no true quotation"),
+        ('It has many, "and" [sqlite.md] " " [sqlite.md]', "no true quotation"),
+        (f"{TRUE}, and “it can have many writers”.", "has no [file] after it"),
+        (f"{TRUE}\n> It can have many writers.", "has no [file] after it"),
+        (f"{TRUE}(https://example.com/faq)", "https://example.com/faq is outside the library"),
+        (f"{TRUE}, or many [Wikipedia].", "[Wikipedia] is not a file of the library"),
+        ('"A research team" [../README.md]', "[../README.md] is not a file of the library"),
+        ("The library is silent.", "found no answer"),
+    ],
+)
+def test_the_team_gives_no_report_that_does_not_rest_on_the_library(report, reason):
+    result = reported(report)
     assert result.status == "stopped"
-    assert "still misquotes" in result.stop_reason
+    assert reason in result.stop_reason
+
+
+def test_the_team_gives_a_true_report_however_it_is_laid_out():
+    report = 'One [sqlite.md], so `rows["a"]` waits:\n\n> “It has one writer\nat a time”. [sqlite.md]'
+    assert reported(report).output == report
 
 
 @pytest.mark.parametrize("file", [DESK, CODER, TEAM], ids=name)
