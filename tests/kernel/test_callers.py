@@ -227,3 +227,16 @@ async def test_a_started_tool_gets_its_grace_for_all_its_steps():
     await leave_the_block(agent, debited)
     assert done == ["debit", "credit"]
     assert results(await agent.resume("r"))[0].outcome == "ok"
+
+
+async def test_shutting_a_stream_down_gives_tools_the_agents_grace():
+    async def slow():
+        await anyio.sleep(5)
+
+    agent = Agent(ScriptedModel([call("slow")]), tools=[slow], shutdown_grace=0)
+    async with agent.stream("go") as stream:
+        async for event in stream:
+            if isinstance(event, events.ToolStarted):
+                stream.shut_down()
+    assert stream.result.stop_kind == "shutdown"
+    assert "ok" not in [result.outcome for result in results(stream.result)]

@@ -98,7 +98,7 @@ async def test_a_history_that_repeats_the_sessions_calls_is_refused():
         first = await (await run.spawn("a", child, "Look.", session="x")).wait()
         return Finish((await (await run.spawn("b", child, "More.", session="x", history=first.messages)).wait()).error)
 
-    assert "calls that its session has" in (await Agent(plugins=[plugin(wrap_run=wrap_run)]).run("Go.")).output
+    assert "already in the child" in (await Agent(plugins=[plugin(wrap_run=wrap_run)]).run("Go.")).output
 
 
 async def test_a_failed_child_is_resumed_within_the_attempt():

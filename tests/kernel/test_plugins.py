@@ -80,7 +80,7 @@ class Yields(Plugin):
         ([plugin(turn_end=lambda turns: None)], "takes 'turns'.*Did you mean 'turn'"),
         (
             [plugin("A", compact=lambda: None), plugin("B", compact=lambda: None)],
-            "'A' and 'B' both fill the seam 'compact'",
+            "'A' and 'B' both use the seam 'compact'",
         ),
         (
             [plugin(n, tools=lambda: [tool(lambda: 1, name="read")]) for n in "AB"],

@@ -164,7 +164,7 @@ async def test_a_history_starts_a_session():
 
 
 async def test_an_agent_with_a_deps_type_needs_deps():
-    with pytest.raises(ConfigError, match="need deps="):
+    with pytest.raises(ConfigError, match="pass deps="):
         await Agent(ScriptedModel(echo), deps_type=dict).run("Hello.")
 
     def owner(run: Run[dict]) -> str:

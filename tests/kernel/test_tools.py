@@ -89,7 +89,7 @@ def test_a_type_without_a_schema_names_the_parameter(hint):
         ({"needs_aproval": True}, "Did you mean 'needs_approval'"),
         ({"effects": ["wrte"]}, "Did you mean 'write'"),
         ({"replay": "idempotant"}, "Did you mean 'idempotent'"),
-        ({"name": "a b"}, "no tool name"),
+        ({"name": "a b"}, "not a valid tool name"),
         ({"timeout": 0}, "must be positive"),
     ],
 )

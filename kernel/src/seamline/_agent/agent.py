@@ -77,10 +77,10 @@ class Agent(HasPolicy, Generic[T, Deps]):
     Args:
         model: "PREFIX:NAME", which enables the plugin that serves the prefix, or a provider.
         instructions: Text, a function of the run, or a list of both.
-        plugins: Names, import paths or instances, outermost first.
+        plugins: Names, import paths or instances. Their hooks run in this order.
         output_type: A type, or a JSON schema. An answer that does not fit is sent back `output_repairs` times.
         deps_type: The type of `deps=`, for type checkers. A run then needs `deps=`, unless the type allows None.
-        shutdown_grace: Seconds that running tools get when the caller, or the last `async with`, leaves.
+        shutdown_grace: Seconds that running tools get to finish when a run is interrupted.
         folder: Where relative paths and import paths start. The default is the current folder.
     """
 
@@ -121,7 +121,9 @@ class Agent(HasPolicy, Generic[T, Deps]):
         _provenance: Provenance | None = None,
     ) -> None:
         if isinstance(plugins, str | Plugin) or callable(tools) or not isinstance(model, str | Provider | None):
-            raise ConfigError("Agent takes a model's name or a Provider, and lists for tools= and plugins=.")
+            raise ConfigError(
+                "Agent takes a model's name or a Provider as its model, and lists for tools= and plugins=."
+            )
         if min(max_turns, max_parallel_calls) < 1 or min(output_repairs, shutdown_grace) < 0:
             raise ConfigError("max_turns and max_parallel_calls must be at least 1, and the other numbers at least 0.")
         if isinstance(instructions, str) or callable(instructions):
@@ -138,7 +140,7 @@ class Agent(HasPolicy, Generic[T, Deps]):
         self.settings = checked_settings(settings)
         self.instructions = instructions
         self.tools = tuple(map(tool, tools))
-        """Its own, without those that its plugins offer."""
+        """The agent's own tools, without those that its plugins offer."""
         self.output_type = output_type
         self.deps_type = deps_type
         self.max_turns = max_turns
@@ -146,7 +148,7 @@ class Agent(HasPolicy, Generic[T, Deps]):
         self.shutdown_grace = shutdown_grace
         self.model: str | None = type(model).__name__ if isinstance(model, Provider) else model
         self.origin = provenance.origin
-        """What built the agent, or the one it was cloned from, if a file or the command line did."""
+        """The file or command-line flags that built this agent, or the agent that it was cloned from. Else None."""
 
         own_provider = {self.model: model} if isinstance(model, Provider) else {}
         prompt = tuple(filter(None, instructions))
@@ -160,7 +162,7 @@ class Agent(HasPolicy, Generic[T, Deps]):
         serving += provenance.more_prefixes
         resolution = Resolution(plugins, serving, folder, provenance.made_plugins)
         self.wiring = Wiring(built_in, resolution.enabled, resolution.listed)
-        """Which plugins were listed, which fill each seam, and which have a role."""
+        """Which plugins were listed, which have a hook on each seam, and which have a role."""
         self.plugins: Mapping[str, Plugin] = self.wiring.plugins
         """All the plugins by name, the built-in "agent" and "output" included."""
         if self.model is not None and not self.wiring.hooks("models"):
@@ -227,7 +229,7 @@ class Agent(HasPolicy, Generic[T, Deps]):
     def clone(self, **changes: Any) -> Agent[Any]:
         """An agent with some arguments replaced. It shares this one's in-memory journal and open resources.
 
-        `plugins=` replaces all the plugins, the journal and the gates too. To add some, use `with_plugins`.
+        `plugins=` replaces all the plugins, including the journal and the gates. To add some, use `with_plugins`.
         """
         require_known(changes, _ARGUMENTS, "Agent has no argument")
         return self._rebuilt(changes, replace(self._provenance, is_exact=False))
@@ -261,7 +263,7 @@ class Agent(HasPolicy, Generic[T, Deps]):
 
     @staticmethod
     def from_file(path: str | os.PathLike[str], *, profile: str | None = None, **changes: Any) -> Agent[Any]:
-        """The agent of a TOML file, which is trusted: it may import code. `changes` are as for `clone`."""
+        """Load an agent file. It can import code, so use only files that you trust. `changes` are as for `clone`."""
         from seamline._config.agent_file import Recipe
 
         agent = Recipe(str(Path(path).resolve()), profile=profile).build()
@@ -269,10 +271,11 @@ class Agent(HasPolicy, Generic[T, Deps]):
 
     @staticmethod
     def load(source: object, folder: str | os.PathLike[str] | None = None) -> Agent[Any]:
-        """An agent to spawn: from an agent file's path, "module:name", or a table of an agent file's keys.
+        """Build an agent from the path of an agent file, from "module:name", or from a dict with an agent file's keys.
 
-        A table's `file` names a file that its other keys override. Paths start at `folder`, else at `agent_folder()`.
-        There is no default model, so a child without one has its parent's. Options of type `Agent` are read this way.
+        In a dict, `file` names an agent file to start from. Paths start at `folder`, or else at `agent_folder()`. No
+        default model is applied, so a child without a model uses its parent's. Plugin options of type `Agent` accept
+        the same forms.
         """
         from seamline._config.agent_file import load
 
@@ -286,7 +289,7 @@ class Agent(HasPolicy, Generic[T, Deps]):
     def describe(self, *, connect: bool = False, unused: bool = True) -> dict[str, Any]:
         """What `kernel describe --json` prints. It calls no model, and opens resources only with `connect`.
 
-        Without `unused`, installed plugins that are not enabled are left out, and so are not imported.
+        With `unused=False`, installed plugins that are not enabled are left out, and so are not imported.
         """
         from seamline._config.describe import describe
 
@@ -305,7 +308,7 @@ class Agent(HasPolicy, Generic[T, Deps]):
     async def run(self, prompt: Prompt, *, output_type: Any = None, **options: Any) -> RunResult[Any]:
         """Run until it completes, pauses, stops or is cancelled. A failure raises RunFailed.
 
-        If the awaiting task is cancelled, tools that have started get their grace, and the run can be resumed.
+        If your task is cancelled, running tools get `shutdown_grace` seconds to finish, and the run can be resumed.
         """
         return await self._await(self._driver("" if prompt is None else prompt, output_type, options))
 
@@ -401,14 +404,15 @@ class Agent(HasPolicy, Generic[T, Deps]):
         answers: Answers = None,
         **options: Unpack[RunOptions[Deps]],
     ) -> RunResult[Any]:
-        """Run `async function(run)` in place of the loop: gated, recorded, counted and able to pause, like any run.
+        """Run `async function(run)` in place of the agent loop. Its return value is the run's output.
 
-        What it returns is the output. To resume it, call this again with its `run_id` and any `answers`.
+        As in any run, tool calls go through the gates, everything is stored and counted, and the run can pause. To
+        resume it, call `act` again with its `run_id` and any `answers`.
 
         Args:
-            prompt: With one, the input and the output join the conversation. Without, nothing does.
-            plugin: Whose state, keys and resource the run has. By default, the plugin that it is a method of.
-            title: What lists call a run that has no prompt.
+            prompt: If given, it and the output are added to the conversation. Otherwise nothing is added.
+            plugin: The plugin whose state, keys and resource the run uses. By default, the function's own plugin.
+            title: The name to show in lists of runs, if there is no prompt.
         """
         return await self._await(self._driver(prompt, None, options, **self._act(function, plugin, title, answers)))
 
@@ -439,7 +443,7 @@ class Agent(HasPolicy, Generic[T, Deps]):
             await notify_all_or_raise(self.wiring.hooks("on_session"), {"agent": self, "change": change})
 
     async def cancel(self, run_id: str, *, tenant: str = "") -> None:
-        """Cancel a stored run for good, or one child. Unlike `journal.cancel_run`, this tells the `on_commit` hooks."""
+        """Cancel a stored run, or one child, permanently. Unlike `journal.cancel_run`, this calls `on_commit` hooks."""
         driver = Driver(self.blueprint, RunRequest(run_id=run_id, tenant=tenant), Source())
         async with lifespans.opened(self.wiring, self):
             await driver.cancel(await self.journal())
@@ -452,7 +456,7 @@ class Agent(HasPolicy, Generic[T, Deps]):
         request = run_request(prompt, output_type=output_type, **given)
         needs_deps = self.deps_type not in (None, Any, NoneType) and NoneType not in get_args(self.deps_type)
         if needs_deps and request.message and request.deps is None and not recording:
-            raise ConfigError(f"Agent '{self.name}' has a deps_type, so its runs need deps=. Pass it.")
+            raise ConfigError(f"Agent '{self.name}' has a deps_type, so pass deps= to each run.")
         agent: Agent[Any] = self
         if output_type is not None:  # the run records that it needs this, so the agent's origin still holds
             agent = self._rebuilt({"output_type": output_type}, self._provenance)
@@ -514,7 +518,7 @@ class Agent(HasPolicy, Generic[T, Deps]):
 
     @property
     def seams(self) -> Any:
-        """The seams that plugins declare, like `run.seams` but outside any run: hooks that take `run` get None."""
+        """Like `run.seams`, for use outside any run. Hooks that take `run` receive None."""
         return Seams(self.wiring, self.wiring.hooks)
 
 

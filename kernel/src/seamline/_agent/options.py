@@ -35,12 +35,12 @@ class CommonOptions(TypedDict, Generic[Deps], total=False):
 
     tenant: str | None
     user: str | None
-    """Who owns a new session. In an existing one, this must be its owner, and the default is its owner."""
+    """The owner of a new session. For an existing session, give its owner or leave this out."""
     deps: Deps
     """Anything for hooks and tools, as `run.deps`. It is never stored, so `resume` takes it again."""
     max_turns: int | None
     approver: Callable[[Question], Any] | None
-    """Answers questions on the spot, sync or async. With None for an answer, the run pauses."""
+    """A function, sync or async, that answers each question at once. If it returns None, the run pauses."""
     allow_changed: bool
     by: str
     """Who is recorded as answering and resuming."""
@@ -54,13 +54,13 @@ class RunOptions(CommonOptions[Deps], total=False):
     model: str | None
     """A model's name, for this run alone. It is stored, so `resume` does not take it."""
     settings: Settings | Mapping[str, Any] | None
-    """Laid over the agent's, for this run alone, and stored too."""
+    """Override the agent's settings for this run alone. They are stored too."""
     history: Iterable[Message] | None
-    """The earlier messages of a new session. They meet no guardrail and no `transform_input`."""
+    """The earlier messages of a new session. Guardrails and `transform_input` hooks do not see them."""
     session_id: str | None
     run_id: str | None
     """Repeating a finished run's id gives its result, and an unfinished one's resumes it."""
     on_paused: OnPaused
     """If the session is waiting for answers: "raise", "queue" this message for the paused run, or "deny" them."""
     metadata: Mapping[str, Any] | None
-    """Merged into the session's."""
+    """JSON values to merge into the session's metadata."""

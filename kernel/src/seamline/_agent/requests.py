@@ -38,5 +38,8 @@ def checked_settings(settings: Settings | Mapping[str, Any] | None) -> Settings:
 def _storable_settings(settings: Settings | Mapping[str, Any]) -> dict[str, Any] | None:
     given = checked_settings(settings).model_dump(mode="json", exclude_unset=True)
     if recordable(given) != given:
-        raise ConfigError("A run's settings are stored, and these hold a credential. Give it to the provider's plugin.")
+        raise ConfigError(
+            "These settings hold a credential, and a run's settings are stored. "
+            "Pass the credential as an option of the provider's plugin."
+        )
     return given or None

@@ -48,11 +48,16 @@ class Stream(Generic[T]):
         driver.listener = self._push
 
     def cancel(self) -> None:
-        """End the run for good. Text streamed so far is kept as a draft."""
+        """End the run permanently. Text streamed so far is kept as a draft."""
         self._driver.control.cancel()
 
-    def shut_down(self, grace: float = 10) -> None:
-        """Start nothing more, give running tools `grace` seconds, and end `stopped`, so that the run can be resumed."""
+    def shut_down(self, grace: float | None = None) -> None:
+        """Stop the run so that it can be resumed. Nothing new starts, and the run ends `stopped`.
+
+        Running tools get `grace` seconds to finish. The default is the agent's `shutdown_grace`.
+        """
+        if grace is None:
+            grace = self._grace
         self._driver.control.shut_down(grace)
 
     def steer(self, message: Prompt) -> bool:
@@ -64,7 +69,7 @@ class Stream(Generic[T]):
         return self._send("follow_up", message)
 
     async def wait(self) -> RunResult[T]:
-        """The result, of any status."""
+        """Wait for the run to end, and return its result, whatever its status."""
         await self._start().wait()
         assert self.result
         return self.result

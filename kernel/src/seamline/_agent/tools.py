@@ -75,7 +75,9 @@ class Tool(BaseTool, NotAnOption, Generic[P, R]):
         self.batch = options.get("batch", "")
         self._options = options
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
-            raise ConfigError(f"'{self.name}' is no tool name. Pass name=, with up to 64 letters, digits, _ and -.")
+            raise ConfigError(
+                f"'{self.name}' is not a valid tool name. Pass name=, with 1 to 64 letters, digits, _ or -."
+            )
         if (self.timeout is not None and self.timeout <= 0) or self.retries < 0 or self.max_chars < 1:
             raise ConfigError(f"Tool '{self.name}': timeout and max_chars must be positive, and retries at least 0.")
         require_known([options.get("replay", "never")], get_args(Replay), f"Tool '{self.name}' has an unknown replay")
@@ -252,18 +254,24 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
     generator yields becomes a list.
 
     Args:
-        needs_approval: True, or a predicate that takes, by name, any of the arguments, `call` and `run`.
-        parallel: With False, the call waits for the turn's earlier calls, and the later ones wait for it.
-        replay: What follows an attempt that never finished: "never", "idempotent" or "ask".
-        timeout: Seconds for each attempt. A timeout is an unknown outcome, retried only if the tool is idempotent.
-        retries: Further attempts after an exception.
-        effects: Any of "read", "write", "execute" and "network". Undeclared means unknown.
-        strict: Have the provider hold the model to the schema, where it can.
+        needs_approval: True, or a function that decides for each call. It may take any of the tool's arguments by
+            name, and `call` and `run`.
+        parallel: With False, the call waits for the reply's earlier calls, and the later ones wait for it.
+        replay: What to do with a call that a crash cut short: "never" repeat it (the default), repeat it because it
+            is "idempotent", or "ask" a person.
+        timeout: Seconds for each attempt. After a timeout the call's outcome is unknown, so it is retried only if
+            the tool is idempotent.
+        retries: How many times to try again after an exception.
+        effects: What the tool does, for gates to check: any of "read", "write", "execute" and "network". If you leave
+            it out, the effects count as unknown.
+        strict: Ask the provider to enforce the schema, if it can.
         version: Change it when the tool's meaning changes, so that a paused run notices.
-        max_chars: Where the text of a result is cut, visibly. The default is 100,000.
-        pure: It acts only through `run`, so a replay enters it in place of taking its result from the record.
-        external: It never runs here. The run pauses until `Answer(result=...)` gives what its return type describes.
-        batch: A parameter whose items are each a set of the other arguments. Gates judge each item as a call.
+        max_chars: A longer result is cut, with a notice. The default is 100,000.
+        pure: The tool does all its work through `run`. A replay then runs it again, and ignores its recorded result.
+        external: The function is never called. The run pauses until `Answer(result=...)` supplies a result that fits
+            the function's return type.
+        batch: The name of a list parameter in which each item has values for the other parameters. Gates check each
+            item as a separate call.
     """
     if function is None:
         return partial(tool, **options)

@@ -37,9 +37,9 @@ async def enqueue_run(
     metadata: Mapping[str, Any] | None = None,
     by: str = "caller",
 ) -> str:
-    """Store a run for another process to `resume`, and give its id. It opens nothing of the agent, and calls no hook.
+    """Store a run for another process to `resume`, and return its id. This opens no resource, and calls no hook.
 
-    Repeating an id with the same input writes nothing. A message that is queued for a paused run gives that run's id.
+    Repeating an id with the same input writes nothing. If the prompt is queued for a paused run, you get that run's id.
     """
     request = run_request(
         "" if prompt is None else prompt,
@@ -61,8 +61,9 @@ async def enqueue_run(
 
 
 async def cancel_run(journal: Journal, run_id: str, *, tenant: str = "") -> None:
-    """Cancel a run, or a child alone: at once if nobody is executing it, else by a letter to whoever is.
+    """Cancel a run, or one child. If a process is executing it, that process is told through the session's inbox.
 
-    No hook hears of a cancel that is done here. Where the agent is at hand, use `agent.cancel`, so that its logs do.
+    Otherwise the run is cancelled at once, and no hook is called, so an audit log will not record it. If you have the
+    agent, use `agent.cancel` instead.
     """
     await Driver(Agent().blueprint, RunRequest(run_id=run_id, tenant=tenant), Source()).cancel(journal)

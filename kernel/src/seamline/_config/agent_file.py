@@ -98,7 +98,7 @@ class Recipe:
         files = [recipe.file for recipe in outer if recipe.file]
         if self.file in files:
             chain = " -> ".join(Path(file).name for file in [*files, self.file])
-            raise ConfigError(f"Agent files include each other: {chain}. Take one of them out of the loop.")
+            raise ConfigError(f"Agent files include each other: {chain}. Remove one of those references.")
         _loading.set((*outer, self))
         try:
             yield

@@ -76,17 +76,17 @@ class Child:
         return self._done.is_set()
 
     def cancel(self) -> None:
-        """End the child for good."""
+        """Cancel the child permanently."""
         self._control.cancel()
 
     def resume(self) -> None:
-        """Go on with a child that failed or stopped, and that was spawned with `resume`. Then `wait` for it again."""
+        """Resume a child that failed or stopped, if it was spawned with `resume=True`. Then `wait` for it again."""
         if not (self.done and self._request.resumable and self._result.status in ("failed", "stopped")):
             raise PluginError("Only a child that was spawned with resume=True, and failed or stopped, can be resumed.")
         self._start()
 
     async def wait(self) -> RunResult[Any]:
-        """The child's result, also if it failed or stopped. A paused child pauses the caller."""
+        """Wait for the child's result, even if it failed or stopped. If the child pauses, this run pauses too."""
         await self._done.wait()
         parent = self._parent
         if self._result.status not in FINAL:
@@ -147,7 +147,10 @@ class Child:
     async def _begin(self, ex: Execution) -> None:
         request = self._request
         if any(call.id in ex.state.call_ids for message in request.history for call in message.calls):
-            raise PluginError(f"Plugin '{request.plugin}' gave a child a history with calls that its session has.")
+            raise PluginError(
+                f"Plugin '{request.plugin}' gave a child a history with calls that are already in the child's session. "
+                "Pass only the messages that are new to it."
+            )
         await make_way(ex, DISPLACED)
         begin(ex, (), request.message, request.max_turns, title=request.act.title if request.act else "")
         if request.history:
@@ -196,7 +199,9 @@ async def spawn(ex: Execution, request: ChildRequest) -> Child:
     if key not in ex.state.run.children:
         session_id = request.session and child_session_id(ex.session_id, request.session)
         if session_id and _is_busy(ex, session_id):
-            raise PluginError(f"Plugin '{request.plugin}' began a child in a busy session. Wait for the one before.")
+            raise PluginError(
+                f"Plugin '{request.plugin}' spawned a child in a busy session. Wait for the previous child."
+            )
         run_id = digest(ex.session_id, ex.id, key)
         place = (request.call_id, request.foreground, request.session, session_id)
         ex.writer.note(e.Spawned(key, run_id, request.plugin, *place))

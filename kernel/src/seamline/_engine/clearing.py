@@ -47,7 +47,7 @@ async def clear(ex: Execution, written: Call, offer: Offer | None, mask: Mask) -
         elif not await steps.may_start(ex, written.id, cleared.call.tool.replay, cleared.call):
             return failure("interrupted", INTERRUPTED)
         return cleared
-    return failure("denied", f"The approver changed the arguments {corrections.count} times, and none of that held.")
+    return failure("denied", f"The approver changed the arguments {corrections.count} times, and none were accepted.")
 
 
 async def _pass_gates(

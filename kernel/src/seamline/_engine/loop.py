@@ -109,7 +109,7 @@ async def _compact(ex: Execution, instructions: str, overflow: bool) -> bool:
 
 def replace_view(ex: Execution, plugin: str, view: Sequence[Message], problem: str | None) -> None:
     if problem:
-        raise PluginError(f"Plugin '{plugin}' made a malformed view, so nothing was sent: {problem}.")
+        raise PluginError(f"Plugin '{plugin}' made a malformed compaction, so nothing was sent: {problem}.")
     # A message that is kept is stored as its position in the old view.
     positions = {id(message): position for position, message in enumerate(ex.state.view)}
     items = [positions.get(id(message), message.replace(author=message.author or plugin)) for message in view]

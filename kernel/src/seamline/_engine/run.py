@@ -40,15 +40,16 @@ Deps = TypeVar("Deps", default=Any)
 
 
 class Run(Generic[Deps]):
-    """A run, as one plugin or tool sees it. What it says is recorded under the plugin's name.
+    """The current run, as one plugin or tool sees it. What you do through it is recorded under your plugin's name.
 
-    Write `Run[Shop]` to have type checkers know its `deps`.
+    Write `Run[Shop]` to tell type checkers the type of `deps`.
 
-    `step`, `ask`, `call_model`, `call_tool` and `spawn` take a key, and happen once for each key. In a tool, a key
-    covers that call. In a hook it covers the whole run, so add `call.id` to get one step for each call.
+    `step`, `ask`, `call_model`, `call_tool` and `spawn` take an idempotency key, and happen once for each key. In a
+    tool, each call has its own keys. In a hook, a key covers the whole run, so add `call.id` to get one step for each
+    call.
 
-    A pause enters a hook or tool again from the top, so an effect that comes before an `ask`, a `call_tool` or a
-    child's `wait` belongs in a `step`. The sync methods work from a tool's thread too.
+    When a paused run resumes, the hook or tool starts again from its first line. So put any effect that comes before
+    an `ask`, a `call_tool` or a child's `wait` in a `step`. The sync methods also work from a tool's thread.
     """
 
     def __init__(
@@ -63,13 +64,13 @@ class Run(Generic[Deps]):
         self.session_id = ex.session_id
         self.tenant = ex.shared.request.tenant
         self.user = ex.user
-        """Who owns the session, whoever has resumed the run. It is empty if nobody does."""
+        """The session's owner, even if somebody else resumed the run. It is empty if there is no owner."""
         self.agent: Agent[Any] = ex.blueprint.agent
         self.deps: Deps = ex.deps
         self.call_id = call_id
         """In a tool, the id of its call."""
         self.replaying = ex.shared.source.replaying
-        """True when nothing is real, as in a replay and under `describe`: leave the outside world alone."""
+        """True in a replay and under `describe`. The run is then not real, so do not write to the outside world."""
         self.attended = ex.shared.request.approver is not None
         """Whether an approver is there to answer questions."""
         self._ex = ex
@@ -90,7 +91,7 @@ class Run(Generic[Deps]):
 
     @property
     def owner(self) -> Run:
-        """The run whose agent enabled this plugin: an ancestor, in a gate or hook that was inherited."""
+        """The run whose agent enabled this plugin. In an inherited hook that is an ancestor, and otherwise this run."""
         return self if self._owner is self._ex else self._ancestor(self._owner)
 
     def _ancestor(self, ex: Execution) -> Run:
@@ -119,7 +120,7 @@ class Run(Generic[Deps]):
 
     @property
     def messages(self) -> Transcript:
-        """The whole session, uncompacted. Looking behind a compaction may make it read the session's history."""
+        """All the session's messages. Reading those from before a compaction may load them from the store."""
         return self._ex.state.messages
 
     @property
@@ -173,13 +174,13 @@ class Run(Generic[Deps]):
         return {key: plain(value) for key, value in merged.items() if value is not None}
 
     async def evaluate(self, option: Any) -> Any:
-        """An option's value for this run: the option itself or, if it is a function, what that gives for the run."""
+        """Return an option's value for this run. If the option is a function, it is called with the run."""
         if not callable(option):
             return option
         return await resolved(option(self))
 
     async def entries(self, session_id: str | None = None) -> Sequence[e.Entry]:
-        """The committed entries of this session, or of another of the tenant's. The open turn's may be missing."""
+        """The committed entries of this session, or of another of the tenant's. This turn's may be missing."""
         return await self._ex.shared.session.journal.read(self.tenant, session_id or self.session_id)
 
     # Remember
@@ -202,7 +203,7 @@ class Run(Generic[Deps]):
             self._ex.on_loop(self._ex.broadcast.emit, Notice(self._plugin, self._mask(name), self._json(data)))
 
     def progress(self, text: str, fraction: float | None = None) -> None:
-        """Tell streams how far the work has come. An output guardrail holds it back until the call ends."""
+        """Report progress to streams. If there is an output guardrail, the text is held back until the call ends."""
         event = ToolProgress(self.call_id or "", self._mask(text), fraction)
         self._ex.on_loop(guardrails.report_progress, self._ex, event)
 
@@ -218,15 +219,15 @@ class Run(Generic[Deps]):
         self._ex.on_loop(self._ex.spend, usage, model, self._plugin)
 
     def add_message(self, message: Prompt) -> None:
-        """Show the model a message at the session's next turn. It causes no turn, and passes no guardrail."""
+        """Show the model a message at the session's next turn. It starts no turn, and no guardrail checks it."""
         self._ex.on_loop(guardrails.enqueue, self._ex, e.MessageQueued(uuid4().hex, self._message(message), "note"))
 
     def steer(self, message: Prompt) -> None:
-        """Like `add_message`, but it passes the input guardrails, and the run does not finish before it is read."""
+        """Like `add_message`, but input guardrails check it, and the run does not finish until the model has it."""
         self._ex.on_loop(guardrails.enqueue, self._ex, e.MessageQueued(uuid4().hex, self._message(message), "steer"))
 
     def replace_view(self, messages: Sequence[Message]) -> None:
-        """Record a compaction, as the `compact` seam does. For a function under `Agent.act`, between two runs."""
+        """Replace the messages that the model sees, as a `compact` hook does. It works only if `is_act` is true."""
         if not self.is_act:
             raise PluginError("replace_view works only under Agent.act, without a prompt. Use the compact seam.")
         problem = malformation([*messages, Message.user("The next message.")])
@@ -244,22 +245,26 @@ class Run(Generic[Deps]):
     # Act durably
 
     async def accept_input(self) -> Message:
-        """The run's input, once it has passed the guardrails. For a `wrap_run` that does the work itself."""
+        """The run's input, once it has passed the guardrails. For a `wrap_run` that replaces the loop."""
         await guardrails.admit(self._ex, ("input",))
         run = self._ex.state.run
         return run.input or Message("user", (Text(run.started.title),), "kernel")
 
     async def accept_steering(self, *, follow_ups: bool = False) -> None:
-        """Add the steering that has arrived to `messages`, through the guardrails. It is for such a `wrap_run` too."""
+        """Add new steering messages to `messages`, after the guardrails. For a `wrap_run` that replaces the loop."""
         async with steps.lock(self._ex, "accept_steering"):
             await guardrails.admit(self._ex, ("steer", "follow_up") if follow_ups else ("steer",))
 
     async def step(self, key: str, function: Callable[[], Any], *, replay: Replay = "never", pure: bool = False) -> Any:
-        """Run a function once and give its result, as JSON. Repeating the key gives the recorded result.
+        """Run a function once and return its result, as JSON. Repeating the key returns the recorded result.
 
-        After an attempt that raised or never finished, "never" raises UnknownOutcome, "idempotent" runs it again, and
-        "ask" lets an operator decide. A sync function runs in a thread. A replay takes the value from its recording,
-        unless the function is `pure`: it acts only through `run`.
+        A sync function runs in a thread.
+
+        Args:
+            replay: What to do if an earlier attempt raised or never finished. "never" raises UnknownOutcome,
+                "idempotent" runs the function again, and "ask" lets a person decide.
+            pure: The function does all its work through `run`. A replay then runs it again, and ignores its recorded
+                result.
         """
         require_known([replay], get_args(Replay), "A step's replay cannot be")
         key = self._key("step", key)
@@ -283,7 +288,9 @@ class Run(Generic[Deps]):
         The run pauses if nobody is there. An approval's `arguments` are shown, and its answer may change them.
         """
         if isinstance(choices, str) or (choices and approval) or not all(isinstance(each, str) for each in choices):
-            raise PluginError(f"choices is a list of texts, for a question that is no approval, not {choices!r:.80}.")
+            raise PluginError(
+                f"choices must be a list of strings, and cannot be used with approval=True. Got {choices!r:.80}."
+            )
         choices = tuple(map(self._mask, choices))
         text = self._mask(text)
         detail = self._mask(detail)
@@ -343,7 +350,7 @@ class Run(Generic[Deps]):
         return (await self.call_tools({key: (tool, arguments)}))[0]
 
     async def call_tools(self, calls: Mapping[str, tuple[str | BaseTool, Mapping[str, Any]]]) -> list[ToolResult]:
-        """Make several calls, given by key, as a turn's are made: gated in order, and side by side where allowed."""
+        """Make several calls, each under its own key. The gates check them in order, and they run concurrently."""
         offers = await preparation.collect_tools(self._ex)
         offered = []
         for key, (tool, arguments) in calls.items():
@@ -369,17 +376,18 @@ class Run(Generic[Deps]):
         session: str | None = None,
         call_id: str | None = None,
     ) -> children.Child:
-        """Start a child, or rejoin it. It passes this run's gates.
+        """Start a child run, or return the one that this key already started. This run's gates apply to it.
 
-        It has this run's `deps`, model and compaction unless it has others. In the `foreground`, it gets the user's
-        steering and follow-ups in this run's place, and the plugins' notes too if this run has had no turn. There, and
-        if it was always spawned with `resume`, one that failed or stopped is resumed with this run. Otherwise what
-        `wait` gave stands.
+        The child uses this run's `deps`, model and compaction, unless it has its own.
 
         Args:
-            session: A name. The children that this plugin spawns under it, in any run of this session, continue one
-                session of their own, one at a time. `history` is then only what is new to that session.
-            call_id: The call that the child works for, where a hook spawns it. In a tool it is the tool's call.
+            foreground: The child receives the user's steering messages and follow-ups in place of this run. If this
+                run has had no turn, it also receives the messages that plugins added. Implies `resume`.
+            resume: If the child failed or stopped, it is resumed when this run is. Pass it every time that you use the
+                key. Without it, `wait` keeps returning the same result.
+            session: A name. All the children that this plugin spawns with that name, in any run of this session,
+                continue one session, one at a time. Pass in `history` only messages that are new to that session.
+            call_id: In a hook, the tool call that the child works for. In a tool, that is known already.
         """
         ex = self._ex
         message = self._message(prompt)
@@ -418,7 +426,7 @@ class Run(Generic[Deps]):
         return await children.spawn(self._ex, request)
 
     async def child_session(self, name: str) -> SessionState:
-        """The session that children continue under this name, to look at. It is empty until one has begun."""
+        """Read the session that was named in `spawn(session=name)`. It is empty until such a child has started."""
         session_id = child_session_id(self.session_id, self._session_name(name))
         return await self._ex.shared.session.read(session_id, keep=True)
 
@@ -426,7 +434,7 @@ class Run(Generic[Deps]):
         return f"{self._name}/{scrub(self._secrets.to_placeholders(name))}"
 
     def within(self, name: str) -> Run[Deps]:
-        """The same run, with keys and an idempotency key of its own: for code that is entered many times."""
+        """The same run, with a separate set of keys and its own `idempotency_key`. Use it in a loop or a helper."""
         inner = copy(self)
         inner._scope = scope_within(self._scope, scrub(self._secrets.to_placeholders(name)))
         return inner

@@ -70,7 +70,7 @@ def check_reuse(ex: Execution, key: str, given: object, is_taken: bool) -> None:
     """
     if is_taken and ex.key_inputs.setdefault(key, given) != given:
         name = key.rpartition("/")[2]
-        raise PluginError(f"The key '{name}' was used before with other arguments. Give each piece of work its own.")
+        raise PluginError(f"The key '{name}' was used before with other arguments. Use a new key for new work.")
     ex.key_inputs[key] = given
 
 

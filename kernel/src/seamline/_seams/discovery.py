@@ -74,7 +74,7 @@ def how_to_install(*names: str) -> str:
 
     kernel = shutil.which("kernel", path=Path(sys.executable).parent) or "kernel"  # PATH may lead to another one
     command = shlex.join([kernel, "plugins", "install", *names])
-    return f"Install Seamline's own with `{command}`. For someone else's, give that command the package's path."
+    return f"If it comes with Seamline, install it with `{command}`. Otherwise give that command its package's path."
 
 
 def load(group: str, name: str) -> Any:

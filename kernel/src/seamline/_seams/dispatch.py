@@ -76,7 +76,7 @@ class Hook:
 
     def misbehaved(self, result: object) -> PluginError:
         problem = f"Plugin '{self.plugin}' returned {result!r:.80} from {self.info.seam}."
-        return PluginError(f"{problem} See that seam's contract.")
+        return PluginError(f"{problem} See that seam's contract for what it may return.")
 
 
 class GateFailed(Deny):

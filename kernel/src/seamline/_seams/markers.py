@@ -52,9 +52,13 @@ def hookimpl(
 def hookimpl(function: F | None = None, /, **options: Any) -> Any:
     """A decorator that makes a method, sync or async, a hook on the seam of its name (or of `specname`).
 
-    `tryfirst` and `trylast` move it. With `inherit` it also applies to descendant runs, outermost, as gates always do;
-    with `inherit="innermost"`, inside the descendants' own hooks.
-    `optional` allows for a seam whose plugin is not enabled. The hook is off unless `when(plugin)` is true.
+    Args:
+        tryfirst: Run before the other plugins' hooks on this seam.
+        trylast: Run after them.
+        inherit: Also apply to child runs, as gates always do. The hook runs outside the child's own hooks or, with
+            "innermost", inside them.
+        optional: Do not fail if the plugin that declares the seam is not enabled.
+        when: A function of the plugin. The hook is off unless it returns true.
     """
     if options.keys() & {"wrapper", "hookwrapper"}:
         raise ConfigError("@hookimpl has no option 'wrapper'. To wrap, use a seam that takes call_next.")
@@ -70,7 +74,10 @@ def hookimpl(function: F | None = None, /, **options: Any) -> Any:
 
 
 def hookspec(mode: Mode) -> Callable[[F], F]:
-    """A decorator that declares a seam. A pipeline passes on its last argument; an around seam's is `call_next`."""
+    """A decorator that declares a seam.
+
+    In a pipeline, the last argument is the value that the hooks change. In an around seam, it is `call_next`.
+    """
     if mode not in get_args(Mode):
         raise ConfigError(f"@hookspec needs a mode, as in @hookspec('collect'). {suggest(str(mode), get_args(Mode))}")
 

@@ -46,7 +46,7 @@ class Wiring:
         _allow_one(self.with_role("loop"), "replace the loop")
         for name, seam in self.seams.items():
             if seam.info.mode == "exclusive":
-                _allow_one([hook.plugin for hook in seam.hooks], f"fill the seam '{name}', which takes one")
+                _allow_one([hook.plugin for hook in seam.hooks], f"use the seam '{name}', which allows only one")
 
     def filling(self, seam: str) -> dict[str, Plugin]:
         """The plugins that have a hook on a seam, in call order."""
@@ -102,7 +102,9 @@ class Wiring:
         def place(hook: Hook, path: tuple[str, ...]) -> None:
             if hook.plugin in path:
                 loop = " -> ".join([*path, hook.plugin])
-                raise ConfigError(f"The plugins' before and after form a loop on '{hook.info.seam}': {loop}.")
+                raise ConfigError(
+                    f"The plugins' `before` and `after` form a loop on '{hook.info.seam}': {loop}. Remove one of them."
+                )
             if hook not in ordered:
                 for other in hooks:
                     if self._precedes(other.plugin, hook.plugin, hook.info.seam):
@@ -151,7 +153,7 @@ def hooks_through(lineage: Sequence[Wiring], seam: str) -> list[tuple[int, Hook]
 def _allow_one(plugins: Any, what: str) -> None:
     if len(plugins) > 1:
         rivals = " and ".join(f"'{name}'" for name in plugins)
-        raise ConfigError(f"Plugins {rivals} both {what}. Disable the other.")
+        raise ConfigError(f"Plugins {rivals} both {what}. Keep one, and disable the rest.")
 
 
 def _checked_hooks(name: str, plugin: Plugin, seams: Mapping[str, Seam]) -> list[Hook]:
@@ -171,11 +173,11 @@ def _checked_hooks(name: str, plugin: Plugin, seams: Mapping[str, Seam]) -> list
         seam = seams[info.seam].info
         function = getattr(plugin, info.method)
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise BrokenPlugin(name, f"yields in '{seam.name}'. A hook returns its value, and wraps with call_next.")
+            raise BrokenPlugin(name, f"yields in '{seam.name}'. Return a value or, in a wrapper, await call_next.")
         for parameter in info.parameters:
             if parameter not in seam.parameters:
                 hint = suggest(parameter, seam.parameters)
-                raise BrokenPlugin(name, f"takes '{parameter}' in '{seam.name}', which has none. {hint}")
+                raise BrokenPlugin(name, f"takes '{parameter}' in '{seam.name}', which has no such argument. {hint}")
         if seam.mode == "gate" and not info.inherit:
             info = info.replace(inherit=True)
         hooks.append(Hook(name, info, function))

@@ -19,7 +19,7 @@ class ConfigError(SeamlineError):
 
 
 class WrongUser(ConfigError):
-    """A run was asked for in one user's name, in a session that is not theirs."""
+    """The `user` of a run is not the owner of its session."""
 
 
 class BrokenPlugin(ConfigError):
@@ -86,11 +86,11 @@ class NoOutput(SeamlineError):
 
 
 class Paused(BaseException):
-    """The signal that unwinds a run which must wait for an answer. Like cancellation, it is no error: let it pass."""
+    """The signal that unwinds a run which must wait for an answer. Like cancellation, it must not be caught."""
 
 
 class Stopped(BaseException):
-    """The signal that unwinds a run after `run.stop`. Let it pass."""
+    """The signal that unwinds a run after `run.stop`. It must not be caught."""
 
 
 class StoppedAtChild(Stopped):

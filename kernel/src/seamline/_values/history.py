@@ -12,13 +12,13 @@ from seamline._values.transcript import malformation
 
 def checked_history(messages: Iterable[Message]) -> tuple[Message, ...]:
     """The messages, ready to start a session. Raises ConfigError, with the place, if a service would refuse them."""
-    remedy = "Give a list of Message, such as a provider's read_messages makes, with a result after each call."
+    remedy = "Pass a list of Message objects, as read_messages returns, with a result after each tool call."
     if isinstance(messages, str) or not isinstance(messages, Iterable):
         raise ConfigError(f"history cannot be {messages!r:.80}. {remedy}")
     messages = list(messages)
     problem = malformation([*messages, Message.user("The next message.")], ids_may_repeat=True)
     if problem:
-        raise ConfigError(f"The history is broken, counting from 0: {problem}. {remedy}")
+        raise ConfigError(f"The history is broken: {problem} (counting from 0). {remedy}")
     history = []
     new_ids: list[str] = []  # of the calls whose results come next
     for index, message in enumerate(map(without_reasoning, messages)):

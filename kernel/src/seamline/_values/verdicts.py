@@ -19,17 +19,19 @@ About = Literal["call", "input", "reply", "repeat", "plugin"]
 
 
 class Deny(Record):
-    """A gate's refusal. Nothing lifts it, and the model is told the reason."""
+    """A gate's refusal. No approval can override it, and the model is told the reason."""
 
     reason: str = ""
 
 
 class Ask(Record):
-    """A gate's demand for a recorded approval. If nobody answers in `expires_in` seconds, that is a denial.
+    """A gate's request for approval. If nobody answers within `expires_in` seconds, the question is denied.
 
-    `detail`, such as a diff, is shown with the question and is part of what is approved: if it changes, it asks again.
-    `offer` says what an answer of "always" would allow from then on; the gate finds that answer with `run.answers`.
-    It is shown only if every gate that asks makes one, since the others would ask again.
+    `detail`, such as a diff, is shown with the question and is part of what is approved. If it changes, the run asks
+    again.
+
+    `offer` describes what an answer of "always" would allow in future. The gate reads that answer with `run.answers`.
+    An offer is shown only if every gate that asks makes one, since the others would ask again.
     """
 
     reason: str = ""
@@ -93,11 +95,14 @@ AnswerLike = bool | str | Fields | Deny | Answer
 class Question(Stored):
     """Something that a run needs a person to approve or answer.
 
-    `about` says what raised it: a gate on a "call", a guardrail on the "input" or a "reply", a "repeat" of work that a
-    crash interrupted, or a "plugin" or tool with `run.ask`. `call_id` is the call that it is about or that asks it.
-    The `kind` "result" asks for the result of an external tool's call.
-    If it has `choices`, the answer must be one of them. `defaults` names the arguments that have their default.
-    `subject` is the kernel's key for the thing asked about, and `binding` is a digest of that thing's content.
+    `kind` says what is wanted: an "approval", text as "input", or the "result" of an external tool's call. If there are
+    `choices`, the answer must be one of them.
+
+    `about` says why it was asked. It is "call" for a gate, "input" or "reply" for a guardrail, "repeat" for work that a
+    crash interrupted, and "plugin" for `run.ask`. `call_id` is the call that the question is about, or that asked it.
+
+    `defaults` names the arguments that have their default value. `subject` is the kernel's key for the thing asked
+    about, and `binding` is a hash of that thing's content.
     """
 
     id: str

@@ -32,10 +32,10 @@ _SCHEMA_KEYWORDS = {"type", "properties", "$ref", "allOf", "anyOf", "oneOf", "en
 @agent_options
 @click.option("--session", "session_id", metavar="ID", help="Start this session, or continue it.")
 @click.option("-c", "--continue", "latest", is_flag=True, help="Continue this folder's last session.")
-@click.option("--run-id", metavar="ID", help="Name the run. Repeating a finished one prints its result.")
-@click.option("--tenant", metavar="NAME", help="The tenant whose sessions these are.")
-@click.option("--user", metavar="NAME", help="The user who owns the session, and whose memories it has.")
-@click.option("--max-turns", type=click.IntRange(1), metavar="N", help="Stop after this many replies.")
+@click.option("--run-id", metavar="ID", help="The run's id. If that run has finished, print its result.")
+@click.option("--tenant", metavar="NAME", help="The tenant (organisation) to work in.")
+@click.option("--user", metavar="NAME", help="The user who owns the session. Their memories are used.")
+@click.option("--max-turns", type=click.IntRange(1), metavar="N", help="Stop after this many model replies.")
 @click.option(
     "--attachment", "files", metavar="PATH", multiple=True, help="Attach text, a PDF, an image or audio. Repeatable."
 )
@@ -45,7 +45,8 @@ _SCHEMA_KEYWORDS = {"type", "properties", "$ref", "allOf", "anyOf", "oneOf", "en
 @click.option(
     "--on-paused",
     type=click.Choice(["raise", "queue", "deny"]),
-    help="If the session is waiting for answers: raise an error (the default), queue the prompt, or deny them.",
+    help="If the session is paused: fail (raise, the default), send the prompt after that run (queue), "
+    "or refuse its questions and cancel it (deny).",
 )
 def run(
     options: AgentOptions,
@@ -57,7 +58,7 @@ def run(
     schema: str | None,
     **given: Any,
 ) -> int:
-    """Run an agent on PROMPT, followed by what is piped in. - stands for standard input alone.
+    """Run an agent on PROMPT. Piped input is added after it, or is the whole prompt if PROMPT is - or missing.
 
     Exit status: 0 completed, 1 failed, 2 wrong usage or configuration, 3 paused, 4 stopped, 130 cancelled.
     """
@@ -67,7 +68,7 @@ def run(
     if latest and given["session_id"] is not None:
         raise click.UsageError("Give --session or --continue, not both.")
     if events and options.as_json:
-        raise click.UsageError("Give --events or --json, not both. The last event has the object of --json.")
+        raise click.UsageError("Give --events or --json, not both. The last event includes what --json prints.")
     if schema:
         options._recipe.output_type = _read_schema(schema)
     agent = options.agent()
@@ -134,10 +135,10 @@ def _session_to_continue(options: AgentOptions, agent: Agent[Any], tenant: str, 
 @agent_options
 @click.option("--connect", is_flag=True, help="Open the plugins' connections, to list what their servers offer.")
 @click.option("--prompt", "view", flag_value="prompt", help="Print the first request, part by part.")
-@click.option("--mermaid", "view", flag_value="mermaid", help="Draw the loop with the plugins on it.")
-@click.option("--diff", "other", metavar="FILE", help="Print how another agent file differs, under the same flags.")
+@click.option("--mermaid", "view", flag_value="mermaid", help="Print the loop and its plugins as a Mermaid diagram.")
+@click.option("--diff", "other", metavar="FILE", help="Compare with another agent file. The flags apply to both.")
 def describe(options: AgentOptions, connect: bool, view: str | None, other: str | None) -> int:
-    """Show what an agent is made of. This calls no model."""
+    """Show an agent's plugins, options and tools, without calling a model."""
     from dataclasses import replace
 
     from seamline.cli import _description as views
@@ -188,9 +189,9 @@ def _describe_what_works(options: AgentOptions, connect: bool) -> tuple[dict[str
 @click.command()
 @click.argument("prefix", required=False)
 @agent_options
-@click.option("--warm", is_flag=True, help="Load the agent's model, if it is a local one, and list nothing.")
+@click.option("--warm", is_flag=True, help="Instead of listing, load the agent's model if it is a local one.")
 def models(options: AgentOptions, prefix: str | None, warm: bool) -> None:
-    """List the models of PREFIX, or of the agent's provider."""
+    """List the models that the provider PREFIX offers. The default is the agent's provider."""
     import anyio
 
     from seamline.cli._models import list_models, model_table
@@ -211,7 +212,7 @@ def models(options: AgentOptions, prefix: str | None, warm: bool) -> None:
 @click.option("--list", "listing", is_flag=True, help="List the trusted folders, and change nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print the trusted folders as one JSON object.")
 def trust(folder: Path, remove: bool, listing: bool, as_json: bool) -> None:
-    """Let a folder's agent.toml and .env be used there."""
+    """Trust a folder, so that commands use its agent.toml and .env."""
     if not listing:
         _change_trust(folder, remove)
     if as_json:

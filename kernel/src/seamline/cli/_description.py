@@ -48,7 +48,7 @@ def overview(description: Description) -> Iterator[Section]:
         "Instructions, with author and estimated tokens": map(_instruction_row, description["instructions"]),
         "Active plugins, and why": map(_plugin_row, active),
         "Options, and where they came from": _option_rows(active),
-        "Hooks run in the plugins' order above, except that these place themselves": _order_rows(seams),
+        "Hooks run in the plugins' order above, except these, which set their own order": _order_rows(seams),
         "Installed but unused": [(unused,)] if unused else [],
         "Broken": [(plugin["name"], plugin["error"]) for plugin in broken],
     }

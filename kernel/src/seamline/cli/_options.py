@@ -31,7 +31,10 @@ def _change_folder(context: click.Context, parameter: click.Parameter, folder: s
 
 _FLAGS = [
     click.option(
-        "-f", "--file", metavar="FILE", help="The agent file. Default: ./agent.toml, your own, or the default preset."
+        "-f",
+        "--file",
+        metavar="FILE",
+        help="The agent file. Default: ./agent.toml, else the one in SEAMLINE_HOME, else the default preset.",
     ),
     click.option("--preset", metavar="NAME", multiple=True, help="Use a preset in place of an agent file. Repeatable."),
     click.option("--profile", metavar="NAME", help="Apply this profile of the agent file."),
@@ -42,10 +45,10 @@ _FLAGS = [
         "plugins",
         metavar="PLUGIN",
         multiple=True,
-        help="Enable a plugin, or a .py file's. Repeatable.",
+        help="Enable a plugin, or the plugins in a .py file. Repeatable.",
     ),
     click.option("--set", "sets", metavar="PLUGIN.OPTION=VALUE", multiple=True, help="Set an option. Repeatable."),
-    click.option("--env-file", metavar="FILE", help="Read variables that are not set already from this file."),
+    click.option("--env-file", metavar="FILE", help="Read environment variables from this file, unless already set."),
     click.option(
         "-C",
         "start_folder",

@@ -168,7 +168,7 @@ def _report_pause(result: RunResult[Any], flags: str | None) -> None:
             say(f"To continue: {_command('answer', result.run_id, own_flags, ' TEXT')}")
         say(f"To refuse: {_command('deny', result.run_id, own_flags)}")
     if flags is None:
-        say("Paused, in a journal that is only in memory. Run on a terminal, or add -p sqlite to answer later.")
+        say("Paused, but the run was kept only in memory. Run on a terminal, or add -p sqlite to answer later.")
     elif not result.questions:
         say(f"Paused, with every question answered. To continue: {_command('resume', result.run_id, flags)}")
 
