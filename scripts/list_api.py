@@ -108,7 +108,8 @@ def class_lines(name: str, cls: type) -> Iterator[str]:
     elif dataclasses.is_dataclass(cls) or hasattr(cls, "_fields"):
         yield f"def {name}{signature(cls).removesuffix(' -> None')}"
     elif ours(cls.__init__):
-        yield from () if HANDED_OUT.fullmatch(cls.__name__) else function_lines(name, cls.__init__)
+        if not HANDED_OUT.fullmatch(cls.__name__) and name != "seamline_http.Client":
+            yield from function_lines(name, cls.__init__)
         for key in re.findall(r"\bself\.([a-z]\w*)(?=[\w., ]*(?::[^=\n]+)? = )", inspect.getsource(cls.__init__)):
             yield f"attribute {name}.{key}"
     for base in cls.__mro__:

@@ -49,7 +49,7 @@ async def test_is_found_through_its_entry_point_and_gives_an_httpx_client():
     assert entry_points(group="seamline.plugins")["http"].load() is Http
     agent = Agent(ScriptedModel([]), plugins=["http"])
     async with agent:
-        assert isinstance(agent.resource("http"), httpx.AsyncClient)
+        assert isinstance(Client.of(agent), httpx.AsyncClient)
     with pytest.raises(ConfigError, match="async with"):
         Client.of(agent)
 
@@ -185,6 +185,21 @@ async def test_the_proxy_option_carries_all_requests():
         assert not target.requests
 
 
+async def test_a_file_is_uploaded_through_a_proxy():
+    with Server(OK) as proxy:
+        async with opened(proxy=proxy.url) as client:
+            await client.post("http://far.test/upload", files={"claim": ("claim.txt", b"It broke.")})
+    assert b"It broke." in proxy.requests[0].body
+
+
+async def test_a_client_that_outlives_its_agent_is_refused():
+    with Server() as server:
+        async with opened() as client:
+            pass
+        with pytest.raises(ConfigError, match="closed with its agent"):
+            await client.get(server.url)
+
+
 async def test_the_environments_proxy_is_used_except_for_loopback_and_no_proxy(monkeypatch):
     with Server(OK) as proxy, Server(OK, OK, OK) as direct:
         connect = anyio.connect_tcp
@@ -271,8 +286,14 @@ def test_a_forked_child_has_its_own_connection_and_leaves_the_parents_open():
     ("host", "is_proxied"),
     [("192.0.2.7", False), ("[2001:db8::7]", False), ("198.51.100.7", True), ("a.example", True)],
 )
-async def test_no_proxy_may_hold_address_ranges(monkeypatch, tmp_path, host, is_proxied):
-    monkeypatch.setenv("https_proxy", "http://proxy.example:3128")
-    monkeypatch.setenv("no_proxy", "b.example, 192.0.2.0/24,2001:db8::/32,not/a/range")
-    async with Client(Http(), tmp_path) as client:  # only the decision: nothing connects
-        assert (client._proxy_for(httpx.URL(f"https://{host}/")) is not None) is is_proxied
+async def test_no_proxy_may_hold_address_ranges(monkeypatch, host, is_proxied):
+    with Server(OK) as proxy, Server(OK) as direct:
+        connect = anyio.connect_tcp
+        monkeypatch.setattr(
+            anyio, "connect_tcp", lambda remote_host, remote_port, **_: connect("127.0.0.1", remote_port)
+        )
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "b.example, 192.0.2.0/24,2001:db8::/32,not/a/range")
+        async with opened() as client:
+            await client.get(f"http://{host}:{direct.port}")
+    assert (len(proxy.requests), len(direct.requests)) == ((1, 0) if is_proxied else (0, 1))

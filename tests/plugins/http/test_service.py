@@ -1,6 +1,8 @@
 import gzip
 import itertools
 import socket
+import subprocess
+import sys
 import time
 import traceback
 from contextlib import asynccontextmanager
@@ -68,6 +70,33 @@ async def test_a_path_keeps_its_query_and_escapes_and_the_request_is_signed_last
             with pytest.raises(ModelError, match=r"Bad \*\*\*"):
                 await toy.post("arn%3Ax%2Fy:go?alt=sse", b"{}", Lines())
     assert server.requests[0].path == "/v1/arn%3Ax%2Fy:go?a=1&alt=sse"
+
+
+async def test_a_model_call_goes_through_the_proxy_with_its_path_escaped():
+    with Server(Reply([b"a\nend\n"]), Reply([b"b\nend\n"])) as proxy:
+        async with service("http://B\xfccher.test:80/my models/", Http(proxy=proxy.url)) as toy:
+            assert [await toy.post("caf\xe9#1", b"{}", Lines()) for _ in range(2)] == [[b"a"], [b"b"]]
+    assert proxy.requests[1].path == "http://xn--bcher-kva.test/my%20models/caf%C3%A9%231"
+    assert proxy.connections == 1
+
+
+DIRECT_CALL = """
+import sys, anyio
+from seamline import Agent
+from seamline_http import Service
+
+async def main():
+    async with Agent("openai:any") as agent:
+        print(await Service(agent, sys.argv[1]).get("thing"), "httpx" in sys.modules)
+
+anyio.run(main)
+"""
+
+
+def test_a_direct_call_does_not_pay_for_importing_httpx():
+    with Server(json_reply({"a": 1})) as server:
+        printed = subprocess.check_output([sys.executable, "-c", DIRECT_CALL, server.url], text=True)
+    assert printed == "{'a': 1} False\n"
 
 
 async def test_a_wait_that_is_given_in_the_body_is_read():

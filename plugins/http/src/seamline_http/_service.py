@@ -3,31 +3,36 @@
 from __future__ import annotations
 
 import hashlib
-import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import anyio
-import httpx
 
-from seamline import ConfigError, Deltas, ModelError, __version__
+from seamline import Deltas, ModelError, __version__
 from seamline_http._adapting import MAX_ADJUSTMENTS, Adjustment, Lessons
-from seamline_http._client import Client, Http, is_loopback
+from seamline_http._address import Address
 from seamline_http._credentials import Credentials, CredentialSource, Headers, Key
 from seamline_http._failures import PROXY_LOGIN, BadReply, ErrorReply, quote, refusal
 from seamline_http._json import load_json
+from seamline_http._network import Network
 from seamline_http._outgoing import HttpRequest, additions, transformed
+from seamline_http._plugin import Http
+from seamline_http._pool import Exchange
+from seamline_http._proxies import is_loopback
 from seamline_http._watchdog import Watchdog, WatchedDeltas
+from seamline_http._wire import WireError, WireRequest
 
 if TYPE_CHECKING:
+    import httpx
+
     from seamline import Agent
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
-Signer = Callable[[httpx.Request], Awaitable[Iterable[str]]]
+Signer = Callable[["httpx.Request"], Awaitable[Iterable[str]]]
 """Sets headers on a request that is otherwise final, and gives the secrets among them, which errors then mask."""
 
 MAX_REPLY_BYTES = 256_000_000
@@ -71,21 +76,27 @@ class Service:
         key_source: str = "the API key",
     ) -> None:
         self._agent, self._key_source = agent, key_source
-        self.url = _parse_url(base_url, url_source)
-        self._where = str(self.url.copy_with(query=None, fragment=None)).rstrip("/")
+        self.address = Address(base_url, url_source)
+        self._where = self.address.shown
         self._url_source = url_source
-        self._urls: dict[str, httpx.URL] = {}
-        layers = [{"host": self.url.netloc.decode(), **_HEADERS}, default_headers or {}, headers or {}]
+        layers = [{"host": self.address.origin.authority, **_HEADERS}, default_headers or {}, headers or {}]
         self._credentials = CredentialSource(key, key_header, layers, self._where, key_source)
         self._sign = sign
         self._lessons = Lessons()
+
+    @cached_property
+    def url(self) -> httpx.URL:
+        """The base URL, for making others from it. To only read its parts, `address` spares the import of httpx."""
+        import httpx
+
+        return httpx.URL(self.address.text)
 
     @property
     def is_local(self) -> bool:
         """Whether requests go to this machine's loopback, through no proxy."""
         clients = self._agent.wiring.with_role("http").values()
         proxied = any(isinstance(plugin, Http) and plugin.proxy for plugin in clients)
-        return is_loopback(self.url.host) and not proxied
+        return is_loopback(self.address.origin.host) and not proxied
 
     async def adapt(
         self,
@@ -163,33 +174,38 @@ class Service:
         decoder: Callable[[Watchdog], Decoder[T]],
         changed: HttpRequest | None = None,
     ) -> T:
-        client = Client.of(self._agent)
-        timeout = client.timeout
+        network = Network.of(self._agent)
+        options = network.options
         adapting = _adapting.get()
         credentials = adapting[1] if adapting and adapting[0] is self else await self._credentials.get()
-        request = self._request(method, path, changed.body if changed else body, credentials, timeout)
+        headers = dict(credentials.headers)
         secrets, remedy = list(credentials.secrets), f"Check {self._key_source}."
         if changed:
-            request.headers.update({name: value.strip() for name, value in changed.headers.items()})
+            headers.update({name.lower(): value.strip() for name, value in changed.headers.items()})
             secrets += additions(changed, body)
+            body = changed.body
+        if body:
+            headers["content-length"] = str(len(body))
+        raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
+        target = self.address.target(path)
+        repeatable = options.transport is None  # a user's transport sees to its own connections
+        request = WireRequest(method, self.address.origin, target, raw_headers, body, network.timeouts, repeatable)
         if self._sign:
-            secrets += await self._sign(request)
-        watchdog = Watchdog(timeout.read or math.inf, head_start=(timeout.connect or 0) + (timeout.write or 0))
+            request = await _signed(request, self._sign, secrets)
+        watchdog = Watchdog(options.read_timeout, head_start=options.connect_timeout + options.write_timeout)
         try:
             with watchdog.scope:
-                # Straight to the transport: the client's merging of URLs, headers and cookies would only cost time.
-                response = await client.transport.handle_async_request(request)
+                exchange = await network.pool.send(request)
                 try:
                     watchdog.progress()
-                    assert isinstance(response.stream, httpx.AsyncByteStream)
-                    packed = "content-encoding" in response.headers
-                    chunks = response.aiter_bytes() if packed else aiter(response.stream)
-                    if 200 <= response.status_code < 300:
+                    status = exchange.response.status
+                    reply_headers, chunks = _opened(exchange)
+                    if 200 <= status < 300:
                         return await _decode(chunks, decoder(watchdog))
                     said = await _error_body(chunks)
-                    raise refusal(self._where, response.status_code, response.headers, said, secrets, remedy)
+                    raise refusal(self._where, status, reply_headers, said, secrets, remedy)
                 finally:
-                    await response.aclose()
+                    await exchange.aclose()
         except ErrorReply as error:
             raise refusal(self._where, None, {}, error.body, secrets, remedy) from None
         except BadReply as error:
@@ -197,44 +213,29 @@ class Service:
             remedy = "Try again." if error.cut else f"Check that {self._url_source} names a server of the right kind."
             message = f"{self._where} sent {error.problem}{sample}. {remedy}"
             raise ModelError(message, "transport" if error.cut else "protocol") from None
-        except httpx.RequestError as error:
-            raise self._unreachable(error, quote(str(error), secrets), timeout) from None
+        except WireError as error:
+            raise self._unreachable(error, quote(str(error), secrets), options) from None
         raise ModelError(
-            f"{self._where} kept the connection open, but sent no part of a reply for {timeout.read:g} s. "
+            f"{self._where} kept the connection open, but sent no part of a reply for {options.read_timeout:g} s. "
             "Try again, or raise http.read_timeout.",
             "transport",
         )
 
-    def _request(
-        self, method: str, path: str, body: bytes, credentials: Credentials, timeout: httpx.Timeout
-    ) -> httpx.Request:
-        if path not in self._urls:
-            self._urls[path] = _under(self.url, path)
-        url = self._urls[path]
-        headers = [(name.encode(), value.encode()) for name, value in credentials.headers.items()]
-        if body:
-            headers.append((b"content-length", b"%d" % len(body)))
-        extensions = {"timeout": timeout.as_dict(), "repeatable": True}
-        request = httpx.Request(method, url, headers=headers, stream=httpx.ByteStream(body), extensions=extensions)
-        request.read()  # so that a custom transport finds `request.content`
-        return request
-
-    def _unreachable(self, error: httpx.RequestError, cause: str, timeout: httpx.Timeout) -> ModelError:
+    def _unreachable(self, error: WireError, cause: str, options: Http) -> ModelError:
         where = self._where
         if "CERTIFICATE_VERIFY_FAILED" in cause:
             remedy = "If a private authority signed it, name that authority's PEM file in the option http.ca."
             return ModelError(
                 f"The certificate of {where} is not trusted: {cause}. {remedy}", "transport", retryable=False
             )
-        if isinstance(error, httpx.ProxyError) and cause.startswith("407"):
+        if error.kind == "ProxyError" and cause.startswith("407"):
             return ModelError(f"The proxy for {where} answered {cause}. {PROXY_LOGIN}", "authentication", status=407)
-        if isinstance(error, httpx.ReadTimeout):
-            message = f"{where} was silent for {timeout.read:g} s. Try again, or raise http.read_timeout."
-        elif isinstance(error, httpx.WriteTimeout):
-            message = (
-                f"{where} did not take the request in {timeout.write:g} s. Try again, or raise http.write_timeout."
-            )
-        elif isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+        if error.kind == "ReadTimeout":
+            message = f"{where} was silent for {options.read_timeout:g} s. Try again, or raise http.read_timeout."
+        elif error.kind == "WriteTimeout":
+            remedy = "Try again, or raise http.write_timeout."
+            message = f"{where} did not take the request in {options.write_timeout:g} s. {remedy}"
+        elif error.kind in ("ConnectError", "ConnectTimeout", "ProxyError"):
             remedy = f"Check that the server is running, {self._url_source}, and any proxy."
             message = f"Cannot connect to {where}: {cause or 'timed out'}. {remedy}"
         else:
@@ -242,22 +243,42 @@ class Service:
         return ModelError(message, "transport")
 
 
+async def _signed(request: WireRequest, sign: Signer, secrets: list[str]) -> WireRequest:
+    """The request with the signer's headers. What is secret in them is added to `secrets`."""
+    from seamline_http._httpx_bridge import to_httpx
+
+    signable = to_httpx(request)
+    secrets += await sign(signable)
+    return request._replace(headers=signable.headers.raw)
+
+
+def _opened(exchange: Exchange) -> tuple[dict[str, str], AsyncIterator[bytes]]:
+    """A reply's headers, by their names in lower case, and its body."""
+    headers = {name.decode().lower(): value.decode(errors="replace") for name, value in exchange.response.headers}
+    if "content-encoding" not in headers:
+        return headers, exchange
+    from seamline_http._httpx_bridge import decompressed  # we ask for none, but a gateway may compress all the same
+
+    return headers, decompressed(exchange)
+
+
 async def _decode(chunks: AsyncIterator[bytes], decoder: Decoder[T]) -> T:
     size = 0
     try:
         async for chunk in chunks:
-            if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+            size += len(chunk)
+            if size > MAX_REPLY_BYTES:
                 raise BadReply(f"a reply larger than {MAX_REPLY_BYTES // 10**6} MB")
             if decoder.feed(chunk):
                 break
         else:
             return decoder.finish()
-    except httpx.TransportError:
+    except WireError:
         with suppress(BadReply):  # a rude goodbye does not spoil a reply that the server had marked as whole
             return decoder.finish()
         raise
     # Only a body that was read to its end leaves the connection fit for another request.
-    with anyio.move_on_after(DRAIN_SECONDS), suppress(httpx.RequestError):
+    with anyio.move_on_after(DRAIN_SECONDS), suppress(WireError):
         async for _ in chunks:
             pass
     return decoder.finish()
@@ -265,9 +286,10 @@ async def _decode(chunks: AsyncIterator[bytes], decoder: Decoder[T]) -> T:
 
 async def _error_body(chunks: AsyncIterator[bytes]) -> bytes:
     body = b""
-    with anyio.move_on_after(ERROR_BODY_SECONDS), suppress(httpx.RequestError):
+    with anyio.move_on_after(ERROR_BODY_SECONDS), suppress(WireError):
         async for chunk in chunks:
-            if len(body := body + chunk) >= MAX_ERROR_BYTES:
+            body += chunk
+            if len(body) >= MAX_ERROR_BYTES:
                 break
     return body[:MAX_ERROR_BYTES]
 
@@ -294,24 +316,3 @@ class _WholeJson:
 
     def finish(self) -> Any:
         return load_json(b"".join(self._chunks))
-
-
-def _under(base: httpx.URL, path: str) -> httpx.URL:
-    """A path under a base URL, with the queries of both. Escapes stay as they are."""
-    base_path, _, base_query = base.raw_path.decode().partition("?")
-    path, _, query = path.partition("?")
-    queries = "&".join(filter(None, (base_query, query)))
-    return base.copy_with(path=f"{base_path.rstrip('/')}/{path.lstrip('/')}", query=queries.encode() or None)
-
-
-def _parse_url(text: str, source: str) -> httpx.URL:
-    try:
-        url = httpx.URL(text.strip())
-    except (httpx.InvalidURL, ValueError):
-        url = httpx.URL()
-    if url.userinfo:
-        raise ConfigError(f"Do not put a user or password in {source}. Give them as a key or a header.")
-    if url.scheme not in ("http", "https") or not url.host or not 0 < (url.port or 80) < 65_536:
-        shown = repr(text.rpartition("@")[2].partition("?")[0][:200])
-        raise ConfigError(f"{shown} is not a server's URL. Write {source} like http://localhost:8080/v1.")
-    return url
