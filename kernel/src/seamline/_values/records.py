@@ -9,12 +9,13 @@ import re
 from operator import attrgetter
 from typing import Any, ClassVar, Self, dataclass_transform
 
+from seamline._values.constructors import LazyConstructor
 from seamline._values.format1 import UPGRADES
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
 class Record:
-    """An immutable value. Every subclass is a frozen dataclass, and `type` is its name in snake case."""
+    """An immutable value. Every subclass is a dataclass, and `type` is its name in snake case."""
 
     type: ClassVar[str]
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
@@ -22,11 +23,20 @@ class Record:
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        # dataclass() would generate a docstring, __eq__, __hash__ and __repr__ for each class, which slows every start.
+        # dataclass() would write a docstring and compile six methods for each class, which slows every start of the
+        # program. Here it only lists the fields.
         cls.__doc__ = cls.__doc__ or " "
-        dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+        dataclasses.dataclass(init=False, eq=False, repr=False)(cls)
+        if "__init__" not in vars(cls):
+            cls.__init__ = LazyConstructor(cls)  # type: ignore[method-assign, assignment]
         cls._compared = attrgetter("type", *(field.name for field in dataclasses.fields(cls) if field.compare))
         cls.type = re.sub(r"(?<=.)([A-Z])", r"_\1", cls.__name__).lower()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
+
+    def __delattr__(self, name: str) -> None:
+        raise dataclasses.FrozenInstanceError(f"cannot delete field {name!r}")
 
     def __eq__(self, other: Any) -> bool:
         if other.__class__ is not self.__class__:
