@@ -24,10 +24,10 @@ def audit() -> None:
 @audit.command("verify")
 @click.argument("log", required=False, type=click.Path(path_type=Path))
 @agent_options
-@click.option("--head", metavar="NUMBER:HASH", help="A head that was printed earlier. The log must still hold it.")
-@click.option("--key-env", metavar="NAME", help="The variable that holds the key. Default: the agent's audit.key.")
+@click.option("--head", metavar="NUMBER:HASH", help="A head that `verify` printed earlier. The log must still have it.")
+@click.option("--key-env", metavar="NAME", help="The environment variable with the key. Default: the option audit.key.")
 def verify_log(options: AgentOptions, log: Path | None, head: str | None, key_env: str | None) -> int:
-    """Check that LOG, by default the agent's, was neither cut off nor altered. Exits 1 if it was."""
+    """Check that an audit log was not altered, and exit with 1 if it was. The default LOG is the agent's."""
     from seamline import ConfigError
     from seamline_audit._plugin import Audit
     from seamline_audit._verifying import BrokenLog, verify
@@ -67,7 +67,7 @@ def verify_log(options: AgentOptions, log: Path | None, head: str | None, key_en
 @audit.command()
 @click.argument("name", metavar="[SESSION_OR_RUN]", required=False)
 @agent_options
-@click.option("--tenant", default="", metavar="NAME", help="Whose session it is.")
+@click.option("--tenant", default="", metavar="NAME", help="The tenant (organisation) to work in.")
 def metrics(options: AgentOptions, name: str | None, tenant: str) -> None:
     """Show tokens, cost, latency, cache hits and time in each plugin. Default: the latest run's session."""
     import anyio

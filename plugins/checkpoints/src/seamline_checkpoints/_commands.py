@@ -20,12 +20,12 @@ from seamline_checkpoints._plugin import Checkpoints
 @click.command()
 @click.argument("session", required=False)
 @agent_options
-@click.option("--turn", is_flag=True, help="Only the run's last turn that changed files.")
+@click.option("--turn", is_flag=True, help="Undo only the run's last turn that changed files.")
 @click.option("--redo", is_flag=True, help="Reverse the last undo.")
 @click.option("--diff", is_flag=True, help="Show the changes, and undo nothing.")
 @click.option("--keep", is_flag=True, help="Leave the files that may hold your own edits, and undo the rest.")
-@click.option("--overwrite", is_flag=True, help="Put those files back too. --redo brings your edits back.")
-@click.option("--tenant", default="", metavar="NAME", help="The tenant whose session this is.")
+@click.option("--overwrite", is_flag=True, help="Also undo files with your own edits. --redo brings them back.")
+@click.option("--tenant", default="", metavar="NAME", help="The tenant (organisation) to work in.")
 @click.option("--user", metavar="NAME", help="Only this user's sessions.")
 def undo(options: AgentOptions, session: str | None, tenant: str, user: str | None, **flags: bool) -> int:
     """Put back the files that an agent's last run changed. Repeat it to go further back.

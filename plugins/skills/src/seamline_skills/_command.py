@@ -72,7 +72,7 @@ def list_skills(options: AgentOptions) -> None:
 @agent_options
 @click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
 def check(options: AgentOptions, paths: Sequence[Path]) -> int:
-    """Hold the skills in PATHS, or else the agent's, to the format. Exits with 1 if any falls short."""
+    """Validate the skills in PATHS, or else the agent's skills. Exits with 1 if any is invalid."""
     if paths:
         found = scan_all(Path(os.path.abspath(path)) for path in paths)
     else:
@@ -97,7 +97,7 @@ def check(options: AgentOptions, paths: Sequence[Path]) -> int:
 @click.argument("source")
 @click.option("--skill", "names", metavar="NAME", multiple=True, help="Add only this skill. Repeatable.")
 @click.option("--to", type=_FOLDER, help="The folder of skills. Default: skills under SEAMLINE_HOME.")
-@click.option("--force", is_flag=True, help="Replace a skill of the same name, keeping the old one aside.")
+@click.option("--force", is_flag=True, help="Replace a skill of the same name, and keep a backup.")
 @_JSON
 def add(source: str, names: Sequence[str], to: Path | None, force: bool, as_json: bool) -> None:
     """Copy the skills in SOURCE: a folder, a SKILL.md, a zip archive or a git URL. The model will follow them."""
@@ -143,11 +143,16 @@ def _select(path: Path, names: Sequence[str], *, trusted: bool) -> dict[str, Ski
 
 @skills.command()
 @click.argument("name")
-@click.option("-d", "--description", default="Say what this skill does, and when to use it.", help="When to use it.")
+@click.option(
+    "-d",
+    "--description",
+    default="Say what this skill does, and when to use it.",
+    help="When the model should use the skill.",
+)
 @click.option("--to", type=_FOLDER, default="skills", show_default=True, help="The folder of skills.")
 @_JSON
 def new(name: str, description: str, to: Path, as_json: bool) -> None:
-    """Start a skill called NAME."""
+    """Create a skill called NAME, for you to fill in."""
     if problem := name_problem(name):
         raise ConfigError(problem)
     if not 0 < len(description := " ".join(description.split())) <= 1024 or not description.isprintable():

@@ -12,7 +12,7 @@ import click
 
 from seamline.cli import AgentOptions, agent_options, print_json, write
 
-_tenant = click.option("--tenant", metavar="NAME", default="", help="The tenant whose run it is.")
+_tenant = click.option("--tenant", metavar="NAME", default="", help="The tenant (organisation) to work in.")
 
 
 def _ask(options: AgentOptions, tenant: str, explain: Callable[..., Awaitable[Any]], run: str, *subject: object) -> Any:

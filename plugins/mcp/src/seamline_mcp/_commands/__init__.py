@@ -19,7 +19,7 @@ _SERVERS = ("plugins", "mcp", "servers")
 
 @click.group()
 def mcp() -> None:
-    """Choose an agent's MCP servers, or serve the agent as one."""
+    """Add, list and remove an agent's MCP servers, or serve the agent as one."""
 
 
 def _file_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -35,15 +35,25 @@ def _file_options(command: Callable[..., None]) -> Callable[..., None]:
 @mcp.command()
 @click.argument("name")
 @click.argument("target", nargs=-1, required=True, metavar="URL | -- COMMAND [ARGUMENT]...")
-@click.option("-e", "--env", multiple=True, metavar="NAME[=VALUE]", help="A variable. NAME alone passes yours on.")
-@click.option("-H", "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header for a URL.")
-@click.option("--transport", type=click.Choice(["stdio", "http", "sse"]), help="Default: by the command or URL.")
+@click.option(
+    "-e",
+    "--env",
+    multiple=True,
+    metavar="NAME[=VALUE]",
+    help="An environment variable. NAME alone passes on your value.",
+)
+@click.option(
+    "-H", "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header to send to a remote server."
+)
+@click.option(
+    "--transport", type=click.Choice(["stdio", "http", "sse"]), help="Default: chosen from the command or URL."
+)
 @click.option("--oauth", is_flag=True, help="Sign in with the browser.")
-@click.option("--cwd", metavar="FOLDER", help="Where the command starts, from the agent file's folder.")
+@click.option("--cwd", metavar="FOLDER", help="The command's folder, relative to the agent file.")
 @click.option("--include", multiple=True, metavar="PATTERN", help="Offer only these tools.")
 @click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave these tools out.")
-@click.option("--timeout", type=float, metavar="SECONDS", help="For one request.")
-@click.option("--trusted", is_flag=True, help="Believe the server's hints about its tools.")
+@click.option("--timeout", type=float, metavar="SECONDS", help="The time limit for one request.")
+@click.option("--trusted", is_flag=True, help="Rely on the server's hints, such as that a tool only reads.")
 @click.option("--replace", is_flag=True, help="Replace a server of the same name.")
 @_file_options
 def add(name: str, target: Sequence[str], replace: bool, file: str | None, as_json: bool, **given: Any) -> None:
@@ -67,7 +77,7 @@ def add(name: str, target: Sequence[str], replace: bool, file: str | None, as_js
 def import_(
     source: str, only: Sequence[str], ignore: Sequence[str], replace: bool, file: str | None, as_json: bool
 ) -> None:
-    """Add the servers of another client's JSON or TOML file: all of them, or on an error none."""
+    """Add the servers from another client's JSON or TOML file. If there is an error, none are added."""
     from seamline_mcp._commands._importing import read_servers
 
     _store(*read_servers(Path(source).expanduser(), only, ignore), replace, file, as_json)
@@ -142,14 +152,20 @@ def remove(name: str, file: str | None, as_json: bool) -> None:
 
 @mcp.command()
 @agent_options
-@click.option("--tools", "tools_only", is_flag=True, help="Offer the agent's tools, and call no model.")
-@click.option("--only", multiple=True, metavar="PATTERN", help="Like --tools, for the matching ones. Repeatable.")
-@click.option("--description", metavar="TEXT", help="What the client is told that the agent is for.")
-@click.option("--http", "port", type=click.IntRange(0, 65535), metavar="PORT", help="Listen on 127.0.0.1. 0 picks one.")
+@click.option("--tools", "tools_only", is_flag=True, help="Offer the agent's own tools instead, and call no model.")
+@click.option("--only", multiple=True, metavar="PATTERN", help="Like --tools, but only those that match. Repeatable.")
+@click.option("--description", metavar="TEXT", help="The agent's description, for the client.")
+@click.option(
+    "--http",
+    "port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help="Serve HTTP on this port of 127.0.0.1. 0 picks a free one.",
+)
 @click.option("--no-client-answers", is_flag=True, help="Never put a question to the client: use `kernel approve`.")
-@click.option("--tenant", default="", metavar="NAME", help="The tenant whose sessions these are.")
+@click.option("--tenant", default="", metavar="NAME", help="The tenant (organisation) to work in.")
 def serve(options: AgentOptions, tools_only: bool, only: Sequence[str], port: int | None, **given: Any) -> None:
-    """Offer the agent as one tool, with its gates in force, on standard input and output.
+    """Serve the agent as one MCP tool, on standard input and output. Its gates still check every call.
 
     With --http, clients send a bearer token: SEAMLINE_MCP_TOKEN, or else one that is kept in a file.
     """
