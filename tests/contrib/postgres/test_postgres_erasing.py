@@ -1,12 +1,14 @@
 """Attachments that sessions share, and erasing a user."""
 
 import random
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
 import pytest
 
 from seamline import Agent, File, JournalError, gather
+from seamline.journal import Letter
 from seamline.testing import ScriptedModel
 from seamline_postgres import Postgres
 from seamline_schedules import Schedules
@@ -64,3 +66,20 @@ async def test_a_lost_search_path_points_at_the_pooler(place):
         await journal._database.rows("RESET search_path")  # as a pooler in transaction mode does
         with pytest.raises(JournalError, match="PgBouncer, set its pool_mode to session"):
             await journal.sessions("")
+
+
+async def test_a_letter_that_races_a_moves_deletion_is_either_refused_or_keeps_the_session(place):
+    async with desk(place) as agent:
+        journal = await agent.journal()
+
+        async def post():
+            with suppress(JournalError):
+                return await journal.post("", "s", Letter("cancel", "r"))
+
+        for _ in range(10):
+            await agent.run("Hi.", session_id="s")
+            lease = await journal.acquire("", "s")
+            seen = len(await journal.inbox("", "s"))
+            posted, deleted = await gather([post, partial(lease.delete_if_no_new_letters, seen)])
+            await lease.release()
+            assert bool(posted) != deleted

@@ -1,8 +1,9 @@
 import itertools
+from datetime import timedelta
 
 import pytest
 
-from seamline import Agent, ConfigError, JournalError, Plugin, PolicyChanged, Run, hookimpl, tool
+from seamline import Agent, ConfigError, JournalError, Plugin, PolicyChanged, Run, home, hookimpl, tool
 from seamline.entries import Recorded
 from seamline.journal import Journal, MemoryJournal, RunInfo
 from seamline.testing import ScriptedModel, call
@@ -203,3 +204,88 @@ def test_the_command_reports_each_session_and_how_to_go_on(tmp_path):
     rest = kernel("sessions", "copy", "--all", "--move", "--to", new, "--json")
     assert (rest.returncode, [row["outcome"] for row in rest.json["sessions"]]) == (1, ["unchanged", "conflicting"])
     assert [row["session_id"] for row in kernel("sessions", "list", "--json").json["sessions"]] == ["second"]
+
+
+class Notes(Plugin):
+    """Keeps a note about each session, by its id."""
+
+    @hookimpl
+    def on_session(self, change):
+        note = home() / f"{change.session_id}.note"
+        if change.kind == "deleted":
+            note.unlink(missing_ok=True)
+        else:
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.write_text("noted")
+
+
+async def twins(count=2):
+    """The same session, with a note, in several journals."""
+    agents = [Agent(ScriptedModel(["Hello."]), plugins=[Notes()]) for _ in range(count)]
+    await agents[0].run("Hi.", session_id="s", user="ann")
+    stores = [Sessions(await agent.journal(), agent=agent) for agent in agents]
+    for source, target in itertools.pairwise(stores):
+        await source.copy(target.journal)
+        await source.copy(target.journal)
+    return stores
+
+
+def is_noted():
+    return (home() / "s.note").exists()
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1), (1, 2, 0)])
+async def test_plugins_keep_their_data_until_the_last_copy_is_deleted(order):
+    stores = await twins(3)
+    for index in order:
+        assert is_noted()
+        assert (await stores[index].delete("s")).is_shared == (index != order[-1])
+    assert not is_noted()
+    assert not list(home().glob("copies/*"))
+
+
+async def test_pruning_the_source_leaves_the_copy_its_data():
+    source, target = await twins()
+    pruned = await source.prune(older_than=timedelta(0))
+    assert (pruned.sessions, pruned.shared, is_noted()) == (["s"], ["s"], True)
+    assert (await target.prune(older_than=timedelta(0))).shared == []
+    assert not is_noted()
+
+
+async def test_a_move_leaves_no_copy_to_wait_for():
+    source, target = await twins()
+    await source.copy(target.journal, move=True)
+    assert is_noted()
+    assert not (await target.delete("s")).is_shared
+    assert not is_noted()
+
+
+@pytest.mark.parametrize("way", ["erase_shared", "erase"])
+async def test_shared_data_can_be_erased_though_a_copy_is_left(way):
+    source, _ = await twins()
+    await (source.erase(user="ann") if way == "erase" else source.delete("s", erase_shared=True))
+    assert not is_noted()
+    assert not list(home().glob("copies/*"))
+
+
+async def test_an_answer_that_comes_just_before_a_move_deletes_the_source_is_moved_too(tmp_path, monkeypatch):
+    target = MemoryJournal()
+    async with SqliteJournal(tmp_path / "old.db") as source:
+        paused = await paused_in(source)
+        acquire = source.acquire
+
+        async def answering_late(*names):
+            lease = await acquire(*names)
+            delete = lease.delete_if_no_new_letters
+
+            async def answer_and_delete(seen):
+                await Sessions(source, "t").approve(paused.run_id, question=paused.questions[0].id)
+                return await delete(seen)
+
+            lease.delete_if_no_new_letters = answer_and_delete
+            return lease
+
+        monkeypatch.setattr(source, "acquire", answering_late)
+        assert await outcomes(source, target, move=True) == {"s": "copied"}
+        assert not await source.sessions("t")
+    assert [letter.answer.value for letter in await target.inbox("t", "s")] == [False, True]

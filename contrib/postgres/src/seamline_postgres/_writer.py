@@ -24,6 +24,11 @@ _LETTERS = """
     SELECT body FROM letters WHERE key = ANY (ARRAY(SELECT json_array_elements_text($2)))
     AND session = (SELECT id FROM leases JOIN sessions USING (tenant, name) WHERE fence = $1)"""
 
+# The session's row lock keeps `post` waiting from the count to the deletion.
+_ERASE_IF_NO_NEW_LETTERS = """
+    WITH held AS MATERIALIZED (SELECT letters FROM sessions WHERE id = (SELECT leased_session($1)) FOR UPDATE)
+    SELECT erase($1) WHERE NOT EXISTS (SELECT FROM held WHERE letters > $2::bigint)"""
+
 
 class Writer(Lease):
     def __init__(self, database: Database, leases: Leases, grant: Grant, tenant: str) -> None:
@@ -69,6 +74,9 @@ class Writer(Lease):
 
     async def delete(self) -> None:
         await self._rows("SELECT erase($1)")
+
+    async def delete_if_no_new_letters(self, seen: int) -> bool:
+        return bool(await self._rows(_ERASE_IF_NO_NEW_LETTERS, seen))
 
     async def release(self) -> None:
         await self._leases.release(self._grant)

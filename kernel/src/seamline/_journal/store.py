@@ -94,6 +94,14 @@ class Lease(ABC):
     async def release(self) -> None:
         """Give up the lease. Harmless if it is already lost or released."""
 
+    async def delete_if_no_new_letters(self, seen: int) -> bool:
+        """`delete`, unless the inbox holds more than `seen` letters, as one atomic step. True if it deleted.
+
+        Without this, an answer that arrives just as its session is moved to another journal can be lost.
+        """
+        await self.delete()
+        return True
+
     async def erase_letters(self, keys: Collection[str]) -> None:
         """Set these letters' `message` to None, leaving no copy. They keep their keys and their positions.
 

@@ -12,7 +12,9 @@ import anyio
 
 from seamline import PluginError, SessionBusy
 from seamline.entries import Entry, Spawned
-from seamline.journal import Journal, Lease, Letter, RunInfo
+from seamline.journal import Journal, Lease, Letter, RunInfo, SessionInfo
+from seamline_sessions._changes import log
+from seamline_sessions._twins import Twin
 
 BATCH_BYTES = 16_000_000
 ROUNDS = 5  # letters and metadata need no lease, so they may arrive during a copy
@@ -34,6 +36,7 @@ class Copied:
 
 @dataclass
 class _Stored:
+    info: SessionInfo | None = None
     root: str | None = None
     entries: Sequence[Entry] = ()
     lines: list[str] = field(default_factory=list)  # the entries as JSON, where 1, 1.0 and true differ
@@ -68,15 +71,22 @@ async def copy(
                 ahead = await _compare(target, tenant, family, there)
                 if not there[root].lines:
                     await on_arrival(family[root].entries)
-                if not ahead and await _write(target, new, tenant, family, there):
+                try:
+                    was_behind = not ahead and await _write(target, new, tenant, family, there)
+                finally:  # a copy that was cut short shares the plugins' data too
+                    with anyio.CancelScope(shield=True):
+                        _note_twins(tenant, family[root].info, await target.find_session(tenant, root))
+                if was_behind:
                     wrote = True
                     continue
                 # All that the source had was just read back from the target.
                 if not move:
                     break
                 await new.append(root, len(there[root].lines), [], sync=True)
-                if len(await source.inbox(tenant, root)) == len(family[root].letters):  # last, as no lease stops one
-                    await old.delete()
+                # No lease stops a letter. The first check is for a store that cannot make the second.
+                seen = len(family[root].letters)
+                if len(await source.inbox(tenant, root)) == seen and await old.delete_if_no_new_letters(seen):
+                    _note_move(tenant, family[root].info, there[root].info)
                     break
             else:
                 raise SessionBusy("It kept changing during the copy. Copy it again.")
@@ -88,6 +98,24 @@ async def copy(
         return Copied(root, "conflicting", f"{error} Delete it in one journal, or fork it and copy the fork.")
     unfinished = tuple(run.run_id for run in there[root].runs[-1:] if run.status not in ("completed", "cancelled"))
     return Copied(root, "ahead" if ahead else "copied" if wrote else "unchanged", unfinished=unfinished)
+
+
+def _note_twins(tenant: str, old: SessionInfo | None, new: SessionInfo | None) -> None:
+    if old and new:
+        try:
+            Twin(tenant, old).note()
+            Twin(tenant, new).note()
+        except OSError as error:  # a server may have no folder that it can write, and then no plugin's data in one
+            problem = "The copy of session %s cannot be noted under SEAMLINE_HOME, so delete neither: use --move. %s"
+            log.warning(problem, old.session_id, error)
+
+
+def _note_move(tenant: str, old: SessionInfo | None, new: SessionInfo | None) -> None:
+    assert old and new
+    Twin(tenant, old).forget()
+    moved = Twin(tenant, new)
+    if not moved.has_others():
+        moved.forget()
 
 
 @asynccontextmanager
@@ -110,7 +138,7 @@ async def _load(journal: Journal, tenant: str, name: str) -> _Stored:
     entries = await journal.read(tenant, name)
     runs = [run.replace(user=info.user) for run in await journal.runs(tenant, session_id=name)]
     letters = {letter.key: letter for letter in await journal.inbox(tenant, name)}
-    return _Stored(info.root, entries, [x.to_json() for x in entries], runs[::-1], letters, info.metadata)
+    return _Stored(info, info.root, entries, [x.to_json() for x in entries], runs[::-1], letters, info.metadata)
 
 
 async def _family(journal: Journal, tenant: str, root: str, children: Iterable[str]) -> dict[str, _Stored]:

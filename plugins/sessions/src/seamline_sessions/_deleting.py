@@ -14,16 +14,21 @@ from seamline.entries import Entry
 from seamline.journal import Journal, Lease, SessionInfo
 from seamline_sessions._changes import Listener, Listeners, log
 from seamline_sessions._seams import DeclaresErasure
+from seamline_sessions._twins import Twin
 
 # In the metadata of a session that a plugin made to work on another: that one's id, or the id of one of its runs.
 OWNER_KEYS = ("belongs_to", "curates")
 
 
 class Deleted(SessionInfo):
-    """A session that is gone. Its `forks` stay, and `skipped` says which plugins a forced deletion went without."""
+    """A session that is gone. Its `forks` stay, and `skipped` says which plugins a forced deletion went without.
+
+    If it `is_shared`, a copy of it is in another journal, and the plugins keep their data until that is deleted.
+    """
 
     forks: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
+    is_shared: bool = False
 
 
 class NotErased(SeamlineError):
@@ -91,12 +96,20 @@ class Relations:
 
 class Deletion:
     def __init__(
-        self, journal: Journal, tenant: str, running: Agent[Any] | None, others: Sequence[Agent[Any]], force: bool
+        self,
+        journal: Journal,
+        tenant: str,
+        running: Agent[Any] | None,
+        others: Sequence[Agent[Any]],
+        force: bool,
+        erase_shared: bool = False,
     ) -> None:
         self.journal = journal
         self.tenant = tenant
         self.force = force
+        self.erase_shared = erase_shared
         self.listeners = Listeners(journal, running, others)
+        self.shared: set[str] = set()  # the sessions whose plugins were not told, for the sake of a copy
 
     async def of(self, info: SessionInfo, relations: Relations | None = None) -> Deleted:
         async with holding(self.journal, self.tenant, info.session_id) as lease:
@@ -125,7 +138,9 @@ class Deletion:
         for fork, source in relations.remove(session_id).items():
             with suppress(JournalError):  # someone else has deleted it
                 await self.journal.annotate(self.tenant, fork, {"forked_from": source})
-        return Deleted(**vars(info), forks=forks, skipped=tuple(dict.fromkeys(skipped)))
+        is_shared = session_id in self.shared
+        Twin(self.tenant, info).forget(others_too=not is_shared)
+        return Deleted(**vars(info), forks=forks, skipped=tuple(dict.fromkeys(skipped)), is_shared=is_shared)
 
     async def run_ids(self, session_id: str) -> list[str]:
         return [run.run_id for run in await self.journal.runs(self.tenant, session_id=session_id)]
@@ -135,6 +150,10 @@ class Deletion:
         problems: dict[str, list[str]] = {}
         changes = defaultdict[Listener, list[SessionChange]](list)
         for info in held:
+            if not self.erase_shared and Twin(self.tenant, info).has_others():
+                self.shared.add(info.session_id)
+                problems[info.session_id] = []
+                continue
             children = tuple(await self.journal.child_sessions(self.tenant, info.session_id))
             family, unreadable = await self.read_family(info.session_id, children)
             reach = self.listeners.of_session(family)

@@ -28,12 +28,14 @@ class Erased:
         busy: Those that stay, since a run is executing in them.
         failed: Those that stay, since a plugin has not erased its part.
         problems: A sentence for each such plugin. With `force` they keep what they have, and no session fails.
+        shared: Those of `sessions` that have a copy in another journal, for which the plugins keep their data.
     """
 
     sessions: list[str] = field(default_factory=list)
     busy: list[str] = field(default_factory=list)
     failed: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    shared: list[str] = field(default_factory=list)
 
     def note(self, problems: Sequence[str]) -> None:
         self.problems += [problem for problem in dict.fromkeys(problems) if problem not in self.problems]
@@ -141,6 +143,8 @@ class Sweep:
         else:
             self._run_ids[session_id] = run_ids
             self.erased.sessions.append(session_id)
+            if session_id in self._deletion.shared:
+                self.erased.shared.append(session_id)
 
 
 async def keepers(deletion: Deletion, roots: Sequence[SessionInfo], seam: str) -> Reach:

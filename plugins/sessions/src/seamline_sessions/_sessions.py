@@ -199,7 +199,9 @@ class Sessions(Runs):
         plain: dict[str, Any] = to_jsonable_python({**whole, "plugins": plugins})
         return {**plain, "sessions": sessions}
 
-    async def delete(self, session: str, *, force: bool = False, agents: Sequence[Agent[Any]] = ()) -> Deleted:
+    async def delete(
+        self, session: str, *, force: bool = False, agents: Sequence[Agent[Any]] = (), erase_shared: bool = False
+    ) -> Deleted:
         """Erase a session with its runs and children, here and in each plugin that they used. Its forks stay.
 
         Raises SessionBusy while a run is executing, and NotErased if a plugin failed or cannot be set up from the
@@ -208,13 +210,14 @@ class Sessions(Runs):
         Args:
             force: Go on without such plugins.
             agents: More agents that had a part in the session, for their secrets and their plugins' classes.
+            erase_shared: Erase the plugins' data even if a copy of the session in another journal shares it.
         """
         info = await self.session(session)
         if info.root:
             raise ConfigError(
                 f"Session {info.session_id} is a child's, and goes with session {info.root}. Delete that."
             )
-        return await Deletion(self.journal, self.tenant, self._agent, agents, force).of(info)
+        return await Deletion(self.journal, self.tenant, self._agent, agents, force, erase_shared).of(info)
 
     async def erase(
         self,
@@ -229,7 +232,7 @@ class Sessions(Runs):
         """Delete a user's sessions or, with `everyone`, all the tenant's, and what plugins keep about those users.
 
         Raises PartlyErased, after doing all that it can, if a session is busy or a plugin failed. Repeat it then, or
-        after a kill. For `force` and `agents`, see `delete`.
+        after a kill. For `force` and `agents`, see `delete`. Data that a copy shares is erased too.
 
         Args:
             dry_run: Only say which sessions would go.
@@ -241,7 +244,7 @@ class Sessions(Runs):
             chosen = _roots(await self.journal.sessions(self.tenant))
         else:
             chosen = _roots(await self.journal.user_sessions(self.tenant, self._reachable(user)))
-        deletion = Deletion(self.journal, self.tenant, self._agent, agents, force)
+        deletion = Deletion(self.journal, self.tenant, self._agent, agents, force, erase_shared=True)
         sweep = Sweep(deletion, lambda info: user in (None, info.user), progress)
         if dry_run:
             return await sweep.look(chosen)
@@ -268,10 +271,12 @@ class Sessions(Runs):
         progress: Progress | None = None,
         force: bool = False,
         agents: Sequence[Agent[Any]] = (),
+        erase_shared: bool = False,
     ) -> Erased:
         """Delete the sessions that nothing was written to for this long, paused ones too. The rest is as in `erase`.
 
         A session that is in use stays, and is listed as `busy`. Only a plugin's failure raises PartlyErased.
+        For `erase_shared`, see `delete`.
         """
         if not isinstance(older_than, timedelta) or older_than < timedelta(0):
             raise ConfigError(f"older_than must be an age such as timedelta(days=90), not {older_than!r:.80}.")
@@ -281,7 +286,7 @@ class Sessions(Runs):
             return info.updated < cutoff
 
         chosen = [info for info in _roots(await self._visible_sessions()) if is_due(info)]
-        sweep = Sweep(Deletion(self.journal, self.tenant, self._agent, agents, force), is_due, progress)
+        sweep = Sweep(Deletion(self.journal, self.tenant, self._agent, agents, force, erase_shared), is_due, progress)
         if dry_run:
             return await sweep.look(chosen)
         await sweep.delete(chosen)

@@ -16,7 +16,7 @@ from seamline.journal import Lease, Letter, RunInfo, owner_of
 from seamline_sqlite import _attachments, _entries, _erasing, _titles
 from seamline_sqlite._database import Database
 from seamline_sqlite._leases import Grant, Leases
-from seamline_sqlite._records import block, escape, framed, put_text, seal, unframe, unseal
+from seamline_sqlite._records import block, escape, framed, put_text, seal, span_of, unframe, unseal
 from seamline_sqlite.attachments import split
 
 READER_SECONDS = 1  # how long a run waits for a reader that keeps erased text in the log
@@ -146,11 +146,22 @@ class Writer(Lease):
         await self._leases.wait(self._grant, seen)
 
     async def delete(self) -> None:
-        def hide(db: sqlite3.Connection) -> None:
-            self._leases.check(db, self._grant)
-            _erasing.hide(db, self._tenant, self._root)
+        await self._delete(None)
 
-        await self._database.write(hide, adds=False)
+    async def delete_if_no_new_letters(self, seen: int) -> bool:
+        return await self._delete(seen)
+
+    async def _delete(self, seen: int | None) -> bool:
+        def hide(db: sqlite3.Connection) -> bool:
+            found = self._own_session(db)
+            query = "SELECT 1 FROM letters WHERE id BETWEEN ? AND ? LIMIT 1"
+            if found and seen is not None and db.execute(query, span_of(found[0], seen)).fetchall():
+                return False
+            _erasing.hide(db, self._tenant, self._root)
+            return True
+
+        if not await self._database.write(hide, adds=False):
+            return False
         try:
             with anyio.CancelScope(shield=True):
                 await _erasing.finish(self._database)
@@ -158,6 +169,7 @@ class Writer(Lease):
             raise JournalError(
                 f"The session is deleted, but traces may remain until the next delete. {error}"
             ) from error
+        return True
 
     async def release(self) -> None:
         await self._leases.release(self._grant)

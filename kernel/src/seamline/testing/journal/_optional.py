@@ -28,6 +28,17 @@ class OptionalContract:
             await lease.append("s", 1, notes(1))
         assert await peer.is_leased("", "s") is False
 
+    async def test_a_deletion_can_give_way_to_a_new_letter(self, journal: Journal, peer: Journal) -> None:
+        await add_entry(journal)
+        async with held(journal) as lease:
+            if type(lease).delete_if_no_new_letters is Lease.delete_if_no_new_letters:
+                return
+            await peer.post("", "s", Letter("cancel", "r"))
+            assert not await lease.delete_if_no_new_letters(0)
+            assert len(await peer.inbox("", "s")) == 1
+            assert await lease.delete_if_no_new_letters(1)
+        assert not await peer.read("", "s")
+
     async def test_tenants_with_unfinished_runs_can_be_found(self, journal: Journal, peer: Journal) -> None:
         statuses: dict[str, Status] = {"": "running", "Zoë & co": "running", "idle": "completed"}
         for tenant, status in statuses.items():

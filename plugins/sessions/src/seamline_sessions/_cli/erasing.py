@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 force_option = click.option("--force", is_flag=True, help="Continue even if a plugin cannot erase its part.")
+shared_option = click.option(
+    "--erase-shared", is_flag=True, help="Erase the plugins' data even if a copy in another journal shares it."
+)
 _dry_run = click.option("--dry-run", is_flag=True, help="List the sessions that would go, and change nothing.")
 
 
@@ -56,7 +59,8 @@ def erase(scope: Scope, user: str | None, everyone: bool, **how: bool) -> int:
 @_dry_run
 @yes_option
 @force_option
-def prune(scope: Scope, older_than: str, user: str | None, **how: bool) -> int:
+@shared_option
+def prune(scope: Scope, older_than: str, user: str | None, erase_shared: bool, **how: bool) -> int:
     """Erase the tenant's old sessions permanently, with what plugins keep of them. Safe to repeat."""
     found = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])", older_than.strip())
     if not found:
@@ -65,7 +69,7 @@ def prune(scope: Scope, older_than: str, user: str | None, **how: bool) -> int:
     scope.user = user
 
     def work(sessions: Sessions, **options: Any) -> Awaitable[Erased]:
-        return sessions.prune(older_than=age, **options)
+        return sessions.prune(older_than=age, erase_shared=erase_shared, **options)
 
     return _sweep(scope, work, f"older than {older_than}", **how)
 
@@ -111,6 +115,8 @@ def _sweep(
             say(f"Erased {len(erased.sessions):,} session(s) {which}.")
             for problem in erased.problems:
                 say(f"Left out: {problem}")
+    if erased.shared:
+        say(f"These were copied to another journal, and plugins keep their data for the copy: {listed(erased.shared)}")
     if erased.busy and not status:
         say(f"A run is executing in these, so they stay: {listed(erased.busy)}")
     if scope.options.as_json:

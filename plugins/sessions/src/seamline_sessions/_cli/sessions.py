@@ -20,6 +20,7 @@ from seamline_sessions._cli.erasing import (
     force_option,
     origins_of,
     prune,
+    shared_option,
     yes_option,
 )
 from seamline_sessions._cli.files import write_new
@@ -254,16 +255,19 @@ def copy(scope: Scope, names: tuple[str, ...], to: str, everything: bool, move: 
 @scoped
 @yes_option
 @force_option
-def delete(scope: Scope, session: str, yes: bool, force: bool) -> None:
+@shared_option
+def delete(scope: Scope, session: str, yes: bool, force: bool, erase_shared: bool) -> None:
     """Erase SESSION permanently, with its runs and children and what plugins keep of them. Its forks stay."""
     session = scope.session_id(session, to_change=True)
     info = scope.do(lambda store: store.session(session))
     confirm(f"Delete session {session} ({info.metadata['title']!r})", f"Deleting session {session}", yes)
     agents = agents_of(scope, [session])
-    deleted = scope.do(lambda store: store.delete(session, force=force, agents=agents))
+    deleted = scope.do(lambda store: store.delete(session, force=force, agents=agents, erase_shared=erase_shared))
     say(f"Session {session} is deleted{', but some plugins keep their part:' if deleted.skipped else '.'}")
     for problem in deleted.skipped:
         say(f"- {problem}")
+    if deleted.is_shared:
+        say("It was copied to another journal. Plugins such as memory keep their data until that copy is deleted too.")
     if deleted.forks:
         say(f"Its forks stay, with what they copied from it: {', '.join(deleted.forks)}")
     if scope.options.as_json:
