@@ -130,8 +130,13 @@ MISTAKES = {
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_a_mistake_is_found_with_its_cause_and_remedy(mistake):
     faulty, check, words = MISTAKES[mistake]
-    findings = check_plugin(faulty, ignore=[check, "hooks", "blocking", "replay"]).findings
+    findings = check_plugin(faulty, ignore=[check, "blocking", "replay"]).findings
     assert any(each.check == check and words in f"{each.problem} {each.remedy}" for each in findings), findings
+
+
+def test_a_transform_call_that_raises_is_reported_once():
+    (finding,) = check_plugin(rewrites_calls(lambda call: 1 / 0), ignore=["rewriting", "replay"]).findings
+    assert (finding.check, "ZeroDivisionError" in finding.problem) == ("rewriting", True)
 
 
 def test_any_long_wait_is_found():

@@ -1,6 +1,5 @@
 """A PDF in the workspace, as text. The file itself never leaves, since secrets could not be withheld from it."""
 
-import codecs
 import os
 
 from anyio import from_thread
@@ -13,7 +12,7 @@ MAX_PDF_BYTES = 20_000_000
 
 
 def is_pdf(head: bytes) -> bool:
-    return head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"%PDF-")
+    return head[:1024].decode("utf-8-sig", "replace").lstrip().startswith("%PDF-")
 
 
 def pdf_text(descriptor: int, place: Place) -> str:

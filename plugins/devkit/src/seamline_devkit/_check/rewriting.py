@@ -23,6 +23,12 @@ async def check_rewriting(report: Report, stage: Stage, plugin: Plugin) -> None:
         await _check_calls(report, stage)
 
 
+def report_failed_call(report: Report, problem: str) -> None:
+    """For a `transform_call` hook that raised, in any trial. It will again on other calls, so once is enough."""
+    if not any(finding.remedy == _ANY_CALL for finding in report.findings):
+        report.add("rewriting", problem, _ANY_CALL)
+
+
 async def _check_inputs(report: Report, stage: Stage) -> None:
     for prompt in (["Please look at apples.", _IMAGE, "And at pears."], [_IMAGE]):
         result = await stage.play("apples", prompt=prompt)
@@ -40,11 +46,8 @@ async def _check_calls(report: Report, stage: Stage) -> None:
     faulty = [call(TOOL), call(TOOL, note=7, ask=None), call("no_such_tool"), Call.parse(TOOL, '{"note": "app')]
     result = await stage.play("apples", script=[sound, faulty, "Done."])
     results = [message.result for message in result.messages if message.result]
-    not_run = [each.text for each in results if each.outcome == "not_run"]
     if result.exception:
         report.add("rewriting", f"A model's faulty call fails the run: {told(result.exception)}", _ANY_CALL)
-    elif not_run:
-        report.add("rewriting", f"transform_call raises on a model's faulty call. {not_run[0]}", _ANY_CALL)
     elif results and results[0].outcome == "invalid":
         problem = f"transform_call spoils a sound call to another plugin's tool: {results[0].text}"
         report.add("rewriting", problem, _ANY_CALL)

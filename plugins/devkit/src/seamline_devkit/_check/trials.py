@@ -19,7 +19,7 @@ from seamline.entries import Compacted
 from seamline_devkit._check.blocking import check_blocking
 from seamline_devkit._check.replay import NO_LIFESPAN, check_replay
 from seamline_devkit._check.report import Report, told
-from seamline_devkit._check.rewriting import check_rewriting
+from seamline_devkit._check.rewriting import check_rewriting, report_failed_call
 from seamline_devkit._check.scratch import Scratch
 from seamline_devkit._check.sessions import check_sessions
 from seamline_devkit._check.stage import MAX_PAUSES, Stage
@@ -73,6 +73,8 @@ class Trials(logging.Handler):
         if record.name == "seamline" and record.exc_info and not self.scratch.refused:
             if self.current == "replay":
                 self.report.add("replay", f"In a replay: {record.getMessage()}", NO_LIFESPAN)
+            elif any("transform_call" in note for note in getattr(record.exc_info[1], "__notes__", ())):
+                report_failed_call(self.report, record.getMessage())
             else:
                 self.report.add("hooks", record.getMessage(), _CONTRACT)
 
