@@ -1,5 +1,6 @@
 """The plugin under each seam in docs/seams.md does what it says. The test of a seam is named after it."""
 
+import gzip
 import os
 import runpy
 import sys
@@ -17,6 +18,7 @@ from seamline import (
     ConfigError,
     Embedder,
     Embeddings,
+    File,
     ModelError,
     ModelInfo,
     Plugin,
@@ -123,6 +125,15 @@ def test_transform_input(example):
 
 def test_input_guardrail(example):
     assert Agent(ScriptedModel([]), plugins=[example]).run_sync("-----BEGIN PRIVATE KEY-----").stop_kind == "guardrail"
+
+
+def test_file_text(example):
+    seen = []
+    agent = Agent(
+        ScriptedModel(["Read."]), plugins=[example, plugin(input_guardrail=lambda message: seen.append(message))]
+    )
+    agent.run_sync(["See.", File.from_bytes(gzip.compress(b"apples"), "application/gzip")])
+    assert seen[0].text == "See.\napples"
 
 
 def test_compact(example):

@@ -45,8 +45,7 @@ async def test_it_passes_the_gates_then_waits_and_its_result_passes_the_wrappers
 
     done = await give(agent, waiting, Answer(result={"lat": 1.25, "lon": 2, "undeclared": "x"}))
     assert results(done)[0].text.replace(" ", "") == '{"lat":about1,"lon":2.0}'
-    with pytest.raises(ConfigError, match="answered differently"):
-        await give(agent, waiting, Answer(result={"lat": 0, "lon": 0}))
+    assert (await give(agent, waiting, Answer(result={"lat": 0, "lon": 0}))).messages == done.messages
 
 
 async def test_a_denied_call_is_never_handed_out():

@@ -6,9 +6,9 @@ import re
 import anyio
 import pytest
 
-from seamline import Agent, Ask, Deny, Finish, JournalError, Message, Run, RunFailed, events
+from seamline import Agent, Answer, Ask, ConfigError, Deny, Finish, JournalError, Message, Run, RunFailed, events, tool
 from seamline.entries import Judged
-from seamline.journal import Letter, MemoryJournal, cancel_run, enqueue_run, inspect_run
+from seamline.journal import Letter, MemoryJournal, answer_run, cancel_run, enqueue_run, inspect_run
 from seamline.testing import ScriptedModel, call, say
 from support.kit import approve, drain, entries, plugin, results, texts
 
@@ -285,3 +285,94 @@ async def test_one_calls_secret_changes_no_other_calls_keys_or_values():
     paused = await agent.run("go")
     await agent.resume(paused.run_id, approve(paused))
     assert (mails, seen) == ([1], ["Please send <pw> here."] * 2)
+
+
+def locked_in(agent_plugins, **options):
+    """An agent whose external tool gives a card."""
+    fetch = tool(lambda: None, name="fetch", schema={"type": "object"}, external=True)
+    model = ScriptedModel(lambda request: "Done." if request.messages[-1].role == "tool" else call("fetch"))
+    return Agent(model, tools=[fetch], plugins=agent_plugins, **options)
+
+
+async def hide_cards(call_next):
+    return await call_next(mask=lambda text: text.replace(CARD, "[card]"))
+
+
+@pytest.mark.parametrize("way", ["resume", "approver", "child", "cancel"])
+async def test_an_external_tools_raw_result_does_not_outlast_its_call(way):
+    agent = inner = locked_in([plugin(wrap_tool_call=hide_cards)])
+    given = Answer(result={"card": CARD})
+    if way == "child":
+
+        async def delegate(run):
+            return Finish((await (await run.spawn("job", inner, "Fetch.")).wait()).output)
+
+        agent = Agent(plugins=[plugin(wrap_run=delegate)])
+    result = await agent.run("Fetch.", approver=(lambda question: given) if way == "approver" else None)
+    answers = {question.id: given for question in result.questions}
+    if way == "cancel":
+        await answer_run(await agent.journal(), result.run_id, answers)
+        await agent.cancel(result.run_id)
+    else:
+        for _ in range(2):  # a webhook may well come twice
+            assert (await agent.resume(result.run_id, answers)).output == "Done."
+        assert "[card]" in await stored(agent)
+    assert CARD not in await stored(agent)
+
+
+async def test_a_result_that_no_wrapper_changed_is_still_told_from_a_rival():
+    agent = locked_in([plugin(wrap_tool_call=hide_cards)])
+    paused = await agent.run("Fetch.")
+    for _ in range(2):
+        await agent.resume(paused.run_id, {paused.questions[0].id: Answer(result="paid")})
+    with pytest.raises(ConfigError, match="answered differently"):
+        await agent.resume(paused.run_id, {paused.questions[0].id: Answer(result="lost")})
+
+
+def fingerprints(text):
+    return set(re.findall(r"[0-9a-f]{12,}", text))
+
+
+@pytest.mark.parametrize("way", ["denied", "redacted", "queued"])
+async def test_nothing_that_is_stored_depends_on_which_secret_was_withheld(way):
+    """If it did, one could try each PIN, and see which gives the same."""
+
+    async def stored_after(pin):
+        hook = {"transform_input": lambda message: "[PIN]"} if way == "redacted" else {}
+        checks = plugin(input_guardrail=lambda message: Deny("a PIN") if "PIN is" in message.text else None, **hook)
+        agent = Agent(ScriptedModel(["Noted."] * 2), plugins=[checks, plugin("Asks", turn_end=ask_once)])
+        if way == "queued":
+            paused = await agent.run("Hi.", session_id="s", run_id="first")
+            await agent.run(f"My PIN is {pin}", session_id="s", run_id="r", on_paused="queue")
+            await agent.resume("first", approve(paused))
+        else:
+            await agent.run(f"My PIN is {pin}", session_id="s", run_id="r")
+        return fingerprints(await stored(agent))
+
+    async def ask_once(run):
+        await run.ask("first", "Go on?", approval=True)
+
+    first, again, other = [await stored_after(pin) for pin in ("7731", "7731", "1234")]
+    assert first & again <= other
+
+
+@pytest.mark.parametrize("where", ["input", "reply"])
+async def test_the_question_about_a_text_that_was_then_denied_gives_no_way_to_guess_it(where):
+    async def asked_about():
+        agent = Agent(ScriptedModel([CARD]), plugins=[guard(Ask("a card"))])
+        paused = await agent.run(CARD if where == "input" else "Which?", session_id="s", run_id="r")
+        assert (await agent.resume("r")).questions == paused.questions
+        await agent.resume("r", {paused.questions[0].id: False})
+        assert not any(letter.message for letter in await (await agent.journal()).inbox("", "s"))
+        return paused.questions[0]
+
+    first, again = await asked_about(), await asked_about()
+    assert first.id != again.id and first.binding != again.binding
+
+
+async def test_a_guarded_runs_id_is_still_refused_for_other_input():
+    agent = Agent(ScriptedModel(["Done."]), plugins=[guard()])
+    for _ in range(2):
+        assert (await agent.run("Refund A1.", run_id="r")).output == "Done."
+    with pytest.raises(ConfigError, match="other input"):
+        await agent.run("Refund B2.", run_id="r")

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from seamline import Agent, File, Image, Message, ModelError, ModelInfo, Reasoning, RunFailed, Text, tool
+from seamline import Agent, Deny, File, Image, Message, ModelError, ModelInfo, Reasoning, RunFailed, Text, tool
 from seamline.cli import attachment
 from seamline.entries import PrefixChanged, Recorded
 from seamline.testing import ScriptedModel, call, say
@@ -11,6 +11,7 @@ from seamline_attachments import Attachments, masked_file, read, text_of
 from seamline_openai import OpenAI
 from support.chat_server import says
 from support.documents import pdf, pdf_bytes
+from support.kit import plugin
 from support.loopback import Server, json_reply
 
 UNKNOWN = ModelInfo()
@@ -280,3 +281,38 @@ def test_importing_it_loads_no_reader():
 async def test_a_pdf_with_bytes_before_its_header_can_be_attached():
     file = attachment(b"\xef\xbb\xbf\n" + pdf_bytes("The roof leaks."), "claim.PDF")
     assert "The roof leaks." in (await read(file)).text
+
+
+def keyword_guard():
+    return plugin("Words", input_guardrail=lambda message: Deny("money") if "900 euros" in message.text else None)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        CLAIM,
+        File.from_bytes("It costs 900 euros.".encode("utf-16"), "text/plain"),
+        File.from_bytes("Müller wants 900 euros.".encode("latin-1"), "text/plain"),
+        File.from_bytes(b"Nothing.", "text/plain", "900 euros.txt"),
+    ],
+    ids=["pdf", "utf-16", "latin-1", "name"],
+)
+async def test_any_input_guardrail_reads_what_the_model_would(file):
+    result = await Agent(ScriptedModel([]), plugins=["attachments", keyword_guard()]).run(["See.", file])
+    assert result.stop_reason == "Denied by Words: money"
+
+
+@pytest.mark.parametrize(
+    ("plugins", "file", "denier"),
+    [
+        (["attachments"], File.from_bytes(b"PK\x03\x04\0\xff", "application/msword"), "attachments"),
+        ([], CLAIM, "kernel"),
+        (["attachments"], pdf("The roof leaks."), None),
+        ([], File.from_bytes(b"ID3\0\xff", "audio/mpeg"), None),
+    ],
+    ids=["word", "no reader", "harmless", "sound"],
+)
+async def test_a_file_that_the_guardrails_cannot_read_is_denied(plugins, file, denier):
+    agent = Agent(ScriptedModel(["Fine."] * 2), plugins=plugins)
+    assert (await agent.with_plugins(keyword_guard()).run(["See.", file])).stopped_by == denier
+    assert (await agent.run(["See.", file])).status == "completed"

@@ -135,7 +135,7 @@ def test_a_mistake_is_found_with_its_cause_and_remedy(mistake):
 
 
 def test_a_transform_call_that_raises_is_reported_once():
-    (finding,) = check_plugin(rewrites_calls(lambda call: 1 / 0), ignore=["rewriting", "replay"]).findings
+    (finding,) = check_plugin(rewrites_calls(lambda call: 1 / 0), ignore=["rewriting"]).findings
     assert (finding.check, "ZeroDivisionError" in finding.problem) == ("rewriting", True)
 
 

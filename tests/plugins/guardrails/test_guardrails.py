@@ -17,7 +17,7 @@ from seamline import (
     events,
     tool,
 )
-from seamline.entries import Recorded
+from seamline.entries import Recorded, StepFinished
 from seamline.testing import ScriptedModel, call, say
 from seamline_guardrails import Check, Guardrails, Redact
 from support.kit import approve, drain, entries, plugin, results
@@ -315,3 +315,27 @@ async def test_an_output_check_holds_back_reasoning_and_progress():
     agent = Agent(model, tools=[get], plugins=[Guardrails(output=[Check(personal_data=["card"])])])
     seen = await drain(stream := agent.stream("Go."))
     assert stream.result.output == "Done." and CARD not in repr(seen) + await all_that_is_stored(agent, stream.result)
+
+
+async def test_a_judges_step_gives_no_way_to_guess_the_input_that_it_denied():
+    async def keys_after(pin):
+        agent = Agent(ScriptedModel(["FAIL"]), plugins=[Guardrails(input=[Check(judge="No PINs.")])])
+        result = await agent.run(f"My PIN is {pin}")
+        assert result.stop_kind == "guardrail"
+        return [step.key for step in await entries(agent, result, StepFinished)]
+
+    assert await keys_after("7731") == await keys_after("1234") != []
+
+
+async def test_each_message_gets_a_verdict_of_its_own_from_a_judge():
+    def reply(request):
+        if request.purpose == "turn":
+            return "Fine."
+        return "FAIL" if "PIN" in request.messages[0].text else "PASS"
+
+    agent = Agent(ScriptedModel(reply), plugins=[Guardrails(input=[Check(judge="No PINs.")])])
+    async with agent.stream("Hello.") as stream:
+        stream.steer("My PIN is 7731")
+        stream.steer("Be brief.")
+        result = await stream.wait()
+    assert [message.text for message in result.messages if message.role == "user"] == ["Hello.", "Be brief."]

@@ -5,14 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from seamline._engine.abandoning import DISPLACED, make_way
-from seamline._engine.attempt import begin
+from seamline._engine.attempt import begin, length_digest
 from seamline._engine.blueprint import Blueprint
 from seamline._engine.execution import Execution
 from seamline._engine.request import RunRequest
-from seamline._journal.state import FINAL, SessionState
+from seamline._journal.state import FINAL, RunState, SessionState
 from seamline._journal.store import Letter
 from seamline._journal.stored_runs import answer_run, inspect_run
 from seamline._values.errors import ConfigError, SessionBusy, WrongUser
+from seamline._values.messages import Message
 from seamline._values.records import digest
 from seamline._values.result import RunResult
 from seamline._values.verdicts import SessionPaused
@@ -31,8 +32,15 @@ def check_input(request: RunRequest, state: SessionState) -> None:
     check_owner(request, state)
     started = state.runs[request.run_id].started
     has_other_model = request.model not in (None, started.model) or request.settings not in (None, started.settings)
-    if has_other_model or (request.message and digest(request.message) != started.input):
+    if has_other_model or (request.message and not _is_input_of(state.runs[request.run_id], request.message)):
         raise ConfigError(f"Run '{request.run_id}' exists with other input. Choose another run id.")
+
+
+def _is_input_of(run: RunState, message: Message) -> bool:
+    """Of an input that was denied or changed, only the length is known."""
+    if run.started.input != length_digest(run.started.run_id, message):
+        return run.started.input == digest(message)
+    return run.input is None or run.input_changed or digest(run.input) == digest(message)
 
 
 def is_over(request: RunRequest, blueprint: Blueprint, state: SessionState) -> bool:
@@ -74,6 +82,8 @@ async def start(ex: Execution) -> RunResult[Any] | None:
     if request.on_paused == "queue":
         for letter in await session.journal.inbox(session.tenant, session.id):
             if letter.key == _queued_key(request):  # this request is a repeat
+                if letter.message not in (None, request.message):
+                    raise ConfigError(f"Run '{request.run_id}' was queued with other input. Choose another run id.")
                 return await inspect_run(session.journal, letter.run_id, tenant=session.tenant)
     if ex.state.runs and ex.state.run.status not in FINAL:
         paused = await _displace_unfinished_run(ex)
@@ -97,7 +107,7 @@ async def start(ex: Execution) -> RunResult[Any] | None:
 
 
 def _queued_key(request: RunRequest) -> str:
-    return digest("queued", request.run_id, request.message)
+    return digest("queued", request.run_id)
 
 
 async def _displace_unfinished_run(ex: Execution) -> RunResult[Any] | None:

@@ -34,14 +34,20 @@ from seamline._values.verdicts import Finish
 from seamline.events import ChildFinished, Finished, Started
 
 
+def length_digest(run_id: str, message: Message) -> str:
+    """For an input that may be denied or redacted. From a digest of its text, a short secret could be guessed."""
+    return digest(run_id, len(message.text))
+
+
 def begin(
     ex: Execution, history: Sequence[Message], message: Message | None, max_turns: int | None, **more: Any
 ) -> None:
     """Note a new run's first entries. `more` are further fields of `RunStarted`."""
+    is_guarded = bool(ex.hooks("input_guardrail") or ex.hooks("transform_input"))
     started = e.RunStarted(
         run_id=ex.id,
         agent=ex.blueprint.name,
-        input=digest(message),
+        input=length_digest(ex.id, message) if message and is_guarded else digest(message),
         parent_run_id=ex.parent.id if ex.parent else None,
         max_turns=max_turns,
         origin=ex.blueprint.origin,
@@ -53,7 +59,7 @@ def begin(
     )
     with suppress(OSError):  # the current folder may have been deleted
         started = started.replace(cwd=os.getcwd())
-    if not (ex.state.length or ex.parent) and (ex.hooks("input_guardrail") or ex.hooks("transform_input")):
+    if not (ex.state.length or ex.parent) and is_guarded:
         ex.writer.note(e.SessionOpened(ex.user))
     for earlier in history:
         ex.writer.note(e.MessageAdded(earlier))

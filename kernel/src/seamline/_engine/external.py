@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 
 from seamline import entries as e
@@ -10,6 +11,7 @@ from seamline._engine.execution import Execution
 from seamline._engine.gates import Subject, judge
 from seamline._engine.questions import ask, id_of
 from seamline._engine.steps import lock
+from seamline._journal.stored_runs import result_digest
 from seamline._values.errors import ToolError
 from seamline._values.messages import Call, Outcome, ToolResult, failure
 from seamline._values.models import Request, ToolCall, ToolSpec
@@ -54,14 +56,22 @@ async def external_result(ex: Execution, call: ToolCall, tool: BaseTool) -> Tool
         if not answer:
             outcome: Outcome = "timeout" if answer.by == "expiry" else "error"
             return failure(outcome, f"No result came, and it may have had effects. {answer.reason}".strip())
-        given = ex.shared.session.inbox.answers.get(id_of(ex, question))
+        given = ex.shared.session.inbox.texts.get(id_of(ex, question))
         if given is None:  # the session has moved here without its inbox
             continue
         try:
-            return ex.shared.source.external_result(tool, given.result)
+            return ex.shared.source.external_result(tool, json.loads(given.text))
         except ToolError as error:
             reason = str(error)
     return failure("error", reason)
+
+
+def note_unchanged_result(ex: Execution, call_id: str) -> None:
+    """The wrappers hid nothing in the result. So its digest may stay, to tell a repeated delivery from a rival."""
+    question = [question for question in ex.state.run.questions.values() if question.subject == call_id][-1]
+    given = ex.shared.session.inbox.texts.get(question.id)
+    if given:  # else it was refused, or never came
+        ex.writer.note(e.StepFinished(question.id, result_digest(json.loads(given.text))))
 
 
 async def with_allowed_hosted_tools(ex: Execution, request: Request) -> Request:

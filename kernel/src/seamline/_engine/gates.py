@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from seamline import entries as e
 from seamline._engine.corrections import approved_arguments
 from seamline._engine.execution import Execution
-from seamline._engine.questions import ask, recorded_answer
+from seamline._engine.questions import ask, recorded_answer, salt_for
 from seamline._seams.dispatch import GateFailed, Hook, Values, gate
 from seamline._values.json_values import freeze, scrub
 from seamline._values.messages import Call
@@ -104,17 +104,21 @@ async def _get_approval(ex: Execution, subject: Subject, asks: list[tuple[Hook, 
         answer = await recorded_answer(ex, question)
         if answer is not None and not answer:
             return answer
-        if answer and _is_for(subject, question, answer):
+        if answer and _is_for(ex, subject, question, answer):
             asks = [(hook, verdict) for hook, verdict in asks if not _covers(ex, question, hook, verdict)]
     if not asks:
         return Answer(True)
     return await ask(ex, _question(ex, subject, asks), depth=min(hook.depth for hook, _ in asks))
 
 
-def _is_for(subject: Subject, question: Question, approval: Answer) -> bool:
+def _is_for(ex: Execution, subject: Subject, question: Question, approval: Answer) -> bool:
     if approval.arguments:
         return bool(subject.values["call"].arguments == approved_arguments(question, approval))
-    return question.binding == digest(subject.content)
+    return question.binding == _binding(ex, subject)
+
+
+def _binding(ex: Execution, subject: Subject) -> str:
+    return digest(subject.content, *salt_for(ex, subject.id, subject.about))
 
 
 def _covers(ex: Execution, question: Question, hook: Hook, verdict: Ask) -> bool:
@@ -144,7 +148,7 @@ def _question(ex: Execution, subject: Subject, asks: list[tuple[Hook, Ask]]) -> 
         asked_by=tuple(dict.fromkeys(_asker(ex, hook) for hook, _ in asks)),
         expires_at=min(expiries, default=None),
         subject=subject.id,
-        binding=digest(subject.content),
+        binding=_binding(ex, subject),
         offer=scrub("; ".join(offers)) if all(offers) else "",
         about=subject.about,
         call_id=call and call.id,

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from typing import Any
 from uuid import uuid4
 
 from seamline import entries as e
@@ -12,14 +14,17 @@ from seamline._engine.control import StopCause
 from seamline._engine.execution import Execution
 from seamline._engine.gates import Refusal, Subject, judge, record_verdicts
 from seamline._engine.steps import lock
-from seamline._seams.dispatch import log
+from seamline._seams.dispatch import Hook, collect, log
+from seamline._seams.markers import HookInfo
 from seamline._values.errors import JournalError, Paused, Stopped, explain
 from seamline._values.messages import File, HostedUse, Message, Reasoning, Text, without_reasoning
 from seamline._values.models import Response
 from seamline._values.records import digest
+from seamline._values.verdicts import Deny
 from seamline.events import MessageRefused, Reply, ToolProgress
 
 Queued = e.MessageQueued | e.MessageHeld
+_UNREAD_FILE = HookInfo("input_guardrail", "file_text", ())
 
 
 def enqueue(ex: Execution, queued: e.MessageQueued, reader: Execution | None = None) -> None:
@@ -120,8 +125,11 @@ async def _decide(ex: Execution, queued: Queued) -> bool:
     whole = _with_text(ex, queued)
     refusal: Refusal | None = Refusal("its text was not stored")
     if whole:
-        hooks = () if queued.kind == "note" else ex.hooks("input_guardrail")
-        message = _with_attached_text(whole.message) if hooks else whole.message
+        message, hooks = whole.message, [] if queued.kind == "note" else ex.hooks("input_guardrail")
+        if hooks:
+            message, unread = await _with_attached_text(ex, message)
+            # With keys of its own, a guardrail need not put a digest of the text in them.
+            hooks = unread or [replace(hook, run=hook.run.within(queued.id)) for hook in hooks]
         subject = Subject(queued.id, "input", {"message": message}, text=message.text)
         refusal = await judge(ex, hooks, subject)
     elif queued.kind == "input":
@@ -139,10 +147,30 @@ async def _decide(ex: Execution, queued: Queued) -> bool:
     return not refusal
 
 
-def _with_attached_text(message: Message) -> Message:
-    """For the guardrails, so that one which reads `message.text` cannot be passed by attaching that text instead."""
-    texts = [part.plain_text for part in message.parts if isinstance(part, File)]
-    return message.replace(parts=(*message.parts, *(Text(f"\n{text}") for text in texts if text)))
+async def _with_attached_text(ex: Execution, message: Message) -> tuple[Message, list[Hook]]:
+    """For the guardrails, so that one which reads `message.text` cannot be passed by attaching that text instead.
+
+    If a file cannot be read, this also gives a gate that denies the message for it.
+    """
+    texts = []
+    for file in [part for part in message.parts if isinstance(part, File)]:
+        given = [
+            (hook.plugin, text) for hook, text in await collect(ex.hooks("file_text"), {"file": file}, (str, Deny))
+        ]
+        given = given or [("kernel", _plain_text(file))]
+        read = [text for _, text in given if isinstance(text, str)]
+        if not read:
+            plugin, denial = given[0]
+            return message, [Hook(plugin, _UNREAD_FILE, partial(Deny, denial.reason), None, ex.depth)]
+        texts += [file.name, *dict.fromkeys(read)]
+    return message.replace(parts=(*message.parts, *(Text(f"\n{text}") for text in texts if text))), []
+
+
+def _plain_text(file: File) -> Any:
+    text = "" if file.media_type == "application/pdf" else file.plain_text
+    if text or file.media_type.startswith(("audio/", "video/", "image/")):
+        return text
+    return Deny("the guardrails cannot read an attached file. Enable a plugin that reads it, such as attachments")
 
 
 def _with_text(ex: Execution, queued: Queued) -> e.MessageQueued | None:

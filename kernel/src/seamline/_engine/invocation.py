@@ -10,6 +10,7 @@ from seamline import entries as e
 from seamline._engine import steps
 from seamline._engine.blueprint import BaseTool
 from seamline._engine.execution import Execution
+from seamline._engine.external import note_unchanged_result
 from seamline._seams.dispatch import Around, Hook, Values, log
 from seamline._values.errors import JournalError, Paused, PluginError, PolicyChanged, Stopped, explain, most_severe
 from seamline._values.json_values import map_text
@@ -69,6 +70,8 @@ class Invocation(Around):
             if is_between_acts or steps.suspends(error) or not (self._entered or was_in_doubt):
                 ex.writer.note(e.StepSuspended(call.id))
             raise
+        if self.given and result.content == self.given.content:
+            note_unchanged_result(ex, call.id)
         return ex.shared.source.result_to_store(self.tool, ex.id, call.id, result)
 
     def _wrapper_failed(self, error: Exception) -> ToolResult:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import time
+from uuid import uuid4
 
 import anyio
 
 from seamline import entries as e
 from seamline._engine.execution import Execution
-from seamline._journal.inbox import EXPIRED, detail_key, has_expired, post_answer, with_detail
+from seamline._journal.inbox import EXPIRED, detail_key, has_expired, post_answer, salt_key, with_detail
 from seamline._seams.tasks import call_anything
 from seamline._values.errors import Paused
 from seamline._values.json_values import scrub
 from seamline._values.messages import Message, Text
 from seamline._values.records import digest
-from seamline._values.verdicts import Answer, Question, to_answer
+from seamline._values.verdicts import About, Answer, Question, to_answer
 from seamline.events import QuestionAnswered, QuestionAsked
 
 
@@ -41,7 +42,17 @@ async def ask(ex: Execution, question: Question, depth: int) -> Answer:
 
 def id_of(ex: Execution, question: Question) -> str:
     """It comes from the question's content, so asking again finds the earlier one."""
-    return digest(ex.id, question.subject, question.binding, question.asked_by, question.detail)[:12]
+    salt = salt_for(ex, question.subject, question.about)
+    return digest(ex.id, question.subject, question.binding, question.asked_by, question.detail, *salt)[:12]
+
+
+def salt_for(ex: Execution, subject: str, about: About) -> tuple[str, ...]:
+    """For the digests of a text that may yet be denied. It is erased with the text, which then cannot be guessed."""
+    key, texts = salt_key(ex.id, subject), ex.shared.session.inbox.texts
+    is_new = key not in texts and all(question.subject != subject for question in ex.state.run.questions.values())
+    if is_new and about in ("input", "reply"):  # format 1 asked without one
+        ex.writer.hold(key, Message.user(uuid4().hex))
+    return (texts[key].text,) if key in texts else ()
 
 
 def _record(ex: Execution, question: Question) -> Question:
@@ -70,7 +81,7 @@ async def recorded_answer(ex: Execution, question: Question) -> Answer | None:
         if question.id not in in_inbox and has_expired(question):
             await _post(ex, question, EXPIRED)
         if question.id in in_inbox:
-            answer = in_inbox[question.id].replace(result=None)  # no wrapper has had its chance to redact that yet
+            answer = in_inbox[question.id]
             ex.writer.note(e.Answered(question.id, answer))
             ex.broadcast.emit(QuestionAnswered(question, answer))
     return answers.get(question.id)
@@ -79,8 +90,7 @@ async def recorded_answer(ex: Execution, question: Question) -> Answer | None:
 async def _post(ex: Execution, question: Question, answer: Answer) -> None:
     """Every answer goes through the inbox, since another process may be answering at the same moment."""
     session = ex.shared.session
-    standing = await post_answer(session.journal, session.tenant, session.id, question, answer)
-    session.inbox.answers[question.id] = standing
+    session.inbox.take_answer(await post_answer(session.journal, session.tenant, session.id, question, answer))
 
 
 async def _ask_hooks(ex: Execution, question: Question, depth: int) -> Answer | None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Iterable, Mapping
 
 from seamline import entries as e
 from seamline._journal.state import FINAL, SessionState
 from seamline._journal.store import Journal, Letter
-from seamline._values.messages import Message
+from seamline._values.messages import Message, Text
 from seamline._values.verdicts import Answer, Question
 
 EXPIRED = Answer(False, "The question expired before it was answered.", "expiry")
@@ -29,7 +30,7 @@ class Inbox:
         for letter in letters:
             self.position += 1
             if letter.answer is not None:
-                self.answers[letter.key] = letter.answer
+                self.take_answer(letter)
             elif letter.kind == "cancel":
                 self.cancelled.add(letter.run_id)
             elif letter.message:
@@ -39,10 +40,21 @@ class Inbox:
                 if letter.kind != "held" and letter.key not in state.delivered and not is_void:
                     self.unread.append(letter)
 
+    def take_answer(self, letter: Letter) -> None:
+        assert letter.answer is not None
+        self.answers[letter.key] = letter.answer
+        if letter.message:
+            self.texts[letter.key] = letter.message
+
 
 def detail_key(question: Question) -> str:
     """The key of the letter that holds the text which a guardrail's question is about."""
     return f"{question.id} detail"
+
+
+def salt_key(run_id: str, subject: str) -> str:
+    """The key of the letter that holds the salt of the questions about a text."""
+    return f"{run_id} {subject} salt"
 
 
 def with_detail(question: Question, texts: Mapping[str, Message]) -> Question:
@@ -60,6 +72,12 @@ def letters_in_use(state: SessionState) -> set[str]:
         keys.update(map(detail_key, run.open.values()))
         if run.held_reply:
             keys.add(run.held_reply.letter)
+        was_refused = run.ended and run.ended.stop_kind == "guardrail"
+        for question in run.questions.values():
+            if not was_refused:
+                keys.add(salt_key(question.run_id, question.subject))
+            if question.kind == "result" and not state.has_result(question.subject):
+                keys.add(question.id)
     return keys
 
 
@@ -67,10 +85,14 @@ def has_expired(question: Question) -> bool:
     return question.expires_at is not None and time.time() >= question.expires_at
 
 
-async def post_answer(journal: Journal, tenant: str, session_id: str, question: Question, answer: Answer) -> Answer:
-    """Give the answer that stands. The inbox decides between rival answers, and between an answer and expiry."""
+def result_text(answer: Answer) -> Message | None:
+    """An external tool's result travels as its letter's text, so that it is erased once the wrappers have had it."""
+    return Message("user", (Text(json.dumps(answer.result)),)) if answer.has_result else None
+
+
+async def post_answer(journal: Journal, tenant: str, session_id: str, question: Question, answer: Answer) -> Letter:
+    """Give the letter that stands. The inbox decides between rival answers, and between an answer and expiry."""
     if has_expired(question):
         answer = EXPIRED
-    standing = await journal.post(tenant, session_id, Letter("answer", question.run_id, answer=answer, key=question.id))
-    assert standing.answer is not None
-    return standing.answer
+    letter = Letter("answer", question.run_id, result_text(answer), answer.replace(result=None), key=question.id)
+    return await journal.post(tenant, session_id, letter)

@@ -68,6 +68,7 @@ class RunState:
     ended: e.RunEnded | None = None
     resumptions: int = 0
     input: Message | None = None
+    input_changed: bool = False  # by a `transform_input` hook
     input_refused: bool = False
     prepared: bool = False  # whether its instructions and tools are recorded
     spending: Spending = field(default_factory=Spending)
@@ -179,6 +180,8 @@ class SessionState:
                 self._decide_reply(entry.admitted)
             case e.MessageDecided():
                 self._decide_queued(entry)
+            case e.InputChanged(id="input"):
+                run.input_changed = True
             case e.CallChanged():
                 run.changed_arguments[entry.call_id] = entry.arguments
                 if entry.masked:
@@ -231,6 +234,12 @@ class SessionState:
     def unanswered(self) -> list[Call]:
         """The calls of the latest reply that have no result yet."""
         return [call for call in self.waiting if call.id not in self.results]
+
+    def has_result(self, call_id: str) -> bool:
+        """Whether one of the latest run's calls, which may be a nested one, is over."""
+        if call_id in self.call_ids:
+            return all(call.id != call_id for call in self.unanswered())
+        return self.run.phase_of(call_id) == "finished"
 
     def _begin_run(self, entry: e.RunStarted) -> None:
         # A run can complete without reading what the user sent it, as a workflow does. The next run then reads that.

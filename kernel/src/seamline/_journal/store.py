@@ -57,7 +57,8 @@ class Letter(Stored):
     """An item of a session's inbox, through which any process can reach a run.
 
     An answer's `key` is its question's id, so the first answer stands. A run posts a "held" letter to itself, to keep
-    text that awaits the guardrails out of its entries. A letter's `message` is erased once it is no longer needed.
+    text that awaits the guardrails out of its entries. An external tool's result is its answer's `message`. A
+    letter's `message` is erased once it is no longer needed.
     """
 
     kind: Literal["steer", "follow_up", "answer", "cancel", "held"]

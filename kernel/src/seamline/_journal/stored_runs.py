@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from seamline import entries as e
 from seamline._journal.inbox import EXPIRED, post_answer, with_detail
 from seamline._journal.memory import MemoryJournal
 from seamline._journal.state import FINAL, RunState, SessionState, fold
-from seamline._journal.store import Journal, RunInfo
+from seamline._journal.store import Journal, Letter, RunInfo
 from seamline._values.errors import ConfigError
 from seamline._values.json_values import plain
 from seamline._values.messages import Message
@@ -140,10 +141,12 @@ async def answer_run(
     checked = {key: to_answer(asked[key], given, by) for key, given in answers.items()}
     # Those that may conflict go first, so that a conflict stores none of the others.
     for key in sorted(checked, key=lambda key: key not in answered):
-        standing = await post_answer(journal, tenant, session_id, asked[key], checked[key])
+        letter = await post_answer(journal, tenant, session_id, asked[key], checked[key])
+        standing = letter.answer
+        assert standing is not None
         if standing == EXPIRED:
             logging.getLogger("seamline").warning("Question %s has expired, which denies it.", key)
-        elif _substance(standing) != _substance(checked[key]):
+        elif _conflicts(letter, checked[key], [run, *below]):
             words: dict[object, str] = {True: "approved", False: "denied"}
             was = words.get(standing.value, "answered differently")
             if standing.value is checked[key].value is True:
@@ -151,5 +154,17 @@ async def answer_run(
             raise ConfigError(f"Question {key} was already {was} by {standing.by}, and that answer stands.")
 
 
-def _substance(answer: Answer) -> tuple[Any, ...]:
-    return answer.value, answer.arguments, answer.result
+def result_digest(result: Any) -> str:
+    return digest(json.dumps(result, sort_keys=True))
+
+
+def _conflicts(standing: Letter, given: Answer, runs: Sequence[RunState]) -> bool:
+    """Of a result that has been erased, a digest is left only if no wrapper changed it."""
+    assert standing.answer is not None
+    if (standing.answer.value, standing.answer.arguments) != (given.value, given.arguments):
+        return True
+    if standing.message:
+        return bool(json.loads(standing.message.text) != given.result)
+    return any(
+        run.steps[standing.key].value != result_digest(given.result) for run in runs if standing.key in run.steps
+    )

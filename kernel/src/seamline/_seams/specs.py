@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from seamline._journal.store import Journal
 from seamline._seams.markers import hookspec
-from seamline._values.messages import Call, Message, Prompt, ToolResult
+from seamline._values.messages import Call, File, Message, Prompt, ToolResult
 from seamline._values.models import Provider, Request, Response, ToolCall
 from seamline._values.result import RunResult
 from seamline._values.session_change import SessionChange
@@ -112,6 +112,18 @@ class KernelSeams(Protocol):
         Runs for the run's input, and for each steering message or follow-up. If the input is denied, the run stops. If
         a later message is denied, it is dropped and the run continues. Your reason is stored and the denied text is
         not, so do not quote the text in it. Verdicts and exceptions are treated as in `before_tool_call`.
+
+        `message.text` ends with the name and the text of each attached file, as `file_text` gives it. Each message has
+        its own idempotency keys for `run.step` and the like.
+        """
+
+    @hookspec("collect")
+    def file_text(self, run: Run, file: File) -> str | Deny | None:
+        """Return an attached file's text for the input guardrails, `Deny` if it cannot all be read, or None to pass.
+
+        Runs only if there are input guardrails. They get every text that is returned, so return "" for a file that
+        holds none. If no hook returns a text, a `Deny` denies the message. With no `Deny` either, UTF-8 text is read as
+        it is, sound and pictures count as having none, and any other file denies the message.
         """
 
     @hookspec("exclusive")

@@ -2,6 +2,6 @@
 
 from seamline_attachments._forms import estimate_tokens
 from seamline_attachments._plugin import Attachments
-from seamline_attachments._reading import Reading, masked_file, read, text_of
+from seamline_attachments._reading import Reading, masked_file, read, text_of, text_to_check
 
-__all__ = ["Attachments", "Reading", "estimate_tokens", "masked_file", "read", "text_of"]
+__all__ = ["Attachments", "Reading", "estimate_tokens", "masked_file", "read", "text_of", "text_to_check"]

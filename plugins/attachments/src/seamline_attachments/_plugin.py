@@ -7,9 +7,10 @@ from typing import cast
 
 from pydantic import Field
 
-from seamline import CallNext, ModelError, ModelInfo, Plugin, Request, Response, Run, hookimpl
+from seamline import CallNext, Deny, File, ModelError, ModelInfo, Plugin, Request, Response, Run, hookimpl
 from seamline_attachments._forms import REPEAT, Form, form_of
 from seamline_attachments._places import Place, find, with_parts
+from seamline_attachments._reading import text_to_check
 from seamline_attachments._recovery import PROBE, Recovery, Rulings
 
 MAX_ATTEMPTS = 60
@@ -23,6 +24,10 @@ class Attachments(Plugin):
 
     max_chars: int = Field(default=2_000_000, ge=1_000)
     """The most text of one file that a model gets."""
+
+    @hookimpl(inherit=True)
+    async def file_text(self, file: File) -> str | Deny:
+        return await text_to_check(file)
 
     @hookimpl(inherit=True)
     async def wrap_model_call(self, run: Run, request: Request, call_next: CallNext) -> Response:

@@ -15,7 +15,7 @@ from pathlib import Path
 import anyio
 from anyio.lowlevel import RunVar
 
-from seamline import File, Image, Message, Text
+from seamline import Deny, File, Image, Message, Text
 
 MAX_PDF_CHARS = 4_000_000
 MAX_PDF_CPU_SECONDS = 20  # after which no further page is begun
@@ -75,12 +75,20 @@ async def read(file: File) -> Reading:
 
 
 async def text_of(message: Message) -> str:
-    """A message's text, followed by the name and the text of each of its files. A guardrail should judge this."""
+    """A message's text, followed by the name and the text of each of its files."""
     texts = [message.text]
     for part in message.result.content if message.result else message.parts:
         if isinstance(part, File):
             texts += [part.name, (await read(part)).text]
     return "\n".join(filter(None, texts))
+
+
+async def text_to_check(file: File) -> str | Deny:
+    """What a `file_text` hook returns: all the file's text, or a denial if some of it cannot be read."""
+    reading = await read(file)
+    if reading.hides_text:
+        return Deny(f"an attached file cannot be checked, since {reading.problem}")
+    return reading.text
 
 
 async def masked_file(file: File, mask: Callable[[str], str]) -> File | Text:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import logging
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -56,17 +56,10 @@ async def verdict(run: Run, checks: Sequence[Check], side: str, parts: Sequence[
     texts = [part.text for part in parts if isinstance(part, Text)]
     media: list[Image | File] = [part for part in parts if isinstance(part, Image)]
     for file in [part for part in parts if isinstance(part, File)]:
-        reading = await read(file)
-        texts.append(file.name)
-        if file.plain_text and not reading.is_pdf:  # the kernel has put its text among the parts
-            continue
-        if reading.hides_text:
-            return Deny(f"an attached file cannot be checked, since {reading.problem}")
-        texts.append(reading.text)
-        if not reading.text:
+        if not (await read(file)).text:  # else the kernel has put its text among the parts
             media.append(file)
     asks: list[Ask] = []
-    for stage in (_length, _search, _function, _judge):
+    for stage in (_length, _search, _function, partial(_judge, side=side)):
         for check in checks:
             found = await stage(run, check, texts, media)
             if isinstance(found, str):
@@ -132,11 +125,11 @@ async def _function(run: Run, check: Check, texts: list[str], media: list[Image 
     return Deny(f"the check '{name}' returned a {type(result).__name__}. It must return None, Deny or Ask")
 
 
-async def _judge(run: Run, check: Check, texts: list[str], media: list[Image | File]) -> str | Deny | None:
+async def _judge(run: Run, check: Check, texts: list[str], media: list[Image | File], side: str) -> str | Deny | None:
     if check.judge is None:
         return None
     try:
-        passed = await passes(run, check.judge, check.model, "\n".join(texts), media)
+        passed = await passes(run, check.judge, check.model, "\n".join(texts), media, side)
     except (JournalError, ConfigError):
         raise
     except Exception as error:  # a server's message may quote the text

@@ -13,6 +13,7 @@ from seamline import (
     Ask,
     CallNext,
     Deny,
+    File,
     JournalError,
     Message,
     Plugin,
@@ -25,6 +26,7 @@ from seamline import (
     ToolResult,
     hookimpl,
 )
+from seamline_attachments import text_to_check
 from seamline_guardrails._checks import Check, load, verdict
 from seamline_guardrails._finding import listed
 from seamline_guardrails._judge import is_judging, only_the_verdict, require_whole
@@ -62,6 +64,10 @@ class Guardrails(Plugin):
             if check.function:
                 load(check.function, agent.folder)
         await call_next(None)
+
+    @hookimpl(when=lambda self: self.input)
+    async def file_text(self, file: File) -> str | Deny:
+        return await text_to_check(file)
 
     @hookimpl(when=lambda self: self.input)
     async def input_guardrail(self, run: Run, message: Message) -> Deny | Ask | None:

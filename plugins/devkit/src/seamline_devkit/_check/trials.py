@@ -71,10 +71,11 @@ class Trials(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.name == "seamline" and record.exc_info and not self.scratch.refused:
-            if self.current == "replay":
-                self.report.add("replay", f"In a replay: {record.getMessage()}", NO_LIFESPAN)
-            elif any("transform_call" in note for note in getattr(record.exc_info[1], "__notes__", ())):
+            is_in_transform = any("transform_call" in note for note in getattr(record.exc_info[1], "__notes__", ()))
+            if is_in_transform and (self.current != "replay" or self.report.status("rewriting") == "failed"):
                 report_failed_call(self.report, record.getMessage())
+            elif self.current == "replay":
+                self.report.add("replay", f"In a replay: {record.getMessage()}", NO_LIFESPAN)
             else:
                 self.report.add("hooks", record.getMessage(), _CONTRACT)
 
