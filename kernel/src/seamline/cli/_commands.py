@@ -138,7 +138,7 @@ def _session_to_continue(options: AgentOptions, agent: Agent[Any], tenant: str, 
 @click.option("--mermaid", "view", flag_value="mermaid", help="Print the loop and its plugins as a Mermaid diagram.")
 @click.option("--diff", "other", metavar="FILE", help="Compare with another agent file. The flags apply to both.")
 def describe(options: AgentOptions, connect: bool, view: str | None, other: str | None) -> int:
-    """Show an agent's plugins, options and tools, without calling a model."""
+    """Show an agent's plugins, options and tools. This calls no model."""
     from dataclasses import replace
 
     from seamline.cli import _description as views
