@@ -1,8 +1,10 @@
 """An evaluation keeps every gate, writes to no real store, and reports neither denied text nor part of a cost."""
 
+from pathlib import Path
+
 import pytest
 
-from seamline import Agent, Deny, Plugin, Usage, home, hookimpl, tool
+from seamline import Agent, Deny, Finish, Plugin, Usage, home, hookimpl, tool
 from seamline.journal import MemoryJournal
 from seamline.testing import ScriptedModel, call, say
 from seamline_evals import Case, Verdict, evaluate
@@ -113,3 +115,75 @@ async def test_a_cost_is_unknown_if_a_part_is():
     model = ScriptedModel([say("Hi.", usage=Usage(10, 5, cost_usd=1.0)), "Hi."])
     report = await evaluate(Agent(model), [Case("case", "Go.", samples=2)], concurrency=1)
     assert [each.usage.cost_usd for each in report.cases[0].samples] == [1, None] and report.usage.cost_usd is None
+
+
+class Diary(Plugin):
+    """Answers with the number of runs that it has seen."""
+
+    def file(self):
+        return home() / "diary"
+
+    @hookimpl
+    def wrap_run(self):
+        self.file().parent.mkdir(parents=True, exist_ok=True)
+        with self.file().open("a") as file:
+            file.write("x")
+        return Finish(str(len(self.file().read_text())))
+
+    @hookimpl
+    def on_session(self, change):
+        if change.kind == "deleted":
+            self.file().unlink(missing_ok=True)
+
+
+class DiaryAtPath(Diary):
+    path: Path | None = None
+
+    @classmethod
+    def storage_options(cls):
+        return ("path",)
+
+    def file(self):
+        return self.path or super().file()
+
+
+class DiaryAtUrl(Diary):
+    url: str = ""
+
+    def for_evaluation(self, folder):
+        return self.model_copy(update={"url": f"file://{folder}/diary"})
+
+    def file(self):
+        return Path(self.url.removeprefix("file://")) if self.url else super().file()
+
+
+@pytest.mark.parametrize("diary", [DiaryAtPath, DiaryAtUrl])
+@pytest.mark.parametrize("in_child", [False, True])
+async def test_each_sample_has_an_empty_store_of_any_plugin_that_says_where_it_is(diary, in_child):
+    agent = Agent(plugins=[diary()])
+    if in_child:
+        model = ScriptedModel(lambda r: r.messages[-1].text if r.messages[-1].result else call("clerk", task="Write."))
+        agent = Agent(model, plugins=[Subagents(agents={"clerk": agent})])
+    report = await evaluate(agent, [Case("case", "Go.", [c.no_error()], samples=3)])
+    assert [each.output for each in report.cases[0].samples] == ["1"] * 3
+    assert not home().exists()
+
+
+@pytest.mark.parametrize("spawned", [None, Diary, DiaryAtPath, DiaryAtUrl])
+async def test_a_plugins_store_that_cannot_be_moved_is_never_written(spawned):
+    async def spawn(run):
+        result = await (await run.spawn("job", Agent(plugins=[spawned()]), "Write.")).wait()
+        raise result.exception
+
+    result = await sample(Agent(plugins=[plugin(wrap_run=spawn) if spawned else Diary()]))
+    assert "--keep" in result.reason
+    assert not home().exists()
+
+
+async def test_a_plugin_can_choose_its_real_store():
+    class Receipts(Diary):
+        def for_evaluation(self, folder):
+            return self
+
+    assert (await sample(Agent(plugins=[Receipts()]))).outcome == "passed"
+    assert (home() / "diary").exists()

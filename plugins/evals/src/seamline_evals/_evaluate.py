@@ -41,7 +41,7 @@ async def evaluate(
 ) -> Report:
     """Run every sample in a session of its own. An error fails only its own sample.
 
-    Unless `keep` is set, a sample is stored in no journal, and has an empty memory that is then erased.
+    Unless `keep` is set, a sample is stored in no journal, and has empty stores that are then erased.
     """
     cases = list(cases)
     if not cases or not all(isinstance(case, Case) for case in cases):
@@ -108,7 +108,8 @@ class _Bench:
             held = agent if self.keep else isolated(agent, folder)
             with anyio.move_on_after(case.timeout), suppress(Exception):  # each sample then tries, and reports it
                 await self.stack.enter_async_context(held)
-            self.subjects[key] = partial(isolated, held) if not self.keep and remembers(held) else lambda _: held
+            is_stateful = not self.keep and remembers(held, folder)
+            self.subjects[key] = partial(isolated, held) if is_stateful else lambda _: held
         except ConfigError as error:
             self.subjects[key] = error
 

@@ -26,11 +26,7 @@ from seamline import (
     roles_of,
 )
 from seamline.journal import Journal, MemoryJournal
-
-_STORE_SEAMS = ("journal", "memory_notes", "memory_index")
-# By role: the option that says where such a plugin keeps its data, and what that is within a scratch folder.
-_PLACES = {"memory": ("folder", "memory"), "graph": ("cache_path", "graph-cache.sqlite")}
-_KEEP = "--keep (keep=True)"
+from seamline_evals._stores import KEEP, STORE_SEAMS, in_scratch
 
 
 class ScratchJournal(Plugin):
@@ -50,32 +46,36 @@ class ScratchGuard(Plugin):
 
     @hookimpl(inherit=True, tryfirst=True)
     async def wrap_run(self, run: Run, call_next: CallNext) -> Any:
-        """A child may be held by code and not by an option, and another's memory may have no `folder`."""
+        """A child may be held by code and not by an option, and then its stores were not moved."""
         wiring = run.agent.wiring
-        for name, memory in wiring.with_role("memory").items():
-            is_moved = dict(memory).get("folder") == self.folder / "memory"
-            if not is_moved or wiring.filling("memory_notes") or wiring.filling("memory_index"):
-                problem = f"The agent '{run.agent.name}' would write to your memory, through its plugin '{name}'."
-                raise ConfigError(f"{problem} Give it a memory that you can spare, and allow that with {_KEEP}.")
+        for name, plugin in wiring.enabled.items():
+            roles = roles_of(plugin)
+            has_other_store = "memory" in roles and (wiring.filling("memory_notes") or wiring.filling("memory_index"))
+            # Most workflows cache nothing, and code often spawns them.
+            if has_other_store or ("graph" not in roles and in_scratch(plugin, self.folder) is not plugin):
+                problem = f"The agent '{run.agent.name}' would write to the real store of its plugin '{name}'."
+                raise ConfigError(f"{problem} Give it a store that you can spare, and allow that with {KEEP}.")
         return await call_next()
 
     @hookimpl(inherit=True)
     async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> Any:
         """A schedule that a sample made would go on firing after the evaluation."""
         if call.tool.plugin in run.agent.wiring.with_role("schedules") and "write" in (call.tool.effects or ()):
-            notice = Text(f"Not run: an evaluation changes no real schedule, except with {_KEEP}.")
+            notice = Text(f"Not run: an evaluation changes no real schedule, except with {KEEP}.")
             return ToolResult((notice,), is_error=True, outcome="not_run")
         return await call_next()
 
 
 def isolated(agent: Agent[Any], folder: Path) -> Agent[Any]:
-    """The agent with no stored journal, and with its memory and caches in `folder`."""
+    """The agent with no stored journal, and with its plugins' data in `folder`."""
     return agent.clone(plugins=[*_plugins(agent, folder), ScratchJournal(), ScratchGuard(folder=folder)])
 
 
-def remembers(agent: Agent[Any]) -> bool:
+def remembers(agent: Agent[Any], folder: Path) -> bool:
     """Whether an isolated agent, or one in its plugins' options, keeps data that one sample could leave to the next."""
-    return any(_moved(plugin, Path()) is not plugin for plugin in _own(agent).values())
+    trial = folder / "trial"
+    trial.mkdir()
+    return any(_moved(plugin, trial) is not plugin for plugin in _own(agent).values())
 
 
 def without_hooks(name: str, plugin: Plugin, seams: Container[str]) -> Plugin:
@@ -113,7 +113,7 @@ def _own(agent: Agent[Any]) -> dict[str, Plugin]:
 
 
 def _plugins(agent: Agent[Any], folder: Path) -> list[Plugin]:
-    return [without_hooks(name, _moved(plugin, folder), _STORE_SEAMS) for name, plugin in _own(agent).items()]
+    return [without_hooks(name, _moved(plugin, folder), STORE_SEAMS) for name, plugin in _own(agent).items()]
 
 
 def _moved(value: Any, folder: Path) -> Any:
@@ -125,12 +125,8 @@ def _moved(value: Any, folder: Path) -> Any:
     if isinstance(value, BaseModel):
         fields = {name: getattr(value, name, None) for name in type(value).model_fields}
         moved = _moved(fields, folder)
-        roles = roles_of(value) if isinstance(value, Plugin) else set()
-        for role in roles & _PLACES.keys():
-            option, place = _PLACES[role]
-            if option in fields:
-                moved = {**moved, option: folder / place}
-        return value if moved is fields else value.model_copy(update=moved)
+        value = value if moved is fields else value.model_copy(update=moved)
+        return in_scratch(value, folder) if isinstance(value, Plugin) else value
     if type(value) in (dict, list, tuple):
         old = list(value.values() if isinstance(value, dict) else value)
         new = [_moved(item, folder) for item in old]
