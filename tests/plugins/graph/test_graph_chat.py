@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from plugins.graph.test_graph_flow import State, answers, echo, graph
-from seamline import Agent, ConfigError, File, Image, events, tool
+from seamline import Agent, ConfigError, File, Image, ModelError, events, tool
 from seamline.testing import ScriptedModel, call
 from seamline_evals import RecordedRun, replay
 from seamline_graph import START, Approval, Graph, fork
@@ -124,6 +124,67 @@ async def test_steering_reaches_the_running_agent_and_those_after_it_and_is_repl
     assert "unread" not in result.details["graph"]
     report = await replay(await RecordedRun.read(await agent.journal(), result.run_id), agent)
     assert report.same, str(report)
+
+
+def ending_in_a_function(model, effects, **options):
+    def send(state):
+        effects.append(state.text)
+
+    flow = graph(output=options.pop("output", "text"))
+    flow.chain(flow.node("text", Agent(model), **options), flow.node("ask", Approval("Send?")), flow.node("send", send))
+    return flow.as_agent()
+
+
+async def steered_while_paused(agent, *messages, **options):
+    paused = await agent.run("go", **options)
+    async with agent.resume_stream(paused.run_id, answers(paused)) as stream:
+        for message in messages:
+            stream.follow_up(message)
+        return await stream.wait()
+
+
+@pytest.mark.parametrize("options", [{}, {"history": True}, {"cache": 60}])
+async def test_a_message_after_the_last_agent_node_is_answered_by_it_and_no_node_runs_again(options):
+    model, effects = echo(), []
+    agent = ending_in_a_function(model, effects, **options)
+    if "cache" in options:
+        await agent.run("go")
+    result = await steered_while_paused(agent, "in French")
+    assert (result.output, effects) == ("<go>\n\n<in French>", ["<go>"])
+    assert texts(model.requests[-1])[:2] == ["go", "<go>"] and len(model.requests) == 2
+    assert result.messages[-1].text == result.output and "unread" not in result.details["graph"]
+    report = await replay(await RecordedRun.read(await agent.journal(), result.run_id), agent)
+    assert report.same, str(report)
+
+
+async def test_a_late_answer_leaves_a_typed_output_alone():
+    result = await steered_while_paused(ending_in_a_function(echo(), [], output=None), "thanks")
+    assert (result.output.text, result.details["graph"]["late_answers"]) == ("<go>", ["<thanks>"])
+
+
+async def test_a_late_answer_that_fails_is_resumed_and_gets_no_earlier_steering_again():
+    def first(request):
+        stream.steer("briefly")
+        return "Long."
+
+    model, effects = ScriptedModel([first, "Short.", ModelError("Down.", "rejected"), "Court."]), []
+    agent = ending_in_a_function(model, effects)
+    async with agent.stream("go") as stream:
+        paused = await stream.wait()
+    async with agent.resume_stream(paused.run_id, answers(paused)) as stream:
+        stream.steer("in French")
+        assert "gave no answer to a message" in (await stream.wait()).error
+    result = await agent.resume(paused.run_id)
+    assert (result.output, effects) == ("Short.\n\nCourt.", ["Short."])
+    assert [texts(model.requests[-1]).count(text) for text in ("briefly", "in French")] == [1, 1]
+
+
+@pytest.mark.parametrize("name", ["todo", "workspace"])
+def test_a_plugin_whose_tools_no_node_could_get_is_refused(name):
+    flow = graph()
+    flow.node("text", Agent())
+    with pytest.raises(ConfigError, match=f"no node would get: {name}"):
+        flow.as_agent(plugins=[name, "compaction"])
 
 
 async def test_steering_that_no_agent_is_left_to_read_is_reported():

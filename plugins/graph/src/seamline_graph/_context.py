@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from seamline import Run
 from seamline_graph._cache import Cache
 from seamline_graph._conversation import Conversation
+from seamline_graph._late_messages import Speakers
 from seamline_graph._marks import Marks
 from seamline_graph._state import Data
 from seamline_graph._threads import Threads
@@ -48,6 +49,7 @@ class Context:
     in_rounds: bool = False
     unfinished: dict[str, str] = field(default_factory=dict)
     """By key, the node of each visit that has begun and not finished."""
+    speakers: Speakers = field(default_factory=Speakers)
     private_reads: tuple[set[str], ...] = ()
     """For each cached node around this point, what its functions have read that belongs to this session alone."""
 
@@ -61,3 +63,4 @@ class Place:
     after: Sequence[str] = ()  # the keys of the visits that led to it
     deadline: float = math.inf
     is_item: bool = False  # whether it is inside an item of `each`, and so has twins that run beside it
+    rank: tuple[int, ...] = ()  # the order of each visit that it is inside, the outermost first

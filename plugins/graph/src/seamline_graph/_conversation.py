@@ -58,7 +58,7 @@ async def pass_on_steering(run: Run, moment: str, *, follow_ups: bool) -> None:
     """Give a node's run the workflow's steering that it has not had."""
     workflow = run.owner
     steering = await Conversation(workflow, await workflow.accept_input()).steering(follow_ups=follow_ups)
-    given = run.state.get("steered", 0)
+    given = run.state.get("steered", workflow.state.get("steered before", 0))
     if len(steering) == given:
         return
 

@@ -33,6 +33,7 @@ from seamline_graph._builder import Builder
 from seamline_graph._cache import Cache
 from seamline_graph._context import Context, Place, Seed
 from seamline_graph._conversation import Conversation, instructions_of, is_node, pass_on_steering
+from seamline_graph._late_messages import answers_to_late_messages
 from seamline_graph._marks import Marks
 from seamline_graph._parts import WorkflowError
 from seamline_graph._plan import Plan
@@ -96,11 +97,14 @@ class Workflow(Plugin):
             problem = "instructions, and no agent node to give them to. Remove them"
         elif agent.settings.model_fields_set and all(each.model for each in agents):
             problem = "settings, which only an agent node without a model gets. Give them to a node's own Agent"
+        # `kernel graph run FLOW` lays a workflow over the folder's agent, whose file was written for another job.
+        is_laid_over = agent.wiring.name_of(self) in (agent.origin or {}).get("plugins", ())
+        if problem is None and not is_laid_over:
+            problem = _unused_plugins(agent, agents)
         if problem is None:
             return
         message = f"The workflow '{self.graph.name}' has {problem}."
-        # `kernel graph run FLOW` lays a workflow over the folder's agent, whose file was written for another job.
-        if agent.wiring.name_of(self) not in (agent.origin or {}).get("plugins", ()):
+        if not is_laid_over:
             raise ConfigError(message)
         log.warning(message)
 
@@ -178,9 +182,30 @@ class Workflow(Plugin):
         _publish(walk, data)
         if context.is_guarded:  # the output may yet be denied, and the state holds it
             del run.state["details"]["state"]
+        output = plan.shape.output(data, plan.output)
+        speaker = context.speakers.last
+        if speaker:
+            output = _with_late_answers(context, output, await answers_to_late_messages(run, conversation, speaker))
         if run.parent is None:  # else it is left for the parent
             _report_unread(run, await conversation.unread())
-        return Finish(plan.shape.output(data, plan.output))
+        return Finish(output)
+
+
+def _unused_plugins(workflow: Agent[Any], nodes: list[Agent[Any]]) -> str | None:
+    """The problem with plugins that offer a model tools or instructions, which no node's model would get."""
+    wiring = workflow.wiring
+    used = set(wiring.filling("compact"))  # nodes inherit it
+    for name in wiring.filling("before_tool_call"):  # a gate has a use, if a node has the same plugin for its tools
+        if any(node.wiring.with_role(name) for node in nodes):
+            used.add(name)
+    hooks = [hook for seam in ("tools", "instructions") for hook in wiring.hooks(seam) if not hook.info.inherit]
+    unused = sorted({hook.plugin for hook in hooks if hook.plugin in wiring.enabled} - used)
+    if not unused:
+        return None
+    return (
+        f"plugins whose tools or instructions no node would get: {', '.join(unused)}. Give each to a node's own Agent "
+        f"instead. To leave out a preset's, set enabled = false under [plugins.{unused[0]}]"
+    )
 
 
 def workflow_of(agent: Agent[Any]) -> Workflow:
@@ -270,9 +295,21 @@ def _publish(walk: Walk, data: Data) -> None:
     run.session_state.update({_KEPT + name: state[name] for name in walk.plan.kept_fields if name in state})
 
 
+def _with_late_answers(context: Context, output: Any, answers: list[str]) -> Any:
+    """They follow an output that is text. Any other is for a program to read, and stays as it is."""
+    if not answers:
+        return output
+    run = context.run
+    run.state["details"]["late_answers"] = answers
+    if isinstance(output, str) and run.agent.output_type in (None, str):
+        return "\n\n".join([output, *answers])
+    run.emit("late_answer", {"text": "\n\n".join(answers)})
+    return output
+
+
 def _report_unread(run: Run, unread: list[Message]) -> None:
     if unread:
         run.state["details"]["unread"] = [message.text for message in unread]
-        text = f"No agent node was left to read {len(unread)} message(s) sent during the run. Send them again."
+        text = f"No agent node could answer {len(unread)} message(s) sent during the run. Send them again."
         log.warning(text)
         run.emit("unread", {"text": text})

@@ -14,10 +14,12 @@ import anyio
 from pydantic_core import to_jsonable_python
 
 from seamline import Child, JournalError, Message, PolicyChanged, RunResult, ToolError, UnknownOutcome, gather
+from seamline import Text as TextPart
 from seamline.journal import fold
 from seamline_graph._cache_keys import WatchedRun, address_of
 from seamline_graph._contents import Incomparable
 from seamline_graph._context import Context, Place
+from seamline_graph._late_messages import Speaker
 from seamline_graph._node_sessions import NodeSession
 from seamline_graph._parts import EDIT, Node, Text, WorkflowError
 from seamline_graph._plan import Plan
@@ -189,6 +191,9 @@ class Visit:
         found = await run.step(f"{key}/cached", look_up, replay="idempotent")
         if found:
             self._announce(key, "cached", f"{node.name} (cached)")
+            if node.kind == "agent":
+                answer = Message("assistant", (TextPart(as_text(found[0])),))
+                self._note_speaker(key, said=(Message.user(self._prompt(each) or "(An attachment.)"), answer))
             return found[0]
         reads: set[str] = set()
         context = replace(self.context, private_reads=(*self.context.private_reads, reads))
@@ -353,6 +358,9 @@ class Visit:
             if result.status == "completed":
                 if session:
                     session.answered(result)
+                    self._note_speaker(key, session_name=session.name, on_answer=session.answered)
+                else:
+                    self._note_speaker(key, session_id=result.session_id)
                 try:
                     return self._answer(to_jsonable_python(result.output))
                 except ValueError as error:
@@ -367,6 +375,10 @@ class Visit:
             replaced = {"session_id": result.session_id, "cause": cause}
             marks.set(f"{this} replaced", replaced)
         raise AssertionError
+
+    def _note_speaker(self, key: str, **where: Any) -> None:
+        if not self.node.work.wiring.with_role("loop"):  # a team or a workflow would do all its work again
+            self.context.speakers.by_rank[self.place.rank, key] = Speaker(self.node.name, self.node.work, **where)
 
     def _session(self, each: Data) -> NodeSession | None:
         """Items would share one at the same moment, and a cached result must not depend on what is in one."""

@@ -147,7 +147,8 @@ class Walk:
             outcome = Outcome(kept["updates"], kept.get("detour"), kept.get("error"))
         else:
             error = "\n".join(branch.error for branch in arrived if branch.error) or None
-            place = Place(f"{key}/", f"{self.place.path}{name}/", after, self.place.deadline, self.place.is_item)
+            path, rank = f"{self.place.path}{name}/", (*self.place.rank, *order)
+            place = Place(f"{key}/", path, after, self.place.deadline, self.place.is_item, rank)
             visit = Visit(self.context, self.plan, self.plan.nodes[name], key, data, error, place, _descend)
             self.context.unfinished[key] = self.place.path + name
             outcome = await visit.make()
