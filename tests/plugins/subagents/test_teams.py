@@ -228,6 +228,42 @@ async def test_steering_reaches_the_member_at_work_and_those_after_it():
     assert "The user added: In French." in model.requests[0].messages[-1].text
 
 
+@pytest.mark.parametrize("merge", ["join", "vote", lambda given: given[0].output])
+async def test_parallel_members_answer_again_after_steering_also_across_a_failure(merge):
+    def steered(request):
+        stream.steer("In French.")
+        return "Hello."
+
+    (a, first), (b, second) = member(steered, "Salut."), member("Hello.", ModelError("Down.", "rejected"), "Salut.")
+    members = {"a": a, "b": b.model_copy(update={"required": True})}
+    agent = Team(members=members, formation="parallel", merge=merge).as_agent()
+    async with agent.stream("Greet.") as stream:
+        assert (await stream.wait()).status == "failed"
+    result = await agent.resume(stream.run_id)
+    assert "Salut." in result.output and "Hello." not in result.output
+    assert [output for _, output in outputs(result)] == ["Hello.", "Hello.", "Salut.", "Salut."]
+    for model in (first, second):
+        assert [message.text for message in model.requests[-1].messages] == ["Greet.", "Hello.", "In French."]
+
+
+@pytest.mark.parametrize("name", ["todo", "workspace", "memory"])
+def test_a_plugin_whose_tools_no_member_would_get_is_refused(name):
+    with pytest.raises(ConfigError, match=f"no member would get: {name}\\. "):
+        Team(members={"a": Member()}).as_agent(plugins=[name, "compaction", "budget"])
+
+
+def test_a_team_may_have_a_members_plugin_for_its_gate():
+    Team(members={"a": Agent(plugins=["workspace"])}).as_agent(plugins=["workspace"])
+
+
+def test_a_team_can_leave_out_a_presets_plugin_as_the_error_says():
+    table = {"preset": "default", "plugins": {"team": {"members": {"a": {}}}}}
+    with pytest.raises(ConfigError, match=r"enabled = false under \[plugins.workspace]"):
+        Agent.load(table)
+    table["plugins"]["workspace"] = {"enabled": False}
+    assert "sqlite" in Agent.load(table).plugins
+
+
 @pytest.mark.parametrize("formation", FORMATIONS)
 async def test_cancelling_a_team_cancels_the_member_at_work_and_keeps_the_rest(formation):
     finished = anyio.Event()

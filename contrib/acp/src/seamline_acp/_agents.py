@@ -34,6 +34,9 @@ class Agents:
             raise ConfigError(f"cwd must be the absolute path of a folder, not {cwd!r:.200}.")
         given, served = self.options, list(self._servers(cwd, servers))
         plugins = list(given.plugins)
+        if served and self._base.wiring.with_role("loop"):
+            say("The agent is a team or a workflow, which takes no tools, so the editor's MCP servers are not used.")
+            served = []
         if served and not self._base.wiring.with_role("mcp"):
             plugins.append("mcp")
         chosen = (given.file, given.preset, given.profile, given.model)

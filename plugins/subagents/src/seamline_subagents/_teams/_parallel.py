@@ -22,7 +22,7 @@ async def merged(
     if not (answers := [c for c in given if c.status == "completed"]):
         work.give_up("no member gave an answer", given)
     if callable(merge):
-        return await work.run.step("merge", partial(merge, answers), replay="idempotent")
+        return await work.run.step(work.in_this_pass("merge"), partial(merge, answers), replay="idempotent")
     if merge == "join" and work.run.agent.output_type in (None, str):
         return "\n\n".join(f"## {c.member}\n\n{c.text}" for c in given)
     merger = work.instructed(merge if isinstance(merge, Agent) else Agent(), "merger", MERGE, final=True)
@@ -48,7 +48,8 @@ async def voted(work: Work, confidence: float, limit: int) -> tuple[Any, dict[st
 async def _ask_together(
     work: Work, names: Iterable[str], round: int, limit: int, *, note: str = "", final: bool = False
 ) -> list[Contribution]:
-    ask = partial(work.ask, prompt=work.task, note=note, final=final)
-    given = await gather([partial(ask, name, place=(round, index)) for index, name in enumerate(names)], limit)
+    ask = partial(work.ask, prompt=work.briefing() if work.passes else work.task, note=note, final=final)
+    first = work.passes * len(work.members)  # a pass has at most a round for each member
+    given = await gather([partial(ask, name, place=(first + round, index)) for index, name in enumerate(names)], limit)
     work.insist(given)
     return given

@@ -75,12 +75,32 @@ class Team(Plugin):
         return self
 
     def check_agent(self, agent: Agent[Any]) -> None:
-        if self.members and agent.tools:
+        if not self.members:
+            return
+        if agent.tools:
             names = ", ".join(tool.name for tool in agent.tools)
             raise ConfigError(
                 f"The team '{agent.name}' has tools ({names}), but only its members call any. "
                 "Give each tool to the members that need it."
             )
+        unused = self._unused_plugins(agent)
+        if unused:
+            raise ConfigError(
+                f"The team '{agent.name}' has plugins whose tools or instructions no member would get: "
+                f"{', '.join(unused)}. Give each to the members that need it instead. "
+                f"To leave out a preset's, set enabled = false under [plugins.{unused[0]}]."
+            )
+
+    def _unused_plugins(self, team: Agent[Any]) -> list[str]:
+        """Members inherit the compaction. And a gate has a use, if a member has the same plugin for its tools."""
+        wiring = team.wiring
+        workers = [member.agent for member in self.members.values()] + ([self.supervisor] if self.supervisor else [])
+        used = set(wiring.filling("compact"))
+        for name in wiring.filling("before_tool_call"):
+            if any(worker.wiring.with_role(name) for worker in workers):
+                used.add(name)
+        hooks = [hook for seam in ("tools", "instructions") for hook in wiring.hooks(seam) if not hook.info.inherit]
+        return sorted({hook.plugin for hook in hooks if hook.plugin in wiring.enabled} - used)
 
     def as_agent(self, model: str | Provider | None = None, **arguments: Any) -> Agent[Any]:
         """The agent that is this team. Its model serves members that have none, and its instructions reach them all."""
@@ -95,10 +115,13 @@ class Team(Plugin):
                 return Finish(await supervised(work, self.supervisor or Agent()))
             if self.formation != "parallel":
                 return Finish(await chain(work, pipeline=self.formation == "pipeline"))
-            if self.merge != "vote":
-                return Finish(await merged(work, self.merge, self.max_parallel))
-            output, details["vote"] = await voted(work, self.confidence, self.max_parallel)
-            return Finish(output)
+            while True:
+                if self.merge == "vote":
+                    output, details["vote"] = await voted(work, self.confidence, self.max_parallel)
+                else:
+                    output = await merged(work, self.merge, self.max_parallel)
+                if not await work.begin_again_if_steered():
+                    return Finish(output)
         finally:
             details["contributions"] = [given.model_dump(mode="json") for given in work.contributions()]
             run.state["details"] = details

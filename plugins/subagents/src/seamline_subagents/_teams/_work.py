@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 from seamline import Agent, ConfigError, Message, Run, RunResult, SeamlineError, Text
@@ -23,8 +24,32 @@ class Work:
 
     def __init__(self, run: Run, members: Mapping[str, Member], task: Message) -> None:
         self.run, self.members, self.task = run, members, task
-        self.history = run.view[:-1]
+        self.history = run.view[: self._task_position()]
+        self.passes = 0
+        """How often a parallel team has begun again, since the user added something."""
+        self._added: list[Message] = []  # all that they added for those passes
+        self._last_word: dict[str, tuple[Contribution, int]] = {}  # by member, with how much of that it had had
         self._errors: dict[str, BaseException | None] = {}
+
+    def _task_position(self) -> int:
+        view = self.run.view
+        return next((index for index in reversed(range(len(view))) if view[index] == self.task), len(view) - 1)
+
+    def in_this_pass(self, key: str) -> str:
+        return f"{key}, pass {self.passes + 1}" if self.passes else key
+
+    async def begin_again_if_steered(self) -> bool:
+        """Members that work side by side take no steering, so they are asked again once it has come."""
+        run = self.run
+        await run.accept_steering(follow_ups=True)
+        added = run.view[self._task_position() + 1 :]
+        if len(added) == len(self._added):
+            return False
+        # A step, so that a resume or a replay divides the messages among the passes as the first attempt did.
+        count = await run.step(self.in_this_pass("steering"), partial(len, added), replay="idempotent")
+        self._added = list(added[:count])
+        self.passes += 1
+        return True
 
     def instructed(self, agent: Agent[Any], name: str, text: str, *, final: bool, **changes: Any) -> Agent[Any]:
         """The agent, told the team's instructions, its own and `text`. A `final` one gives the team's output type."""
@@ -38,12 +63,14 @@ class Work:
     def briefing(self, *sections: str) -> Message:
         """The task, the steering and follow-ups that earlier members took, and more text."""
         added = [f"The user added: {text}" for texts in self.run.state.get("added", {}).values() for text in texts]
-        more = [Text(f"\n\n{text}") for text in (*added, *sections) if text]
+        more = [part for message in self._added for part in (Text("\n\nThe user added: "), *message.parts)]
+        more += [Text(f"\n\n{text}") for text in (*added, *sections) if text]
         return Message("user", (*self.task.parts, *more), "team") if more else self.task
 
     async def conclude(self, agent: Agent[Any], prompt: Message) -> Any:
         """The output of a supervisor or a merger, without which the team has none."""
-        result = await self._child(self.run, agent.name, agent.name, agent, prompt, self.history, foreground=True)
+        key = self.in_this_pass(agent.name)
+        result = await self._child(self.run, agent.name, key, agent, prompt, self.history, foreground=True)
         if result.status != "completed":
             self._give_up(f"its {agent.name} gave no answer", {agent.name: (result.status, _cause(result))})
         return result.output
@@ -65,17 +92,22 @@ class Work:
         A failure stands, unless the team gave up on it. Then the member goes on where it was or, if there are now more
         answers for it to work on, in a new run that starts with the old one's conversation.
         """
-        member, slot, history = self.members[name], f"gave {call.call_id if call else name}", self.history
+        member, history = self.members[name], self.history
+        slot = self.in_this_pass(f"gave {call.call_id if call else name}")
+        if self.passes and name in self._last_word:  # it goes on from its answer, and so knows what it has done
+            last, heard = self._last_word[name]
+            history = fold(await self.run.entries(last.run_id)).view[:]
+            prompt = Message("user", tuple(part for message in self._added[heard:] for part in message.parts), "team")
         if kept := self.run.state.get(slot):
             earlier = Contribution.model_validate(kept["given"])
             if earlier.status == "completed" or f"member {name}" not in self.run.state.get("stuck", ()):
-                return earlier
+                return self._noted(earlier)
             if kept["after"] != after:
                 history = fold(await self.run.entries(earlier.run_id)).messages[:]
         seat = f"You are '{name}' in the team '{self.run.agent.name}'.", member.introduction(), note
         agent = self.instructed(member.agent, name, "\n".join(filter(None, seat)), final=final)
-        who = f"member {name}"
-        result = await self._child(call or self.run, who, f"{who} {after}", agent, prompt, history, foreground)
+        who, key = f"member {name}", self.in_this_pass(f"member {name} {after}")
+        result = await self._child(call or self.run, who, key, agent, prompt, history, foreground)
         completed = result.status == "completed"
         given = Contribution(
             member=name,
@@ -90,6 +122,11 @@ class Work:
         given = Contribution.model_validate(stored)  # as a resume will find it
         self.run.state[slot] = {"place": list(place), "after": after, "given": stored}
         self.run.emit("contribution", {**stored, "text": f"{name}: {given.text}"})
+        return self._noted(given)
+
+    def _noted(self, given: Contribution) -> Contribution:
+        if given.status == "completed":
+            self._last_word[given.member] = given, len(self._added)
         return given
 
     def contributions(self, before_round: float = float("inf")) -> list[Contribution]:
