@@ -42,6 +42,7 @@ async def test_format_2_is_read(store):
     restore(store, version=2)
     [report] = await store.list("acme")
     assert (report.user, [each.status for each in report.history]) == ("ann", ["completed", "skipped"])
+    assert (report.model, report.settings) == ("house:large", {"seed": 2})
 
 
 @pytest.mark.parametrize(

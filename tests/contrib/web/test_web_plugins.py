@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from fastapi import APIRouter
+from fastapi.testclient import TestClient
 
 import seamline_web
 from seamline import Agent, ConfigError, Plugin, hookimpl
@@ -71,6 +72,26 @@ def test_a_route_that_is_taken_is_refused_at_the_start():
 
     with pytest.raises(ConfigError, match=r"Both the server and '\w+' have the route GET /api/runs/ID"):
         WebApp(Agent(ScriptedModel([]), plugins=[Greedy()]), token=TOKEN)
+
+
+@pytest.mark.parametrize(
+    ("caller", "allowed", "status", "answer"),
+    [({"staff": True}, [], 204, "small"), ({}, ["small:x"], 204, "small"), ({}, [], 403, "large")],
+)
+def test_a_caller_with_a_model_may_choose_the_agents_own_like_any_other(caller, allowed, status, answer):
+    agent = Agent("small:x", plugins=[Models()])
+    app = WebApp(agent, identify=lambda request: Caller(model="large:x", **caller), allowed_models=allowed)
+    with TestClient(app) as http:
+        visit = begin(http, "s")
+
+        def choose(model):
+            chosen = http.post(f"{visit}/model", json={"model": model})
+            output = http.post("/api/chat", json={"message": "Hi.", "session_id": "s"}).json()["output"]
+            assert http.get(visit).json()["model"] == f"{output}:x"
+            return chosen.status_code, output
+
+        assert choose("small:x") == (status, answer)
+        assert choose("large:x") == (204, "large")
 
 
 def test_a_command_reconfigures_one_session_of_one_tenant(serve):

@@ -29,7 +29,10 @@ def panel(options: ScheduleOptions) -> Panel:
 
 
 def _of(chat: Handle) -> Schedules:
-    return Schedules(chat.agent, chat.tenant, user=chat.owner, staff=chat.staff)
+    """A scheduler fires the first agent's, whoever holds the conversation."""
+    return Schedules(
+        chat.first.agent, chat.tenant, user=chat.owner, staff=chat.staff, model=chat.model, settings=chat.settings
+    )
 
 
 def _fields(prompt: str, repeat: str, when: str, timezone: str, name: str) -> list[Field]:
@@ -70,6 +73,8 @@ def _row(schedule: Schedule, chat: Handle) -> Row:
     facts = [schedule.when] if schedule.name else []
     if schedule.user != chat.owner:
         facts.append(f"For {schedule.user or 'the staff'}")
+    if schedule.model:
+        facts.append(f"Model: {schedule.model}")
     if schedule.next_at and not schedule.paused:
         facts.append(f"Next: {moment_text(schedule.next_at, schedule.timezone)}")
     if last:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from seamline import Agent, Ask, ConfigError, Deny, Run, SessionChange, Tool, ToolCall, ToolError, hookimpl, tool
+from seamline.entries import RunStarted
 from seamline_schedules import _erasing as erasing
 from seamline_schedules._options import ScheduleOptions
 from seamline_schedules._schedule import RUN_PREFIX, Missed, Schedule, by_model, changed
@@ -30,8 +31,17 @@ def _schedules_of(run: Run) -> Schedules:
     return Schedules(run.agent, run.tenant, user=run.user)
 
 
+async def _chosen_for(run: Run) -> dict[str, Any]:
+    """The model and the settings that the run has in place of its agent's."""
+    started = next(entry for entry in reversed(await run.entries()) if isinstance(entry, RunStarted))
+    return {"model": started.model, "settings": started.settings}
+
+
 class Scheduling(ScheduleOptions):
     """Let the model schedule runs of its own agent, with a person's approval."""
+
+    offer_tools: bool = True
+    """With False, only people make schedules."""
 
     @classmethod
     def storage_options(cls) -> tuple[str, ...]:
@@ -50,7 +60,7 @@ class Scheduling(ScheduleOptions):
     async def export_user(self, agent: Agent[Any], tenant: str, user: str) -> list[dict[str, Any]]:
         return await erasing.export_user(agent, tenant, user)
 
-    @hookimpl
+    @hookimpl(when=lambda self: self.offer_tools)
     def tools(self) -> list[Tool[..., Any]]:
         return [self.schedule_create, self.schedule_list, self.schedule_change]
 
@@ -95,6 +105,7 @@ class Scheduling(ScheduleOptions):
         try:
             if call.name == "schedule_create":
                 schedule = await schedules._draft(**call.arguments, by=by_model(run.id))
+                schedule = changed(schedule, **await _chosen_for(run))
                 require_gap(schedule, self.min_model_seconds, "min_model_seconds")
                 await schedules._require_room()
             else:
@@ -142,3 +153,9 @@ class Scheduling(ScheduleOptions):
         """Pause, resume or delete a schedule, if the user approves."""
         schedule = await _plainly(getattr(_schedules_of(run), action)(id))
         return summary(schedule) if schedule else f"Deleted {id}."
+
+
+class ForPeople(Scheduling):
+    """What the web server adds to an agent that does not have the plugin."""
+
+    offer_tools: bool = False

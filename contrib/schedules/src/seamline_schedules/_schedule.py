@@ -42,6 +42,7 @@ class Schedule(BaseModel):
 
     `prompt` is empty once no occurrence is left, if a guardrail denied it or its run's session was deleted.
     `user` owns it and its runs, and is empty for the staff's. `earlier` has the latest occurrences other than `last`.
+    Its runs have `model` and `settings` in place of the agent's.
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -52,6 +53,8 @@ class Schedule(BaseModel):
     agent: str
     name: str = ""
     prompt: str
+    model: str | None = None
+    settings: dict[str, Any] | None = None
     cron: str | None = None
     every: int | None = None
     at: AwareDatetime | None = None

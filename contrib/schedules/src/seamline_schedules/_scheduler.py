@@ -202,10 +202,11 @@ class Scheduler:
         except Exception as error:
             return RunResult("failed", last.run_id, last.session_id, error=f"deps: {type(error).__name__}: {error}")
         options: dict[str, Any] = {"tenant": schedule.tenant or None, "deps": deps, "by": f"schedule {schedule.id}"}
-        if has_begun and schedule.edited_at:  # it goes on with the prompt that it began with
+        if has_begun and schedule.edited_at:  # it goes on with the prompt and the model that it began with
             stream = agent.resume_stream(last.run_id, **options)
         else:
             options |= {"user": schedule.user or None, "metadata": {"schedule": schedule.id}}
+            options |= {"model": schedule.model, "settings": schedule.settings}
             stream = agent.stream(schedule.prompt, run_id=last.run_id, session_id=last.session_id, **options)
         async with stream:
             try:

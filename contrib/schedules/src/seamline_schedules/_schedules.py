@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from itertools import islice, pairwise, takewhile
 from typing import Any
 
-from seamline import Agent, ConfigError
+from seamline import Agent, ConfigError, Run
 from seamline.journal import MemoryJournal
 from seamline_schedules._options import identity, options_of
 from seamline_schedules._schedule import Missed, Schedule, changed, with_run
@@ -51,11 +51,18 @@ def _check_texts(schedule: Schedule) -> None:
         raise ConfigError(f"missed is 'once' or 'skip', not {schedule.missed!r:.80}.")
 
 
+def _own_settings(run: Run) -> dict[str, Any]:
+    return run.agent.settings.model_dump(mode="json", exclude_unset=True)
+
+
 class Schedules:
     """The agent need not enable the plugin, nor be open. With `all_agents`, it reaches other agents' schedules too.
 
     A `user` owns the schedules that it creates and, unless they are `staff`, finds no others. "" stands for those that
     have no user. Without a user it reaches all the tenant's.
+
+    The schedules that it creates run with `model` and `settings`, as in `Agent.run`. So do the user's own that it
+    edits.
     """
 
     def __init__(
@@ -65,6 +72,8 @@ class Schedules:
         *,
         user: str | None = None,
         staff: bool = False,
+        model: str | None = None,
+        settings: Mapping[str, Any] | None = None,
         all_agents: bool = False,
         clock: Clock = system_clock,
     ) -> None:
@@ -72,6 +81,7 @@ class Schedules:
             if name and not (len(name) <= 200 and name.isprintable()):
                 raise ConfigError(f"{what} must be 1 to 200 printable characters, not {name!r:.80}.")
         self._user, self._staff = user, staff or user is None
+        self._model, self._settings = model, settings
         self._agent, self._tenant, self._all, self._clock = agent, tenant or "", all_agents, clock
         self._options, self._identity = options_of(agent), identity(agent)
 
@@ -128,10 +138,13 @@ class Schedules:
         """Change what is given. A new time replaces the old, and an interval still counts from the creation."""
         texts = {"prompt": prompt, "name": name, "missed": missed}
         has_new_time = [cron, every, at] != [None] * 3
+        chosen = await self._chosen()
 
         def edited(schedule: Schedule) -> Schedule:
             new = changed(schedule, **{key: text for key, text in texts.items() if text is not None})
             _check_texts(new)
+            if schedule.user == (self._user or ""):
+                new = changed(new, **chosen)
             zone = read_zone(timezone or schedule.timezone)
             if has_new_time:
                 new = self._timed(new, cron, every, at, zone)
@@ -198,7 +211,7 @@ class Schedules:
             prompt="",
             created_at=self._now(),
         )
-        schedule = changed(schedule, prompt=prompt, name=name, missed=missed, created_by=by)
+        schedule = changed(schedule, prompt=prompt, name=name, missed=missed, created_by=by, **await self._chosen())
         _check_texts(schedule)
         schedule = self._timed(schedule, cron, every, at, timezone or self._options.timezone)
         await self.check()
@@ -227,6 +240,15 @@ class Schedules:
             raise ConfigError(f"The cron line {cron!r:.80} matches no date. Check its days and months.")
         require_gap(schedule, self._options.min_seconds, "min_seconds")
         return changed(schedule, next_at=first)
+
+    async def _chosen(self) -> dict[str, Any]:
+        """The fields for the model and the settings that were given."""
+        chosen: dict[str, Any] = {"model": self._model} if self._model else {}
+        if self._settings:
+            # An empty run refuses what the schedule's runs would, such as a credential, before that is stored.
+            checked = await Agent().act(_own_settings, settings=self._settings)
+            chosen["settings"] = checked.output
+        return chosen
 
     def _now(self) -> datetime:
         return self._clock().astimezone(UTC).replace(microsecond=0)

@@ -17,6 +17,7 @@ def _prompt(text: str) -> str:
 def proposal(schedule: Schedule) -> str:
     """What will run and when. The prompt is whole and comes last, so that it cannot pass for another line."""
     lines = [f"Agent: {schedule.agent}", f"When: {schedule.when}"]
+    lines += [f"Model: {schedule.model}"] if schedule.model else []
     if schedule.next_at and not schedule.at:
         times = [schedule.next_at, *islice(schedule.times(schedule.next_at), 2)]
         lines.append(f"Runs: {'; '.join(moment_text(at, schedule.timezone) for at in times)}; and so on until deleted")
@@ -50,6 +51,7 @@ def summary(schedule: Schedule, *, with_agent: bool = False) -> str:
     lines = [f"{schedule.id}  {schedule.status}  {schedule.name}".rstrip()]
     lines += [f"Agent: {schedule.agent}"] if with_agent else []
     lines += [f"User: {schedule.user}"] if schedule.user else []
+    lines += [f"Model: {schedule.model}"] if schedule.model else []
     lines.append(f"When: {schedule.when}")
     if schedule.next_at and not schedule.paused:
         lines.append(f"Next: {moment_text(schedule.next_at, schedule.timezone)}")

@@ -105,6 +105,14 @@ async def delete_schedule(context: Context, schedule_id: Id) -> None:
 @contextmanager
 def _of(context: RequestContext) -> Iterator[Schedules]:
     try:
-        yield Schedules(context.agent, tenant=context.tenant, user=context.user or "", staff=context.staff)
+        caller = context.caller
+        yield Schedules(
+            context.agent,
+            caller.tenant,
+            user=caller.user or "",
+            staff=caller.staff,
+            model=caller.model,
+            settings=caller.settings,
+        )
     except UnknownSchedule as error:
         raise HTTPException(404, str(error)) from None

@@ -84,6 +84,11 @@ class RequestContext:
         return self.service.access.may_approve(self.caller)
 
     @property
+    def usual_model(self) -> str | None:
+        """The model of the caller's runs, unless they choose one."""
+        return self.caller.model or self.agent.model
+
+    @property
     def _only_user(self) -> str | None:
         return None if self.staff else self.user
 
@@ -115,7 +120,7 @@ class RequestContext:
         """A new run's model and settings: what the request chose, if that is allowed, over those of its caller."""
         self.service.access.check_model(model)
         self.service.access.check_settings(settings)
-        if model is None and self.served_in(session_id).agent.model == self.agent.model:  # no command has chosen one
+        if model is None and not self.served_in(session_id).model_is_chosen:
             model = self.caller.model
         return {"model": model, "settings": {**(self.caller.settings or {}), **settings} or None}
 

@@ -52,6 +52,7 @@ class Served:
     host: Agent[Any]
     extensions: Extensions
     variant: Variant | None
+    model_is_chosen: bool = False  # in the session, and so it comes before the caller's
 
     @classmethod
     async def of(cls, agent: Agent[Any], host: Agent[Any], variant: Variant | None) -> Self:

@@ -43,6 +43,7 @@ class Info(Agents):
     owner: str | None = Field(description="The user who owns the sessions that the caller starts.")
     staff: bool
     may_approve: bool
+    model: str | None = Field(description="What the caller's runs have in place of the agent's model.")
     allowed_models: list[str]
     allowed_settings: dict[str, list[Any]]
     tenant: str

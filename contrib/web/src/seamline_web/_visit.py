@@ -46,6 +46,7 @@ class Visit(Handle):
         self.owner = context.user or ""
         self.staff = context.staff
         self.may_approve = context.may_approve
+        self.model, self.settings = context.caller.model, context.caller.settings
         self.seen_at = anyio.current_time()
         self.news: deque[dict[str, Any]] = deque(maxlen=MAX_NEWS)
         self.has_entered = False
@@ -194,7 +195,7 @@ class Visit(Handle):
         context, session_id = self.context, self.session_id
         if profile or options:
             require_staff(context.caller, "change the agent's profile or options")
-        if not context.staff and model != context.agent.model:
+        if not context.staff and model != context.usual_model:
             context.service.access.check_model(model)
         variants = context.service.variants
         changed = await variants.changed(context.served_in(session_id), model, profile, options)

@@ -33,6 +33,9 @@ class Handle(ABC):
     """Whether this person may see and do more than the owner of a session, as whoever runs the command line may."""
     may_approve: bool = True
     """Whether this person may approve calls, and so also allow them in advance."""
+    model: str | None = None
+    settings: Mapping[str, Any] | None = None
+    """What this person's runs have in place of the agent's, unless they choose otherwise in a session."""
     busy: bool = False
     """Whether a run is going on."""
     _folded: tuple[str, SessionState] | None = None

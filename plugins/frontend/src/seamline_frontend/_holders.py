@@ -36,6 +36,8 @@ class HolderHandle(Handle):
     owner = _of_outer("owner")
     staff = _of_outer("staff")
     may_approve = _of_outer("may_approve")
+    model = _of_outer("model")
+    settings = _of_outer("settings")
     busy = _of_outer("busy")
 
     def __init__(self, outer: Handle, spawner: str, holder: Holder, agent: Agent[Any]) -> None:

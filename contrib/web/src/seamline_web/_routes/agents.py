@@ -23,6 +23,7 @@ async def info(context: Context) -> shapes.Info:
         owner=context.user,
         staff=context.staff,
         may_approve=context.may_approve,
+        model=context.caller.model,
         allowed_models=context.service.access.models,
         allowed_settings=context.service.access.settings,
         tenant=context.tenant,

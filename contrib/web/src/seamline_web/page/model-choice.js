@@ -24,12 +24,13 @@ export class ModelChoice {
     this.element.hidden = visit.surroundings.model === undefined || !(info.staff || info.allowed_models.length);
   }
 
-  /** Staff may type any name. Others choose from the app's list. */
+  /** Staff may type any name. Others choose their usual model, or one of the app's list. */
   #choose() {
     const { info, agent, visit } = this.#context;
     const current = visit.surroundings.model;
     const used = info.staff ? JSON.parse(recent.get() || "[]") : [];
-    const names = [...new Set([current, agent.model, ...info.allowed_models, ...used])].filter(Boolean);
+    const usual = [info.model ?? agent.model, info.staff && agent.model];
+    const names = [...new Set([current, ...usual, ...info.allowed_models, ...used])].filter(Boolean);
     const options = names.map((name) => h("option", { value: name }, name));
     const control = info.staff ? h("input", { list: "models", required: true, placeholder: current }) : h("select", options);
     async function submit() {
