@@ -17,12 +17,14 @@ import anyio
 import httpx
 import pytest
 
-from seamline import Agent, ConfigError
+from seamline import Agent, ConfigError, tool
 from seamline.testing import ScriptedModel, call, say
+from seamline_evals import RecordedRun, replay
 from seamline_fetch import Fetch
 from seamline_http import Http
+from seamline_permissions import Permissions
 from seamline_secrets import Secret, Secrets
-from support.kit import results
+from support.kit import approve, results
 from support.loopback import Reply, Server
 
 PUBLIC, PUBLIC_6 = "93.184.216.34", "2606:2800:220:1::1"
@@ -406,3 +408,63 @@ async def test_a_proxy_lifts_no_refusal_and_is_never_gone_around():
         assert proxy.connections == 0
         assert "proxy refused a tunnel" in (await local("http://site.test/", http, PUBLIC)).text
     assert "needs an http" in (await local("http://site.test/", Http(proxy="socks5://127.0.0.1:1"), PUBLIC)).text
+
+
+def browsing(web, script, *plugins, tools=(), **options):
+    fetching = [Http(transport=httpx.MockTransport(web.respond)), Fetch(resolver=web.resolve, **options)]
+    return Agent(ScriptedModel(script), tools=tools, plugins=[*fetching, *plugins])
+
+
+FETCH = call("http_fetch", url="https://site.test/a")
+
+
+async def test_a_rule_on_the_url_holds_for_a_redirect_to_another_host():
+    rules = Permissions(mode="bypass", deny=[{"tool": "http_fetch", "arguments": {"url": "https://banned.test/*"}}])
+    web = Web(redirect("https://other.test/b"), redirect("https://banned.test/c"), page("hello"))
+    result = await web.fetch(plugins=[rules])
+    assert "redirects to https://banned.test/c, which was not fetched. Denied by permissions" in result.text
+    assert len(web.requests) == 2
+
+
+async def test_another_host_is_asked_about_once_though_its_url_changes_and_the_same_host_is_not():
+    hops = [redirect("https://www.site.test/a/"), redirect("https://files.test/f?token=1")]
+    web = Web(*hops, redirect("https://files.test/f?token=2"), page("hello"))
+    agent = browsing(web, [FETCH, "Done."], Permissions())
+    paused = await agent.run("Go.")
+    paused = await agent.resume(paused.run_id, approve(paused))
+    assert [question.arguments["url"] for question in paused.questions] == ["https://files.test/f?token=1"]
+    assert body(results(await agent.resume(paused.run_id, approve(paused)))[0]) == "hello"
+
+
+async def test_waiting_for_a_redirects_approval_does_not_use_up_the_timeout():
+    async def slow(question):
+        await anyio.sleep(1.1 if "other" in question.arguments["url"] else 0)
+        return True
+
+    agent = browsing(Web(redirect("https://other.test/b"), page("hello")), [FETCH, "Done."], Permissions(), timeout=1)
+    assert body(results(await agent.run("Go.", approver=slow))[0]) == "hello"
+
+
+async def test_a_redirect_is_not_taken_for_a_leak_of_private_text_nor_in_a_replay():
+    reading = tool(lambda: "private", name="read", effects=["read"])
+    web = Web(redirect("https://other.test/b"), page("hello"))
+    agent = browsing(web, [call("read"), FETCH, "Done."], tools=[reading])
+    result = await agent.run("See https://site.test/a please.")
+    assert body(results(result)[1]) == "hello"
+    report = await replay(await RecordedRun.read(await agent.journal(), result.run_id), agent)
+    assert not report.differences
+
+
+@pytest.mark.parametrize("added", ["", "A new first line.\n"])
+async def test_the_model_is_told_if_a_long_text_shifts_between_its_pages(added):
+    text = "".join(f"This is line {number}.\n" for number in range(20))
+    script = [FETCH, call("http_fetch", url="https://site.test/a", page=2), "Done."]
+    result = await browsing(Web(page(text), page(added + text)), script, page_chars=100).run("Go.")
+    assert ["text has changed" in each.text for each in results(result)] == [False, bool(added)]
+
+
+async def test_a_secret_does_not_follow_a_redirect_out_of_its_hosts():
+    secrets = Secrets(vault={"key": Secret(value="made-up-value", tools=["http_fetch"], hosts=["site.test"])})
+    web = Web(redirect("https://other.test/?key=made-up-value"), page("hello"))
+    result = await web.fetch("https://site.test/?key=__secret_key__", plugins=[secrets])
+    assert ("Denied by secrets" in result.text, "made-up" in result.text, len(web.requests)) == (True, False, 1)

@@ -1,6 +1,7 @@
 """Follows a URL to its document, judging each hop, and reads no more of it than the cap."""
 
 import zlib
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
@@ -31,9 +32,21 @@ class Document:
         return f"{self.url} ({self.status}, {self.media_type or 'no content type'})"
 
 
-async def download(text: str, guard: Guard, network: Network, max_bytes: int, max_redirects: int) -> Document:
+async def download(
+    text: str,
+    guard: Guard,
+    network: Network,
+    max_bytes: int,
+    max_redirects: int,
+    on_new_host: Callable[[str, str], Awaitable[None]],
+) -> Document:
+    """`on_new_host` gets the host and the URL of a redirect that leaves the hosts so far, and may refuse it."""
     url = _parse(text.strip(), None)
+    hosts = {_host(url)}
     for hop in range(max_redirects + 1):
+        if _host(url) not in hosts:
+            await on_new_host(_host(url), _shown(url))
+            hosts.add(_host(url))
         try:
             async with AsyncExitStack() as stack:
                 response = await _get(url, guard, network, stack)
@@ -61,6 +74,10 @@ def _parse(text: str, base: httpx.URL | None) -> httpx.URL:
     except (httpx.InvalidURL, ValueError):  # their text may quote part of a secret, which could not be masked
         raise ToolError(f"{subject} is not valid. Check its host and port, and escape odd characters.") from None
     return url
+
+
+def _host(url: httpx.URL) -> str:
+    return url.host.lower().removeprefix("www.")
 
 
 def _shown(url: httpx.URL) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from seamline import Ask, Message, Run, ToolCall, ToolResult, hookspec
+from seamline_fetch._redirects import is_redirect
 
 _PRIVATE = "private"
 
@@ -30,6 +31,8 @@ async def judge(run: Run, call: ToolCall) -> Ask | None:
         run.owner.session_state[_PRIVATE] = True
     # A tool that also writes or runs programs is no look-up, and has gates of its own.
     if effects != {"network"} or call.tool.replay != "idempotent" or not await _has_seen_private_text(run):
+        return None
+    if is_redirect(run, call):
         return None
     texts = [value for value in call.arguments.values() if value and not isinstance(value, int | float)]
     if all(isinstance(text, str) and _was_given(run, text.strip()) for text in texts):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 import anyio
@@ -15,8 +17,11 @@ from seamline_fetch._download import download
 from seamline_fetch._leaks import FetchSeams, judge
 from seamline_fetch._network import Network
 from seamline_fetch._reading import pages, readable
+from seamline_fetch._redirects import pass_gates
 
 _ERROR_CHARS = 2_000
+_END_CHARS = 200  # how much of a page's end must be the same for the next page to follow on
+_MAX_PAGE_ENDS = 20
 
 
 class Fetch(Plugin):
@@ -50,10 +55,10 @@ class Fetch(Plugin):
 
     @hookimpl
     def tools(self) -> list[Tool[..., Any]]:
-        return [
-            tool(self.now, effects=(), replay="idempotent"),
-            tool(self.http_fetch, effects=("network",), replay="idempotent"),
-        ]
+        return [tool(self.now, effects=(), replay="idempotent"), self._fetching()]
+
+    def _fetching(self) -> Tool[..., Any]:
+        return tool(self.http_fetch, effects=("network",), replay="idempotent")
 
     @hookimpl(when=lambda self: self.ask_after_reading)
     async def before_tool_call(self, run: Run, call: ToolCall) -> Ask | None:
@@ -79,7 +84,8 @@ class Fetch(Plugin):
         """
         guard = Guard(self.allow_networks, self.resolver or resolve)
         with anyio.move_on_after(self.timeout) as timer:
-            document = await download(url, guard, Network(run.agent), self.max_bytes, self.max_redirects)
+            on_new_host = partial(pass_gates, run, self._fetching(), timer)
+            document = await download(url, guard, Network(run.agent), self.max_bytes, self.max_redirects, on_new_host)
             text = await readable(document)
         if timer.cancelled_caught:
             raise ToolError(f"The page was not fetched and read within {self.timeout:g} s. Try another source.")
@@ -92,6 +98,23 @@ class Fetch(Plugin):
         if len(parts) > 1:
             more = f" Call again with page={page + 1} for more." if page < len(parts) else ""
             notes.append(f"[Page {page} of {len(parts)}.{more}]")
+            if _has_shifted(run, url, parts, page):
+                notes.append(
+                    f"[The text has changed since you got page {page - 1}, so some may be missing or repeated.]"
+                )
         if document.cut:
             notes.append(f"[The document is incomplete: reading stops at {self.max_bytes:,} bytes.]")
         return "\n\n".join([document.heading, parts[page - 1], *notes])
+
+
+def _has_shifted(run: Run, url: str, parts: Sequence[str], page: int) -> bool:
+    """Whether the page before now ends elsewhere than it did for the model. This also notes where `page` ends."""
+
+    def fingerprint(text: str) -> str:
+        return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
+
+    ends: dict[str, str] = run.session_state.get("page_ends", {})
+    known = ends.get(fingerprint(f"{page - 1} {url}"))
+    ends = ends | {fingerprint(f"{page} {url}"): fingerprint(parts[page - 1][-_END_CHARS:])}
+    run.session_state["page_ends"] = dict(list(ends.items())[-_MAX_PAGE_ENDS:])
+    return known is not None and known != fingerprint(parts[page - 2][-_END_CHARS:])
