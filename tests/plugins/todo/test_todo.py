@@ -135,6 +135,16 @@ def test_a_check_judges_the_claim(asynchronous):
     assert result.output == "Done" and "2 tests fail" in results(result)[0].text
 
 
+@pytest.mark.parametrize(("effects", "checks"), [(["write"], 3), (None, 3), (["read"], 1)])
+async def test_a_goal_that_is_spoilt_after_its_claim_is_open_again(effects, checks):
+    verdicts = [True, "2 tests fail", True]
+    model = ScriptedModel([report("met"), call("edit"), "Done?", report("met"), "Done."])
+    todo = Todo(goal="Green", check=lambda run: verdicts.pop(0))
+    result = await Agent(model, tools=[tool(lambda: "", name="edit", effects=effects)], plugins=[todo]).run("Go")
+    assert (3 - len(verdicts), result.output) == (checks, "Done." if checks == 3 else "Done?")
+    assert any("no longer met: 2 tests fail" in text for text in texts(result)) == (checks == 3)
+
+
 async def test_goals_that_come_and_go_only_append_to_the_prompt():
     model = ScriptedModel([write(a="pending"), "One", "Two", "Three"])
     agent = Agent(model, plugins=["todo"])

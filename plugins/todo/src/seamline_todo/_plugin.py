@@ -2,6 +2,8 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import anyio
@@ -18,6 +20,7 @@ from seamline import (
     Tool,
     ToolError,
     Turn,
+    UnknownOutcome,
     events,
     hookimpl,
     import_object,
@@ -95,8 +98,8 @@ class Todo(Plugin):
         if self.goal:
             if status == "dropped" or (status == "active" and text not in ("", self.goal)):
                 raise ToolError(f"Only the user can change or drop this goal: {self.goal}\n{_HOW_TO_END}")
-            if status == "met":
-                await self._verify(run)
+            if status == "met" and (missing := await self._what_is_missing(run)):
+                raise ToolError(f"The goal is not met: {missing}")
             text = self.goal
         elif status != "active" or not text:
             if old is None:
@@ -108,16 +111,31 @@ class Todo(Plugin):
     def _checker(self, run: Run) -> Any:
         return import_object(self.check, run.agent.folder) if isinstance(self.check, str) else self.check
 
-    async def _verify(self, run: Run) -> None:
+    async def _what_is_missing(self, run: Run) -> str:
+        """Nothing if the check passes, or if there is none."""
         if check := self._checker(run):
             verdict = await anyio.to_thread.run_sync(check, run, abandon_on_cancel=True)
             if (verdict := await verdict if inspect.isawaitable(verdict) else verdict) is not True:
-                reason = verdict if verdict and isinstance(verdict, str) else "its check did not pass."
-                raise ToolError(f"The goal is not met: {reason}")
+                return verdict if verdict and isinstance(verdict, str) else "its check did not pass."
+        return ""
+
+    async def _check_again(self, run: Run, turn: Turn) -> None:
+        """A goal that was met is open again if the model's later calls have spoilt it."""
+        goal = current_goal(run)
+        if not (self.check and self.goal and goal and goal.status == "met" and _has_acted_since_its_claim(run)):
+            return
+        with suppress(UnknownOutcome):  # in the replay of a run that was not checked again
+            missing = await run.step(f"check {turn.number}", partial(self._what_is_missing, run), replay="idempotent")
+            if missing:
+                revise(run, goal.text, "active", f"It is no longer met: {missing}", owner="user", by="user")
 
     @hookimpl(when=lambda self: self.goals)
-    def turn_end(self, run: Run, turn: Turn) -> Continue | Stop | None:
-        if (turn.results and not any(result.final for result in turn.results)) or not (goal := current_goal(run)):
+    async def turn_end(self, run: Run, turn: Turn) -> Continue | Stop | None:
+        if turn.results and not any(result.final for result in turn.results):
+            return None
+        await self._check_again(run, turn)
+        goal = current_goal(run)
+        if goal is None:
             return None
         if goal.status == "blocked" and goal.owner == "user":
             run.state["stopped"] = True
@@ -131,6 +149,8 @@ class Todo(Plugin):
         run.state["continued"] = [*earlier, turn.number]
         unfinished = open_items(current_items(run))
         left = f"Still to do:\n{checklist(unfinished)}\n" if unfinished else ""
+        if goal.by == "user" and goal.note:  # what the check found at the end
+            left = f"{goal.note}\n{left}"
         return Continue(f"The goal is still open: {goal.text}\n{left}Keep working. {_HOW_TO_END}")
 
     @hookimpl(optional=True)
@@ -170,3 +190,15 @@ class Todo(Plugin):
         if items := current_items(run):
             parts.append(f"Your todo list ([>] in progress, [x] completed, [-] cancelled):\n{checklist(items)}")
         return "\n\n".join(parts) or None
+
+
+def _has_acted_since_its_claim(run: Run) -> bool:
+    """Whether a tool that may change something has run since the goal was last accepted as met."""
+    harmless = {spec.name for spec in run.tools if spec.effects is not None and set(spec.effects) <= {"read"}}
+    for message in reversed(run.view):
+        result = message.result
+        if result and result.name == "goal_update" and not result.is_error:
+            return False
+        if result and result.name not in harmless and result.outcome not in ("invalid", "denied", "not_run"):
+            return True
+    return True  # the claim is behind a compaction
