@@ -37,6 +37,7 @@ from seamline.testing import ScriptedModel, call
 from seamline_postgres import Postgres
 from seamline_sessions import Conversation, Sessions
 from seamline_temporal import Client, Temporal, TemporalUnavailable, Worker
+from seamline_workspace import Workspace
 from support import temporal
 from support.commands import wait_for
 from support.programs import find, free_port
@@ -394,6 +395,21 @@ async def test_a_worker_with_the_old_policy_does_not_undo_an_accepted_change(mak
         async with serving(old):
             assert "instructions" in await refusal_of(run)
         async with serving(new):
+            assert (await run.wait()).status == "completed"
+
+
+async def test_a_worker_in_another_folder_leaves_a_run_with_a_workspace(make, tmp_path, monkeypatch):
+    agent = make(Workspace(root=tmp_path))
+    async with Client(agent) as client:
+        async with serving(agent):
+            run = await client.submit("refund A1")
+            paused = await run.wait()
+        (tmp_path / "elsewhere").mkdir()
+        monkeypatch.chdir(tmp_path / "elsewhere")
+        await run.resume({paused.questions[0].id: True})
+        async with serving(agent):
+            assert "current folder" in await refusal_of(run)
+        async with serving(agent, allow_changed=True):
             assert (await run.wait()).status == "completed"
 
 

@@ -1,10 +1,13 @@
 import json
+import os
+from pathlib import Path
 
 import pytest
 
 from seamline import Agent, ConfigError, PolicyChanged, Run, tool
 from seamline.testing import ScriptedModel, call, say
 from seamline_workspace import Workspace
+from support.kit import approve
 
 
 def reading(path):
@@ -113,3 +116,32 @@ def test_the_options_are_described_and_a_change_to_them_is_noticed(root):
     paused = agent.run_sync("Go.")
     with pytest.raises(PolicyChanged, match="mode"):
         agent.clone(plugins=[Workspace(root=root, mode="trusted")]).resume_sync(paused.run_id)
+
+
+@pytest.mark.parametrize("way", ["go back", "through a link", "accept", "never noted"])
+def test_a_run_is_not_resumed_in_another_current_folder_unasked(root, tmp_path, monkeypatch, way):
+    @tool(needs_approval=True)
+    def touch(path: str):
+        Path(path).touch()
+
+    first, second = tmp_path / "first \udce9", tmp_path / "second"
+    first.mkdir(), second.mkdir()
+    (tmp_path / "link").symlink_to(first)
+    model = ScriptedModel([call("touch", path="a"), call("touch", path="b"), "Done."])
+    agent = Agent(model, tools=[touch], plugins=[Workspace(root=root)], folder=root)
+    monkeypatch.chdir(first)
+    with monkeypatch.context() as patch:
+        if way == "never noted":  # as in a run that release 0.1 paused
+            patch.setattr("os.getcwd", lambda: os.stat(tmp_path / "gone"))
+        paused = agent.run_sync("Go.")
+
+    monkeypatch.chdir(second)
+    if way != "never noted":
+        with pytest.raises(PolicyChanged, match=r"current folder was .*first.* and is now .*second"):
+            agent.resume_sync(paused.run_id, approve(paused))
+        assert not os.listdir(second)
+    chosen = {"go back": first, "through a link": tmp_path / "link"}.get(way, second)
+    monkeypatch.chdir(chosen)
+    paused = agent.resume_sync(paused.run_id, approve(paused), allow_changed=way == "accept")
+    assert agent.resume_sync(paused.run_id, approve(paused)).output == "Done."
+    assert sorted(os.listdir(chosen)) == ["a", "b"]

@@ -119,6 +119,11 @@ class Run(Generic[Deps]):
         return self._ex.state.run.max_turns
 
     @property
+    def allow_changed(self) -> bool:
+        """Whether the caller accepts changes. If not, a `tools` hook may refuse a resume by raising PolicyChanged."""
+        return self._ex.shared.request.allow_changed
+
+    @property
     def messages(self) -> Transcript:
         """All the session's messages. Reading those from before a compaction may load them from the store."""
         return self._ex.state.messages

@@ -31,6 +31,7 @@ from seamline import (
     tool,
 )
 from seamline_workspace._approvals import note_question
+from seamline_workspace._current_folder import require_same_folder
 from seamline_workspace._editor import card
 from seamline_workspace._executor import Command, Executor
 from seamline_workspace._files import Files
@@ -126,6 +127,7 @@ class Workspace(Plugin):
     @hookimpl
     async def tools(self, run: Run) -> list[Tool[..., Any]]:
         _require_posix()
+        require_same_folder(run)
         root = self._root(run)
         if not os.path.isdir(root.path):
             raise ConfigError(f"The workspace root '{root.path}' is not a folder. Create it, or set workspace.root.")
