@@ -243,3 +243,12 @@ async def test_a_prompt_whose_run_was_never_recorded_is_its_users_too(monkeypatc
             await agent.run("Mine now.", session_id="s", user="bob")
         assert (await sessions.erase(user="ann")).sessions == ["s"]
     assert not holders("Text of a")
+
+
+def test_a_command_that_finds_nothing_names_the_tenants_that_it_did_not_look_in(tmp_path, capsys):
+    (file := tmp_path / "a.toml").write_text("[plugins.sqlite]\n")
+    Agent.from_file(file, model=ScriptedModel(["Hello."])).run_sync("Hi.", user="bob", tenant="acme")
+    commands = ["runs list", "sessions list", "sessions export-user bob", "sessions erase --user bob --yes"]
+    for command in commands:
+        assert "also has 'acme'" in kernel(capsys, *command.split(), "-f", str(file))[2]
+    assert "also has" not in kernel(capsys, "runs", "list", "--tenant", "other", "-f", str(file))[2]

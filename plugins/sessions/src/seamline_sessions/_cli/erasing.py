@@ -83,6 +83,8 @@ def export_user(scope: Scope, user: str, output: Path | None) -> None:
     scope.user = user
     agents = agents_of(scope, [info.session_id for info in scope.do(lambda sessions: sessions.list())])
     data = scope.do(lambda sessions: sessions.export_user(user, agents=agents))
+    if not data["sessions"]:
+        scope.mention_other_tenants()
     if output is None:
         print_json(data)
         return
@@ -115,6 +117,8 @@ def _sweep(
             say(f"Erased {len(erased.sessions):,} session(s) {which}.")
             for problem in erased.problems:
                 say(f"Left out: {problem}")
+    if not (erased.sessions or erased.busy or erased.failed):
+        scope.mention_other_tenants()
     if erased.shared:
         say(f"These were copied to another journal, and plugins keep their data for the copy: {listed(erased.shared)}")
     if erased.busy and not status:

@@ -41,6 +41,8 @@ def list_runs(scope: Scope, limit: int, session: str | None, user: str | None, *
     rows = [(r.run_id, r.status, when(r.started), r.session_id, r.user, r.agent, r.title) for r in found[:limit]]
     head = ("RUN", "STATUS", "STARTED", "SESSION", "USER", "AGENT", "PROMPT")
     table(head, rows, "There are no such runs.", len(found) > limit)
+    if not found:
+        scope.mention_other_tenants()
 
 
 @runs.command()

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import click
 
-from seamline.cli import AgentOptions, agent_options
+from seamline.cli import AgentOptions, agent_options, say
 
 if TYPE_CHECKING:
     from seamline import Agent
@@ -57,6 +57,19 @@ class Scope:
 
         name, flags = shlex.quote(name), self.options.flags(self.tenant)
         return f"kernel {verb}{flags} -- {name}" if name.startswith("-") else f"kernel {verb} {name}{flags}"
+
+    def mention_other_tenants(self) -> None:
+        """For a command that found nothing, which is often for want of `--tenant`."""
+        from seamline.entries import Status
+
+        async def look(sessions: Sessions) -> set[str]:
+            found = [await sessions.journal.tenants_with_runs(status) for status in get_args(Status)]
+            return {tenant for tenants in found for tenant in tenants or ()}
+
+        others = [] if self.tenant else sorted(self.do(look) - {""})
+        if others:
+            named = ", ".join(map(repr, others[:10])) + (f" and {len(others) - 10:,} more" if others[10:] else "")
+            say(f"This looked only in the default tenant. The journal also has {named}: name one with --tenant.")
 
 
 def scoped(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -61,6 +61,8 @@ def list_sessions(scope: Scope, children: bool, user: str | None, limit: int) ->
         return
     rows = [(info.session_id, when(info.updated), info.user, info.metadata["title"]) for info in found[:limit]]
     table(("SESSION", "UPDATED", "USER", "TITLE"), rows, "There are no sessions.", len(found) > limit)
+    if not found:
+        scope.mention_other_tenants()
 
 
 @sessions.command()
