@@ -199,7 +199,7 @@ async def test_a_child_whose_memory_cannot_be_moved_is_refused(home):
         return (await child.wait()).output
 
     result = await sample(Agent(calling(call("delegate")), tools=[delegate]), c.no_error())
-    assert "would write to your memory" in result.reason and not home.exists()
+    assert "real store of its plugin 'memory'" in result.reason and not home.exists()
 
 
 def test_mistakes_are_refused_when_a_case_is_made():
