@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -93,9 +92,9 @@ async def _pass_gates(
         hooks.append(Hook("kernel", _OWN_GATE, lambda run, call: Ask(doubt), ex.run_for("kernel"), 0))
     subject = Subject(call.id, "call", {"call": call}, (call.name, arguments), batch=tool.batch)
     if corrections.count:  # so that it is a new question, even if the arguments are back at what they were
-        subject = replace(subject, content=(call.name, arguments, corrections.count))
+        subject = subject.replace(content=(call.name, arguments, corrections.count))
     if is_nested:
-        subject = replace(subject, nested_call=written.replace(arguments=mask_json(written.arguments, mask)))
+        subject = subject.replace(nested_call=written.replace(arguments=mask_json(written.arguments, mask)))
     refusal = await judge(ex, hooks, subject)
     if refusal and phase:
         outcome: Outcome = "interrupted" if phase == "started" else "denied"

@@ -7,19 +7,19 @@ the gates again. It approves exactly the arguments that were shown, with its cha
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from seamline._engine.execution import Execution
 from seamline._engine.questions import recorded_answer
 from seamline._journal.state import RunState
+from seamline._values.records import Record
 from seamline._values.verdicts import Answer, Question
 
 MAX_CORRECTIONS = 10  # of one call, so that an approver in code and a plugin cannot undo each other for ever
 
 
-@dataclass(frozen=True)
-class Corrections:
+class Corrections(Record):
     """A call's corrections. `latest` is set if the last answer about the call is one, whether applied or not."""
 
     count: int = 0

@@ -113,6 +113,7 @@ class Execution:
         self.hosted_tools: dict[str, bool] = {}  # external
         self.cleared_output: str | None = None  # guardrails
         self._hooks: dict[str, list[Hook]] = {}
+        self._runs: dict[tuple[str, int], Any] = {}  # by plugin, and the depth of the run that enabled it
 
     def hooks(self, seam: str) -> list[Hook]:
         """A seam's hooks for this run, inherited ones included, each bound to its plugin's `Run`."""
@@ -127,7 +128,12 @@ class Execution:
 
     def run_for(self, plugin: str, owner_depth: int = -1, **more: Any) -> Any:
         """The `Run` for a plugin of this run's agent, or of the ancestor at that depth."""
-        return self.shared.make_run(self, plugin, self.lineage[owner_depth], **more)
+        owner = self.lineage[owner_depth]
+        if more:
+            return self.shared.make_run(self, plugin, owner, **more)
+        if (plugin, owner.depth) not in self._runs:
+            self._runs[plugin, owner.depth] = self.shared.make_run(self, plugin, owner)
+        return self._runs[plugin, owner.depth]
 
     async def _report_commit(self, entries: Sequence[e.Entry]) -> None:
         await notify(self.hooks("on_commit"), {"entries": entries})

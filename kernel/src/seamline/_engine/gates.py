@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from seamline import entries as e
 from seamline._engine.corrections import approved_arguments
@@ -13,12 +12,11 @@ from seamline._engine.questions import ask, recorded_answer, salt_for
 from seamline._seams.dispatch import GateFailed, Hook, Values, gate
 from seamline._values.json_values import freeze, scrub
 from seamline._values.messages import Call
-from seamline._values.records import digest
+from seamline._values.records import Record, digest
 from seamline._values.verdicts import About, Answer, Ask, Deny, Question
 
 
-@dataclass(frozen=True)
-class Subject:
+class Subject(Record):
     """What is judged. `values` are the gates' arguments. An approval holds only for this `content`."""
 
     id: str
@@ -30,8 +28,7 @@ class Subject:
     batch: str = ""  # the argument of a call whose items each stand for a call
 
 
-@dataclass(frozen=True)
-class Refusal:
+class Refusal(Record):
     """Why a subject may not go on. It is not `final` if it comes only from gates that failed."""
 
     text: str

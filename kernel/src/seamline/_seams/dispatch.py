@@ -33,7 +33,7 @@ class Clock:
             self.seconds[plugin] += sign * (perf_counter() - began)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)  # not frozen, which would triple the cost of binding each hook to each run
 class Hook:
     """One plugin's implementation of a seam.
 
