@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from seamline import Agent, Citation, HostedUse, Message, ModelError, ModelInfo, Plugin, Run, Text, hookimpl, tool
 from seamline.testing import ScriptedModel, call, say
 from seamline_subagents import Subagents
+from seamline_web import AgUi as TakesDeclared
 from seamline_web import AgUiRequest, AiSdkRequest, Caller, WebApp
 from support import programs
 from support.web import hosted
@@ -27,6 +28,7 @@ REPLIES = {
     "clock": call("clock"),
     "both": [call("clock"), call("refund", cents=100)],
     "twice": [call("refund", cents=1), call("refund", cents=2)],
+    "paint": call("paint", colour="red"),
     "size": call("size"),
     "delegate": call("delegate"),
     "transfer": call("transfer_to_billing"),
@@ -37,6 +39,8 @@ def reply(request):
     last = request.messages[-1]
     if last.result:
         return f"Done: {last.text}"
+    if "Checkout" in last.text:
+        return "You are at the checkout."
     if last.text == "read":
         return "{0.name} {0.media_type} {0.data}".format(next(part for part in last.parts if part.type == "file"))
     return REPLIES.get(last.text, "Hello, USER.")
@@ -98,7 +102,8 @@ def server():
     model = ScriptedModel(reply, stream_arguments=True, info=ModelInfo(file_types=("application/pdf",)))
     billing = Agent(ScriptedModel(lambda request: "Billing here."), name="billing")
     tools = [look, refund, locate, clock, size, delegate]
-    agent = Agent(model, tools=tools, plugins=[Editor(), Subagents(handoffs={"billing": billing})])
+    plugins = [Editor(), Subagents(handoffs={"billing": billing}), TakesDeclared(allow=["paint"])]
+    agent = Agent(model, tools=tools, plugins=plugins)
     api = WebApp(agent, identify=identify, approvers="staff", deps_for=lambda tenant, user: user, schedules=False)
     app = FastAPI(lifespan=api.lifespan)
 

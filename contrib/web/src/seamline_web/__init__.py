@@ -11,9 +11,11 @@ if TYPE_CHECKING:
     from seamline_web._protocols.ag_ui_request import AgUiRequest
     from seamline_web._protocols.ai_sdk_encoder import AiSdkEncoder
     from seamline_web._protocols.ai_sdk_request import AiSdkRequest
+    from seamline_web._protocols.declared import AgUi
     from seamline_web._seams import Web, WebSeams
 else:
     _MODULES = {"Caller": "_guard", "WebApp": "_app", "Web": "_seams", "WebSeams": "_seams"}
+    _MODULES |= {"AgUi": "_protocols.declared"}
     _MODULES |= dict.fromkeys(["Context", "Id", "RequestContext"], "_context")
     _MODULES |= {"AgUiEncoder": "_protocols.ag_ui_encoder", "AgUiRequest": "_protocols.ag_ui_request"}
     _MODULES |= {"AiSdkEncoder": "_protocols.ai_sdk_encoder", "AiSdkRequest": "_protocols.ai_sdk_request"}
@@ -25,6 +27,7 @@ else:
 
 
 __all__ = [
+    "AgUi",
     "AgUiEncoder",
     "AgUiRequest",
     "AiSdkEncoder",

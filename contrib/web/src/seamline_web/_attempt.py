@@ -17,6 +17,7 @@ from seamline_web._access import DepsFor
 from seamline_web._feed import Feed
 from seamline_web._guard import Caller
 from seamline_web._messages import MessageCursor, shown
+from seamline_web._protocols.declared import Declared, declared_now
 from seamline_web._readings import Readings
 from seamline_web._refusals import log
 from seamline_web._served import Served
@@ -37,6 +38,7 @@ class Attempt:
 
     Attributes:
         listener: Gets each event as it is, for a reader that speaks another protocol.
+        declared: What an AG-UI client has declared, for the agent's `ag_ui` plugin.
         decided: Set once the run has started or was refused. `refusal` is then the reason, if it was.
         done: Set once `result` is there.
         quotes_held_text: Whether the feed has a guardrail's question, whose text may since have been denied.
@@ -71,6 +73,7 @@ class Attempt:
         )
         self.feed = Feed()
         self.listener: Callable[[events.Event], None] | None = None
+        self.declared: Declared | None = None
         self.decided = anyio.Event()
         self.done = anyio.Event()
         self.result: dict[str, Any] = {}
@@ -96,6 +99,7 @@ class Attempt:
         return self.conversation.started
 
     async def execute(self, action: Action) -> None:
+        declared_now.set(self.declared)  # in this attempt's own task
         try:
             outcome = await action(self.conversation)
             if self._is_a_commands:  # otherwise a kept feed would keep the whole session alive
@@ -104,7 +108,7 @@ class Attempt:
             self.refusal = error
         finally:
             self._cursor = None  # a kept feed must not keep the whole session alive
-            self.listener = None
+            self.listener = self.declared = None
             self.ended_at = time.time()
             self.feed.close()
             self.decided.set()

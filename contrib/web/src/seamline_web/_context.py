@@ -19,6 +19,7 @@ from seamline_sessions import NotFound, RunRow, Sessions, StoredRun, StoredSessi
 from seamline_web._access import Access
 from seamline_web._attempt import Attempt
 from seamline_web._guard import Caller
+from seamline_web._protocols.declared import Declared
 from seamline_web._refusals import Refusal
 from seamline_web._runner import Key, Runner
 from seamline_web._served import Served
@@ -66,6 +67,7 @@ class RequestContext:
     service: Service
     agent: Agent[Any]
     caller: Caller
+    declared: Declared | None = None  # by an AG-UI client, for the runs that this request starts or resumes
 
     @property
     def tenant(self) -> str:
@@ -114,7 +116,9 @@ class RequestContext:
 
     def attempt(self, run_id: str, session_id: str, stored: StoredRun | None, ask: Any = None) -> Attempt:
         served, deps_for = self.served_in(session_id), self.service.access.deps_for
-        return Attempt(served, self.service.runner.readings, self.caller, run_id, session_id, stored, ask, deps_for)
+        attempt = Attempt(served, self.service.runner.readings, self.caller, run_id, session_id, stored, ask, deps_for)
+        attempt.declared = self.declared
+        return attempt
 
     def run_options(self, session_id: str, model: str | None, settings: Mapping[str, Any]) -> dict[str, Any]:
         """A new run's model and settings: what the request chose, if that is allowed, over those of its caller."""

@@ -32,13 +32,27 @@ test("text, reasoning, a tool with streamed arguments, and citations", async () 
   assert.deepEqual(JSON.parse(calls(agent)[0].function.arguments), { order: "A 1" });
   assert.ok(events.filter((event) => event.type === "TOOL_CALL_ARGS").length > 1);
   assert.match(text(agent), /sent/);
-  events = await run(agent, "cite", { tools: [{ name: "paint", description: "Paint.", parameters: {} }] });
+  events = await run(agent, "cite", { tools: [{ name: "wipe", description: "Wipe.", parameters: {} }] });
   assert.equal(custom(events, "citations").citations[0].url, "https://example.com/terms");
-  assert.deepEqual(custom(events, "ignored"), ["tools"]);
+  assert.deepEqual(custom(events, "ignored"), ["tools.wipe"]);
 
   const elsewhere = open({ threadId: agent.threadId });
   await run(elsewhere);
   assert.deepEqual([elsewhere.messages.length, text(elsewhere)], [7, "It is covered."]);
+});
+
+test("a tool and a context that the client declares", async () => {
+  const agent = open();
+  const parameters = { type: "object", properties: { colour: { type: "string" } }, required: ["colour"] };
+  const declared = { tools: [{ name: "paint", description: "Paint.", parameters }] };
+  await run(agent, "paint", declared);
+  const [call] = calls(agent);
+  assert.deepEqual([call.function.name, JSON.parse(call.function.arguments)], ["paint", { colour: "red" }]);
+  giveResult(agent, call.id, "painted");
+  await run(agent, undefined, declared);
+  assert.equal(text(agent), "Done: painted");
+  await run(agent, "hello", { context: [{ description: "The page", value: "Checkout" }] });
+  assert.equal(text(agent), "You are at the checkout.");
 });
 
 test("an attachment", async () => {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -23,7 +23,7 @@ class AgUiEncoder(Encoder):
         thread_id: As the client sent it.
         run_id: As the client sent it. A run that pauses goes on under several of these.
         known_calls: The ids of the calls that the client has from earlier responses.
-        ignored: What the request had that was not used, which the client is told.
+        ignored: Gives what the request had that was not used, which the client is told at the end.
         may_approve: If False, approvals are shown as waiting for staff.
     """
 
@@ -33,12 +33,12 @@ class AgUiEncoder(Encoder):
         run_id: str,
         *,
         known_calls: Iterable[str] = (),
-        ignored: Iterable[str] = (),
+        ignored: Callable[[], Sequence[str]] = tuple,
         may_approve: bool = True,
     ) -> None:
         super().__init__(known_calls=known_calls, may_approve=may_approve)
         self._ids: dict[str, Any] = {"thread_id": thread_id, "run_id": run_id}
-        self._ignored = list(ignored)
+        self._ignored = ignored
         self._reply_id = ""  # of the message to which the coming reply's calls belong
         self._arguments: dict[str, Any] = {}  # by call id, as this response has sent them
         # The protocol cannot take anything back. A snapshot at the end puts the client's messages right.
@@ -50,8 +50,6 @@ class AgUiEncoder(Encoder):
 
     def _begin(self, run_id: str) -> Chunks:
         yield _json(ag.RunStartedEvent(**self._ids, protocol_version=ag.PROTOCOL_VERSION, metadata={"run_id": run_id}))
-        if self._ignored:
-            yield _custom("ignored", self._ignored)
 
     def _block_begins(self, kind: Kind, id: str) -> Chunks:
         if kind == "text":
@@ -103,6 +101,9 @@ class AgUiEncoder(Encoder):
     def _partial_output(self, value: Any) -> Chunks:
         yield _custom("partial_output", value)
 
+    def _refused(self, reason: str) -> Chunks:
+        yield _custom("refused", reason)
+
     def _discard(self) -> Chunks:
         yield from self._drop_drafts()
         self._needs_snapshot = True
@@ -128,6 +129,8 @@ class AgUiEncoder(Encoder):
         self._needs_snapshot |= any(self._arguments.get(call.id) != call.arguments for call in waiting)
         if self._needs_snapshot and result.messages:
             yield _json(ag.MessagesSnapshotEvent(messages=list(_snapshot(result.messages, waiting))))
+        if self._ignored():
+            yield _custom("ignored", self._ignored())
         problem = self._problem(result)
         if problem:
             yield _json(ag.RunErrorEvent(message=problem, code=result.stop_kind or result.status))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from ag_ui import core as ag
@@ -13,6 +14,7 @@ from pydantic import ValidationError
 from seamline import Answer, ConfigError, File, Image, Message, Question
 from seamline_web._bodies import attachment
 from seamline_web._protocols.ag_ui_encoder import AgUiEncoder
+from seamline_web._protocols.declared import Declared
 from seamline_web._protocols.request import MAX_NEW_MESSAGES, STORED, Choices, Said, answer_from, last_prompt
 
 
@@ -61,13 +63,29 @@ class AgUiRequest(ag.RunAgentInput):
                 found[question.id] = _result_in(results[question.call_id])
         return found
 
+    @cached_property
+    def declared(self) -> Declared:
+        """Its tools, context and state, for an agent with the `ag_ui` plugin."""
+        tools = {
+            tool.name: {"description": tool.description, "parameters": tool.parameters or {}}
+            for tool in self.tools or ()
+        }
+        context = [{"description": each.description, "value": each.value} for each in self.context or ()]
+        reports = {"context": context, "state": self.state}
+        return Declared(tools, {name: value for name, value in reports.items() if value not in (None, {}, [], "")})
+
     def encoder(self, *, may_approve: bool = True) -> AgUiEncoder:
         """For the response."""
         replies = [message for message in self.messages if message.role == "assistant"]
         calls = [call.id for reply in replies for call in reply.tool_calls or ()]
-        ignored = [name for name in ("tools", "context", "state") if getattr(self, name)]
-        ignored += sorted({message.role for message in self.messages} & {"system", "developer"})
-        return AgUiEncoder(self.thread_id, self.run_id, known_calls=calls, ignored=ignored, may_approve=may_approve)
+        roles = sorted({message.role for message in self.messages} & {"system", "developer"})
+        return AgUiEncoder(
+            self.thread_id,
+            self.run_id,
+            known_calls=calls,
+            ignored=lambda: [*self.declared.unused, *roles],
+            may_approve=may_approve,
+        )
 
 
 def _read_part(part: Any) -> str | Image | File:

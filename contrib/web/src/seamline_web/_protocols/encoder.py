@@ -74,6 +74,8 @@ class Encoder(ABC):
                 yield from self._result(event.result)
             case events.QuestionAnswered() if event.question.kind == "result":
                 self._results_given.add(event.question.call_id)
+            case events.MessageRefused():
+                yield from self._refused(event.reason)
             case events.Finished():
                 yield from self._close_block()
                 yield from self._end(event.result)
@@ -160,6 +162,10 @@ class Encoder(ABC):
         return None
 
     # What each protocol sends
+
+    def _refused(self, reason: str) -> Chunks:
+        """A guardrail has kept a message from the model, and the run goes on."""
+        yield from ()
 
     @abstractmethod
     def _begin(self, run_id: str) -> Chunks: ...

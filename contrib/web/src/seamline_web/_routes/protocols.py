@@ -1,5 +1,7 @@
 """The routes for front ends that speak AG-UI or the AI SDK's protocol."""
 
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from fastapi import APIRouter, Response
@@ -12,6 +14,7 @@ from seamline_web._protocols.ai_sdk_request import AiSdkRequest
 from seamline_web._protocols.encoder import Encoder
 from seamline_web._protocols.request import ClientRequest
 from seamline_web._protocols.serving import from_journal, last_run, serve
+from seamline_web._refusals import log
 
 router = APIRouter(tags=["front ends"])
 _STREAMS: dict[str, Any] = {
@@ -23,7 +26,17 @@ _STREAMS: dict[str, Any] = {
 @router.post("/ag-ui", **_STREAMS)
 async def ag_ui(context: Context, body: AgUiRequest) -> Response:
     """AG-UI. The thread is the session. A request with nothing new gets the thread as it stands."""
-    return await _serve(context, body)
+    declared = body.declared
+    declared.used.update(f"tools.{tool.name}" for tool in context.agent.tools if tool.spec.external)
+    if declared.unused and not context.agent.wiring.with_role("ag_ui"):
+        _warn_once(context.agent.name)
+    return await _serve(replace(context, declared=declared), body)
+
+
+@cache
+def _warn_once(agent: str) -> None:
+    message = "An AG-UI client declares tools, context or state, which agent '%s' does not take. Add [plugins.ag_ui]."
+    log.warning(message, agent)
 
 
 @router.post("/ai-sdk", **_STREAMS)
