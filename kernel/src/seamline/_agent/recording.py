@@ -18,7 +18,7 @@ from seamline._values.models import Deltas, ModelInfo, Provider, Request, Respon
 
 
 class Recording(ABC):
-    """The record of a run, which `agent.run(..., recording=)` asks in place of all that is real.
+    """The record of a run. With `agent.run(..., recording=)`, it supplies the replies, tool results and step values.
 
     `run.replaying` is then true. Gates, wrappers and pure tools run. Lifespans, observers and `answer` hooks do not:
     only the approver answers.

@@ -25,7 +25,7 @@ def check_owner(request: RunRequest, state: SessionState) -> None:
     """A caller who names no user is trusted, and acts for the owner. A session with no owner is no user's."""
     is_taken = bool(state.user or state.configured or state.messages)
     if request.user and is_taken and request.user != state.user:
-        raise WrongUser(f"This session is not one of user '{request.user}'. Choose another session id or run id.")
+        raise WrongUser(f"This session does not belong to user '{request.user}'. Choose another session id or run id.")
 
 
 def check_input(request: RunRequest, state: SessionState) -> None:
@@ -33,7 +33,7 @@ def check_input(request: RunRequest, state: SessionState) -> None:
     started = state.runs[request.run_id].started
     has_other_model = request.model not in (None, started.model) or request.settings not in (None, started.settings)
     if has_other_model or (request.message and not _is_input_of(state.runs[request.run_id], request.message)):
-        raise ConfigError(f"Run '{request.run_id}' exists with other input. Choose another run id.")
+        raise ConfigError(f"Run '{request.run_id}' exists with other input. Repeat that input, or use a new run id.")
 
 
 def _is_input_of(run: RunState, message: Message) -> bool:
@@ -51,9 +51,12 @@ def is_over(request: RunRequest, blueprint: Blueprint, state: SessionState) -> b
     if run.status in FINAL:
         return True
     if run is not state.run:
-        raise ConfigError(f"Run {run_id} cannot be resumed, since run {state.run.started.run_id} has followed it.")
+        raise ConfigError(
+            f"Run {run_id} cannot be resumed, because a later run, {state.run.started.run_id}, has followed it "
+            "in its session. Send a new message instead."
+        )
     if bool(request.function) != ("function" in run.started.needs):
-        way = "resume" if request.function else "act, and its function"
+        way = "resume" if request.function else "act and the same function"
         raise ConfigError(f"Run {run_id} can be resumed only with Agent.{way}.")
     for name in run.started.needs:
         if getattr(request, name) is None:
@@ -78,7 +81,7 @@ async def start(ex: Execution) -> RunResult[Any] | None:
     if parent_run_id:
         raise ConfigError(f"Session '{session.id}' belongs to a child of run {parent_run_id}. Fork it.")
     if request.history and (ex.state.messages or ex.state.configured):
-        raise ConfigError(f"history= starts a new session, and '{session.id}' exists. Leave it out, or use another id.")
+        raise ConfigError(f"history= starts a new session, but '{session.id}' exists. Leave it out, or use another id.")
     if request.on_paused == "queue":
         for letter in await session.journal.inbox(session.tenant, session.id):
             if letter.key == _queued_key(request):  # this request is a repeat

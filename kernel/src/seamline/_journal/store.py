@@ -1,4 +1,7 @@
-"""The interface of a journal."""
+"""The interface of a journal: subclass `Journal` and `Lease` to keep sessions in a store of your own.
+
+A session has an append-only list of entries, and an inbox whose items are called letters.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +38,8 @@ class RunInfo(Stored):
 class SessionInfo(Stored):
     """A row of the index of sessions. For a child's session, `root` is the session whose lease covers it.
 
-    `user` is `owner_of` its entries. A store that keeps no index of owners leaves it empty in `Journal.sessions`.
+    `user` is the session's owner. To index it, store `owner_of(entries)` at each `Lease.append`. A store that does not
+    do so leaves it empty in `Journal.sessions`.
     """
 
     session_id: str
@@ -106,7 +110,7 @@ class Lease(ABC):
     async def erase_letters(self, keys: Collection[str]) -> None:
         """Set these letters' `message` to None, leaving no copy. They keep their keys and their positions.
 
-        Without this, text that a guardrail denied stays in the store's inbox.
+        Without this, text that a guardrail denied stays in the store's inbox, and the contract tests fail.
         """
 
     async def keep_snapshot(self, text: str) -> None:
@@ -158,7 +162,7 @@ class Journal(ABC):
     async def inbox(self, tenant: str, session_id: str, start: int = 0) -> Sequence[Letter]:
         """The letters from position `start` on, in order of arrival. Reading removes none."""
 
-    # A store works without the methods below.
+    # A store works without the methods below. Each docstring says what the default costs.
 
     async def find_session(self, tenant: str, session_id: str) -> SessionInfo | None:
         """One session, with its `user`. The default reads its entries for that."""
@@ -168,7 +172,10 @@ class Journal(ABC):
         return None
 
     async def child_sessions(self, tenant: str, root: str) -> Sequence[str]:
-        """The ids of the sessions that have this `root`, in any order. The default lists all the tenant's."""
+        """The ids of the sessions that have this `root`, in any order.
+
+        The default lists all of the tenant's sessions, at each deletion.
+        """
         return [info.session_id for info in await self.sessions(tenant) if info.root == root]
 
     async def user_sessions(self, tenant: str, user: str, *, limit: int | None = None) -> Sequence[SessionInfo]:
@@ -194,22 +201,30 @@ class Journal(ABC):
         return None
 
     async def is_leased(self, tenant: str, session_id: str) -> bool | None:
-        """Whether a live writer holds the session, or None if the store cannot tell. It never disturbs the lease."""
+        """Whether a live writer holds the session. Asking must not disturb the lease.
+
+        None means that the store cannot tell, so a crashed run is listed as `running`.
+        """
         return None
 
     async def tenants_with_runs(self, status: Status) -> Sequence[str] | None:
-        """The tenants that have a run of this status, for a server that resumes its own. None if it cannot tell."""
+        """The tenants that have a run with this status.
+
+        None means that the store cannot tell. A server then finds a tenant's crashed runs only after that tenant
+        sends a request.
+        """
         return None
 
     async def search(self, tenant: str, words: Sequence[str], *, limit: int, offset: int = 0) -> Sequence[str] | None:
         """The ids of sessions whose messages hold all the words, in any case, the last written first.
 
-        The caller reads those sessions, so a false hit is harmless and a miss is not. None means there is no index.
+        The caller reads those sessions, so a false hit is harmless and a miss is not. None means that there is no
+        index, so a search reads every session.
         """
         return None
 
     async def snapshot(self, tenant: str, session_id: str) -> str | None:
-        """What `Lease.keep_snapshot` last kept. It spares a new process the history behind a compaction."""
+        """The text that `Lease.keep_snapshot` last stored. Without it, a new process reads the whole session."""
         return None
 
     def read_blocking(self, tenant: str, session_id: str) -> Sequence[Entry]:

@@ -97,7 +97,7 @@ async def locate(journal: Journal, tenant: str, run_id: str) -> RunInfo:
 async def locate_root(journal: Journal, tenant: str, run_id: str) -> RunInfo:
     info = await locate(journal, tenant, run_id)
     if info.parent_run_id:
-        raise ConfigError(f"Run {run_id} is a child of run {info.parent_run_id}. Name that one.")
+        raise ConfigError(f"Run {run_id} is a child of run {info.parent_run_id}. Use that run's id.")
     return info
 
 
