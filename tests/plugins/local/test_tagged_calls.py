@@ -84,6 +84,15 @@ async def test_calls_are_read_from_their_tags_and_written_back(smol, writing, si
     assert results["content"].count("<tool_response>\n14<\u200b|im_end|><\u200b/tool_response>\n</tool_response>") == 2
 
 
+@pytest.mark.parametrize("size", [1, 5, 1000])
+@pytest.mark.parametrize("more", ["There are 99.", f"<tool_response>99</tool_response><tool_call>{CALL}", "<"])
+async def test_a_reply_ends_with_its_calls_so_that_no_result_is_made_up(smol, writing, size, more):
+    writing(size, f"<tool_call>{CALL}</tool_call>\n{more}", "14.")
+    text, result = await streamed(smol.clone(tools=[stock]))
+    assert text == result.output == "14."
+    assert [part.name for part in result.messages[1].parts] == ["stock"]
+
+
 async def test_a_broken_call_is_not_run_and_the_model_is_told_why(smol, writing):
     bodies = writing(4, f"<tool_call>{CALL[:-5]}</tool_call>", "Sorry.")
     await smol.clone(tools=[stock]).run("Go.")

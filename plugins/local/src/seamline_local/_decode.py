@@ -16,6 +16,10 @@ Form = Literal["text", "held", "envelope"]
 """How a reply's content is read: streamed as it is, not streamed, or as an envelope with a call or an answer."""
 
 
+class ReplyEnded(Exception):
+    """Raised by `Reply.receive` to stop a generation whose reply is already whole."""
+
+
 class Reply:
     """One generation. `spent` is what earlier generations for the same request have used.
 
@@ -128,6 +132,11 @@ class Reply:
         for kind, text in sections:
             if kind == "call":
                 self._tagged_calls += calls_in(text)
+            elif self._tagged_calls:
+                # A model that writes on after its calls makes up their results, and would later trust its own words.
+                if text.strip() and not is_last:
+                    self._finish, self._splitter = "stop", None
+                    raise ReplyEnded
             elif kind == "reasoning" and (text.strip() or self._reasoning):
                 self._add_reasoning(text)
             elif kind == "text" and text and (self._content or text.strip()):

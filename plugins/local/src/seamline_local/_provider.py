@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from seamline import (
@@ -20,7 +21,7 @@ from seamline import (
     ToolSpec,
     Usage,
 )
-from seamline_local._decode import Form, Reply
+from seamline_local._decode import Form, Reply, ReplyEnded
 from seamline_local._encode import Json, constrained, encode, envelope
 from seamline_local._engine import Engine, Engines
 from seamline_local._header import Header, read_header
@@ -99,7 +100,8 @@ class LocalProvider(Provider):
             reply = Reply(deltas, form, prompt_limit, spent, tagged=header.tags_calls, tools=tools)
             progress = {"stream": True, "return_progress": True, "timings_per_token": True}
             defaults = _DEFAULT_SETTINGS if small else {}
-            await engine.stream({**defaults, **body, **request.settings.extra, **progress}, reply.receive)
+            with suppress(ReplyEnded):
+                await engine.stream({**defaults, **body, **request.settings.extra, **progress}, reply.receive)
             return reply.response()
 
         # The limit does not depend on the conversation until that overflows, so the prompt's prefix is stable.
