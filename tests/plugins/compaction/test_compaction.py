@@ -284,9 +284,11 @@ async def test_the_summariser_sees_the_task_only_if_the_old_turns_worked_on_it()
     assert TASK not in whole(model.side_calls[0])
 
 
-@pytest.mark.parametrize(("said", "start"), [("Baa.", "[assistant, message-"), ("Bleating " * 40, "Bleating ")])
+@pytest.mark.parametrize(
+    ("said", "start"), [("Baa.", "[assistant, "), ("Baa. " * 37, "[assistant, "), ("Bleating " * 60, "Bleating ")]
+)
 async def test_a_search_starts_at_a_line_or_else_at_a_word(said, start):
-    talk = [Message.user("Hm, " * 60), Message("assistant", (Text(f"{said} The code is 7."),))]
+    talk = [Message.user("Hm, " * 200), Message("assistant", (Text(f"{said} The code is 7."),))]
     model = ScriptedModel([call("recall_tool_result", call_id="history", search="the code"), "Done."])
     result = await agent_of(model).run(TASK, history=talk)
     assert results(result)[0].text.startswith(start)

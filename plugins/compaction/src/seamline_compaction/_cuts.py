@@ -19,7 +19,7 @@ def excerpt(text: str, units: int, name: str) -> str:
     units -= NOTE
     start = size.head(text, units * 3 // 4)
     where = pointer(name, 0 if name == HISTORY else len(start))
-    return f"{start}\n[Set aside to save room. Read on with {where}]\n{size.tail(text, units // 4)}".strip()
+    return f"{start}\n[Set aside to save room. If you need it: {where}]\n{size.tail(text, units // 4)}".strip()
 
 
 def _with_text(message: Message, text: str) -> Message:

@@ -86,7 +86,7 @@ def page(name: str, text: str, attached: Sequence[File | Image], offset: int, se
         offset = _start_before(text, found.start(), offset, min(_LEAD, units // 4))
     shown = size.head(text[offset : offset + units * 4], units)
     if (end := offset + len(shown)) < len(text):
-        shown += f"\n[Characters {offset} to {end} of {len(text)}. Next: {pointer(name, end)}]"
+        shown += f"\n[Characters {offset} to {end} of {len(text)}. If you need more: {pointer(name, end)}]"
     return ToolResult((Text(shown), *(() if offset else attached)))
 
 
@@ -95,7 +95,10 @@ def _start_before(text: str, match: int, offset: int, lead: int) -> int:
     earliest = match - lead
     if earliest <= offset:
         return offset
+    line = text.rfind("\n", 0, earliest) + 1
+    if line >= max(earliest - lead, offset):  # its start is near enough to show
+        return line
     for boundary in "\n", " ":
-        if (found := text.find(boundary, earliest - 1, match)) >= 0:
+        if (found := text.find(boundary, earliest, match)) >= 0:
             return found + 1
     return earliest
