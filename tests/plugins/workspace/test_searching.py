@@ -12,6 +12,7 @@ def test_each_matching_line_is_given_once_with_its_place(write, use):
     assert use("search_files", pattern="cat").text == "a/c:2:concatenate\nb:1:cat cat\nb:3:cat"
     assert use("search_files", pattern="(?i)DOG", path="b").text == "b:2:dog"
     assert use("search_files", pattern="DOG").text == "No matches."
+    assert use("search_files", pattern="cat dog").text.endswith("so search again for a single word.")
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])

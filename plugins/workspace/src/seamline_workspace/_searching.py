@@ -23,6 +23,7 @@ MAX_PROGRAM = 10_000
 MAX_FILE_BYTES = 50_000_000
 _EXCERPT = 300
 _OVERLAP = 4096
+_NOT_KEYWORDS = " One line must hold the whole pattern, so search again for a single word."
 _TOO_COMPLEX = "The pattern is too complex. Use smaller repeat counts, or fewer alternatives."
 
 _Find = Callable[[bytes, int], int]
@@ -47,13 +48,14 @@ def search(
         raise ToolError(f"context is {query.context}. Give between 0 and {MAX_CONTEXT} lines, or use read_file.")
     search_file = partial(_search_file, _compile(query.pattern, report), query.context, report, withhold)
     is_wanted = _file_filter(query.glob, "".join(f"{part}/" for part in root.parts(place.target)))
+    no_matches = "No matches." + (_NOT_KEYWORDS if len(query.pattern.split()) > 1 else "")
     if is_one_file(place):
         if is_secret(place) or closed(place.target.parent, [place.target.name]):
             raise ToolError(f"{place} may hold secrets, so it is never searched. read_file asks for permission.")
         with root.file(parts := root.parts(place.target)) as descriptor:
             if not search_file(descriptor, "/".join(parts), None):
                 raise ToolError(f"{place} is a binary file. Only text can be searched.")
-        return report.render("No matches.")
+        return report.render(no_matches)
     for folder in walk(root, place, report):
         secrets = closed(root.path / folder.prefix, folder.files)
         for name in folder.links:
@@ -76,7 +78,7 @@ def search(
                     os.close(descriptor)
             except OSError:
                 report.skip("Could not be read", folder.prefix + name)
-    return report.render("No matches.")
+    return report.render(no_matches)
 
 
 def _file_filter(glob: str, start: str) -> Callable[[str], bool]:
