@@ -63,7 +63,7 @@ class CheckQuotes(Plugin):
             return None
         report = turn.message.text.strip()
         if report == NOTHING_FOUND:  # to send this back would ask for an invention
-            return Stop("the writer found no answer in the library")
+            return Stop("it found no answer in the library")
         faults = "; ".join(faults_of(run, report))
         if not faults:
             return None
