@@ -101,6 +101,7 @@ class Attempt:
     async def execute(self, action: Action) -> None:
         declared_now.set(self.declared)  # in this attempt's own task
         try:
+            self._readings.share(await self.conversation.agent.journal(), self.caller.tenant, self.session_id)
             outcome = await action(self.conversation)
             if self._is_a_commands:  # otherwise a kept feed would keep the whole session alive
                 self.outcome = outcome

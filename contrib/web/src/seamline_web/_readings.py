@@ -25,6 +25,12 @@ class Readings:
             self._make_room()
         return stored
 
+    def share(self, journal: Journal, tenant: str, session_id: str) -> None:
+        """Before a run: give the kernel what was read for the page, so that it does not read the session again."""
+        stored = self._kept.get((id(journal), tenant, session_id))
+        if stored and not stored.state.compacted_at:  # or else it has a snapshot, which costs less
+            journal.cache.offer(tenant, session_id, stored.entries[session_id])
+
     def forget(self, tenant: str, session_id: str) -> None:
         self._kept = {key: stored for key, stored in self._kept.items() if key[1:] != (tenant, session_id)}
 

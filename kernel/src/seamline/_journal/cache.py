@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from seamline._journal.state import SessionState
+from seamline._journal.state import SessionState, fold
+from seamline.entries import Entry
 
 MAX_SESSIONS = 256
 MAX_BYTES = 100_000_000  # by `SessionState.size`
@@ -28,6 +30,11 @@ class SessionCache:
 
     def take(self, tenant: str, session_id: str) -> Folded | None:
         return self._sessions.pop((tenant, session_id), None)
+
+    def offer(self, tenant: str, session_id: str, entries: Sequence[Entry]) -> None:
+        """Spare the next run the reading of a session's first entries, which somebody else has read already."""
+        if entries and (tenant, session_id) not in self._sessions:
+            self.put(tenant, session_id, Folded(fold(entries)))
 
     def put(self, tenant: str, session_id: str, folded: Folded) -> None:
         """Keep a session, and drop the oldest of those that do not fit beside it."""
