@@ -74,10 +74,18 @@ def routers_of(host: Agent[Any]) -> dict[type, APIRouter]:
 async def _refuse(request: Request, error: Exception) -> Response:
     # The router's own refusals have no detail but the status's name.
     if isinstance(error, HTTPException) and error.detail in ("Not Found", "Method Not Allowed"):
-        message = f"There is no route {request.method} {request.scope['path']!r:.200}. /docs lists them."
-        if error.status_code == 404:
-            message += " A plugin's routes are there only for an agent that has the plugin."
-        error = Refusal(error.status_code, message, error.headers)
+        error = Refusal(error.status_code, _no_route(request, error), error.headers)
     elif isinstance(error, HTTPException) and isinstance(error.__cause__, RecursionError | ValueError):
         error = Refusal(400, "The body cannot be read as JSON. Send UTF-8, without deep nesting or huge numbers.")
     return response_to(error)
+
+
+def _no_route(request: Request, error: HTTPException) -> str:
+    path, allowed = request.scope["path"], (error.headers or {}).get("Allow")
+    if allowed:
+        return f"{path!r:.200} does not take {request.method}. It takes {allowed}."
+    return (
+        f"There is no route {request.method} {path!r:.200}. "
+        f"Unless the app has docs=False, {request.scope.get('root_path', '')}/docs lists them. "
+        "A plugin's routes are there only for an agent that has the plugin."
+    )
