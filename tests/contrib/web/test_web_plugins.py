@@ -2,6 +2,7 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -9,10 +10,11 @@ from fastapi import APIRouter
 from fastapi.testclient import TestClient
 
 import seamline_web
-from seamline import Agent, ConfigError, Plugin, hookimpl
+from seamline import Agent, Ask, ConfigError, Plugin, hookimpl
 from seamline.cli import AgentOptions
 from seamline.testing import ScriptedModel, call
 from seamline_web import Caller, WebApp
+from support.kit import plugin
 from support.strangers import Jottings, Kit, MyMemory, MyTodo
 from support.web import TOKEN, client, hosted, until
 
@@ -92,6 +94,32 @@ def test_a_caller_with_a_model_may_choose_the_agents_own_like_any_other(caller, 
 
         assert choose("small:x") == (status, answer)
         assert choose("large:x") == (204, "large")
+
+
+def test_a_chosen_model_outlasts_the_server_while_it_is_allowed():
+    @contextmanager
+    def started(*allowed):
+        agent = Agent("small:x", plugins=[Models(), "sqlite", plugin(input_guardrail=hold)])
+        with TestClient(WebApp(agent, identify=lambda request: Caller(), allowed_models=allowed)) as http:
+            yield http
+
+    def hold(message):
+        return Ask("Sure?") if message.text == "Wait." else None
+
+    def say(session, text="Hi."):
+        return http.post("/api/chat", json={"message": text, "session_id": session}).json()
+
+    with started("large:x") as http:
+        say("old")
+        for session in ("old", "new"):
+            http.post(f"{begin(http, session)}/model", json={"model": "large:x"})
+        paused = say("new", "Wait.")
+    with started("large:x") as http:
+        assert http.get(begin(http, "old")).json()["model"] == "large:x"
+        assert http.post(f"/api/runs/{paused['run_id']}/approve").json()["output"] == "large"
+        assert [say(session)["output"] for session in ("old", "new", "other")] == ["large", "large", "small"]
+    with started() as http:
+        assert say("old")["output"] == "small"
 
 
 def test_a_command_reconfigures_one_session_of_one_tenant(serve):

@@ -20,7 +20,7 @@ from seamline_web._messages import MessageCursor, shown
 from seamline_web._protocols.declared import Declared, declared_now
 from seamline_web._readings import Readings
 from seamline_web._refusals import log
-from seamline_web._served import Served
+from seamline_web._served import CHOSEN_MODEL, Served
 from seamline_web._shapes import question_json, result_json, usage_json
 
 Action = Callable[[Conversation], Awaitable[RunResult[Any]]]
@@ -82,6 +82,7 @@ class Attempt:
         self.ended_at = math.inf
         self.quotes_held_text = False
         self._extensions = served.extensions
+        self._choice = served.choice
         self._is_a_commands = ask is not None
         self._readings = readings
         self._cursor: MessageCursor | None = None
@@ -215,6 +216,8 @@ class Attempt:
         self.feed.add("started", session_id=event.session_id, resumed=event.resumed, **_origin(event))
         if self._cursor is None:
             journal, tenant = await self.conversation.agent.journal(), self.caller.tenant
+            if self._choice and not event.resumed:  # it may have been made before the session was stored
+                await journal.annotate(tenant, event.session_id, {CHOSEN_MODEL: self._choice})
             stored = await self._readings.read(journal, tenant, event.session_id)
             self._cursor = MessageCursor(journal, tenant, stored, event.run_id, self._extensions)
             self.decided.set()

@@ -13,7 +13,7 @@ from fastapi import Depends, Path, Query, Request
 from pydantic import AfterValidator
 from starlette.types import Scope
 
-from seamline import Agent, suggest
+from seamline import Agent, ConfigError, suggest
 from seamline.journal import Journal, SessionInfo
 from seamline_sessions import NotFound, RunRow, Sessions, StoredRun, StoredSession
 from seamline_web._access import Access
@@ -22,7 +22,7 @@ from seamline_web._guard import Caller
 from seamline_web._protocols.declared import Declared
 from seamline_web._refusals import Refusal
 from seamline_web._runner import Key, Runner
-from seamline_web._served import Served
+from seamline_web._served import CHOSEN_MODEL, Served
 from seamline_web._shapes import Limits, result_json, without_held_reply
 from seamline_web._variants import Variants
 
@@ -120,13 +120,35 @@ class RequestContext:
         attempt.declared = self.declared
         return attempt
 
-    def run_options(self, session_id: str, model: str | None, settings: Mapping[str, Any]) -> dict[str, Any]:
+    async def run_options(self, session_id: str, model: str | None, settings: Mapping[str, Any]) -> dict[str, Any]:
         """A new run's model and settings: what the request chose, if that is allowed, over those of its caller."""
         self.service.access.check_model(model)
         self.service.access.check_settings(settings)
-        if model is None and not self.served_in(session_id).model_is_chosen:
+        await self.restore_choice(session_id)
+        if model is None and not self.served_in(session_id).choice:
             model = self.caller.model
         return {"model": model, "settings": {**(self.caller.settings or {}), **settings} or None}
+
+    def model_in(self, session_id: str) -> str | None:
+        """That of the caller's next run there, unless its request names another."""
+        choice = self.served_in(session_id).choice
+        return choice["model"] if choice else self.usual_model
+
+    async def restore_choice(self, session_id: str) -> None:
+        """Give a session the model that was chosen in it before this server started, if that is still allowed."""
+        variants, key = self.service.variants, self.key(session_id)
+        if key in variants.by_session or not (session_id and session_id.isprintable()):
+            return
+        info = await self.journal.find_session(self.tenant, session_id)
+        choice = info.metadata.get(CHOSEN_MODEL) if info and self._only_user in (None, info.user) else None
+        if not (choice and (choice["by_staff"] or choice["model"] in self.service.access.models)):
+            return
+        try:
+            served = await variants.changed(self.served_in(session_id), choice["model"], None, None)
+        except ConfigError as error:
+            problem = f"The model {choice['model']} was chosen for this session, and cannot be used. Choose another."
+            raise ConfigError(f"{problem} {error}") from error
+        variants.by_session.setdefault(key, replace(served, choice=choice))
 
     def forget(self, session_id: str) -> None:
         """Drop what this process keeps of a session that was deleted."""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 from fastapi import APIRouter
 from fastapi.routing import APIRoute
@@ -18,6 +18,7 @@ from seamline_web._refusals import log
 from seamline_web._seams import Web
 
 STANDING_PLUGINS = "seamline.web"  # the entry points' group
+CHOSEN_MODEL = "web_model"
 
 
 def host_of(agent: Agent[Any]) -> Agent[Any]:
@@ -44,6 +45,13 @@ def addresses(router: APIRouter) -> Iterator[str]:
             yield from (f"{method} /api{path}" for method in route.methods or ())
 
 
+class ModelChoice(TypedDict):
+    """As a session's metadata has it under CHOSEN_MODEL, so that it outlasts the server."""
+
+    model: str
+    by_staff: bool
+
+
 @dataclass(frozen=True)
 class Served:
     """`variant` has the flags that built the agent, if any did. `extensions` draw messages for all callers."""
@@ -52,7 +60,7 @@ class Served:
     host: Agent[Any]
     extensions: Extensions
     variant: Variant | None
-    model_is_chosen: bool = False  # in the session, and so it comes before the caller's
+    choice: ModelChoice | None = None  # if the model was chosen in the session, and so comes before the caller's
 
     @classmethod
     async def of(cls, agent: Agent[Any], host: Agent[Any], variant: Variant | None) -> Self:

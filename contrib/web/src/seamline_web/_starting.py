@@ -101,6 +101,8 @@ async def go_on(
         context.service.access.require_approver(context.caller, "accept a changed agent")
     answers = {question.id: answer for question, answer in given}
     context.service.runner.check_room()
+    with suppress(ConfigError):  # the answers are still to be stored, and the run says what has changed
+        await context.restore_choice(info.session_id)
     stored = await context.sessions.read(info.run_id)
     is_held = info.status == "running"  # by a live process, or else by an executor
     if not is_held:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import anyio
@@ -29,14 +28,12 @@ class Variants:
         variant = current.variant.changed(model, profile, options) if current.variant else None
         if variant is None and (profile or options):
             raise ConfigError("This agent was given to the server in Python, so a command can change only its model.")
-        is_chosen = bool(model) or (current.model_is_chosen and not profile)
         model = model or current.agent.model
         key = repr((current.agent.name, variant or model))
         async with self._opening:
             if key not in self._open:
                 self._open[key] = await self._build(current.agent, variant, model)
-            served = self._open[key]
-        return replace(served, model_is_chosen=is_chosen or served.agent.model != current.agent.model)
+            return self._open[key]
 
     async def _build(self, current: Agent[Any], variant: Variant | None, model: str | None) -> Served:
         if len(self._open) >= MAX_VARIANTS:

@@ -18,6 +18,7 @@ from seamline_web._attempt import Action, Attempt
 from seamline_web._claims import Claim
 from seamline_web._context import RequestContext
 from seamline_web._refusals import Refusal
+from seamline_web._served import CHOSEN_MODEL, ModelChoice
 from seamline_web._shapes import question_json
 
 MAX_NEWS = 1_000
@@ -57,6 +58,7 @@ class Visit(Handle):
         self._answers: dict[str, Answer] = {}
         self._background = anyio.CancelScope()
         self._collected_for: Agent[Any] | None = None
+        self._restored_for = ""  # a session's id
 
     @property
     def agent(self) -> Agent[Any]:  # type: ignore[override]
@@ -75,6 +77,12 @@ class Visit(Handle):
 
     async def collect(self) -> None:
         """Gather the plugins' commands and panels, if the session's agent is another than last time."""
+        if self._restored_for != self.session_id:
+            self._restored_for = self.session_id
+            try:
+                await self.context.restore_choice(self.session_id)
+            except ConfigError as error:  # the visit goes on, so that another model can be chosen
+                self._warn(str(error))
         served = self.context.served_in(self.session_id)
         if served.agent is self._collected_for:
             return
@@ -150,7 +158,7 @@ class Visit(Handle):
         if attempt:
             await attempt.done.wait()
         run_id = new_id()
-        options = self.context.run_options(self.session_id, None, {})
+        options = await self.context.run_options(self.session_id, None, {})
         options |= {"run_id": run_id, "metadata": Claim(run_id).as_metadata()}
         await self._start(run_id, lambda conversation: conversation.send(message, **options))
 
@@ -161,7 +169,7 @@ class Visit(Handle):
     async def run_act(self, function: Callable[[Run], Any], **options: Any) -> RunResult[Any]:
         # It may write a mode or a grant into the session's state, which no gate would see.
         self.context.service.access.require_approver(self.context.caller, "use a command that acts in the session")
-        options = self.context.run_options(self.session_id, None, {}) | options
+        options = await self.context.run_options(self.session_id, None, {}) | options
         run_id = new_id()
         attempt = await self._start(
             run_id, lambda conversation: conversation.act(function, run_id=run_id, **options), self._ask_for_run
@@ -197,9 +205,14 @@ class Visit(Handle):
             require_staff(context.caller, "change the agent's profile or options")
         if not context.staff and model != context.usual_model:
             context.service.access.check_model(model)
-        variants = context.service.variants
-        changed = await variants.changed(context.served_in(session_id), model, profile, options)
-        variants.by_session[context.key(session_id)] = changed
+        variants, current = context.service.variants, context.served_in(session_id)
+        changed = await variants.changed(current, model, profile, options)
+        choice = None if profile else current.choice  # a profile brings its own model
+        if model or changed.agent.model != current.agent.model:
+            choice = ModelChoice(model=changed.agent.model or "", by_staff=context.staff)
+        variants.by_session[context.key(session_id)] = replace(changed, choice=choice)
+        if await context.journal.find_session(self.tenant, session_id):  # or else its first run stores the choice
+            await context.journal.annotate(self.tenant, session_id, {CHOSEN_MODEL: choice})
         await self.collect()
         self.refresh()
 

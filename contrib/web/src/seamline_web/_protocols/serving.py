@@ -52,7 +52,7 @@ async def serve(context: RequestContext, request: ClientRequest, encoder: Encode
     session_id = request.session_id
     last = await last_run(context, session_id)
     choices = request.choices()
-    options = context.run_options(session_id, choices.model, choices.settings)
+    options = await context.run_options(session_id, choices.model, choices.settings)
     questions = (await context.sessions.inspect(last.run_id)).questions if last else ()
     answers = request.answers(questions)
     written = await _input_of(context, request)

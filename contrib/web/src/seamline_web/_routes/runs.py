@@ -164,7 +164,7 @@ async def _usage(context: RequestContext, row: RunInfo) -> Json:
 
 
 async def _start(context: RequestContext, body: bodies.Chat) -> Attempt | RunInfo:
-    options = context.run_options(body.session_id or "", body.model, body.settings)
+    options = await context.run_options(body.session_id or "", body.model, body.settings)
     options |= {"on_paused": body.on_paused, "max_turns": body.max_turns}
     return await start(context, body.prompt(), body.session_id, body.run_id, options)
 

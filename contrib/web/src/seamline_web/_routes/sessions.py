@@ -84,7 +84,8 @@ async def send_message(context: Context, session_id: Id, body: bodies.SessionMes
     if is_known or not body.is_first:
         await context.session(session_id)
     context = await context.with_agent_of(session_id)
-    run_id = await say(context, session_id, body.id, body.prompt(), context.run_options(session_id, None, {}))
+    options = await context.run_options(session_id, None, {})
+    run_id = await say(context, session_id, body.id, body.prompt(), options)
     return shapes.Steered(run_id=run_id, session_id=session_id)
 
 

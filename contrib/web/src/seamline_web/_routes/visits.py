@@ -68,7 +68,7 @@ async def get_visit(visit: ThisVisit) -> Json:
     ]
     return {
         "session_id": visit.session_id,
-        "model": visit.context.run_options(visit.session_id, None, {})["model"] or visit.agent.model,
+        "model": visit.context.model_in(visit.session_id),
         "commands": commands,
         "status": [vars(status) for status in await extensions.status(visit)],
         "panels": [_panel_json(panel, pinned.get(name, [])) for name, panel in extensions.panels.items()],
