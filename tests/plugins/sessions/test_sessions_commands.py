@@ -401,6 +401,7 @@ def test_an_external_tool_is_finished_with_its_result():
     assert kernel("answer", "run-1", "--result", '{"x": "far"}').returncode == 3
     done = kernel("answer", "run-1", "--result", "-", stdin='\ufeff{"x": 3}\r\n')
     assert (done.returncode, json.loads(done.stdout)) == (0, {"x": 3}), done.stderr
-    assert 'with the external result {"x": 3}' in kernel("why", "run-1").stdout
+    why = kernel("why", "run-1").stdout
+    assert "with the external result" in why and '{"x": 3}' in why and "far" not in why
     logged = (home() / "audit.jsonl").read_text()
     assert json.dumps('{"x": 3}') in logged and "far" not in logged

@@ -93,7 +93,7 @@ def question_facts(question: Data) -> Iterator[tuple[str, str]]:
     text += f", and always for: {question['offer']}" if answer["always"] else ""
     text += "" if answer["used"] else " (the run has not read this answer)"
     if value is None:
-        yield "answered", f"{text}, with the external result {as_json(answer['result'])}"
+        yield "answered", f"{text}, with the external result"  # the call shows it, as the wrappers left it
         return
     if answer["arguments"]:
         text += f", changing {as_json(answer['arguments'])}"
