@@ -334,7 +334,7 @@ def test_debug_adds_the_traceback():
 @pytest.mark.parametrize(
     ("text", "flags", "expected"),
     [
-        ("[plugins.workspce]", [], ["a.toml", "Did you mean 'workspace'", "plugins install"]),
+        ("[plugins.workspce]", [], ["a.toml", "Did you mean 'workspace'"]),
         ('[plugins.workspace]\nrot = "."', [], ["[plugins.workspace]", "Did you mean 'root'"]),
         ('modle = "x"', [], ["a.toml", "Did you mean 'model'"]),
         ('model = "opnai:x"', [], ["a.toml", "Did you mean 'openai'"]),

@@ -16,7 +16,7 @@ from seamline._agent.signatures import Signature, read_return_type, read_signatu
 from seamline._agent.validation import Misfit, Validator
 from seamline._engine.blueprint import BaseTool
 from seamline._engine.run import Run
-from seamline._seams.plugin import NotAnOption
+from seamline._seams.plugin import NotAnOption, Plugin
 from seamline._seams.tasks import call_anything, resolved
 from seamline._values.errors import (
     ConfigError,
@@ -64,6 +64,8 @@ class Tool(BaseTool, NotAnOption, Generic[P, R]):
         require_known(options, ToolOptions.__optional_keys__, "@tool has no option")
         if not callable(function):
             raise ConfigError(f"{function!r:.80} is not a tool. Give a function, or the result of @tool.")
+        if Plugin in getattr(function, "__mro__", ()):
+            raise ConfigError(f"{function.__name__} is a plugin, not a tool. List it under `plugins`.")
         self.function = function
         self.name = options.get("name", getattr(function, "__name__", getattr(unwrapped(function), "__name__", "")))
         self.needs_approval = options.get("needs_approval", False)

@@ -22,6 +22,7 @@ from seamline._config.documents import (
     option_sources,
     preset_layers,
     read_document,
+    stray_agent_keys,
 )
 from seamline._config.personal import providers_in, read_personal
 from seamline._seams import discovery
@@ -197,7 +198,14 @@ class Recipe:
         if self.file and short_name(name) in self.options:
             place += ", or in --set"
         with _errors_in(place):
-            plugin = configure(plugin_class(name, self.base_folder), map_text(options, expand))
+            cls = plugin_class(name, self.base_folder)
+            try:
+                plugin = configure(cls, map_text(options, expand))
+            except ConfigError as error:
+                stray = stray_agent_keys(options, cls.model_fields)
+                if stray and self.file:
+                    error.add_note(f"If '{stray[0]}' is meant for the agent, move it above the file's first table")
+                raise
         plugin.__dict__["_written"] = options  # so that runs record `${NAME}`, and not its value
         return plugin
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -68,16 +68,42 @@ def read_document(path: str) -> Table:
     try:
         document = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(f"{path} is not valid TOML: {error}.") from None
+        raise ConfigError(f"{path} is not valid TOML: {error}. {_toml_remedy(path, str(error))}".strip()) from None
     return checked(document, path)
+
+
+def _toml_remedy(path: str, problem: str) -> str:
+    """Advice for the commonest slips. The line itself is not shown, since it may hold a key."""
+    if path.endswith(".py"):
+        return 'An agent file is TOML. It names Python code by import path, as in tools = ["shop:refund"].'
+    if problem.startswith("Invalid value"):
+        return 'Text needs quotes, as in model = "PREFIX:NAME".'
+    if problem.startswith("Expected ']'"):
+        return 'A name with a colon or a slash needs quotes, as in [plugins."shop:RefundLimit"].'
+    return ""
 
 
 def checked(document: Table, place: str) -> Table:
     """A copy of the document, if it has only an agent file's keys. Those that it leaves out stay out."""
+    _refuse_misplaced(document, place)
     try:
         return _Document.model_validate(document).model_dump(exclude_unset=True)
     except ValidationError as error:
         raise ConfigError(f"{place}: {option_problems(error, _Document)}") from None
+
+
+def _refuse_misplaced(document: Table, place: str) -> None:
+    """Refuse what is right in Python, or under another table, and say where it belongs."""
+    if isinstance(document.get("plugins"), list):
+        raise ConfigError(f"{place}: 'plugins' is not a list. Give each plugin a table, as in [plugins.sqlite].")
+    for key in document:
+        if key in Settings.model_fields:
+            raise ConfigError(f"{place}: '{key}' is a setting of the model. Put it under [settings].")
+
+
+def stray_agent_keys(table: Table, known: Container[str]) -> list[str]:
+    """The agent's own keys in a table that has no use for them. TOML puts a key there if it follows the heading."""
+    return [key for key in table if key in _Document.model_fields and key not in known]
 
 
 def preset_layers(names: str | Sequence[str] | None, within: Sequence[str] = ()) -> list[Layer]:

@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cache, reduce
 from pathlib import Path
@@ -59,12 +59,28 @@ def find(group: str, name: str) -> EntryPoint:
     kind = group.removesuffix("s")
     known = installed(group)
     if name not in known:
-        hint = "That is a preset's name." if name in installed("presets") else suggest(name, known)
-        raise ConfigError(f"No {kind} named '{name}' is installed. {hint} {how_to_install(name)}")
+        remedy = _remedy_for_missing(name, known)
+        if name in installed("presets"):
+            remedy = f'That is a preset\'s name: write preset = "{name}", or pass --preset {name}.'
+        elif group == "plugins" and name.isidentifier() and name[0].isupper() and name.lower() not in known:
+            remedy = f'A class of your own needs its module, as in "shop:{name}".'
+        raise ConfigError(f"No {kind} named '{name}' is installed. {remedy}")
     if len(known[name]) > 1:
         rivals = " and ".join(sorted(point.dist.name if point.dist else point.value for point in known[name]))
         raise BrokenPlugin(name, f"is claimed as a {kind} by both {rivals}. Uninstall one of them.")
     return known[name][0]
+
+
+def _remedy_for_missing(name: str, known: Collection[str]) -> str:
+    """The right spelling if the name looks mistyped, since installing that would fail. Otherwise, how to install it."""
+    from difflib import get_close_matches
+
+    if not known:
+        return how_to_install(name)
+    nearest = get_close_matches(name[:200].lower(), known, 1, 0.8)
+    if nearest:
+        return f"Did you mean '{nearest[0]}'?"
+    return f"{suggest(name, known)} {how_to_install(name)}"
 
 
 def how_to_install(*names: str) -> str:
@@ -138,9 +154,17 @@ def unknown_prefix(model: str, offered: list[str]) -> ConfigError:
 
     prefix = model.partition(":")[0]
     served = [*offered, *installed("models")]  # a plugin need not list its own name there
-    hint = suggest(prefix, [*served, *get_close_matches(prefix, installed("plugins"), 1, 0.75)])
+    served += get_close_matches(prefix, installed("plugins"), 1, 0.75)
+    if ":" not in model and re.search(r"[\d/]", model):  # a model's own name, such as gpt-4o, and so not a bare prefix
+        provider, _, name = model.partition("/")
+        if provider in served:
+            return ConfigError(f"The model '{model}' has no prefix. Did you mean '{provider}:{name}'?")
+        hint = suggest("", served)
+        return ConfigError(
+            f"The model '{model}' has no prefix. Write it as PREFIX:{model}, with its provider's. {hint}"
+        )
     problem = f"No plugin serves the prefix '{prefix}' of model '{model}' (write PREFIX:NAME)."
-    return ConfigError(f"{problem} {hint} {how_to_install(prefix)}")
+    return ConfigError(f"{problem} {_remedy_for_missing(prefix, served)}")
 
 
 def import_object(path: str, folder: Path) -> Any:

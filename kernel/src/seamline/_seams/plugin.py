@@ -50,6 +50,13 @@ class Plugin(BaseModel):
             except ValidationError as error:
                 raise ConfigError(f"Plugin {type(self).__name__}: {option_problems(error, type(self))}") from None
 
+        def __setattr__(self, name: str, value: Any) -> None:
+            try:
+                super().__setattr__(name, value)
+            except ValidationError as error:
+                error.add_note("A plugin cannot change: declare options as fields, and keep a run's data in run.state")
+                raise
+
     def required(self) -> Iterable[str]:
         """The plugins that this one requires. Override it where they depend on the options."""
         return self.require

@@ -21,6 +21,8 @@ def plugin_class(name: str, folder: Path) -> type[Plugin]:
             raise ConfigError(f"{name} has several plugins. Name each that you want: {', '.join(classes)}.")
         name = classes[0]
     cls = discovery.import_object(name, folder) if ":" in name else discovery.load("plugins", name)
+    if callable(cls) and not isinstance(cls, type):
+        raise BrokenPlugin(name, "is a function, not a subclass of seamline.Plugin. List a tool under `tools`.")
     if not (isinstance(cls, type) and issubclass(cls, Plugin)):
         raise BrokenPlugin(name, f"is {cls!r:.80}, not a subclass of seamline.Plugin.")
     return cls

@@ -113,8 +113,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(name[:200], names, 1)
     if nearest:
         return f"Did you mean '{nearest[0]}'?"
+    if len(names) > 50:
+        return f"Choose from: {', '.join(names[:50])}, and {len(names) - 50} more."
     if names:
-        return f"Choose from: {', '.join(names[:50])}."
+        return f"Choose from: {', '.join(names)}."
     return "There are none."
 
 

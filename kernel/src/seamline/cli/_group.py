@@ -83,6 +83,9 @@ class _LazySubcommand(click.Command):
 def _remedy(name: str, known: list[str]) -> str:
     from seamline.cli._install.own_packages import local_source, own_packages
 
+    for full_name in discovery.installed("commands"):
+        if full_name.endswith(f".{name}"):
+            return f"Did you mean '{full_name.replace('.', ' ')}'?"
     if any(name in package.offers for package in own_packages(local_source()).values()):
         return discovery.how_to_install(name)
     return suggest(name, known)

@@ -54,6 +54,10 @@ class Request:
             raise ConfigError(f"There is no file or folder {path}.")
         if path.suffix == ".py":
             raise ConfigError(f"A plugin in one file needs no installing. Enable it with: -p {typed}")
+        if path.is_dir() and not any((path / file).is_file() for file in ("pyproject.toml", "setup.py")):
+            raise ConfigError(
+                f"{path} has no pyproject.toml. Name a project's folder, or a wheel, as in dist/NAME.whl."
+            )
         package = read_package(path)
         is_editable = self._editable and path.is_dir()
         if is_editable:
