@@ -40,7 +40,7 @@ def profile_of(name: str, learned: Mapping[str, Any]) -> Profile:
     if "anthropic.claude" in name:
         rules = ClaudeRules(name, learned)
         reads = bool(rules.info.file_types)
-        info = rules.info.replace(file_types=tuple(DOCUMENT_FORMATS) if reads else ())
+        info = rules.info.replace(file_types=tuple(DOCUMENT_FORMATS) if reads else (), capped_hosted_tools=())
         is_recent = bool(info.reasoning)  # from 3.7
         profile = Profile(info, "claude", rules, caches=is_recent, cites=is_recent, eager=is_recent)
     elif "amazon.nova" in name:

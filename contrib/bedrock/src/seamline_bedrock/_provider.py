@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from seamline import Agent
 
 _GEOGRAPHY = re.compile(r"^(us|us-gov|eu|apac|jp|au|ca|in|global)\.")
+_LISTED_REGIONS = ("us-east-1", "us-east-2", "us-west-2")
 
 
 class ConverseProvider(Provider):
@@ -38,6 +39,18 @@ class ConverseProvider(Provider):
     def is_official(self, name: str) -> bool:
         host = urlsplit(self._url or "").hostname or ""
         return not self._url or ("bedrock-runtime" in host and host.endswith((".amazonaws.com", ".api.aws")))
+
+    def price_factor(self, name: str) -> float | None:
+        """The list tells global profiles from regional ones. Beyond that, only Claude costs the same in each region."""
+        try:
+            region = self._account.region
+        except ConfigError:  # a key and a base URL need none
+            in_url = re.search(r"bedrock-runtime[\w-]*\.([\w-]+)\.", self._url or "")
+            region = in_url[1] if in_url else _LISTED_REGIONS[0]
+        if "us-gov" in region or "us-gov" in name:
+            return None
+        is_elsewhere = region not in _LISTED_REGIONS or re.match(r"(eu|apac|jp|au|ca|in)\.", name)
+        return None if is_elsewhere and "anthropic.claude" not in name else 1
 
     def check(self, name: str) -> None:
         if not name.strip():

@@ -179,4 +179,12 @@ class GeminiDecoder:
             cache_read_tokens=counts.get("cachedContentTokenCount", 0),
             web_searches=len(queries) if self._bills_each_query else min(len(queries), 1),
             code_executions=sum("executableCode" in use.raw[0] for use in self._hosted),
+            audio_input_tokens=self._tokens_of("promptTokensDetails", "AUDIO"),
+            audio_cache_read_tokens=self._tokens_of("cacheTokensDetails", "AUDIO"),
+            media_output_tokens=self._tokens_of("candidatesTokensDetails", "AUDIO", "IMAGE"),
         )
+
+    def _tokens_of(self, field: str, *modalities: str) -> int:
+        details = map(as_object, as_list(self._counts.get(field)))
+        counts = [detail.get("tokenCount") for detail in details if detail.get("modality") in modalities]
+        return sum(count for count in counts if type(count) is int and 0 <= count < 2**53)

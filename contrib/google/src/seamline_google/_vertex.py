@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,10 @@ from seamline_http import Service, published_window
 
 if TYPE_CHECKING:
     from seamline import Agent
+
+REGIONAL_FACTOR = 1.1
+# Gemini before 3, its previews, and Claude before 4.5 cost the same at every endpoint.
+_ONE_PRICE = r"gemini-[12]\.|gemini-.*-preview|claude-3|claude-\w+-4(-1)?(@|$)"
 
 
 class VertexProvider(Provider):
@@ -38,6 +43,10 @@ class VertexProvider(Provider):
     def is_official(self, name: str) -> bool:
         url = self._options.base_url
         return not url or (urlsplit(url).hostname or "").endswith(".googleapis.com")
+
+    def price_factor(self, name: str) -> float:
+        """The list has the prices of the global endpoint."""
+        return 1 if self._location == "global" or re.match(_ONE_PRICE, name) else REGIONAL_FACTOR
 
     def check(self, name: str) -> None:
         if not name.strip():

@@ -200,6 +200,10 @@ class Run(Generic[Deps]):
         """This plugin's JSON for the session and its forks."""
         return self._ex.writer.plugin_state(self._name, "session", self._secrets)
 
+    async def commit(self) -> None:
+        """Store the states and all that was recorded now, so that they survive a crash in what comes next."""
+        await self._ex.writer.commit()
+
     # Speak
 
     def emit(self, name: str, data: Any = None) -> None:

@@ -32,6 +32,8 @@ class Settings(BaseModel):
     """"auto", "none", "required" or a tool's name."""
     hosted_tools: tuple[Literal["web_search", "code_execution"], ...] = ()
     """Tools that the provider runs itself. Each goes to the gates before it is offered."""
+    max_hosted_uses: PositiveInt | None = None
+    """How often one reply may use the hosted tools that are in `ModelInfo.capped_hosted_tools`."""
     extra: dict[str, Any] = {}
 
     def replace(self, **changes: Any) -> Settings:
@@ -126,6 +128,8 @@ class ModelInfo(Record):
     """Set only where it is less than the window allows."""
     file_types: tuple[str, ...] = ()
     """The media types of the files that it is known to read."""
+    capped_hosted_tools: tuple[str, ...] = ()
+    """The hosted tools whose uses its service can hold to `Settings.max_hosted_uses`."""
 
 
 class Deltas(Protocol):
@@ -160,6 +164,10 @@ class Provider(ABC):
     def is_official(self, name: str) -> bool | None:
         """Whether calls go to the vendor's own address, where list prices apply. None if unknown. Use no network."""
         return None
+
+    def price_factor(self, name: str) -> float | None:
+        """What tokens cost here, as a multiple of the list price: more in some regions. None if unknown."""
+        return 1
 
     async def info(self, name: str) -> ModelInfo:
         """What the model can do, as far as that is known."""

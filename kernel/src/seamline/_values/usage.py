@@ -13,6 +13,8 @@ class Usage(Stored):
     `cost_usd` is None unless all of it has a price. `priced_part_usd` is then what the part with a price cost.
     `long_cache_write_tokens` is the part of `cache_write_tokens` that is kept for longer, at a higher rate.
     `web_searches` and `code_executions` are the uses of hosted tools.
+    `audio_input_tokens` is part of the input, and `audio_cache_read_tokens` is what the cache had of that.
+    `media_output_tokens` is the part of the output that is images or sound.
     """
 
     input_tokens: int = 0
@@ -26,6 +28,9 @@ class Usage(Stored):
     priced_part_usd: float = 0
     web_searches: int = 0
     code_executions: int = 0
+    audio_input_tokens: int = 0
+    audio_cache_read_tokens: int = 0
+    media_output_tokens: int = 0
 
     @property
     def total_tokens(self) -> int:
@@ -51,6 +56,9 @@ class Usage(Stored):
             priced_part_usd=priced if unknown else 0,
             web_searches=self.web_searches + other.web_searches,
             code_executions=self.code_executions + other.code_executions,
+            audio_input_tokens=self.audio_input_tokens + other.audio_input_tokens,
+            audio_cache_read_tokens=self.audio_cache_read_tokens + other.audio_cache_read_tokens,
+            media_output_tokens=self.media_output_tokens + other.media_output_tokens,
         )
 
 

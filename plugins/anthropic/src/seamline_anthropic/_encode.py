@@ -12,7 +12,7 @@ from typing import Any
 from seamline import File, Image, Message, ModelError, Request, ToolSpec
 from seamline_anthropic._content import Block, Style, is_silent, prompt_blocks, reply_blocks, text_block
 from seamline_anthropic._endpoints import Cache
-from seamline_anthropic._hosted import DECLARATIONS, live_container, paired_elsewhere, unpaired
+from seamline_anthropic._hosted import DECLARATIONS, declaration, live_container, paired_elsewhere, unpaired
 from seamline_anthropic._profiles import Profile
 from seamline_anthropic._schemas import Allowance, enforceable
 from seamline_anthropic._settings import fields_of
@@ -122,11 +122,12 @@ class MessagesEncoder:
     def _preamble(self, request: Request) -> _Preamble:
         hosted = tuple(name for name in DECLARATIONS if name in request.settings.hosted_tools)
         cites = self._profile.cites and request.output_schema is None  # the service refuses the two together
-        key = (request.instructions, hosted, cites)
+        cap = request.settings.max_hosted_uses if self._profile.caps_searches else None
+        key = (request.instructions, hosted, cap, cites)
         known = self._preambles.get(key)
         if known and (known.tools is request.tools or known.tools == request.tools):
             return known
-        allowance, tools = Allowance(), [dump_json(DECLARATIONS[name]) for name in hosted]
+        allowance, tools = Allowance(), [dump_json(declaration(name, cap)) for name in hosted]
         for spec in request.tools:
             if spec.name in hosted:
                 remedy = "Take it out of hosted_tools, or remove the agent's own tool."

@@ -1,21 +1,23 @@
 """The requests that one reply or one count takes, on any server that speaks Messages."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-from seamline import Deltas, Message, ModelError, Request, Response
+from seamline import Deltas, Message, ModelError, Request, Response, Usage
 from seamline_anthropic._blocks import Turn
 from seamline_anthropic._decode import MessagesDecoder
 from seamline_anthropic._encode import MessagesEncoder
 from seamline_anthropic._endpoints import Endpoint
-from seamline_anthropic._profiles import profile_of
+from seamline_anthropic._profiles import Profile, profile_of
 from seamline_anthropic._refusals import diagnose, is_about_history
 from seamline_http import Service
 
 MAX_CONTINUATIONS = 10
+USES_BEFORE_A_PAUSE = 10  # the server pauses a reply after this many rounds of its own tools
 _COUNTED = ("model", "thinking", "tool_choice", "output_config")
 
 
@@ -38,13 +40,35 @@ class Exchange:
         """The server pauses a reply after some uses of its own tools, and goes on when it is sent that reply."""
         turn = Turn()
         paused = None
+        rest = request
         for _ in range(1 + MAX_CONTINUATIONS):
-            response = await self._ask(request, deltas, turn, paused)
+            response = await self._ask(rest, deltas, turn, paused)
             if not turn.paused or response.message.calls:
                 return response
             paused = response.message.replace(author=request.model)
+            if turn.usage.output_tokens >= self._output_limit(request):
+                return response.replace(finish="length")
+            rest = self._continuation(request, turn.usage)
         detail = f"the server paused it {1 + MAX_CONTINUATIONS} times to run its own tools"
         return response.replace(finish="length", detail=detail)
+
+    def _output_limit(self, request: Request) -> float:
+        return request.settings.max_tokens or self._profile(request).info.max_output_tokens or math.inf
+
+    def _continuation(self, request: Request, used: Usage) -> Request:
+        """The server applies limits to each request, but they are meant for the whole reply."""
+        settings = request.settings
+        left = self._output_limit(request) - used.output_tokens
+        if left < (settings.max_tokens or self._profile(request).max_tokens):
+            settings = settings.replace(max_tokens=int(left))
+        # A lower cap would change the tools, under which alone the paused reply's thinking is valid.
+        cap, uses = settings.max_hosted_uses, used.web_searches + used.code_executions
+        if cap and uses + min(cap, USES_BEFORE_A_PAUSE) > cap:
+            settings = settings.replace(tool_choice="none")
+        return request.replace(settings=settings)
+
+    def _profile(self, request: Request) -> Profile:
+        return profile_of(request.model_name, self._endpoint)
 
     async def _ask(self, request: Request, deltas: Deltas, turn: Turn, paused: Message | None) -> Response:
         send = partial(self._send, request, deltas, turn, paused)
@@ -110,6 +134,6 @@ class Exchange:
     def _encoder(self, request: Request, learned: Mapping[str, Any]) -> MessagesEncoder:
         key = (request.model, *learned.items())
         if key not in self._encoders:
-            profile = profile_of(request.model_name, self._endpoint).taught(learned)
+            profile = self._profile(request).taught(learned)
             self._encoders[key] = MessagesEncoder(profile, self._endpoint.cache or "off", self._service.url.netloc)
         return self._encoders[key]

@@ -15,6 +15,13 @@ MAX_SHOWN_CHARS = 20_000
 Json = dict[str, Any]
 
 
+def declaration(name: str, cap: int | None) -> Json:
+    """Only a search takes a cap on its uses."""
+    if cap and name == "web_search":
+        return {**DECLARATIONS[name], "max_uses": cap}
+    return DECLARATIONS[name]
+
+
 def is_hosted(kind: object) -> bool:
     """Whether a type of block is such a tool's use or result."""
     return isinstance(kind, str) and kind.endswith(("_tool_use", "_tool_result"))

@@ -28,6 +28,7 @@ class Profile:
     caches: bool = True
     enforces: bool = True
     """False once the server has refused to enforce a schema."""
+    caps_searches: bool = True
     cites: bool = False
     eager: bool = False
     """It must be asked to stream a call's arguments. Else it is silent until the last of them is written."""
@@ -75,6 +76,7 @@ def _claude(line: str, version: tuple[int, int]) -> Profile:
         context_window=200_000 if version <= (4, 5) else None,
         max_output_tokens=128_000 if version >= (4, 6) else 64_000 if version == (4, 5) else None,
         file_types=("application/pdf", "text/plain", "text/markdown") if version >= (3, 5) else (),
+        capped_hosted_tools=("web_search",),
     )
     return Profile(
         info,

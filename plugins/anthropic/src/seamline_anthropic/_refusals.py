@@ -22,6 +22,8 @@ def diagnose(error: ModelError, learned: Mapping[str, Any]) -> Adjustment | None
     said = str(error)
     if refuses(error, "eager_input_streaming"):
         return Adjustment("eager", False)
+    if refuses(error, "max_uses"):
+        return Adjustment("caps_searches", False, "does not take max_hosted_uses, so it is left out.")
     if refuses(error, "temperature", "top_p"):
         return Adjustment("sampling", False)
     if refuses(error, "thinking.type.disabled", "thinking.type.between_tools"):

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 import anyio
 
-from seamline import Run
+from seamline import Run, Usage
 from seamline_budget._ledger import Charge, Ledger, user_key
 from seamline_budget._options import Limits, Options, limits_for
 from seamline_budget._progress import Trail
@@ -49,6 +49,7 @@ class Account:
         self.replied: dict[str, float] = {}  # when each run last heard from its model
         self.trails: dict[str, Trail] = {}  # by run
         self.limit_refusers: set[str] = set()  # models that took no output limit as high as the money allows
+        self.uncapped_models: set[str] = set()  # those of which the user knows that they take no cap on hosted tools
         self.charges: list[Charge] = []  # not in the ledger yet
         self.releases: list[str] = []
         self._ledger: Ledger | None = None
@@ -82,7 +83,9 @@ class Account:
     @contextmanager
     def member(self, run: Run) -> Iterator[None]:
         """Surround a run of the tree. A child commits more often than its owner, so after a crash it knows more."""
-        if run.id != self.owner.id:
+        if run.id == self.owner.id:
+            self._count_lost_requests()
+        else:
             self._seconds = max(self._seconds, run.state.get("seconds", 0))
             self._add_calls(run, run.state.get("own_calls", 0) - self.state.get(f"calls of {run.id}", 0))
         self._members.add(run.id)
@@ -149,16 +152,41 @@ class Account:
 
     @property
     def usd(self) -> float:
-        """What counts against `max_usd`: all that has a price, and a guess at replies that came with no usage."""
+        """What counts against `max_usd`: all that has a price, and estimates of the requests that have none."""
         usage = self.owner.usage
         return float((usage.cost_usd or usage.priced_part_usd) + self.state.get("estimated_usd", 0))
+
+    @property
+    def tokens(self) -> int:
+        return int(self.owner.usage.total_tokens + self.state.get("estimated_tokens", 0))
+
+    def add_estimate(self, tokens: int, usd: float) -> None:
+        for name, amount in ("estimated_tokens", tokens), ("estimated_usd", usd):
+            if amount:
+                self.state[name] = self.state.get(name, 0) + amount
+
+    def note_request(self, request_id: str, tokens: int, usd: float, model: str) -> None:
+        """Keep the estimate of a request under way. Only the account that is to report its loss gets the `model`."""
+        self.state.setdefault("in_flight", {})[request_id] = [tokens, usd, model]
+
+    def forget_request(self, request_id: str) -> None:
+        in_flight = self.state.get("in_flight", {})
+        if in_flight.pop(request_id, None) and not in_flight:
+            del self.state["in_flight"]
+
+    def _count_lost_requests(self) -> None:
+        """Those that were under way when the process died. Their cost is unknown, so the run's is too."""
+        for tokens, usd, model in self.state.pop("in_flight", {}).values():
+            self.add_estimate(tokens, usd)
+            if model:
+                self.owner.count(Usage(requests=1), model)
 
     def check(self, run: Run) -> None:
         """Stop if time or tokens have run out."""
         if self.seconds_left(run) <= 0:
             self.out_of_time()
-        if (limit := self.limits.max_tokens) is not None and (used := self.owner.usage.total_tokens) >= limit:
-            self.stop_at("max_tokens", f"{used:,} tokens are used")
+        if (limit := self.limits.max_tokens) is not None and self.tokens >= limit:
+            self.stop_at("max_tokens", f"{self.tokens:,} tokens are used")
 
     def out_of_dollars(self, why: str = NO_ROOM) -> NoReturn:
         self.stop_at("max_usd", f"${self.usd:.4f} is spent, and {why}")

@@ -27,6 +27,7 @@ class Charge(NamedTuple):
     """Use of one model. `day` is a UTC date, and `usage.cost_usd` leaves out the `unpriced` requests.
 
     `user` is a digest of the session's owner, or empty. It is only for the totals of the scopes "user" and "user_day".
+    A negative cost takes back an estimate that was charged before its request.
     """
 
     tenant: str
@@ -58,7 +59,8 @@ class Reservation(NamedTuple):
         left = {scope: round(limit - spent[scope], 9) for scope, limit in self.limits.items()}
         tightest = min(left, key=left.__getitem__)
         if left[tightest] < self.least:
-            return Grant("refused", 0, tightest, spent[tightest])
+            # What is spent includes an estimate of each request under way, which its end will take back.
+            return Grant("busy" if held[tightest] else "refused", 0, tightest, spent[tightest])
         usd = min(self.most, left[tightest])
         busy = any(held[scope] and left[scope] - held[scope] < usd for scope in left)
         return Grant("busy" if busy else "granted", 0 if busy else usd, tightest, spent[tightest])

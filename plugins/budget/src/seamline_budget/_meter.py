@@ -18,8 +18,9 @@ from seamline.events import ArgumentsDelta, ReasoningDelta, TextDelta, UsageCoun
 from seamline_budget import _prices as prices
 from seamline_budget._account import NO_ROOM, Account, log
 from seamline_budget._ledger import Charge, Grant, Reservation, Scope
-from seamline_budget._worst_case import SAFE_OUTPUT_TOKENS, WorstCase, message_size, remember, worst_case
+from seamline_budget._worst_case import SAFE_OUTPUT_TOKENS, WorstCase, has_audio, message_size, remember, worst_case
 
+BYTES_PER_TOKEN = 8  # hardly any text has more, so a count below that has missed some of it
 _ENCLOSING: ContextVar[Meter | None] = ContextVar("seamline_budget_enclosing", default=None)
 
 
@@ -39,7 +40,9 @@ class Meter:
         self.changes_total = False  # whether the ledger's sum of dollars is wrong until this call is written
         self.streamed = 0  # bytes of the attempt under way
         self.handling = sys.exception()  # if this call is made in an `except` block
+        self.request: Request | None = None
         self.case: WorstCase | None = None
+        self.in_advance: Charge | None = None  # what the ledger has been charged until the request ends
         self.allowed = math.inf
         self.tightest: Account | None = None
         self.reservation: Reservation | None = None
@@ -51,6 +54,7 @@ class Meter:
             account.check(self.run)
             if request.purpose != "turn":
                 account.count_side_call(self.run, request.purpose)
+        self.request = request
         await self.book.load(request.model)
         try:
             if any(account.limits.on_model_calls for account in self.accounts):
@@ -59,6 +63,9 @@ class Meter:
         finally:
             for account in self.accounts:
                 account.release(self.id)
+            if self.in_advance:
+                refund = Usage(cost_usd=-(self.in_advance.usage.cost_usd or 0))
+                self.top.charges.append(self.in_advance._replace(usage=refund))
             if self.reservation:
                 self.top.releases.append(self.id)
             if self.reservation or (self.changes_total and not self.top.write_failed):  # the rest can wait
@@ -92,7 +99,7 @@ class Meter:
         if self.strict and tariff is None:
             raise ConfigError(prices.unknown(request.model))
         if tariff:
-            prices.require_hosted_prices(tariff, request)
+            prices.require_prices(tariff, request.model, request.settings.hosted_tools, has_audio(request))
         case = self.case = await worst_case(self.run, request, tariff)
         self.id = os.urandom(12).hex()
         # A side call by a wrapper inside an enclosing call must not wait for that call's reservation.
@@ -101,14 +108,61 @@ class Meter:
         await self._hold_in_runs(case, nested)
         if case.most and not self.run.replaying:
             await self._hold_in_ledger(case, nested and outer is not None and outer.reservation is not None)
+        case = self.case = case.with_uses_within(self.allowed)
+        request = self._with_capped_uses(case, request)
         token = _ENCLOSING.set(self)
         try:
+            await self._count_in_advance(case, request.model)
             response = await self._send_within(case, request, call_next)
         finally:
             _ENCLOSING.reset(token)
+            self._note_ending()
+        for account in self._run_limiters():
+            if account.owner.id != self.run.id:  # an ancestor's state is not stored with this run's
+                await account.owner.commit()
         if response.message.model == request.model:
             remember(self.run, request, response.usage)
         return response
+
+    def _with_capped_uses(self, case: WorstCase, request: Request) -> Request:
+        if case.uncapped_tools and request.model not in self.top.uncapped_models:
+            self.top.uncapped_models.add(request.model)
+            text = (
+                f"{request.model} takes no cap on its uses of {' and '.join(case.uncapped_tools)}. "
+                f"${case.input_usd:.2f} is reserved for each request, and one that uses more may pass the limit."
+            )
+            self.run.record("uncapped", {"model": request.model, "text": text})
+            self.run.emit("uncapped", {"model": request.model, "text": text})
+        if case.hosted_uses is None:
+            return request
+        return request.replace(settings=request.settings.replace(max_hosted_uses=case.hosted_uses))
+
+    def _run_limiters(self) -> list[Account]:
+        """The accounts that limit what a run spends, and so must know of a request that it loses in a crash."""
+        if self.run.replaying or not self.case:
+            return []
+        return [
+            account
+            for account in self.accounts
+            if account.limits.max_tokens is not None or (account.limits.max_usd is not None and self.case.most)
+        ]
+
+    async def _count_in_advance(self, case: WorstCase, model: str) -> None:
+        """Store an estimate before the request leaves. It is taken back at its end, so only a crash lets it stand."""
+        tokens, usd = case.estimate
+        usd = round(min(usd, self.allowed), 9)
+        for position, account in enumerate(self._run_limiters()):
+            account.note_request(self.id, tokens, usd, model if position == 0 else "")
+            await account.owner.commit()
+        if self.reservation:
+            top = self.top
+            self.in_advance = Charge(self.run.tenant, top.session_id, self.day, model, Usage(cost_usd=usd), 0, top.user)
+            top.charges.append(self.in_advance)
+            await top.write(must=True)
+
+    def _note_ending(self) -> None:
+        for account in self.accounts:
+            account.forget_request(self.id)
 
     async def _send_within(self, case: WorstCase, request: Request, call_next: CallNext) -> Response:
         """Leave the model its own output limit while the money covers that, and else lower it."""
@@ -164,7 +218,7 @@ class Meter:
         if not account.holds:
             return False
         limits, (tokens, usd) = account.limits, map(sum, zip(*account.holds.values(), strict=True))
-        if limits.max_tokens is not None and account.owner.usage.total_tokens + tokens >= limits.max_tokens:
+        if limits.max_tokens is not None and account.tokens + tokens >= limits.max_tokens:
             return True
         return bool(limits.max_usd is not None and self.allowed and account.usd + usd + self.allowed > limits.max_usd)
 
@@ -233,7 +287,8 @@ class Meter:
     async def _send(self, request: Request, call_next: CallNext) -> Response:
         response: Response = await call_next(request, on_delta=self._watch, price=self._price)
         if response.usage.is_unpriced:
-            self._charge_estimate(response.message.model, message_size(response.message))
+            output_tokens = response.usage.output_tokens or message_size(response.message)
+            self._charge_estimate(response.message.model, output_tokens)
         return response
 
     def _failed(self) -> bool:
@@ -243,11 +298,17 @@ class Meter:
     def _price(self, model: str, usage: Usage) -> float | None:
         tariff = self.book.tariff(model)
         if usage.total_tokens or usage.web_searches or usage.code_executions:
-            return tariff(usage) if tariff else None
+            return tariff(usage) if tariff and not self._hides_audio(tariff, usage) else None
         # The server reported nothing. That is free only if it also made nothing, as when it refused the request.
         if tariff is prices.free or (self._failed() and not self.streamed):
             return 0.0
         return None
+
+    def _hides_audio(self, tariff: prices.Tariff, usage: Usage) -> bool:
+        """Whether the server has counted audio as text, although the two have different prices."""
+        if tariff is prices.free or usage.audio_input_tokens or not (self.request and has_audio(self.request)):
+            return False
+        return tariff(usage.replace(audio_input_tokens=usage.input_tokens)) not in (None, tariff(usage))
 
     def _watch(self, event: TextDelta | ReasoningDelta | ArgumentsDelta | UsageCounted) -> None:
         """Sees every attempt, also those that a child's own wrappers make inside this call."""
@@ -255,14 +316,23 @@ class Meter:
             self.streamed += len(event.text.encode(errors="replace"))
             return
         self._charge(event.model, event.usage)
-        if event.usage.is_unpriced and self._failed():
-            self._charge_estimate(event.model, self.streamed)
+        if self._failed():
+            self._charge_unreported(event.model, event.usage)
+        else:
+            self._note_ending()  # now, so that it is stored together with the usage
         self.streamed = 0
         with suppress(Stopped):  # the stop holds, and the reply that was paid for is kept
-            if self.strict and event.usage.is_unpriced and not self.book.tariff(event.model):
-                self.strict[0].owner.stop(prices.unknown(event.model))
+            problem = self._missing_price(event.model, event.usage) if self.strict else None
+            if problem:
+                self.strict[0].owner.stop(problem)
             elif self.case and isinstance(sys.exception(), ModelError) and self._failed():
                 self._check_next_attempt()
+
+    def _missing_price(self, model: str, usage: Usage) -> str | None:
+        if not usage.is_unpriced:
+            return None
+        tariff = self.book.tariff(model)
+        return prices.unpriced_part(tariff, model, usage) if tariff else prices.unknown(model)
 
     def _check_next_attempt(self) -> None:
         """After a failure a child's own wrapper may try again, and no hook of ours would come first."""
@@ -278,16 +348,29 @@ class Meter:
             self.tightest = None
             self._out_of_dollars()
 
-    def _charge_estimate(self, model: str, output_bytes: int) -> None:
+    def _charge_unreported(self, model: str, usage: Usage) -> None:
+        """What a failed attempt may have cost beyond the server's last count."""
+        is_cancelled = not isinstance(sys.exception(), Exception)
+        if usage.is_unpriced or (is_cancelled and not usage.total_tokens):
+            self._charge_estimate(model, self.streamed)
+        elif self.streamed // BYTES_PER_TOKEN > usage.output_tokens:  # most servers count output only at its end
+            self._charge_estimate(model, self.streamed - usage.output_tokens, counted_usd=usage.cost_usd or 0)
+
+    def _charge_estimate(self, model: str, output_tokens: int, counted_usd: float = 0) -> None:
         """A reply with no usage has an unknown cost. So that a limit still holds, the most it can be counts."""
-        if not (self.strict and self.case):
+        if not (self.strict and self.case and self.request):
             return
         tariff = self.book.tariff(model)
-        if tariff:
-            usd = tariff(Usage(self.case.input_tokens, output_bytes)) or 0
-            for account in self.accounts:
-                account.state["estimated_usd"] = account.state.get("estimated_usd", 0) + usd
-            self._charge(model, Usage(cost_usd=usd))
+        if tariff is None:
+            return
+        if self.request.settings.hosted_tools or has_audio(self.request):
+            usd = self.case.input_usd + output_tokens * self.case.usd_per_output_token
+            usd = max(usd - counted_usd, 0)
+        else:
+            usd = tariff(Usage(0 if counted_usd else self.case.input_tokens, output_tokens)) or 0
+        for account in self.accounts:
+            account.add_estimate(0, usd)
+        self._charge(model, Usage(cost_usd=usd))
 
     def _charge(self, model: str, usage: Usage) -> None:
         top = self.top

@@ -11,9 +11,9 @@ from typing import Annotated, Any
 import anyio
 from pydantic import BaseModel, ConfigDict, Field
 
-from seamline import ConfigError, Provider, Request, Usage
+from seamline import ConfigError, Provider, Usage
 
-Tariff = Callable[[Usage], float | None]  # None for a hosted tool's use that has no price
+Tariff = Callable[[Usage], float | None]  # None if part of it has no price, such as a hosted tool's use
 PerMillion = Annotated[float, Field(ge=0, le=1e9)]
 _OWN_HARDWARE = {"local", "ollama", "llamacpp", "lmstudio", "mlx", "vllm"}
 _SAME_NAME = "anthropic azure cerebras deepseek fireworks groq minimax mistral openai openrouter together zai"
@@ -37,8 +37,22 @@ _CLOSED_MODELS = {
     "xai": "grok-.*",
 }
 _COUNTED_AS = {"web_search": "web_searches", "code_execution": "code_executions"}
-_USUAL_TIERS = (None, "auto", "default", "standard_only")
-_SURCHARGED = ("speed", "tools", "web_search_options")  # fields of `settings.extra` that cost more than their tokens
+# For each price that a model may lack: the count that it applies to, a usage with one of that, and its unit.
+_SPECIAL = {
+    "web_search": ("web_searches", Usage(web_searches=1), "a thousand uses"),
+    "code_execution": ("code_executions", Usage(code_executions=1), "a thousand uses"),
+    "audio_input": ("audio_input_tokens", Usage(1, audio_input_tokens=1), "a million tokens"),
+    "media_output": ("media_output_tokens", Usage(0, 1, media_output_tokens=1), "a million tokens"),
+}
+# The fields of `settings.extra` that cost more than the list says, with the values that do not.
+_SURCHARGES: dict[str, tuple[Any, ...]] = {
+    "service_tier": ("auto", "default", "standard", "standard_only"),
+    "serviceTier": ("standard", {"type": "default"}),
+    "performanceConfig": ({"latency": "standard"},),
+    "inference_geo": ("global",),
+    **dict.fromkeys(("speed", "tools", "plugins", "guardrailConfig"), ("standard", [])),
+    "web_search_options": (),
+}
 _loaded = False
 
 
@@ -56,6 +70,10 @@ class Price(BaseModel):
     web_search: PerMillion | None = None
     """Dollars for a thousand uses of this hosted tool. Without it, a request that searches has an unknown cost."""
     code_execution: PerMillion | None = None
+    audio_input: PerMillion | None = None
+    """Without it, a request with audio has an unknown cost. The cache lowers it as much as it lowers `input`."""
+    media_output: PerMillion | None = None
+    """For images and sound that the model makes."""
 
     def cost(self, usage: Usage) -> float | None:
         fees = 0.0
@@ -63,19 +81,28 @@ class Price(BaseModel):
             if uses and price is None:
                 return None
             fees += uses * (price or 0) / 1000
+        cache_read = self.input if self.cache_read is None else self.cache_read
         read, written = usage.cache_read_tokens, usage.cache_write_tokens
         long = usage.long_cache_write_tokens
-        return (
-            fees
-            + (
-                max(usage.input_tokens - read - written, 0) * self.input
-                + read * (self.input if self.cache_read is None else self.cache_read)
-                + max(written - long, 0) * (self.input if self.cache_write is None else self.cache_write)
-                + long * (2 * self.input if self.long_cache_write is None else self.long_cache_write)
-                + usage.output_tokens * self.output
-            )
-            / 1e6
+        millionths = (
+            max(usage.input_tokens - read - written, 0) * self.input
+            + read * cache_read
+            + max(written - long, 0) * (self.input if self.cache_write is None else self.cache_write)
+            + long * (2 * self.input if self.long_cache_write is None else self.long_cache_write)
+            + usage.output_tokens * self.output
         )
+        # So far audio and images have counted as text. What they cost beyond that is added.
+        if usage.audio_input_tokens:
+            if self.audio_input is None:
+                return None
+            saving = 1 - cache_read / self.input if self.input else 0
+            heard = usage.audio_input_tokens - usage.audio_cache_read_tokens * saving
+            millionths += heard * (self.audio_input - self.input)
+        if usage.media_output_tokens:
+            if self.media_output is None:
+                return None
+            millionths += usage.media_output_tokens * (self.media_output - self.output)
+        return fees + millionths / 1e6
 
 
 def free(usage: Usage) -> float:
@@ -92,7 +119,10 @@ class PriceBook:
         self, tables: Sequence[Mapping[str, Price]], providers: Mapping[str, Provider], extra: Mapping[str, Any]
     ) -> None:
         self._tables, self._providers = tables, providers
-        self._surcharged = extra.get("service_tier") not in _USUAL_TIERS or any(map(extra.get, _SURCHARGED))
+        self._surcharged = any(
+            name in _SURCHARGES and value is not None and value not in _SURCHARGES[name]
+            for name, value in extra.items()
+        )
 
     def tariff(self, model: str) -> Tariff | None:
         """None if the price is unknown. The first table that matches decides, by exact name or longest pattern."""
@@ -112,7 +142,8 @@ class PriceBook:
         closed = prefix in _CLOSED_MODELS and re.fullmatch(_CLOSED_MODELS[prefix], name, re.IGNORECASE)
         if official is False and not closed:
             return None
-        return _listed(_VENDORS[prefix], name)
+        factor = provider.price_factor(name) if provider else 1
+        return None if factor is None else _listed(_VENDORS[prefix], name, factor)
 
     async def load(self, model: str) -> None:
         """Import the price list off the event loop, if this model may need it."""
@@ -121,7 +152,7 @@ class PriceBook:
 
 
 @lru_cache(1024)
-def _listed(vendor: str, name: str) -> Tariff | None:
+def _listed(vendor: str, name: str, factor: float) -> Tariff | None:
     global _loaded
     try:
         _listed_cost(vendor, name, Usage())
@@ -129,29 +160,69 @@ def _listed(vendor: str, name: str) -> Tariff | None:
         return None
     finally:
         _loaded = True
-    return partial(_listed_cost, vendor, name)
+    listed = partial(_listed_cost, vendor, name)
+    return listed if factor == 1 else partial(_regional_cost, listed, factor)
+
+
+def _regional_cost(listed: Tariff, factor: float, usage: Usage) -> float | None:
+    """The factor applies to tokens, and not to the fees of hosted tools."""
+    cost = listed(usage)
+    if cost is None:
+        return None
+    fees = 0.0
+    if usage.web_searches or usage.code_executions:
+        fees = listed(Usage(web_searches=usage.web_searches, code_executions=usage.code_executions)) or 0
+    return fees + (cost - fees) * factor
 
 
 def _listed_cost(vendor: str, name: str, usage: Usage) -> float | None:
     import genai_prices
 
-    uses = {"web_searches": usage.web_searches, "code_executions": usage.code_executions}
-    if name.startswith("gemini-"):  # running code costs only its tokens
-        del uses["code_executions"]
-    uses = {unit: count for unit, count in uses.items() if count}
-    tokens = genai_prices.Usage(
-        input_tokens=max(usage.input_tokens, usage.cache_read_tokens + usage.cache_write_tokens),
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cache_read_tokens,
-        cache_write_tokens=usage.cache_write_tokens,
-        cache_write_1h_tokens=min(usage.long_cache_write_tokens, usage.cache_write_tokens),
-        **uses,
-    )
-    priced = genai_prices.calc_price(tokens, name, provider_id=vendor)
-    # The library takes a use that it has no price for as free.
-    if any(getattr(priced.model_price, f"{unit}_kcount", None) is None for unit in uses):
+    read, written = usage.cache_read_tokens, usage.cache_write_tokens
+    counts = {
+        "input_tokens": max(usage.input_tokens, read + written),
+        "output_tokens": usage.output_tokens,
+        "cache_read_tokens": read,
+        "cache_write_tokens": written,
+        "cache_write_1h_tokens": min(usage.long_cache_write_tokens, written),
+    }
+    priced = genai_prices.calc_price(genai_prices.Usage(**counts), name, provider_id=vendor)
+    special = _special_counts(vendor, name, usage, priced.model_price)
+    if special is None:
         return None
+    if special:
+        priced = genai_prices.calc_price(genai_prices.Usage(**counts, **special), name, provider_id=vendor)
     return float(priced.total_price)
+
+
+def _special_counts(vendor: str, name: str, usage: Usage, rates: object) -> dict[str, int] | None:
+    """What is not plain text, in the library's units. None if some has no rate, which the library would overlook."""
+
+    def has(rate: str) -> bool:
+        return getattr(rates, rate, None) is not None
+
+    is_gemini = vendor == "google" and name.startswith("gemini-")
+    counts = {}
+    for unit in _COUNTED_AS.values():
+        uses = getattr(usage, unit)
+        if uses and has(f"{unit}_kcount"):
+            counts[unit] = uses
+        elif uses and not (is_gemini and unit == "code_executions"):  # Gemini's costs only its tokens
+            return None
+    if usage.audio_input_tokens and has("input_audio_mtok"):
+        # The library refuses counts that do not add up, as a server's may not.
+        audio = min(usage.audio_input_tokens, usage.input_tokens)
+        least_cached = audio - max(usage.input_tokens - usage.cache_read_tokens, 0)
+        cached = min(max(usage.audio_cache_read_tokens, least_cached), audio, usage.cache_read_tokens)
+        counts |= {"input_audio_tokens": audio, "cache_audio_read_tokens": cached}
+    elif usage.audio_input_tokens and not is_gemini:  # most Gemini models have one price for all input
+        return None
+    if usage.media_output_tokens:
+        medium = next((medium for medium in ("image", "audio") if has(f"output_{medium}_mtok")), None)
+        if medium is None:
+            return None
+        counts[f"output_{medium}_tokens"] = min(usage.media_output_tokens, usage.output_tokens)
+    return counts
 
 
 def with_hosted_uses(usage: Usage, tools: Sequence[str], count: int) -> Usage:
@@ -159,14 +230,23 @@ def with_hosted_uses(usage: Usage, tools: Sequence[str], count: int) -> Usage:
     return usage.replace(**{_COUNTED_AS[tool]: count for tool in tools})
 
 
-def require_hosted_prices(tariff: Tariff, request: Request) -> None:
-    for tool in request.settings.hosted_tools:
-        if tariff(with_hosted_uses(Usage(), [tool], 1)) is None:
-            raise ConfigError(
-                f"The price of {tool} on '{request.model}' is unknown, so a limit in dollars cannot be kept. Give it, "
-                "in dollars for a thousand uses, beside those for a million tokens: "
-                f"""--set 'budget.prices={{"{request.model}" = {{input = N, output = N, {tool} = N}}}}'"""
+def require_prices(tariff: Tariff, model: str, hosted_tools: Sequence[str], has_audio: bool) -> None:
+    usage = with_hosted_uses(Usage(1, audio_input_tokens=int(has_audio)), hosted_tools, 1)
+    problem = unpriced_part(tariff, model, usage)
+    if problem:
+        raise ConfigError(problem)
+
+
+def unpriced_part(tariff: Tariff, model: str, usage: Usage) -> str | None:
+    """What to tell the user if the model has a price, but something that it used has none."""
+    for part, (count, one, amount) in _SPECIAL.items():
+        if getattr(usage, count) and tariff(one) is None:
+            return (
+                f"The price of {part} on '{model}' is unknown, so a limit in dollars cannot be kept. Give it, in "
+                f"dollars for {amount}, beside those for a million tokens of text: "
+                f"""--set 'budget.prices={{"{model}" = {{input = N, output = N, {part} = N}}}}'"""
             )
+    return None
 
 
 def unknown(model: str) -> str:

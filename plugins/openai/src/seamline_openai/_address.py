@@ -33,6 +33,11 @@ class Address:
         self._intended = self.official or not known.hosted or not row.get("base_url") or _within(self._url, variable)
 
     @property
+    def host(self) -> str:
+        """That of the vendor's own server, and else empty."""
+        return (urlsplit((self._url or "").strip()).hostname or "") if self.official else ""
+
+    @property
     def service(self) -> str | None:
         """The built-in service whose ways the server has. `openai:` is also the prefix for any compatible server."""
         if self._prefix in SERVICES and (self._prefix != "openai" or self.official):

@@ -20,6 +20,7 @@ class Fitted:
 
     tools: tuple[ToolSpec, ...]
     hosted_tools: tuple[str, ...]
+    max_hosted_uses: int | None
     tool_choice: str | None
     output_schema: dict[str, Any] | None
     max_tokens: int | None
@@ -38,9 +39,11 @@ def fit(request: Request, traits: Traits) -> Fitted:
     tools, choice = _tools(request, traits, rejected)
     may_call = tools and choice != "none"
     constrained = traits.output_schema is not False and (traits.schema_beside_tools or not may_call)
+    hosted_tools = _hosted_tools(request, traits, choice)
     return Fitted(
         tools=tools,
-        hosted_tools=_hosted_tools(request, traits, choice),
+        hosted_tools=hosted_tools,
+        max_hosted_uses=_cap(settings.max_hosted_uses, traits, changes) if hosted_tools else None,
         tool_choice=choice,
         output_schema=request.output_schema if constrained else None,
         max_tokens=_output_limit(settings.max_tokens, traits, changes),
@@ -128,6 +131,13 @@ def _hosted_tools(request: Request, traits: Traits, sent_choice: str | None) -> 
         elif name not in traits.hosted_tools:
             raise unsupported(request.model, f"use the hosted tool {name}", "Remove it from hosted_tools")
     return tuple(dict.fromkeys(wanted))
+
+
+def _cap(wanted: int | None, traits: Traits, changes: list[str]) -> int | None:
+    if wanted and (traits.api == "chat" or traits.max_tool_calls is False):
+        changes.append("does not take max_hosted_uses, so it is left out.")
+        return None
+    return wanted
 
 
 def unsupported(model: str, action: str, remedy: str) -> ModelError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -61,6 +62,12 @@ class OpenAIProvider(Provider, Embedder):
 
     def is_official(self, name: str) -> bool:
         return self._address.official
+
+    def price_factor(self, name: str) -> float:
+        """From gpt-5.4, OpenAI charges a tenth more at the addresses that keep data in one region."""
+        if self._prefix != "openai" or not self._address.host.endswith(".api.openai.com"):
+            return 1
+        return 1.1 if re.match(r"gpt-(5\.[4-9]|[6-9])", name) else 1
 
     def check(self, name: str) -> None:
         if not name.strip():
@@ -146,6 +153,8 @@ class OpenAIProvider(Provider, Embedder):
         limit, window = traits.max_input_tokens, facts["context_window"]
         if limit and (window is None or limit < window):
             facts["max_input_tokens"] = limit
+        if traits.api == "responses" and traits.max_tool_calls:
+            facts["capped_hosted_tools"] = traits.hosted_tools
         return ModelInfo(**facts, file_types=traits.file_types)
 
     async def list_models(self) -> Sequence[str]:

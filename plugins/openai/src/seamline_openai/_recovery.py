@@ -68,6 +68,8 @@ def _own_field(error: ModelError, traits: Traits, fitted: Fitted) -> Adjustment 
 
 def _setting(error: ModelError, traits: Traits, fitted: Fitted, learned: Mapping[str, Any]) -> Adjustment | None:
     said = str(error)
+    if fitted.max_hosted_uses and refuses(error, "max_tool_calls"):
+        return Adjustment("max_tool_calls", False)
     if fitted.max_tokens:
         ceiling = re.search(_OUTPUT_LIMIT, said)
         if ceiling and 0 < int(ceiling[1]) < fitted.max_tokens:

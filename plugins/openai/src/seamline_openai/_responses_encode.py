@@ -30,6 +30,7 @@ class ResponsesEncoder(Encoder):
         if fitted.reasons and self.traits.summary:
             reasoning["summary"] = "auto"
         fields["reasoning"] = reasoning or None
+        fields["max_tool_calls"] = fitted.max_hosted_uses
         if fitted.hosted_tools and self.traits.hosted_results:
             fields["include"] = [_HOSTED_RESULTS[name] for name in fitted.hosted_tools]
         if choice := fitted.tool_choice:

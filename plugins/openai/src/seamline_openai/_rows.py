@@ -62,6 +62,8 @@ class Traits(BaseModel):
     hosted_tools: tuple[Literal["web_search", "code_execution"], ...] = ("web_search", "code_execution")
     hosted_results: bool = True
     """Whether a search's sources and a program's output are asked for."""
+    max_tool_calls: bool | None = None
+    """Whether it obeys that cap on the uses of hosted tools. If that is unknown, the cap is sent but not relied on."""
 
     # The rest concern Chat Completions alone.
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"

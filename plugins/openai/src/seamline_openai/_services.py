@@ -77,6 +77,7 @@ _OPENAI = {
     "api": "responses",
     "max_tokens_field": "max_completion_tokens",
     "marks_cut_replies": True,
+    "max_tool_calls": True,
     "models": _OPENAI_MODELS,
 }
 _GEMINI_MODELS: dict[str, dict[str, Any]] = {
