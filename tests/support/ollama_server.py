@@ -9,7 +9,10 @@ import json
 
 from support.loopback import Reply, Server, json_reply
 
-_FIELDS = {"model", "messages", "stream", "tools", "format", "think", "options", "keep_alive", "truncate", "shift"}
+_FIELDS = {
+    *("model", "messages", "stream", "tools", "format", "think", "options", "keep_alive", "truncate", "shift"),
+    "logprobs",
+}
 _OPTIONS = {"num_ctx", "num_predict", "temperature", "top_p", "top_k", "min_p", "seed", "stop", "repeat_penalty"}
 _MESSAGE_FIELDS = {
     "system": set(),

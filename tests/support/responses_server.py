@@ -15,7 +15,9 @@ USAGE = {"input_tokens": 10, "output_tokens": 5, "total_tokens": 15}
 _FIELDS = {
     *("model", "input", "stream", "store", "tools", "tool_choice", "parallel_tool_calls", "max_output_tokens"),
     *("temperature", "top_p", "reasoning", "text", "include", "prompt_cache_key", "user", "metadata"),
+    "max_tool_calls",
 }
+_HOSTED_FIELDS = {"web_search_call": ("action",), "code_interpreter_call": ("code", "container_id", "outputs")}
 _numbers = count(100_000)
 
 
@@ -42,6 +44,11 @@ def call(name, arguments):
     item = {"type": "function_call", "id": f"fc_{next(_numbers)}", "call_id": "call_0", "name": name, "arguments": ""}
     whole = {**item, "arguments": arguments, "status": "completed"}
     return item, "function_call_arguments.delta", (arguments[:3], arguments[3:]), whole
+
+
+def hosted(kind, **fields):
+    item = {"type": kind, "id": f"{'ws' if kind == 'web_search_call' else 'ci'}_{next(_numbers)}"}
+    return item, "", (), {**item, "status": "completed", **fields}
 
 
 def events(*items):
@@ -99,6 +106,10 @@ def _check_input(items):
             need(isinstance(item["summary"], list) and "status" not in item, "bad reasoning item")
             need("id" in following, "reasoning was given without its following item")
             behind_reasoning = True
+            continue
+        if kind in _HOSTED_FIELDS:
+            need(item.keys() >= {"id", "status", *_HOSTED_FIELDS[kind]}, f"a {kind} lacks a field")
+            need(all("url" in source for source in item.get("action", {}).get("sources", ())), "a source has no url")
             continue
         need("id" not in item or behind_reasoning, "an item was given without its reasoning")
         behind_reasoning = behind_reasoning and (kind == "function_call" or item.get("role") == "assistant")

@@ -229,3 +229,32 @@ def test_a_reply_stays_paid_for_when_the_process_dies_in_a_gate(model, tmp_path)
     result = kernel("resume", "r", "--json", cwd=tmp_path).json
     assert result["stop_reason"].startswith("max_usd (2)")
     assert result["usage"]["cost_usd"] == len((tmp_path / "requests").read_text()) == 2
+
+
+DYING_IN_A_REQUEST = DYING_IN_A_GATE.replace('return call("refund")', "os._exit(9)")
+
+
+@pytest.mark.parametrize(
+    ("model", "limit"),
+    [
+        ("paid:x", "max_usd = 2"),
+        ("free:x", "max_usd = 2"),
+        ("paid:x", "max_tokens = 2000"),
+        ("paid:x", "max_day_usd = 2"),
+    ],
+)
+def test_a_request_that_its_process_does_not_survive_counts_against_the_limit(model, limit, tmp_path):
+    (tmp_path / "shop.py").write_text(DYING_IN_A_REQUEST)
+    (file := tmp_path / "a.toml").write_text(
+        f'model = "{model}"\ntools = ["shop:delegate"]\n[plugins.sqlite]\n[plugins."shop:Fake"]\n'
+        f'[plugins.budget]\n{limit}\nreservation_seconds = 0.1\nprices = {{"*" = {{input = 0, output = 1000}}}}\n'
+    )
+    start = ("run", "-f", file, "Go.")
+    again = start if "day" in limit else ("resume", "r")  # the ledger needs no resume to know
+    assert kernel(*start, "--run-id", "r", cwd=tmp_path).returncode == 9
+    assert kernel(*again, cwd=tmp_path).returncode == 9
+    result = kernel(*again, "--json", cwd=tmp_path).json
+    assert result["stop_reason"].startswith(limit.partition(" ")[0])
+    assert (tmp_path / "requests").read_text() == "xx"
+    if again != start:
+        assert result["usage"]["cost_usd"] is None

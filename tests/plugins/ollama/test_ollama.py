@@ -351,3 +351,29 @@ async def test_failures_are_typed(reply, kind, retryable, words):
         problem = await failure(agent_for(server, tools=[echo]))
     assert (problem.kind, problem.retryable) == (kind, retryable)
     assert words in str(problem)
+
+
+def writing_slowly(request):
+    """Ollama sends nothing of a call until it is whole, except the logprobs that were asked for."""
+    token = line({"message": {"role": "assistant", "content": ""}, "done": False, "logprobs": [{"token": "x"}]})
+    return raw(
+        delta("I shall echo."),
+        *[0.05, token if request.json.get("logprobs") else b"\n"] * 14,
+        *calls(("echo", {})).chunks,
+    )
+
+
+async def test_a_call_that_is_held_back_is_not_taken_for_silence():
+    with OllamaServer(writing_slowly, says("Done.")) as server:
+        plugins = [Ollama(base_url=server.url), Retry(attempts=1, silence_timeout=0.5)]
+        assert (await Agent("ollama:fake", tools=[echo], plugins=plugins).run("Go.")).output == "Done."
+
+
+async def test_logprobs_are_not_asked_of_a_fast_model_or_of_a_server_that_refuses_them():
+    fast = raw(line({"message": {"content": "Hi."}, "done": True, "eval_count": 100, "eval_duration": 10**9}))
+    refusal = error("logprobs is not supported with tools + stream", 400)
+    with OllamaServer(fast, says("Slow."), refusal, says("Hi."), says("Hi.")) as server:
+        async with Agent("ollama:fake", tools=[echo], plugins=[Ollama(base_url=server.url)]) as agent:
+            for _ in range(4):
+                await agent.run("Go.")
+    assert ["logprobs" in body for body in server.bodies] == [True, False, True, False, False]

@@ -5,11 +5,13 @@ import base64
 import pytest
 from openai.types.chat import ChatCompletionMessage
 
-from seamline import Citation, ConfigError, File, HostedUse, Image, RunFailed
+from seamline import Agent, Citation, ConfigError, File, HostedUse, Image, RunFailed
 from seamline.events import ArgumentsDelta
-from seamline_openai import read_messages
+from seamline_openai import OpenAI, read_messages
+from seamline_retry import Retry
 from support import chat_server as chat
 from support import responses_server as responses
+from support.loopback import json_reply
 from support.openai_wire import Wire
 
 SOURCE = {"type": "url_citation", "url": "https://tides.example", "title": "Tides"}
@@ -57,6 +59,44 @@ def test_hosted_uses_are_kept_counted_and_returned_intact():
     assert [tool["type"] for tool in first["tools"]] == ["web_search", "code_interpreter"]
     assert own["input"][2:5] == [SEARCH[3], OPENING[3], CODE[3]]
     assert "ws_1" not in str(other) and "Result: 42" in str(other)
+
+
+def test_a_search_goes_back_with_those_sources_that_a_request_may_hold():
+    action = {"type": "search", "sources": [{"type": "api", "name": "weather"}, {"type": "url", "url": SOURCE["url"]}]}
+    searched = responses.stream(responses.hosted("web_search_call", action=action), responses.message("Rain."))
+    with responses.ResponsesServer(searched, responses.stream(responses.message("Yes."))) as server:
+        provider = OpenAI(base_url=server.base_url, api="responses")
+        agent = Agent("openai:gpt-6-luna", plugins=[provider], settings={"hosted_tools": ["web_search"]})
+        agent.run_sync("Weather?", session_id="s")
+        agent.run_sync("Sure?", session_id="s")
+    assert server.bodies[1]["input"][1]["action"]["sources"] == action["sources"][1:]
+
+
+def refusing(status, words):
+    return json_reply({"error": {"type": "invalid_request_error", "message": words}}, status)
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        refusing(400, "Container is expired."),
+        refusing(400, "Expected container_id: cntr_1"),
+        refusing(404, "Item with id 'ci_1' not found. Items are not persisted when `store` is set to false."),
+        refusing(400, "Words that nobody has seen yet."),
+        responses.raw(
+            responses.event("error", error={"type": "invalid_request_error", "message": "Container is expired."})
+        ),
+    ],
+)
+def test_code_that_the_service_no_longer_takes_back_goes_as_text_from_then_on(refusal):
+    wire = Wire(responses.stream(responses.reasoning("Hm."), CODE, responses.message("42.")), refusal)
+    agent = Agent(
+        "openai:gpt-6-luna", plugins=[*wire.plugins, Retry(delay=0)], settings={"hosted_tools": ["code_execution"]}
+    )
+    for prompt in ("Multiply.", "Sure?", "Really?"):
+        assert agent.run_sync(prompt, session_id="s").status == "completed"
+    assert ["ci_1" in str(body) for body in wire.bodies] == [False, True, False, False]
+    assert "Result: 42" in str(wire.bodies[-1])
 
 
 def test_openrouter_searches_and_cites():

@@ -6,18 +6,10 @@ from typing import Any
 
 from seamline import Call, Citation, Deltas, HostedUse, Reasoning, Text
 from seamline_bedrock._encode import SYSTEM_TOOLS
-from seamline_http import BadReply, Pieces
+from seamline_http import BadReply, Pieces, as_object
 
 MAX_SHOWN_CHARS = 20_000
 Json = dict[str, Any]
-
-
-def as_object(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
 
 
 def text_in(fields: Json, name: str) -> str:

@@ -11,12 +11,10 @@ from seamline_bedrock._blocks import (
     Json,
     ReasoningBlock,
     TextBlock,
-    as_list,
-    as_object,
     text_in,
 )
 from seamline_bedrock._events import EventReader
-from seamline_http import BadReply, ErrorReply
+from seamline_http import BadReply, ErrorReply, as_list, as_object
 
 MAX_BLOCKS = 2000
 _FINISHES: dict[str, Literal["stop", "length", "refusal"]] = {

@@ -1,15 +1,14 @@
 """A request, as the body of a Converse call."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from seamline import Message, ModelError, Request, ToolSpec
+from seamline import ModelError, Request, ToolSpec
 from seamline_bedrock._messages import Style, fragment
 from seamline_bedrock._profiles import Profile
 from seamline_bedrock._settings import fields_of
-from seamline_http import dump_json, fit_schema
+from seamline_http import cache_breakpoints, dump_json, fit_schema
 
 MAX_PREAMBLES = 32
 SYSTEM_TOOLS = {"web_search": "nova_grounding", "code_execution": "nova_code_interpreter"}
@@ -57,7 +56,7 @@ class ConverseEncoder:
         preamble, messages = self._preamble(request), request.messages
         style = preamble.style._replace(origin=None) if plain else preamble.style
         fragments = list(messages.map(("converse", style), lambda _, index: fragment(messages, index, style)))
-        for index in _breakpoints(messages):
+        for index in cache_breakpoints(messages):
             fragments[index] += self._cache_point
         notices: list[str] = []
         fields = fields_of(request, self.profile, notices)
@@ -149,14 +148,3 @@ def _declaration(spec: ToolSpec, strict: Json | None) -> Json:
 
 def _without_nulls(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def _breakpoints(messages: Sequence[Message]) -> list[int]:
-    """The end of this request, and that of the one before: the service looks back only some 20 blocks for a match."""
-    last = len(messages) - 1
-    if last < 0 or messages[last].role == "assistant":
-        raise ModelError("The conversation must end with a user's message or a tool's result.", "unsupported")
-    for index in range(last - 1, 0, -1):
-        if messages[index].role == "assistant":
-            return [last] if messages[index - 1].role == "assistant" else [index - 1, last]
-    return [last]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from seamline import Call, File, HostedUse, Image, Message, ModelError, Reasoning, Text, ToolResult
 from seamline_bedrock._profiles import DOCUMENT_FORMATS
-from seamline_http import dump_json, file_as_text, hosted_use_as_text
+from seamline_http import dump_json, file_as_text, hosted_use_as_text, is_silent
 
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 _IMAGE_FORMATS = {f"image/{name}": name for name in ("png", "jpeg", "gif", "webp")}
@@ -40,7 +40,7 @@ class Style(NamedTuple):
 
 def fragment(messages: Sequence[Message], index: int, style: Style) -> bytes:
     message = messages[index]
-    if _is_silent(message):
+    if is_silent(message):
         return b""
     joint = _joint(messages, index, style)
     if message.role == "assistant":
@@ -53,16 +53,10 @@ def fragment(messages: Sequence[Message], index: int, style: Style) -> bytes:
     return joint + dump_json(_result(message.result, index, style)) + _after_results(messages, index, style)
 
 
-def _is_silent(message: Message) -> bool:
-    return message.role == "assistant" and not any(
-        isinstance(part, Call | HostedUse) or (isinstance(part, Text) and part.text.strip()) for part in message.parts
-    )
-
-
 def _joint(messages: Sequence[Message], index: int, style: Style) -> bytes:
     replying = messages[index].role == "assistant"
     before = index - 1
-    while before >= 0 and _is_silent(messages[before]):
+    while before >= 0 and is_silent(messages[before]):
         before -= 1
     if before < 0:
         opening = _USER + dump_json({"text": style.lead}) + b"," if style.lead else _USER
@@ -70,7 +64,7 @@ def _joint(messages: Sequence[Message], index: int, style: Style) -> bytes:
     if (messages[before].role == "assistant") != replying:
         return b"]}," + (_ASSISTANT if replying else _USER)
     if style.has_tools and _needs_own_turn(messages[index], style):
-        while before > 0 and (_is_silent(messages[before]) or _may_join_results(messages[before], style)):
+        while before > 0 and (is_silent(messages[before]) or _may_join_results(messages[before], style)):
             before -= 1
         if messages[before].role == "tool":
             return _BRIDGE

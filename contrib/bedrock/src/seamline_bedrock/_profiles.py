@@ -30,6 +30,8 @@ class Profile:
     """It must be asked to stream a call's arguments. Else it is silent until the last of them is written."""
     takes_system: bool = True
     hosted_tools: tuple[str, ...] = ()
+    output_limit: int | None = None
+    """As the service gave it in a refusal."""
     left_out: tuple[str, ...] = ()
     """The settings that the service refused."""
 

@@ -17,7 +17,7 @@ from seamline_bedrock._messages import file_named
 from seamline_bedrock._options import Options
 from seamline_bedrock._profiles import profile_of
 from seamline_bedrock._settings import diagnose
-from seamline_http import Adjustment, Key, Service, published_window
+from seamline_http import Adjustment, Key, Service, may_refuse_hosted_uses, published_window
 
 if TYPE_CHECKING:
     from seamline import Agent
@@ -69,10 +69,10 @@ class ConverseProvider(Provider):
         try:
             return await self._service.adapt(request.model, partial(send, plain=False), recover)
         except ModelError as error:
-            if not ClaudeRules.refuses_history(error):
+            if not (ClaudeRules.refuses_history(error) or may_refuse_hosted_uses(error, request)):
                 raise
         response = await self._service.adapt(request.model, partial(send, plain=True), recover)
-        self._service.notify(request.model, "refused its earlier thinking, so that is left out.")
+        self._service.notify(request.model, "refused its earlier thinking or hosted results, so they are left out.")
         return response
 
     async def _send(self, request: Request, deltas: Deltas, learned: Mapping[str, Any], *, plain: bool) -> Response:

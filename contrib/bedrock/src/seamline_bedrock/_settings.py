@@ -1,5 +1,6 @@
 """An agent's settings as the fields that one model accepts, and what to change when the service refuses one."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,6 +29,9 @@ def fields_of(request: Request, profile: Profile, notices: list[str]) -> Json:
             notices.append(f"does not take {name}, so it is left out.")
         else:
             inference[_INFERENCE[name]] = value
+    if profile.output_limit and inference.get("maxTokens", 0) > profile.output_limit:
+        inference["maxTokens"] = profile.output_limit
+        notices.append(f"writes at most {profile.output_limit:,} tokens, so max_tokens is lowered to that.")
     fields = _reasoning(settings, profile, notices)
     return {"inferenceConfig": inference, **fields} if inference else fields
 
@@ -76,6 +80,8 @@ def diagnose(error: ModelError, learned: Mapping[str, Any], profile: Profile) ->
         if refuses(error, "topP"):
             return Adjustment("sampling", False)
         return ClaudeRules.diagnose(error, learned)
+    if limit := re.search(r"exceeds the model limit of (\d+)", str(error)):
+        return Adjustment("output_limit", int(limit[1]))
     for name, field in _INFERENCE.items():
         if name not in profile.left_out and refuses(error, field):
             return Adjustment("left_out", (*profile.left_out, name))

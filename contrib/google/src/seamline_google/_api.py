@@ -16,9 +16,8 @@ from seamline import ConfigError, Deltas, ModelError, ModelInfo, Provider, Reque
 from seamline_google._addresses import versioned
 from seamline_google._gemini import Gemini
 from seamline_google._options import Options
-from seamline_google._parts import as_list, as_object
 from seamline_google._profiles import profile_of
-from seamline_http import Service
+from seamline_http import Service, as_list, as_object
 
 if TYPE_CHECKING:
     from seamline import Agent

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from seamline import Call, File, HostedUse, Image, Message, Reasoning, Text, ToolResult
-from seamline_http import dump_json, file_as_text, hosted_use_as_text
+from seamline_http import dump_json, file_as_text, hosted_use_as_text, is_silent
 
 NO_SIGNATURE = "skip_thought_signature_validator"
 """Google's stand-in for the signature of a call that this model did not make."""
@@ -40,10 +40,10 @@ def wire_name(name: str) -> str:
 
 def fragment(messages: Sequence[Message], index: int, style: Style) -> bytes:
     message = messages[index]
-    if _is_silent(message):
+    if is_silent(message):
         return b""
     before = index - 1
-    while before >= 0 and _is_silent(messages[before]):
+    while before >= 0 and is_silent(messages[before]):
         before -= 1
     opening = _MODEL if message.role == "assistant" else _USER
     if before < 0:
@@ -57,12 +57,6 @@ def fragment(messages: Sequence[Message], index: int, style: Style) -> bytes:
     if message.role == "assistant":
         return joint + dump_json(_reply(message, style))[1:-1]
     return joint + dump_json(_prompt(message.parts, style) or [{"text": "(empty)"}])[1:-1]
-
-
-def _is_silent(message: Message) -> bool:
-    return message.role == "assistant" and not any(
-        isinstance(part, Call | HostedUse) or (isinstance(part, Text) and part.text.strip()) for part in message.parts
-    )
 
 
 def _prompt(parts: Iterable[object], style: Style) -> list[Json]:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from seamline import Deltas, HostedUse, Message, Response, Usage
-from seamline_google._parts import FunctionCall, Grounding, Hosted, Json, Words, as_list, as_object
-from seamline_http import BadReply, ErrorReply, EventReader, load_json
+from seamline_google._parts import FunctionCall, Grounding, Hosted, Json, Words
+from seamline_http import BadReply, ErrorReply, EventReader, as_list, as_object, load_json
 
 MAX_PARTS = 2000
 _CUT = ("MAX_TOKENS", "CONTINUATION", "TOO_MANY_TOOL_CALLS")

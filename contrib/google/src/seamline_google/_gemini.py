@@ -12,7 +12,7 @@ from seamline_google._decode import GeminiDecoder
 from seamline_google._encode import GeminiEncoder
 from seamline_google._profiles import profile_of
 from seamline_google._settings import diagnose
-from seamline_http import Adjustment, Service
+from seamline_http import Adjustment, Service, may_refuse_hosted_uses
 
 _STALE = re.compile(r"thought.?signature", re.IGNORECASE)
 
@@ -31,7 +31,8 @@ class Gemini:
         try:
             return await self._service.adapt(request.model, partial(send, plain=False), recover)
         except ModelError as error:
-            if error.status != 400 or not _STALE.search(str(error)):
+            is_stale = error.status == 400 and _STALE.search(str(error))
+            if not (is_stale or may_refuse_hosted_uses(error, request)):
                 raise
         response = await self._service.adapt(request.model, partial(send, plain=True), recover)
         self._service.notify(request.model, "refused the signatures of its earlier replies, so they are left out.")

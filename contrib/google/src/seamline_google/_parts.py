@@ -5,18 +5,10 @@ from typing import Any
 
 from seamline import Call, Citation, Deltas, HostedUse, Reasoning, Text
 from seamline_google._arguments import StreamedArguments
-from seamline_http import Pieces
+from seamline_http import Pieces, as_list, as_object
 
 MAX_SHOWN_CHARS = 20_000
 Json = dict[str, Any]
-
-
-def as_object(value: Any) -> Json:
-    return value if isinstance(value, dict) else {}
-
-
-def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
 
 
 def _kept(server: str, **fields: Any) -> Json | None:

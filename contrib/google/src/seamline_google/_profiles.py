@@ -27,6 +27,8 @@ class Profile:
     loose_tools: bool = False
     """The server refused a tool's schema, so schemas travel in descriptions."""
     validates: bool = False
+    output_limit: int | None = None
+    """As the server gave it in a refusal."""
     left_out: tuple[str, ...] = ()
     """The settings that the server refused."""
 
@@ -47,6 +49,7 @@ def profile_of(name: str) -> Profile:
         output_schema=True,
         forced_tool_choice=True,
         context_window=1_048_576 if version < (4, 0) else None,
+        max_output_tokens=65_536 if (2, 5) <= version < (4, 0) and not re.search("-(image|tts|live)", name) else None,
         file_types=_FILE_TYPES,
     )
     is_pro = "-pro" in name

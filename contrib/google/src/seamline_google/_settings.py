@@ -12,6 +12,7 @@ _FIELDS = {"max_tokens": "maxOutputTokens", "temperature": "temperature", "top_p
 _BUDGETS = {"none": 0, "minimal": 0, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 32_768}
 _BAD_TOOL = re.compile(r"function_?declarations\[|parameters_?json_?schema|undefined schema|ref loops", re.IGNORECASE)
 _BAD_OUTPUT = re.compile(r"response_?(json_?)?schema|response mime type|json mode", re.IGNORECASE)
+_OUTPUT_RANGE = r"(?i)max_?output_?tokens.{0,80}supported range is from \d+\D+(\d+)"
 _TOO_COMPLEX = re.compile(r"too many states|too much branching|nesting depth", re.IGNORECASE)
 
 
@@ -24,6 +25,10 @@ def generation_config(settings: Settings, profile: Profile, notices: list[str]) 
             notices.append(f"does not take this {name}, so it is left out.")
         elif value is not None:
             config[field] = value
+    limit = profile.output_limit or profile.info.max_output_tokens
+    if limit and config.get("maxOutputTokens", 0) > limit:
+        config["maxOutputTokens"] = limit
+        notices.append(f"writes at most {limit:,} tokens, so max_tokens is lowered to that.")
     if settings.stop:
         config["stopSequences"] = settings.stop[:MAX_STOPS]
     if len(settings.stop) > MAX_STOPS:
@@ -75,6 +80,8 @@ def diagnose(error: ModelError, request: Request, profile: Profile) -> Adjustmen
         return Adjustment("output_schema", False, "refused an output schema, so replies are only checked against it.")
     if _BAD_TOOL.search(said) or _TOO_COMPLEX.search(said):
         return Adjustment("loose_tools", True, "refused a tool's schema, so schemas are given in descriptions.")
+    if above_limit := re.search(_OUTPUT_RANGE, said):
+        return Adjustment("output_limit", int(above_limit[1]) - 1)  # the range leaves out its end
     for name, field in _FIELDS.items():
         if name not in profile.left_out and refuses(error, name, field):
             return Adjustment("left_out", (*profile.left_out, name))

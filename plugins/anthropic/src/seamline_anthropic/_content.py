@@ -35,13 +35,6 @@ def text_block(text: str) -> Block:
     return {"type": "text", "text": text}
 
 
-def is_silent(message: Message) -> bool:
-    """A reply with no words and no use of a tool is left out, since the service refuses an empty message."""
-    return message.role == "assistant" and not any(
-        isinstance(part, Call | HostedUse) or (isinstance(part, Text) and part.text.strip()) for part in message.parts
-    )
-
-
 def prompt_blocks(message: Message, style: Style) -> list[Block]:
     """Of a user's message or a tool's result."""
     result = message.result

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from seamline import Deltas, Message, ModelError, Response, Usage
 from seamline_anthropic._blocks import Block, CallBlock, HostedBlock, TextBlock, ThinkingBlock, Turn
 from seamline_anthropic._hosted import is_hosted, with_uses
-from seamline_http import BadReply, ErrorReply, EventReader, load_json
+from seamline_http import BadReply, ErrorReply, EventReader, as_object, load_json
 
 MAX_BLOCKS = 2000
 _INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
@@ -83,7 +83,7 @@ class MessagesDecoder:
 
     def _whole(self, body: bytes) -> None:
         """Some servers ignore `stream`, or report an error as plain JSON under status 200."""
-        if (message := _object(load_json(body))).get("error"):
+        if (message := as_object(load_json(body))).get("error"):
             raise _failure(message)
         if not isinstance(message.get("content"), list):
             raise BadReply("JSON that is not a message", body)
@@ -92,17 +92,17 @@ class MessagesDecoder:
 
     def _event(self, kind: Any, event: dict[str, Any]) -> None:
         if kind == "content_block_start":
-            self._begin(_index(event), _object(event.get("content_block")))
+            self._begin(_index(event), as_object(event.get("content_block")))
         elif kind == "message_start":
             if self._blocks:  # a gateway began again, and readers have heard the first attempt
                 raise BadReply("a second reply inside the first", cut=True)
-            message = _object(event.get("message"))
-            self._count(_object(message.get("usage")))
+            message = as_object(event.get("message"))
+            self._count(as_object(message.get("usage")))
             for index, block in enumerate(content if isinstance(content := message.get("content"), list) else ()):
-                self._begin(index, _object(block))
+                self._begin(index, as_object(block))
         elif kind == "message_delta":
-            self._count(_object(event.get("usage")))
-            self._note_ending(_object(event.get("delta")))
+            self._count(as_object(event.get("usage")))
+            self._note_ending(as_object(event.get("delta")))
         elif kind == "message_stop":
             self._done = True
         elif kind == "error" or event.get("error"):
@@ -112,9 +112,9 @@ class MessagesDecoder:
 
     def _note_ending(self, ending: dict[str, Any]) -> None:
         self._reason = str(ending.get("stop_reason") or self._reason)
-        details = _object(ending.get("stop_details"))
+        details = as_object(ending.get("stop_details"))
         self._explanation = str(details.get("explanation") or details.get("category") or self._explanation)
-        if container := _object(ending.get("container")):
+        if container := as_object(ending.get("container")):
             self._turn.container = {name: container.get(name) for name in ("id", "expires_at")}
 
     def _begin(self, index: int | None, start: dict[str, Any]) -> Block | None:
@@ -127,7 +127,7 @@ class MessagesDecoder:
             block = TextBlock(self._deltas, self._think_tags and first, self._server)
             block.add(_string(start, "text"))
             if isinstance(citations := start.get("citations"), list):
-                block.citations += map(_object, citations)
+                block.citations += map(as_object, citations)
         elif kind in ("thinking", "redacted_thinking"):
             block = ThinkingBlock(self._deltas, self._origin, _string(start, "data"))
             block.add(_string(start, "thinking"))
@@ -164,13 +164,13 @@ class MessagesDecoder:
             elif block or index not in self._open:
                 raise BadReply("arguments that belong to no tool call", event)
         elif kind == "citations_delta" and type(block) is TextBlock:
-            block.citations.append(_object(delta.get("citation")))
+            block.citations.append(as_object(delta.get("citation")))
 
     def _count(self, usage: dict[str, Any]) -> None:
         """Counts are totals so far, so a later one replaces an earlier. Some servers end with zeros for the input."""
-        thinking = _object(usage.get("output_tokens_details")).get("thinking_tokens")
+        thinking = as_object(usage.get("output_tokens_details")).get("thinking_tokens")
         given = {**usage, "thinking_tokens": thinking}
-        given |= _object(usage.get("cache_creation")) | _object(usage.get("server_tool_use"))
+        given |= as_object(usage.get("cache_creation")) | as_object(usage.get("server_tool_use"))
         counts = {name: int(n) for name, n in given.items() if isinstance(n, int | float) and 0 <= n < 2**53}
         if not any(map(counts.get, _INPUTS)):
             counts = {name: count for name, count in counts.items() if count}
@@ -198,7 +198,7 @@ class MessagesDecoder:
 def _failure(report: Any) -> ErrorReply:
     """An error inside a reply has no status, so one about billing is given the status that it would have had."""
     with suppress(BadReply):
-        error = _object(_object(load_json(report) if isinstance(report, bytes) else report).get("error"))
+        error = as_object(as_object(load_json(report) if isinstance(report, bytes) else report).get("error"))
         if error.get("type") == "billing_error":
             return ErrorReply({"error": {**error, "status": 402}})
     return ErrorReply(report)
@@ -206,10 +206,6 @@ def _failure(report: Any) -> ErrorReply:
 
 def _index(event: dict[str, Any]) -> int | None:
     return index if type(index := event.get("index")) is int else None
-
-
-def _object(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def _string(fields: dict[str, Any], name: str) -> str:

@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from seamline import File, Image, Message, ModelError, Request, ToolSpec
-from seamline_anthropic._content import Block, Style, is_silent, prompt_blocks, reply_blocks, text_block
+from seamline_anthropic._content import Block, Style, prompt_blocks, reply_blocks, text_block
 from seamline_anthropic._endpoints import Cache
 from seamline_anthropic._hosted import DECLARATIONS, declaration, live_container, paired_elsewhere, unpaired
 from seamline_anthropic._profiles import Profile
 from seamline_anthropic._schemas import Allowance, enforceable
 from seamline_anthropic._settings import fields_of
-from seamline_http import dump_json, fit_schema
+from seamline_http import cache_breakpoints, dump_json, fit_schema, is_silent
 
 MAX_PREAMBLES = 32
 _MARKERS = {
@@ -73,7 +73,7 @@ class MessagesEncoder:
             for index, halves in enumerate(messages.map("unpaired blocks", lambda message, _: unpaired(message))):
                 if halves:
                     fragments[index] = _fragment(messages, index, style, halves - paired_elsewhere(messages, index))
-        for index in _breakpoints(messages):
+        for index in cache_breakpoints(messages):
             fragments[index] = self._marked(fragments[index])
         conversation: Sequence[Message] = messages
         if paused:
@@ -186,14 +186,3 @@ def _fragment(messages: Sequence[Message], index: int, style: Style, withheld: C
     else:
         joint = b"]}," + (_ASSISTANT if replying else _USER)
     return joint + dump_json(blocks)[1:-1]
-
-
-def _breakpoints(messages: Sequence[Message]) -> list[int]:
-    """The end of this request, and that of the one before: the server looks back only some 20 blocks for a match."""
-    last = len(messages) - 1
-    if last < 0 or messages[last].role == "assistant":
-        raise ModelError("The conversation must end with a user's message or a tool's result.", "unsupported")
-    for index in range(last - 1, 0, -1):
-        if messages[index].role == "assistant":
-            return [last] if messages[index - 1].role == "assistant" else [index - 1, last]
-    return [last]

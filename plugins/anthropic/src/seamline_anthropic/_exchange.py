@@ -14,7 +14,7 @@ from seamline_anthropic._encode import MessagesEncoder
 from seamline_anthropic._endpoints import Endpoint
 from seamline_anthropic._profiles import Profile, profile_of
 from seamline_anthropic._refusals import diagnose, is_about_history
-from seamline_http import Service
+from seamline_http import Service, may_refuse_hosted_uses
 
 MAX_CONTINUATIONS = 10
 USES_BEFORE_A_PAUSE = 10  # the server pauses a reply after this many rounds of its own tools
@@ -75,7 +75,7 @@ class Exchange:
         try:
             return await self._service.adapt(request.model, partial(send, plain=False), diagnose)
         except ModelError as error:
-            if not is_about_history(error):
+            if not (is_about_history(error) or may_refuse_hosted_uses(error, request)):
                 raise
         response = await self._service.adapt(request.model, partial(send, plain=True), diagnose)
         notice = "refused its earlier thinking, citations or hosted tools' results, so only their text is sent."

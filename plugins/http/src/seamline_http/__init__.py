@@ -6,12 +6,18 @@ from seamline_http._adapting import EFFORTS, Adjustment, nearest_effort, refuses
 from seamline_http._credentials import Headers, Key, takes_run
 from seamline_http._failures import BadReply, ErrorReply
 from seamline_http._framing import EventReader, LineReader
-from seamline_http._json import dump_json, load_json
+from seamline_http._json import as_list, as_object, dump_json, load_json
 from seamline_http._outgoing import HttpRequest, HttpSeams
 from seamline_http._plugin import Http
 from seamline_http._schemas import fit_schema
 from seamline_http._service import Decoder, Service, Signer
-from seamline_http._stand_ins import file_as_text, hosted_use_as_text
+from seamline_http._stand_ins import (
+    cache_breakpoints,
+    file_as_text,
+    hosted_use_as_text,
+    is_silent,
+    may_refuse_hosted_uses,
+)
 from seamline_http._think import Pieces, ThinkSplitter
 from seamline_http._windows import published_window
 
@@ -46,11 +52,16 @@ __all__ = [
     "Service",
     "Signer",
     "ThinkSplitter",
+    "as_list",
+    "as_object",
+    "cache_breakpoints",
     "dump_json",
     "file_as_text",
     "fit_schema",
     "hosted_use_as_text",
+    "is_silent",
     "load_json",
+    "may_refuse_hosted_uses",
     "nearest_effort",
     "published_window",
     "refuses",

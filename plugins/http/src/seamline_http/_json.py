@@ -26,3 +26,12 @@ def dump_json(value: Any) -> bytes:
     except PydanticSerializationError:
         text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+
+
+def as_object(value: Any) -> dict[str, Any]:
+    """The value, or an empty object if it is anything else. A server's JSON may hold anything in any place."""
+    return value if isinstance(value, dict) else {}
+
+
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []

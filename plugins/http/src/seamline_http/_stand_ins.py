@@ -1,6 +1,8 @@
-"""Text that stands in for a part which a model cannot be given, in the same words for every provider."""
+"""What providers do alike when they encode a conversation, such as the text that stands in for a part."""
 
-from seamline import File, HostedUse
+from collections.abc import Sequence
+
+from seamline import Call, File, HostedUse, Message, ModelError, Request, Text
 
 MAX_HOSTED_CHARS = 4000
 
@@ -20,3 +22,32 @@ def hosted_use_as_text(use: HostedUse) -> str:
     if use.output:
         lines.append(f"Result: {use.output[:MAX_HOSTED_CHARS]}")
     return "\n".join(lines) + "]"
+
+
+def may_refuse_hosted_uses(error: ModelError, request: Request) -> bool:
+    """Whether a refusal in any words could be about the blocks of hosted tools, and is worth a request with text.
+
+    Services drop what those blocks refer to after a while, and each says so in its own way.
+    """
+    if error.kind != "rejected" or error.status not in (400, 404):
+        return False
+    own = [message for message in request.messages if message.model == request.model]
+    return any(isinstance(part, HostedUse) and part.opaque for message in own for part in message.parts)
+
+
+def is_silent(message: Message) -> bool:
+    """Whether it is a reply with no words and no use of a tool, which most services refuse as empty."""
+    return message.role == "assistant" and not any(
+        isinstance(part, Call | HostedUse) or (isinstance(part, Text) and part.text.strip()) for part in message.parts
+    )
+
+
+def cache_breakpoints(messages: Sequence[Message]) -> list[int]:
+    """The last message, and the last of the request before: a service looks back only some 20 blocks for a match."""
+    last = len(messages) - 1
+    if last < 0 or messages[last].role == "assistant":
+        raise ModelError("The conversation must end with a user's message or a tool's result.", "unsupported")
+    for index in range(last - 1, 0, -1):
+        if messages[index].role == "assistant":
+            return [last] if messages[index - 1].role == "assistant" else [index - 1, last]
+    return [last]

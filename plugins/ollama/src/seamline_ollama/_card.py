@@ -13,6 +13,7 @@ DEFAULT_WINDOW = 32_768
 class Card:
     info: ModelInfo
     thinks_by_level: bool
+    is_remote: bool
 
 
 def read_card(shown: dict[str, Any], *, window: int | None, usual_window: int | None, hosted: bool) -> Card:
@@ -37,4 +38,4 @@ def read_card(shown: dict[str, Any], *, window: int | None, usual_window: int | 
         forced_tool_choice=None if remote else can("tools"),
         context_window=min(wanted, own or wanted),
     )
-    return Card(info, thinks_by_level=architecture in ("gptoss", "gpt-oss"))
+    return Card(info, thinks_by_level=architecture in ("gptoss", "gpt-oss"), is_remote=remote)

@@ -1,7 +1,7 @@
 """The bytes of Ollama's replies, as values."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from seamline import Call, Deltas, Message, ModelError, Reasoning, Response, Text, ToolSpec, Usage
@@ -26,9 +26,15 @@ class ObjectDecoder:
 
 
 class ChatDecoder:
-    """Decodes one reply, reporting it to `deltas` as it arrives. With `forced` tools, its text is a call to one."""
+    """Decodes one reply, reporting it to `deltas` as it arrives. With `forced` tools, its text is a call to one.
 
-    def __init__(self, deltas: Deltas, *, has_tools: bool, forced: Sequence[ToolSpec]) -> None:
+    `note_speed` gets the tokens that the model wrote in a second.
+    """
+
+    def __init__(
+        self, deltas: Deltas, *, has_tools: bool, forced: Sequence[ToolSpec], note_speed: Callable[[float], None]
+    ) -> None:
+        self._note_speed = note_speed
         self._deltas, self._has_tools, self._forced = deltas, has_tools, forced
         self._lines = LineReader()
         self._thoughts, self._words = Pieces(deltas.reasoning), Pieces(deltas.arguments if forced else deltas.text)
@@ -86,12 +92,16 @@ class ChatDecoder:
             if calls := message.get("tool_calls"):
                 for call in calls if isinstance(calls, list) else [calls]:
                     self._call(call)
+            elif not (thought or content) and line.get("logprobs"):  # a token of a call that is being held back
+                self._deltas.arguments(" ")
         elif message is not None or "done" not in line:
             raise BadReply("JSON that is not part of an Ollama chat", line)
         if not line.get("done"):
             return False
         self._usage = Usage(_count(line.get("prompt_eval_count")), _count(line.get("eval_count")))
         self._deltas.usage(self._usage)
+        if nanoseconds := _count(line.get("eval_duration")):
+            self._note_speed(self._usage.output_tokens * 1e9 / nanoseconds)
         self._reason = str(line.get("done_reason") or ("stop" if self._usage.output_tokens else ""))
         return True
 

@@ -15,7 +15,7 @@ class Encoder:
         self._tools: tuple[ToolSpec, ...] = ()
         self._encoded_tools = b""
 
-    def encode(self, request: Request, card: Card) -> bytes:
+    def encode(self, request: Request, card: Card, *, logprobs: bool) -> bytes:
         """Raises ModelError for what the model is known to be unable to do."""
         model, blind = request.model, card.info.images is False
         tools = offered(request)
@@ -28,7 +28,7 @@ class Encoder:
             self._tools, self._encoded_tools = tools, b',"tools":%b' % dump_json([_tool(tool) for tool in tools])
         encoded = request.messages.map(("ollama", model, blind), lambda message, _: _message(message, model, blind))
         system = dump_json({"role": "system", "content": request.instructions}) + b"," if request.instructions else b""
-        head = dump_json(self._fields(request, card))[:-1]
+        head = dump_json(self._fields(request, card, logprobs))[:-1]
         listed = self._encoded_tools if tools else b""
         return b"".join((head, listed, b',"messages":[', system, b",".join(encoded), b"]}"))
 
@@ -41,9 +41,9 @@ class Encoder:
         options = {"num_ctx": card.info.context_window}
         return {"model": name, "truncate": False, "shift": False, "keep_alive": self._keep_alive, "options": options}
 
-    def _fields(self, request: Request, card: Card) -> dict[str, Any]:
+    def _fields(self, request: Request, card: Card, logprobs: bool) -> dict[str, Any]:
         settings = request.settings
-        fields = {**self._loading(request.model_name, card), "stream": True}
+        fields = {**self._loading(request.model_name, card), "stream": True, "logprobs": logprobs or None}
         fields["think"] = _think(settings.reasoning, card)
         if tools := forced(request):
             fields["format"] = one_call(tools)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field, FiniteFloat, PositiveInt, SecretStr
 
 from seamline import ConfigError, Deltas, ModelError, ModelInfo, Plugin, Provider, Request, Response, hookimpl
-from seamline_http import Headers, Key, Service, dump_json
+from seamline_http import Adjustment, Headers, Key, Service, dump_json
 from seamline_ollama._address import server_url
 from seamline_ollama._card import Card, read_card
 from seamline_ollama._decode import ChatDecoder, ObjectDecoder
@@ -21,6 +21,7 @@ from seamline_ollama._failures import explained
 if TYPE_CHECKING:
     from seamline import Agent
 
+FAST_TOKENS_A_SECOND = 50  # such a model writes a call of 15,000 tokens within the usual silence_timeout
 _Duration = Annotated[str, Field(pattern=r"^-?(\d+(\.\d+)?(ms|s|m|h))+$")]
 
 
@@ -52,6 +53,7 @@ class _OllamaProvider(Provider):
         self._hosted = re.match(r"https://ollama\.com(:443)?(/|$)", self._url) is not None
         self._encoder = Encoder(options.keep_alive)
         self._cards: dict[str, Card] = {}
+        self._speeds: dict[str, float] = {}  # of each model's last reply, if that was finished
 
     def is_local(self, name: str) -> bool:
         return self._service.is_local and not name.endswith("cloud")  # a local server relays its cloud models
@@ -65,14 +67,25 @@ class _OllamaProvider(Provider):
         self._service  # noqa: B018
 
     async def complete(self, request: Request, deltas: Deltas) -> Response:
-        card = await self._card(request.model_name)
-        body = self._encoder.encode(request, card)
+        name = request.model_name
+        card = await self._card(name)
         change = change_of_effort(request.settings.reasoning, card)
         if change:
             self._service.notify(request.model, change)
-        decoder = partial(ChatDecoder, has_tools=bool(offered(request)), forced=forced(request))
-        with explained():
+        has_tools = bool(offered(request))
+        note_speed = partial(self._speeds.__setitem__, name)
+        decoder = partial(ChatDecoder, has_tools=has_tools, forced=forced(request), note_speed=note_speed)
+        # Ollama holds a call back until it is whole, but sends each token's logprobs at once, which shows that the
+        # model is at work. Computing them takes time, so a model that has proved fast does without.
+        is_fast = self._speeds.pop(name, 0) >= FAST_TOKENS_A_SECOND
+        needs_logprobs = has_tools and not is_fast and not card.is_remote
+
+        async def send(learned: Mapping[str, Any]) -> Response:
+            body = self._encoder.encode(request, card, logprobs=needs_logprobs and learned.get("logprobs", True))
             return await self._service.generate("api/chat", body, deltas, decoder)
+
+        with explained():
+            return await self._service.adapt(request.model, send, _without_logprobs)
 
     async def info(self, name: str) -> ModelInfo:
         try:
@@ -116,3 +129,10 @@ class _OllamaProvider(Provider):
             url_source="the option ollama.base_url" if options.base_url else "OLLAMA_HOST",
             key_source="OLLAMA_API_KEY" if inherits else "the option ollama.api_key",
         )
+
+
+def _without_logprobs(error: ModelError, learned: Mapping[str, Any]) -> Adjustment | None:
+    if "logprobs" not in str(error).lower():
+        return None
+    notice = "gives no sign of life while it writes a call. If a long one times out, raise retry.silence_timeout."
+    return Adjustment("logprobs", False, notice)

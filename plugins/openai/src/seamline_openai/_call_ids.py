@@ -1,7 +1,8 @@
 """The id that each call has on the wire."""
 
 from seamline import Call
-from seamline_openai._shapes import as_object, as_text
+from seamline_http import as_object
+from seamline_openai._shapes import as_text
 
 _SHORTEST_ID = 9  # a shorter one is a counter, such as call_0, which starts again in each reply and says nothing
 

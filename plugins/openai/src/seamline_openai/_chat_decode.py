@@ -4,10 +4,10 @@ import re
 from typing import Any, Literal
 
 from seamline import Call, Deltas, HostedUse, Message, Reasoning, Response, Text
-from seamline_http import BadReply, ErrorReply, Pieces, ThinkSplitter
+from seamline_http import BadReply, ErrorReply, Pieces, ThinkSplitter, as_object
 from seamline_openai._chat_calls import CallAssembler
 from seamline_openai._citations import read_citations
-from seamline_openai._shapes import as_list, as_object
+from seamline_openai._shapes import one_or_many
 from seamline_openai._stream import StreamDecoder
 
 _FAILURES = ("error", "abort", "network_error", "insufficient_system_resource")
@@ -75,7 +75,9 @@ class ChatDecoder(StreamDecoder):
         if chunk.get("error"):
             raise ErrorReply(chunk)
         if "citations" in chunk or "search_results" in chunk:  # Perplexity's, repeated whole in each chunk
-            self._sources |= {name: as_list(chunk[name]) for name in ("citations", "search_results") if chunk.get(name)}
+            self._sources |= {
+                name: one_or_many(chunk[name]) for name in ("citations", "search_results") if chunk.get(name)
+            }
         if not (choices := chunk.get("choices")):
             if as_object(chunk.get("base_resp")).get("status_code"):  # MiniMax, under status 200
                 raise ErrorReply(chunk)
@@ -113,25 +115,25 @@ class ChatDecoder(StreamDecoder):
             self._reasoning_field = field
             self._reasoning.add(thought)
         if details := delta.get("reasoning_details"):
-            for detail in as_list(details):
+            for detail in one_or_many(details):
                 self._detail(as_object(detail))
         if content := delta.get("content"):
-            for part in as_list(content):
+            for part in one_or_many(content):
                 self._part(part)
         if annotations := delta.get("annotations"):
-            self._annotations += as_list(annotations)
+            self._annotations += one_or_many(annotations)
         if (refusal := delta.get("refusal")) and isinstance(refusal, str):
             self._refused = True
             self._content.feed(refusal)
         if calls := delta.get("tool_calls") or (delta.get("function_call") and {"function": delta["function_call"]}):
-            for position, call in enumerate(as_list(calls)):
+            for position, call in enumerate(one_or_many(calls)):
                 if not self._streamed:
                     call = {**as_object(call), "index": position}
                 self._calls.add(call)
 
     def _part(self, part: Any) -> None:
         if isinstance(part, dict) and "thinking" in part:
-            for item in as_list(part["thinking"]):
+            for item in one_or_many(part["thinking"]):
                 if (thought := item.get("text") if isinstance(item, dict) else item) and isinstance(thought, str):
                     self._reasoning_field = "thinking"
                     self._reasoning.add(thought)

@@ -3,17 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
-from seamline import Call, File, HostedUse, Image, Message, Reasoning, Text
-from seamline_http import hosted_use_as_text
+from seamline import Call, Deltas, File, HostedUse, Image, Message, Reasoning, Text
+from seamline_http import as_object, hosted_use_as_text
 from seamline_openai._call_ids import CallIds
+from seamline_openai._chat_decode import ChatDecoder
 from seamline_openai._content import AUDIO_FORMATS, NO_REPLY, Content, data_url, file_fields, invocation, result_text
 from seamline_openai._encoder import Encoder
 from seamline_openai._fit import Fitted
-from seamline_openai._shapes import as_object, as_text
+from seamline_openai._shapes import as_text
 
 
 class ChatEncoder(Encoder):
     path, history_field = "chat/completions", b"messages"
+
+    def decoder(self, fitted: Fitted, deltas: Deltas) -> ChatDecoder:
+        return ChatDecoder(deltas)
 
     def _fields(self, fitted: Fitted) -> dict[str, Any]:
         traits = self.traits

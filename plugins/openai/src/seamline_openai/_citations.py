@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from seamline import Citation
-from seamline_openai._shapes import as_object, as_text
+from seamline_http import as_object
+from seamline_openai._shapes import as_text
 
 MAX_CITATIONS, MAX_QUOTE_CHARS = 500, 1000
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from seamline import ConfigError, Embeddings, Usage
-from seamline_http import BadReply, ErrorReply, Service, dump_json, load_json
-from seamline_openai._shapes import as_object, count
+from seamline_http import BadReply, ErrorReply, Service, as_object, dump_json, load_json
+from seamline_openai._shapes import count
 
 BATCH_TEXTS, BATCH_BYTES = 96, 250_000
 

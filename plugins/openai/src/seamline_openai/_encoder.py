@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from seamline import File, Image, Message, Request, Text, ToolSpec, Transcript
-from seamline_http import dump_json, file_as_text
+from seamline import Deltas, File, Image, Message, Request, Response, Text, ToolSpec, Transcript
+from seamline_http import Decoder, dump_json, file_as_text
 from seamline_openai._call_ids import CallIds
 from seamline_openai._content import Content, declaration, output_format, schema_digest
 from seamline_openai._fit import Fitted, unsupported
@@ -103,6 +103,10 @@ class Encoder(ABC):
         if size > limit:
             action = f"take an image of {size / 10**6:.3g} MB, since its limit is {limit / 10**6:.3g} MB"
             raise unsupported(self._model, action, "Scale it down")
+
+    @abstractmethod
+    def decoder(self, fitted: Fitted, deltas: Deltas) -> Decoder[Response]:
+        """For the reply to a request that this encoded."""
 
     @abstractmethod
     def _fields(self, fitted: Fitted) -> dict[str, Any]: ...

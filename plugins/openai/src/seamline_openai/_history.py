@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from seamline import Call, ConfigError, File, HostedUse, Image, Message, Text, ToolResult
+from seamline_http import as_object
 from seamline_openai._citations import read_citations
 from seamline_openai._content import Content
 from seamline_openai._hosted import HOSTED_ITEMS, hosted_use
-from seamline_openai._shapes import as_list, as_object, as_text
+from seamline_openai._shapes import as_text, one_or_many
 
 _TEXT_TYPES = ("text", "input_text", "output_text", "refusal")
 
@@ -92,9 +93,9 @@ class _Reader:
             self.end_turn()
         for part in _content(row.get("content") or row.get("refusal")):
             if isinstance(part, Text) and row.get("annotations"):
-                part = part.replace(citations=read_citations(as_list(row["annotations"])))
+                part = part.replace(citations=read_citations(one_or_many(row["annotations"])))
             self._add(part)
-        for call in as_list(row.get("tool_calls") or []):
+        for call in one_or_many(row.get("tool_calls") or []):
             self._add_call(index, as_object(call).get("function"), as_object(call).get("id"))
         if row.get("function_call"):
             self._add_call(index, row["function_call"], as_object(row["function_call"]).get("name"))
@@ -134,7 +135,7 @@ def _content(content: Any) -> list[Content]:
         return []
     if not isinstance(content, str | list):
         raise _Broken("has content that is neither text nor a list of parts")
-    return [Text(part) if isinstance(part, str) else _part(as_object(part)) for part in as_list(content)]
+    return [Text(part) if isinstance(part, str) else _part(as_object(part)) for part in one_or_many(content)]
 
 
 def _part(part: dict[str, Any]) -> Content:
@@ -143,7 +144,7 @@ def _part(part: dict[str, Any]) -> Content:
         text = part.get("text", part.get("refusal"))
         if not isinstance(text, str):
             raise _Broken(f"has a part of the type {kind!r} with no text")
-        return Text(text, citations=read_citations(as_list(part.get("annotations") or [])))
+        return Text(text, citations=read_citations(one_or_many(part.get("annotations") or [])))
     if kind in ("image_url", "input_image"):
         address = as_text(as_object(part.get("image_url")).get("url") or part.get("image_url") or part.get("file_id"))
         return _attached(address, "image/") if address.startswith("data:") else _elsewhere("An image", address)

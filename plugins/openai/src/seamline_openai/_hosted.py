@@ -3,20 +3,21 @@
 from typing import Any
 
 from seamline import HostedUse
-from seamline_openai._shapes import as_list, as_object, as_text
+from seamline_http import as_object
+from seamline_openai._shapes import as_text, one_or_many
 
 HOSTED_ITEMS = ("web_search_call", "code_interpreter_call")
 
 
 def hosted_use(item: dict[str, Any], opaque: Any = None) -> HostedUse:
     if item.get("type") == "code_interpreter_call":
-        outputs = map(as_object, as_list(item.get("outputs") or []))
+        outputs = map(as_object, one_or_many(item.get("outputs") or []))
         logs = [as_text(output.get("logs")) or f"[{output.get('type')}]" for output in outputs]
         return HostedUse("code_execution", as_text(item.get("code")), "\n".join(logs), opaque)
     action = as_object(item.get("action"))
-    queries = as_list(action.get("queries") or action.get("query"))
+    queries = one_or_many(action.get("queries") or action.get("query"))
     asked = [*queries, action.get("pattern"), action.get("url"), item.get("arguments")]  # xAI has only the last
-    sources = [as_object(source).get("url") for source in as_list(action.get("sources"))]
+    sources = [as_object(source).get("url") for source in one_or_many(action.get("sources"))]
     return HostedUse("web_search", _lines(asked), _lines(sources), opaque)
 
 

@@ -23,19 +23,14 @@ from seamline import (
     Response,
     Usage,
 )
-from seamline_http import Adjustment, Service, dump_json, load_json, published_window
+from seamline_http import Adjustment, Service, as_object, dump_json, load_json, may_refuse_hosted_uses, published_window
 from seamline_openai._address import Address
-from seamline_openai._chat_decode import ChatDecoder
-from seamline_openai._chat_encode import ChatEncoder
-from seamline_openai._embeddings import embed
 from seamline_openai._encoder import Encoder, seal_of
 from seamline_openai._fit import Fitted, fit
 from seamline_openai._recovery import diagnose, is_stale_history
-from seamline_openai._responses_decode import ResponsesDecoder
-from seamline_openai._responses_encode import ResponsesEncoder
-from seamline_openai._rows import traits_of
+from seamline_openai._rows import Api, traits_of
 from seamline_openai._services import ANYWHERE, GATEWAY, SERVICES, Known
-from seamline_openai._shapes import as_object, count
+from seamline_openai._shapes import count
 
 if TYPE_CHECKING:
     from seamline import Agent
@@ -75,50 +70,48 @@ class OpenAIProvider(Provider, Embedder):
         self._service  # noqa: B018
 
     async def complete(self, request: Request, deltas: Deltas) -> Response:
+        """If the server refuses what its earlier replies hold, they go again without it, now and in later turns."""
+        stale = self._stale.get(request.session_id, frozenset())
+        try:
+            return await self._adapted(request, deltas, stale)
+        except ModelError as error:
+            if not (is_stale_history(error) or may_refuse_hosted_uses(error, request)):
+                raise
+            seals = {seal_of(message) for message in request.messages if message.model == request.model}
+            if seals <= stale:
+                raise
+            stale |= seals
+            if error.status is None:  # the reply had begun, so `retry` must discard it first
+                self._keep_stale(request, stale)
+                raise ModelError(str(error), error.kind, retryable=True) from None
+        response = await self._adapted(request, deltas, stale)
+        self._keep_stale(request, stale)
+        return response
+
+    def _keep_stale(self, request: Request, stale: frozenset[int]) -> None:
+        self._stale[request.session_id] = stale
+        if len(self._stale) > _MAX_STALE_SESSIONS:
+            del self._stale[next(iter(self._stale))]
+        self._service.notify(request.model, "refuses some of its earlier reasoning or results, so they are left out.")
+
+    async def _adapted(self, request: Request, deltas: Deltas, stale: frozenset[int]) -> Response:
         async def send(learned: Mapping[str, Any]) -> tuple[Response, Fitted]:
             encoder = self._encoder(request.model_name, learned)
             fitted = fit(request, encoder.traits)
-            return await self._generate(request, encoder, fitted, deltas), fitted
+            body = encoder.encode(request, fitted, stale)
+            return await self._service.generate(encoder.path, body, deltas, partial(encoder.decoder, fitted)), fitted
 
         def adjust(error: ModelError, learned: Mapping[str, Any]) -> Adjustment | None:
             traits = self._encoder(request.model_name, learned).traits
             if traits.api == "chat" and "api" not in self._row and "v1/responses" in str(error).partition(": ")[2]:
                 return Adjustment("api", "responses", "cannot do this over Chat Completions, so Responses is used.")
+            if is_stale_history(error) and any(message.model == request.model for message in request.messages):
+                return None
             return diagnose(error, traits, fit(request, traits), learned)
 
         response, fitted = await self._service.adapt(request.model, send, adjust)
         for change in fitted.changes:
             self._service.notify(request.model, change)
-        return response
-
-    async def _generate(self, request: Request, encoder: Encoder, fitted: Fitted, deltas: Deltas) -> Response:
-        """If the server refuses what its earlier replies hold, they go again without it, now and in later turns."""
-        traits = encoder.traits
-        limit = None if traits.marks_cut_replies else fitted.max_tokens
-
-        async def send(stale: frozenset[int]) -> Response:
-            body = encoder.encode(request, fitted, stale)
-            if traits.api == "chat":
-                return await self._service.generate(encoder.path, body, deltas, ChatDecoder)
-            return await self._service.generate(
-                encoder.path, body, deltas, partial(ResponsesDecoder, unmarked_limit=limit)
-            )
-
-        stale = self._stale.get(request.session_id, frozenset())
-        try:
-            return await send(stale)
-        except ModelError as error:
-            if not is_stale_history(error):
-                raise
-            seals = {seal_of(message) for message in request.messages if message.model == request.model}
-            if seals <= stale:
-                raise
-        stale |= seals
-        response = await send(stale)
-        self._stale[request.session_id] = stale
-        if len(self._stale) > _MAX_STALE_SESSIONS:
-            del self._stale[next(iter(self._stale))]
-        self._service.notify(request.model, "refuses some of its earlier reasoning or results, so they are left out.")
         return response
 
     async def count_tokens(self, request: Request) -> int | None:
@@ -140,6 +133,8 @@ class OpenAIProvider(Provider, Embedder):
 
     async def embed(self, name: str, texts: Sequence[str], *, dimensions: int | None = None) -> Embeddings:
         """Embed any number of texts, in batches, with one attempt at each. Call it while the agent is open."""
+        from seamline_openai._embeddings import embed
+
         self.check(name)
         return await embed(self._service, name, texts, dimensions)
 
@@ -162,9 +157,11 @@ class OpenAIProvider(Provider, Embedder):
 
     async def warm(self, name: str) -> None:
         if self._has("loads_on_demand"):
+            from seamline_openai._chat_decode import ChatDecoder
+
             self.check(name)
             body = {"model": name, "messages": [{"role": "user", "content": "Hi."}], "max_tokens": 1, "stream": True}
-            await self._service.post(ChatEncoder.path, dump_json(body), ChatDecoder(_Unheard()))
+            await self._service.post("chat/completions", dump_json(body), ChatDecoder(_Unheard()))
 
     async def _listing(self) -> dict[str, dict[str, Any]]:
         listing = await self._service.get("models")
@@ -192,8 +189,7 @@ class OpenAIProvider(Provider, Embedder):
         key = (name, repr(learned) if learned else "")
         if key not in self._encoders:
             traits = traits_of(name, ANYWHERE, self._built_in, self._row, dict(learned or {}))
-            kind = ChatEncoder if traits.api == "chat" else ResponsesEncoder
-            self._encoders[key] = kind(f"{self._prefix}:{name}", traits)
+            self._encoders[key] = _encoder_class(traits.api)(f"{self._prefix}:{name}", traits)
         return self._encoders[key]
 
     def _has(self, flag: str) -> bool:
@@ -214,6 +210,17 @@ class OpenAIProvider(Provider, Embedder):
     @cached_property
     def _service(self) -> Service:
         return self._address.connect(self._agent)
+
+
+def _encoder_class(api: Api) -> type[Encoder]:
+    """Most processes speak one of the two formats, and so never import the other."""
+    if api == "chat":
+        from seamline_openai._chat_encode import ChatEncoder
+
+        return ChatEncoder
+    from seamline_openai._responses_encode import ResponsesEncoder
+
+    return ResponsesEncoder
 
 
 def _window(model: dict[str, Any]) -> int:

@@ -13,7 +13,7 @@ from seamline_openai._rows import Traits
 # These are left for `re` to compile on first use, which most processes never reach.
 _STALE_HISTORY = (
     r"(?i)encrypted.content|provided without its required|item with id .{1,200} not found"
-    r"|container .{0,80}(expired|found)"
+    r"|container .{0,80}(expired|found)|expected container_id"
     r"|thought.signature|invalid .?signature|bound to a different conversation|tool.call.id.{0,80}(length|must be)"
     r"|messages.{1,60}reasoning|(unknown|missing required) parameter: 'input\["
 )
@@ -30,7 +30,7 @@ _OUTPUT_FORMATS = ("response_format", "text.format", "json_schema", "response_sc
 
 def is_stale_history(error: ModelError) -> bool:
     """Whether the server refuses what it once gave: reasoning sealed for another key, or a container that is gone."""
-    is_refusal = error.kind == "rejected" and error.status is not None and not error.retryable
+    is_refusal = error.kind == "rejected" and not error.retryable
     return is_refusal and re.search(_STALE_HISTORY, str(error)) is not None
 
 

@@ -4,9 +4,9 @@ from collections import Counter
 from typing import Any, Literal
 
 from seamline import Deltas, Message, Response
-from seamline_http import BadReply, ErrorReply
+from seamline_http import BadReply, ErrorReply, as_object
 from seamline_openai._responses_items import Output
-from seamline_openai._shapes import as_list, as_object, as_text
+from seamline_openai._shapes import as_text, one_or_many
 from seamline_openai._stream import StreamDecoder
 
 _DELTAS = {
@@ -67,7 +67,7 @@ class ResponsesDecoder(StreamDecoder):
         statuses = {label, as_text(response.get("status")) or label} - {"completed", "done"}
         has_failed = response.get("error") or statuses - {"incomplete"}
         seen: Counter[str] = Counter()
-        for item in () if has_failed else map(_item, as_list(response.get("output") or [])):
+        for item in () if has_failed else map(_item, one_or_many(response.get("output") or [])):
             self._output.confirm(item, seen[item["type"]])
             seen[item["type"]] += 1
         uses = {"web_searches": self._output.web_searches, "code_executions": self._output.code_executions}

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from seamline import Call, File, HostedUse, Message, Reasoning, Text, ToolResult
-from seamline_http import hosted_use_as_text
+from seamline import Call, Deltas, File, HostedUse, Message, Reasoning, Text, ToolResult
+from seamline_http import as_object, hosted_use_as_text
 from seamline_openai._call_ids import CallIds
 from seamline_openai._content import NO_REPLY, Content, data_url, file_fields, invocation, result_text
 from seamline_openai._encoder import Encoder
 from seamline_openai._fit import Fitted
-from seamline_openai._shapes import as_object
+from seamline_openai._responses_decode import ResponsesDecoder
 
 _REASONING_FIELDS = ("type", "id", "summary", "content", "encrypted_content")
 _HOSTED_TOOLS: dict[str, dict[str, Any]] = {
@@ -23,6 +23,9 @@ class ResponsesEncoder(Encoder):
     """The instructions go as the first message, since some models never cache the field `instructions`."""
 
     path, history_field = "responses", b"input"
+
+    def decoder(self, fitted: Fitted, deltas: Deltas) -> ResponsesDecoder:
+        return ResponsesDecoder(deltas, None if self.traits.marks_cut_replies else fitted.max_tokens)
 
     def _fields(self, fitted: Fitted) -> dict[str, Any]:
         fields: dict[str, Any] = {"store": False, "max_output_tokens": fitted.max_tokens, **fitted.sampling}
@@ -80,7 +83,7 @@ class ResponsesEncoder(Encoder):
                     tied = True
             elif isinstance(part, HostedUse):
                 is_intact = item and (tied or not opaque.get("tied"))  # it cannot go back without its id
-                items.append(item if is_intact else _said(hosted_use_as_text(part)))
+                items.append(_returnable(item) if is_intact else _said(hosted_use_as_text(part)))
             elif isinstance(part, Call):
                 items.append(_call(part, opaque, ids, own=own, tied=tied))
             elif isinstance(part, Text) and part.text:
@@ -91,6 +94,15 @@ class ResponsesEncoder(Encoder):
         if not own:  # DeepSeek loses a call that a message follows
             items.sort(key=lambda item: item["type"] == "function_call")
         return items or [_said(NO_REPLY)]
+
+
+def _returnable(item: dict[str, Any]) -> dict[str, Any]:
+    """A search may list a feed among its sources, as for the weather. In a request, each source must be a page."""
+    action = as_object(item.get("action"))
+    if not isinstance(action.get("sources"), list):
+        return item
+    pages = [source for source in action["sources"] if as_object(source).get("url")]
+    return {**item, "action": {**action, "sources": pages}}
 
 
 def _call(call: Call, opaque: dict[str, Any], ids: CallIds, *, own: bool, tied: bool) -> dict[str, Any]:

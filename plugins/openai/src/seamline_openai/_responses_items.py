@@ -3,10 +3,10 @@
 from typing import Any
 
 from seamline import Call, Deltas, HostedUse, Reasoning, Text
-from seamline_http import BadReply, Pieces, ThinkSplitter
+from seamline_http import BadReply, Pieces, ThinkSplitter, as_object
 from seamline_openai._citations import read_citations
 from seamline_openai._hosted import HOSTED_ITEMS, hosted_use, is_search
-from seamline_openai._shapes import as_list, as_object, as_text
+from seamline_openai._shapes import as_text, one_or_many
 
 MAX_ITEMS = 2000
 _Part = Reasoning | HostedUse | Text | Call
@@ -53,8 +53,8 @@ class _Message(_Draft):
         if self.closed and len(whole) > len(text) and not self._content.found:  # some deltas never came
             text = whole
         parts: list[_Part] = [Reasoning(thought, {"field": "content"})] if thought else []
-        listed = [as_object(part).get("annotations") or [] for part in as_list(self.item.get("content"))]
-        citations = read_citations([*self.annotations, *(note for notes in listed for note in as_list(notes))])
+        listed = [as_object(part).get("annotations") or [] for part in one_or_many(self.item.get("content"))]
+        citations = read_citations([*self.annotations, *(note for notes in listed for note in one_or_many(notes))])
         return [*parts, Text(text, self._labels("id", "phase"), citations)] if text else parts
 
 
@@ -201,7 +201,7 @@ class Output:
 
     @property
     def refused(self) -> bool:
-        contents = (as_list(draft.item.get("content")) for draft in self._by_kind.get("message", ()))
+        contents = (one_or_many(draft.item.get("content")) for draft in self._by_kind.get("message", ()))
         return any(as_object(part).get("refusal") for content in contents for part in content)
 
     def parts(self) -> tuple[_Part, ...]:
@@ -213,5 +213,7 @@ def _said(item: dict[str, Any]) -> dict[str, Any]:
 
 
 def _texts(content: Any) -> list[str]:
-    found = (part.get("text") or part.get("refusal") if isinstance(part, dict) else part for part in as_list(content))
+    found = (
+        part.get("text") or part.get("refusal") if isinstance(part, dict) else part for part in one_or_many(content)
+    )
     return [text for text in found if text and isinstance(text, str)]

@@ -8,11 +8,7 @@ def count(counts: dict[str, Any], name: str) -> int:
     return int(value) if isinstance(value, int | float) and 0 < value < 2**53 else 0
 
 
-def as_object(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def as_list(value: Any) -> list[Any]:
+def one_or_many(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 

@@ -4,8 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from seamline import Deltas, Response, Usage
-from seamline_http import BadReply, ErrorReply, EventReader, load_json
-from seamline_openai._shapes import as_object
+from seamline_http import BadReply, ErrorReply, EventReader, as_object, load_json
 from seamline_openai._usage import read_usage
 
 _NO_USAGE = Usage()

@@ -3,7 +3,8 @@
 from typing import Any
 
 from seamline import Usage
-from seamline_openai._shapes import as_object, count
+from seamline_http import as_object
+from seamline_openai._shapes import count
 
 
 def read_usage(usage: dict[str, Any]) -> Usage:
