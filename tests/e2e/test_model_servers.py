@@ -10,11 +10,11 @@ import pytest
 from pydantic import BaseModel
 
 from seamline import Agent, RunFailed
-from seamline.events import TextDelta
+from seamline.events import ArgumentsDelta, TextDelta
 from seamline_anthropic import Anthropic
 from seamline_ollama import Ollama
 from seamline_openai import OpenAI
-from support.kit import drain
+from support.kit import drain, plugin
 from support.model_servers import CONTEXT, MODEL, llama_server, ollama_server
 from support.programs import find
 
@@ -123,3 +123,17 @@ async def test_ollama_is_held_to_a_forced_call_and_to_an_output_type(ollama):
     assert [type(wall) for wall in painted] == [Paint]
     result = await agent.run("Say hello.", output_type=Paint)
     assert (type(result.output), result.usage.requests) == (Paint, 1)
+
+
+async def test_ollama_shows_life_while_it_holds_a_call_back(ollama):
+    signs = []
+
+    async def watch(call_next):
+        return await call_next(on_delta=signs.append)
+
+    def read_file(path: str) -> str:
+        """Read a file."""
+        return "47 minutes."
+
+    await ollama_agent(ollama).with_plugins(plugin(wrap_model_call=watch)).clone(tools=[read_file]).run(QUESTION)
+    assert len([sign for sign in signs if isinstance(sign, ArgumentsDelta) and not sign.name]) > 5

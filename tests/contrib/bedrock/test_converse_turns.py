@@ -58,6 +58,13 @@ async def test_thinking_that_the_service_no_longer_takes_is_left_out():
     assert kinds(server.bodies[2], 1) == ["toolUse"]
 
 
+async def test_an_output_limit_above_the_models_is_lowered():
+    refusal = error(400, "The maximum tokens you requested exceeds the model limit of 8192.")
+    with ConverseServer(refusal, says("Hi.")) as server:
+        assert len(await notices(on(server, LLAMA, settings={"max_tokens": 32_000}))) == 1
+    assert server.bodies[1]["inferenceConfig"] == {"maxTokens": 8192}
+
+
 @pytest.mark.parametrize("model", [CLAUDE, NOVA, LLAMA])
 async def test_attachments_errors_and_a_prompt_after_results_fit_each_family(model):
     claim = pdf("The roof leaks.").replace(name="my  claim_1.pdf")

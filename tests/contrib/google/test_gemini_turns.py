@@ -71,6 +71,23 @@ async def test_a_signature_that_the_server_no_longer_takes_is_left_out():
     assert "signed" not in str(server.bodies[2])
 
 
+async def test_after_a_refusal_only_the_older_replies_lose_their_signatures():
+    first, second = call("echo", {}, id="x1"), call("echo", {}, id="x2")
+    with GeminiServer(says(first), error(400, "Corrupted thought signature."), says(second), says("Done.")) as server:
+        await on(server).run("Go.")
+    assert [
+        part == sent for part, sent in zip((first, second), parts(server.bodies[3], "functionCall"), strict=True)
+    ] == [False, True]
+
+
+async def test_an_output_limit_above_the_models_is_lowered():
+    words = "it has a maxOutputTokens value of 99999 but the supported range is from 1 (inclusive) to 8193 (exclusive)"
+    with GeminiServer(says("Hi."), error(400, words), says("Hi.")) as server:
+        for model in ("gemini-3.8-flash", "gemini-2.0-flash"):
+            assert len(await notices(on(server, f"vertex:{model}", settings={"max_tokens": 99_999}))) == 1
+    assert [body["generationConfig"]["maxOutputTokens"] for body in server.bodies] == [65_536, 99_999, 8192]
+
+
 @pytest.mark.parametrize(("model", "searches"), [("gemini-2.5-flash", 1), ("gemini-3.8-flash", 2)])
 async def test_grounding_becomes_a_use_and_citations_and_is_counted_as_it_is_billed(model, searches):
     with GeminiServer(says("At ", "six.", groundingMetadata=GROUNDING), says("Yes.")) as server:

@@ -12,6 +12,8 @@ from support.commands import kernel
 from support.messages_kit import on
 from support.messages_server import MessagesServer, says
 
+CAPPED = {"capped_hosted_tools": ("web_search",)}
+
 
 @pytest.fixture(autouse=True)
 def no_account(monkeypatch):
@@ -117,7 +119,9 @@ async def test_models_are_listed_across_pages_and_described_by_the_server():
     with MessagesServer(models=models) as server:
         async with on(server) as agent:
             provider = (await agent.providers())["anthropic"]
-            assert await provider.info("claude-opus-5-6") == ModelInfo(True, False, True, True, False, 777, 55)
+            assert await provider.info("claude-opus-5-6") == ModelInfo(
+                True, False, True, True, False, 777, 55, **CAPPED
+            )
             assert await provider.info("local") == ModelInfo(context_window=2048)
             assert await provider.info("unlisted") == ModelInfo()
             assert len(server.requests) == 3
@@ -128,6 +132,8 @@ async def test_without_a_listing_the_name_and_the_options_still_tell():
     with MessagesServer(key="other") as server:
         async with on(server, options={"services": {"anthropic": {"images": False}}}) as agent:
             provider = (await agent.providers())["anthropic"]
-            assert await provider.info("claude-haiku-4-5") == ModelInfo(True, False, True, True, True, 200_000, 64_000)
+            assert await provider.info("claude-haiku-4-5") == ModelInfo(
+                True, False, True, True, True, 200_000, 64_000, **CAPPED
+            )
             with pytest.raises(ModelError, match="401"):
                 await provider.list_models()

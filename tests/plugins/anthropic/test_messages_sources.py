@@ -68,6 +68,16 @@ async def test_without_the_tool_or_on_another_model_a_search_is_told_in_words(ch
     assert answer == {"type": "text", "text": "At six."}
 
 
+async def test_a_refused_search_is_told_in_words_from_then_on_and_later_thinking_still_returns():
+    refusal = error(400, "invalid_request_error", "Words that nobody has seen yet.")
+    replies = says(thinking("Old."), SEARCH, FOUND, "Six."), refusal, says(thinking("New."), "Yes."), says("Yes.")
+    with MessagesServer(*replies) as server:
+        agent = on(server, settings=SEARCHING)
+        for prompt in ("When?", "Sure?", "Really?"):
+            await agent.run(prompt, session_id="s")
+    assert (kinds(server.bodies[3], 1), kinds(server.bodies[3], 3)) == (["text", "text"], ["thinking", "text"])
+
+
 async def test_uses_side_by_side_keep_their_order():
     second = hosted_use("web_search", {"query": "moon"}, "srvtoolu_2")
     failed = hosted_result("web_search", {"error_code": "unavailable"}, "srvtoolu_2")

@@ -266,7 +266,7 @@ async def test_info_says_yes_no_or_unknown():
         providers = await agent.providers()
         known = await providers["openai"].info("gpt-4.1")
         assert (known.tools, known.reasoning, known.context_window) == (True, False, 1_000_000)
-        assert await providers["openai"].info("new") == ModelInfo()
+        assert await providers["openai"].info("new") == ModelInfo(capped_hosted_tools=("web_search", "code_execution"))
         asked = [("vllm", "a"), ("vllm", "b"), ("groq", "a"), ("mistral", "a")]
         assert [(await providers[at].info(name)).context_window for at, name in asked] == [4096, None, 9, None]
     assert len(wire.requests) == 2

@@ -83,6 +83,15 @@ async def test_when_all_fail_the_error_names_each_and_a_resume_starts_from_the_f
     assert models.asked == ["own", "b", "own"]
 
 
+async def test_an_earlier_image_makes_a_blind_fallback_the_last_resort():
+    models = Family(["A cat.", down("own"), down("b"), "Done."], blind=ModelInfo(images=False))
+    agent = models.agent(Routing(fallbacks=["m:blind", "m:b"]), "attachments")
+    await agent.run(["What is it?", PICTURE], session_id="s")
+    assert (await agent.run("Thanks.", session_id="s")).output == "Done."
+    assert models.asked == ["own", "own", "b", "blind"]
+    assert "set aside" in models.requests[-1].messages[0].text
+
+
 async def test_an_overflow_goes_to_compaction_and_unlisted_kinds_fail():
     models = Family([ModelError("Too long.", "overflow"), ModelError("Bad key.", "authentication")])
     shorten = plugin(compact=lambda overflow: [Message.user("Short.")] if overflow else None)

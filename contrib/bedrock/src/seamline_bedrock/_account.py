@@ -1,16 +1,20 @@
 """The region, the credentials and the signature, from botocore. It is imported only once one of them is needed."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 import re
 import threading
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
-import httpx
 
 from seamline import ConfigError, ModelError
+
+if TYPE_CHECKING:
+    import httpx
 
 REMEDY = "Run `aws configure` or `aws sso login`, or set AWS_BEARER_TOKEN_BEDROCK or the option bedrock.api_key."
 

@@ -51,10 +51,10 @@ class ConverseEncoder:
             self._cache_point = _CACHE_POINTS["1h" if self.caches_long else "5m"]
         self._preambles: dict[tuple[object, ...], _Preamble] = {}
 
-    def encode(self, request: Request, *, plain: bool = False) -> Encoded:
-        """With `plain`, nothing that the service signed goes back."""
+    def encode(self, request: Request, *, stale: int = 0) -> Encoded:
+        """From the first `stale` messages, nothing that the service signed goes back."""
         preamble, messages = self._preamble(request), request.messages
-        style = preamble.style._replace(origin=None) if plain else preamble.style
+        style = preamble.style._replace(stale=stale) if stale else preamble.style
         fragments = list(messages.map(("converse", style), lambda _, index: fragment(messages, index, style)))
         for index in cache_breakpoints(messages):
             fragments[index] += self._cache_point

@@ -36,6 +36,8 @@ class Style(NamedTuple):
     cites: bool
     lead: str
     """The instructions, for a model that takes them only in the first message."""
+    stale: int = 0
+    """How many of the first messages go as if there were no `origin`."""
 
 
 def fragment(messages: Sequence[Message], index: int, style: Style) -> bytes:
@@ -44,6 +46,8 @@ def fragment(messages: Sequence[Message], index: int, style: Style) -> bytes:
         return b""
     joint = _joint(messages, index, style)
     if message.role == "assistant":
+        if index < style.stale:
+            style = style._replace(origin=None)
         return joint + dump_json(_reply(message, style))[1:-1]
     if message.result is None:
         return joint + dump_json(_content(message.parts, index, style) or [{"text": "(empty)"}])[1:-1]

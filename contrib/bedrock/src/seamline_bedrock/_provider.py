@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
@@ -17,7 +17,7 @@ from seamline_bedrock._messages import file_named
 from seamline_bedrock._options import Options
 from seamline_bedrock._profiles import profile_of
 from seamline_bedrock._settings import diagnose
-from seamline_http import Adjustment, Key, Service, may_refuse_hosted_uses, published_window
+from seamline_http import Adjustment, Key, Service, StaleReplies, published_window
 
 if TYPE_CHECKING:
     from seamline import Agent
@@ -64,22 +64,17 @@ class ConverseProvider(Provider):
         return info.replace(context_window=window)
 
     async def complete(self, request: Request, deltas: Deltas) -> Response:
-        send = partial(self._send, request, deltas)
-        recover = partial(self._diagnose, request)
-        try:
-            return await self._service.adapt(request.model, partial(send, plain=False), recover)
-        except ModelError as error:
-            if not (ClaudeRules.refuses_history(error) or may_refuse_hosted_uses(error, request)):
-                raise
-        response = await self._service.adapt(request.model, partial(send, plain=True), recover)
-        self._service.notify(request.model, "refused its earlier thinking or hosted results, so they are left out.")
-        return response
+        def send(stale: int) -> Awaitable[Response]:
+            attempt = partial(self._send, request, deltas, stale)
+            return self._service.adapt(request.model, attempt, partial(self._diagnose, request))
 
-    async def _send(self, request: Request, deltas: Deltas, learned: Mapping[str, Any], *, plain: bool) -> Response:
+        return await self._stale.recover(request, send)
+
+    async def _send(self, request: Request, deltas: Deltas, stale: int, learned: Mapping[str, Any]) -> Response:
         from seamline_bedrock._decode import ConverseDecoder  # which imports botocore
 
         encoder = self._encoder(request, learned)
-        encoded = encoder.encode(request, plain=plain)
+        encoded = encoder.encode(request, stale=stale)
         decoder = partial(
             ConverseDecoder,
             origin=encoded.style.origin,
@@ -95,7 +90,7 @@ class ConverseProvider(Provider):
     async def count_tokens(self, request: Request) -> int | None:
         """The service counts only for some models, and knows them by their ids without a geography."""
         model = _GEOGRAPHY.sub("", self._base_model(request.model_name).rpartition("/")[2])
-        encoded = self._encoder(request, {}).encode(request)
+        encoded = self._encoder(request, {}).encode(request, stale=self._stale.count(request))
         encoded.fields = {
             name: value for name, value in encoded.fields.items() if name.startswith("additionalModelReq")
         }
@@ -121,6 +116,10 @@ class ConverseProvider(Provider):
             profile = profile_of(self._base_model(request.model_name), learned)
             self._encoders[key] = ConverseEncoder(profile, self._options.cache)
         return self._encoders[key]
+
+    @cached_property
+    def _stale(self) -> StaleReplies:
+        return StaleReplies(self._service, ClaudeRules.refuses_history)
 
     @cached_property
     def _service(self) -> Service:

@@ -30,6 +30,8 @@ class Style(NamedTuple):
     file_types: tuple[str, ...]
     hosted_tools: tuple[str, ...]
     """Those whose parts can go back."""
+    stale: int
+    """How many of the first messages go as if there were no `server`."""
 
 
 def wire_name(name: str) -> str:
@@ -54,6 +56,8 @@ def fragment(messages: Sequence[Message], index: int, style: Style) -> bytes:
         joint = b"]}," + opening
     if message.role == "tool":
         return joint + _result(messages, index, style)
+    if index < style.stale:
+        style = style._replace(server=None)
     if message.role == "assistant":
         return joint + dump_json(_reply(message, style))[1:-1]
     return joint + dump_json(_prompt(message.parts, style) or [{"text": "(empty)"}])[1:-1]
@@ -119,6 +123,8 @@ def _result(messages: Sequence[Message], index: int, style: Style) -> bytes:
     start = index
     while messages[start - 1].role == "tool":
         start -= 1
+    if start <= style.stale:  # a result has an id only if its call has
+        style = style._replace(server=None)
     reply, result = messages[start - 1], messages[index].result
     assert result
     calls = reply.calls

@@ -1,14 +1,18 @@
 """Access tokens for Vertex, from google-auth. It is imported only once a token is needed."""
 
+from __future__ import annotations
+
 import json
 import threading
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
-import httpx
 
 from seamline import ConfigError, ModelError
+
+if TYPE_CHECKING:
+    import httpx
 
 SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 REMEDY = (

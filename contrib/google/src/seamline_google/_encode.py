@@ -47,13 +47,13 @@ class GeminiEncoder:
         self._declared: dict[str, _Declared] = {}
         self._output: tuple[Any, Json] = (None, {})
 
-    def encode(self, request: Request, *, plain: bool = False) -> Encoded:
-        """With `plain`, nothing that the server signed goes back."""
+    def encode(self, request: Request, *, stale: int = 0) -> Encoded:
+        """From the first `stale` messages, nothing that the server signed goes back."""
         profile, messages, settings = self.profile, request.messages, request.settings
         if not messages or messages[-1].role == "assistant":
             raise ModelError("The conversation must end with a user's message or a tool's result.", "unsupported")
         hosted = tuple(name for name in _HOSTED if name in settings.hosted_tools and settings.tool_choice != "none")
-        style = Style(request.model, None if plain else self._server, profile.modern, profile.info.file_types, hosted)
+        style = Style(request.model, self._server, profile.modern, profile.info.file_types, hosted, stale)
         contents = messages.map(("gemini", style), lambda _, index: fragment(messages, index, style))
         declared = self._declare(request)
         tools = [b'{"%b":{}}' % _HOSTED[name].encode() for name in hosted]

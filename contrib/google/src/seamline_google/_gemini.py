@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,9 +12,11 @@ from seamline_google._decode import GeminiDecoder
 from seamline_google._encode import GeminiEncoder
 from seamline_google._profiles import profile_of
 from seamline_google._settings import diagnose
-from seamline_http import Adjustment, Service, may_refuse_hosted_uses
+from seamline_http import Adjustment, Service, StaleReplies
 
-_STALE = re.compile(r"thought.?signature", re.IGNORECASE)
+
+def _is_about_signatures(error: ModelError) -> bool:
+    return error.status == 400 and re.search(r"thought.?signature", str(error), re.IGNORECASE) is not None
 
 
 class Gemini:
@@ -22,27 +24,22 @@ class Gemini:
 
     def __init__(self, service: Service, *, on_vertex: bool, stream_arguments: bool = False) -> None:
         self._service, self._on_vertex, self._stream_arguments = service, on_vertex, stream_arguments
-        self._server = hashlib.sha256(service.url.netloc).hexdigest()[:16]
+        self._server = hashlib.sha256(service.address.origin.authority.encode()).hexdigest()[:16]
+        self._stale = StaleReplies(service, _is_about_signatures)
         self._encoders: dict[tuple[object, ...], GeminiEncoder] = {}
 
     async def complete(self, path: str, request: Request, deltas: Deltas) -> Response:
-        send = partial(self._send, path, request, deltas)
-        recover = partial(self._diagnose, request)
-        try:
-            return await self._service.adapt(request.model, partial(send, plain=False), recover)
-        except ModelError as error:
-            is_stale = error.status == 400 and _STALE.search(str(error))
-            if not (is_stale or may_refuse_hosted_uses(error, request)):
-                raise
-        response = await self._service.adapt(request.model, partial(send, plain=True), recover)
-        self._service.notify(request.model, "refused the signatures of its earlier replies, so they are left out.")
-        return response
+        def send(stale: int) -> Awaitable[Response]:
+            attempt = partial(self._send, path, request, deltas, stale)
+            return self._service.adapt(request.model, attempt, partial(self._diagnose, request))
+
+        return await self._stale.recover(request, send)
 
     async def _send(
-        self, path: str, request: Request, deltas: Deltas, learned: Mapping[str, Any], *, plain: bool
+        self, path: str, request: Request, deltas: Deltas, stale: int, learned: Mapping[str, Any]
     ) -> Response:
         encoder = self._encoder(request, learned)
-        encoded = encoder.encode(request, plain=plain)
+        encoded = encoder.encode(request, stale=stale)
         modern = encoder.profile.modern
         decoder = partial(GeminiDecoder, server=self._server, names=encoded.names, bills_each_query=modern)
         path = f"{path}:streamGenerateContent?alt=sse"
@@ -53,7 +50,7 @@ class Gemini:
 
     async def count_tokens(self, path: str, request: Request) -> int | None:
         async def send(learned: Mapping[str, Any]) -> Any:
-            encoded = self._encoder(request, learned).encode(request)
+            encoded = self._encoder(request, learned).encode(request, stale=self._stale.count(request))
             if self._on_vertex:
                 encoded.fields = {"generationConfig": encoded.fields.get("generationConfig", {})}
                 body = encoded.body()

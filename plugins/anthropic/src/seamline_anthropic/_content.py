@@ -27,8 +27,8 @@ class Style:
     """A digest of the server, tools and instructions. A signature holds only under the same three."""
     hosted_tools: tuple[str, ...]
     cites: bool
-    plain: bool
-    """Nothing that the server signed or encrypted goes back."""
+    stale: int = 0
+    """From so many of the first messages, nothing that the server signed or encrypted goes back."""
 
 
 def text_block(text: str) -> Block:
@@ -91,7 +91,7 @@ def _title(file: File) -> str:
 def reply_blocks(messages: Sequence[Message], index: int, style: Style, withheld: Collection[str]) -> list[Block]:
     """Of a reply that is not silent. The blocks of hosted tools whose ids are `withheld` do not go back."""
     message = messages[index]
-    is_own = message.model == style.model and not style.plain
+    is_own = message.model == style.model and index >= style.stale
     blocks = []
     for part in message.parts:
         kept = part.opaque if is_own and isinstance(part.opaque, dict) else {}

@@ -61,12 +61,12 @@ class MessagesEncoder:
         self._preambles: dict[tuple[object, ...], _Preamble] = {}
         self._output: tuple[Any, Allowance, Block | None] = (None, Allowance(), None)
 
-    def encode(self, request: Request, *, plain: bool = False, paused: Message | None = None) -> Encoded:
+    def encode(self, request: Request, *, stale: int = 0, paused: Message | None = None) -> Encoded:
         """With `paused`, the request asks for the rest of that reply."""
         if request.tools and self._profile.info.tools is False:
             raise ModelError(f"{request.model} cannot call tools. Use another model, or give no tools.", "unsupported")
         preamble, messages = self._preamble(request), request.messages
-        style = replace(preamble.style, plain=True) if plain else preamble.style
+        style = replace(preamble.style, stale=stale) if stale else preamble.style
         fragments = list(messages.map(style, lambda message, at: _fragment(messages, at, style, unpaired(message))))
         if style.hosted_tools:
             # Whether the half of a pair may go back depends on the messages that follow, so that is never kept.
@@ -84,9 +84,7 @@ class MessagesEncoder:
         notices: list[str] = []
         fields = fields_of(request, self._profile, notices)
         if "code_execution" in style.hosted_tools:
-            fields["container"] = live_container(
-                conversation[len(messages) if plain else 0 :], style.model, style.server
-            )
+            fields["container"] = live_container(conversation[stale:], style.model, style.server)
         return Encoded(self._completed(fields, request, preamble.allowance), rest, style, notices)
 
     def _check_size(self, request: Request, size: int) -> None:
@@ -144,7 +142,6 @@ class MessagesEncoder:
             origin=_digest([self._server, *tools, *system]),
             hosted_tools=hosted,
             cites=cites,
-            plain=False,
         )
         if last := system or tools:
             last[-1] = self._marked(last[-1])

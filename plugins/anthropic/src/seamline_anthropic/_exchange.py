@@ -1,7 +1,7 @@
 """The requests that one reply or one count takes, on any server that speaks Messages."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from seamline_anthropic._encode import MessagesEncoder
 from seamline_anthropic._endpoints import Endpoint
 from seamline_anthropic._profiles import Profile, profile_of
 from seamline_anthropic._refusals import diagnose, is_about_history
-from seamline_http import Service, may_refuse_hosted_uses
+from seamline_http import Service, StaleReplies
 
 MAX_CONTINUATIONS = 10
 USES_BEFORE_A_PAUSE = 10  # the server pauses a reply after this many rounds of its own tools
@@ -34,6 +34,7 @@ class Route:
 class Exchange:
     def __init__(self, service: Service, endpoint: Endpoint, route: Route) -> None:
         self._service, self._endpoint, self._route = service, endpoint, route
+        self._stale = StaleReplies(service, is_about_history)
         self._encoders: dict[tuple[object, ...], MessagesEncoder] = {}
 
     async def complete(self, request: Request, deltas: Deltas) -> Response:
@@ -71,16 +72,12 @@ class Exchange:
         return profile_of(request.model_name, self._endpoint)
 
     async def _ask(self, request: Request, deltas: Deltas, turn: Turn, paused: Message | None) -> Response:
-        send = partial(self._send, request, deltas, turn, paused)
-        try:
-            return await self._service.adapt(request.model, partial(send, plain=False), diagnose)
-        except ModelError as error:
-            if not (is_about_history(error) or may_refuse_hosted_uses(error, request)):
-                raise
-        response = await self._service.adapt(request.model, partial(send, plain=True), diagnose)
-        notice = "refused its earlier thinking, citations or hosted tools' results, so only their text is sent."
-        self._service.notify(request.model, notice)
-        return response
+        def send(stale: int) -> Awaitable[Response]:
+            return self._service.adapt(
+                request.model, partial(self._send, request, deltas, turn, paused, stale), diagnose
+            )
+
+        return await self._stale.recover(request, send)
 
     async def _send(
         self,
@@ -88,11 +85,10 @@ class Exchange:
         deltas: Deltas,
         turn: Turn,
         paused: Message | None,
+        stale: int,
         learned: Mapping[str, Any],
-        *,
-        plain: bool,
     ) -> Response:
-        encoded = self._encoder(request, learned).encode(request, plain=plain, paused=paused)
+        encoded = self._encoder(request, learned).encode(request, stale=stale, paused=paused)
         path = self._route.reply
         if self._route.version_in_body:
             path = quote(encoded.fields.pop("model", request.model_name), safe="@") + path
@@ -116,7 +112,7 @@ class Exchange:
         request = request.replace(settings=request.settings.replace(hosted_tools=()))
 
         async def send(learned: Mapping[str, Any]) -> Any:
-            encoded = self._encoder(request, learned).encode(request)
+            encoded = self._encoder(request, learned).encode(request, stale=self._stale.count(request))
             encoded.fields = {name: value for name, value in encoded.fields.items() if name in _COUNTED}
             if self._route.version_in_body:
                 encoded.fields["anthropic_version"] = self._route.version_in_body
@@ -135,5 +131,7 @@ class Exchange:
         key = (request.model, *learned.items())
         if key not in self._encoders:
             profile = self._profile(request).taught(learned)
-            self._encoders[key] = MessagesEncoder(profile, self._endpoint.cache or "off", self._service.url.netloc)
+            self._encoders[key] = MessagesEncoder(
+                profile, self._endpoint.cache or "off", self._service.address.origin.authority.encode()
+            )
         return self._encoders[key]

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import anyio
 from pydantic import SecretStr
@@ -79,7 +79,7 @@ class MessagesProvider(Provider):
         listed: dict[str, dict[str, Any]] = {}
         query = {"limit": "1000"}
         for _ in range(MAX_PAGES):
-            page = await self._connect(str(self._service.url.copy_merge_params(query))).get(f"{self._root}models")
+            page = await self._service.get(f"{self._root}models?{urlencode(query)}")
             if not isinstance(page, dict) or not isinstance(rows := page.get("data"), list):
                 problem = "The server's list of models is not in Anthropic's format."
                 raise ModelError(f"{problem} Check {self._url_source}.", "protocol")
@@ -103,7 +103,7 @@ class MessagesProvider(Provider):
 
     @cached_property
     def _root(self) -> str:
-        return "" if self._service.url.path.rstrip("/").endswith("/v1") else "v1/"
+        return "" if self._service.address.path.endswith("/v1") else "v1/"
 
     def _connect(self, url: str) -> Service:
         endpoint = self._endpoint
@@ -120,7 +120,7 @@ class MessagesProvider(Provider):
             key_source=variable or self._key_option,
         )
         missing = key is None or (isinstance(key, SecretStr) and not key.get_secret_value().strip())
-        needed = service.url.host == "api.anthropic.com" or (variable and self._prefix != "anthropic")
+        needed = service.address.origin.host == "api.anthropic.com" or (variable and self._prefix != "anthropic")
         headers = endpoint.headers
         in_headers = callable(headers) or any(name.lower() in ("authorization", "x-api-key") for name in headers)
         if missing and needed and not in_headers:

@@ -11,12 +11,12 @@ from seamline_http._outgoing import HttpRequest, HttpSeams
 from seamline_http._plugin import Http
 from seamline_http._schemas import fit_schema
 from seamline_http._service import Decoder, Service, Signer
+from seamline_http._stale import StaleReplies
 from seamline_http._stand_ins import (
     cache_breakpoints,
     file_as_text,
     hosted_use_as_text,
     is_silent,
-    may_refuse_hosted_uses,
 )
 from seamline_http._think import Pieces, ThinkSplitter
 from seamline_http._windows import published_window
@@ -51,6 +51,7 @@ __all__ = [
     "Pieces",
     "Service",
     "Signer",
+    "StaleReplies",
     "ThinkSplitter",
     "as_list",
     "as_object",
@@ -61,7 +62,6 @@ __all__ = [
     "hosted_use_as_text",
     "is_silent",
     "load_json",
-    "may_refuse_hosted_uses",
     "nearest_effort",
     "published_window",
     "refuses",

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from seamline import Call, File, HostedUse, Message, ModelError, Request, Text
+from seamline import Call, File, HostedUse, Message, ModelError, Text
 
 MAX_HOSTED_CHARS = 4000
 
@@ -22,17 +22,6 @@ def hosted_use_as_text(use: HostedUse) -> str:
     if use.output:
         lines.append(f"Result: {use.output[:MAX_HOSTED_CHARS]}")
     return "\n".join(lines) + "]"
-
-
-def may_refuse_hosted_uses(error: ModelError, request: Request) -> bool:
-    """Whether a refusal in any words could be about the blocks of hosted tools, and is worth a request with text.
-
-    Services drop what those blocks refer to after a while, and each says so in its own way.
-    """
-    if error.kind != "rejected" or error.status not in (400, 404):
-        return False
-    own = [message for message in request.messages if message.model == request.model]
-    return any(isinstance(part, HostedUse) and part.opaque for message in own for part in message.parts)
 
 
 def is_silent(message: Message) -> bool:

@@ -13,11 +13,6 @@ from seamline_openai._fit import Fitted, unsupported
 from seamline_openai._rows import Traits
 
 
-def seal_of(message: Message) -> int:
-    """Tells one reply's opaque data from another's."""
-    return hash(dump_json([part.opaque for part in message.parts]))
-
-
 class Encoder(ABC):
     """Encodes the requests to one model."""
 
@@ -30,8 +25,8 @@ class Encoder(ABC):
         self._tools: tuple[ToolSpec, ...] = ()
         self._encoded_tools = b""
 
-    def encode(self, request: Request, fitted: Fitted, stale: frozenset[int] = frozenset()) -> bytes:
-        """Replies whose seal is `stale` go as another model's would: without reasoning, ids or hosted tools' blocks."""
+    def encode(self, request: Request, fitted: Fitted, stale: int = 0) -> bytes:
+        """The first `stale` messages go as another model's would: without reasoning, ids or hosted tools' blocks."""
         traits, messages = self.traits, request.messages
         ids = self._kept_ids(messages, stale, CallIds(numbered=traits.numbered_calls))
 
@@ -39,7 +34,7 @@ class Encoder(ABC):
             message = messages[index]
             if message.role != "assistant":
                 return self._input(message, index, messages, ids)
-            own = message.model == self._model and not (stale and seal_of(message) in stale)
+            own = message.model == self._model and index >= stale
             return self._reply(message, ids, own=own)
 
         encoded = messages.map((self._key, stale), lambda _, index: dump_json(items(index))[1:-1])
@@ -72,7 +67,7 @@ class Encoder(ABC):
             encoded_tools = (encoded_tools[:-1] + b"," if encoded_tools else b',"tools":[') + dump_json(more)[1:]
         return dump_json({name: value for name, value in fields.items() if value is not None})[:-1] + encoded_tools
 
-    def _kept_ids(self, messages: Transcript, stale: frozenset[int], new: CallIds) -> CallIds:
+    def _kept_ids(self, messages: Transcript, stale: int, new: CallIds) -> CallIds:
         """The conversation's ids, or else `new`. As a conversion, they last as long as the encoded messages do."""
         kept = messages.map((self._key, stale, "ids"), lambda *_: new)
         return kept[0] if kept else new

@@ -23,9 +23,9 @@ from seamline import (
     Response,
     Usage,
 )
-from seamline_http import Adjustment, Service, as_object, dump_json, load_json, may_refuse_hosted_uses, published_window
+from seamline_http import Adjustment, Service, StaleReplies, as_object, dump_json, load_json, published_window
 from seamline_openai._address import Address
-from seamline_openai._encoder import Encoder, seal_of
+from seamline_openai._encoder import Encoder
 from seamline_openai._fit import Fitted, fit
 from seamline_openai._recovery import diagnose, is_stale_history
 from seamline_openai._rows import Api, traits_of
@@ -39,7 +39,6 @@ LISTING_SECONDS, LISTING_LIFE_SECONDS = 5, 300
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length", "n_ctx")
 _FACTS = ("tools", "images", "reasoning", "output_schema", "forced_tool_choice", "context_window", "max_output_tokens")
 _COUNTED_FIELDS = ("model", "input", "tools", "tool_choice", "text", "reasoning")
-_MAX_STALE_SESSIONS = 10_000
 
 
 class OpenAIProvider(Provider, Embedder):
@@ -48,7 +47,6 @@ class OpenAIProvider(Provider, Embedder):
     def __init__(self, agent: Agent[Any], prefix: str, row: dict[str, Any]) -> None:
         self._agent, self._prefix, self._row = agent, prefix, row
         self._encoders: dict[tuple[str, str], Encoder] = {}
-        self._stale: dict[str, frozenset[int]] = {}  # by session: the seals of replies that the server refuses
         self._windows: dict[str, int] = {}
         self._windows_expire = 0.0
 
@@ -70,31 +68,9 @@ class OpenAIProvider(Provider, Embedder):
         self._service  # noqa: B018
 
     async def complete(self, request: Request, deltas: Deltas) -> Response:
-        """If the server refuses what its earlier replies hold, they go again without it, now and in later turns."""
-        stale = self._stale.get(request.session_id, frozenset())
-        try:
-            return await self._adapted(request, deltas, stale)
-        except ModelError as error:
-            if not (is_stale_history(error) or may_refuse_hosted_uses(error, request)):
-                raise
-            seals = {seal_of(message) for message in request.messages if message.model == request.model}
-            if seals <= stale:
-                raise
-            stale |= seals
-            if error.status is None:  # the reply had begun, so `retry` must discard it first
-                self._keep_stale(request, stale)
-                raise ModelError(str(error), error.kind, retryable=True) from None
-        response = await self._adapted(request, deltas, stale)
-        self._keep_stale(request, stale)
-        return response
+        return await self._stale.recover(request, partial(self._adapted, request, deltas))
 
-    def _keep_stale(self, request: Request, stale: frozenset[int]) -> None:
-        self._stale[request.session_id] = stale
-        if len(self._stale) > _MAX_STALE_SESSIONS:
-            del self._stale[next(iter(self._stale))]
-        self._service.notify(request.model, "refuses some of its earlier reasoning or results, so they are left out.")
-
-    async def _adapted(self, request: Request, deltas: Deltas, stale: frozenset[int]) -> Response:
+    async def _adapted(self, request: Request, deltas: Deltas, stale: int) -> Response:
         async def send(learned: Mapping[str, Any]) -> tuple[Response, Fitted]:
             encoder = self._encoder(request.model_name, learned)
             fitted = fit(request, encoder.traits)
@@ -119,7 +95,7 @@ class OpenAIProvider(Provider, Embedder):
         encoder = self._encoder(request.model_name)
         if encoder.traits.api != "responses":
             return None
-        stale = self._stale.get(request.session_id, frozenset())
+        stale = self._stale.count(request)
         body = load_json(encoder.encode(request, fit(request, encoder.traits), stale))
         counted = {name: body[name] for name in _COUNTED_FIELDS if name in body}
         counted.get("reasoning", {}).pop("summary", None)  # which some keys may not ask for
@@ -206,6 +182,10 @@ class OpenAIProvider(Provider, Embedder):
     @cached_property
     def _address(self) -> Address:
         return Address(self._prefix, self._row)
+
+    @cached_property
+    def _stale(self) -> StaleReplies:
+        return StaleReplies(self._service, is_stale_history)
 
     @cached_property
     def _service(self) -> Service:

@@ -28,9 +28,16 @@ async def call_chain(
     problems: dict[str, str] = {}
     last: ModelError | None = None
     for model in chain:
-        if model != request.model and (obstacle := await Needs.of(request).unmet_by(run, model)):
-            problems[model] = f"{model} was skipped: {obstacle}."
-            continue
+        is_last_resort = model in problems
+        if model != request.model:
+            needs = Needs.least_of(request) if is_last_resort else Needs.of(request)
+            obstacle = await needs.unmet_by(run, model)
+            if obstacle:
+                problems[model] = f"{model} was skipped: {obstacle}."
+                if not is_last_resort:  # an old image must not leave a session without any fallback
+                    chain.append(model)
+                continue
+            problems.pop(model, None)
         attempt = request if model == request.model else request.replace(model=model)
         if problems or model != request.model:
             why = " ".join(problems.values()) or f"{request.model} failed a short while ago."

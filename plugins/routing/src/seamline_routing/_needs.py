@@ -30,6 +30,17 @@ class Needs:
         }
         return cls(chars // _CHARS_PER_TOKEN, frozenset(name for name, needed in wanted.items() if needed))
 
+    @classmethod
+    def least_of(cls, request: Request) -> Needs:
+        """Without the images from before the user's last message, for which a note can stand in."""
+        needs = cls.of(request)
+        for message in reversed(request.messages):
+            if _has_image(message, 0):
+                return needs
+            if message.role == "user" and message.author == "user":
+                break
+        return cls(needs.tokens, needs.capabilities - {"images"})
+
     async def unmet_by(self, run: Run, model: str) -> str | None:
         """Why the model is known to be unable to answer. Reasoning and a native schema are never essential."""
         try:
