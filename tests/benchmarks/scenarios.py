@@ -119,7 +119,7 @@ def runs(sample, n):
 
 def help_(sample, n):
     """`kernel --help`, beside an interpreter that only imports what it needs. Milliseconds."""
-    imports = ["python", "-c", "import click, importlib_metadata"]
+    imports = ["python", "-c", "import click, importlib.metadata"]
     sample.execute("seamline", *(["kernel", "--help"] if sample.system == "seamline" else imports))
     return {"cpu": sample.cpu * 1e3}
 

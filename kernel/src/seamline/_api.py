@@ -1,10 +1,10 @@
 """The public names of `seamline`."""
 
+from typing import TYPE_CHECKING
+
 from seamline._agent.agent import Agent
 from seamline._agent.stream import Stream
 from seamline._agent.tools import Tool, tool
-from seamline._config.agent_file import agent_folder
-from seamline._config.documents import agent_file_schema
 from seamline._config.files import decode_text, home, read_text
 from seamline._engine.children import Child
 from seamline._engine.run import Run
@@ -49,6 +49,10 @@ from seamline._values.session_change import SessionChange
 from seamline._values.transcript import Transcript
 from seamline._values.usage import Usage
 from seamline._values.verdicts import Answer, Ask, Continue, Deny, Finish, Question, SessionPaused, Stop, Turn
+
+if TYPE_CHECKING:  # `seamline` loads these when they are asked for, since only agent files need them
+    from seamline._config.agent_file import agent_folder
+    from seamline._config.documents import agent_file_schema
 
 __all__ = [
     "Agent", "Answer", "Ask", "BrokenPlugin", "Call", "CallNext", "Child", "Citation", "ConfigError", "Continue",

@@ -9,11 +9,10 @@ import sys
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cache, reduce
+from importlib.metadata import EntryPoint, distributions
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-
-from importlib_metadata import EntryPoint, distributions
 
 from seamline import __version__
 from seamline._values.errors import BrokenPlugin, ConfigError, explain, suggest
@@ -21,7 +20,7 @@ from seamline._values.errors import BrokenPlugin, ConfigError, explain, suggest
 
 @cache
 def _scan(path: tuple[str, ...]) -> dict[str, dict[str, list[EntryPoint]]]:
-    """All entry points, by group and name. `path` only keys the cache.
+    """Our entry points, by group and name. `path` only keys the cache.
 
     `entry_points()` would parse every distribution's metadata, and fail if one's is damaged.
     """
@@ -32,7 +31,10 @@ def _scan(path: tuple[str, ...]) -> dict[str, dict[str, list[EntryPoint]]]:
     groups: dict[str, dict[str, list[EntryPoint]]] = {}
     for name, found in copies.items():
         try:
-            points = _intact_copy(found).entry_points
+            points = [point for point in _intact_copy(found).entry_points if point.group.startswith("seamline.")]
+            for point in points:
+                if not point.pattern.match(point.value):
+                    raise ValueError(f"'{point.value}' is not module:name")
         except Exception as error:
             print(f"Warning: the entry points of {name!r} cannot be read: {error!r}. Reinstall it.", file=sys.stderr)
             continue
@@ -123,11 +125,17 @@ def _newer_kernel(point: EntryPoint) -> str | None:
 
 def published_as(cls: type) -> EntryPoint | None:
     """A class's entry point. Only modules that are already imported are looked at."""
-    for points in installed("plugins").values():
-        for point in points:
-            if vars(sys.modules.get(point.module, object)).get(point.attr) is cls:
-                return point
+    for module, attribute, point in _plugin_targets(tuple(sys.path)):
+        if module in sys.modules and vars(sys.modules[module] or object).get(attribute) is cls:
+            return point
     return None
+
+
+@cache
+def _plugin_targets(path: tuple[str, ...]) -> list[tuple[str, str, EntryPoint]]:
+    """Each plugin's module and attribute, which an entry point would parse again at every look."""
+    points = [point for rivals in installed("plugins").values() for point in rivals]
+    return [(point.module, point.attr, point) for point in points]
 
 
 def version(point: EntryPoint) -> str:

@@ -71,7 +71,8 @@ def _text(preset: str | list[str] | None, model: str | None, inherited: dict[str
     ]
     for name, table in inherited.get("plugins", {}).items():
         points = installed("plugins").get(name)
-        about = points and points[0].dist and (points[0].dist.metadata or {"Summary": ""}).get("Summary")
+        metadata = points[0].dist.metadata if points and points[0].dist else None
+        about = str(metadata.json.get("summary", "")) if metadata else ""
         summary = f"# {' '.join(about.split())}\n" if about else ""
         parts += [f"{summary}#{header(['plugins', name])}\n{_commented(table)}".rstrip()]
     return "\n\n".join(parts) + "\n"

@@ -9,12 +9,12 @@ import shlex
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import click
-from importlib_metadata import distribution
 
 from seamline import __version__
 from seamline.cli import print_json, write

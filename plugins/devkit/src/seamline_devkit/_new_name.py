@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
+from importlib.metadata import distributions, entry_points
 from importlib.util import find_spec
 from itertools import chain, count
-
-from importlib_metadata import distributions, entry_points
 
 from seamline import ConfigError
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 import httpx
 
 from seamline_http._httpx_bridge import PoolTransport
-from seamline_http._network import Network
+from seamline_http._plugin import Network
 
 if TYPE_CHECKING:
     from seamline import Agent
@@ -33,7 +33,10 @@ class Client(httpx.AsyncClient):
     @staticmethod
     def of(agent: Agent[Any]) -> Client:
         """The client of an agent that is running, or open in `async with`."""
-        return Network.of(agent).client
+        network = Network.of(agent)
+        if not isinstance(network.client, Client):
+            network.client = Client(network)
+        return network.client
 
     def tls_context(self) -> ssl.SSLContext:
         """The TLS settings, for a plugin that needs a transport of its own. They are shared: do not change them."""

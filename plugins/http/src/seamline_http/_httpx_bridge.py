@@ -5,17 +5,14 @@ from __future__ import annotations
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 import httpx
 
 from seamline import ConfigError
 from seamline_http._pool import KEEP_ALIVE_SECONDS, Exchange, Pool
 from seamline_http._proxies import Proxy
-from seamline_http._wire import Failure, Origin, WireError, WireRequest, WireResponse, default_port
-
-if TYPE_CHECKING:
-    from seamline_http._plugin import Transport
+from seamline_http._wire import Failure, Origin, Transport, WireError, WireRequest, WireResponse, default_port
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 

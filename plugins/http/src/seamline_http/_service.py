@@ -17,9 +17,8 @@ from seamline_http._address import Address
 from seamline_http._credentials import Credentials, CredentialSource, Headers, Key
 from seamline_http._failures import PROXY_LOGIN, BadReply, ErrorReply, quote, refusal
 from seamline_http._json import load_json
-from seamline_http._network import Network
 from seamline_http._outgoing import HttpRequest, additions, transformed
-from seamline_http._plugin import Http
+from seamline_http._plugin import Http, Network
 from seamline_http._pool import Exchange
 from seamline_http._proxies import is_loopback
 from seamline_http._watchdog import Watchdog, WatchedDeltas

@@ -7,7 +7,10 @@ straight to its server never loads it.
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, AsyncIterable, Mapping
-from typing import Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, runtime_checkable
+
+if TYPE_CHECKING:
+    import httpx
 
 RawHeaders = list[tuple[bytes, bytes]]
 
@@ -55,6 +58,15 @@ class Link(Protocol):
     """A way to one origin, which is given a single request at a time."""
 
     async def send(self, request: WireRequest) -> WireResponse: ...
+
+    async def aclose(self) -> None: ...
+
+
+@runtime_checkable
+class Transport(Protocol):
+    """What an `httpx.AsyncBaseTransport` has."""
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response: ...
 
     async def aclose(self) -> None: ...
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
+from importlib.metadata import EntryPoint, distribution, entry_points
 from pathlib import Path
 from typing import Any
 
-from importlib_metadata import EntryPoint, distribution, entry_points
 from pydantic import ValidationError
 
 from seamline import Agent, BrokenPlugin, ConfigError, Plugin, import_object, suggest
