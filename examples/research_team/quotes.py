@@ -11,14 +11,20 @@ CITATION = re.compile(rf"({QUOTED})[.,]?\s*\[([^\[\]\n]+)\]")
 QUOTATION = re.compile(rf"{QUOTED}|^ *>.*\w.*", re.MULTILINE)  # in quotation marks, or a Markdown block quote
 ADDRESS = re.compile(r"(?:\b[a-z]+://|\bwww\.)[^\s)>\]]+", re.IGNORECASE)
 SOURCE = re.compile(r"(?!\A)\[([^\[\]\n]+)\]")  # a label that opens the report is no source
+LINE_NUMBERS = re.compile(r":\d+(-\d+)?\Z")  # a model copies them from a search. They are not checked
 CODE = re.compile(r"`[^`\n]+`")
 NOTHING_FOUND = "The library is silent."
+REMEDY = (
+    "Mend or drop what is wrong, and give the whole report again. Copy each quotation exactly from a file that you "
+    "have read, in double quotes, and put that file's name right after it in square brackets."
+)
 MIN_WORDS = 3  # fewer are found in any file, and support nothing
 MAX_FILE_BYTES = 5_000_000
 
 
 def text_of(run: Run, path: str) -> str | None:
     """A file with its lines joined, or None if `read_file` could not read it."""
+    path = LINE_NUMBERS.sub("", path)
     try:
         data = run.agent.plugins["workspace"].files(run).read(path, MAX_FILE_BYTES)
     except ToolError:
@@ -70,8 +76,7 @@ class CheckQuotes(Plugin):
         run.state["returns"] = run.state.get("returns", 0) + 1
         if run.state["returns"] > self.max_returns:
             return Stop(f"the report still misquotes the library: {faults}")
-        return Continue(
-            f"The report is not accepted: {faults}.\n"
-            "Read the files, and give the whole report again. Copy each quotation exactly, in double quotes, and put "
-            f"its file's name right after it in square brackets. If no file has an answer, say only: {NOTHING_FOUND}"
-        )
+        remedy = REMEDY
+        if not QUOTATION.search(report):  # one who has found something must not be offered the easy way out
+            remedy += f" If no file has an answer, say only: {NOTHING_FOUND}"
+        return Continue(f"The report is not accepted: {faults}.\n{remedy}")

@@ -187,7 +187,7 @@ def test_the_team_gives_no_report_that_does_not_rest_on_the_library(report, reas
 
 
 def test_the_team_gives_a_true_report_however_it_is_laid_out():
-    report = 'One [sqlite.md], so `rows["a"]` waits:\n\n> “It has one writer\nat a time”. [sqlite.md]'
+    report = 'One [sqlite.md], so `rows["a"]` waits:\n\n> “It has one writer\nat a time”. [sqlite.md:4]'
     assert reported(report).output == report
 
 
