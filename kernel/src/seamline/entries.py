@@ -32,7 +32,7 @@ class SessionOpened(Entry):
 class RunStarted(Entry):
     """The first entry of a run. `cwd` is the process's current folder.
 
-    `input` is a digest of its input, or only of that input's length if a hook may deny or change it.
+    `input` is a digest of its input, or only of its length and one byte of that if a hook may deny or change it.
     `needs` names the arguments that `resume` must be given again. `origin` says what built the agent, and `folder` is
     where that agent's relative paths start.
     `executor` is "PLUGIN" or "PLUGIN:DETAIL" for a run that was enqueued: commands hand it over, and do not resume it.

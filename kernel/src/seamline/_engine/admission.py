@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from seamline._engine.abandoning import DISPLACED, make_way
-from seamline._engine.attempt import begin, length_digest
+from seamline._engine.attempt import begin, weak_digest
 from seamline._engine.blueprint import Blueprint
 from seamline._engine.execution import Execution
 from seamline._engine.request import RunRequest
@@ -37,8 +37,8 @@ def check_input(request: RunRequest, state: SessionState) -> None:
 
 
 def _is_input_of(run: RunState, message: Message) -> bool:
-    """Of an input that was denied or changed, only the length is known."""
-    if run.started.input != length_digest(run.started.run_id, message):
+    """Of an input that was denied or changed, only the weak digest is left."""
+    if run.started.input != weak_digest(run.started.run_id, message):
         return run.started.input == digest(message)
     return run.input is None or run.input_changed or digest(run.input) == digest(message)
 

@@ -34,9 +34,13 @@ from seamline._values.verdicts import Finish
 from seamline.events import ChildFinished, Finished, Started
 
 
-def length_digest(run_id: str, message: Message) -> str:
-    """For an input that may be denied or redacted. From a digest of its text, a short secret could be guessed."""
-    return digest(run_id, len(message.text))
+def weak_digest(run_id: str, message: Message) -> str:
+    """For an input that may be denied or redacted, where a whole digest would let a short secret be guessed.
+
+    It covers the length and one byte of a digest. So it tells another input of that length 255 times in 256, and a
+    guesser gains only 8 bits.
+    """
+    return digest(len(message.text), digest(run_id, message)[:2])
 
 
 def begin(
@@ -47,7 +51,7 @@ def begin(
     started = e.RunStarted(
         run_id=ex.id,
         agent=ex.blueprint.name,
-        input=length_digest(ex.id, message) if message and is_guarded else digest(message),
+        input=weak_digest(ex.id, message) if message and is_guarded else digest(message),
         parent_run_id=ex.parent.id if ex.parent else None,
         max_turns=max_turns,
         origin=ex.blueprint.origin,
