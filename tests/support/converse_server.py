@@ -96,12 +96,12 @@ class ConverseServer(Server):
     def respond(self, request):
         if self.key and request.headers.get("authorization") != f"Bearer {self.key}":
             return error(403, "Authentication failed")
-        route = re.fullmatch(r"/model/([^/:]+)/(converse-stream|count-tokens)", request.path)
+        route = re.fullmatch(r"/model/([^/:]+)/(converse-stream|converse|count-tokens)", request.path)
         if not route:
             return error(404, "UnknownOperationException")
         model, body = unquote(route[1]), request.json
         try:
-            _check_shape("ConverseStream" if route[2] == "converse-stream" else "CountTokens", model, body)
+            _check_shape(route[2].title().replace("-", ""), model, body)
             body = body.get("input", {}).get("converse") or body
             _check_request(body, model)
             signer = (model, body.get("system"), body.get("toolConfig", {}).get("tools"))

@@ -216,3 +216,33 @@ async def test_tokens_are_counted_by_the_model_behind_a_profile():
             assert [await provider.count_tokens(request), await provider.count_tokens(request)] == [42, None]
             assert "application/pdf" in (await provider.info(arn)).file_types
     assert server.requests[0].path == "/model/anthropic.claude-opus-5/count-tokens"
+
+
+async def test_a_model_that_takes_no_tools_in_a_stream_replies_whole():
+    def whole(*content):
+        return json_reply({"output": {"message": {"content": content}}, "stopReason": "end_turn", "usage": USAGE})
+
+    refusal = error(400, "This model doesn't support tool use in streaming mode.")
+    thought = {"reasoningContent": {"reasoningText": {"text": "Hm."}}}
+    use = {"toolUse": {"toolUseId": "t", "name": "echo", "input": {"text": "é"}}}
+    with ConverseServer(refusal, whole(thought, use), whole({"text": "Done."})) as server:
+        result = await on(server, LLAMA).run("Go.")
+    assert [message.text for message in result.messages[2:]] == ["é", "Done."]
+    assert (result.messages[1].parts[0].text, result.usage.output_tokens) == ("Hm.", 10)
+    assert [request.path.rpartition("/")[2] for request in server.requests] == [
+        "converse-stream",
+        "converse",
+        "converse",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("settings", "effort", "inference"),
+    [({}, "high", None), ({"max_tokens": 99}, "medium", {"maxTokens": 99, "temperature": 0.5})],
+)
+async def test_novas_highest_effort_takes_no_other_setting(settings, effort, inference):
+    with ConverseServer(says("Hi.")) as server:
+        assert len(await notices(on(server, NOVA, settings={"reasoning": "high", "temperature": 0.5, **settings}))) == 1
+    [body] = server.bodies
+    assert body["additionalModelRequestFields"]["reasoningConfig"]["maxReasoningEffort"] == effort
+    assert body.get("inferenceConfig") == inference

@@ -307,3 +307,10 @@ async def test_limits_come_from_the_list_of_models():
 async def test_a_generated_image_leaves_a_note():
     with GeminiServer(says("Here:", {"inlineData": {"mimeType": "image/png", "data": "AAAA"}})) as server:
         assert "not kept" in (await on(server).run("Draw.")).output
+
+
+async def test_a_model_that_takes_no_system_message_reads_the_instructions_first():
+    with GeminiServer(error(400, "Developer instruction is not enabled for this model"), says("Hi.")) as server:
+        await on(server, "google:gemma-3-27b-it", tools=(), instructions="Be brief.").run("Go.")
+    assert "systemInstruction" not in server.bodies[1]
+    assert parts(server.bodies[1], "text") == [{"text": "Be brief."}, {"text": "Go."}]

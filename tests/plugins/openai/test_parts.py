@@ -207,3 +207,20 @@ def test_items_of_responses_make_one_reply():
 def test_a_broken_history_is_refused_with_the_place(rows, words):
     with pytest.raises(ConfigError, match=words):
         read_messages(rows)
+
+
+def test_an_image_for_which_openrouter_finds_no_endpoint_is_set_aside():
+    wire = Wire(json_reply({"data": []}), refusing(404, "No endpoints found that support image input"))
+    body = wire.send("openrouter:m", ["Look.", Image.from_bytes(b"\x89PNG\r\n\x1a\n")])
+    assert "set aside" in body["messages"][0]["content"]
+
+
+def test_a_hosted_tool_that_needs_more_reasoning_gets_it():
+    wire = Wire(refusing(400, "The following tools cannot be used with reasoning.effort 'minimal': web_search."))
+    body = wire.send("openai:gpt-5-mini", settings={"hosted_tools": ["web_search"], "reasoning": "minimal"})
+    assert body["reasoning"]["effort"] == "low"
+
+
+def test_an_output_limit_that_fills_the_window_is_lowered_and_is_no_overflow():
+    wire = Wire(refusing(400, "'max_tokens' is too large: 30000. This model's maximum context length is 8192 tokens."))
+    assert wire.send("vllm:m", settings={"max_tokens": 30_000})["max_tokens"] == 4096

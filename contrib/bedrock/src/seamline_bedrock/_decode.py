@@ -14,7 +14,7 @@ from seamline_bedrock._blocks import (
     text_in,
 )
 from seamline_bedrock._events import EventReader
-from seamline_http import BadReply, ErrorReply, as_list, as_object
+from seamline_http import BadReply, ErrorReply, as_list, as_object, dump_json, load_json
 
 MAX_BLOCKS = 2000
 _FINISHES: dict[str, Literal["stop", "length", "refusal"]] = {
@@ -36,6 +36,7 @@ class ConverseDecoder:
     ) -> None:
         self._deltas, self._origin, self._caches_long, self._file_named = deltas, origin, caches_long, file_named
         self._events = EventReader()
+        self._body = bytearray()  # of a reply that is not streamed
         self._blocks: list[Block] = []
         self._open: dict[str, Block] = {}  # by index
         self._hosted: dict[str, HostedBlock] = {}  # by id
@@ -130,3 +131,28 @@ class ConverseDecoder:
             code_executions=tools.count("code_execution"),
         )
         self._deltas.usage(self._usage)
+
+
+class WholeDecoder(ConverseDecoder):
+    """Decodes a reply of Converse, which is one JSON document, as the events that would have streamed it."""
+
+    def feed(self, chunk: bytes) -> bool:
+        self._body += chunk
+        return False
+
+    def finish(self) -> Response:
+        reply = as_object(load_json(bytes(self._body)))
+        message = as_object(as_object(reply.get("output")).get("message"))
+        for position, block in enumerate(map(as_object, as_list(message.get("content")))):
+            index, use = str(position), as_object(block.get("toolUse"))
+            if use:
+                self._start(index, block)
+                self._delta(index, {"toolUse": {"input": dump_json(use.get("input") or {}).decode()}})
+            elif "reasoningContent" in block:
+                thought = as_object(block["reasoningContent"])
+                self._delta(index, {"reasoningContent": thought.get("reasoningText") or thought})
+            else:
+                self._delta(index, block)
+        self._stop(reply)
+        self._count(as_object(reply.get("usage")))
+        return super().finish()

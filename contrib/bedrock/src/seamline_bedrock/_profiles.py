@@ -29,6 +29,7 @@ class Profile:
     eager: bool = False
     """It must be asked to stream a call's arguments. Else it is silent until the last of them is written."""
     takes_system: bool = True
+    streams_with_tools: bool = True
     hosted_tools: tuple[str, ...] = ()
     output_limit: int | None = None
     """As the service gave it in a refusal."""

@@ -71,17 +71,18 @@ class ConverseProvider(Provider):
         return await self._stale.recover(request, send)
 
     async def _send(self, request: Request, deltas: Deltas, stale: int, learned: Mapping[str, Any]) -> Response:
-        from seamline_bedrock._decode import ConverseDecoder  # which imports botocore
+        from seamline_bedrock._decode import ConverseDecoder, WholeDecoder  # which imports botocore
 
         encoder = self._encoder(request, learned)
         encoded = encoder.encode(request, stale=stale)
+        streams = encoder.profile.streams_with_tools or not encoded.style.has_tools
         decoder = partial(
-            ConverseDecoder,
+            ConverseDecoder if streams else WholeDecoder,
             origin=encoded.style.origin,
             caches_long=encoder.caches_long,
             file_named=partial(file_named, messages=request.messages),
         )
-        path = f"model/{quote(request.model_name, safe='')}/converse-stream"
+        path = f"model/{quote(request.model_name, safe='')}/{'converse-stream' if streams else 'converse'}"
         response = await self._service.generate(path, encoded.body(), deltas, decoder)
         for notice in encoded.notices:
             self._service.notify(request.model, notice)

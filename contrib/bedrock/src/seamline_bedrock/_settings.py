@@ -21,12 +21,17 @@ def fields_of(request: Request, profile: Profile, notices: list[str]) -> Json:
         return _for_claude(request, profile, profile.claude, notices)
     settings = request.settings
     inference = {}
+    left_out = {*profile.left_out, "seed"}
+    if (settings.temperature or 0) > 1:  # the most that Converse takes
+        left_out.add("temperature")
+    if profile.family == "nova" and _effort(settings, profile) == "high":
+        left_out |= {"temperature", "top_p"}
     for name in (*_INFERENCE, "seed"):
         value = getattr(settings, name)
         if value is None or value == ():
             continue
-        if name in profile.left_out or name == "seed":
-            notices.append(f"does not take {name}, so it is left out.")
+        if name in left_out:
+            notices.append(f"does not take {name} with these settings, so it is left out.")
         else:
             inference[_INFERENCE[name]] = value
     if profile.output_limit and inference.get("maxTokens", 0) > profile.output_limit:
@@ -49,14 +54,22 @@ def _for_claude(request: Request, profile: Profile, rules: ClaudeRules, notices:
     return {"inferenceConfig": inference, "additionalModelRequestFields": own or None}
 
 
+def _effort(settings: Settings, profile: Profile) -> str | None:
+    if settings.reasoning is None or "reasoning" in profile.left_out or profile.info.reasoning is False:
+        return None
+    if profile.family == "nova" and settings.max_tokens:  # its highest takes no output limit, which a budget needs
+        return nearest_effort(settings.reasoning, ("low", "medium"))
+    return nearest_effort(settings.reasoning, ("low", "medium", "high"))
+
+
 def _reasoning(settings: Settings, profile: Profile, notices: list[str]) -> Json:
     wanted = settings.reasoning
     if wanted is None or (wanted == "none" and profile.family == "nova"):  # which thinks only when asked
         return {}
-    if "reasoning" in profile.left_out or profile.info.reasoning is False:
+    effort = _effort(settings, profile)
+    if effort is None:
         notices.append(f"does not take reasoning='{wanted}', so it is left out.")
         return {}
-    effort = nearest_effort(wanted, ("low", "medium", "high"))
     if effort != wanted:
         notices.append(f"does not take reasoning='{wanted}', so it gets '{effort}'.")
     if profile.family == "nova":
@@ -72,6 +85,8 @@ def diagnose(error: ModelError, learned: Mapping[str, Any], profile: Profile) ->
         return Adjustment("eager", False)
     if refuses(error, "cachePoint", "prompt caching", "ttl"):
         return Adjustment("caches", False, "takes no such cache points, so they are left out.")
+    if "tool use in streaming mode" in str(error):
+        return Adjustment("streams_with_tools", False, "does not stream beside tools, so its replies come whole.")
     if refuses(error, "system messages"):
         return Adjustment("takes_system", False)
     if profile.claude:

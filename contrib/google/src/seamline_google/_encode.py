@@ -60,8 +60,11 @@ class GeminiEncoder:
         if request.tools:
             tools.append(declared.encoded)
         sections = [b',"tools":[%b]' % b",".join(tools)] if tools else []
-        if request.instructions.strip():
-            sections.append(b',"systemInstruction":%b' % dump_json({"parts": [{"text": request.instructions}]}))
+        instructions = {"parts": [{"text": request.instructions}]}
+        if request.instructions.strip() and profile.takes_system:
+            sections.append(b',"systemInstruction":%b' % dump_json(instructions))
+        elif request.instructions.strip():
+            contents = [dump_json({"role": "user", **instructions}), b",", *contents]
         notices: list[str] = []
         fields = self._fields(request, bool(hosted), notices)
         return Encoded(fields, b"".join([*sections, b',"contents":[', *contents, b"]}]}"]), declared.names, notices)

@@ -27,6 +27,7 @@ class Profile:
     loose_tools: bool = False
     """The server refused a tool's schema, so schemas travel in descriptions."""
     validates: bool = False
+    takes_system: bool = True
     output_limit: int | None = None
     """As the server gave it in a refusal."""
     left_out: tuple[str, ...] = ()

@@ -80,6 +80,8 @@ def diagnose(error: ModelError, request: Request, profile: Profile) -> Adjustmen
         return Adjustment("output_schema", False, "refused an output schema, so replies are only checked against it.")
     if _BAD_TOOL.search(said) or _TOO_COMPLEX.search(said):
         return Adjustment("loose_tools", True, "refused a tool's schema, so schemas are given in descriptions.")
+    if "Developer instruction is not enabled" in said:  # Gemma
+        return Adjustment("takes_system", False, "does not take a system message, so the instructions go as a user's.")
     if above_limit := re.search(_OUTPUT_RANGE, said):
         return Adjustment("output_limit", int(above_limit[1]) - 1)  # the range leaves out its end
     for name, field in _FIELDS.items():

@@ -27,7 +27,7 @@ from seamline_http import Adjustment, Service, StaleReplies, as_object, dump_jso
 from seamline_openai._address import Address
 from seamline_openai._encoder import Encoder
 from seamline_openai._fit import Fitted, fit
-from seamline_openai._recovery import diagnose, is_stale_history
+from seamline_openai._recovery import diagnose, is_stale_history, reclassified
 from seamline_openai._rows import Api, traits_of
 from seamline_openai._services import ANYWHERE, GATEWAY, SERVICES, Known
 from seamline_openai._shapes import count
@@ -75,7 +75,11 @@ class OpenAIProvider(Provider, Embedder):
             encoder = self._encoder(request.model_name, learned)
             fitted = fit(request, encoder.traits)
             body = encoder.encode(request, fitted, stale)
-            return await self._service.generate(encoder.path, body, deltas, partial(encoder.decoder, fitted)), fitted
+            try:
+                response = await self._service.generate(encoder.path, body, deltas, partial(encoder.decoder, fitted))
+            except ModelError as error:
+                raise reclassified(error, fitted) from None
+            return response, fitted
 
         def adjust(error: ModelError, learned: Mapping[str, Any]) -> Adjustment | None:
             traits = self._encoder(request.model_name, learned).traits

@@ -34,6 +34,23 @@ def is_stale_history(error: ModelError) -> bool:
     return is_refusal and re.search(_STALE_HISTORY, str(error)) is not None
 
 
+def reclassified(error: ModelError, fitted: Fitted) -> ModelError:
+    """The error under a kind that leads to its remedy, where its status or its words suggest another."""
+    said = str(error).rpartition(". ")[0]  # the last sentence is the usual remedy
+    if error.status == 404 and re.search(r"No endpoints found that support .{0,20}(image|audio|file|video)", said):
+        return ModelError(f"{said}. Leave the attachment out, or choose another model.", "unsupported")  # OpenRouter
+    if error.kind == "overflow" and _room_for_output(said, fitted):
+        return ModelError(f"{said}. Lower max_tokens.", "rejected", status=error.status)
+    return error
+
+
+def _room_for_output(said: str, fitted: Fitted) -> int | None:
+    """Half of the window, if max_tokens is more. vLLM keeps that many free, and no compaction could make room."""
+    window = re.search(r"maximum context length is (\d{3,9}) tokens", said)
+    half = int(window[1]) // 2 if window else None
+    return half if half and half < (fitted.max_tokens or 0) else None
+
+
 def diagnose(error: ModelError, traits: Traits, fitted: Fitted, learned: Mapping[str, Any]) -> Adjustment | None:
     """The trait to change. Only what the request had is blamed. `fit` announces changes to the user's settings."""
     if re.search(_BAD_SCHEMA, str(error)) and not refuses(error, "json_schema"):
@@ -74,6 +91,8 @@ def _setting(error: ModelError, traits: Traits, fitted: Fitted, learned: Mapping
         ceiling = re.search(_OUTPUT_LIMIT, said)
         if ceiling and 0 < int(ceiling[1]) < fitted.max_tokens:
             return Adjustment("max_output_tokens", int(ceiling[1]))
+        if room := _room_for_output(said, fitted):
+            return Adjustment("max_output_tokens", room)
         if traits.api == "chat" and "max_tokens_field" not in learned and refuses(error, traits.max_tokens_field):
             other = "max_completion_tokens" if traits.max_tokens_field == "max_tokens" else "max_tokens"
             return Adjustment("max_tokens_field", other)
@@ -82,6 +101,8 @@ def _setting(error: ModelError, traits: Traits, fitted: Fitted, learned: Mapping
         if is_fixed or refuses(error, traits.seed_field if name == "seed" else name):
             trait = "rejects_while_reasoning" if fitted.reasons else "rejects"
             return Adjustment(trait, (*getattr(traits, trait), name))
+    if fitted.effort and f"tools cannot be used with reasoning.effort '{fitted.effort}'" in said:  # hosted ones
+        return Adjustment("efforts", tuple(effort for effort in traits.efforts if effort != fitted.effort))
     is_about_effort = refuses(error, "reasoning_effort", "reasoningEffort", "reasoning", "thinking", "effort")
     if not is_about_effort or "tool" in said.partition(": ")[2].lower():  # else it is about tools beside reasoning
         return None
