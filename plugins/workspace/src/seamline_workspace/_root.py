@@ -100,7 +100,8 @@ class Root:
         try:
             yield
         except FileNotFoundError as error:
-            raise ToolError(f"{place} does not exist. {self.hint(place.target)}") from error
+            hint = self.hint(place.target)
+            raise ToolError(f"{place} does not exist. {hint} Call list_files to see what exists.") from error
         except IsADirectoryError as error:
             raise ToolError(f"{place} is a folder. Use list_files to see what is in it.") from error
         except OSError as error:
