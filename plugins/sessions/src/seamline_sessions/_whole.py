@@ -79,7 +79,8 @@ class StoredSession:
             return
         for name, entries in news.items():
             self.entries.setdefault(name, []).extend(entries)
-        first_changed = len(self.runs) - 1
+        first_changed, latest = len(self.runs) - 1, self.runs[-1]
+        had = len(latest.entries)
         for stretch in _stretches(news.get(self.session_id, ())):
             if isinstance(stretch[0], e.RunStarted):
                 self.runs.append(StoredRun(stretch[0].run_id, self.session_id))
@@ -88,7 +89,8 @@ class StoredSession:
             if any(isinstance(entry, e.Forked) for entry in stretch):
                 self.own_runs.clear()
         for run in self.runs[first_changed:]:
-            self._lines.pop(run, None)
+            if run is not latest or run.children or len(run.entries) > had:  # a long run's lines are slow to make
+                self._lines.pop(run, None)
             self._fill_children(run)
 
     def _fill_children(self, run: StoredRun) -> None:
