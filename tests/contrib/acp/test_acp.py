@@ -101,6 +101,10 @@ class Script(Plugin):
             open(os.path.join(os.path.dirname(__file__), f"{run.id}.cancelled"), "w").close()
 
     @hookimpl
+    def file_text(self):
+        return "A claim."  # the guardrail lets no file pass unread
+
+    @hookimpl
     def input_guardrail(self, message):
         return {"risky": Ask("that is risky"), "rude": Deny("that is rude")}.get(message.text)
 '''

@@ -62,6 +62,7 @@ async def waiting_messages(context: RequestContext, session_id: str) -> dict[str
     for letter in letters:
         addressee = state.runs.get(letter.run_id)
         is_void = addressee is not None and addressee.status == "cancelled"
-        if letter.message and letter.kind != "held" and letter.key not in state.delivered and not is_void:
+        is_users = letter.kind in ("steer", "follow_up")
+        if letter.message and is_users and letter.key not in state.delivered and not is_void:
             waiting[letter.key] = letter.message
     return waiting
