@@ -8,7 +8,7 @@ import pytest
 
 from seamline import Agent, Answer, Ask, ConfigError, Deny, Finish, JournalError, Message, Run, RunFailed, events, tool
 from seamline.entries import Judged
-from seamline.journal import Letter, MemoryJournal, answer_run, cancel_run, enqueue_run, inspect_run
+from seamline.journal import Letter, MemoryJournal, answer_run, cancel_run, enqueue_run, fold, inspect_run
 from seamline.testing import ScriptedModel, call, say
 from support.kit import approve, drain, entries, plugin, results, texts
 
@@ -334,7 +334,7 @@ def fingerprints(text):
 
 
 @pytest.mark.parametrize("way", ["denied", "redacted", "queued"])
-async def test_nothing_that_is_stored_depends_on_which_secret_was_withheld(way):
+async def test_no_key_or_id_depends_on_which_secret_was_withheld(way):
     """If it did, one could try each PIN, and see which gives the same."""
 
     async def stored_after(pin):
@@ -347,13 +347,22 @@ async def test_nothing_that_is_stored_depends_on_which_secret_was_withheld(way):
             await agent.resume("first", approve(paused))
         else:
             await agent.run(f"My PIN is {pin}", session_id="s", run_id="r")
-        return fingerprints(await stored(agent))
+        return fingerprints(re.sub(r'"input":"\w+"', "", await stored(agent)))  # the next test has that one
 
     async def ask_once(run):
         await run.ask("first", "Go on?", approval=True)
 
     first, again, other = [await stored_after(pin) for pin in ("7731", "7731", "1234")]
     assert first & again <= other
+
+
+async def test_a_guarded_inputs_digest_gives_a_guesser_only_one_byte():
+    agent, digests = Agent(ScriptedModel([]), plugins=[guard()]), set()
+    for pin in range(1000, 1600):
+        journal = MemoryJournal()
+        await enqueue_run(journal, agent, f"My PIN is {pin}", executor="x", run_id="r", session_id="s")
+        digests.add(fold(await journal.read("", "s")).run.started.input)
+    assert 200 < len(digests) <= 256
 
 
 @pytest.mark.parametrize("where", ["input", "reply"])
@@ -370,8 +379,9 @@ async def test_the_question_about_a_text_that_was_then_denied_gives_no_way_to_gu
     assert first.id != again.id and first.binding != again.binding
 
 
-async def test_a_guarded_runs_id_is_still_refused_for_other_input():
-    agent = Agent(ScriptedModel(["Done."]), plugins=[guard()])
+@pytest.mark.parametrize("hooks", [guard(), plugin(transform_input=lambda message: message.text.lower())])
+async def test_a_guarded_runs_id_is_still_refused_for_other_input(hooks):
+    agent = Agent(ScriptedModel(["Done."]), plugins=[hooks])
     for _ in range(2):
         assert (await agent.run("Refund A1.", run_id="r")).output == "Done."
     with pytest.raises(ConfigError, match="other input"):
