@@ -252,3 +252,9 @@ def test_a_command_that_finds_nothing_names_the_tenants_that_it_did_not_look_in(
     for command in commands:
         assert "also has 'acme'" in kernel(capsys, *command.split(), "-f", str(file))[2]
     assert "also has" not in kernel(capsys, "runs", "list", "--tenant", "other", "-f", str(file))[2]
+
+
+def test_a_search_gives_a_named_agents_hit_its_role_too(tmp_path, capsys):
+    (file := tmp_path / "shop.toml").write_text('name = "shop"\n[plugins.sqlite]\n')
+    Agent.from_file(file, model=ScriptedModel(["Hello."])).run_sync("Hi.")
+    assert "assistant (shop)" in kernel(capsys, "sessions", "search", "hello", "-f", str(file))[1]

@@ -95,9 +95,8 @@ def search(scope: Scope, words: tuple[str, ...], user: str | None, limit: int) -
     for each in found:
         name = each.session.session_id
         for hit in each.hits[:HITS_SHOWN]:
-            rows.append(
-                (name, str(hit.message or ""), hit.role if hit.speaker in ("", "agent") else hit.speaker, hit.excerpt)
-            )
+            role = hit.role if hit.speaker in ("", "agent") else f"{hit.role} ({hit.speaker})"
+            rows.append((name, str(hit.message or ""), role, hit.excerpt))
             name = ""
         if len(each.hits) > HITS_SHOWN:
             rows.append(("", "", "", f"({len(each.hits) - HITS_SHOWN:,} more in this session)"))
