@@ -33,11 +33,11 @@ MAX_IMAGE_BYTES = 20_000_000
 @click.command()
 @agent_options
 @click.option("--max-runs", type=click.IntRange(1), metavar="N", help="Short for --set temporal.max_runs=N.")
-@click.option("--allow-changed", is_flag=True, help="Take over runs that began under another policy.")
+@click.option("--allow-changed", is_flag=True, help="Also take runs that were submitted with a different agent.")
 def worker(options: AgentOptions, max_runs: int | None, allow_changed: bool) -> None:
     """Execute the runs that `kernel submit` queues for an agent.
 
-    SIGTERM or Ctrl-C drains: running tools get the agent's shutdown_grace, and other workers resume the runs.
+    On SIGTERM or Ctrl-C, running tools get the agent's shutdown_grace, and other workers resume the runs.
     A second signal ends the process at once.
     """
     import anyio
@@ -77,10 +77,10 @@ def worker(options: AgentOptions, max_runs: int | None, allow_changed: bool) -> 
 @click.argument("prompt", required=False)
 @agent_options
 @click.option("--session", "session_id", metavar="ID", help="Start this session, or continue it.")
-@click.option("--run-id", metavar="ID", help="Name the run. Repeating it starts no second one.")
-@click.option("--tenant", metavar="NAME", default="", help="The tenant whose sessions these are.")
+@click.option("--run-id", metavar="ID", help="The run's id. Repeating it does not start a second run.")
+@click.option("--tenant", metavar="NAME", default="", help="The tenant (organisation) to work in.")
 @click.option("--user", metavar="NAME", help="The user whose session this is.")
-@click.option("--max-turns", type=click.IntRange(1), metavar="N", help="Stop after this many replies.")
+@click.option("--max-turns", type=click.IntRange(1), metavar="N", help="Stop after this many model replies.")
 @click.option("--image", "images", type=click.File("rb"), multiple=True, help="Send an image too. Repeatable.")
 @click.option(
     "--attachment", "paths", metavar="PATH", multiple=True, help="Send a file too, such as a PDF. Repeatable."

@@ -23,7 +23,9 @@ _PLUGINS = """\
 
 
 @click.command()
-@click.option("--preset", "presets", metavar="NAME", multiple=True, help="Start from it. Repeatable. Default: default.")
+@click.option(
+    "--preset", "presets", metavar="NAME", multiple=True, help="The preset to start from. Repeatable. Default: default."
+)
 @click.option("-m", "--model", metavar="MODEL", help="The model, as PREFIX:NAME.")
 @click.option("-f", "--file", metavar="FILE", help="The file to write. Default: ./agent.toml.")
 @click.option("--json", "as_json", is_flag=True, help="Print exactly one JSON object, on failure too.")

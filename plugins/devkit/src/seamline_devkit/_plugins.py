@@ -81,7 +81,9 @@ def show(name: str, as_json: bool) -> None:
 
 
 def _switching(command: Callable[..., None]) -> click.Command:
-    file = click.option("-f", "--file", metavar="FILE", help="The agent file. Default: ./agent.toml, made if need be.")
+    file = click.option(
+        "-f", "--file", metavar="FILE", help="The agent file. Default: ./agent.toml, created if missing."
+    )
     profile = click.option("--profile", metavar="NAME", help="Change this profile of the file.")
     return plugins.command()(_name(file(profile(_json(_debug(command))))))
 

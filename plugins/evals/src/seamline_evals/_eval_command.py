@@ -31,8 +31,16 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--example", is_flag=True, help="Run the small suite that comes with the package, on the local model.")
 @click.option("-k", "--only", metavar="TEXT", multiple=True, help="Only cases whose name has this text. Repeatable.")
 @click.option("-t", "--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag. Repeatable.")
-@click.option("-n", "--samples", type=click.IntRange(1, MAX_SAMPLES), help="Samples of every case, whatever it says.")
-@click.option("-j", "--concurrency", type=click.IntRange(1, MAX_CONCURRENCY), default=4, help="Samples at once (4).")
+@click.option(
+    "-n", "--samples", type=click.IntRange(1, MAX_SAMPLES), help="Run each case this many times, overriding the file."
+)
+@click.option(
+    "-j",
+    "--concurrency",
+    type=click.IntRange(1, MAX_CONCURRENCY),
+    default=4,
+    help="How many samples to run at once. Default: 4.",
+)
 @click.option("--save", type=_FILE, help="Write the report as JSON, which can serve as a baseline.")
 @click.option("--junit", type=_FILE, help="Write the report as JUnit XML.")
 @click.option("--baseline", type=_FILE, help="Compare with this saved report.")

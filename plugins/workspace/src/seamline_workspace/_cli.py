@@ -29,7 +29,7 @@ def grants(context: click.Context) -> None:
 @grants.command("list")
 @click.option("--json", "as_json", is_flag=True, help="Print them as one JSON object.")
 def list_grants(as_json: bool) -> None:
-    """List the grants of all projects. "..." marks a prefix."""
+    """List the commands that each project always allows. "..." stands for any further arguments."""
     found = all_kept()
     if as_json:
         print_json({"grants": [{"tenant": kept.tenant, "user": kept.user, **vars(kept.grant)} for kept in found]})
@@ -48,8 +48,8 @@ def list_grants(as_json: bool) -> None:
 @grants.command()
 @click.argument("command")
 @_root_option
-@click.option("--tenant", default="", metavar="NAME", help="The tenant whose runs it covers.")
-@click.option("--user", default="", metavar="NAME", help="The user whose runs it covers.")
+@click.option("--tenant", default="", metavar="NAME", help="Allow it for this tenant's runs.")
+@click.option("--user", default="", metavar="NAME", help="Allow it for this user's runs.")
 def add(command: str, root: Path, tenant: str, user: str) -> None:
     """Allow COMMAND in this project, as an answer of "always" would."""
     if not root.is_dir():
@@ -67,7 +67,7 @@ def add(command: str, root: Path, tenant: str, user: str) -> None:
 @_root_option
 @click.option("--all", "everything", is_flag=True, help="Revoke all of this project's grants.")
 def remove(command: str | None, root: Path, everything: bool) -> None:
-    """Revoke this project's grant for COMMAND, whoever it is for."""
+    """Stop always allowing COMMAND in this project, for every user."""
     if everything == (command is not None):
         raise click.UsageError("Give a command as `kernel grants` lists it, or --all.")
     here = [kept for kept in all_kept() if kept.grant.root == str(root)]

@@ -17,7 +17,7 @@ from seamline.cli import print_json, write
 @click.option("--json", "as_json", is_flag=True, help="Print exactly one JSON object, on failure too.")
 @click.option("--debug", is_flag=True, expose_value=False, help="Add the traceback to an error.")
 def check(name: str, file: str | None, as_json: bool) -> int:
-    """Test a plugin against the contract, with no model and no network.
+    """Check a plugin for common mistakes, with no model and no network.
 
     NAME is an installed plugin, FILE.py, or an import path such as module:Class. Its hooks run, in a scratch folder,
     and its tools never do. The exit status is 0 with no findings, 1 with some, and 2 for an unknown name.

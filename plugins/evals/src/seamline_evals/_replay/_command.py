@@ -30,7 +30,7 @@ def _moment(context: click.Context, parameter: click.Parameter, text: str | None
 @click.option("--since", metavar="WHEN", callback=_moment, help="Replay the runs since an age (7d) or a date.")
 @click.option("--fixture", metavar="FILE", help="Replay an exported run.")
 @click.option("--export", metavar="FILE", help="Write RUN to a fixture file, and replay nothing.")
-@click.option("--tenant", default="", metavar="NAME", help="Whose runs.")
+@click.option("--tenant", default="", metavar="NAME", help="The tenant (organisation) to work in.")
 @agent_options
 def replay(
     options: AgentOptions,
@@ -41,7 +41,7 @@ def replay(
     export: str | None,
     tenant: str,
 ) -> int:
-    """Feed recorded runs through today's agent, offline, and show what differs.
+    """Replay stored runs with the current agent, offline, and show what differs.
 
     No model is called, no tool is run and nothing is stored. The agent is the one that the run recorded, with these
     flags on top, unless -f or --preset names another. Exit status: 0 if all is the same, 1 if not.

@@ -14,8 +14,10 @@ from seamline_sessions._cli.scope import Scope, scoped
 _question = click.option("--question", metavar="ID", help="Which question. Needed if several are open.")
 _GOING_ON = [
     click.option("--allow-changed", is_flag=True, help="Resume even if the agent changed since the run began."),
-    click.option("--max-turns", type=click.IntRange(1), metavar="N", help="A new limit on the run's replies in all."),
-    click.option("--by", metavar="NAME", default=user_name, help="Who is recorded. Default: your login name."),
+    click.option(
+        "--max-turns", type=click.IntRange(1), metavar="N", help="A new limit on the run's total model replies."
+    ),
+    click.option("--by", metavar="NAME", default=user_name, help="The name to record. Default: your login name."),
 ]
 
 
@@ -44,7 +46,7 @@ def _going_on(command: Any) -> Any:
 @scoped
 @_question
 @click.option("--arguments", metavar="JSON", help='Approve with these arguments changed, as in {"cents": 500}.')
-@click.option("--all", "everything", is_flag=True, help="Show all that RUN wants approved, and approve just that.")
+@click.option("--all", "everything", is_flag=True, help="Show every approval that RUN waits for, and approve those.")
 @click.option("-y", "--yes", is_flag=True, help="With --all on a terminal, do not ask first.")
 @click.option("--always", is_flag=True, help="Also accept the question's offer not to ask again.")
 @_going_on
@@ -139,7 +141,7 @@ def steer(scope: Scope, run: str, text: str, follow_up: bool) -> None:
 @click.argument("run")
 @scoped
 def cancel(scope: Scope, run: str) -> None:
-    """End RUN permanently, with its children. For a child, this ends its root run."""
+    """Cancel RUN permanently, with its child runs. If RUN is a child, its top-level run is cancelled."""
     from seamline_sessions._cli.going_on import cancel_with_its_agent
 
     info = cancel_with_its_agent(scope, run)

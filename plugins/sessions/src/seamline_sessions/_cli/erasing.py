@@ -29,13 +29,13 @@ force_option = click.option("--force", is_flag=True, help="Continue even if a pl
 shared_option = click.option(
     "--erase-shared", is_flag=True, help="Erase the plugins' data even if a copy in another journal shares it."
 )
-_dry_run = click.option("--dry-run", is_flag=True, help="List the sessions that would go, and change nothing.")
+_dry_run = click.option("--dry-run", is_flag=True, help="List the sessions that would be erased, and change nothing.")
 
 
 @click.command()
 @scoped
-@click.option("--user", metavar="NAME", help="Whose.")
-@click.option("--everyone", is_flag=True, help="Erase all the tenant's, with what has no user.")
+@click.option("--user", metavar="NAME", help="The user to erase.")
+@click.option("--everyone", is_flag=True, help="Erase the whole tenant, including data that has no user.")
 @_dry_run
 @yes_option
 @force_option

@@ -25,13 +25,15 @@ def runs() -> None:
 
 @runs.command("list")
 @scoped
-@click.option("--status", type=click.Choice(STATUSES), help="Only these. An interrupted run's process has died.")
-@click.option("--session", metavar="ID", help="Only this session's.")
+@click.option(
+    "--status", type=click.Choice(STATUSES), help="Only runs with this status. interrupted: its process died."
+)
+@click.option("--session", metavar="ID", help="Only runs of this session.")
 @click.option("--children", is_flag=True, help="Include child runs.")
 @user_option
 @limit_option
 def list_runs(scope: Scope, limit: int, session: str | None, user: str | None, **which: Any) -> None:
-    """List runs, the last started first."""
+    """List runs, newest first."""
     scope.user = user
     session_id = None if session is None else scope.session_id(session)
     found = scope.do(lambda sessions: sessions.runs(session=session_id, limit=limit + 1, **which))
@@ -48,7 +50,7 @@ def list_runs(scope: Scope, limit: int, session: str | None, user: str | None, *
 @runs.command()
 @click.argument("run")
 @scoped
-@click.option("--full", is_flag=True, help="Shorten no text.")
+@click.option("--full", is_flag=True, help="Do not shorten any text.")
 def inspect(scope: Scope, run: str, full: bool) -> None:
     """Show what happened in RUN and its children, and what it is waiting for."""
     from seamline_sessions._export import one_line

@@ -79,5 +79,5 @@ def scoped(command: Callable[..., Any]) -> Callable[..., Any]:
     def with_scope(options: AgentOptions, tenant: str, **given: Any) -> Any:
         return command(Scope(options, tenant), **given)
 
-    tenant = click.option("--tenant", metavar="NAME", default="", help="The tenant whose sessions these are.")
+    tenant = click.option("--tenant", metavar="NAME", default="", help="The tenant (organisation) to work in.")
     return agent_options(tenant(with_scope))

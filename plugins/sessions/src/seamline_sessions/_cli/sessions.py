@@ -44,7 +44,7 @@ def _data(info: SessionInfo) -> dict[str, Any]:
 
 @click.group(commands=[erase, prune, export_user])
 def sessions() -> None:
-    """List, read, branch, copy and delete stored conversations."""
+    """List, read, fork, copy and delete stored conversations."""
 
 
 @sessions.command("list")
@@ -53,7 +53,7 @@ def sessions() -> None:
 @user_option
 @limit_option
 def list_sessions(scope: Scope, children: bool, user: str | None, limit: int) -> None:
-    """List sessions, the last written first."""
+    """List sessions, most recently used first."""
     scope.user = user
     found = scope.do(lambda store: store.list(children=children, limit=limit + 1))
     if scope.options.as_json:
@@ -83,7 +83,7 @@ def show(scope: Scope, session: str) -> None:
 @user_option
 @limit_option
 def search(scope: Scope, words: tuple[str, ...], user: str | None, limit: int) -> None:
-    """List the sessions that hold PHRASE, in any case, in their messages or titles."""
+    """Search sessions' messages and titles for all the words of PHRASE, in any order and case."""
     scope.user = user
     found = scope.do(lambda store: store.search_sessions(" ".join(words), limit=limit + 1))
     more, found = len(found) > limit, found[:limit]
@@ -131,9 +131,9 @@ def fork(scope: Scope, session: str, **how: Any) -> None:
 @sessions.command()
 @click.argument("session")
 @scoped
-@click.option("--runs", type=click.IntRange(1), metavar="N", help="How many runs to leave behind. Default: 1.")
-@click.option("--before", metavar="RUN", help="Leave this run behind, and all after it.")
-@click.option("--summary", metavar="TEXT", help="Tell the new session this of what was left behind.")
+@click.option("--runs", type=click.IntRange(1), metavar="N", help="How many runs to drop. Default: 1.")
+@click.option("--before", metavar="RUN", help="Drop this run and all later ones.")
+@click.option("--summary", metavar="TEXT", help="A summary of the dropped runs, for the model.")
 @click.option("--summarize", "--summarise", is_flag=True, help="Have the agent's model write that summary.")
 @_new_id
 @_title
@@ -215,7 +215,7 @@ def export(scope: Scope, session: str, form: Any, output: Path | None) -> None:
 @sessions.command()
 @click.argument("names", metavar="[SESSION]...", nargs=-1)
 @scoped
-@click.option("--to", required=True, metavar="FILE", help="The agent file whose journal gets them.")
+@click.option("--to", required=True, metavar="FILE", help="The agent file of the journal to copy to.")
 @click.option("--all", "everything", is_flag=True, help="Copy all the tenant's sessions.")
 @click.option("--move", is_flag=True, help="Delete each from this journal, once it has been read back from the other.")
 def copy(scope: Scope, names: tuple[str, ...], to: str, everything: bool, move: bool) -> None:
