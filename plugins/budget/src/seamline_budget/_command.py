@@ -56,7 +56,7 @@ def _cells(name: str, row: dict[str, Any]) -> list[str]:
 @click.option("--by", type=click.Choice(list(_FIELDS)), multiple=True, help="Show only this table. Repeatable.")
 @click.option("--since", type=click.DateTime(["%Y-%m-%d"]), metavar="YYYY-MM-DD", help="The first day, in UTC.")
 @click.option("--session", metavar="ID", help="Count only this session.")
-@click.option("--tenant", default="", metavar="NAME", help="Whose usage to show.")
+@click.option("--tenant", default="", metavar="NAME", help="The tenant (organisation) to work in.")
 @click.option("--limit", type=click.IntRange(1), default=20, show_default=True, help="Rows per table. JSON has all.")
 @agent_options
 def usage(
