@@ -507,6 +507,13 @@ def test_a_broken_plugin_breaks_only_the_agents_that_name_it(project, source):
     assert run("hello", "-p", "guard", "--set", "guard.enabled=false").returncode == 0
 
 
+def test_a_malformed_entry_point_is_named_and_breaks_no_other_agent(project):
+    install(project / "site", "acme-guard", GUARD, plugins={"guard": "Not a name"})
+    done = run("hello")
+    assert done.returncode == 0
+    assert "acme_guard" in done.stderr and "cannot be read" in done.stderr
+
+
 def test_a_distribution_seen_twice_loads_once_and_a_clash_names_both(project):
     install(project / "site", "acme-guard", GUARD, plugins={"guard": "Guard"})
     (project / "lib64").symlink_to("site")
