@@ -246,3 +246,17 @@ async def test_novas_highest_effort_takes_no_other_setting(settings, effort, inf
     [body] = server.bodies
     assert body["additionalModelRequestFields"]["reasoningConfig"]["maxReasoningEffort"] == effort
     assert body.get("inferenceConfig") == inference
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        (CLAUDE, "The model returned the following errors: tools.0.custom.input_schema: JSON schema is invalid."),
+        (NOVA, "Malformed input request: #/toolConfig/tools/0/toolSpec/inputSchema/json: extraneous key [$defs]"),
+    ],
+)
+async def test_a_refused_schema_goes_in_the_description(model, words):
+    with ConverseServer(error(400, words), says("Hi.")) as server:
+        assert len(await notices(on(server, model))) == 1
+    declared = server.bodies[1]["toolConfig"]["tools"][0]["toolSpec"]
+    assert (declared["inputSchema"]["json"]["properties"], '"text"' in declared["description"]) == ({}, True)

@@ -78,6 +78,15 @@ async def test_a_refused_search_is_told_in_words_from_then_on_and_later_thinking
     assert (kinds(server.bodies[3], 1), kinds(server.bodies[3], 3)) == (["text", "text"], ["thinking", "text"])
 
 
+async def test_only_the_schema_that_is_refused_goes_in_its_description():
+    refusal = error(400, "invalid_request_error", "tools.2.custom.input_schema: JSON schema is invalid.")
+    with MessagesServer(refusal, says("Hi.")) as server:
+        [notice] = await notices(on(server, settings=SEARCHING))
+    _, kept, described = server.bodies[1]["tools"]
+    assert ("shout" in notice, list(kept["input_schema"]["properties"])) == (True, ["text"])
+    assert (described["input_schema"]["properties"], '"text"' in described["description"]) == ({}, True)
+
+
 async def test_uses_side_by_side_keep_their_order():
     second = hosted_use("web_search", {"query": "moon"}, "srvtoolu_2")
     failed = hosted_result("web_search", {"error_code": "unavailable"}, "srvtoolu_2")

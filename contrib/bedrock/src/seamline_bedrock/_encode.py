@@ -8,7 +8,7 @@ from seamline import ModelError, Request, ToolSpec
 from seamline_bedrock._messages import Style, fragment
 from seamline_bedrock._profiles import Profile
 from seamline_bedrock._settings import fields_of
-from seamline_http import cache_breakpoints, dump_json, fit_schema
+from seamline_http import cache_breakpoints, dump_json, fit_schema, unless_refused
 
 MAX_PREAMBLES = 32
 SYSTEM_TOOLS = {"web_search": "nova_grounding", "code_execution": "nova_code_interpreter"}
@@ -122,7 +122,8 @@ class ConverseEncoder:
                 raise ModelError(f"{request.model} has no hosted {name} on Bedrock. {remedy}", "unsupported")
         if settings.tool_choice == "none" and not self.profile.claude:
             return (), ()
-        return request.tools, tuple(name for name in SYSTEM_TOOLS if name in settings.hosted_tools)
+        tools = tuple(unless_refused(tool, self.profile.refused_schemas) for tool in request.tools)
+        return tools, tuple(name for name in SYSTEM_TOOLS if name in settings.hosted_tools)
 
     def _tool_choice(self, request: Request) -> bytes:
         choice = request.settings.tool_choice

@@ -29,6 +29,8 @@ class Profile:
     eager: bool = False
     """It must be asked to stream a call's arguments. Else it is silent until the last of them is written."""
     takes_system: bool = True
+    refused_schemas: tuple[str, ...] = ()
+    """Digests of the tools' schemas that the service has refused."""
     streams_with_tools: bool = True
     hosted_tools: tuple[str, ...] = ()
     output_limit: int | None = None

@@ -17,7 +17,7 @@ from seamline_bedrock._messages import file_named
 from seamline_bedrock._options import Options
 from seamline_bedrock._profiles import profile_of
 from seamline_bedrock._settings import diagnose
-from seamline_http import Adjustment, Key, Service, StaleReplies, published_window
+from seamline_http import Adjustment, Key, Service, StaleReplies, blame_schemas, published_window
 
 if TYPE_CHECKING:
     from seamline import Agent
@@ -106,7 +106,11 @@ class ConverseProvider(Provider):
         return count if type(count) is int else None
 
     def _diagnose(self, request: Request, error: ModelError, learned: Mapping[str, Any]) -> Adjustment | None:
-        return diagnose(error, learned, self._encoder(request, learned).profile)
+        profile = self._encoder(request, learned).profile
+        adjustment = diagnose(error, learned, profile)
+        if adjustment is None and re.search("input_schema|inputSchema", str(error)):
+            return blame_schemas(str(error), request.tools, profile.refused_schemas)
+        return adjustment
 
     def _base_model(self, name: str) -> str:
         return self._options.base_models.get(name, name)

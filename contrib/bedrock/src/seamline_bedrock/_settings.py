@@ -37,6 +37,8 @@ def fields_of(request: Request, profile: Profile, notices: list[str]) -> Json:
     if profile.output_limit and inference.get("maxTokens", 0) > profile.output_limit:
         inference["maxTokens"] = profile.output_limit
         notices.append(f"writes at most {profile.output_limit:,} tokens, so max_tokens is lowered to that.")
+    if settings.max_hosted_uses and settings.hosted_tools:
+        notices.append("does not take max_hosted_uses, so it is left out.")
     fields = _reasoning(settings, profile, notices)
     return {"inferenceConfig": inference, **fields} if inference else fields
 

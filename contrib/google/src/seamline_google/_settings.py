@@ -29,6 +29,8 @@ def generation_config(settings: Settings, profile: Profile, notices: list[str]) 
     if limit and config.get("maxOutputTokens", 0) > limit:
         config["maxOutputTokens"] = limit
         notices.append(f"writes at most {limit:,} tokens, so max_tokens is lowered to that.")
+    if settings.max_hosted_uses and settings.hosted_tools:
+        notices.append("does not take max_hosted_uses, so it is left out.")
     if settings.stop:
         config["stopSequences"] = settings.stop[:MAX_STOPS]
     if len(settings.stop) > MAX_STOPS:

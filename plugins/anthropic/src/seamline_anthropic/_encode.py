@@ -16,7 +16,7 @@ from seamline_anthropic._hosted import DECLARATIONS, declaration, live_container
 from seamline_anthropic._profiles import Profile
 from seamline_anthropic._schemas import Allowance, enforceable
 from seamline_anthropic._settings import fields_of
-from seamline_http import cache_breakpoints, dump_json, fit_schema, is_silent
+from seamline_http import cache_breakpoints, dump_json, fit_schema, is_silent, unless_refused
 
 MAX_PREAMBLES = 32
 _MARKERS = {
@@ -126,7 +126,7 @@ class MessagesEncoder:
         if known and (known.tools is request.tools or known.tools == request.tools):
             return known
         allowance, tools = Allowance(), [dump_json(declaration(name, cap)) for name in hosted]
-        for spec in request.tools:
+        for spec in [unless_refused(tool, self._profile.refused_schemas) for tool in request.tools]:
             if spec.name in hosted:
                 remedy = "Take it out of hosted_tools, or remove the agent's own tool."
                 raise ModelError(f"'{spec.name}' is both a hosted tool and one of the agent's. {remedy}", "unsupported")

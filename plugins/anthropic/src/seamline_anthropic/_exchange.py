@@ -13,7 +13,7 @@ from seamline_anthropic._decode import MessagesDecoder
 from seamline_anthropic._encode import MessagesEncoder
 from seamline_anthropic._endpoints import Endpoint
 from seamline_anthropic._profiles import Profile, profile_of
-from seamline_anthropic._refusals import diagnose, is_about_history
+from seamline_anthropic._refusals import diagnose_request, is_about_history
 from seamline_http import Service, StaleReplies
 
 MAX_CONTINUATIONS = 10
@@ -73,9 +73,8 @@ class Exchange:
 
     async def _ask(self, request: Request, deltas: Deltas, turn: Turn, paused: Message | None) -> Response:
         def send(stale: int) -> Awaitable[Response]:
-            return self._service.adapt(
-                request.model, partial(self._send, request, deltas, turn, paused, stale), diagnose
-            )
+            attempt = partial(self._send, request, deltas, turn, paused, stale)
+            return self._service.adapt(request.model, attempt, partial(diagnose_request, request))
 
         return await self._stale.recover(request, send)
 
@@ -119,7 +118,7 @@ class Exchange:
             return await self._service.post_json(self._route.count, encoded.body())
 
         try:
-            answer = await self._service.adapt(request.model, send, diagnose)
+            answer = await self._service.adapt(request.model, send, partial(diagnose_request, request))
         except ModelError as error:
             if error.status in (404, 405, 501):  # a compatible server without this method
                 return None

@@ -29,6 +29,8 @@ class Profile:
     enforces: bool = True
     """False once the server has refused to enforce a schema."""
     caps_searches: bool = True
+    refused_schemas: tuple[str, ...] = ()
+    """Digests of the tools' schemas that the server has refused."""
     cites: bool = False
     eager: bool = False
     """It must be asked to stream a call's arguments. Else it is silent until the last of them is written."""

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from seamline import ModelError
-from seamline_http import EFFORTS, Adjustment, refuses
+from seamline import ModelError, Request
+from seamline_http import EFFORTS, Adjustment, blame_schemas, refuses
 
 _TOO_COMPLEX = re.compile(r"schema is too complex|grammar is too large|too many (strict|optional)", re.IGNORECASE)
 _OUTPUT_LIMIT = re.compile(r"max_tokens: \d+ > (\d+)|exceeds the model limit of (\d+)")
@@ -44,6 +44,15 @@ def diagnose(error: ModelError, learned: Mapping[str, Any]) -> Adjustment | None
     if limit := _OUTPUT_LIMIT.search(said):
         return Adjustment("output_limit", int(limit[1] or limit[2]))
     return None
+
+
+def diagnose_request(request: Request, error: ModelError, learned: Mapping[str, Any]) -> Adjustment | None:
+    """The same, or else for a tool's schema, which the server names by its position."""
+    adjustment = diagnose(error, learned)
+    if adjustment is None and "input_schema" in str(error):
+        hosted = len(set(request.settings.hosted_tools))
+        return blame_schemas(str(error), request.tools, learned.get("refused_schemas", ()), first=hosted)
+    return adjustment
 
 
 def is_about_history(error: ModelError) -> bool:

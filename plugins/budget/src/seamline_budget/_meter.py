@@ -133,7 +133,7 @@ class Meter:
             )
             self.run.record("uncapped", {"model": request.model, "text": text})
             self.run.emit("uncapped", {"model": request.model, "text": text})
-        if case.hosted_uses is None:
+        if case.hosted_uses is None or case.uncapped_tools == request.settings.hosted_tools:
             return request
         return request.replace(settings=request.settings.replace(max_hosted_uses=case.hosted_uses))
 

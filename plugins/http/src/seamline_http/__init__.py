@@ -9,7 +9,7 @@ from seamline_http._framing import EventReader, LineReader
 from seamline_http._json import as_list, as_object, dump_json, load_json
 from seamline_http._outgoing import HttpRequest, HttpSeams
 from seamline_http._plugin import Http
-from seamline_http._schemas import fit_schema
+from seamline_http._schemas import blame_schemas, fit_schema, schema_digest, unless_refused
 from seamline_http._service import Decoder, Service, Signer
 from seamline_http._stale import StaleReplies
 from seamline_http._stand_ins import (
@@ -55,6 +55,7 @@ __all__ = [
     "ThinkSplitter",
     "as_list",
     "as_object",
+    "blame_schemas",
     "cache_breakpoints",
     "dump_json",
     "file_as_text",
@@ -65,5 +66,7 @@ __all__ = [
     "nearest_effort",
     "published_window",
     "refuses",
+    "schema_digest",
     "takes_run",
+    "unless_refused",
 ]

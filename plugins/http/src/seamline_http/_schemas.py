@@ -4,9 +4,17 @@ A fitted schema never forbids what the original allows. What it can no longer en
 the kernel checks each call against the original.
 """
 
+import hashlib
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
+
+from seamline import ToolSpec
+from seamline_http._adapting import Adjustment
+from seamline_http._json import dump_json
+
+MAX_SINGLY_BLAMED = 8  # a server names one schema in each refusal, and a call survives only so many
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _NOT_AT_THE_TOP = (*_COMBINATORS, "enum", "const", "not", "if", "then", "else")
@@ -22,6 +30,38 @@ def fit_schema(schema: dict[str, Any]) -> dict[str, Any]:
     """The schema as one object at the top, with no tuples, no array without `items`, and only portable patterns."""
     fitted: dict[str, Any] = _fit(_as_one_object(schema))
     return fitted
+
+
+def schema_digest(schema: dict[str, Any]) -> str:
+    return hashlib.sha256(dump_json(schema)).hexdigest()[:16]
+
+
+def blame_schemas(said: str, tools: Sequence[ToolSpec], refused: Sequence[str], first: int = 0) -> Adjustment | None:
+    """Answer a refusal of a tool's schema: add to the `refused` digests the one that the server means, or else all.
+
+    `first` is the position of the first of `tools` in the request.
+    """
+    blamed = [tool for tool in tools if schema_digest(tool.schema) not in refused]
+    named = [tool for tool in blamed if re.search(rf"""['"`]{re.escape(tool.name)}['"`]""", said)]
+    position = re.search(r"(?:declarations\[|tools\W)(\d{1,4})(?!.*declarations\[)", said)
+    if not named and position and 0 <= int(position[1]) - first < len(tools):
+        named = [tool for tool in blamed if tool is tools[int(position[1]) - first]]
+    if named and len(refused) < MAX_SINGLY_BLAMED:
+        blamed = named
+    if not blamed:
+        return None
+    names = ", ".join(tool.name for tool in blamed)
+    notice = f"refuses the schema of {names}, so it reads it in the tool's description."
+    return Adjustment("refused_schemas", (*refused, *(schema_digest(tool.schema) for tool in blamed)), notice)
+
+
+def unless_refused(tool: ToolSpec, refused: Sequence[str]) -> ToolSpec:
+    """The tool or, if its schema's digest is `refused`, one that takes any object and describes that schema."""
+    if not refused or schema_digest(tool.schema) not in refused:
+        return tool
+    description = f"{tool.description}\n\nThe JSON Schema of its arguments: {dump_json(tool.schema).decode()}"
+    anything = {"type": "object", "properties": {}, "additionalProperties": True}
+    return tool.replace(description=description.lstrip(), schema=anything, strict=False)
 
 
 def _as_one_object(schema: dict[str, Any]) -> dict[str, Any]:

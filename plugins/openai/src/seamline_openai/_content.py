@@ -1,11 +1,10 @@
 """What the model reads, in the same words in both formats."""
 
-import hashlib
 import re
 from typing import Any
 
 from seamline import Call, File, Image, Text, ToolResult, ToolSpec
-from seamline_http import dump_json, fit_schema
+from seamline_http import dump_json, fit_schema, unless_refused
 from seamline_openai._rows import Traits
 from seamline_openai._strict import strict_schema
 
@@ -16,18 +15,11 @@ _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def declaration(tool: ToolSpec, traits: Traits) -> dict[str, Any]:
-    if traits.refused_schemas and schema_digest(tool.schema) in traits.refused_schemas:
-        description = f"{tool.description}\n\nThe JSON Schema of its arguments: {dump_json(tool.schema).decode()}"
-        anything = {"type": "object", "properties": {}, "additionalProperties": True}
-        return {"name": tool.name, "description": description.lstrip(), "parameters": anything}
+    tool = unless_refused(tool, traits.refused_schemas)
     schema = {"type": "object", "properties": {}, **tool.schema}
     narrowed = strict_schema(schema) if tool.strict and traits.strict else None
     declared = {"name": tool.name, "description": tool.description, "parameters": fit_schema(narrowed or schema)}
     return {**declared, "strict": True} if narrowed else declared
-
-
-def schema_digest(schema: dict[str, Any]) -> str:
-    return hashlib.sha256(dump_json(schema)).hexdigest()[:16]
 
 
 def output_format(schema: dict[str, Any], *, can_be_strict: bool) -> dict[str, Any]:

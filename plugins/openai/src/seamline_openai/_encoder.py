@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from seamline import Deltas, File, Image, Message, Request, Response, Text, ToolSpec, Transcript
-from seamline_http import Decoder, dump_json, file_as_text
+from seamline_http import Decoder, dump_json, file_as_text, schema_digest
 from seamline_openai._call_ids import CallIds
-from seamline_openai._content import Content, declaration, output_format, schema_digest
+from seamline_openai._content import Content, declaration, output_format
 from seamline_openai._fit import Fitted, unsupported
 from seamline_openai._rows import Traits
 

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from seamline import ModelError
-from seamline_http import EFFORTS, Adjustment, refuses
-from seamline_openai._content import schema_digest
+from seamline_http import EFFORTS, Adjustment, blame_schemas, refuses, schema_digest
 from seamline_openai._fit import Fitted
 from seamline_openai._rows import Traits
 
@@ -125,17 +124,8 @@ def _schema(said: str, traits: Traits, fitted: Fitted) -> Adjustment | None:
     """A schema that is refused even when fitted goes as text. The kernel still checks what the model writes."""
     refused = traits.refused_schemas
     output = None if fitted.output_schema is None else schema_digest(fitted.output_schema)
-    tools = [tool for tool in fitted.tools if schema_digest(tool.schema) not in refused]
-    named = [tool for tool in tools if re.search(rf"""['"`]{re.escape(tool.name)}['"`]""", said)]
-    position = re.search(r"(?:declarations\[|tools\W)(\d{1,4})(?!.*declarations\[)", said)
-    if not named and position and int(position[1]) < len(fitted.tools):
-        named = [tool for tool in tools if tool is fitted.tools[int(position[1])]]
-    if output and output not in refused and not named:
+    names_a_tool = any(re.search(rf"""['"`]{re.escape(tool.name)}['"`]""", said) for tool in fitted.tools)
+    if output and output not in refused and not names_a_tool and not re.search(r"(declarations\[|tools\W)\d", said):
         notice = "refuses the output schema, so it reads it in the instructions."
         return Adjustment("refused_schemas", (*refused, output), notice)
-    blamed = named or tools
-    if not blamed:
-        return None
-    names = ", ".join(tool.name for tool in blamed)
-    notice = f"refuses the schema of {names}, so it reads it in the tool's description."
-    return Adjustment("refused_schemas", (*refused, *(schema_digest(tool.schema) for tool in blamed)), notice)
+    return blame_schemas(said, fitted.tools, refused)
