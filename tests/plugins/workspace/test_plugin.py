@@ -118,6 +118,16 @@ def test_the_options_are_described_and_a_change_to_them_is_noticed(root):
         agent.clone(plugins=[Workspace(root=root, mode="trusted")]).resume_sync(paused.run_id)
 
 
+def test_with_only_the_workspaces_tools_a_run_is_resumed_from_any_folder(root, tmp_path, monkeypatch):
+    model = ScriptedModel([call("write_file", path="a", content="hello"), "Done."])
+    agent = Agent(model, plugins=[Workspace(root=root, mode="ask")])
+    paused = agent.run_sync("Go.")
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    assert agent.resume_sync(paused.run_id, approve(paused)).output == "Done."
+    assert (root / "a").read_text() == "hello"
+
+
 @pytest.mark.parametrize("way", ["go back", "through a link", "accept", "never noted"])
 def test_a_run_is_not_resumed_in_another_current_folder_unasked(root, tmp_path, monkeypatch, way):
     @tool(needs_approval=True)

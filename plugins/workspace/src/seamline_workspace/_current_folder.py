@@ -1,4 +1,4 @@
-"""A run goes on only in the folder where it began, since the relative paths of its other tools start there."""
+"""A run goes on only in the folder where it began, since the relative paths of the agent's own tools start there."""
 
 import os
 
@@ -8,7 +8,7 @@ from seamline_workspace._names import parse, show
 
 def require_same_folder(run: Run) -> None:
     """A folder that the caller has accepted stays so for the rest of the run."""
-    if run.replaying:
+    if run.replaying or not run.agent.tools:  # the workspace's own tools start at its root
         return
     folders: list[str] = run.state.get("folders", [])  # a run of release 0.1 has none, and goes on anywhere
     if any(_is_current(parse(folder)) for folder in folders):
