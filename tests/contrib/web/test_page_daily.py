@@ -110,7 +110,7 @@ def test_a_long_command_is_shown_whole_and_can_be_changed_before_it_is_approved(
     expect(page.locator(".tool .body")).to_contain_text(re.compile("commandls.*differ.*Approved by"))
 
 
-def test_every_edit_has_a_diff_and_an_approved_one_can_be_seen_again(page, serve, tmp_path):
+def test_every_edit_has_a_diff_also_after_a_reload(page, serve, tmp_path):
     for mode in ("ask", "coding"):
         (tmp_path / "a.txt").write_text("old\n")
         script = [call("read_file", path="a.txt"), call("edit_file", path="a.txt", old="old", new="new"), "Done."]
@@ -118,10 +118,10 @@ def test_every_edit_has_a_diff_and_an_approved_one_can_be_seen_again(page, serve
         send(page, "Edit")
         if mode == "ask":
             press(page, "Approve")
+        for _ in range(2):
             expect(replies(page)).to_have_text(["Done."])
+            expect(page.locator(".diff .added")).to_have_text(["+new"])
             page.reload()
-        expect(replies(page)).to_have_text(["Done."])
-        expect(page.locator(".diff .added")).to_have_text(["+new"])
 
 
 def test_an_external_tool_is_given_its_result(page, serve):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import seamline
+from seamline.entries import Recorded
 from seamline.journal import Journal
 from seamline_frontend import Block, Extensions, Markdown, as_json
 from seamline_sessions import Line, StoredCall, StoredSession
@@ -60,16 +61,18 @@ def message_json(line: Line, extensions: Extensions) -> dict[str, Any]:
     for part in message.parts:
         content: list[Block] | None = None
         stored: StoredCall | None = None
+        more: dict[str, str] = {}
         if isinstance(part, seamline.Call):
             stored = line.run.calls.get(part.id)
             content = extensions.render_call(part)
         elif isinstance(part, seamline.ToolResult):
             stored = line.run.calls.get(part.call_id)
             content = extensions.render_result(stored.call, part) if stored else None
+            more = _change(line, stored)
         elif isinstance(part, seamline.Text) and message.role == "assistant":
             text = extensions.render_reply(part.text)
             content = None if text == part.text else [Markdown(text)]
-        parts.append(part_json(part) | _decisions(stored) | shown(content))
+        parts.append(part_json(part) | _decisions(stored) | more | shown(content))
     who = {"role": message.role, "author": message.author, "speaker": line.speaker, "path": line.path}
     place = {"index": line.number - 1, "run_id": line.run_id}
     return {**place, **who, "draft": message.draft, "parts": parts, "asides": []}
@@ -88,6 +91,18 @@ def _decisions(stored: StoredCall | None) -> dict[str, Any]:
     if approvals:
         fields["approvals"] = approvals
     return fields
+
+
+def _change(result: Line, stored: StoredCall | None) -> dict[str, str]:
+    """The field for a diff that the call's tool recorded while it ran."""
+    if stored is None or stored.position is None:
+        return {}
+    run = result.run
+    for entry in reversed(run.entries[stored.position - run.start : result.position - run.start]):
+        match entry:
+            case Recorded(data={"diff": str(diff), "call_id": stored.call.id}):
+                return {"diff": diff}
+    return {}
 
 
 def shown(content: list[Block] | None) -> dict[str, Any]:

@@ -206,6 +206,7 @@ class Message(BaseModel):
         "call (id, name, arguments), "
         "result (call_id, name, is_error, outcome, content). A call and its result may have `changed_arguments` and "
         "`approvals` (approved, by, detail). "
+        "A result has a `diff` if its tool recorded one. "
         "A part that a plugin draws has `shown`: blocks, or none to hide it."
     )
 

@@ -222,7 +222,9 @@ class FileTools:
         original, data, summary, known = await to_thread.run_sync(work)
         note_change(run, original, original.holding(data).fingerprint, known)
         diff = await to_thread.run_sync(partial(original.diff, data, withhold, name=show(original.place.given)))
-        run.emit("changed", {"diff": diff, "call_id": run.call_id})
+        change = {"diff": diff, "call_id": run.call_id}
+        run.record("changed", change)  # for a front end that shows the session again later
+        run.emit("changed", change)
         return await self.with_notes(run, ToolResult.of(summary), [path])
 
     def _is_guarded(self, path: str) -> bool:

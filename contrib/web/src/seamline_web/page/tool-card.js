@@ -68,6 +68,7 @@ class ToolCard {
 
   finish(result) {
     this.#result = result;
+    this.#change = result.diff ?? this.#change;
     this.#takeDecisions(result);
     this.#details.open ||= result.content.some(isAttachment);
     this.mark(statusOf(result));
