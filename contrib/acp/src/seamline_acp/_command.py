@@ -10,7 +10,7 @@ from seamline.cli import AgentOptions, agent_options, say
 
 @click.command()
 @agent_options
-@click.option("--user", metavar="NAME", help="The user whose sessions and memories these are.")
+@click.option("--user", metavar="NAME", help="Use this user's sessions and memories.")
 def acp(options: AgentOptions, user: str | None) -> int:
     """Serve an agent to an editor, over the Agent Client Protocol on standard input and output."""
     if sys.stdin.isatty():

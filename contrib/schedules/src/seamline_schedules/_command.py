@@ -19,9 +19,9 @@ from seamline_schedules._scheduler import Scheduler
 from seamline_schedules._schedules import Schedules, UnknownSchedule
 from seamline_schedules._text import outcome, summary
 
-_tenant = click.option("--tenant", default="", metavar="NAME", help="Whose schedules.")
-_user = click.option("--user", metavar="NAME", help="The user whose they are. Default: all, and none for a new one.")
-_all = click.option("--all", "all_agents", is_flag=True, help="Reach the schedules of every agent in this store.")
+_tenant = click.option("--tenant", default="", metavar="NAME", help="The tenant (organisation) to work in.")
+_user = click.option("--user", metavar="NAME", help="The schedules' owner. Default: list all, or create with no owner.")
+_all = click.option("--all", "all_agents", is_flag=True, help="Include the schedules of every agent in this store.")
 
 
 def _show(options: AgentOptions, schedule: Schedule) -> None:
@@ -40,7 +40,7 @@ def _how_to_answer(options: AgentOptions, schedule: Schedule) -> list[str]:
 
 @click.group()
 def schedules() -> None:
-    """Run an agent by cron line, at intervals or once."""
+    """Run an agent on a cron schedule, at intervals or once."""
 
 
 @schedules.command()
@@ -50,7 +50,12 @@ def schedules() -> None:
 @click.option("--at", metavar="TIME", help="Once: 2031-01-31T09:00, or +2h from now.")
 @click.option("--timezone", "--tz", metavar="ZONE", help="Such as Europe/Paris. Default: this machine's.")
 @click.option("--name", default="", help="A label for the listing.")
-@click.option("--missed", type=click.Choice(["once", "skip"]), default="once", help="Run a missed one late, or not.")
+@click.option(
+    "--missed",
+    type=click.Choice(["once", "skip"]),
+    default="once",
+    help="If a run was missed: run it late (once), or skip it.",
+)
 @_tenant
 @_user
 @agent_options
@@ -132,7 +137,9 @@ async def _until_signalled(agents: Sequence[Agent[Any]], work: Callable[[], Awai
 @schedules.command()
 @click.argument("sources", nargs=-1, metavar="[AGENT]...")
 @click.option("--once", is_flag=True, help="Fire what is due now, wait for it, and exit.")
-@click.option("--max-concurrent", type=click.IntRange(1), default=4, show_default=True, help="Runs at once.")
+@click.option(
+    "--max-concurrent", type=click.IntRange(1), default=4, show_default=True, help="The most runs to execute at once."
+)
 @agent_options
 def run(options: AgentOptions, sources: Sequence[str], once: bool, max_concurrent: int) -> None:
     """Fire this agent's schedules, for every tenant, until stopped. Each AGENT is a file or MODULE:ATTR."""

@@ -18,14 +18,31 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("sources", metavar="[AGENT]...", nargs=-1)
 @agent_options
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, metavar="N", help="Default: 8000. 0: any.")
-@click.option("--allow-host", "hosts", metavar="NAME", multiple=True, help="Answer a proxy's name too. Repeatable.")
-@click.option("--max-runs", type=click.IntRange(1), metavar="N", help="Runs at a time. Default: 256.")
-@click.option("--max-streams", type=click.IntRange(1), metavar="N", help="Open streams. Default: 1000.")
-@click.option("--max-body-bytes", type=click.IntRange(1), metavar="N", help="Of a request. Default: 30000000.")
-@click.option("--drain-seconds", type=click.FloatRange(0), metavar="N", help="For runs, after SIGTERM. Default: 10.")
-@click.option("--max-resumes", type=click.IntRange(0), metavar="N", help="Of a run, after restarts. Default: 3.")
-@click.option("--schedules/--no-schedules", default=True, help="Fire the agents' schedules. Default: yes.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8000, metavar="N", help="Default: 8000. 0 picks a free port."
+)
+@click.option(
+    "--allow-host",
+    "hosts",
+    metavar="NAME",
+    multiple=True,
+    help="Also accept this Host header, as from a proxy. Repeatable.",
+)
+@click.option("--max-runs", type=click.IntRange(1), metavar="N", help="The most runs at once. Default: 256.")
+@click.option("--max-streams", type=click.IntRange(1), metavar="N", help="The most open streams. Default: 1000.")
+@click.option(
+    "--max-body-bytes", type=click.IntRange(1), metavar="N", help="The largest request body. Default: 30000000."
+)
+@click.option(
+    "--drain-seconds",
+    type=click.FloatRange(0),
+    metavar="N",
+    help="How long runs get to finish after SIGTERM. Default: 10.",
+)
+@click.option(
+    "--max-resumes", type=click.IntRange(0), metavar="N", help="How often to resume a run after restarts. Default: 3."
+)
+@click.option("--schedules/--no-schedules", default=True, help="Start the agents' scheduled runs. Default: yes.")
 def serve(options: AgentOptions, sources: tuple[str, ...], port: int, hosts: tuple[str, ...], **given: Any) -> int:
     """Serve agents on 127.0.0.1, with a page and an HTTP API.
 

@@ -12,8 +12,8 @@ from seamline.cli import AgentOptions, agent_options, installed
 @agent_options
 @click.option("--session", "session_id", metavar="ID", help="Start this session, or continue it.")
 @click.option("-c", "--continue", "latest", is_flag=True, help="Continue this folder's last session.")
-@click.option("--tenant", metavar="NAME", default="", help="The tenant whose sessions these are.")
-@click.option("--user", metavar="NAME", help="The user whose sessions and memories these are.")
+@click.option("--tenant", metavar="NAME", default="", help="The tenant (organisation) to work in.")
+@click.option("--user", metavar="NAME", help="Use this user's sessions and memories.")
 @click.option("--reasoning", is_flag=True, help="Show the model's reasoning.")
 def chat(
     options: AgentOptions, session_id: str | None, latest: bool, tenant: str, user: str | None, reasoning: bool

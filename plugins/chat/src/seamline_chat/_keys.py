@@ -17,7 +17,7 @@ MAX_KEY_BYTES = 100_000
 @click.group(invoke_without_command=True)
 @click.pass_context
 def keys(context: click.Context) -> None:
-    """Keep API keys for every folder, in a file that only you can read. The environment and ./.env win over it."""
+    """Store API keys in a file that only you can read. The environment and ./.env override them."""
     if context.invoked_subcommand is None:
         context.invoke(list_keys)
 
@@ -38,7 +38,7 @@ def list_keys(as_json: bool) -> None:
 @keys.command("set", context_settings={"allow_extra_args": True})
 @click.argument("name")
 def set_key(name: str) -> None:
-    """Store the variable NAME, such as OPENAI_API_KEY. Its value is typed unseen, or piped in."""
+    """Store the variable NAME, such as OPENAI_API_KEY. Type its value at the hidden prompt, or pipe it in."""
     # Neither error repeats what was typed, which may be the key.
     if click.get_current_context().args or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise ConfigError(

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 MAX_INPUT_BYTES = 20_000_000
 MAX_LINE = 200
 LAST_SHOWN_TIME = 32_503_680_000  # the year 3000, since a result may be cached for longer than dates go
-_tenant = click.option("--tenant", metavar="NAME", default="", help="The tenant whose sessions these are.")
+_tenant = click.option("--tenant", metavar="NAME", default="", help="The tenant (organisation) to work in.")
 
 
 @click.group()
@@ -55,10 +55,10 @@ def _agent(options: AgentOptions, flow: str | None) -> tuple[Agent[Any], Plan]:
 @click.argument("text", metavar="[INPUT]", required=False)
 @agent_options
 @click.option("--session", "session_id", metavar="ID", help="Start this session, or continue it.")
-@click.option("--run-id", metavar="ID", help="Name the run. Repeating a finished one prints its result.")
-@click.option("--tenant", metavar="NAME", help="The tenant whose sessions these are.")
+@click.option("--run-id", metavar="ID", help="The run's id. If that run has finished, print its result.")
+@click.option("--tenant", metavar="NAME", help="The tenant (organisation) to work in.")
 @click.option("--user", metavar="NAME", help="The user who owns the session.")
-@click.option("--state", metavar="JSON", help="An object of fields, in place of INPUT.")
+@click.option("--state", metavar="JSON", help="The state's fields as a JSON object, in place of INPUT.")
 @click.option("--attachment", "attachments", metavar="PATH", multiple=True, help="A file or image for agent nodes.")
 def run(
     options: AgentOptions, flow: str, text: str | None, state: str | None, attachments: tuple[str, ...], **given: Any
@@ -142,7 +142,7 @@ def _line(value: Any, full: bool = False) -> str:
 
 @graph.command()
 @click.argument("run_id", metavar="RUN")
-@click.option("--full", is_flag=True, help="Shorten nothing.")
+@click.option("--full", is_flag=True, help="Do not shorten any text.")
 @_tenant
 @agent_options
 def history(options: AgentOptions, run_id: str, full: bool, tenant: str) -> None:
@@ -159,8 +159,8 @@ def history(options: AgentOptions, run_id: str, full: bool, tenant: str) -> None
 @graph.command()
 @click.argument("run_id", metavar="RUN")
 @click.option("--before", metavar="NODE", help="Run this node's last visit again, or the visit with this key.")
-@click.option("--after", metavar="NODE", help="Keep its result, and continue from it.")
-@click.option("--state", metavar="JSON", help="An object of the fields to replace at that place.")
+@click.option("--after", metavar="NODE", help="Keep this node's result, and continue after it.")
+@click.option("--state", metavar="JSON", help="State fields to replace in the fork, as a JSON object.")
 @click.option("--session", "session_id", metavar="ID", help="Name the fork's session.")
 @click.option("--dry-run", is_flag=True, help="Only list the effects that have happened already.")
 @_tenant
@@ -192,7 +192,7 @@ def cache() -> None:
 
 def _choosing(command: Callable[..., Any]) -> Callable[..., Any]:
     for name in ("user", "graph", "node"):
-        command = click.option(f"--{name}", metavar="NAME", help=f"Only those of this {name}.")(command)
+        command = click.option(f"--{name}", metavar="NAME", help=f"Only results of this {name}.")(command)
     return _tenant(agent_options(command))
 
 
@@ -221,7 +221,7 @@ def list_results(options: AgentOptions, **chosen: Any) -> None:
 @cache.command()
 @_choosing
 def clear(options: AgentOptions, **chosen: Any) -> None:
-    """Drop the tenant's results: all, or those that the options choose."""
+    """Delete the tenant's cached results, or only those that the options select."""
     count = _cache(options).clear(**chosen)
     if options.as_json:
         print_json({"cleared": count, "error": None})

@@ -9,7 +9,7 @@ from seamline.cli import AgentOptions, agent_options, print_json, say, write
 
 @click.command("suggest")
 @click.argument("task")
-@click.option("--words", is_flag=True, help="Call no model: choose by the words in common.")
+@click.option("--words", is_flag=True, help="Choose by matching words, without calling a model.")
 @agent_options
 def suggest(options: AgentOptions, task: str, words: bool) -> int:
     """Name the team, workflow or sub-agent that suits a task."""
