@@ -83,8 +83,9 @@ async def start(ex: Execution) -> RunResult[Any] | None:
     if request.history and (ex.state.messages or ex.state.configured):
         raise ConfigError(f"history= starts a new session, but '{session.id}' exists. Leave it out, or use another id.")
     if request.on_paused == "queue":
+        key_in_format_1 = digest("queued", request.run_id, request.message)
         for letter in await session.journal.inbox(session.tenant, session.id):
-            if letter.key == _queued_key(request):  # this request is a repeat
+            if letter.key in (_queued_key(request), key_in_format_1):  # this request is a repeat
                 if letter.message not in (None, request.message):
                     raise ConfigError(f"Run '{request.run_id}' was queued with other input. Choose another run id.")
                 return await inspect_run(session.journal, letter.run_id, tenant=session.tenant)

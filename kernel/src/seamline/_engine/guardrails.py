@@ -128,8 +128,7 @@ async def _decide(ex: Execution, queued: Queued) -> bool:
         message, hooks = whole.message, [] if queued.kind == "note" else ex.hooks("input_guardrail")
         if hooks:
             message, unread = await _with_attached_text(ex, message)
-            # With keys of its own, a guardrail need not put a digest of the text in them.
-            hooks = unread or [replace(hook, run=hook.run.within(queued.id)) for hook in hooks]
+            hooks = unread or _with_own_keys(ex, hooks, queued)
         subject = Subject(queued.id, "input", {"message": message}, text=message.text)
         refusal = await judge(ex, hooks, subject)
     elif queued.kind == "input":
@@ -145,6 +144,13 @@ async def _decide(ex: Execution, queued: Queued) -> bool:
     if refusal:
         ex.broadcast.emit(MessageRefused(refusal.text))
     return not refusal
+
+
+def _with_own_keys(ex: Execution, hooks: list[Hook], queued: Queued) -> list[Hook]:
+    """With keys for each message, a guardrail need not put a digest of the text in them."""
+    if queued.id == ex.state.run.judged_in_format_1:  # its steps and questions are stored under the run's keys
+        return hooks
+    return [replace(hook, run=hook.run.within(queued.id)) for hook in hooks]
 
 
 async def _with_attached_text(ex: Execution, message: Message) -> tuple[Message, list[Hook]]:

@@ -70,6 +70,7 @@ class RunState:
     input: Message | None = None
     input_changed: bool = False  # by a `transform_input` hook
     input_refused: bool = False
+    judged_in_format_1: str = ""  # the id of the queued message that its guardrails may have begun with back then
     prepared: bool = False  # whether its instructions and tools are recorded
     spending: Spending = field(default_factory=Spending)
     turns: int = 0
@@ -207,6 +208,8 @@ class SessionState:
                 self._replace_view([self.view[item] if isinstance(item, int) else item for item in entry.view])
                 self.compacted_at = self.length
             case e.Configured():
+                if self.configured and self.configured.listeners is None:
+                    run.judged_in_format_1 = self._next_to_judge()
                 self.configured = entry
             case e.Prepared():
                 run.prepared = True
@@ -240,6 +243,10 @@ class SessionState:
         if call_id in self.call_ids:
             return all(call.id != call_id for call in self.unanswered())
         return self.run.phase_of(call_id) == "finished"
+
+    def _next_to_judge(self) -> str:
+        kinds = ("input", "steer", "follow_up")
+        return next((queued.id for kind in kinds for queued in self.queue.values() if queued.kind == kind), "")
 
     def _begin_run(self, entry: e.RunStarted) -> None:
         # A run can complete without reading what the user sent it, as a workflow does. The next run then reads that.
