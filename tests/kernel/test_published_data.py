@@ -1,5 +1,8 @@
 """What the kernel knows, it gives as data: outcomes, kinds of stop, authors, keys and wiring."""
 
+from inspect import getmodule
+from typing import get_type_hints
+
 import anyio
 import pytest
 
@@ -218,3 +221,7 @@ async def test_with_plugins_keeps_the_gates_and_without_removes_by_role():
         more.without("Gait")
     with pytest.raises(ConfigError, match="requires 'retry'"):
         Agent(plugins=[type("Patient", (Plugin,), {"require": ("retry",)})()]).without("retry")
+
+
+def test_the_types_of_a_records_constructor_can_be_read():
+    assert get_type_hints(ToolResult.__init__) == get_type_hints(ToolResult.__init__, vars(getmodule(ToolResult)))

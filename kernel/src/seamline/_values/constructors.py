@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import MISSING, fields
 from typing import Any
 
@@ -36,7 +37,9 @@ def _compile(cls: Any) -> Any:
         keywords.insert(0, "*")
     if hasattr(cls, "__post_init__"):
         body.append("self.__post_init__()")
-    namespace = {"__fields__": cls.__dataclass_fields__, "MISSING": MISSING}
+    # With the names of the class's module, `typing.get_type_hints` can read the constructor's annotations.
+    module = vars(sys.modules.get(cls.__module__, sys))
+    namespace = {**module, "__fields__": cls.__dataclass_fields__, "MISSING": MISSING}
     exec(f"def __init__({', '.join(['self', *positional, *keywords])}): {'; '.join(body)}", namespace)
     constructor = namespace["__init__"]
     constructor.__qualname__ = f"{cls.__qualname__}.__init__"
