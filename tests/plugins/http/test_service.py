@@ -278,6 +278,7 @@ async def test_a_failing_key_function_is_an_authentication_error():
         ("http://", {}),
         ("http://127.0.0.1:99999", {}),
         ("http://me:hush@127.0.0.1", {}),
+        ("http://127.000.000.010:8080/v1?key=hush", {}),
         ("http://127.0.0.1", {"key": SecretStr("hush\r\nx: y")}),
         ("http://127.0.0.1", {"key": SecretStr("“hush”")}),
         ("http://127.0.0.1", {"headers": {"x": "hush\ny"}}),

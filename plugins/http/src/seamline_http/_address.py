@@ -1,5 +1,6 @@
 """A model server's base URL."""
 
+import re
 from urllib.parse import quote
 
 from pydantic_core import Url
@@ -8,6 +9,7 @@ from seamline import ConfigError
 from seamline_http._wire import Origin
 
 _KEPT = "%/:@!$&'()*+,;=?[]|"  # escapes stay as they are
+_PADDED_IPV4 = re.compile(r"\w+://(?=[\d.]+(?:[:/?#]|$))(?:\d+\.)*0\d")
 
 
 class Address:
@@ -42,6 +44,8 @@ def _parse(text: str, source: str) -> Url:
     if not url or url.scheme not in ("http", "https") or not url.port or not _is_plain(text):
         shown = repr(text.rpartition("@")[2].partition("?")[0][:200])
         raise ConfigError(f"{shown} is not a server's URL. Write {source} like http://localhost:8080/v1.")
+    if _PADDED_IPV4.match(text):  # the parser would read 010 as 8, and the key would go to another machine
+        raise ConfigError(f"The IP address in {source} has a number with a leading zero. Write it without.")
     return url
 
 
