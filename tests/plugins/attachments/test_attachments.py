@@ -309,8 +309,9 @@ async def test_any_input_guardrail_reads_what_the_model_would(file):
         ([], CLAIM, "kernel"),
         (["attachments"], pdf("The roof leaks."), None),
         ([], File.from_bytes(b"ID3\0\xff", "audio/mpeg"), None),
+        ([], File("", "text/plain", "empty.txt"), None),
     ],
-    ids=["word", "no reader", "harmless", "sound"],
+    ids=["word", "no reader", "harmless", "sound", "empty"],
 )
 async def test_a_file_that_the_guardrails_cannot_read_is_denied(plugins, file, denier):
     agent = Agent(ScriptedModel(["Fine."] * 2), plugins=plugins)

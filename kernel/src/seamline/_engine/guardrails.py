@@ -174,7 +174,7 @@ async def _with_attached_text(ex: Execution, message: Message) -> tuple[Message,
 
 def _plain_text(file: File) -> Any:
     text = "" if file.media_type == "application/pdf" else file.plain_text
-    if text or file.media_type.startswith(("audio/", "video/", "image/")):
+    if text or not file.data or file.media_type.startswith(("audio/", "video/", "image/")):
         return text
     return Deny("the guardrails cannot read an attached file. Enable a plugin that reads it, such as attachments")
 
