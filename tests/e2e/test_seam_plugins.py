@@ -136,6 +136,12 @@ def test_file_text(example):
     assert seen[0].text == "See.\napples"
 
 
+def test_mask_text(example):
+    model = ScriptedModel(["Done."])
+    Agent(model, instructions="Use code-12345678.", plugins=[example]).run_sync("Go.")
+    assert model.requests[0].instructions == "Use [access code]."
+
+
 def test_compact(example):
     requests = requests_of(["One.", ModelError("Too long.", "overflow"), "Two."], example, prompts=["1", "2"])
     assert [message.text for message in requests[-1].messages] == ["2"]

@@ -18,9 +18,9 @@ def placed(name, before=(), after=(), **options):
     return type(name, (Plugin,), {"before": before, "after": after, "turn_end": hookimpl(**options)(turn_end)})()
 
 
-def test_there_are_twenty_one_seams_in_six_modes():
+def test_there_are_twenty_two_seams_in_six_modes():
     seams = Agent().describe()["seams"]
-    assert (len(seams), len({seam["mode"] for seam in seams})) == (21, 6)
+    assert (len(seams), len({seam["mode"] for seam in seams})) == (22, 6)
 
 
 def test_hooks_run_in_list_order_unless_moved():

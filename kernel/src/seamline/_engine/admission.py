@@ -12,6 +12,7 @@ from seamline._engine.request import RunRequest
 from seamline._journal.state import FINAL, RunState, SessionState
 from seamline._journal.store import Letter
 from seamline._journal.stored_runs import answer_run, inspect_run
+from seamline._seams.wiring import mask_through
 from seamline._values.errors import ConfigError, SessionBusy, WrongUser
 from seamline._values.messages import Message
 from seamline._values.records import digest
@@ -61,7 +62,7 @@ def is_over(request: RunRequest, blueprint: Blueprint, state: SessionState) -> b
     for name in run.started.needs:
         if getattr(request, name) is None:
             raise ConfigError(f"Run {run_id} was started with {name}=, which is never stored. Pass it again.")
-    blueprint.policy.check(state.configured, request.allow_changed)
+    blueprint.policy.check(state.configured, request.allow_changed, mask_through([blueprint.wiring]))
     return False
 
 

@@ -66,7 +66,7 @@ def begin(
     if not (ex.state.length or ex.parent) and is_guarded:
         ex.writer.note(e.SessionOpened(ex.user))
     for earlier in history:
-        ex.writer.note(e.MessageAdded(earlier))
+        ex.writer.note(e.MessageAdded(ex.masked(earlier)))
     ex.writer.note(started)
     _note_policy(ex)
     if message:
@@ -77,7 +77,7 @@ async def resume(ex: Execution, message: Message | None, max_turns: int | None) 
     """Ready a stored run for another attempt, or raise PolicyChanged."""
     request = ex.shared.request
     run = ex.state.run
-    ex.blueprint.policy.check(ex.state.configured, request.allow_changed)
+    ex.blueprint.policy.check(ex.state.configured, request.allow_changed, ex.mask)
     ex.spending = Spending((await stored_result(ex)).usage)
     new_origin = None if ex.blueprint.origin == run.origin else ex.blueprint.origin
     ex.writer.note(e.RunResumed(request.by, max_turns, new_origin))
@@ -92,7 +92,7 @@ async def resume(ex: Execution, message: Message | None, max_turns: int | None) 
 
 
 def _note_policy(ex: Execution) -> None:
-    entry = ex.blueprint.policy.entry_after(ex.state.configured)
+    entry = ex.blueprint.policy.entry_after(ex.state.configured, ex.mask)
     if entry:
         ex.writer.note(entry)
 

@@ -20,9 +20,9 @@ from seamline._journal.session import HeldSession
 from seamline._journal.state import SessionState
 from seamline._journal.writer import Writer
 from seamline._seams.dispatch import Clock, Hook, notify
-from seamline._seams.wiring import hooks_through
+from seamline._seams.wiring import hooks_through, mask_through
 from seamline._values.errors import Paused, Stopped
-from seamline._values.messages import Citation
+from seamline._values.messages import Citation, Message, masked
 from seamline._values.models import Provider, ToolSpec
 from seamline._values.records import Record
 from seamline._values.usage import Spending, Usage
@@ -95,6 +95,7 @@ class Execution:
         self.depth = len(self.path)
         self.session_id = placement.session_id or shared.session.id
         self.user: str = parent.user if parent else state.user or shared.request.user
+        self.mask = mask_through([member.blueprint.wiring for member in self.lineage])
         self.state = state
         self.writer = Writer(shared.session, self.session_id, state, self._report_commit)
         self.control = control
@@ -134,6 +135,13 @@ class Execution:
         if (plugin, owner.depth) not in self._runs:
             self._runs[plugin, owner.depth] = self.shared.make_run(self, plugin, owner)
         return self._runs[plugin, owner.depth]
+
+    def hide(self, text: str) -> str:
+        """The text as the `mask_text` hooks leave it."""
+        return self.mask(text) if self.mask else text
+
+    def masked(self, message: Message) -> Message:
+        return message.replace(parts=masked(message.parts, self.mask)) if self.mask else message
 
     async def _report_commit(self, entries: Sequence[e.Entry]) -> None:
         await notify(self.hooks("on_commit"), {"entries": entries})

@@ -13,6 +13,7 @@ from seamline._seams.dispatch import GateFailed, Hook, Values, gate
 from seamline._values.json_values import freeze, scrub
 from seamline._values.messages import Call
 from seamline._values.records import Record, digest
+from seamline._values.secrets import Mask
 from seamline._values.verdicts import About, Answer, Ask, Deny, Question
 
 
@@ -61,6 +62,8 @@ async def judge(ex: Execution, hooks: Sequence[Hook], subject: Subject) -> Refus
 async def record_verdicts(ex: Execution, hooks: Sequence[Hook], subject: Subject) -> list[tuple[Hook, Deny | Ask]]:
     """Call every gate, record what each said, and give the objections."""
     objections = await _objections(hooks, subject)
+    if ex.mask:
+        objections = [(hook, _masked(verdict, ex.mask)) for hook, verdict in objections]
     for hook, verdict in objections:
         if isinstance(verdict, GateFailed) and verdict.error:
             ex.shared.source.gate_failed(ex.id, subject.id, hook.plugin, verdict.error)
@@ -76,6 +79,12 @@ async def record_verdicts(ex: Execution, hooks: Sequence[Hook], subject: Subject
     if ex.shared.source.is_worth_storing(judged):
         ex.writer.note(judged)
     return objections
+
+
+def _masked(verdict: Deny | Ask, mask: Mask) -> Deny | Ask:
+    if isinstance(verdict, Ask):
+        verdict = verdict.replace(detail=mask(verdict.detail))
+    return verdict.replace(reason=mask(str(verdict.reason)))
 
 
 async def _objections(hooks: Sequence[Hook], subject: Subject) -> list[tuple[Hook, Deny | Ask]]:

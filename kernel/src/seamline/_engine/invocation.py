@@ -70,12 +70,14 @@ class Invocation(Around):
             if is_between_acts or steps.suspends(error) or not (self._entered or was_in_doubt):
                 ex.writer.note(e.StepSuspended(call.id))
             raise
+        if ex.mask and self.author != call.tool.plugin:
+            result = result.replace(content=masked(result.content, ex.mask))
         if self.given and result.content == self.given.content:
             note_unchanged_result(ex, call.id)
         return ex.shared.source.result_to_store(self.tool, ex.id, call.id, result)
 
     def _wrapper_failed(self, error: Exception) -> ToolResult:
-        problem = explain(error)
+        problem = self._ex.hide(explain(error))
         log.warning("A wrapper of tool '%s' failed: %s", self.call.name, problem, exc_info=True)
         if self._entered or self._kept_key in self._ex.state.run.steps:
             return failure("error", f"The tool may have run, and a plugin failed: {problem}")

@@ -133,9 +133,9 @@ async def _end_turn(ex: Execution) -> tuple[Finish, str | None] | None:
     finals = [result for result in results if result.final]
     for hook, verdict in await collect(ex.hooks("turn_end"), {"turn": turn}, (Stop, Continue, Finish)):
         if isinstance(verdict, Stop):
-            ex.stop(StopCause(verdict.reason, "plugin", hook.plugin))
+            ex.stop(StopCause(ex.hide(str(verdict.reason)), "plugin", hook.plugin))
         elif isinstance(verdict, Continue):
-            nudges.append(Message.user(verdict.message, hook.plugin))
+            nudges.append(ex.masked(Message.user(verdict.message, hook.plugin)))
         else:
             endings.append((verdict, hook.plugin if results and not finals else None))
     endings += [(Finish(result.output), None) for result in finals]

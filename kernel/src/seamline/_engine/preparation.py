@@ -21,7 +21,7 @@ async def prepare(ex: Execution) -> str:
     parts = state.instructions
     if not state.run.prepared:
         found = await collect(ex.hooks("instructions"), {}, str)
-        parts = tuple(e.Instruction(hook.plugin, scrub(text)) for hook, text in found if text.strip())
+        parts = tuple(e.Instruction(hook.plugin, ex.hide(scrub(text))) for hook, text in found if text.strip())
     tools = tuple(spec for _, spec in (await collect_tools(ex)).values())
     if not state.run.prepared or tools != state.tools:
         culprit = _who_changed(state.instructions, parts) or _who_changed(state.tools, tools)

@@ -15,6 +15,7 @@ from seamline._values.errors import Paused
 from seamline._values.json_values import scrub
 from seamline._values.messages import Message, Text
 from seamline._values.records import digest
+from seamline._values.secrets import mask_json
 from seamline._values.verdicts import About, Answer, Question, to_answer
 from seamline.events import QuestionAnswered, QuestionAsked
 
@@ -81,10 +82,21 @@ async def recorded_answer(ex: Execution, question: Question) -> Answer | None:
         if question.id not in in_inbox and has_expired(question):
             await _post(ex, question, EXPIRED)
         if question.id in in_inbox:
-            answer = in_inbox[question.id]
+            answer = _masked(ex, question, in_inbox[question.id])
             ex.writer.note(e.Answered(question.id, answer))
             ex.broadcast.emit(QuestionAnswered(question, answer))
     return answers.get(question.id)
+
+
+def _masked(ex: Execution, question: Question, given: Answer) -> Answer:
+    if not ex.mask:
+        return given
+    answer = given.replace(reason=ex.mask(given.reason), arguments=mask_json(given.arguments, ex.mask))
+    if isinstance(given.value, str) and not question.choices:
+        answer = answer.replace(value=ex.mask(given.value))
+    if answer.value != given.value:  # so a repeat of the answer cannot be compared with the record
+        ex.writer.note(e.StepFinished(question.id, "masked"))
+    return answer
 
 
 async def _post(ex: Execution, question: Question, answer: Answer) -> None:

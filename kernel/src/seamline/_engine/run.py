@@ -77,7 +77,6 @@ class Run(Generic[Deps]):
         self._plugin = plugin
         self._owner = owner
         self._secrets = secrets
-        self._mask = secrets.hide
         # A plugin that parent and child both have keeps separate state for each.
         self._name = plugin + "^" * (ex.depth - owner.depth)
         self._scope = call_id or self._name
@@ -451,8 +450,11 @@ class Run(Generic[Deps]):
     def _key(self, kind: KeyKind, name: str) -> str:
         return f"{self._scope}/{kind}/{scrub(self._secrets.to_placeholders(name))}"
 
+    def _mask(self, text: str) -> str:
+        return self._ex.hide(self._secrets.hide(text))
+
     def _json(self, data: Any) -> Any:
-        if self._secrets is NO_SECRETS:  # a workflow comes here several times for each node
+        if self._secrets is NO_SECRETS and not self._ex.mask:  # a workflow comes here several times for each node
             return plain(data)
         return mask_json(plain(data), self._mask)
 

@@ -41,8 +41,8 @@ class Inbox:
                     self.unread.append(letter)
 
     def take_answer(self, letter: Letter) -> None:
-        assert letter.answer is not None
-        self.answers[letter.key] = letter.answer
+        assert letter.whole_answer is not None
+        self.answers[letter.key] = letter.whole_answer
         if letter.message:
             self.texts[letter.key] = letter.message
 
@@ -78,6 +78,8 @@ def letters_in_use(state: SessionState) -> set[str]:
                 keys.add(salt_key(question.run_id, question.subject))
             if question.kind == "result" and not state.has_result(question.subject):
                 keys.add(question.id)
+            if question.kind == "input" and question.id not in run.answers:
+                keys.add(question.id)
     return keys
 
 
@@ -94,5 +96,8 @@ async def post_answer(journal: Journal, tenant: str, session_id: str, question: 
     """Give the letter that stands. The inbox decides between rival answers, and between an answer and expiry."""
     if has_expired(question):
         answer = EXPIRED
-    letter = Letter("answer", question.run_id, result_text(answer), answer.replace(result=None), key=question.id)
+    text = result_text(answer)
+    if isinstance(answer.value, str) and not question.choices:  # it may hold a secret, which only the run can mask
+        text, answer = Message("user", (Text(answer.value),)), answer.replace(value="")
+    letter = Letter("answer", question.run_id, text, answer.replace(result=None), key=question.id)
     return await journal.post(tenant, session_id, letter)

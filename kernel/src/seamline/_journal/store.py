@@ -61,8 +61,8 @@ class Letter(Stored):
     """An item of a session's inbox, through which any process can reach a run.
 
     An answer's `key` is its question's id, so the first answer stands. A run posts a "held" letter to itself, to keep
-    text that awaits the guardrails out of its entries. An external tool's result is its answer's `message`. A
-    letter's `message` is erased once it is no longer needed.
+    text that awaits the guardrails out of its entries. An external tool's result, or an answer's free text, is the
+    letter's `message`. A letter's `message` is erased once it is no longer needed.
     """
 
     kind: Literal["steer", "follow_up", "answer", "cancel", "held"]
@@ -71,6 +71,13 @@ class Letter(Stored):
     answer: Answer | None = None
     key: str = field(default_factory=lambda: uuid4().hex)
     at: float = field(default_factory=time.time)
+
+    @property
+    def whole_answer(self) -> Answer | None:
+        """The answer with its free text, until the run has recorded that."""
+        if self.message and self.answer is not None and self.answer.value == "":
+            return self.answer.replace(value=self.message.text)
+        return self.answer
 
 
 class Lease(ABC):

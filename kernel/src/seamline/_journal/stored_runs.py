@@ -158,9 +158,19 @@ def result_digest(result: Any) -> str:
     return digest(json.dumps(result, sort_keys=True))
 
 
+def _text_conflicts(standing: Letter, given: str, runs: Sequence[RunState]) -> bool:
+    """Once the letter's text is erased, the run's record stands for it, unless that was masked."""
+    for run in runs:
+        if standing.key in run.answers and not standing.message:
+            return standing.key not in run.steps and run.answers[standing.key].value != given
+    return (standing.message.text if standing.message else "") != given
+
+
 def _conflicts(standing: Letter, given: Answer, runs: Sequence[RunState]) -> bool:
     """Of a result that has been erased, a digest is left only if no wrapper changed it."""
     assert standing.answer is not None
+    if standing.answer.value == "" and isinstance(given.value, str):
+        return _text_conflicts(standing, given.value, runs)
     if (standing.answer.value, standing.answer.arguments) != (given.value, given.arguments):
         return True
     if standing.message:

@@ -20,6 +20,7 @@ from seamline._seams import discovery
 from seamline._seams.wiring import Wiring
 from seamline._values.errors import PolicyChanged
 from seamline._values.json_values import scrub
+from seamline._values.secrets import Mask
 
 MASK = "**********"
 _SECRET_NAME = re.compile(
@@ -97,16 +98,16 @@ class Policy:
         recorded = old.versions if old else {}
         return {name for name, version in self._versions.items() if recorded.get(name, version) != version}
 
-    def check(self, old: e.Configured | None, allow_changed: bool) -> None:
+    def check(self, old: e.Configured | None, allow_changed: bool, mask: Mask | None) -> None:
         """Raise PolicyChanged if this differs from a recorded policy, unless that is allowed."""
-        changes = self._changes_since(old)
+        changes = self._changes_since(old, mask)
         if changes and not allow_changed:
             raise PolicyChanged(changes)
 
-    def _changes_since(self, old: e.Configured | None) -> list[str]:
+    def _changes_since(self, old: e.Configured | None, mask: Mask | None) -> list[str]:
         if old is None:
             return []
-        changes = list(differences(old.policy, self.recorded))
+        changes = list(differences(_masked(old.policy, mask), _masked(self.recorded, mask)))
         if old.listeners is None:  # the run is from format 1, and our presets have gained plugins since
             gained = {f"plugins.{name} was added" for name in self._from_presets}
             changes = [change for change in changes if change not in gained]
@@ -116,13 +117,13 @@ class Policy:
                 changes.append(f"plugins.{plugin} has another value for an option that is masked or is a ${{NAME}}")
         return changes
 
-    def entry_after(self, old: e.Configured | None) -> e.Configured | None:
+    def entry_after(self, old: e.Configured | None, mask: Mask | None) -> e.Configured | None:
         """The entry that records this policy, unless the session's last one does."""
         is_complete = old and old.listeners == self._listeners and set(old.sealed or ()) == set(self._masked_rules)
-        if old and is_complete and old.versions == self._versions and not self._changes_since(old):
+        if old and is_complete and old.versions == self._versions and not self._changes_since(old, mask):
             return None
         sealed = {plugin: _seal(rules, _SALT) for plugin, rules in self._masked_rules.items()}
-        return e.Configured(self.recorded, self._versions, sealed or None, self._listeners)
+        return e.Configured(_masked(self.recorded, mask), self._versions, sealed or None, self._listeners)
 
 
 @lru_cache(maxsize=256)
@@ -135,6 +136,17 @@ class _Options(dict[str, Any]):
     """A mapping that knows which keys the user did not choose. An upgrade that adds one is no change of policy."""
 
     unset: Container[str] = ()
+
+
+def _masked(value: Any, mask: Mask | None) -> Any:
+    """A recorded value with its texts masked. Its tables still know which keys are unset."""
+    if mask and isinstance(value, dict):
+        options = _Options({key: _masked(item, mask) for key, item in value.items()})
+        options.unset = getattr(value, "unset", ())
+        return options
+    if mask and isinstance(value, list):
+        return [_masked(item, mask) for item in value]
+    return mask(value) if mask and isinstance(value, str) else value
 
 
 def recordable(value: Any, written: Any = None, name: str = "", hidden: list[Any] | None = None) -> Any:

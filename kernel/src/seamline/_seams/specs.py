@@ -126,6 +126,17 @@ class KernelSeams(Protocol):
         it is, sound and pictures count as having none, and any other file denies the message.
         """
 
+    @hookspec("pipeline")
+    def mask_text(self, text: str) -> str | None:
+        """Hide secrets in a text before it is stored or shown: return the new text, or None to keep it.
+
+        Runs for instructions, recorded options, `history=`, answers, gates' reasons, results that a wrapper changed,
+        and all that plugins and tools say through `run` or `Continue`. It also covers child runs. The user's messages
+        belong to `transform_input`, and tools' results to `wrap_tool_call`. State and steps are not masked.
+
+        The hook must be sync, and may be called from a tool's thread. It may get a text that it has masked already.
+        """
+
     @hookspec("exclusive")
     def compact(self, run: Run, request: Request, overflow: bool) -> Sequence[Message] | None:
         """Shorten the conversation: return a shorter version of `request.messages`, or None to keep them.

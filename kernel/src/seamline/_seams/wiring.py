@@ -15,6 +15,7 @@ from seamline._seams.plugin import Plugin, roles_of
 from seamline._seams.specs import KernelSeams
 from seamline._values.errors import BrokenPlugin, ConfigError, explain, suggest
 from seamline._values.records import Record
+from seamline._values.secrets import Mask
 
 
 class Seam(Record):
@@ -148,6 +149,21 @@ def hooks_through(lineage: Sequence[Wiring], seam: str) -> list[tuple[int, Hook]
             side = inner  # and so are the hooks after it, so that the agent's own keep their order
         side.append((len(ancestors), hook))
     return outer + inner
+
+
+def mask_through(lineage: Sequence[Wiring]) -> Mask | None:
+    """The `mask_text` hooks of these agents as one function, or None if they have none."""
+    hooks = [hook for wiring in lineage for hook in wiring.hooks("mask_text")]
+
+    def mask(text: str) -> str:
+        for hook in hooks:
+            masked = hook.function(**dict.fromkeys(hook.info.parameters, text))
+            if not isinstance(masked, str | None):
+                raise hook.misbehaved(masked)
+            text = text if masked is None else masked
+        return text
+
+    return mask if hooks else None
 
 
 def _allow_one(plugins: Any, what: str) -> None:

@@ -6,11 +6,12 @@ import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import is_
 from typing import ClassVar, Protocol
 
 from pydantic import SecretStr, field_validator
 
-from seamline import CallNext, Deny, Message, Plugin, Run, ToolCall, ToolResult, hookimpl, hookspec
+from seamline import CallNext, Deny, Message, Plugin, Request, Run, Text, ToolCall, ToolResult, hookimpl, hookspec
 from seamline_secrets._masking import Masker
 from seamline_secrets._secret import Secret, holds, objection, terms
 
@@ -73,6 +74,20 @@ class Secrets(Plugin):
         return message.replace(parts=(await self._masker.result(ToolResult.of(list(message.parts)))).content)
 
     @hookimpl(when=lambda self: self.vault)
+    def mask_text(self, text: str) -> str:
+        return self._masker.text(text)
+
+    @hookimpl(inherit="innermost", trylast=True, when=lambda self: self.vault)
+    def transform_context(self, request: Request) -> Request | None:
+        """What other plugins add to one request is never stored, so `mask_text` has not seen it."""
+        masker = self._masker
+        messages = request.messages.map(masker, lambda message, _: _masked(message, masker))
+        instructions = masker.text(request.instructions)
+        if instructions == request.instructions and all(map(is_, messages, request.messages)):
+            return None
+        return request.replace(instructions=instructions, messages=list(messages))
+
+    @hookimpl(when=lambda self: self.vault)
     async def before_tool_call(self, run: Run, call: ToolCall) -> Deny | None:
         secrets, problems = self._by_placeholder, []
         passing = set(self.pass_through).union(*await run.seams.pass_through_tools())
@@ -109,6 +124,16 @@ class Secrets(Plugin):
             and (not secret.arguments or holds(call.arguments, placeholder))
         }
         return await masker.result(await call_next(fill=fill, mask=masker.text))
+
+
+def _masked(message: Message, masker: Masker) -> Message:
+    """The same object if there is nothing to mask. The model's own messages may be signed, and stay as they are."""
+    if message.role != "user":
+        return message
+    parts = tuple(
+        part.replace(text=masker.text(part.text)) if isinstance(part, Text) else part for part in message.parts
+    )
+    return message if parts == message.parts else message.replace(parts=parts)
 
 
 def _in_child(run: Run) -> bool:

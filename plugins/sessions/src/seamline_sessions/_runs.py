@@ -253,7 +253,7 @@ class Runs:
 
     async def _answers(self, root: RunInfo) -> dict[str, Answer]:
         letters = await self.journal.inbox(self.tenant, root.session_id)
-        return {letter.key: letter.answer for letter in letters if letter.answer is not None}
+        return {letter.key: letter.whole_answer for letter in letters if letter.whole_answer is not None}
 
     # Steering and cancelling
 

@@ -202,7 +202,8 @@ class StoredRun:
         asked = {key: question for run in self.family() for key, question in run.questions.items()}
         for letter in letters:
             if letter.answer is not None and letter.key in asked:
-                asked[letter.key].answer = letter.answer
+                if not asked[letter.key].taken:  # else the run's record has it, with any secret masked
+                    asked[letter.key].answer = letter.whole_answer
                 asked[letter.key].answered_at = letter.at
 
     def _find_start(self, entries: Sequence[e.Entry]) -> int:
