@@ -96,6 +96,20 @@ async def test_a_tool_off_the_allow_list_is_denied_but_not_hidden():
     assert await outcome(call("refund", order="A"), only=[], mode="bypass") == "deny"
 
 
+@pytest.mark.parametrize("name", ["atc", "atc*"])
+async def test_a_misspelt_name_in_effects_fails_the_run_before_its_first_request(name):
+    model = ScriptedModel([call("act"), "Done."])
+    agent = Agent(model, tools=[having(["read"])], plugins=[Permissions(effects={name: ["write"]})])
+    with pytest.raises(ConfigError, match=r"in effects matches no tool.*optional = true"):
+        await agent.run("Go.")
+    assert not model.requests
+
+
+async def test_optional_effects_may_name_a_missing_tool_and_apply_to_one_that_is_there():
+    effects = {name: {"effects": ["write"], "optional": True} for name in ("act", "later")}
+    assert await outcome(call("act"), tools=[having(["read"])], effects=effects) == "ask"
+
+
 async def test_effects_can_be_given_but_a_wildcard_overrides_no_declaration():
     assert await outcome(call("act"), tools=[having(None)], effects={"a*": ["read"]}) == "allow"
     assert await outcome(call("act"), tools=[having(["write"])], effects={"a*": ["read"]}) == "ask"

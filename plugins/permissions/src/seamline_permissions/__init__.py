@@ -2,6 +2,6 @@
 
 from seamline_permissions._conditions import Match
 from seamline_permissions._plugin import Permissions
-from seamline_permissions._rules import Rule
+from seamline_permissions._rules import Effects, Rule
 
-__all__ = ["Match", "Permissions", "Rule"]
+__all__ = ["Effects", "Match", "Permissions", "Rule"]

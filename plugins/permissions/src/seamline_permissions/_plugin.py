@@ -9,10 +9,9 @@ from typing import Any, Literal, cast
 from seamline import Ask, CallNext, Deny, Plugin, Question, Run, ToolCall, ToolResult, hookimpl
 from seamline_permissions import _grants as grants
 from seamline_permissions._conditions import matches
-from seamline_permissions._rules import Name, Rule, Rules, applies, verify
+from seamline_permissions._rules import Effect, Effects, Name, Rule, Rules, applies, listed, verify, verify_effects
 
 Mode = Literal["default", "accept_edits", "plan", "bypass"]
-Effect = Literal["read", "write", "execute", "network"]
 
 _FREE = {"default": {"read"}, "accept_edits": {"read", "write"}, "plan": {"read"}}
 _DOES = {
@@ -31,7 +30,7 @@ class Permissions(Plugin):
     ask: Rules = ()
     deny: Rules = ()
     only: Sequence[Name] | None = None
-    effects: dict[Name, Sequence[Effect]] = {}
+    effects: dict[Name, Sequence[Effect] | Effects] = {}
     remember: Literal["tool", "call", "never"] = "tool"
     unattended: Literal["pause", "deny", "allow", "allow_all"] = "pause"
 
@@ -42,8 +41,10 @@ class Permissions(Plugin):
         for kind in ("deny", "ask", "allow"):
             for rule in self._rules(kind):
                 verify(kind, rule, run.owner.tools, run.owner.agent.folder)
+        for name, given in self.effects.items():
+            verify_effects(name, given, run.owner.tools)
 
-    @hookimpl(when=lambda self: self.deny or self.ask or self.allow)
+    @hookimpl(when=lambda self: self.deny or self.ask or self.allow or self.effects)
     def transform_context(self, run: Run) -> None:
         """The first moment at which the tools are known, and before the first request."""
         if not run.turns:
@@ -74,8 +75,8 @@ class Permissions(Plugin):
     def _effects(self, call: ToolCall) -> set[str]:
         """`effects` speaks for a tool by its exact name. A wildcard only fills in for tools that declare nothing."""
         if (declared := self.effects.get(call.name, call.tool.effects)) is not None:
-            return set(declared)
-        given = [effects for name, effects in self.effects.items() if matches(call.name, name)]
+            return set(listed(declared))
+        given = [listed(effects) for name, effects in self.effects.items() if matches(call.name, name)]
         return {effect for effects in given for effect in effects} if given else {"unknown"}
 
     async def _objections(self, kind: str, call: ToolCall, folder: Path) -> list[tuple[Rule, str]]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
@@ -27,6 +28,7 @@ def _name(glob: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_name)]
+Effect = Literal["read", "write", "execute", "network"]
 
 
 class Rule(BaseModel):
@@ -40,6 +42,16 @@ class Rule(BaseModel):
     reason: str = ""
     optional: bool = False
     """The tool may be missing from the agent's own: it is a child's, say, or its server may be down."""
+
+
+class Effects(BaseModel):
+    """What a tool does. A plain list stands for a table with only `effects`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    effects: Sequence[Effect]
+    optional: bool = False
+    """The tool may be missing from the agent's own, as in a rule."""
 
 
 def _tables(given: Any) -> Any:
@@ -100,6 +112,22 @@ def _function(given: Callable[..., Any] | str, folder: Path) -> Callable[..., An
     if not callable(found):
         raise ConfigError(f"Plugin permissions: '{given}' is not a function. Give the import path of one.")
     return found
+
+
+def verify_effects(name: str, given: Sequence[Effect] | Effects, tools: Sequence[ToolSpec]) -> None:
+    """Refuse a name that matches no tool, since the tool that was meant would keep the effects that it declares."""
+    names = [tool.name for tool in tools]
+    if name == "*" or (isinstance(given, Effects) and given.optional) or any(matches(each, name) for each in names):
+        return
+    table = f"{{effects = {json.dumps(list(listed(given)))}, optional = true}}"
+    raise ConfigError(
+        f"Plugin permissions: '{name}' in effects matches no tool. {suggest(name, names)} "
+        f"If it is for a tool that the agent does not list, give it {table}."
+    )
+
+
+def listed(given: Sequence[Effect] | Effects) -> Sequence[Effect]:
+    return given.effects if isinstance(given, Effects) else given
 
 
 def verify(kind: str, rule: Rule, tools: Sequence[ToolSpec], folder: Path) -> None:
