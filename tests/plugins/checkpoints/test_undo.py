@@ -256,6 +256,21 @@ async def test_nothing_is_read_or_written_through_a_link(desk, tmp_path):
     assert (tmp_path / "outside/a").read_text() == "OUTSIDE" and b"OUTSIDE" not in desk.stored()
 
 
+@pytest.mark.parametrize("top", [".", "nested"])
+async def test_files_that_git_tracks_come_back_though_they_are_ignored(desk, top):
+    desk.write(f"{top}/.gitignore", "*.log\nbuild/\n")
+    tracked = ["kept.log", "build/deep/config é.js"]
+    for name in tracked:
+        desk.write(f"{top}/{name}", "tracked")
+    desk.write(f"{top}/build/deep/other", "UNCOPIED")
+    subprocess.run(["git", "init", "-q"], cwd=desk.root / top, check=True)
+    subprocess.run(["git", "add", "-f", *tracked], cwd=desk.root / top, check=True)
+    await desk.run(f"cd {top}; sed -i s/tracked/changed/ kept.l*; rm build/deep/*")
+    await desk.undo()
+    assert [(desk.root / top / name).read_text() for name in tracked] == ["tracked", "tracked"]
+    assert not (desk.root / top / "build/deep/other").exists()
+
+
 async def test_repositories_are_left_alone_and_git_is_not_needed(desk, monkeypatch):
     desk.write(".gitignore", "*.txt"), desk.write("nested/a.txt")
     for folder in (desk.root, desk.root / "nested"):

@@ -1,4 +1,4 @@
-"""Which paths .gitignore files leave out. Git itself is never run."""
+"""Which paths .gitignore files leave out, and which of those git tracks anyway."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seamline_checkpoints._states import read_state
@@ -46,6 +47,26 @@ class Ignoring:
             if ignored is not None:
                 return ignored
         return None
+
+
+class Tracked:
+    """The ignored files that git tracks, with the folders that lead to them. Git is asked once for each repository."""
+
+    def __init__(self, root: str) -> None:
+        self._root = Path(root)
+        self._by_repository: dict[str, set[str]] = {}
+
+    def has(self, repository: str | None, path: str) -> bool:
+        from seamline_workspace import tracked_though_ignored
+
+        if repository is None:
+            return False
+        if repository not in self._by_repository:
+            names = map(Path, tracked_though_ignored(Path(repository), self._root))
+            self._by_repository[repository] = {
+                str(repository / part) for name in names for part in (name, *name.parents)
+            }
+        return path in self._by_repository[repository]
 
 
 @lru_cache(maxsize=1024)

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from seamline_checkpoints._ignoring import Ignoring
+from seamline_checkpoints._ignoring import Ignoring, Tracked
 from seamline_checkpoints._states import ABSENT, UNCOPIED, Change, CheckpointError, State, read_state
 
 REPOSITORIES = frozenset({".git", ".hg", ".jj", ".svn"})
@@ -47,6 +47,15 @@ class Scope:
     """The workspace's rules. Without them, what was secret at the last snapshot still is."""
 
 
+class _Folder(NamedTuple):
+    """A folder to enter. `repository` is where to ask git about it, if it is in one."""
+
+    path: str
+    rules: Ignoring
+    is_ignored: bool
+    repository: str | None
+
+
 class Scan:
     """One pass over a folder. `save` stores a content under its name.
 
@@ -67,13 +76,15 @@ class Scan:
         self._settled_before = time.time_ns() - _UNSETTLED_NS
         self._unsettled: set[str] = set()
         self._excluded = Ignoring().with_patterns(root, scope.exclude)
+        self._tracked = Tracked(root)
 
     @cached_property
     def _uncopied_inodes(self) -> dict[tuple[str, ...], str]:
         return {_identity(each.signature): each.kind for each in self._old.values() if each.kind in UNCOPIED}
 
     def run(self) -> None:
-        waiting = [(self._root, Ignoring(), False)]
+        is_in_repository = any(os.path.lexists(folder / ".git") for folder in Path(self._root).parents)
+        waiting = [_Folder(self._root, Ignoring(), False, self._root if is_in_repository else None)]
         while waiting:
             waiting += self._visit(*waiting.pop())
             if len(self.new) + len(self._to_copy) > self._scope.max_files:
@@ -106,7 +117,7 @@ class Scan:
                 return snapshot[path].kind in UNCOPIED and _is_folder(snapshot[path].signature)
         return False
 
-    def _visit(self, folder: str, rules: Ignoring, is_ignored: bool) -> list[tuple[str, Ignoring, bool]]:
+    def _visit(self, folder: str, rules: Ignoring, is_ignored: bool, repository: str | None) -> list[_Folder]:
         """Note a folder's entries, and give the folders to enter next."""
         try:
             with os.scandir(folder) as listing:
@@ -121,7 +132,7 @@ class Scan:
             return []
         names = {entry.name for entry in entries}
         if ".git" in names:  # no outer rule applies in a nested repository
-            rules = Ignoring()
+            rules, repository = Ignoring(), folder
         if ".gitignore" in names:
             rules = rules.with_file(folder)
 
@@ -131,14 +142,17 @@ class Scan:
         for name, status in unknown.items():
             path = os.path.join(folder, name)
             is_folder = stat.S_ISDIR(status.st_mode)
-            ignored = is_ignored or self._ignores(rules, path + "/" if is_folder else path)
+            as_matched = path + "/" if is_folder else path
+            ignored = is_ignored or self._ignores(rules, as_matched)
+            # As in git, .gitignore does not apply to a tracked file. `exclude` does.
+            left_out = ignored and (self._excluded.decide(as_matched) or not self._tracked.has(repository, path))
             signature = _signature(status)
-            reason = "secret" if name in secrets else self._reason_not_to_copy(path, status, ignored)
+            reason = "secret" if name in secrets else self._reason_not_to_copy(path, status, left_out)
             if reason:
                 self.new[path] = Entry(signature, reason)
             elif is_folder:
                 self.new[path] = Entry(signature, "folder", status.st_mode & 0o777)
-                to_enter.append((path, rules, ignored))
+                to_enter.append(_Folder(path, rules, ignored, repository))
             else:
                 self._to_copy.append((status.st_size, path, signature))
                 if status.st_ctime_ns > self._settled_before:

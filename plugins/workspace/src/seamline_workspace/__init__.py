@@ -2,6 +2,7 @@
 
 from seamline_workspace._executor import Command, Executor, Launch
 from seamline_workspace._files import Files
+from seamline_workspace._git import tracked_though_ignored
 from seamline_workspace._plugin import Workspace
 from seamline_workspace._protected import protected_among
 from seamline_workspace._rules import Rules
@@ -19,5 +20,6 @@ __all__ = [
     "WorkspaceSeams",
     "protected_among",
     "secrets_among",
+    "tracked_though_ignored",
     "withhold_keys",
 ]

@@ -20,6 +20,14 @@ def ignored_paths(folder: Path, root: Path) -> set[str] | None:
     return None if paths is None else set(paths)
 
 
+def tracked_though_ignored(folder: Path, root: Path) -> list[str]:
+    """The files below a folder that git tracks although an ignore rule matches them, relative to that folder.
+
+    There are none if git cannot say. A program inside `root` is never run as git.
+    """
+    return _ask(folder, root, "ls-files", "-z", "--cached", "--ignored", "--exclude-standard") or []
+
+
 def control_paths(root: Path) -> list[Path]:
     """The hooks and the files of settings that the workspace's repository keeps outside `.git`."""
     top = repository_top(root)
