@@ -19,6 +19,7 @@ from seamline import (
 )
 from seamline.entries import Recorded, StepFinished
 from seamline.testing import ScriptedModel, call, say
+from seamline_evals import RecordedRun, replay
 from seamline_guardrails import Check, Guardrails, Redact
 from support.kit import approve, drain, entries, plugin, results
 
@@ -327,6 +328,28 @@ async def test_a_judges_step_gives_no_way_to_guess_the_input_that_it_denied():
     assert await keys_after("7731") == await keys_after("1234") != []
 
 
+async def test_a_judges_step_gives_no_way_to_guess_the_reply_that_it_denied():
+    async def stored(pin):
+        agent = Agent(ScriptedModel([pin, "FAIL"]), plugins=[Guardrails(output=[Check(judge="No PINs.")])])
+        async with agent:
+            result = await agent.run("Go.", run_id="r", session_id="s")
+            found = await (await agent.journal()).read("", "s")
+        assert result.stop_kind == "guardrail"
+        return [getattr(entry, "key", None) or getattr(entry, "changed", None) for entry in found]
+
+    assert await stored("1234") == await stored("9876")
+
+
+async def test_another_output_after_a_resume_gets_a_verdict_of_its_own():
+    outputs = iter(["okay", "1234"])
+    model = ScriptedModel(lambda request: "FAIL" if "1234" in request.messages[0].text else "PASS")
+    flow = plugin(wrap_run=lambda: Finish(next(outputs)))
+    asks = plugin("Asks", output_guardrail=lambda text: Ask() if text == "okay" else None)
+    agent = Agent(model, plugins=[flow, asks, Guardrails(output=[Check(judge="No PINs.")])])
+    paused = await agent.run("Go.")
+    assert "breaks the policy" in (await agent.resume(paused.run_id, approve(paused))).stop_reason
+
+
 async def test_each_message_gets_a_verdict_of_its_own_from_a_judge():
     def reply(request):
         if request.purpose == "turn":
@@ -339,3 +362,16 @@ async def test_each_message_gets_a_verdict_of_its_own_from_a_judge():
         stream.steer("Be brief.")
         result = await stream.wait()
     assert [message.text for message in result.messages if message.role == "user"] == ["Hello.", "Be brief."]
+
+
+async def test_a_replay_finds_the_judges_verdicts_on_replies_although_the_run_paused():
+    def reply(request):
+        if request.purpose != "turn":
+            return "FAIL" if "Look" in request.messages[0].text else "PASS"
+        return "Done." if len(request.messages) > 1 else Response(Message("assistant", (Text("Look."), call("get"))))
+
+    guard = Guardrails(output=[Check(judge="Be brief.", action="ask")])
+    async with Agent(ScriptedModel(reply), tools=[tool(lambda: "x", name="get")], plugins=[guard]) as agent:
+        paused = await agent.run("Go.")
+        assert (await agent.resume(paused.run_id, approve(paused))).output == "Done."
+        assert (await replay(await RecordedRun.read(await agent.journal(), paused.run_id), agent)).same

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 from seamline import File, Image, ModelError, Request, Response, Run, Text
 
@@ -23,15 +24,34 @@ async def passes(
 ) -> bool | None:
     """None if the judge's answer is not clear. The answer is never quoted, since it may quote the text."""
     model = model or run.owner.agent.model
-    # The key is stored even if the text is denied. Each input has keys of its own, so its text can stay out of this.
-    content_key = [] if side == "input" else [text, [part.data for part in media]]
-    key = hashlib.sha256(json.dumps([policy, model, *content_key]).encode()).hexdigest()
+    # The key is stored even if the text is denied, so the text stays out of it. Each input has keys of its own.
+    key = hashlib.sha256(json.dumps([policy, model]).encode()).hexdigest()
     # With "<" escaped, the text cannot spell a chat template's control tokens.
     quoted = json.dumps(text, ensure_ascii=False).replace("<", "\\u003c")
     content: list[str | Image | File] = [quoted, *media]
     instructions = INSTRUCTIONS.format(opening=_OPENING, policy=policy)
-    response = await run.call_model(f"judge {key}", content, instructions=instructions, model=model)
+    with nullcontext(key) if side == "input" else _unused_key(run, f"{key} {run.turns} {len(text)}") as key:
+        response = await run.call_model(f"judge {key}", content, instructions=instructions, model=model)
     return {"PASS": True, "FAIL": False}.get(_verdict_word(response))
+
+
+@contextmanager
+def _unused_key(run: Run, name: str) -> Iterator[str]:
+    """Outputs share their keys, and a resumed run may give another. So they are numbered, and no verdict is reused.
+
+    The name tells most of them apart, so that a replay finds its verdicts even though it does not pause.
+    """
+    if run.state.get("judged_turn") != run.turns:
+        run.state.update(judged_turn=run.turns, judged={})
+    counts = run.state["judged"]
+    counter = f"{run.idempotency_key} {name}"  # reasoning, sources and progress have keys of their own
+    number = counts.get(counter, 0)
+    counts[counter] = number + 1
+    try:
+        yield f"{name} {number}"
+    except ModelError:  # there is no verdict under this key
+        counts[counter] = number
+        raise
 
 
 def is_judging(request: Request) -> bool:
