@@ -204,3 +204,35 @@ def test_one_sample_of_the_example_runs_on_the_local_model(tmp_path):
     (case,) = done.json["cases"]
     assert case["model"] == "local" and case["samples"][0]["outcome"] != "error", done.stdout
     assert done.json["usage"]["output_tokens"] > 0 and done.returncode == (not case["passed"])
+
+
+INTERRUPTING = """
+import os
+
+import anyio
+
+from seamline import Agent
+from seamline.testing import ScriptedModel
+from seamline_evals import Case
+
+async def reply(request):
+    if request.messages[0].text == "interrupt":
+        os.kill(os.getpid(), {number})
+        await anyio.sleep_forever()
+    return "Fine."
+
+agent = Agent(ScriptedModel(reply))
+cases = [Case(name=name, prompt=name, samples=2) for name in ("paid", "interrupt", "later")]
+"""
+
+
+@pytest.mark.parametrize("number", [2, 15], ids=["SIGINT", "SIGTERM"])
+def test_an_interrupted_evaluation_keeps_the_finished_samples_and_spares_the_saved_report(run, number):
+    Path("r.json").write_text("whole")
+    done = run(INTERRUPTING.format(number=number), "-j", "1", "--save", "r.json", file=f"cut{number}.py", agent=())
+    report = Report.load("r.partial.json")
+    assert (done.status, Path("r.json").read_text()) == (128 + number, "whole")
+    assert [(case.name, case.passes) for case in report.cases] == [("paid", 2)]
+    assert (report.unfinished, report.passed) == (4, False)
+    assert "2 of 2 samples" in done.out and "r.partial.json" in done.err
+    assert "interrupted evaluation" in run(ONE, "--baseline", "r.partial.json").err

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import anyio
 import click
+from anyio.abc import TaskStatus
 
 from seamline import Agent, ConfigError, suggest
 from seamline.cli import AgentOptions, agent_options, print_json, write
@@ -75,9 +76,14 @@ def eval_command(
         cases = _tagged(cases, tags)
     cases = [replace(case, samples=samples or case.samples) for case in cases]
     if before := baseline and Report.load(baseline):
+        if before.unfinished:
+            raise ConfigError(f"{baseline} is from an interrupted evaluation. Use a whole report as the baseline.")
         require_shared([case.name for case in cases], before)
     _require_writable([path for path in (save, junit) if path], files)
-    report = _run(_agent(options, {agent for _, agent in suites}), cases, concurrency, keep)
+    report, received = _run(_agent(options, {agent for _, agent in suites}), cases, concurrency, keep)
+    if report.unfinished:
+        _report_interruption(report, save, options.as_json)
+        return 128 + received
 
     comparison = compare(report, before) if before else None
     failed = not report.passed
@@ -95,6 +101,21 @@ def eval_command(
         verdict = {"status": "failed" if failed else "passed", "comparison": comparison and asdict(comparison)}
         print_json(report.model_dump(mode="json") | verdict)
     return int(failed)
+
+
+def _report_interruption(report: Report, save: Path | None, as_json: bool) -> None:
+    """It is saved under another name, since a part must not replace a whole report, which may be a baseline."""
+    note = f"Interrupted, with {report.unfinished:,} sample(s) unfinished."
+    if report.cases and save:
+        if save.is_file() or not save.exists():  # unlike /dev/stdout
+            save = save.with_name(f"{save.stem}.partial{save.suffix}")
+        report.save(save)
+        note += f" The others are saved in {save}."
+    if as_json:
+        print_json(report.model_dump(mode="json") | {"status": "interrupted", "comparison": None})
+    elif report.cases:
+        write("\n".join(_table.results(report)))
+    click.echo(note, err=True)
 
 
 def _tagged(cases: list[Case], tags: tuple[str, ...]) -> list[Case]:
@@ -130,10 +151,11 @@ def _agent(options: AgentOptions, named: set[Agent[Any] | Path | None]) -> Agent
     return options.agent()
 
 
-def _run(agent: Agent[Any], cases: list[Case], concurrency: int, keep: bool) -> Report:
+def _run(agent: Agent[Any], cases: list[Case], concurrency: int, keep: bool) -> tuple[Report, int]:
+    """The report, and the number of the signal that cut it short, if one did."""
     from tqdm import tqdm  # type: ignore[import-untyped,unused-ignore]
 
-    missed = 0
+    missed = received = 0
 
     def advance(case: Case, result: SampleResult) -> None:
         nonlocal missed
@@ -141,6 +163,26 @@ def _run(agent: Agent[Any], cases: list[Case], concurrency: int, keep: bool) -> 
         bar.set_postfix_str(f"{missed} not passed", refresh=False)
         bar.update()
 
+    async def obey_signals(stop: anyio.Event, *, task_status: TaskStatus[None]) -> None:
+        """Only the first is caught, so a second does not wait for plugins to close."""
+        nonlocal received
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            task_status.started()
+            received = await anext(signals)
+        stop.set()
+
+    async def main() -> Report:
+        stop = anyio.Event()
+        try:
+            async with anyio.create_task_group() as tasks:
+                await tasks.start(obey_signals, stop)
+                report = await evaluate(agent, cases, concurrency=concurrency, keep=keep, on_sample=advance, stop=stop)
+                tasks.cancel_scope.cancel()
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+        return report
+
     pause = 0.1 if sys.stderr.isatty() else 10  # a log needs few lines
     with tqdm(total=sum(case.samples for case in cases), unit="sample", file=sys.stderr, mininterval=pause) as bar:
-        return anyio.run(partial(evaluate, agent, cases, concurrency=concurrency, keep=keep, on_sample=advance))
+        report = anyio.run(main)
+    return report, received

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -38,10 +38,12 @@ async def evaluate(
     concurrency: int = 4,
     keep: bool = False,
     on_sample: Callable[[Case, SampleResult], object] | None = None,
+    stop: anyio.Event | None = None,
 ) -> Report:
     """Run every sample in a session of its own. An error fails only its own sample.
 
     Unless `keep` is set, a sample is stored in no journal, and has empty stores that are then erased.
+    Setting `stop` cancels the samples that have not finished, and gives the report of those that have.
     """
     cases = list(cases)
     if not cases or not all(isinstance(case, Case) for case in cases):
@@ -53,18 +55,21 @@ async def evaluate(
         raise ConfigError(f"concurrency must be from 1 to {MAX_CONCURRENCY:,}, not {concurrency}.")
     started, began = datetime.now(UTC).isoformat(timespec="seconds"), time.monotonic()
 
-    async def take(case: Case) -> SampleResult:
-        result = await bench.take(case)
+    taken: dict[str, dict[int, SampleResult]] = {case.name: {} for case in cases}
+
+    async def take(case: Case, number: int) -> None:
+        result = taken[case.name][number] = await bench.take(case)
         if on_sample:
             on_sample(case, result)
-        return result
+
+    async def take_all() -> None:
+        for case in cases:
+            await bench.hold(case)
+        await gather([partial(take, case, number) for case in cases for number in range(case.samples)], concurrency)
 
     async with AsyncExitStack() as stack:
         bench = _Bench(agent, keep, stack)
-        for case in cases:
-            await bench.hold(case)
-        jobs = [partial(take, case) for case in cases for _ in range(case.samples)]
-        taken = iter(await gather(jobs, concurrency))
+        await _until(stop or anyio.Event(), take_all)
     results = [
         CaseResult(
             name=case.name,
@@ -74,11 +79,33 @@ async def evaluate(
             tags=tuple(case.tags),
             model=type(case.model).__name__ if isinstance(case.model, Provider) else case.model or agent.model,
             threshold=case.threshold,
-            samples=tuple(next(taken) for _ in range(case.samples)),
+            samples=tuple(sample for _, sample in sorted(taken[case.name].items())),
         )
         for case in cases
+        if taken[case.name]
     ]
-    return Report(started=started, seconds=round(time.monotonic() - began, 3), cases=tuple(results))
+    unfinished = sum(case.samples - len(taken[case.name]) for case in cases)
+    seconds = round(time.monotonic() - began, 3)
+    return Report(started=started, seconds=seconds, cases=tuple(results), unfinished=unfinished)
+
+
+async def _until(stop: anyio.Event, work: Callable[[], Awaitable[None]]) -> None:
+    """`gather` raises an error of the work as it is, where a task group would wrap it."""
+    scope, done = anyio.CancelScope(), anyio.CancelScope()
+
+    async def watch() -> None:
+        with done:
+            await stop.wait()
+            scope.cancel()
+
+    async def act() -> None:
+        try:
+            with scope:
+                await work()
+        finally:
+            done.cancel()
+
+    await gather([watch, act])
 
 
 def _key(model: Model) -> object:

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError, computed_field
+from pydantic import Field, ValidationError, computed_field
 
 from seamline import ConfigError, read_text
 from seamline_evals._changes import Comparison
@@ -21,11 +21,13 @@ class Report(Frozen):
     started: str
     seconds: float
     cases: tuple[CaseResult, ...]
+    unfinished: int = Field(default=0, exclude_if=lambda count: not count)
+    """How many samples an interrupted evaluation lacks. Such a report never counts as passed."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def passed(self) -> bool:
-        return all(case.passed for case in self.cases)
+        return not self.unfinished and all(case.passed for case in self.cases)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
