@@ -314,6 +314,22 @@ async def test_repeats_that_wait_change_or_are_allowed_go_on():
     assert (await agent.run("Go.")).output == "Done."
 
 
+async def test_a_condition_sees_a_call_inside_a_script_even_across_a_pause():
+    def submit(good: bool) -> str:
+        if not good:
+            raise ValueError("not yet")
+        return "taken"
+
+    notify = tool(lambda: "sent", name="notify", needs_approval=True)
+    scripts = ["await submit(good=False)", "await submit(good=True)\nawait notify()", "1 + 1"]
+    model = ScriptedModel([*(call("run_code", code=script) for script in scripts), "Done."])
+    agent = Agent(model, tools=[submit, notify], plugins=["codemode", Budget(stop_when=[{"tool": "submit"}])])
+    paused = await agent.run("Go.")
+    result = await agent.resume(paused.run_id, {paused.questions[0].id: True})
+    assert (result.stop_reason, len(model.requests)) == ("stop_when was met: tool = submit", 2)
+    assert (await agent.resume(result.run_id)).output == "Done."
+
+
 async def test_conditions_compose_and_a_resume_goes_on():
     model = ScriptedModel(counting)
     conditions = [{"tool": "submit"}, Condition(tool="echo", turns=3)]

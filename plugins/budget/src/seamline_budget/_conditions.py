@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, model_validator
@@ -16,7 +16,7 @@ class Condition(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     tool: str | None = None
-    """This tool gave a result that is no error."""
+    """This tool gave a result that is no error, to the model or to another tool."""
     text: str | None = None
     """The reply contains this."""
     turns: PositiveInt | None = None
@@ -29,9 +29,11 @@ class Condition(BaseModel):
             raise ValueError("a condition needs one of tool, text, turns, tokens and check")
         return self
 
-    def holds(self, run: Run, turn: Turn) -> bool:
+    def holds(self, run: Run, turn: Turn, nested: Collection[str] = ()) -> bool:
+        """`nested` names the tools that succeeded inside the turn's calls."""
+        succeeded = [*nested, *(result.name for result in turn.results if not result.is_error)]
         return (
-            (self.tool is None or any(result.name == self.tool and not result.is_error for result in turn.results))
+            (self.tool is None or self.tool in succeeded)
             and (self.text or "") in turn.message.text
             and turn.number >= (self.turns or 0)
             and run.usage.total_tokens >= (self.tokens or 0)

@@ -145,6 +145,16 @@ class Budget(Plugin, Options):
             account.seconds_left(run)
         return result
 
+    @hookimpl(specname="wrap_tool_call", tryfirst=True, when=lambda self: any(each.tool for each in self.stop_when))
+    async def note_nested_call(self, run: Run, call: ToolCall, call_next: CallNext) -> ToolResult:
+        """A turn's results lack the calls that its tools made, such as those of a script."""
+        result: ToolResult = await call_next()
+        if not result.is_error and any(condition.tool == call.name for condition in self.stop_when):
+            reply = next((message for message in reversed(run.messages) if message.role == "assistant"), None)
+            if reply and all(call.id != own.id for own in reply.calls):
+                run.state["nested"] = {**run.state.get("nested", {}), call.name: run.turns}
+        return result
+
     @hookimpl(inherit=True, when=lambda self: self.max_seconds is not None)
     async def on_event(self, run: Run, event: Event) -> None:
         if run.attended and isinstance(event, QuestionAsked | QuestionAnswered):
@@ -156,8 +166,9 @@ class Budget(Plugin, Options):
         if not turn.results or any(result.final for result in turn.results):
             return None
         if self.stop_when and run.owner.id == run.id and run.state.get("stopped") != turn.number:
+            nested = [name for name, number in run.state.get("nested", {}).items() if number == turn.number]
             for condition in self.stop_when:
-                if condition.holds(run, turn):
+                if condition.holds(run, turn, nested):
                     run.state["stopped"] = turn.number
                     return Stop(f"stop_when was met: {condition}")
         if self.max_repeats or self.max_stalled_turns:
