@@ -7,6 +7,7 @@ import resource
 import runpy
 import shutil
 import signal
+from collections import Counter
 from pathlib import Path
 
 import anyio
@@ -17,7 +18,8 @@ from seamline import Agent, ConfigError, Deny, Plugin, Run, home, tool
 from seamline.cli import main
 from seamline.testing import ScriptedModel, call
 from seamline_audit import Audit, BrokenLog, verify
-from support.forked import processes
+from seamline_sqlite import Sqlite
+from support.forked import processes, python
 from support.kit import approve, plugin
 
 KEY = "a key of more than 16 characters"
@@ -309,3 +311,44 @@ def test_a_full_disk_loses_no_line(log):
     finish(process(disk_fills_for_a_while, log))
     assert len(verify(log).torn) == 1
     assert sum(b'"tool_finished"' in line and line.endswith(b'"}') for line in log.read_bytes().splitlines()) == 2
+
+
+CRASHING = """
+import os
+import sys
+
+from seamline import Agent, Plugin, hookimpl, tool
+from seamline.testing import ScriptedModel, call
+from seamline_audit import Audit
+from seamline_sqlite import Sqlite
+
+folder, fatal = sys.argv[1:]
+
+class Crash(Plugin):
+    @hookimpl(tryfirst=True)
+    def on_commit(self, entries):
+        if any(type(entry).__name__ == fatal for entry in entries):
+            os._exit(9)
+
+model = ScriptedModel(lambda request: "Done." if len(request.messages) > 1 else call("echo"))
+plugins = [Crash(), Sqlite(path=f"{folder}/db"), Audit(log=f"{folder}/log")]
+agent = Agent(model, tools=[tool(lambda: "hi", name="echo", replay="idempotent")], plugins=plugins)
+agent.run_sync("Go.", run_id="r", session_id="s")
+"""
+
+
+@pytest.mark.parametrize("crashes", ["RunStarted", "Replied", "MessageAdded", "Spent RunResumed"])
+async def test_a_resume_writes_the_lines_that_a_crash_kept_from_the_log(tmp_path, crashes):
+    script = tmp_path / "crashing.py"
+    script.write_text(CRASHING)
+    for fatal in crashes.split():
+        assert python(script, tmp_path, fatal).returncode == 9
+    assert python(script, tmp_path, "none").returncode == 0
+    async with Agent(plugins=[Sqlite(path=tmp_path / "db")]) as reader:
+        stored = Counter(type(entry).__name__ for entry in await (await reader.journal()).read("", "s"))
+    logged = Counter(line["event"] for line in lines(tmp_path / "log"))
+    events = {"RunStarted": "run_started", "Replied": "reply", "Spent": "usage", "StepStarted": "tool_started"}
+    assert {kind: logged[event] for kind, event in events.items()} == {kind: stored[kind] for kind in events}
+    assert (logged["message"], logged["tool_finished"]) == (1, 1)
+    assert any(line.get("recovered") for line in lines(tmp_path / "log"))
+    assert verify(tmp_path / "log").lines == logged.total()

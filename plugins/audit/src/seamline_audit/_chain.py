@@ -39,7 +39,7 @@ _LASTING = frozenset(
     plugin name by status stopped_by stop_kind is_act model settings plugins versions purpose seconds input_tokens
     output_tokens reasoning_tokens cache_read_tokens cache_write_tokens requests cost_usd call_id tool repaired verdict
     passed objected_by question_id about asked_by expires_at approved always is_error outcome messages left_out
-    keyed torn count former_head converted_head hosted_tools web_searches code_executions""".split()  # noqa: SIM905
+    recovered keyed torn count former_head converted_head hosted_tools web_searches code_executions""".split()  # noqa: SIM905
 )
 
 

@@ -8,6 +8,7 @@ import logging
 import os
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from seamline_audit._chain import VERSION, Link, chained, encode, own_event
 
 LOCK_SECONDS = 5.0
 MAX_WAITING = 10_000
+_MAX_READ = 4_000_000
 _BEGINNING = b'{"v":'
 logger = logging.getLogger("seamline.audit")
 
@@ -135,7 +137,7 @@ class Log:
         self._size, scraps, last = -1, list[bytes](), None
         if size:
             self._check_beginning()
-        for line in self._backwards(size):
+        for line in _backwards(self._descriptor, size):
             if last := Link.parse(line):
                 last.check_version(self.path)
                 break
@@ -167,19 +169,25 @@ class Log:
                     "its start was altered. Set audit.key as it was, or set audit.log to another file."
                 )
 
-    def _backwards(self, size: int) -> Iterator[bytes]:
-        position, rest, step = size, b"", 4096
-        while position:
-            step = min(position, step * 2)
-            position -= step
-            rest, *lines = (os.pread(self._descriptor, step, position) + rest).split(b"\n")
-            if position + step == size and lines and not lines[-1]:
-                lines.pop()
-            yield from reversed(lines)
-        if size:
-            yield rest
+    def lines_backwards(self) -> Iterator[bytes]:
+        """The file's lines, the last first. It blocks, and may be read in a thread."""
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            yield from _backwards(file.fileno(), os.fstat(file.fileno()).st_size)
 
     def _let_go(self) -> None:
         if self._descriptor >= 0:
             os.close(self._descriptor)
             self._descriptor = -1
+
+
+def _backwards(descriptor: int, size: int) -> Iterator[bytes]:
+    position, rest, step = size, b"", 4096
+    while position:
+        step = min(position, step * 2, _MAX_READ)
+        position -= step
+        rest, *lines = (os.pread(descriptor, step, position) + rest).split(b"\n")
+        if position + step == size and lines and not lines[-1]:
+            lines.pop()
+        yield from reversed(lines)
+    if size:
+        yield rest

@@ -32,7 +32,7 @@ from seamline import (
     hookimpl,
     import_object,
 )
-from seamline.entries import Entry, RunEnded
+from seamline.entries import Entry, RunEnded, RunResumed
 from seamline.events import ChildFinished, Event, Finished
 from seamline_audit._hooks import CommandHook, consult, label, matches, tell, words
 from seamline_audit._masking import Masker
@@ -126,9 +126,23 @@ class Audit(Plugin):
         if run not in scribe.trails:
             mine = not self._logged_above(run, scribe.log.path)
             scribe.trails[run] = Trail(run, Masker.of(run, self.max_chars), self.content) if mine else None
+            if mine and isinstance(entries[0], RunResumed):
+                await self._recover(run, len(entries))
         trail = scribe.trails.pop(run) if isinstance(entries[-1], RunEnded) else scribe.trails[run]
         if trail:
             await scribe.take(trail, entries)
+
+    async def _recover(self, run: Run, just_committed: int) -> None:
+        """Log what a crash kept from the log. If that fails, the new lines are still written."""
+        from seamline_audit._recovery import missing_records
+
+        scribe: Scribe = run.resource
+        trail = Trail(run, Masker.of(run, self.max_chars), self.content)
+        try:
+            await scribe.write()  # lines that only wait are not missing
+            scribe.log.add(await missing_records(run, just_committed, trail, scribe.log), trail.common)
+        except Exception:
+            logger.warning("audit: cannot tell whether the log lacks lines of run %s.", run.id, exc_info=True)
 
     @hookimpl(when=lambda self: self.log)
     async def on_session(self, agent: Agent[Any], change: SessionChange) -> None:
