@@ -4,8 +4,7 @@ Real Chromium, against a real server with a SQLite journal. Each figure is the l
 sessions take turns. "Page" is the CPU time of the page's main thread, which is what makes a page feel slow, and
 "server" is that of this process, less that of the thread which drives the browser. The aim is at most 2 times.
 
-"First" is in a session that the server has never read, as after a restart. It then reads all of it once to show it,
-and the kernel once more for the first run.
+"First" is in a session that the server has never read, as after a restart. It then reads all of it once to show it.
 """
 
 import os

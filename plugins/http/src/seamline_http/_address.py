@@ -18,7 +18,6 @@ class Address:
     def __init__(self, text: str, source: str) -> None:
         url = _parse(text.strip(), source)
         assert url.host and url.port
-        self.text = str(url)
         self.origin = Origin(url.scheme, url.host.strip("[]"), url.port)
         self.path = (url.path or "").rstrip("/")
         self.shown = f"{url.scheme}://{self.origin.authority}{self.path}"

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import anyio
@@ -82,13 +82,6 @@ class Service:
         self._credentials = CredentialSource(key, key_header, layers, self._where, key_source)
         self._sign = sign
         self._lessons = Lessons()
-
-    @cached_property
-    def url(self) -> httpx.URL:
-        """The base URL, for making others from it. To only read its parts, `address` spares the import of httpx."""
-        import httpx
-
-        return httpx.URL(self.address.text)
 
     @property
     def is_local(self) -> bool:
