@@ -2,7 +2,7 @@
 
 import pytest
 
-from seamline import Agent, Deny, ModelError, RunFailed, events, tool
+from seamline import Agent, Ask, Continue, Deny, ModelError, RunFailed, events, tool
 from seamline.testing import ScriptedModel, call
 from seamline_guardrails import Guardrails
 from seamline_sessions import Sessions
@@ -161,3 +161,41 @@ async def test_the_first_agent_answers_once_the_holder_is_no_longer_declared():
     await agent.run("go", session_id="s")
     changed = agent.clone(plugins=[Subagents(handoffs={"b": Agent()})])
     assert (await changed.run("again", session_id="s")).output == "desk"
+
+
+def on_the_first_turn(verdict):
+    return plugin("Nudge", turn_end=lambda run, turn: verdict(run) if turn.number == 1 else None)
+
+
+@pytest.mark.parametrize("verdict", [lambda run: Continue("Be brief."), lambda run: run.steer("Be brief.")])
+async def test_a_first_agent_that_must_take_another_turn_is_told_the_holders_answer(verdict):
+    answer = "It is paid. " * 300 + "That is all."
+    first = ScriptedModel([call("transfer_to_billing"), "Paid.", call("transfer_to_billing")])
+    billing = ScriptedModel([call("lookup"), answer, "Sent."])
+    agent = desk(first, on_the_first_turn(verdict), billing=Agent(billing, tools=[lookup]))
+    seen = await drain(agent.stream("My bill?", session_id="s"))
+    nudge, report = texts(first.requests[1])[-2:]
+    assert nudge == "Be brief." and answer in report and "billing called lookup" in report
+    notices = [e.data["text"] for e in seen if isinstance(e, events.Notice)]
+    assert notices == ["desk hands over to billing", "billing hands over to desk"]
+    assert (seen[-1].result.output, len(billing.requests)) == ("Paid.", 2)
+
+    # Whoever spoke last gets the next message, and the holder hears what it missed.
+    first_again = desk(first, billing=Agent(billing, tools=[lookup]))
+    result = await agent.clone(plugins=first_again.wiring.listed.values()).run("Send it.", session_id="s")
+    assert result.output == "Sent." and "Paid." in texts(billing.requests[-1])
+
+
+async def test_the_holders_answer_reaches_the_first_agent_once_across_a_stop_and_a_pause(tmp_path):
+    first, billing = ScriptedModel([call("transfer_to_billing"), "Paid."]), ScriptedModel(["It is paid."])
+    gate = plugin("Gate", before_tool_call=lambda call: Ask() if call.name == "handoff_report" else None)
+
+    def fresh():
+        nudge = on_the_first_turn(lambda run: Continue("Be brief."))
+        return desk(first, Sqlite(path=tmp_path / "j.db"), nudge, gate, billing=Agent(billing))
+
+    stopped = await fresh().run("My bill?", max_turns=1)
+    paused = await fresh().resume(stopped.run_id, max_turns=5)
+    assert (stopped.status, paused.status) == ("stopped", "paused")
+    result = await fresh().resume(paused.run_id, {paused.questions[0].id: True})
+    assert result.output == "Paid." and "".join(texts(first.requests[1])).count("It is paid.") == 1

@@ -23,6 +23,10 @@ from seamline_subagents._stints import FIRST_AGENT, Stints
 BACK = "transfer_back"
 
 
+class AnotherTurn(Exception):
+    """The first agent is about to take a turn, although a holder has answered. It must be told that answer first."""
+
+
 def tool_name(target: str) -> str:
     """The empty name stands for the first agent."""
     return f"transfer_to_{target}" if target else BACK
@@ -131,6 +135,25 @@ class Handoffs:
         run.add_message(outcome)
         return None
 
+    def has_unheard_answer(self) -> bool:
+        """Whether the first agent's last turn ended with a holder's answer, which is not among its own messages."""
+        return "answer" in self.run.state.get("leg", {})
+
+    async def report_answer(self) -> None:
+        """Give the first agent the conversation back, with all that the holder said and called."""
+        run = self.run
+        leg = run.state["leg"]
+        name, answer = leg["agent"], leg["answer"]
+        if "report" not in leg:
+            said = fold(await run.entries(answer["session_id"])).messages[leg["position"] :]
+            account = [*leg.get("earlier", ()), *_account(name, said[:-1], relays_of(run))]
+            leg["report"] = "\n".join([*account, f"{name} answered the user: {said[-1].text}"])
+            if not self._returns_by_itself(name):  # which has been announced
+                self._announce(name, run.agent.name, "")
+            await self._take_back(answer["position"])
+        run.add_message(await self._hand_back(leg))
+        del leg["answer"]
+
     async def _holder(self) -> str | None:
         run = self.run
         leg = _leg_of(run)
@@ -150,10 +173,11 @@ class Handoffs:
     def _returns_by_itself(self, name: str) -> bool:
         return self.declared[name].back and is_workflow(self.declared[name].agent)
 
-    async def _take_back(self) -> None:
+    async def _take_back(self, position: int | None = None) -> None:
+        """The first agent's messages are part of the conversation again: from this position on, or else from now."""
         if self.run.session_state.get("holder"):
             self.run.session_state["holder"] = None
-        await Stints(self.run).begin(FIRST_AGENT, len(self.run.messages))
+        await Stints(self.run).begin(FIRST_AGENT, len(self.run.messages) if position is None else position)
 
     def _begin(self, agent: str, turn: int, *, by: str = "") -> None:
         state = self.run.state
@@ -178,6 +202,8 @@ class Handoffs:
             if result.status == "completed":
                 if self._returns_by_itself(name) and leg["by"]:
                     self._announce(name, leg["by"], "")
+                if leg["turn"]:  # another plugin's `Continue`, or steering, may keep the loop going
+                    leg["answer"] = {"session_id": result.session_id, "position": len(run.messages)}
                 return Finish(result.output)
             said = result.messages[leg["position"] :]
             account = [*leg.get("earlier", ()), *_account(name, said, relays_of(run))]

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import field_validator, model_validator
 
 from seamline import Agent, CallNext, Continue, Finish, Plugin, Run, RunResult, Stop, Tool, ToolCall, Turn, hookimpl
+from seamline.entries import RunStarted
 from seamline_subagents._delegation import delegation_tool
-from seamline_subagents._handoff import BACK, Handoffs, tool_name
+from seamline_subagents._handoff import BACK, AnotherTurn, Handoffs, tool_name
 from seamline_subagents._job import Job
 from seamline_subagents._jobs import TOOLS, Jobs, note_task
 from seamline_subagents._options import Handoff, Options, Subagent, named
@@ -76,10 +77,21 @@ class Subagents(Plugin, Options):
         await (jobs := self._jobs(run)).recover()
         if self.handoffs and not run.is_act and (finish := await self._handoffs(run).before_loop()):
             return finish
-        result: RunResult[Any] = await call_next()
+        while True:
+            try:
+                result: RunResult[Any] = await call_next()
+                break
+            except AnotherTurn:
+                await self._handoffs(run).report_answer()
         if result.status == "completed":
             jobs.close()
         return result
+
+    @hookimpl(tryfirst=True, when=lambda self: self.handoffs)
+    def transform_context(self, run: Run) -> None:
+        """Only now is it known that the loop goes on. It is entered again, since a new message misses this request."""
+        if self._handoffs(run).has_unheard_answer():
+            raise AnotherTurn
 
     @hookimpl(when=lambda self: self.background)
     async def wrap_tool_call(self, run: Run, call: ToolCall, call_next: CallNext) -> Any:
@@ -88,6 +100,9 @@ class Subagents(Plugin, Options):
 
     @hookimpl(optional=True)
     async def web_session(self, sessions: Any, session_id: str) -> dict[str, Any]:
+        entries = await sessions.journal.read(sessions.tenant, session_id)
+        if any(isinstance(entry, RunStarted) and entry.parent_run_id for entry in entries):
+            return {}  # a holder's jobs are among the first agent's
         jobs = []
         for job in await Job.read(sessions.journal, session_id, tenant=sessions.tenant):
             status = job.status
