@@ -13,6 +13,7 @@ import seamline_web
 from seamline import Agent, Ask, ConfigError, Plugin, hookimpl
 from seamline.cli import AgentOptions
 from seamline.testing import ScriptedModel, call
+from seamline_subagents import Subagents
 from seamline_web import Caller, WebApp
 from support.kit import plugin
 from support.strangers import Jottings, Kit, MyMemory, MyTodo
@@ -166,3 +167,38 @@ def test_a_commands_run_is_cancelled_if_the_user_leaves_its_question(serve):
     session = http.get("/api/sessions/s").json()
     assert (session["act"], session["status"]) == ("Pay", "cancelled")
     assert http.post("/api/chat", json={"message": "Hi.", "session_id": "s"}).json()["output"] == "Hello."
+
+
+def test_after_a_handoff_a_sessions_fields_are_the_holders(serve):
+    def planner(item, *replies, **options):
+        model = ScriptedModel([call("todo_write", todos=[item]), *replies])
+        return Agent(model, plugins=["todo", Subagents(**options)])
+
+    refunds = planner("Refund", "Refunded.", call("transfer_back"))
+    billing = planner(
+        "Bill", "Billed.", call("transfer_to_refunds"), call("transfer_back"), handoffs={"refunds": refunds}
+    )
+    desk = planner("Greet", "Hello.", call("transfer_to_billing"), "Bye.", handoffs={"billing": billing})
+    http = serve(desk).http
+    for item in ("Greet", "Bill", "Refund", "Greet"):
+        http.post("/api/chat", json={"message": "Go on.", "session_id": "s"})
+        assert http.get("/api/sessions/s").json()["todo"] == [{"content": item, "status": "pending"}]
+
+
+def test_a_holder_hides_neither_the_jobs_nor_the_fields_that_it_lacks(serve):
+    def reply(request):
+        script = [
+            call("todo_write", todos=["Greet"]),
+            call("job_start", agent="clerk", task="File it."),
+            call("job_wait"),
+        ]
+        done = sum(message.role == "assistant" for message in request.messages)
+        return script[done] if done < len(script) else call("transfer_to_billing")
+
+    clerks = {"clerk": Agent(ScriptedModel(["Filed."]))}
+    billing = Agent(ScriptedModel(["Billed."]), plugins=[Subagents(agents=clerks)])
+    others = Subagents(agents=clerks, background=True, handoffs={"billing": billing})
+    http = serve(Agent(ScriptedModel(reply), plugins=["todo", others])).http
+    assert http.post("/api/chat", json={"message": "Go.", "session_id": "s"}).json()["output"] == "Billed."
+    session = http.get("/api/sessions/s").json()
+    assert (session["todo"][0]["content"], session["jobs"][0]["task"]) == ("Greet", "File it.")

@@ -33,6 +33,9 @@ class WebSeams(Protocol):
 
         `sessions` is limited to what the caller may see. If names collide, the server's own fields win, and then the
         earlier plugin's. If the hook raises, that is logged, and its fields are left out.
+
+        After a handoff, the holder's plugins are called too, with that agent and the id of its own session. Their
+        fields replace the first agent's of the same name.
         """
 
     @hookspec("notify")

@@ -156,6 +156,16 @@ class Extensions:
         """
         await self._follow(chat)
 
+    async def holders(self, chat: Handle) -> list[tuple[Agent[Any], str]]:
+        """Each agent that the conversation has been handed down to, with its session's id. The last one answers."""
+        found = []
+        holder = await self._follow(chat)
+        while holder:
+            held, theirs = holder
+            found.append((held.agent, held._speakers_session_id))
+            holder = await theirs._find_holder(held)
+        return found
+
     async def _follow(self, chat: Handle) -> tuple[HolderHandle, Extensions] | None:
         if not self._hooks("chat_holder"):
             return None

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import JSONResponse
 from pydantic_core import to_jsonable_python
 
-from seamline import RunResult, Usage
+from seamline import Agent, RunResult, Usage
 from seamline.journal import SessionInfo
 from seamline_web import _bodies as bodies
 from seamline_web import _shapes as shapes
@@ -17,6 +17,8 @@ from seamline_web._messages import message_json, messages_json, part_json
 from seamline_web._refusals import Refusal, log
 from seamline_web._routes.visits import OpenVisits
 from seamline_web._saying import say, waiting_messages
+from seamline_web._seams import Web
+from seamline_web._visit import Visit
 
 router = APIRouter(tags=["sessions"])
 Json = dict[str, Any]
@@ -173,10 +175,22 @@ async def export_session(
 
 
 async def _plugins_fields(context: RequestContext, session_id: str) -> Json:
-    fields: Json = {}
+    """After a handoff, the holder's fields replace the first agent's of the same name."""
     served = context.served_in(session_id)
-    values = {"agent": served.agent, "sessions": context.sessions, "session_id": session_id}
-    for hook in served.hooks("web_session"):
+    fields = await _fields_of(context, served.agent, served.host, session_id)
+    if served.hooks("chat_holder"):
+        visit = Visit(context, session_id)
+        await visit.collect()
+        for holder, its_session_id in await visit.extensions.holders(visit):
+            host = holder if "web_session" in holder.wiring.seams else holder.with_plugins(Web())
+            fields |= await _fields_of(context, holder, host, its_session_id)
+    return fields
+
+
+async def _fields_of(context: RequestContext, agent: Agent[Any], host: Agent[Any], session_id: str) -> Json:
+    fields: Json = {}
+    values = {"agent": agent, "sessions": context.sessions, "session_id": session_id}
+    for hook in host.wiring.hooks("web_session"):
         try:
             given = await hook.call(values, Mapping)
             fields = to_jsonable_python(given or {}) | fields
