@@ -47,10 +47,10 @@ def _edits(text: str, folder: str) -> list[schema.FileEditToolCallContent]:
     """One for each hunk. There are none if a hunk is cut short or has no file, so that it is all shown as text."""
     edits = []
     names = {"---": "", "+++": ""}
-    lines = (line for line in text.removesuffix("\n").split("\n") if not line.startswith("\\"))
+    lines = iter(_lines(text))
     for line in lines:
         if line.startswith(("--- ", "+++ ")):
-            names[line[:3]] = line[4:].partition("\t")[0]
+            names[line[:3]] = line[4:].removesuffix("\n").partition("\t")[0]
         hunk = _HUNK.match(line)
         if hunk is None:
             continue
@@ -62,9 +62,9 @@ def _edits(text: str, folder: str) -> list[schema.FileEditToolCallContent]:
             if row is None:
                 return []
             if not row.startswith("+"):
-                old.append(row[1:] + "\n")
+                old.append(row[1:])
             if not row.startswith("-"):
-                new.append(row[1:] + "\n")
+                new.append(row[1:])
         name = _file_name(names["---"], names["+++"])
         if not name:
             return []
@@ -72,6 +72,17 @@ def _edits(text: str, folder: str) -> list[schema.FileEditToolCallContent]:
         path = os.path.normpath(os.path.join(folder, name))
         edits.append(schema.FileEditToolCallContent(path=path, old_text=old_text, new_text="".join(new)))
     return edits
+
+
+def _lines(diff: str) -> list[str]:
+    """Each with its line break, unless the diff says that the file has none there."""
+    lines: list[str] = []
+    for line in diff.removesuffix("\n").split("\n"):
+        if not line.startswith("\\"):
+            lines.append(f"{line or ' '}\n")  # some tools leave out the space that marks an empty line as unchanged
+        elif lines:
+            lines[-1] = lines[-1].removesuffix("\n")
+    return lines
 
 
 def _file_name(before: str, after: str) -> str:

@@ -24,13 +24,13 @@ from seamline import (
     events,
 )
 from seamline.cli import printable, result_json, say
-from seamline.entries import Prepared
+from seamline.entries import Prepared, Recorded
 from seamline_acp._cards import Card, Facts, text_content
 from seamline_acp._content import block_of, literal, source_links
 from seamline_acp._drawing import card_content, markdown, plan_entries
 from seamline_acp._seams import host_of
 from seamline_frontend import Checklist, Content, Diff, Extensions, Handle, problem
-from seamline_sessions import Sessions
+from seamline_sessions import Line, Sessions
 
 
 class View:
@@ -100,9 +100,10 @@ class View:
         entries = await self._sessions.journal.read("", self._session_id)
         # A tool that was offered to any of the session's runs may be in its history.
         tools = {spec.name: spec for entry in entries if isinstance(entry, Prepared) for spec in entry.tools or ()}
-        for message in await self._sessions.messages(self._session_id) if entries else ():
-            if message.role == "user" and message.author != "user":
-                continue  # a plugin's word to the model
+        for line in await self._sessions.transcript(self._session_id) if entries else ():
+            message = line.message
+            if line.aside or (message.role == "user" and message.author != "user"):
+                continue  # a child's work, or a plugin's word to the model
             for part in message.parts:
                 match part:
                     case Text() if message.role == "assistant":
@@ -115,7 +116,9 @@ class View:
                     case Call():
                         await self._start(Card(part.id, part, tools.get(part.name)), upcoming=False)
                     case ToolResult() if part.call_id in self._open:
-                        await self._end(self._open[part.call_id], part)
+                        card = self._open[part.call_id]
+                        card.changes = card_content(_recorded_diff(line, part), self._folder, card.facts.path)
+                        await self._end(card, part)
             await self._show_sources(message)
         await self.update_plan()
 
@@ -279,6 +282,18 @@ class View:
             except Exception as error:
                 say(f"'{hook.plugin}' failed in editor_card: {problem(error)}")
         return Facts()
+
+
+def _recorded_diff(line: Line, result: ToolResult) -> list[Diff]:
+    """The diff that a call's tool recorded while it ran, if any. `line` has the call's result."""
+    run = line.run
+    stored = run.calls.get(result.call_id)
+    if stored and stored.position is not None:
+        for entry in reversed(run.entries[stored.position - run.start : line.position - run.start]):
+            match entry:
+                case Recorded(data={"diff": str(diff), "call_id": result.call_id}):
+                    return [Diff(diff)]
+    return []
 
 
 def _token_usage(event: events.UsageCounted) -> schema.SessionUpdateTokenUsage:

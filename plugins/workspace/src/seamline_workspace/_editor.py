@@ -26,9 +26,11 @@ def card(call: Call, start: Root, policy: Policy, upcoming: bool) -> dict[str, A
         facts["line"] = line
     if call.name == "edit_file" and not call.arguments.get("edits"):  # several are shown by their unified diff
         facts |= {"old_text": given.get("old"), "new_text": given.get("new")}
-    elif call.name == "write_file":
-        before = _present_text(given["path"], start, policy) if upcoming else None
-        facts |= {"old_text": before, "new_text": given.get("content")}
+    elif call.name == "write_file" and upcoming:
+        before = _present_text(given["path"], start, policy)
+        # New text alone means a new file. Where the old text is not at hand, the tool's unified diff is shown.
+        if before is not None or not os.path.lexists(facts["path"]):
+            facts |= {"old_text": before, "new_text": given.get("content")}
     return facts
 
 
