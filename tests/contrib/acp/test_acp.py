@@ -450,6 +450,72 @@ async def test_a_subclass_of_the_workspace_gets_the_editors_folder(tmp_path):
         assert "in the editor's folder" in editor.text()
 
 
+@pytest.mark.slow
+async def test_childrens_workspaces_start_at_the_editors_folder(tmp_path):
+    agent = """
+model = "script:x"
+[plugins."parts:Script"]
+[plugins.sqlite]
+[plugins.subagents.agents]
+table = {plugins.workspace = {}}
+narrow = {plugins.workspace = {root = "src"}}
+in_a_file = "agents/plain.toml"
+climbing = "agents/climbing.toml"
+in_code = "own:reader"
+fixed = {plugins.workspace = {root = 'FOLDER'}}
+writer = {plugins.workspace = {mode = "ask"}}
+"""
+    file, opened = project(tmp_path, agent.replace("FOLDER", str(tmp_path))), tmp_path / "open"
+    for folder in (tmp_path, tmp_path / "agents", tmp_path / "src", opened, opened / "src"):
+        folder.mkdir(exist_ok=True)
+        (folder / "a.txt").write_text(f"<{folder}>")
+    (tmp_path / "agents/plain.toml").write_text("[plugins.workspace]")
+    (tmp_path / "agents/climbing.toml").write_text('[plugins.workspace]\nroot = "../src"')
+    (tmp_path / "own.py").write_text("from seamline import Agent\nreader = Agent(plugins=['workspace'])")
+    roots = {"table": opened, "in_a_file": opened, "in_code": opened, "fixed": tmp_path}
+    async with started(file) as editor:
+        await editor.new(opened)
+        for child, root in (roots | {"narrow": opened / "src", "climbing": opened / "src"}).items():
+            await editor.call(child, task='read_file {"path": "a.txt"}')
+            assert f"<{root}>" in editor.text(), child
+
+        editor.choose = None  # the run pauses, and goes on outside the editor
+        await editor.call("writer", task='write_file {"path": "b.txt", "content": "new"}')
+        await editor.agent.close_session(editor.session)
+    editor.kernel("approve", (await editor.status()).run_id)
+    assert (opened / "b.txt").read_text() == "new" and not (tmp_path / "b.txt").exists()
+
+
+@pytest.mark.slow
+async def test_a_teams_members_work_in_the_editors_folder(tmp_path):
+    team = '[plugins.team]\nformation = "sequential"\n[plugins.team.members.reader.plugins.workspace]'
+    file = project(tmp_path, f'model = "script:x"\n[plugins."parts:Script"]\n{team}')
+    (tmp_path / "open").mkdir()
+    (tmp_path / "open" / "a.txt").write_text("in the editor's folder")
+    async with started(file) as editor:
+        await editor.new(tmp_path / "open")
+        await editor.call("read_file", path="a.txt")
+        assert "in the editor's folder" in editor.text()
+
+
+async def test_a_history_tells_an_overwrite_from_a_new_file(editor, tmp_path):
+    await editor.call("write_file", path="a.txt", content="old")
+    await editor.call("write_file", path="a.txt", content="new\n")
+    await editor.load(tmp_path, editor.session)
+    diffs = [update.content[0] for update in editor.of("tool_call_update")]
+    assert [(diff.old_text, diff.new_text) for diff in diffs] == [(None, "old"), ("old", "new\n")]
+    assert {diff.path for diff in diffs} == {str(tmp_path / "a.txt")}
+
+
+async def test_an_overwrite_of_a_file_that_is_not_compared_is_no_new_file(editor, tmp_path):
+    (tmp_path / ".env").write_text("KEY=hunter2\n")
+    await editor.call("read_file", path=".env")
+    await editor.call("write_file", path=".env", content="KEY=other\n")
+    live = editor.of("tool_call_update")[-1].content[0]
+    await editor.load(tmp_path, editor.session)
+    assert live.old_text == editor.of("tool_call_update")[-1].content[0].old_text == "[hidden]\n"
+
+
 async def test_listing_and_loading_with_history_and_plan(editor, tmp_path):
     await editor.send("first words")
     todos = [{"content": "Read", "status": "completed"}, {"content": "Skip", "status": "cancelled"}]

@@ -33,7 +33,7 @@ class Agents:
         if not (os.path.isabs(cwd) and os.path.isdir(cwd)):
             raise ConfigError(f"cwd must be the absolute path of a folder, not {cwd!r:.200}.")
         given, served = self.options, list(self._servers(cwd, servers))
-        plugins = list(given.plugins)
+        plugins = [*given.plugins, "seamline_workspace:WorkFolder"]
         if served and self._base.wiring.with_role("loop"):
             say("The agent is a team or a workflow, which takes no tools, so the editor's MCP servers are not used.")
             served = []
@@ -55,6 +55,7 @@ class Agents:
 
     def _workspace(self, cwd: str) -> Iterator[str]:
         """A root that the file narrows stays narrow, and an absolute one stays where it is."""
+        yield f"WorkFolder.path={_toml(cwd)}"  # for children, whose options `--set` cannot all reach
         name, root = self._option("workspace", "root")
         if root is not None:
             yield f"{name}.root={_toml(str(Path(cwd, os.path.expanduser(root))))}"

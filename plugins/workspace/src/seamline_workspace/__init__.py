@@ -9,6 +9,7 @@ from seamline_workspace._rules import Rules
 from seamline_workspace._seams import WorkspaceSeams
 from seamline_workspace._secrets import secrets_among
 from seamline_workspace._withholding import withhold_keys
+from seamline_workspace._work_folder import WorkFolder
 
 __all__ = [
     "Command",
@@ -16,6 +17,7 @@ __all__ = [
     "Files",
     "Launch",
     "Rules",
+    "WorkFolder",
     "Workspace",
     "WorkspaceSeams",
     "protected_among",

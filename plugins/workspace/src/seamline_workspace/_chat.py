@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from anyio import to_thread
 
-from seamline import Agent, ConfigError, Deny, Plugin, Run
+from seamline import ConfigError, Deny, Plugin, Run
 from seamline_frontend import Action, Handle, Modes, Panel, Row, Rows
 from seamline_workspace._grant_files import Kept, project_grants
 from seamline_workspace._grants import Grant, session_grants, set_session_grants
@@ -69,7 +68,7 @@ async def checked_attachment(chat: Handle, policy: Policy, path: Path, data: byt
     return (await to_thread.run_sync(Withholder(marks), decoded.shown)).encode()
 
 
-def grants_panel(plugin: Plugin, root_of: Callable[[Agent[Any]], Root]) -> Panel:
+def grants_panel(plugin: Plugin, root_of: Callable[[Handle], Root]) -> Panel:
     async def read(chat: Handle, phrase: str) -> Rows:
         """List the commands that run without a question."""
         state = await chat.session_state(plugin) if chat.session_id else {}
@@ -79,7 +78,7 @@ def grants_panel(plugin: Plugin, root_of: Callable[[Agent[Any]], Root]) -> Panel
             if chat.may_approve:
                 actions.append(Action("keep", partial(_keep, plugin, grant), label="Keep for the project"))
             rows.append(Row(f"session {grant!r}", str(grant), status="for this session", actions=actions))
-        for grant in await to_thread.run_sync(project_grants, chat.tenant, chat.owner, root_of(chat.agent).path):
+        for grant in await to_thread.run_sync(project_grants, chat.tenant, chat.owner, root_of(chat).path):
             actions = [Action("revoke", partial(_drop_from_project, grant))]
             rows.append(Row(f"project {grant!r}", str(grant), status="for this project", actions=actions))
         return Rows(rows, empty='No command has been allowed with "always".')

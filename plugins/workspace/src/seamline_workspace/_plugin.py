@@ -48,6 +48,7 @@ from seamline_workspace._seams import WorkspaceSeams
 from seamline_workspace._shell import Jobs, ShellTools, environment
 from seamline_workspace._tools import FileTools
 from seamline_workspace._withholding import MARK, Withholder, own_secrets
+from seamline_workspace._work_folder import root_path
 
 # A tool's version is one of these and its root. So a resume notices another root or a lost sandbox, and an ancestor's
 # gate knows where a child's path starts and what its commands can reach.
@@ -248,13 +249,13 @@ class Workspace(Plugin):
     def chat_panels(self) -> list[Any]:
         from seamline_workspace._chat import grants_panel
 
-        return [grants_panel(self, self._root_of)]
+        return [grants_panel(self, self._root_in_chat)]
 
     @hookimpl(optional=True)
     async def transform_attachment(self, chat: Any, path: Path, data: bytes) -> bytes:
         from seamline_workspace._chat import checked_attachment
 
-        policy = Policy(self._root_of(chat.agent), chat.agent, self.mode, self.read, self.write, self.commands)
+        policy = Policy(self._root_in_chat(chat), chat.agent, self.mode, self.read, self.write, self.commands)
         return await checked_attachment(chat, policy, path, data)
 
     @hookimpl(optional=True)
@@ -282,10 +283,20 @@ class Workspace(Plugin):
         return Withholder(marks)
 
     def _root(self, run: Run) -> Root:
-        return self._root_of(run.agent)
+        first = run
+        while first.parent:
+            first = first.parent
+        return self._root_of(run.agent, first.agent)
 
-    def _root_of(self, agent: Agent[Any]) -> Root:
-        return Root(Path(os.path.realpath(agent.folder / os.path.expanduser(self.root))))
+    def _root_in_chat(self, chat: Any) -> Root:
+        return self._root_of(chat.agent, chat.first.agent)
+
+    def _root_of(self, agent: Agent[Any], first: Agent[Any]) -> Root:
+        if any(plugin is self for plugin in agent.plugins.values()):
+            path = root_path(self.root, agent, first)
+        else:  # another plugin has made this one, for the rules on files in a folder of its own
+            path = agent.folder / os.path.expanduser(self.root)
+        return Root(Path(os.path.realpath(path)))
 
     def _own_policy(self, run: Run, root: Root) -> Policy:
         return Policy(root, run.agent, self.mode, self.read, self.write, self.commands)
