@@ -246,6 +246,16 @@ async def test_parallel_members_answer_again_after_steering_also_across_a_failur
         assert [message.text for message in model.requests[-1].messages] == ["Greet.", "Hello.", "In French."]
 
 
+async def test_parallel_members_answer_a_follow_up_that_has_the_same_words_as_the_task():
+    def followed(request):
+        stream.follow_up("Another.")
+        return "One."
+
+    agent = Team(members={"a": member(followed, "Two.")[0]}, formation="parallel").as_agent()
+    async with agent.stream("Another.") as stream:
+        assert [output for _, output in outputs(await stream.wait())] == ["One.", "Two."]
+
+
 @pytest.mark.parametrize("name", ["todo", "workspace", "memory"])
 def test_a_plugin_whose_tools_no_member_would_get_is_refused(name):
     with pytest.raises(ConfigError, match=f"no member would get: {name}\\. "):

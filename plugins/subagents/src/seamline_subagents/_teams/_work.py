@@ -24,16 +24,14 @@ class Work:
 
     def __init__(self, run: Run, members: Mapping[str, Member], task: Message) -> None:
         self.run, self.members, self.task = run, members, task
-        self.history = run.view[: self._task_position()]
+        # Stored, since steering may follow the task by the time of a resume, and may have the same words.
+        self._task_position: int = run.state.setdefault("task position", len(run.view) - 1)
+        self.history = run.view[: self._task_position]
         self.passes = 0
         """How often a parallel team has begun again, since the user added something."""
         self._added: list[Message] = []  # all that they added for those passes
         self._last_word: dict[str, tuple[Contribution, int]] = {}  # by member, with how much of that it had had
         self._errors: dict[str, BaseException | None] = {}
-
-    def _task_position(self) -> int:
-        view = self.run.view
-        return next((index for index in reversed(range(len(view))) if view[index] == self.task), len(view) - 1)
 
     def in_this_pass(self, key: str) -> str:
         return f"{key}, pass {self.passes + 1}" if self.passes else key
@@ -42,7 +40,7 @@ class Work:
         """Members that work side by side take no steering, so they are asked again once it has come."""
         run = self.run
         await run.accept_steering(follow_ups=True)
-        added = run.view[self._task_position() + 1 :]
+        added = run.view[self._task_position + 1 :]
         if len(added) == len(self._added):
             return False
         # A step, so that a resume or a replay divides the messages among the passes as the first attempt did.
