@@ -5,7 +5,7 @@ import pytest
 
 from seamline import Agent, ConfigError, JournalError, Plugin, PolicyChanged, Run, home, hookimpl, tool
 from seamline.entries import Recorded
-from seamline.journal import Journal, MemoryJournal, RunInfo
+from seamline.journal import Journal, MemoryJournal, RunInfo, answer_run
 from seamline.testing import ScriptedModel, call
 from seamline_sessions import Sessions
 from seamline_sqlite import Sqlite, SqliteJournal
@@ -155,6 +155,24 @@ async def test_an_answer_that_arrives_while_the_copy_is_read_back_comes_along():
 
     assert await outcomes(source, target := Slow(), move=True) == {"s": "copied"}
     assert [letter.answer.value for letter in await target.inbox("t", "s")] == [False, True]
+
+
+@pytest.mark.parametrize(("answered_before_the_copy", "outcome"), [(True, "ahead"), (False, "conflicting")])
+async def test_a_text_answer_is_not_lost_to_a_rival_that_the_target_has_taken(answered_before_the_copy, outcome):
+    async def colour(run: Run):
+        return (await run.ask("colour", "Which colour?")).value
+
+    source, target = MemoryJournal(), MemoryJournal()
+    agent = Agent(ScriptedModel([call("colour"), "Done."]), tools=[colour], plugins=[Store(store=source)])
+    (question,) = (await agent.run("Paint.", session_id="s", run_id="r", tenant="t")).questions
+    if not answered_before_the_copy:
+        await outcomes(source, target)
+        await answer_run(target, "r", {question.id: "blue"}, tenant="t")
+    await answer_run(source, "r", {question.id: "red"}, tenant="t")
+    if answered_before_the_copy:
+        await outcomes(source, target)
+    await agent.clone(plugins=[Store(store=target)]).resume("r", tenant="t")
+    assert await outcomes(source, target, move=True) == {"s": outcome}
 
 
 async def test_busy_and_conflicting_sessions_are_refused_and_the_rest_move():

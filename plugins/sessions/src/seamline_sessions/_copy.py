@@ -168,7 +168,9 @@ async def _compare(target: Journal, tenant: str, family: dict[str, _Stored], the
                 raise _Conflict(f"The target's session '{name}' differs from entry {position} on.")
         for key, letter in ours.letters.items():
             rival = theirs.letters.get(key, letter)
-            if rival.message is None or letter.message is None:  # one side may have erased it since
+            # One side may have erased the text since. Answers that each side got for itself may then differ unseen.
+            is_rival_answer = letter.answer is not None and rival.at != letter.at
+            if (rival.message is None or letter.message is None) and not is_rival_answer:
                 rival = rival.replace(message=letter.message)
             if rival.replace(at=letter.at).to_json() != letter.to_json():
                 raise _Conflict(f"Question {key} has another answer in the target.")
