@@ -8,6 +8,7 @@ import signal
 import ssl
 import subprocess
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import anyio
@@ -399,7 +400,11 @@ async def test_a_worker_with_the_old_policy_does_not_undo_an_accepted_change(mak
 
 
 async def test_a_worker_in_another_folder_leaves_a_run_with_a_workspace(make, tmp_path, monkeypatch):
-    agent = make(Workspace(root=tmp_path))
+    def notes() -> str:
+        """A tool of the agent's own, whose relative path starts at the current folder."""
+        return Path("notes.txt").read_text()
+
+    agent = make(Workspace(root=tmp_path)).clone(tools=[notes])
     async with Client(agent) as client:
         async with serving(agent):
             run = await client.submit("refund A1")
