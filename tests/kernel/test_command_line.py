@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 
 import grimp
 import pytest
@@ -239,6 +240,7 @@ def test_when_the_caller_leaves_a_started_tool_finishes_and_the_run_can_be_resum
             process.stderr.close()
         else:
             process.send_signal(getattr(signal, departure))
+            time.sleep(0.3)  # on a busy machine the whole run could otherwise finish before the signal is handled
         (project / "go").touch()
         result = json.loads(process.stdout.read())
     assert (process.returncode, result["stop_kind"], result["stopped_by"]) == (4, "shutdown", "caller")
