@@ -81,7 +81,10 @@ def warehouse_headers(run: Run) -> dict[str, str]:
 agent = Agent(
     MODEL,
     name="support",
-    instructions="You help a shop's customer. Amounts are in cents. Staff approve each refund, so just call the tool.",
+    instructions=(
+        "You help a shop's customer. Amounts are in cents. Staff approve each refund, so just call the tool. "
+        "If they deny it, that is final: tell the customer so."
+    ),
     tools=[my_orders, refund, book_pickup],
     deps_type=Customer,
     plugins=[

@@ -94,7 +94,7 @@ async def recall(run: Run, query: str, kind: str | None = None, tag: str | None 
             wordings = [line.lstrip("-*• ")[:200] for line in lines if line.strip()][:3]
         found = await memories.recall(query, *wordings, only=only)
     if not found:
-        return "No memory matches. Try other words."
+        return "No memory matches. Search with different words, or go on without one."
     listing = "\n".join(line_of(item, dated=True) for item in found)
     if options.summarise_recall:
         return await _side_call(run, memories, "summarise", SUMMARISE, f"Query: {query}\n\n{listing}") or listing

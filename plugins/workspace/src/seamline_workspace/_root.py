@@ -101,7 +101,7 @@ class Root:
             yield
         except FileNotFoundError as error:
             hint = self.hint(place.target)
-            raise ToolError(f"{place} does not exist. {hint} Call list_files to see what exists.") from error
+            raise ToolError(f"{place} does not exist. {hint} Call list_files with no path to see the files.") from error
         except IsADirectoryError as error:
             raise ToolError(f"{place} is a folder. Use list_files to see what is in it.") from error
         except OSError as error:
