@@ -81,3 +81,10 @@ def test_those_below_the_root_outlast_a_compaction(root, write):
     model = ScriptedModel([call("read_file", path="web/app.ts"), say("ok")])
     Agent(model, plugins=[Workspace(root=root), "compaction", plugin(turn_end=look)]).run_sync("Go.")
     assert "Use tabs." in kept[-1][0]
+
+
+def test_an_agent_that_can_act_is_told_to_begin_with_a_tool(root):
+    for mode, is_told in (("coding", True), ("trusted", True), ("readonly", False)):
+        model = ScriptedModel(["Done."])
+        Agent(model, plugins=[Workspace(root=root, mode=mode, agents_md=False)]).run_sync("Go.")
+        assert ("begin each task with a tool call" in model.requests[0].instructions) is is_told
