@@ -56,7 +56,7 @@ def test_the_kernel_alone(fresh, clone):
     fresh.run("pip", "install", "--no-compile", clone / "kernel")
     assert "httpx" not in fresh.run("pip", "list").stdout
     description = json.loads(fresh.run("seamline", "describe", "--json").stdout)
-    assert (description["model"], description["tools"], len(description["seams"])) == (None, [], 20)
+    assert (description["model"], description["tools"], len(description["seams"])) == (None, [], 22)
 
 
 def test_as_a_tool_a_missing_plugins_error_has_the_command_that_installs_it(clone, tmp_path):

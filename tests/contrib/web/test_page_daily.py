@@ -551,6 +551,7 @@ def test_the_timeline_keeps_up_and_opens_each_request_and_the_report(page, serve
     expect(status).to_have_text("completed")
     expect(page.locator(".cost")).to_have_text(["$0.0200"] * 2)
     page.locator(".cost").last.click()
+    expect(page.locator(".request")).to_have_count(2)
     first, second = page.locator(".request").all()
     expect(first).to_contain_text("Be <b>kind</b>.")
     expect(second).to_contain_text("a cat")
