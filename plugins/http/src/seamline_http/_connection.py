@@ -1,6 +1,6 @@
 """One direct HTTP/1.1 connection.
 
-h11 speaks the protocol. Unlike httpx's transport this takes no locks, writes a request in one piece, and hands on
+h11 speaks the protocol. Unlike httpx's transport this takes no locks, writes a small request in one piece, and hands on
 all that one read brought as one chunk, which is most of what a step and a streamed delta would otherwise cost.
 """
 
@@ -18,6 +18,7 @@ from anyio.streams.tls import TLSStream
 from seamline_http._wire import Origin, WireError, WireRequest, WireResponse
 
 _BROKEN = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError)
+_LARGE_BODY = 100_000  # copying more bytes than this behind the head costs more than a write of their own
 _SLICES = 40  # more than the turns of the event loop that connecting takes
 
 
@@ -96,6 +97,9 @@ class Connection:
         try:
             data = encode(h11.Request(method=request.method, target=request.target, headers=request.headers))
             if isinstance(request.body, bytes):
+                if len(request.body) > _LARGE_BODY:
+                    await _write(stream, data, timeout)
+                    data = b""
                 data += encode(h11.Data(request.body))
             else:
                 async for chunk in request.body:

@@ -45,7 +45,11 @@ class Encoder(ABC):
             first, encoded = _marked(first), [*encoded[:-1], dump_json([*others, _marked(last)])[1:-1]]
         system = dump_json(first) + b"," if request.instructions else b""
         head = self._head(request, fitted)
-        return b"".join((head, b',"%b":[' % self.history_field, system, b",".join(encoded), b"]}"))
+        # One join, since in a long run each copy of the whole body costs as much as the rest of the encoding.
+        pieces = list(encoded) or [b""]
+        pieces[0] = b'%b,"%b":[%b%b' % (head, self.history_field, system, pieces[0])
+        pieces[-1] += b"]}"
+        return b",".join(pieces)
 
     def _head(self, request: Request, fitted: Fitted) -> bytes:
         """The body up to the conversation."""
