@@ -58,12 +58,6 @@ _VERSIONS: dict[Reach, str] = {
     "workspace": "confined workspace at ",
 }
 
-# Without this, a small model gives advice and waits to be shown the code.
-_LOOK_FIRST = (
-    "You see no file and no output until you call a tool, so begin each task with a tool call: run a command, or list, "
-    "search or read files."
-)
-
 
 class Workspace(Plugin):
     """Read, search and change the files of one folder, and run commands in it."""
@@ -113,14 +107,19 @@ class Workspace(Plugin):
             if jobs:
                 await jobs.end(run)
 
-    @hookimpl(when=lambda self: self.agents_md or self.mode != "readonly")
+    @hookimpl(specname="instructions", tryfirst=True, when=lambda self: self.mode != "readonly")
+    def look_first(self) -> str:
+        """Without this, a small model gives advice and waits to be shown the code."""
+        return (
+            "You work through tools. You see no file and no output until you call a tool, so begin each task with a "
+            "tool call: run a command, or list, search or read files."
+        )
+
+    @hookimpl(when=lambda self: self.agents_md)
     async def instructions(self, run: Run) -> str | None:
         _require_posix()
-        parts = [] if self.mode == "readonly" else [_LOOK_FIRST]
-        if self.agents_md:
-            policies, withhold = self._policies(run, self._root(run)), await self._withholder(run)
-            parts.append(instructions_from(run, await anyio.to_thread.run_sync(read_notes, policies, withhold)) or "")
-        return "\n\n".join(filter(None, parts)) or None
+        policies, withhold = self._policies(run, self._root(run)), await self._withholder(run)
+        return instructions_from(run, await anyio.to_thread.run_sync(read_notes, policies, withhold))
 
     @hookimpl(optional=True, when=lambda self: self.agents_md)
     def keep_after_compaction(self, run: Run) -> str | None:
